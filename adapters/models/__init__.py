@@ -1,0 +1,21 @@
+"""Models: whatever can answer a request."""
+
+from collections.abc import Callable
+from typing import Protocol, runtime_checkable
+
+from returns.result import Result
+
+from turnfold.core.config import ModelSpec
+from turnfold.core.exchange import Delta, Fault, Request, Response
+
+
+@runtime_checkable
+class Model(Protocol):
+    @property
+    def spec(self) -> ModelSpec:
+        """What the log records about this model."""
+
+    async def respond(
+        self, request: Request, on_delta: Callable[[Delta], None]
+    ) -> Result[Response, Fault]:
+        """Make one attempt, streamed if `request.stream`. Retrying is the core's decision."""

@@ -1,0 +1,94 @@
+"""Blocking work off the event loop, on threads that never hold up the interpreter's exit.
+
+`concurrent.futures` joins its threads at exit, so one hung tool would hang the program.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import os
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_IDLE_SECONDS = 10
+
+
+class Threads:
+    """Up to `limit` daemon threads, started on demand. Jobs start in order, from any loop.
+
+    A job that was handed over runs even if its caller is cancelled, unless `skip_cancelled`.
+    """
+
+    def __init__(self, name: str, limit: int, *, skip_cancelled: bool = False) -> None:
+        self._name, self._limit, self._skip_cancelled = name, limit, skip_cancelled
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._jobs: queue.SimpleQueue[Callable[[], Callable[[], None]]] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._threads = self._unfinished = 0
+
+    def run(self, function: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
+        """Call `function` on a thread, with the caller's context variables."""
+        if self._pid != os.getpid():  # threads do not survive a fork
+            self._reset()
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[T] = loop.create_future()
+        context = contextvars.copy_context()
+
+        def job() -> Callable[[], None]:
+            result, error = None, None
+            try:
+                if not (self._skip_cancelled and future.cancelled()):
+                    result = context.run(function, *args)
+            except BaseException as raised:
+                error = raised
+
+            def report() -> None:
+                with contextlib.suppress(RuntimeError):  # the loop has closed: nobody waits
+                    loop.call_soon_threadsafe(_settle, future, result, error)
+
+            return report
+
+        with self._lock:
+            self._unfinished += 1
+            if self._threads < min(self._unfinished, self._limit):
+                threading.Thread(target=self._work, name=self._name, daemon=True).start()
+                self._threads += 1
+        self._jobs.put(job)
+        return future
+
+    def _work(self) -> None:
+        while True:
+            try:
+                report = self._jobs.get(timeout=_IDLE_SECONDS)()
+            except queue.Empty:
+                with self._lock:
+                    if self._threads > self._unfinished:
+                        self._threads -= 1
+                        return
+            else:
+                with self._lock:  # before reporting, so that the next job finds this thread free
+                    self._unfinished -= 1
+                report()
+                del report
+
+
+def _settle(future: "asyncio.Future[Any]", result: Any, error: BaseException | None) -> None:
+    if future.done():
+        return
+    if error is None:
+        future.set_result(result)
+    elif isinstance(error, Exception) and not isinstance(error, StopIteration):
+        future.set_exception(error)
+    else:  # these would stop the event loop, or cannot be put in a future
+        future.set_exception(RuntimeError(f"{type(error).__name__}: {error}"))
+
+
+# Users' blocking tools and callbacks. One that timed out while it queued must never start.
+user_threads = Threads("turnfold-tool", limit=256, skip_cancelled=True)

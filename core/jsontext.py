@@ -1,0 +1,77 @@
+"""Text and JSON on their way into the log.
+
+Values in the core keep JSON as text: it is immutable, compares by value and keeps its key order.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import msgspec
+
+MAX_DEPTH = 100
+_TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} levels deep"
+
+
+def clean(text: str) -> str:
+    """Replace lone surrogates, which no store or provider accepts, with U+FFFD."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def clean_data(value: Any, depth: int = 0) -> Any:
+    """Copy JSON-like data with its text cleaned. Raises `ValueError` if it is nested too deep."""
+    if isinstance(value, str):
+        return clean(value)
+    if not isinstance(value, Mapping | list | tuple):
+        return value
+    if depth >= MAX_DEPTH:
+        raise ValueError(_TOO_DEEP)
+    if isinstance(value, Mapping):
+        return {clean_data(key): clean_data(item, depth + 1) for key, item in value.items()}
+    return [clean_data(item, depth + 1) for item in value]
+
+
+def parse(text: str | bytes) -> Any:
+    """Read JSON from outside. Raises `ValueError` if it is malformed or nested too deep."""
+    if isinstance(text, bytes):
+        text = text.decode("utf-8-sig", "replace")
+    try:
+        try:
+            value = msgspec.json.decode(text)
+        except (msgspec.DecodeError, UnicodeError):
+            # The slower parser takes lone surrogates, and says where the text is wrong.
+            return clean_data(json.loads(text, parse_constant=_refuse, parse_float=_finite))
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    could_be_deep = len(text) > MAX_DEPTH and text.count("{") + text.count("[") > MAX_DEPTH
+    return clean_data(value) if could_be_deep else value
+
+
+def dump(value: Any) -> str:
+    """Write compact JSON. Raises `TypeError` or `ValueError` for what JSON cannot hold."""
+    try:
+        return _encoder.encode(value).decode()
+    except (UnicodeError, RecursionError):
+        return _encoder.encode(clean_data(value)).decode()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "model_dump"):  # pydantic, which we do not import
+        return value.model_dump(mode="json")
+    raise TypeError(f"{type(value).__name__} cannot be written as JSON")
+
+
+def _finite(literal: str) -> float:
+    number = float(literal)
+    return number if abs(number) != float("inf") else _refuse(literal)
+
+
+def _refuse(literal: str) -> NoReturn:
+    raise ValueError(f"{literal} is not a JSON number")
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_plain)
