@@ -1,0 +1,215 @@
+"""Tools from Python functions.
+
+`@tool` leaves a function a function and only notes its options on it, so methods, partials and
+other decorators treat it as they would any other, and none of them loses a `needs_approval`.
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple, TypeVar, cast, overload
+from weakref import WeakKeyDictionary
+
+from turnfold.core.config import ToolSpec
+from turnfold.core.messages import ToolCall, ToolResult
+
+from ..threads import user_threads
+from . import ToolContext
+from .approval import Approval, needs_approval
+from .parameters import Parameters, from_annotations, from_schema
+from .results import invalid_arguments, result_of
+from .shapes import Invalid, converted_json
+from .signatures import documentation, is_async, layers, name_of, open_parameters
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+MAX_NAME_LENGTH = 64
+VALID_NAME = re.compile(rf"[A-Za-z0-9_-]{{1,{MAX_NAME_LENGTH}}}")  # what every provider accepts
+NAME_RULE = f"use 1 to {MAX_NAME_LENGTH} ASCII letters, digits, '_' or '-'"
+_OPTIONS = "_turnfold_tool"
+
+
+class _Options(NamedTuple):
+    name: str | None = None
+    description: str | None = None
+    schema: Mapping[str, Any] | None = None
+    repeatable: bool = False
+    needs_approval: Approval = False
+    timeout: float | None = 30.0
+
+
+class _Blueprint(NamedTuple):
+    """All that is derived from a function. It does not hold the function, so it can be cached."""
+
+    spec: ToolSpec
+    parameters: Parameters
+    options: _Options
+    is_async: bool
+
+
+@overload
+def tool(
+    function: F,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    schema: Mapping[str, Any] | None = None,
+    repeatable: bool = False,
+    needs_approval: Approval = False,
+    timeout: float | None = 30.0,
+) -> F: ...
+
+
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    schema: Mapping[str, Any] | None = None,
+    repeatable: bool = False,
+    needs_approval: Approval = False,
+    timeout: float | None = 30.0,
+) -> Callable[[F], F]: ...
+
+
+def tool(
+    function: F | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    schema: Mapping[str, Any] | None = None,
+    repeatable: bool = False,
+    needs_approval: Approval = False,
+    timeout: float | None = 30.0,
+) -> F | Callable[[F], F]:
+    """Set a function's options as a tool. It stays callable as before.
+
+    Args:
+        name: What the model calls it, in place of the function's name.
+        description: What the model is told, in place of the docstring.
+        schema: A JSON Schema of the arguments, in place of the annotations.
+        repeatable: Running it twice is harmless, so it may run again after a crash.
+        needs_approval: True, or a predicate of the call with its arguments validated.
+        timeout: Seconds that a call may take, or None for no limit.
+    """
+    if not (isinstance(needs_approval, bool) or callable(needs_approval)):
+        raise TypeError("needs_approval must be a bool or a function of the call")
+    if timeout is not None and not timeout > 0:
+        raise ValueError("timeout must be a positive number of seconds, or None")
+    options = _Options(name, description, schema, repeatable, needs_approval, timeout)
+
+    def decorate(function: F) -> F:
+        if isinstance(function, staticmethod | classmethod):
+            return cast(F, type(function)(decorate(cast(F, function.__func__))))
+        marked = _twin(function)
+        setattr(marked, _OPTIONS, options)
+        # Derive it now, so that a mistake is reported where it was made.
+        as_tool(MethodType(marked, object()) if _awaits_self(function) else marked)
+        return cast(F, marked)
+
+    return decorate if function is None else decorate(function)
+
+
+def _twin(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that does the same, so that one function can be two tools."""
+    if not callable(function) or isinstance(function, type):
+        raise TypeError(f"tool takes a function, not {function!r}; options go by keyword")
+
+    def blocking(*args: Any, **keywords: Any) -> Any:
+        return function(*args, **keywords)
+
+    async def awaiting(*args: Any, **keywords: Any) -> Any:
+        return await function(*args, **keywords)
+
+    twin = wraps(function)(awaiting if is_async(function) else blocking)
+    twin.__name__ = name_of(function)
+    if not inspect.isroutine(function):
+        twin.__doc__ = None  # a partial's or a class's docstring is found through `__wrapped__`
+    return twin
+
+
+def _awaits_self(function: Callable[..., Any]) -> bool:
+    if not inspect.isfunction(function):
+        return False
+    scope = function.__qualname__.rpartition(".")[0]
+    first = next(iter(inspect.signature(function).parameters), None)
+    return first in ("self", "cls") and bool(scope) and not scope.endswith("<locals>")
+
+
+class FunctionTool:
+    def __init__(self, function: Callable[..., Any], blueprint: _Blueprint) -> None:
+        self.spec, self._parameters, options, self._is_async = blueprint
+        self.timeout, self._approval = options.timeout, options.needs_approval
+        self._function = function
+
+    async def screen(self, call: ToolCall) -> bool | ToolResult:
+        try:
+            keywords = self._parameters.check(call.arguments)
+        except Invalid as faults:
+            return invalid_arguments(call, self.spec, faults)
+        if not callable(self._approval):
+            return self._approval
+        # The rule judges what the function would be given, not what the model wrote.
+        arguments = converted_json(self._parameters.defaults | keywords)
+        return await needs_approval(self._approval, ToolCall(call.id, call.name, arguments))
+
+    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult:
+        parameters = self._parameters
+        try:
+            keywords = parameters.check(call.arguments)
+        except Invalid as faults:
+            return invalid_arguments(call, self.spec, faults)
+        for name in parameters.contexts:
+            keywords[name] = context
+        args = [keywords.pop(p.name, p.default) for p in parameters.positional]
+        if self._is_async:
+            return result_of(call, await self._function(*args, **keywords))
+        value = await user_threads.run(lambda: self._function(*args, **keywords))
+        return result_of(call, await value if inspect.isawaitable(value) else value)
+
+
+_of_functions: WeakKeyDictionary[Any, _Blueprint] = WeakKeyDictionary()
+_of_methods: WeakKeyDictionary[Any, _Blueprint] = WeakKeyDictionary()
+
+
+def as_tool(function: Callable[..., Any]) -> FunctionTool:
+    """The tool for any callable, decorated or not. Raises if it cannot be one."""
+    cache, key = _of_functions, function
+    if isinstance(function, MethodType):
+        cache, key = _of_methods, function.__func__
+    # Other callables may be unhashable, or equal to one that differs.
+    if not isinstance(key, FunctionType | partial):
+        return FunctionTool(function, _derive(function))
+    if (blueprint := cache.get(key)) is None:
+        blueprint = cache[key] = _derive(function)
+    return FunctionTool(function, blueprint)
+
+
+def _derive(function: Callable[..., Any]) -> _Blueprint:
+    chain = list(layers(function))
+    noted = (getattr(layer, _OPTIONS, None) for layer in chain)
+    options = next((it for it in noted if isinstance(it, _Options)), _Options())
+    name = name_of(function) if options.name is None else options.name
+    if not VALID_NAME.fullmatch(name):
+        raise ValueError(f"{name!r} cannot name a tool: {NAME_RULE}, as in tool(f, name='...')")
+    description, notes = documentation(function)
+    try:
+        if inspect.isgeneratorfunction(chain[-1]) or inspect.isasyncgenfunction(chain[-1]):
+            raise TypeError("a generator has no one result; return a list")
+        if _awaits_self(function):
+            raise TypeError("it is a method, so take it from an instance")
+        if options.schema is None:
+            parameters = from_annotations(function, open_parameters(function), notes)
+        else:
+            parameters = from_schema(function, open_parameters(function), options.schema)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} cannot be a tool: {error}") from error
+    if options.description is not None:
+        description = options.description
+    guarded = options.needs_approval is not False
+    spec = ToolSpec(name, description, parameters.schema, options.repeatable, guarded)
+    return _Blueprint(spec, parameters, options, is_async(function))

@@ -1,0 +1,76 @@
+"""From what a function returned, or what a model got wrong, to a `ToolResult`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from returns.result import Failure, Success
+
+from turnfold.core.config import ToolSpec
+from turnfold.core.jsontext import dump
+from turnfold.core.messages import Document, Image, Text, ToolCall, ToolResult
+
+from . import OutcomeUnknown
+
+NO_OUTPUT = "(no output)"
+
+
+def result_of(call: ToolCall, value: Any) -> ToolResult:
+    if type(value) is str:
+        return ToolResult(call.id, value)
+    if value is None:
+        return ToolResult(call.id, NO_OUTPUT)
+    if type(value) is Success:
+        return result_of(call, value.unwrap())
+    if type(value) is Failure:
+        return _failure(call, value.failure())
+    if isinstance(value, ToolResult):
+        return ToolResult(call.id, value.content, value.is_error, attachments=value.attachments)
+    items = value if isinstance(value, list | tuple) else (value,)
+    try:
+        if not any(isinstance(item, Image | Document | Text) for item in items):
+            return ToolResult(call.id, _text(value))
+        media = tuple(item for item in items if isinstance(item, Image | Document))
+        prose = [_text(item) for item in items if not isinstance(item, Image | Document)]
+        return ToolResult(call.id, "\n".join(prose), attachments=media)
+    except (TypeError, ValueError) as error:
+        # Say that it ran, or the model will take the effect for undone and ask for it again.
+        return ToolResult(call.id, f"{call.name} ran, but its result was lost: {error}", True)
+
+
+def invalid_arguments(call: ToolCall, spec: ToolSpec, faults: Exception) -> ToolResult:
+    advice = f"Correct them and call it again. The schema is: {spec.schema}"
+    heading = f"Invalid arguments, so {call.name} was not run:"
+    return ToolResult(call.id, f"{heading}\n{faults}\n{advice}", True)
+
+
+def _failure(call: ToolCall, reason: Any) -> ToolResult:
+    if isinstance(reason, OutcomeUnknown):
+        raise reason
+    if isinstance(reason, BaseException):
+        return ToolResult(call.id, f"{type(reason).__name__}: {reason}", True)
+    told = result_of(call, reason)
+    return ToolResult(call.id, told.content, True, attachments=told.attachments)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str | Text):
+        return value.text if isinstance(value, Text) else str.__str__(value)
+    try:
+        return dump(value)
+    except TypeError:
+        return dump(msgspec.to_builtins(value, enc_hook=_plain, str_keys=True))
+
+
+def _plain(value: Any) -> Any:
+    """Values that tools often return, and whose JSON form is plain to see."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return value.tolist()
+    raise TypeError(f"{type(value).__name__} cannot be written as JSON")

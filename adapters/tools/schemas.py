@@ -1,0 +1,116 @@
+"""JSON Schema as data: tidying a generated schema, and reading a value beside one."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from turnfold.core.jsontext import parse
+
+Schema = dict[str, Any]
+
+_HOLDS_NAMED_SCHEMAS = ("properties", "patternProperties")
+_HOLDS_SCHEMA_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
+_HOLDS_ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "not")
+_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
+_SPELLED_AS_TEXT = {"integer": (int,), "number": (int, float), "boolean": (bool,)}
+
+
+def tidy(schema: Schema, *, closed: bool) -> Schema:
+    """Write references out in place and drop titles: models follow a flat schema best.
+
+    Only recursive types stay in `$defs`. If `closed`, objects admit no unlisted field.
+    """
+    definitions = schema.get("$defs", {})
+    recursive: list[str] = []
+
+    def visit(node: Any, inside: tuple[str, ...]) -> Any:
+        if not isinstance(node, dict):
+            return node
+        node = {k: v for k, v in node.items() if k not in ("title", "$defs", "discriminator")}
+        if (name := _target(node)) in definitions:
+            if name not in inside:
+                del node["$ref"]
+                return visit(definitions[name] | node, (*inside, name))
+            if name not in recursive:
+                recursive.append(name)
+        for key, value in node.items():
+            if key in _HOLDS_NAMED_SCHEMAS:
+                node[key] = {field: visit(child, inside) for field, child in value.items()}
+            elif key in _HOLDS_SCHEMA_LIST:
+                node[key] = [visit(child, inside) for child in value]
+            elif key in _HOLDS_ONE_SCHEMA:
+                node[key] = visit(value, inside)
+        kinds = {_JSON_TYPES.get(type(choice)) for choice in node.get("enum", ())}
+        if len(kinds) == 1 and None not in kinds:  # some providers refuse an enum with no type
+            node.setdefault("type", kinds.pop())
+        if closed and "properties" in node:
+            node.setdefault("additionalProperties", False)
+        return node
+
+    flat: Schema = visit(schema, ())
+    for name in recursive:  # which grows as its definitions are visited
+        flat.setdefault("$defs", {})[name] = visit(definitions[name], (name,))
+    return flat
+
+
+def hoist(schema: Schema, definitions: Schema) -> Schema:
+    """Prepare `schema` to sit inside another, by moving its `$defs` to the outer `definitions`."""
+    for name, definition in schema.get("$defs", {}).items():
+        if definitions.setdefault(name, definition) != definition:
+            raise TypeError(f"two different recursive types are named {name}")
+    return {key: value for key, value in schema.items() if key != "$defs"}
+
+
+def unknown_fields(node: Any, value: Any, root: Schema, path: str = "$") -> Iterator[str]:
+    """The paths in `value` that a tidied schema has no place for."""
+    if not isinstance(node, dict) or not isinstance(value, dict | list):
+        return
+    node = root.get("$defs", {}).get(_target(node), node)
+    if "anyOf" in node:
+        kind = "object" if isinstance(value, dict) else "array"
+        fitting = [option for option in node["anyOf"] if option.get("type", kind) == kind]
+        found = [list(unknown_fields(option, value, root, path)) for option in fitting]
+        yield from min(found, key=len, default=[])
+    elif isinstance(value, list):
+        leading = node.get("prefixItems", ())
+        for index, item in enumerate(value):
+            child = leading[index] if index < len(leading) else node.get("items")
+            yield from unknown_fields(child, item, root, f"{path}[{index}]")
+    else:
+        for key, item in value.items():
+            child = node.get("properties", {}).get(key, node.get("additionalProperties"))
+            if child is False:
+                yield f"{path}.{key}"
+            yield from unknown_fields(child, item, root, f"{path}.{key}")
+
+
+def unquote(node: Any, value: Any) -> Any:
+    """Read "5" as 5 and "true" as true, where the schema asks for one and text will not do."""
+    if not isinstance(node, Mapping):
+        return value
+    if isinstance(value, dict):
+        return {key: unquote(node.get("properties", {}).get(key), v) for key, v in value.items()}
+    if isinstance(value, list):
+        return [unquote(node.get("items"), item) for item in value]
+    kinds = _kinds(node)
+    if not isinstance(value, str) or "string" in kinds:
+        return value
+    try:
+        spelled = parse(value)
+    except ValueError:
+        return value
+    fits = any(type(spelled) in _SPELLED_AS_TEXT.get(kind, ()) for kind in kinds)
+    return spelled if fits else value
+
+
+def _kinds(node: Any) -> list[str]:
+    """The JSON types that a schema admits. One that does not say may well admit text."""
+    if not isinstance(node, Mapping):
+        return ["string"]
+    if "type" not in node and "anyOf" in node:
+        return [kind for option in node["anyOf"] for kind in _kinds(option)]
+    kinds = node.get("type", "string")
+    return [kinds] if isinstance(kinds, str) else list(kinds)
+
+
+def _target(node: Schema) -> str:
+    return str(node.get("$ref", "")).removeprefix("#/$defs/")

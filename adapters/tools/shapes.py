@@ -1,0 +1,157 @@
+"""A Python type as a model meets it: a JSON Schema, and a converter from JSON data.
+
+msgspec does the work. Types that belong to pydantic go to pydantic, which their owner has
+already imported.
+"""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from functools import lru_cache, partial
+from pathlib import PurePath
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
+
+import msgspec
+
+from turnfold.core.jsontext import dump
+
+from .schemas import Schema, hoist, tidy, unknown_fields
+
+_MAX_FAULTS = 10
+_PYDANTIC_PACKAGES = ("pydantic", "pydantic_core", "annotated_types")
+
+
+class Invalid(ValueError):
+    """A value does not fit its type. The message is meant for the model that wrote it."""
+
+
+class Shape(NamedTuple):
+    schema: Schema
+    convert: Callable[[Any], Any]  # lax about "5" for 5; raises `Invalid`
+
+
+def shape_of(annotation: Any) -> Shape:
+    """Raises `TypeError` if JSON cannot hold the type."""
+    # Only classes are cached: unions that differ in order are equal, but their schemas are not.
+    return _class_shape(annotation) if isinstance(annotation, type) else _shape(annotation)
+
+
+def _shape(annotation: Any) -> Shape:
+    try:
+        shape = (_pydantic_shape if _needs_pydantic(annotation) else _msgspec_shape)(annotation)
+    except (NameError, RuntimeError) as error:  # a field's forward reference; pydantic's refusal
+        raise TypeError(str(error)) from error
+    notes = get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
+    if description := " ".join(note for note in notes if isinstance(note, str)):
+        return Shape(shape.schema | {"description": description}, shape.convert)
+    return shape
+
+
+_class_shape = lru_cache(maxsize=256)(_shape)
+
+
+def _msgspec_shape(annotation: Any) -> Shape:
+    definitions: Schema = {}
+    foreign: list[type] = []
+
+    def describe(custom: type) -> Schema:
+        if _needs_pydantic(custom):
+            return hoist(shape_of(custom).schema, definitions)
+        if isinstance(custom, type) and issubclass(custom, PurePath):
+            return {"type": "string"}
+        if custom is not object:
+            foreign.append(custom)
+        return {"description": "Any value."}
+
+    schema = msgspec.json.schema(annotation, schema_hook=describe)
+    if foreign:
+        raise TypeError(f"{getattr(foreign[0], '__name__', foreign[0])} has no JSON form")
+    schema = tidy(schema, closed=True)
+    schema = hoist(schema, definitions) | ({"$defs": definitions} if definitions else {})
+
+    def convert(value: Any) -> Any:
+        if type(value) is annotation and not isinstance(value, dict | list):
+            return value
+        if isinstance(value, dict | list):
+            for path in unknown_fields(schema, value, schema):
+                raise Invalid(f"Unknown field `{path}`")
+        try:
+            return _finite(msgspec.convert(value, annotation, **_LAX))
+        except msgspec.ValidationError as error:
+            raise Invalid(str(error)) from None
+
+    return Shape(schema, convert)
+
+
+def _convert_custom(custom: type, value: Any) -> Any:
+    if _needs_pydantic(custom):
+        return shape_of(custom).convert(value)
+    return value if custom is object else custom(value)
+
+
+_LAX: dict[str, Any] = {"strict": False, "str_keys": True, "dec_hook": _convert_custom}
+
+
+def _needs_pydantic(annotation: Any) -> bool:
+    if isinstance(annotation, type) and hasattr(annotation, "__pydantic_validator__"):
+        return True
+    package = str(getattr(annotation, "__module__", "")).partition(".")[0]
+    return package in _PYDANTIC_PACKAGES or any(map(_needs_pydantic, get_args(annotation)))
+
+
+def _pydantic_shape(annotation: Any) -> Shape:
+    try:
+        import pydantic
+    except ImportError:
+        raise TypeError("annotated_types constraints need pydantic; use msgspec.Meta") from None
+
+    adapter = pydantic.TypeAdapter(annotation)
+
+    def convert(value: Any) -> Any:
+        try:  # from JSON, so that a strict model still takes a date as text
+            return _finite(adapter.validate_json(dump(value)))
+        except pydantic.ValidationError as error:
+            faults = error.errors()[:_MAX_FAULTS]
+            raise Invalid("; ".join(at(fault["msg"], fault["loc"]) for fault in faults)) from None
+
+    return Shape(tidy(adapter.json_schema(), closed=False), convert)
+
+
+def at(message: str, path: Any) -> str:
+    """Say where in a value a fault lies, as msgspec does."""
+    steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return f"{message} - at `${steps}`" if steps else message
+
+
+def _finite(value: Any) -> Any:
+    """Lax conversion reads "nan" as a number, which would pass any test like `amount > 100`."""
+    pending = [_builtins(value)]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict | list | tuple):
+            pending.extend(item.values() if isinstance(item, dict) else item)
+        elif isinstance(item, float | Decimal) and (_is_nan(item) or math.isinf(item)):
+            raise Invalid(f"Expected a finite number, got {item}")
+    return value
+
+
+def _is_nan(number: float | Decimal) -> bool:
+    return number.is_nan() if isinstance(number, Decimal) else math.isnan(number)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(by_alias=True)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return dict(value) if isinstance(value, Mapping) else str(value)
+
+
+_builtins = partial(msgspec.to_builtins, builtin_types=(Decimal,), enc_hook=_plain)
+_encoder = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
+
+
+def converted_json(value: Any) -> str:
+    """Converted arguments as JSON again, with every number written as a number."""
+    return _encoder.encode(value).decode()

@@ -1,0 +1,101 @@
+"""What a callable says about itself: its name, its docstring and its annotations."""
+
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import FrameType, SimpleNamespace
+from typing import Any, get_type_hints
+
+
+def layers(function: Any) -> Iterator[Any]:
+    """A callable, then whatever it passes its calls on to, down to the code that runs."""
+    while True:
+        yield function
+        if isinstance(function, partial):
+            function = function.func
+        elif inspect.ismethod(function):
+            function = function.__func__
+        elif hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        elif not inspect.isroutine(function) and inspect.isfunction(type(function).__call__):
+            function = type(function).__call__
+        else:
+            return
+
+
+def is_async(function: Any) -> bool:
+    """Whether calling it only makes a coroutine. A blocking wrapper round one does not count."""
+    outermost = next((layer for layer in layers(function) if inspect.isfunction(layer)), None)
+    return inspect.iscoroutinefunction(outermost)
+
+
+def name_of(function: Any) -> str:
+    named = next(layer for layer in layers(function) if not isinstance(layer, partial))
+    if hasattr(named, "__name__"):
+        return str(named.__name__)
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(named).__name__).lower()
+
+
+def fixed_keywords(function: Any) -> set[str]:
+    """What a partial has already filled in, and a model may not override."""
+    return {name for it in layers(function) if isinstance(it, partial) for name in it.keywords}
+
+
+def open_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    fixed = fixed_keywords(function)
+    return [p for p in inspect.signature(function).parameters.values() if p.name not in fixed]
+
+
+def annotation_of(parameter: inspect.Parameter, function: Any) -> Any:
+    """Evaluate one annotation, so that a return type imported only for checkers does no harm."""
+    if parameter.annotation is parameter.empty:
+        return Any
+    *_, code = layers(function)
+    holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
+    hints = partial(get_type_hints, holder, getattr(code, "__globals__", {}), include_extras=True)
+    try:
+        return hints()["it"]
+    except NameError:
+        return hints(_enclosing_names(code))["it"]
+
+
+def _enclosing_names(function: Any) -> dict[str, Any]:
+    """The locals of the scopes that define `function`, if they are still running."""
+    names: dict[str, Any] = {}
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        encloses = getattr(function, "__qualname__", "").startswith(f"{frame.f_code.co_qualname}.")
+        if encloses and frame.f_globals is getattr(function, "__globals__", None):
+            names = dict(frame.f_locals) | names
+        frame = frame.f_back
+    return names
+
+
+def documentation(function: Any) -> tuple[str, dict[str, str]]:
+    """The description, and a note for each parameter, from a Google, NumPy or Sphinx docstring."""
+    documented = [it for it in layers(function) if not isinstance(it, partial)]
+    if not inspect.isroutine(documented[0]):
+        documented.reverse()  # `__call__` says more about a call than its class does
+    text = next(filter(None, map(inspect.getdoc, filter(_has_own_doc, documented))), "")
+    if ":" not in text and "---" not in text:
+        return text, {}
+
+    import docstring_parser
+
+    parsed = docstring_parser.parse(text)
+    notes = {p.arg_name.lstrip("*"): " ".join((p.description or "").split()) for p in parsed.params}
+    if not notes:
+        return text, {}
+    sections = [
+        f"{section.args[0].capitalize()}: {section.description}"
+        for section in parsed.meta
+        if section not in parsed.params and section.description
+    ]
+    return "\n\n".join(filter(None, [(parsed.description or "").strip(), *sections])), notes
+
+
+def _has_own_doc(layer: Any) -> bool:
+    # `getdoc` would lend a bare `__call__` the docstring of `type.__call__`.
+    return bool(layer.__doc__) or getattr(layer, "__name__", "__call__") != "__call__"
