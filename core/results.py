@@ -1,0 +1,69 @@
+"""What the model is told when a call has no ordinary result."""
+
+from collections.abc import Iterable
+
+from attrs import evolve
+
+from .messages import ToolCall, ToolResult
+
+MAX_RESULT_CHARS = 100_000
+MAX_ATTACHMENT_CHARS = 7_000_000  # base64 for 5 MB, the smallest limit among providers
+_QUOTED_CHARS = 500
+
+
+def error(call: ToolCall, text: str) -> ToolResult:
+    return ToolResult(call.id, text, is_error=True)
+
+
+def outcome_unknown(call: ToolCall, cause: str) -> ToolResult:
+    return error(
+        call,
+        f"Error: outcome unknown, because {cause}. The call may have taken effect. "
+        "Check, or ask the user, before you try it again.",
+    )
+
+
+def not_run(call: ToolCall, cause: str) -> ToolResult:
+    return error(call, f"This call was not run, because {cause}.")
+
+
+def not_repeated(call: ToolCall) -> ToolResult:
+    return error(
+        call,
+        "This call was not run: the same call has its outcome unknown in this turn, and may have "
+        "taken effect. Check whether it did, or ask the user.",
+    )
+
+
+def denied(call: ToolCall, reason: str) -> ToolResult:
+    refusal = "This call was not run, because approval was denied"
+    return error(call, f"{refusal}: {reason}" if reason else f"{refusal}.")
+
+
+def unusable(call: ToolCall, tool_names: Iterable[str]) -> ToolResult | None:
+    """The answer to a call that names no tool, or whose arguments are not a JSON object."""
+    if call.name not in tool_names:
+        known = ", ".join(tool_names) or "none"
+        return error(call, f"Unknown tool {shorten(call.name, 100)!r}. Available tools: {known}.")
+    if (cause := call.arguments_error) is not None:
+        quoted = shorten(call.arguments_json, _QUOTED_CHARS)
+        return error(call, f"The arguments are not a valid JSON object ({cause}): {quoted}")
+    return None
+
+
+def capped(result: ToolResult, limit: int) -> ToolResult:
+    """Bound a result before it is stored or sent."""
+    if len(result.content) <= limit and not result.attachments:
+        return result
+    kept = tuple(each for each in result.attachments if len(each.data) <= MAX_ATTACHMENT_CHARS)
+    note = "" if kept == result.attachments else "\n[An attachment over 5 MB was left out.]"
+    return evolve(result, content=shorten(result.content + note, limit), attachments=kept)
+
+
+def shorten(text: str, limit: int) -> str:
+    """At most `limit` characters: the head and the tail, with the cut marked."""
+    if len(text) <= limit:
+        return text
+    mark = f"\n[... truncated from {len(text):,} characters ...]\n"
+    room = max(limit - len(mark), 0)
+    return (text[: room - room // 2] + mark + text[len(text) - room // 2 :])[:limit]

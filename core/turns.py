@@ -1,0 +1,252 @@
+"""The transitions of the inbox, the turn and its calls. Each gives a state, or why it cannot."""
+
+from collections.abc import Iterable
+
+from pyrsistent import pmap, pvector
+
+from . import events as e
+from .history import count_usage
+from .messages import Document, Image, Message, Text, from_tool, said
+from .pairing import is_well_formed
+from .state import Call, State, Turn
+from .values import Problem, evolve
+
+
+def queue(state: State, event: e.InputQueued) -> State | str:
+    message = event.message
+    if message.role != "user" or not all(
+        isinstance(part, Text | Image | Document) for part in message.parts
+    ):
+        return "input is a user message of text, images and documents"
+    if _is_blank(message):
+        return "the message is empty"
+    if event.key is not None and event.key in state.keys:
+        return f"the key {event.key!r} has been used"
+    keys = state.keys if event.key is None else state.keys.set(event.key, state.seq)
+    return evolve(state, inbox=state.inbox.append(evolve(event, seq=state.seq)), keys=keys)
+
+
+def drop_inbox(state: State, kind: str, reason: str) -> State:
+    fate = Problem(kind, f"{reason} before this message was answered")
+    fates = state.fates.update({queued.seq: fate for queued in state.inbox})
+    return evolve(state, inbox=pvector(), fates=fates)
+
+
+def leave_parent(state: State) -> State:
+    """A fork inherits the history, and nothing that its parent may still act on."""
+    state = drop_inbox(state, "cancelled", "the conversation was forked")
+    return evolve(state, keys=pmap(), verdicts=pmap(), paused=False, ended=False, compact_upto=0)
+
+
+def start_turn(state: State) -> State | str:
+    if not state.inbox and not state.timeline.items:
+        return "there is nothing to answer"
+    turn = Turn(len(state.turns) + 1, state.length, state.at)
+    started = evolve(state, turn=turn, exchanges=state.exchanges.append(turn.start))
+    return _take(started, turn, state.inbox, leaving=())
+
+
+def steer(state: State, turn: Turn) -> State | str:
+    steering = [queued for queued in state.inbox if queued.steers]
+    if not steering:
+        return "no queued message steers"
+    waiting = [queued for queued in state.inbox if not queued.steers]
+    return _take(evolve(state, turn=_unanswered(turn)), turn, steering, leaving=waiting)
+
+
+def _take(
+    state: State, turn: Turn, taken: Iterable[e.InputQueued], leaving: Iterable[e.InputQueued]
+) -> State:
+    fates, messages = state.fates, []
+    for queued in taken:
+        fates = fates.set(queued.seq, turn.number)
+        messages.append(queued.message)
+    return evolve(
+        state,
+        inbox=pvector(leaving),
+        fates=fates,
+        timeline=state.timeline.append(*messages),
+        tally=evolve(state.tally, user_messages=state.tally.user_messages + len(messages)),
+    )
+
+
+def nudge(state: State, turn: Turn, event: e.Nudged) -> State:
+    timeline = state.timeline.append(said("user", event.text))
+    return evolve(state, timeline=timeline, turn=evolve(_unanswered(turn), fault=None))
+
+
+def _unanswered(turn: Turn) -> Turn:
+    return evolve(turn, answer=None, stop="complete", checked=False, complaint=None)
+
+
+def end_turn(state: State, turn: Turn, event: e.TurnEnded) -> State | str:
+    if event.problem is None:
+        if turn.answer is None:
+            return "the turn has no answer"
+        tally = evolve(
+            state.tally,
+            turns=state.tally.turns + 1,
+            assistant_messages=state.tally.assistant_messages + 1,
+            response_ms=state.tally.response_ms + max(state.at - turn.started_at, 0),
+        )
+        state = evolve(state, tally=tally, turns_undistilled=state.turns_undistilled + 1)
+    answered_by = (state.config.name, str(state.config.models[turn.model]))
+    ended = evolve(turn, problem=event.problem, answered_by=answered_by)
+    return evolve(state, turn=None, turns=state.turns.set(turn.number - 1, ended))
+
+
+def reopen_turn(state: State) -> State | str:
+    failed = state.last_turn
+    if failed is None or failed.problem is None:
+        return "the last turn did not fail"
+    turn = evolve(
+        Turn(failed.number, failed.start, state.at),
+        made=failed.made,
+        uncertain=failed.uncertain,
+        usage=failed.usage,
+        stop="paused" if failed.stop == "paused" else "complete",
+    )
+    return evolve(state, turn=turn, paused=False)
+
+
+def take_reply(state: State, turn: Turn, event: e.ModelReplied) -> State | str:
+    message, requests = event.message, event.message.tool_calls
+    if message.role not in ("assistant", "tool_call") or not is_well_formed(message):
+        return "a reply is an assistant message, or a tool_call message with calls"
+    if requests and event.stop != "complete":
+        return "an unfinished reply cannot hold calls"
+    call_ids, calls = state.call_ids, []
+    for index, request in enumerate(requests):
+        grown = call_ids.add(request.id)
+        if not request.id or len(grown) == len(call_ids):
+            return f"the call id {request.id!r} is empty or taken"
+        call_ids = grown
+        calls.append(Call(request, f"{event.id}-{index}"))
+
+    timeline = state.timeline if _is_blank(message) else state.timeline.append(message)
+    length = len(state.archive) + len(timeline.items)
+    if 0 < event.basis < state.edited_seq:  # the prefix changed while the model was thinking
+        signed_from = length
+    else:
+        signed_from = state.signed_from if event.window == state.window else state.length
+    usage, tally = event.usage, state.tally
+    context = (event.context_tokens or usage.input_tokens) + usage.output_tokens
+    is_paused = event.stop == "paused"
+    return evolve(
+        state,
+        timeline=timeline,
+        call_ids=call_ids,
+        accepted=length,
+        signed_from=signed_from,
+        window=event.window,
+        estimate_error=context - timeline.token_estimate if usage.input_tokens else 0,
+        tally=evolve(tally, tool_calls=tally.tool_calls + len(calls), usage=tally.usage + usage),
+        turn=evolve(
+            turn,
+            calls=tuple(calls),
+            made=turn.made.extend(requests),
+            usage=turn.usage + usage,
+            model=event.model,
+            answer=None if calls or is_paused else message,
+            stop=event.stop,
+            checked=False,
+            complaint=None,
+            fault=None,
+            failures=0,
+            steps=turn.steps + 1,
+            tokens=turn.tokens + usage.total_tokens,
+            pauses=turn.pauses + 1 if is_paused else 0,
+            overflow_handled=False,
+        ),
+    )
+
+
+def _is_blank(message: Message) -> bool:
+    for part in message.parts:  # noqa: SIM110 (a generator costs more, on every step)
+        if not isinstance(part, Text) or part.text.strip():
+            return False
+    return True
+
+
+def note_fault(state: State, turn: Turn, event: e.ModelFailed) -> State:
+    failed = evolve(
+        turn,
+        model=event.model,
+        fault=event.fault,
+        failures=turn.failures + 1 if event.model == turn.model else 1,
+        jitter=event.jitter,
+        steps=turn.steps + (event.fault.nature == "mistake"),
+    )
+    return evolve(state, turn=failed)
+
+
+def note_check(state: State, turn: Turn, event: e.AnswerChecked) -> State:
+    complaints = turn.complaints + (event.error is not None)
+    checked = evolve(turn, checked=True, complaint=event.error, complaints=complaints)
+    return evolve(state, turn=checked)
+
+
+def take_over(state: State) -> State:
+    turn = state.turn
+    if turn is not None and turn.calls:
+        calls = (
+            evolve(call, status="interrupted") if call.status == "running" else call
+            for call in turn.calls
+        )
+        turn = evolve(turn, calls=tuple(calls))
+    return evolve(state, epoch=state.seq, turn=turn)
+
+
+def screen_call(state: State, turn: Turn, event: e.CallScreened) -> State | str:
+    call = turn.call(event.call_id)
+    if call is None or call.status != "new":
+        return f"call {event.call_id!r} is not new"
+    screened = evolve(call, status="awaiting" if event.needs_approval else "cleared")
+    return evolve(state, turn=evolve(turn, calls=_replace(turn, call, screened)))
+
+
+def judge_call(state: State, turn: Turn, event: e.CallApproved | e.CallDenied) -> State | str:
+    call = turn.call(event.call_id)
+    if call is None or call.status != "awaiting":
+        return f"call {event.call_id!r} is not awaiting approval"
+    if isinstance(event, e.CallApproved):
+        judged = evolve(call, status="cleared")
+    else:
+        judged = evolve(call, status="denied", denial=event.reason)
+    return evolve(
+        state,
+        turn=evolve(turn, calls=_replace(turn, call, judged)),
+        verdicts=state.verdicts.set(event.call_id, (judged.status == "cleared", turn.number)),
+    )
+
+
+def start_call(state: State, turn: Turn, event: e.ToolStarted) -> State | str:
+    call = turn.call(event.call_id)
+    if call is None or call.status not in ("new", "cleared", "interrupted"):
+        return f"call {event.call_id!r} is not ready to start"
+    calls = _replace(turn, call, evolve(call, status="running", attempts=call.attempts + 1))
+    tools_started = turn.tools_started + (call.attempts == 0)
+    return evolve(state, turn=evolve(turn, calls=calls, tools_started=tools_started))
+
+
+def finish_call(state: State, turn: Turn, event: e.ToolFinished) -> State | str:
+    call = turn.call(event.result.call_id)
+    if call is None or call.status == "finished":
+        return f"call {event.result.call_id!r} is not open"
+    if event.outcome == "ran" and call.status != "running":
+        return f"call {call.request.id!r} is not running"
+    if event.outcome == "unknown":
+        turn = evolve(turn, uncertain=(*turn.uncertain, call.request))
+    if event.usage.total_tokens:
+        state = count_usage(evolve(state, turn=turn), event.usage)
+        turn = state.turn or turn
+    calls = _replace(turn, call, evolve(call, status="finished", result=event.result))
+    results = [from_tool(each.result) for each in calls if each.result is not None]
+    if len(results) < len(calls):
+        return evolve(state, turn=evolve(turn, calls=calls))
+    timeline = state.timeline.append(*results, *state.deferred)
+    return evolve(state, timeline=timeline, deferred=(), turn=evolve(turn, calls=()))
+
+
+def _replace(turn: Turn, old: Call, new: Call) -> tuple[Call, ...]:
+    return tuple([new if call is old else call for call in turn.calls])
