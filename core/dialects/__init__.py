@@ -1,0 +1,23 @@
+"""Pure translation between the neutral messages and each wire format.
+
+Writers make requests that are valid by construction. Readers take whatever real servers send,
+and keep what they do not understand so that it can go back unchanged.
+"""
+
+from .faults import http_fault
+from .protocol import Dialect, StreamFold
+from .recognise import dialect_of_messages, dialect_of_response, read_any_response
+from .registry import dialect, encode_request
+from .reply import ReplyReader
+
+__all__ = [
+    "Dialect",
+    "ReplyReader",
+    "StreamFold",
+    "dialect",
+    "dialect_of_messages",
+    "dialect_of_response",
+    "encode_request",
+    "http_fault",
+    "read_any_response",
+]
