@@ -19,9 +19,9 @@ def _optional_path(path: StrPath | None) -> Path | None:
     return None if path is None else _path(path)
 
 
-def _paths(paths: Iterable[StrPath]) -> tuple[Path, ...]:
+def resolved_paths(paths: Iterable[StrPath]) -> tuple[Path, ...]:
     if isinstance(paths, str | os.PathLike):  # its first character, "/", would allow everything
-        raise TypeError("allowed_paths takes a list of paths")
+        raise TypeError(f"expected a list of paths, as in [{os.fspath(paths)!r}]")
     return tuple(map(_path, paths))
 
 
@@ -40,7 +40,7 @@ class ExecutionContext:
     working_directory: Path = field(default=".", converter=_path)
     environment: Mapping[str, str] = field(factory=dict, converter=_environment, repr=False)
     timeout: float = field(default=30.0)
-    allowed_paths: tuple[Path, ...] = field(default=(), converter=_paths)  # also writable
+    allowed_paths: tuple[Path, ...] = field(default=(), converter=resolved_paths)  # also writable
     network_access: bool | None = None  # None leaves it to the executor
     needs_approval: bool = False  # for commands and file writes
 

@@ -33,7 +33,7 @@ class OutputType(Generic[T]):
         self.schema: str = dump(_box(schema) if self._boxed else schema)
 
     def parse(self, text: str) -> Result[T, str]:
-        """Read the answer, with or without a fence or prose round it. A failure is for the model."""
+        """Read the answer, even with a fence or prose round it. A failure is for the model."""
         fault = "It holds no JSON"
         # From the last, since a model that corrects itself means what it said last.
         longest = -1

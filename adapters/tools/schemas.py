@@ -14,10 +14,10 @@ _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 _SPELLED_AS_TEXT = {"integer": (int,), "number": (int, float), "boolean": (bool,)}
 
 
-def tidy(schema: Schema, *, closed: bool) -> Schema:
+def tidy(schema: Schema) -> Schema:
     """Write references out in place and drop titles: models follow a flat schema best.
 
-    Only recursive types stay in `$defs`. If `closed`, objects admit no unlisted field.
+    Only recursive types stay in `$defs`. Objects admit no unlisted field unless they say so.
     """
     definitions = schema.get("$defs", {})
     recursive: list[str] = []
@@ -42,7 +42,7 @@ def tidy(schema: Schema, *, closed: bool) -> Schema:
         kinds = {_JSON_TYPES.get(type(choice)) for choice in node.get("enum", ())}
         if len(kinds) == 1 and None not in kinds:  # some providers refuse an enum with no type
             node.setdefault("type", kinds.pop())
-        if closed and "properties" in node:
+        if "properties" in node:
             node.setdefault("additionalProperties", False)
         return node
 
@@ -65,9 +65,9 @@ def unknown_fields(node: Any, value: Any, root: Schema, path: str = "$") -> Iter
     if not isinstance(node, dict) or not isinstance(value, dict | list):
         return
     node = root.get("$defs", {}).get(_target(node), node)
-    if "anyOf" in node:
+    if options := node.get("anyOf") or node.get("oneOf"):
         kind = "object" if isinstance(value, dict) else "array"
-        fitting = [option for option in node["anyOf"] if option.get("type", kind) == kind]
+        fitting = [option for option in options if option.get("type", kind) == kind]
         found = [list(unknown_fields(option, value, root, path)) for option in fitting]
         yield from min(found, key=len, default=[])
     elif isinstance(value, list):

@@ -67,15 +67,13 @@ def _msgspec_shape(annotation: Any) -> Shape:
     schema = msgspec.json.schema(annotation, schema_hook=describe)
     if foreign:
         raise TypeError(f"{getattr(foreign[0], '__name__', foreign[0])} has no JSON form")
-    schema = tidy(schema, closed=True)
+    schema = tidy(schema)
     schema = hoist(schema, definitions) | ({"$defs": definitions} if definitions else {})
 
     def convert(value: Any) -> Any:
         if type(value) is annotation and not isinstance(value, dict | list):
             return value
-        if isinstance(value, dict | list):
-            for path in unknown_fields(schema, value, schema):
-                raise Invalid(f"Unknown field `{path}`")
+        _refuse_unknown_fields(schema, value)
         try:
             return _finite(msgspec.convert(value, annotation, **_LAX))
         except msgspec.ValidationError as error:
@@ -107,15 +105,23 @@ def _pydantic_shape(annotation: Any) -> Shape:
         raise TypeError("annotated_types constraints need pydantic; use msgspec.Meta") from None
 
     adapter = pydantic.TypeAdapter(annotation)
+    schema = tidy(adapter.json_schema())
 
     def convert(value: Any) -> Any:
+        _refuse_unknown_fields(schema, value)
         try:  # from JSON, so that a strict model still takes a date as text
             return _finite(adapter.validate_json(dump(value)))
         except pydantic.ValidationError as error:
             faults = error.errors()[:_MAX_FAULTS]
             raise Invalid("; ".join(at(fault["msg"], fault["loc"]) for fault in faults)) from None
 
-    return Shape(tidy(adapter.json_schema(), closed=False), convert)
+    return Shape(schema, convert)
+
+
+def _refuse_unknown_fields(schema: Schema, value: Any) -> None:
+    """Both libraries would drop a misspelt field in silence, and use the default in its place."""
+    if path := next(unknown_fields(schema, value, schema), None):
+        raise Invalid(f"Unknown field `{path}`")
 
 
 def at(message: str, path: Any) -> str:

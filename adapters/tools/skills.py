@@ -1,9 +1,13 @@
 """Skills: folders of instructions and scripts that a model reads only when it needs them."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from attrs import field, frozen
+from returns.result import Result
+
+from turnfold.core.values import Problem
 
 
 @frozen(kw_only=True)
@@ -41,3 +45,10 @@ def skills_prompt(skills: Iterable[Skill]) -> str:
 
 def _escape(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def load_skills(path: str | os.PathLike[str]) -> Result[tuple[Skill, ...], Problem]:
+    """Load a folder with a SKILL.md, a folder of such folders, or a `.skill` zip."""
+    from .skill_loader import load  # which brings YAML and zip support
+
+    return load(path)
