@@ -1,0 +1,110 @@
+"""A store in one SQLite file, for any number of processes on one machine."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from sqlite3 import Connection
+
+from turnfold.core.events import Event
+
+from .. import LogInfo, StoreError
+from ..forks import reset_after_fork
+from ..rows import check_batch, check_ids
+from ..watchers import Wake, Watchers
+from . import logs
+from .database import BUSY_SECONDS, Database
+from .locks import FileLocks
+
+_POLL_SECONDS = 0.03
+
+
+class SqliteStore:
+    def __init__(self, path: Path, *, busy_seconds: float = BUSY_SECONDS) -> None:
+        self._path = path
+        self._database = Database(path, busy_seconds)
+        self._locks = FileLocks(path)
+        self._watchers = Watchers(self._poll)
+        self._waiting: deque[logs.Append] = deque()
+        self._last_poll: tuple[Connection, int] | None = None
+        reset_after_fork(self)
+
+    def __repr__(self) -> str:
+        return f"<SqliteStore {self._path}>"
+
+    def reset_in_child(self) -> None:
+        self._waiting.clear()  # they are the parent's to write
+
+    async def read(self, id: str, after: int = 0) -> Sequence[Event]:
+        check_ids(id)
+        return await self._database.run(logs.read, id, after)
+
+    async def append(self, id: str, events: Sequence[Event]) -> bool:
+        check_batch(id, events)
+        append = logs.Append(id, events)
+        self._waiting.append(append)
+        return await self._database.queue(self._commit, append)
+
+    def _commit(self, own: logs.Append) -> bool:
+        """Commit all that waits, unless an earlier commit took this append along."""
+        if own.outcome is None:
+            appends = [self._waiting.popleft() for _ in range(len(self._waiting))]
+            outcomes: Sequence[bool | StoreError]
+            try:
+                outcomes = self._database.call(logs.append_all, appends)
+            except StoreError as error:
+                outcomes = [error] * len(appends)
+            for append, outcome in zip(appends, outcomes, strict=True):
+                append.outcome = outcome
+                if outcome is True:
+                    self._watchers.wake(append.id, append.events[-1].seq)
+        if isinstance(own.outcome, StoreError):
+            raise own.outcome
+        return bool(own.outcome)
+
+    def watch(self, id: str, wake: Wake) -> Callable[[], None]:
+        check_ids(id)
+        return self._watchers.add(id, wake)
+
+    def _poll(self) -> None:
+        time.sleep(_POLL_SECONDS)
+        if self._watchers.is_empty:
+            return
+        try:
+            lengths = self._database.call(self._lengths_to_report)
+        except StoreError:  # the watchers' own reads and appends will report it
+            self._last_poll = None
+        else:
+            for id, length in lengths:
+                self._watchers.wake(id, length)
+
+    def _lengths_to_report(self, db: Connection) -> list[tuple[str, int]]:
+        # This number changes when another connection commits.
+        poll = db, db.execute("PRAGMA data_version").fetchone()[0]
+        ids = self._watchers.take_ids(only_new=poll == self._last_poll)
+        self._last_poll = poll
+        return logs.lengths(db, ids) if ids else []
+
+    async def try_lock(self, id: str) -> bool:
+        check_ids(id)
+        return self._locks.take(id)
+
+    async def unlock(self, id: str) -> None:
+        self._locks.release(id)
+
+    async def list_logs(self, *, user_id: str | None = None) -> Sequence[LogInfo]:
+        check_ids(user_id)
+        return await self._database.run(logs.listing, user_id)
+
+    async def delete(self, id: str) -> bool:
+        check_ids(id)
+        return bool(await self._database.run(logs.delete, id, None))
+
+    async def delete_user(self, user_id: str) -> int:
+        check_ids(user_id)
+        return await self._database.run(logs.delete, None, user_id)
+
+    def close(self) -> None:
+        self._watchers.close()
+        self._locks.release_all()
+        self._database.close()
