@@ -59,9 +59,6 @@ _RESPONSES = Target(
     defaults={"store": False},
     max_tokens_field="max_output_tokens",
 )
-_OPENAI_RESPONSES = _RESPONSES._replace(
-    defaults={"store": False, "include": ["reasoning.encrypted_content"]}, system_anywhere=True
-)
 
 
 @lru_cache(maxsize=256)
@@ -72,7 +69,7 @@ def target_for(dialect: DialectName, provider: str) -> Target:
     elif dialect == "openai":
         target = _CHAT.get(provider, _CHAT_TEMPLATE)
     elif provider == "openai-responses":
-        target = _OPENAI_RESPONSES
+        target = _RESPONSES._replace(system_anywhere=True)
     else:
         target = _RESPONSES._replace(user_first=True, alternates=True)
     return target._replace(origin=provider)

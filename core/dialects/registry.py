@@ -79,7 +79,9 @@ def _as_replies(messages: list[Message]) -> list[Message]:
     """Responses lists each item of a reply on its own."""
     grouped: list[Message] = []
     for is_reply, run in groupby(messages, lambda item: item.role in ("assistant", "tool_call")):
-        grouped += [from_model(tuple(p for item in run for p in item.parts))] if is_reply else run
+        items = list(run)
+        parts = tuple([part for item in items for part in item.parts])
+        grouped += [from_model(parts)] if is_reply else items
     return grouped
 
 

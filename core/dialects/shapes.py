@@ -124,7 +124,7 @@ def preview(value: Any, limit: int = 300) -> str:
     """One short printable line of a stranger's text."""
     text = value if isinstance(value, str) else dump(value)
     line = " ".join("".join(c if c.isprintable() else " " for c in text[: limit * 4]).split())
-    if len(line) <= limit:
+    if len(line) <= limit and len(text) <= limit * 4:
         return line
     # Only whole words, so that a key which the server echoed can still be found and hidden.
     return line[:limit].rstrip(_WORD_CHARACTERS) + "..."
