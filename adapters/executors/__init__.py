@@ -37,7 +37,7 @@ class ExecutionContext:
     """Where and how the tools of skills work. Paths are made absolute, with links resolved."""
 
     skills_root: Path | None = field(default=None, converter=_optional_path)  # is read-only
-    working_directory: Path = field(default=".", converter=_path)
+    working_directory: Path = field(default=Path(), converter=_path)
     environment: Mapping[str, str] = field(factory=dict, converter=_environment, repr=False)
     timeout: float = field(default=30.0)
     allowed_paths: tuple[Path, ...] = field(default=(), converter=resolved_paths)  # also writable

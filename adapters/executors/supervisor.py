@@ -45,10 +45,15 @@ def _adopt_orphans() -> None:
 
 def _children() -> list[int]:
     try:
-        with open(f"/proc/self/task/{os.getpid()}/children") as listed:
-            return [int(pid) for pid in listed.read().split()]
-    except OSError:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:  # there are none, as usual, so /proc need not be searched
         return []
+    children = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as status:
+            if int(status.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                children.append(int(pid))
+    return children
 
 
 def _kill_when_asked(group: int) -> None:

@@ -99,7 +99,7 @@ class _Loader(yaml.BaseLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
         if self._depth > MAX_DEPTH:
             raise Broken(f"its front matter is nested more than {MAX_DEPTH} levels deep")
-        before, is_alias = self._length, self.check_event(yaml.AliasEvent)  # type: ignore[no-untyped-call]
+        before, is_alias = self._length, self.check_event(yaml.AliasEvent)
         self._depth += 1
         node: Any = super().compose_node(parent, index)
         self._depth -= 1

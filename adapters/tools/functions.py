@@ -88,6 +88,8 @@ def tool(
 ) -> F | Callable[[F], F]:
     """Set a function's options as a tool. It stays callable as before.
 
+    On a function that is already a tool, an option left at its default keeps its earlier value.
+
     Args:
         name: What the model calls it, in place of the function's name.
         description: What the model is told, in place of the docstring.
@@ -100,13 +102,14 @@ def tool(
         raise TypeError("needs_approval must be a bool or a function of the call")
     if timeout is not None and not timeout > 0:
         raise ValueError("timeout must be a positive number of seconds, or None")
-    options = _Options(name, description, schema, repeatable, needs_approval, timeout)
+    given = _Options(name, description, schema, repeatable, needs_approval, timeout)._asdict()
+    changes = {key: value for key, value in given.items() if value != _Options._field_defaults[key]}
 
     def decorate(function: F) -> F:
         if isinstance(function, staticmethod | classmethod):
             return cast(F, type(function)(decorate(cast(F, function.__func__))))
         marked = _twin(function)
-        setattr(marked, _OPTIONS, options)
+        setattr(marked, _OPTIONS, _options_of(function)._replace(**changes))
         # Derive it now, so that a mistake is reported where it was made.
         as_tool(MethodType(marked, object()) if _awaits_self(function) else marked)
         return cast(F, marked)
@@ -189,16 +192,20 @@ def as_tool(function: Callable[..., Any]) -> FunctionTool:
     return FunctionTool(function, blueprint)
 
 
+def _options_of(function: Callable[..., Any]) -> _Options:
+    noted = (getattr(layer, _OPTIONS, None) for layer in layers(function))
+    return next((options for options in noted if isinstance(options, _Options)), _Options())
+
+
 def _derive(function: Callable[..., Any]) -> _Blueprint:
-    chain = list(layers(function))
-    noted = (getattr(layer, _OPTIONS, None) for layer in chain)
-    options = next((it for it in noted if isinstance(it, _Options)), _Options())
+    options = _options_of(function)
     name = name_of(function) if options.name is None else options.name
     if not VALID_NAME.fullmatch(name):
         raise ValueError(f"{name!r} cannot name a tool: {NAME_RULE}, as in tool(f, name='...')")
     description, notes = documentation(function)
     try:
-        if inspect.isgeneratorfunction(chain[-1]) or inspect.isasyncgenfunction(chain[-1]):
+        *_, code = layers(function)
+        if inspect.isgeneratorfunction(code) or inspect.isasyncgenfunction(code):
             raise TypeError("a generator has no one result; return a list")
         if _awaits_self(function):
             raise TypeError("it is a method, so take it from an instance")
