@@ -28,7 +28,7 @@ class Done:
 class Continue:
     """Run these calls, add their results, and ask again. A paused server turn has none."""
 
-    tool_calls: list[ToolCall]
+    tool_calls: tuple[ToolCall, ...]
 
 
 @frozen
@@ -45,7 +45,7 @@ def process_response(response: object) -> Done | Continue | Error:
     if isinstance(read, Problem):
         return Error(read)
     _, reply = read
-    text, calls = reply.message.text, list(reply.message.tool_calls)
+    text, calls = reply.message.text, reply.message.tool_calls
     if reply.stop == "truncated":
         return Error(Problem("truncated", "the reply was cut off at the token limit"), text)
     if reply.stop == "refused":
@@ -62,7 +62,7 @@ def extract_text(response: object) -> str:
 def extract_tool_uses(response: object) -> list[ToolCall]:
     """The calls to run, each with an id of its own. A truncated or refused reply has none."""
     outcome = process_response(response)
-    return outcome.tool_calls if isinstance(outcome, Continue) else []
+    return list(outcome.tool_calls) if isinstance(outcome, Continue) else []
 
 
 def conversation_complete(response: object) -> bool:

@@ -1,8 +1,11 @@
 """Writing Anthropic's Messages format."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
+from typing import NamedTuple
 
 from ..config import ToolSpec
 from ..messages import Document, Image, Message, Opaque, Text, ToolCall, ToolResult
@@ -14,7 +17,7 @@ from .shapes import Json, restored, word
 THINKING = ("thinking", "redacted_thinking")
 SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
-_BRIDGE = ("user", encoded({"type": "text", "text": portable.USER_BRIDGE}))
+_OPENINGS = {"user": b'{"role":"user","content":[', "assistant": b'{"role":"assistant","content":['}
 
 
 def tool_definition(spec: ToolSpec) -> Json:
@@ -33,67 +36,63 @@ def write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
     return written
 
 
+class _Piece(NamedTuple):
+    """One message, encoded. A server's own call and its result may be in different replies."""
+
+    side: str
+    blocks: bytes
+    halves: frozenset[str]  # the ids of the server calls that are not whole in this message
+
+
+_BRIDGE = _Piece("user", encoded({"type": "text", "text": portable.USER_BRIDGE}), frozenset())
+
+
 def encode_history(system: str, messages: Sequence[Message], target: Target) -> list[bytes]:
-    key = f"anthropic {target.origin}"
-
-    def encode(message: Message) -> tuple[str, bytes]:
-        blocks = _blocks(message, target)
-        if message.role == "assistant":
-            blocks = _without_last_thoughts(_without_unanswered(blocks))
-        return _side(message), encoded_items(blocks)
-
+    key, encode = f"anthropic {target.origin}", partial(_piece, target, frozenset())
     pieces = [message.derive(key, encode) for message in messages]
-    # A paused reply goes back as it came: the next reply holds the results of its server calls.
-    for index in _paused(messages):
-        pieces[index] = messages[index].derive(
-            f"{key} paused", lambda reply: ("assistant", encoded_items(_blocks(reply, target)))
-        )
-    if pieces and pieces[0][0] == "assistant":
-        pieces[0] = _opening(messages, target) or pieces[0]
-    pieces = [piece for piece in pieces if piece[1]]
-    if not pieces or pieces[0][0] != "user":
+    for index, lone in _lone_halves(messages, pieces, target):
+        pieces[index] = messages[index].derive((key, lone), partial(_piece, target, lone))
+    is_paused = bool(pieces and pieces[-1].blocks)  # if the model spoke last: it goes back as it is
+    pieces = [piece for piece in pieces if piece.blocks]
+    if not pieces or pieces[0].side != "user":
         pieces.insert(0, _BRIDGE)
+    if pieces[-1].side != "user" and not is_paused:
+        pieces.append(_BRIDGE)
     turns = [
-        b'{"role":"%b","content":[%b]}' % (side.encode(), b",".join([blocks for _, blocks in run]))
+        _OPENINGS[side] + b",".join([piece.blocks for piece in run])
         for side, run in groupby(pieces, itemgetter(0))
     ]
     head = b'"system":%b,' % encoded(system) if system else b""
-    return [head, b'"messages":[', b",".join(turns), b"]"]
+    return [head, b'"messages":[', b"]},".join(turns), b"]}]"]
 
 
-def _paused(messages: Sequence[Message]) -> list[int]:
-    """The plain replies that nobody but the model has spoken after."""
-    last = len(messages) - 1
-    return [
-        index
-        for index, message in enumerate(messages)
-        if message.role == "assistant"
-        and (index == last or _continues(messages[index + 1], message))
-    ]
+def _piece(target: Target, leave_out: frozenset[str], message: Message) -> _Piece:
+    blocks = [block for block in _blocks(message, target) if _server_call(block) not in leave_out]
+    mentions = Counter(filter(None, map(_server_call, blocks)))
+    halves = frozenset(call_id for call_id, times in mentions.items() if times == 1)
+    return _Piece(_side(message), encoded_items(_without_last_thoughts(blocks)), halves)
 
 
-def _continues(message: Message, earlier: Message) -> bool:
-    """Whether `message` could hold the result of a server call that `earlier` left open."""
-    return _side(message) == "assistant" and all(
-        any(isinstance(part, Opaque) for part in reply.parts) for reply in (message, earlier)
-    )
+def _server_call(block: Json) -> str:
+    """The id of the server's own call that this block makes or answers, if any."""
+    if block["type"] in SERVER_CALLS:
+        return word(block, "id")
+    return "" if block["type"] == "tool_result" else word(block, "tool_use_id")
 
 
-def _opening(messages: Sequence[Message], target: Target) -> tuple[str, bytes] | None:
-    """The first reply after a cut, if it holds server results whose calls were cut off."""
-    blocks = _blocks(messages[0], target)
-    calls = {word(block, "id") for block in blocks} | {""}
-    whole = [block for block in blocks if word(block, "tool_use_id") in calls]
-    if len(whole) == len(blocks):
-        return None
-    if messages[0].role == "assistant" and 0 not in _paused(messages):
-        whole = _without_last_thoughts(_without_unanswered(whole))
-    return "assistant", encoded_items(whole)
-
-
-def _without_unanswered(blocks: list[Json]) -> list[Json]:
-    answered = {word(block, "tool_use_id") for block in blocks}
-    return [b for b in blocks if b["type"] not in SERVER_CALLS or word(b, "id") in answered]
+def _lone_halves(
+    messages: Sequence[Message], pieces: list[_Piece], target: Target
+) -> Iterator[tuple[int, frozenset[str]]]:
+    """Results whose call a window has cut off, and calls whose result can no longer come."""
+    split = [(index, piece.halves) for index, piece in enumerate(pieces) if piece.halves]
+    mentions = Counter(call_id for _, halves in split for call_id in halves)
+    for index, halves in split:
+        lone = {call_id for call_id in halves if mentions[call_id] == 1}
+        later = (messages[at] for at in range(index + 1, len(messages)))
+        if lone and all(message.role == "tool_result" for message in later):
+            lone -= {word(block, "id") for block in _blocks(messages[index], target)}  # still open
+        if lone:
+            yield index, frozenset(lone)
 
 
 def _without_last_thoughts(blocks: list[Json]) -> list[Json]:
@@ -111,7 +110,7 @@ def _blocks(message: Message, target: Target) -> list[Json]:
     if message.role == "tool_result":
         return [_result(part, target) for part in message.parts if isinstance(part, ToolResult)]
     if _side(message) == "user":
-        return portable.user_content(message, lambda part: _text(part, target), _media)
+        return portable.user_content(message, target, lambda part: _text(part, target), _media)
     blocks = []
     for part in message.parts:
         match part:

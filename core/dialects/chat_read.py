@@ -124,6 +124,8 @@ def _parts(content: Any, origin: str) -> list[Part]:
 
 def _part(part: Json, origin: str) -> Part:
     kind = word(part, "type")
+    if not kind:
+        raise ValueError("a content part has no type")
     if kind in ("text", "refusal"):
         extra = kept(other_fields(part, ("type", kind)), origin)
         return Text(as_text(part.get(kind), "a part's text"), extra)
@@ -131,4 +133,4 @@ def _part(part: Json, origin: str) -> Part:
         return media_at(url)
     if url := word(part, "file", "file_data") or word(part, "document_url"):
         return media_at(url, name=word(part, "file", "filename"))
-    return Opaque(origin, dump({"content": [part]}))
+    return Opaque(origin, dump(part))

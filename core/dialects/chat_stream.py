@@ -23,6 +23,7 @@ class ChatFold(Fold):
         self._details: list[Json] = []
         self._calls: list[Json] = []
         self._call_at: dict[int, Json] = {}
+        self._call_with: dict[str, Json] = {}
 
     def done(self) -> None:
         self.finished = True
@@ -34,7 +35,8 @@ class ChatFold(Fold):
             if count(choice, "index") == 0:
                 ending = {key: choice[key] for key in ("finish_reason", "error") if choice.get(key)}
                 self._choice = (self._choice or {}) | ending
-                shown += self._take_delta(as_object(choice.get("delta") or {}, "a delta"))
+                delta = choice.get("delta", choice.get("message"))
+                shown += self._take_delta(as_object(delta or {}, "a delta"))
         return shown
 
     def _take_delta(self, delta: Json) -> list[Delta]:
@@ -59,11 +61,15 @@ class ChatFold(Fold):
         index = delta["index"] if isinstance(delta.get("index"), int) else None
         latest = self._calls[-1] if self._calls else None
         call = latest if index is None else self._call_at.get(index, None if name else latest)
+        if call is not None and call.get("id") != call_id:
+            call = self._call_with.get(call_id, call)
         if call is None or _starts_another(call, call_id, delta):
             call = {"function": {}}
             self._calls.append(call)
         if index is not None:
             self._call_at[index] = call
+        if call_id:
+            self._call_with[call_id] = call
         function = as_object(delta.get("function") or {}, "a call's function")
         known = word(call, "function", "name")
         _merge(call, other_fields(delta, ("index", "function")))
@@ -83,19 +89,18 @@ class ChatFold(Fold):
 
 
 def _starts_another(call: Json, call_id: str, delta: Json) -> bool:
-    named = bool(word(delta, "function", "name"))
     if call_id and call.get("id") and call_id != as_id(call["id"]):
         return True
-    # Servers that give every call the same id and index send each call whole.
-    opens = word(delta, "function", "arguments").lstrip()[:1] in ("{", "")
+    # Where ids and indexes repeat or are missing, a name after finished arguments opens a call.
+    name, more = word(delta, "function", "name"), peek(delta, "function", "arguments")
     arguments = call["function"].get("arguments")
-    if not (named and opens and arguments):
+    if not name or arguments is None or not call["function"].get("name"):
         return False
-    if not isinstance(arguments, Pieces):
-        return True
-    same_name = word(delta, "function", "name") == call["function"].get("name")
-    has_arguments = bool(peek(delta, "function", "arguments"))
-    return arguments[-1].rstrip().endswith("}") and (has_arguments or not same_name)
+    last = arguments[-1].rstrip() if isinstance(arguments, Pieces) else "}"
+    if name != call["function"]["name"]:
+        return last.endswith("}") or "type" in delta
+    opens = isinstance(more, dict) or (isinstance(more, str) and more.lstrip().startswith("{"))
+    return last.endswith("}") and (opens or (not call_id and "type" in delta and "id" in delta))
 
 
 def _merge(fields: Json, delta: Json) -> None:

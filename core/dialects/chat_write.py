@@ -73,9 +73,9 @@ def _reply(message: Message, target: Target) -> list[Json]:
             case ToolCall():
                 calls.append(_call(part, target))
             case Opaque() if "type" not in (own := restored(part, target.origin)):
-                parts = own.pop("content", None)
-                content += parts if isinstance(parts, list) else []
                 fields |= _echoed(own, target)
+            case Opaque() if _is_part(own):
+                content.append(own)
     if not calls and not any(peek(part, "type") == "text" for part in content):
         return []
     reply = {"role": "assistant", "content": _content(content)}
@@ -83,6 +83,11 @@ def _reply(message: Message, target: Target) -> list[Json]:
         return [reply | fields]
     calls[0] |= {k: v for k, v in target.first_call_defaults.items() if k not in calls[0]}
     return [{**reply, **target.caller_defaults, **fields, "tool_calls": calls}]
+
+
+def _is_part(own: Json) -> bool:
+    """Not so the thinking that the same server wrote in another format."""
+    return own["type"] not in ("reasoning", "redacted_thinking") and "signature" not in own
 
 
 def _content(parts: list[Json]) -> str | list[Json] | None:
@@ -123,7 +128,7 @@ def _attachments(result: ToolResult, target: Target) -> list[Json]:
 
 def _user_parts(message: Message, target: Target) -> list[Json]:
     return portable.user_content(
-        message, lambda part: _text(part, target), lambda part: _media(part, target)
+        message, target, lambda part: _text(part, target), lambda part: _media(part, target)
     )
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from ..config import ToolSpec
 from ..jsontext import dump, parse
-from ..messages import Document, Image, Message, Text, ToolCall, ToolResult, Transfer
+from ..messages import Document, Image, Message, Opaque, Text, ToolCall, ToolResult, Transfer
 from .quirks import Target
-from .shapes import Json, peek
+from .shapes import Json, peek, restored, word
 
 # What stands in where a provider wants a message or some content, and the history has none.
 USER_BRIDGE = "Continue."
@@ -67,6 +67,7 @@ def result_text(result: ToolResult) -> str:
 
 def user_content(
     message: Message,
+    target: Target,
     text: Callable[[Text], Json],
     media: Callable[[Image | Document], Json],
 ) -> list[Json]:
@@ -79,8 +80,10 @@ def user_content(
                 content.append(text(Text(f"<system>{part.text}</system>") if is_note else part))
             case Image() | Document():
                 content.append(media(part))
-            case Transfer(source, target):
-                content.append(text(Text(f"[{source} handed this conversation to {target}.]")))
+            case Transfer(giver, taker):
+                content.append(text(Text(f"[{giver} handed this conversation to {taker}.]")))
+            case Opaque() if word(own := restored(part, target.origin), "type"):
+                content.append(own)
     return content or [text(Text(NO_TEXT))]
 
 

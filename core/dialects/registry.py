@@ -85,21 +85,34 @@ def _as_replies(messages: list[Message]) -> list[Message]:
     return grouped
 
 
-_FORMATS = {
-    name: _Format(
-        name,
-        writer.tool_definition,
-        writer.write_messages,
-        writer.encode_history,
-        reader.read_response,
-        reader.read_message,
-        fold,
-    )
-    for name, writer, reader, fold in (
-        ("anthropic", anthropic_write, anthropic_read, AnthropicFold),
-        ("openai", chat_write, chat_read, ChatFold),
-        ("openai-responses", responses_write, responses_read, ResponsesFold),
-    )
+_FORMATS: dict[DialectName, _Format] = {
+    "anthropic": _Format(
+        "anthropic",
+        anthropic_write.tool_definition,
+        anthropic_write.write_messages,
+        anthropic_write.encode_history,
+        anthropic_read.read_response,
+        anthropic_read.read_message,
+        AnthropicFold,
+    ),
+    "openai": _Format(
+        "openai",
+        chat_write.tool_definition,
+        chat_write.write_messages,
+        chat_write.encode_history,
+        chat_read.read_response,
+        chat_read.read_message,
+        ChatFold,
+    ),
+    "openai-responses": _Format(
+        "openai-responses",
+        responses_write.tool_definition,
+        responses_write.write_messages,
+        responses_write.encode_history,
+        responses_read.read_response,
+        responses_read.read_message,
+        ResponsesFold,
+    ),
 }
 
 
@@ -133,9 +146,8 @@ def _frame(model: ModelSpec, tools: tuple[ToolSpec, ...], stream: bool) -> tuple
     """All that comes before the history and after it."""
     form = _format(model.dialect)
     target = target_for(form.name, model.provider)
-    settings = parse(model.settings)
-    if "max_tokens" in settings:
-        settings.setdefault(target.max_tokens_field, settings.pop("max_tokens"))
+    renamed = {"max_tokens": target.max_tokens_field}
+    settings = {renamed.get(key, key): value for key, value in parse(model.settings).items()}
     definitions = [*map(form.define, tools), *(settings.pop("tools", None) or ())]
     fields = {"model": model.name, **target.defaults, **settings, "tools": definitions or None}
     if not definitions:  # these are refused in a request without tools, such as a summary's

@@ -35,7 +35,7 @@ def encode_history(system: str, messages: Sequence[Message], target: Target) -> 
             return Piece("assistant", encoded_items(_items(message, target)))
         if target.system_anywhere and portable.is_instruction(message):
             return Piece("system", encoded_items(_items(message, target)))
-        return user_piece(_user_parts(message))
+        return user_piece(_user_parts(message, target))
 
     turns = arrange([message.derive(key, encode) for message in messages], target, _NOD)
     head = b'"instructions":%b,' % encoded(system) if system else b""
@@ -49,7 +49,7 @@ def _items(message: Message, target: Target) -> list[Json]:
         return _reply(message, target)
     if target.system_anywhere and portable.is_instruction(message):
         return [] if is_blank(message.text) else [{"role": "system", "content": message.text}]
-    return [user_message(_user_parts(message))]
+    return [user_message(_user_parts(message, target))]
 
 
 def _reply(message: Message, target: Target) -> list[Json]:
@@ -123,8 +123,8 @@ def _result(result: ToolResult, target: Target) -> Json:
     return {"type": "function_call_output", "call_id": call_id, "output": output}
 
 
-def _user_parts(message: Message) -> list[Json]:
-    return portable.user_content(message, lambda part: _input_text(part.text), _media)
+def _user_parts(message: Message, target: Target) -> list[Json]:
+    return portable.user_content(message, target, lambda part: _input_text(part.text), _media)
 
 
 def _input_text(text: str) -> Json:

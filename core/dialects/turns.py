@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from . import portable
 from .portable import encoded, encoded_items
 from .quirks import Target
-from .shapes import Json
+from .shapes import Json, word
 
 
 class Piece(NamedTuple):
@@ -20,7 +20,7 @@ class Piece(NamedTuple):
 
 def user_message(parts: list[Json]) -> Json:
     """Plain text goes as a string, which is all that some servers take."""
-    if all(part.keys() == {"type", "text"} for part in parts):
+    if all(len(part) == 2 and word(part, "text") for part in parts):
         return {"role": "user", "content": "\n".join([part["text"] for part in parts])}
     return {"role": "user", "content": parts}
 

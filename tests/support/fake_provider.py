@@ -189,7 +189,7 @@ class FakeProvider:
 
 
 def transcript(body):
-    """A request's messages as (role, text) pairs; the roles are user, assistant, call and result."""
+    """A request as (role, text) pairs: system, user, assistant, call (its name) or result."""
     pairs = [("system", body[key]) for key in ("system", "instructions") if key in body]
     for message in body.get("messages") or body["input"]:
         role = {"tool": "result"}.get(message.get("role"), message.get("role"))

@@ -60,6 +60,17 @@ def blocks_of(message):
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
+def _merged_users(messages):
+    """Anthropic reads user messages that follow each other as one."""
+    merged = []
+    for message in messages:
+        joins = merged and merged[-1]["role"] == message["role"] == "user"
+        if joins and merged[-1]["content"] and message["content"]:
+            message = {"role": "user", "content": blocks_of(merged.pop()) + blocks_of(message)}
+        merged.append(message)
+    return merged
+
+
 def _anthropic(body, provider):
     if not isinstance(body.get("max_tokens"), int):
         yield "max_tokens is required"
@@ -70,7 +81,7 @@ def _anthropic(body, provider):
     if not messages or messages[0]["role"] != "user":
         yield "the first message must be the user's"
     ids, waiting, server_calls = [], [], set()
-    for at, message in enumerate(messages):
+    for at, message in enumerate(_merged_users(messages)):
         role, blocks = message["role"], blocks_of(message)
         kinds = [block["type"] for block in blocks]
         if role not in ("user", "assistant"):
@@ -95,8 +106,8 @@ def _anthropic(body, provider):
     if waiting:
         yield f"the calls {waiting} have no results"
     yield from _repeats(ids)
-    if messages and messages[-1]["role"] == "assistant" and not server_calls:
-        yield "the last message must be the user's, unless a server call is paused"
+    if messages and messages[-1]["role"] == "assistant" and "server_tool_use" not in kinds:
+        yield "the last message must be the user's, unless a server turn is paused"
 
 
 def _anthropic_block(block, server_calls):

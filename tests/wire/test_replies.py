@@ -1,0 +1,299 @@
+"""What is read: the streams and errors that real servers send, and garbage."""
+
+import copy
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from returns.result import Result
+
+from support import wire_replies
+from support.fake_provider import DIALECTS, Call, Say
+from turnfold.core.dialects import (
+    ReplyReader,
+    dialect,
+    dialect_of_messages,
+    http_fault,
+    read_any_response,
+)
+from turnfold.core.exchange import Usage
+from turnfold.core.messages import Opaque
+
+RICH = Say("é\u2028\u0085😀\0 end", [Call("f", {"a": [1, "}{"]}), Call("g")], thinking="Let me see")
+
+
+def whole(name, reply):
+    return wire_replies.whole(name, reply, serial=1, signature="sig", usage=(10, 5))
+
+
+def events(name, reply):
+    return wire_replies.events(name, whole(name, reply))
+
+
+def read(name, *chunks):
+    reader = ReplyReader(name, name)
+    for chunk in chunks:
+        reader.feed(chunk if isinstance(chunk, bytes) else wire_replies.event(chunk))
+    return reader.result()
+
+
+def chat(*deltas):
+    return read("openai", *({"choices": [{"delta": it}]} for it in deltas), "[DONE]").unwrap()
+
+
+def echoed(name, reply):
+    return dialect(name).write_messages([reply.message], name)
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
+@pytest.mark.parametrize("name", DIALECTS)
+def test_a_stream_read_byte_by_byte_equals_the_whole_reply(name, newline):
+    data = b"\xef\xbb\xbf: hello\n\n" + b": ping\n".join(events(name, RICH))
+    data = data.replace(b"\n", newline)
+    streamed = read(name, *(bytes([byte]) for byte in data)).unwrap()
+    plain = dialect(name).read_response(whole(name, RICH), name).unwrap()
+    assert streamed.message.text == RICH.text
+    assert echoed(name, streamed) == echoed(name, plain)
+    assert streamed.usage == plain.usage == Usage(10, 5)
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+def test_a_stream_cut_anywhere_before_its_end_is_a_transient_fault(name):
+    parts = events(name, Say("Hi", [Call("f", {"title": "x"})]))
+    data = b"".join(parts[:-2] if name == "openai" else parts).rstrip()  # up to the finish reason
+    for length in range(0, len(data), 3):
+        assert read(name, data[:length]).failure().nature == "transient", data[:length]
+    assert read(name, data).unwrap().message.tool_calls[0].arguments == {"title": "x"}
+
+
+@pytest.mark.parametrize("stop", ["truncated", "refused"])
+@pytest.mark.parametrize("name", DIALECTS)
+def test_an_unfinished_reply_says_so_and_keeps_its_text(name, stop):
+    reply = read(name, *events(name, Say("So", [Call("f", '{"title":"x"')], stop=stop))).unwrap()
+    assert (reply.stop, reply.message.text) == (stop, "So")
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+def test_broken_arguments_are_kept_as_written_and_lone_surrogates_are_replaced(name):
+    message = read(name, *events(name, Say("a\ud800", [Call("f", "{")]))).unwrap().message
+    assert (message.text, message.tool_calls[0].arguments_json) == ("a\ufffd", "{")
+
+
+@pytest.mark.parametrize("finish", ["stop", "", None])
+@pytest.mark.parametrize(
+    ("given", "wanted"), [({"arguments": ""}, {}), ({}, {}), ({"arguments": {"a": 1}}, {"a": 1})]
+)
+def test_complete_calls_count_whatever_the_finish_reason(finish, given, wanted):
+    message = {"tool_calls": [{"id": "a", "function": {"name": "f"} | given}]}
+    _, plain = read_any_response(
+        {"choices": [{"message": message, "finish_reason": finish}]}
+    ).unwrap()
+    for reply in (plain, chat(message)):
+        assert (reply.stop, reply.message.tool_calls[0].arguments) == ("complete", wanted)
+
+
+def piece(index=None, id=None, name=None, arguments=None):
+    return {"index": index, "id": id, "function": {"name": name, "arguments": arguments}}
+
+
+ONE, TWO = '{"x":1}', '{"x":2}'
+PARALLEL_CALLS = {
+    "interleaved": [(0, "a", "f"), (1, "b", "g"), (0, None, None, ONE), (1, None, None, TWO)],
+    "no index": [(None, "a", "f"), (None, None, None, ONE), (None, "b", "g", TWO)],
+    "one index": [(0, "a", "f", "{"), (0, "", "", '"x":1}'), (0, "b", "g", TWO)],
+    "ids only": [(None, "a", "f"), (None, "b", "g"), (None, "a", "", ONE), (None, "b", "", TWO)],
+    "no ids": [(0, "", "f", ONE), (1, "", "g", TWO)],
+    "neither": [(None, None, "f", ONE), (None, None, "g", TWO)],
+    "one id": [(0, "a", "f", ONE), (1, "a", "g", "{"), (1, "a", None, '"x":2}')],
+    "all repeated": [(0, "a", "f", "{"), (0, "a", "f", '"x":1}'), (1, "b", "g", TWO)],
+    "drifting index": [(0, "a", "f"), (1, None, None, ONE), (2, "b", "g"), (3, None, None, TWO)],
+}
+
+
+@pytest.mark.parametrize("pieces", PARALLEL_CALLS.values(), ids=PARALLEL_CALLS)
+def test_streamed_parallel_calls_are_told_apart(pieces):
+    reply = chat(*({"tool_calls": [piece(*fields)]} for fields in pieces))
+    calls = [(call.name, call.arguments_json) for call in reply.message.tool_calls]
+    assert calls == [("f", ONE), ("g", TWO)]
+
+
+def test_claudes_thinking_through_openrouter_is_joined_and_bound():
+    detail = {"type": "reasoning.text", "index": 0, "format": "anthropic-claude-v1"}
+    pieces = [{"text": "Let "}, {"text": "me"}, {"signature": "sig"}]
+    reply = chat(*({"reasoning_details": [detail | it]} for it in pieces), {"content": "Yes"})
+    assert [part.bound for part in reply.message.parts if isinstance(part, Opaque)] == [True]
+    [message] = echoed("openai", reply)
+    assert message["reasoning_details"] == [detail | {"text": "Let me", "signature": "sig"}]
+
+
+def test_mistrals_streamed_thinking_is_joined():
+    def thinking(text):
+        return {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+
+    reply = chat({"content": [thinking("a")]}, {"content": [thinking("b")]}, {"content": "4"})
+    assert echoed("openai", reply)[0]["content"] == [thinking("ab"), {"type": "text", "text": "4"}]
+
+
+def test_a_refusal_keeps_its_words():
+    reply = chat({"refusal": "I can"}, {"refusal": "not"})
+    assert (reply.stop, reply.message.text) == ("refused", "I cannot")
+    item = {"type": "message", "content": [{"type": "refusal", "refusal": "No"}]}
+    _, reply = read_any_response({"output": [item]}).unwrap()
+    assert (reply.stop, reply.message.text) == ("refused", "No")
+
+
+def test_streamed_citations_and_server_calls_go_back_whole():
+    def block(index, start, *deltas):
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        yield from ({"type": "content_block_delta", "index": index, "delta": it} for it in deltas)
+
+    search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+    citation = {"type": "char_location", "document_title": None}
+    usage = {"input_tokens": 3, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 100}
+    usage["iterations"] = [{"input_tokens": 50}, {"input_tokens": 73}]
+    reply = read(
+        "anthropic",
+        *block(0, {"type": "text", "text": "A"}, {"citation": citation}, {"text": "B"}),
+        *block(1, search, {"partial_json": '{"q"'}, {"partial_json": ":1}"}),
+        {"type": "message_delta", "delta": {"stop_reason": "pause_turn"}, "usage": usage},
+        {"type": "message_stop"},
+    ).unwrap()
+    assert (reply.stop, reply.usage, reply.context_tokens) == ("paused", Usage(123, 0, 20, 100), 73)
+    assert echoed("anthropic", reply)[0]["content"] == [
+        {"type": "text", "text": "AB", "citations": [citation]},
+        search | {"input": {"q": 1}},
+    ]
+
+
+def test_unknown_fields_go_back_unchanged():
+    call = {"id": "a", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    call["extra_content"] = {"google": {"thought_signature": "sig"}}
+    message = {"role": "assistant", "content": "Hi", "mood": [1], "tool_calls": [call]}
+    assert echoed(*read_any_response({"choices": [{"message": message}]}).unwrap()) == [message]
+    assert echoed("openai", chat(message)) == [message]
+    body = whole("openai-responses", RICH)
+    body["output"][1]["phase"] = "commentary"
+    body["output"][1]["content"] *= 2
+    assert echoed(*read_any_response(body).unwrap()) == body["output"]
+
+
+@pytest.mark.parametrize(
+    ("name", "event", "nature"),
+    [
+        ("anthropic", {"type": "error", "error": {"type": "overloaded_error"}}, "transient"),
+        ("openai", {"error": {"code": 502, "message": "upstream"}}, "transient"),
+        ("openai", {"error": {"code": "insufficient_quota"}}, "fatal"),
+        ("openai", {"choices": [{"finish_reason": "error"}]}, "transient"),
+        ("openai", b'error: {"code":400,"type":"exceed_context_size_error"}\n\n', "overflow"),
+        ("openai", b"data: <html>\n\n", "fatal"),
+        ("openai-responses", {"type": "error", "code": "server_error"}, "transient"),
+        (
+            "openai-responses",
+            {"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}},
+            "overflow",
+        ),
+    ],
+)
+def test_an_error_after_some_text_discards_the_reply(name, event, nature):
+    assert read(name, *events(name, Say("Some text"))[:4][:-1], event).failure().nature == nature
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "nature"),
+    [
+        *((status, "", "transient") for status in (408, 409, 429, 500, 529)),
+        *((status, "", "fatal") for status in (301, 401, 402, 403, 404)),
+        (502, "<html><h1>Bad Gateway</h1></html>", "transient"),
+        (429, {"error": {"code": "insufficient_quota"}}, "fatal"),
+        (400, {"error": {"message": "Your credit balance is too low"}}, "fatal"),
+        (400, [{"error": {"message": "API key not valid"}}], "fatal"),
+        (400, {"error": {"message": "temperature: must be at most 1"}}, "fatal"),
+        (400, {"error": {"message": "Could not process image"}}, "rejected"),
+        (422, {"detail": [{"msg": "bad content"}]}, "rejected"),
+        (400, {"error": {"code": "tool_use_failed"}}, "mistake"),
+        (429, {"message": "Rate limit: reduce the length of the messages"}, "transient"),
+        (400, {"error": {"message": "prompt is too long: 9 tokens > 8"}}, "overflow"),
+        (400, {"error": {"code": "context_length_exceeded"}}, "overflow"),
+        (400, {"error": {"message": "Your input exceeds the context window"}}, "overflow"),
+        (400, {"object": "error", "message": "maximum context length is 8"}, "overflow"),
+        (500, {"error": {"message": "request exceeds the available context size"}}, "overflow"),
+        (400, [{"error": {"message": "The input token count (9) exceeds the limit"}}], "overflow"),
+        (400, {"error": "Please reduce the length of the messages"}, "overflow"),
+    ],
+)
+def test_errors_are_classified(status, body, nature):
+    fault = http_fault(status, {}, body if isinstance(body, str) else json.dumps(body), 0)
+    assert fault.nature == nature
+    assert fault.problem.kind == ("context_overflow" if nature == "overflow" else "model_error")
+    assert f"HTTP {status}" in fault.problem.message
+
+
+@pytest.mark.parametrize(
+    ("headers", "wait"),
+    [
+        ({"Retry-After": "30"}, 30_000),
+        ({"retry-after": "30", "retry-after-ms": "1.6"}, 2),
+        ({"retry-after": "Thu, 01 Jan 1970 00:01:00 GMT"}, 59_000),
+        *(({"retry-after": text}, None) for text in ("soon", "nan", "-1", "1e999")),
+    ],
+)
+def test_retry_after_is_read(headers, wait):
+    assert http_fault(429, headers, b"", 1000).retry_after_ms == wait
+
+
+def test_the_server_may_say_whether_to_retry():
+    assert http_fault(500, {"x-should-retry": "false"}, b"", 0).nature == "fatal"
+    assert http_fault(400, {"x-should-retry": "true"}, b"", 0).nature == "transient"
+
+
+def test_an_error_is_one_short_printable_line():
+    message = http_fault(500, {}, "\x1b[2Jboom\n" * 10_000, 0).problem.message
+    assert message.isprintable() and "boom" in message and len(message) < 1100
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+@pytest.mark.parametrize("entry", ["hi", {}, {"role": "robot", "content": "x"}, {"role": "user"}])
+def test_a_bad_transcript_entry_is_named(name, entry):
+    problem = dialect(name).read_messages([{"role": "user", "content": "x"}, entry], name).failure()
+    assert (problem.kind, problem.message[:11]) == ("invalid_input", "messages[1]")
+
+
+junk = st.sampled_from(
+    [None, True, -1, 1e300, "", "x", "\ud800", "text", [], [None], [{}], ["x"], {}, {"type": []}]
+)
+
+
+def places(value):
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield value, key
+        if isinstance(item, dict | list):
+            yield from places(item)
+
+
+def spoiled(data, value):
+    value = copy.deepcopy(value)
+    for _ in range(data.draw(st.integers(1, 3))):
+        spots = list(places(value))
+        holder, key = spots[data.draw(st.integers(0, len(spots) - 1))]
+        holder[key] = copy.deepcopy(data.draw(junk))
+    return value
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(st.sampled_from(DIALECTS), st.data())
+def test_readers_never_raise_and_what_they_accept_can_be_written(name, data):
+    body = whole(name, RICH)
+    stream = [part.partition(b"data: ")[2] for part in events(name, RICH)]
+    stream = [json.loads(part) for part in stream if b"[DONE]" not in part]
+    entries = spoiled(data, echoed(*read_any_response(body).unwrap()))
+    results = [
+        read_any_response(spoiled(data, body)).map(lambda pair: pair[1]),
+        dialect(name).read_response(spoiled(data, body), name),
+        read(name, *(b"data: %b\n\n" % json.dumps(it).encode() for it in spoiled(data, stream))),
+        read(name, data.draw(st.binary(max_size=20))),
+    ]
+    for result in results:
+        assert isinstance(result.map(lambda reply: json.dumps(echoed(name, reply))), Result)
+    assert dialect_of_messages(entries) in (None, *DIALECTS)
+    assert isinstance(dialect(name).read_messages(entries, name), Result)
