@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from turnfold.core.memory import Fact
+from turnfold.core.memory import Fact, Passage
 
 from . import Store
 
 
 class Memory(Protocol):
-    """Its scope is the user, or the conversation alone if that has no user."""
+    """Its scope is the user, or the conversation alone if that has no user.
+
+    A search gives the best matches first, or the latest if the query has no word to search for.
+    """
 
     async def remember(
         self, facts: Sequence[Fact], *, conversation_id: str, user_id: str | None
@@ -19,7 +22,12 @@ class Memory(Protocol):
     async def recall(
         self, query: str, *, conversation_id: str, user_id: str | None, limit: int = 10
     ) -> Sequence[Fact]:
-        """The facts that best match `query`, or the latest if it has no word to search for."""
+        """Search the facts."""
+
+    async def search_messages(
+        self, query: str, *, conversation_id: str, user_id: str | None, limit: int = 10
+    ) -> Sequence[Passage]:
+        """Search what was said in turns that have ended."""
 
 
 def memory_of(store: Store) -> Memory | None:

@@ -97,6 +97,6 @@ def check_schema_version(found: int, supported: int, where: str) -> None:
         )
 
 
-def lock_number(name: str) -> int:
-    """62 bits that stand for a lock. Every release must agree on them, or two would both drive."""
+def fingerprint(name: str) -> int:
+    """62 bits that stand for a name. Releases must agree on them, or two could take one lock."""
     return int.from_bytes(blake2b(name.encode(), digest_size=8).digest()) >> 2

@@ -10,10 +10,13 @@ from turnfold.core.events import Event
 
 from .. import LogInfo, StoreError
 from ..forks import reset_after_fork
+from ..indexing import IndexedMemory
+from ..memory import Memory
 from ..rows import check_batch, check_ids
 from ..watchers import Wake, Watchers
 from . import logs
 from .database import BUSY_SECONDS, Database
+from .index import SqliteIndex
 from .locks import FileLocks
 
 _POLL_SECONDS = 0.03
@@ -35,6 +38,10 @@ class SqliteStore:
     def reset_in_child(self) -> None:
         self._waiting.clear()  # they are the parent's to write
 
+    @property
+    def memory(self) -> Memory:
+        return IndexedMemory(self, SqliteIndex(self._database))
+
     async def read(self, id: str, after: int = 0) -> Sequence[Event]:
         check_ids(id)
         return await self._database.run(logs.read, id, after)
@@ -49,16 +56,16 @@ class SqliteStore:
         """Commit all that waits, unless an earlier commit took this append along."""
         if own.outcome is None:
             appends = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            outcomes: Sequence[bool | StoreError]
+            outcomes: list[bool | Exception]
             try:
-                outcomes = self._database.call(logs.append_all, appends)
-            except StoreError as error:
+                outcomes = [*self._database.call(logs.append_all, appends)]
+            except Exception as error:
                 outcomes = [error] * len(appends)
             for append, outcome in zip(appends, outcomes, strict=True):
                 append.outcome = outcome
                 if outcome is True:
                     self._watchers.wake(append.id, append.events[-1].seq)
-        if isinstance(own.outcome, StoreError):
+        if isinstance(own.outcome, Exception):
             raise own.outcome
         return bool(own.outcome)
 

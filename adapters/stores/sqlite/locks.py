@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from .. import StoreError
 from ..forks import reset_after_fork
-from ..rows import lock_number
+from ..rows import fingerprint
 
 if sys.platform == "win32":
     import msvcrt
@@ -96,7 +96,7 @@ class FileLocks:
             ) from error
 
     def _take_in(self, file: _OpenFile, id: str) -> bool:
-        offset = lock_number(id)
+        offset = fingerprint(id)
         if offset in file.taken:
             return False
         try:
@@ -112,7 +112,7 @@ class FileLocks:
     def release(self, id: str) -> None:
         with _process.mutex:
             if file := self._held.pop(id, None):
-                offset = lock_number(id)
+                offset = fingerprint(id)
                 with contextlib.suppress(OSError):
                     _set_lock(file.descriptor, offset, held=False)
                 file.taken.remove(offset)

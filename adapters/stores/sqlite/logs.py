@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from sqlite3 import Connection
 
 from turnfold.core.events import Event
+from turnfold.core.memory import scope_of
 
-from .. import LogInfo, StoreError
+from .. import LogInfo
 from ..rows import describe, from_rows, to_row
 
 _INFO = "id, kind, user_id, length, created_at, updated_at"
@@ -18,7 +19,7 @@ class Append:
     def __init__(self, id: str, events: Sequence[Event]) -> None:
         self.id, self.events = id, events
         self.rows = [(id, *to_row(event)) for event in events]
-        self.outcome: bool | StoreError | None = None
+        self.outcome: bool | Exception | None = None
 
 
 def read(db: Connection, id: str, after: int) -> list[Event]:
@@ -75,7 +76,8 @@ def listing(db: Connection, user_id: str | None) -> list[LogInfo]:
 def delete(db: Connection, id: str | None, user_id: str | None) -> int:
     """Remove one log or one user, leaving no trace in the files, and count the logs."""
     doomed = "FROM logs WHERE id = :id OR user_id = :user_id"
-    names = {"id": id, "user_id": user_id, "scope": None}
+    scope = None if user_id is None else scope_of("", user_id)
+    names = {"id": id, "user_id": user_id, "scope": scope}
     with db:
         db.execute("BEGIN IMMEDIATE")
         was_indexed = db.execute(f"SELECT max(indexed) {doomed}", names).fetchone()[0]

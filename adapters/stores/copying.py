@@ -1,0 +1,84 @@
+"""Copying logs and remembered facts from one store to another."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from . import Store, StoreError
+from .indexing import IndexedMemory
+from .memory import memory_of
+from .opening import Location, lease, resolve
+
+_BATCH = 1000
+
+
+class Copied(NamedTuple):
+    """What the target gained."""
+
+    logs: int
+    events: int
+    facts: int
+    unchanged: int  # logs that it had in full already
+
+
+async def copy_store(source: Location | Store, target: Location | Store) -> Copied:
+    """Add to `target` whatever it lacks, so that a copy may be repeated or continued.
+
+    A log that differs between the two is left as it is, and so are its facts. All the rest is
+    copied, and then a `StoreError` names those logs.
+    """
+    if source is not None and not isinstance(source, Store):
+        place = resolve(source)
+        if isinstance(place, Path) and not place.exists():  # opening it would make an empty one
+            raise StoreError(f"there is no store at {place}")
+    with ExitStack() as leases:
+        origin, release = lease(source)
+        leases.callback(release)
+        destination, release = lease(target)
+        leases.callback(release)
+        return await _copy(origin, destination)
+
+
+async def _copy(source: Store, target: Store) -> Copied:
+    logs = reversed(await source.list_logs())
+    await target.list_logs(user_id="")  # a target that cannot be used fails, even with no logs
+    added = {log.id: await _copy_log(log.id, source, target) for log in logs}
+    diverged = {id for id, count in added.items() if count is None}
+    counts = [count for count in added.values() if count is not None]
+    facts = await _copy_facts(source, target, skipping=diverged)
+    if diverged:
+        names = ", ".join(map(repr, sorted(diverged)[:10])) + (", ..." * (len(diverged) > 10))
+        raise StoreError(
+            f"the target holds different events for {len(diverged)} of the logs, which were left "
+            f"as they are: {names}. Everything else was copied"
+        )
+    return Copied(len(counts) - counts.count(0), sum(counts), facts, counts.count(0))
+
+
+async def _copy_log(id: str, source: Store, target: Store) -> int | None:
+    """How many events were added, or None if neither log is the start of the other."""
+    events, present = await source.read(id), await target.read(id)
+    if any(ours != theirs for ours, theirs in zip(events, present, strict=False)):
+        return None
+    for start in range(len(present), len(events), _BATCH):
+        if not await target.append(id, events[start : start + _BATCH]):
+            raise StoreError(f"the log {id!r} changed in the target during the copy; copy again")
+    return max(len(events) - len(present), 0)
+
+
+async def _copy_facts(source: Store, target: Store, skipping: set[str]) -> int:
+    ours, theirs = memory_of(source), memory_of(target)
+    if not isinstance(ours, IndexedMemory) or not (facts := await ours.index.all_facts()):
+        return 0
+    if not isinstance(theirs, IndexedMemory):
+        raise StoreError("the logs were copied, but the target cannot take remembered facts")
+    present = {(fact.conversation_id, fact.digest) for fact in await theirs.index.all_facts()}
+    missing = [
+        fact
+        for fact in facts
+        if fact.conversation_id not in skipping
+        and (fact.conversation_id, fact.digest) not in present
+    ]
+    for start in range(0, len(missing), _BATCH):
+        await theirs.index.add(missing[start : start + _BATCH])
+    return len(missing)

@@ -1,0 +1,124 @@
+"""Memory's index, on FTS5."""
+
+from collections.abc import Callable, Sequence
+from sqlite3 import Connection
+
+from turnfold.core.memory import index_terms
+
+from .. import LogInfo
+from ..indexing import Cursor, Entry, Source
+from ..rows import fingerprint
+from . import logs
+from .database import Database
+
+_COLUMNS = ", ".join(Entry._fields)
+
+_LATEST = """
+SELECT kind, text, max(at) FROM memories WHERE scope = :scope AND source = :source
+GROUP BY digest ORDER BY max(at) DESC, max(key) DESC LIMIT :limit
+"""
+
+# `LIMIT -1` keeps the subquery apart, since bm25 cannot be used in a grouping.
+_BEST = """
+SELECT kind, text, max(at)
+FROM (
+    SELECT rowid AS key, bm25(memory_terms, 0, 1) AS score
+    FROM memory_terms WHERE memory_terms MATCH :match LIMIT -1
+) CROSS JOIN memories USING (key)
+WHERE scope = :scope AND source = :source
+GROUP BY digest ORDER BY min(score), max(at) DESC, max(key) DESC LIMIT :limit
+"""
+
+
+class SqliteIndex:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def add(self, entries: Sequence[Entry]) -> None:
+        def add(db: Connection) -> None:
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                _insert(db, entries)
+
+        await self._database.run(add)
+
+    async def find(
+        self, scope: str, source: Source, terms: Sequence[str], limit: int
+    ) -> Sequence[tuple[str, str, int]]:
+        any_term = " OR ".join(f'"{term}"' for term in terms)  # a term holds no punctuation
+        match = f"scope: {_scope_term(scope)} AND terms: ({any_term})"
+        values = {"scope": scope, "source": source, "match": match, "limit": limit}
+        query = _BEST if terms else _LATEST
+        return await self._database.run(lambda db: list(db.execute(query, values)))
+
+    async def behind(self, conversation_id: str, user_id: str | None) -> Sequence[Cursor]:
+        where = "id = :id AND user_id IS NULL" if user_id is None else "user_id = :user_id"
+        query = f"SELECT key, id, indexed FROM logs WHERE {where} AND indexed < length ORDER BY key"
+        values = {"id": conversation_id, "user_id": user_id}
+        return await self._database.run(
+            lambda db: [Cursor(*row) for row in db.execute(query, values)]
+        )
+
+    async def advance(
+        self, cursor: Cursor, upto: int, entries: Sequence[Entry], *, replaces: bool
+    ) -> bool:
+        def advance(db: Connection) -> bool:
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                move = "UPDATE logs SET indexed = ? WHERE key = ? AND indexed = ?"
+                if not db.execute(move, (upto, cursor.key, cursor.indexed)).rowcount:
+                    return False
+                if replaces:
+                    clear = "DELETE FROM memories WHERE conversation_id = ? AND source = 'message'"
+                    db.execute(clear, (cursor.id,))
+                _insert(db, entries)
+                return True
+
+        return await self._database.run(advance)
+
+    async def all_facts(self) -> Sequence[Entry]:
+        query = f"SELECT {_COLUMNS} FROM memories WHERE source = 'fact' ORDER BY at, key"
+        return await self._database.run(lambda db: [Entry(*row) for row in db.execute(query)])
+
+
+class DetachedIndex(SqliteIndex):
+    """An index in memory, for logs that are kept elsewhere. It mirrors only their listing."""
+
+    def __init__(self, listing: Callable[[], Sequence[LogInfo]]) -> None:
+        super().__init__(Database(None))
+        self._listing = listing
+
+    async def behind(self, conversation_id: str, user_id: str | None) -> Sequence[Cursor]:
+        def mirror(db: Connection) -> None:
+            for log in self._listing():
+                if log.user_id == user_id and not logs.add_listing(db, log):
+                    db.execute("UPDATE logs SET length = ? WHERE id = ?", (log.length, log.id))
+
+        await self._database.run(mirror)
+        return await super().behind(conversation_id, user_id)
+
+    async def forget(self, id: str | None, user_id: str | None) -> None:
+        await self._database.run(logs.delete, id, user_id)
+
+
+def _insert(db: Connection, entries: Sequence[Entry]) -> None:
+    for entry in entries:
+        db.execute(
+            "DELETE FROM memories WHERE conversation_id = ? AND digest = ? AND at <= ?",
+            (entry.conversation_id, entry.digest, entry.at),
+        )
+        added = db.execute(
+            f"INSERT INTO memories ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT DO NOTHING",
+            entry,
+        )
+        if added.rowcount:
+            db.execute(
+                "INSERT INTO memory_terms (rowid, scope, terms) VALUES (?, ?, ?)",
+                (added.lastrowid, _scope_term(entry.scope), " ".join(index_terms(entry.text))),
+            )
+
+
+def _scope_term(scope: str) -> str:
+    """Narrows a search within the index. It is for speed only: the scope itself is compared too."""
+    return str(fingerprint(scope))

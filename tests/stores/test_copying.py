@@ -1,0 +1,56 @@
+import asyncio
+
+import pytest
+
+from support.stores import opened, queued
+from turnfold.adapters import StoreError, open_store
+from turnfold.adapters.stores.copying import Copied, copy_store
+from turnfold.core.memory import Fact
+
+run = asyncio.run
+
+ANN = {"conversation_id": "a", "user_id": "ann"}
+FACTS = [Fact("preference", "likes tea"), Fact("entity", "has a cat")]
+
+
+@pytest.fixture
+def source():
+    store = open_store(None)
+    run(store.append("a", [opened("ann"), *(queued(seq, "x\0") for seq in range(2, 1101))]))
+    run(store.append("b", [opened()]))
+    run(store.memory.remember(FACTS, **ANN))
+    return store
+
+
+def test_a_copy_there_and_back_keeps_everything(source, store_location):
+    back = open_store(None)
+    assert run(copy_store(source, store_location)) == Copied(2, 1101, 2, 0)
+    assert run(copy_store(store_location, back)) == Copied(2, 1101, 2, 0)
+    assert run(back.list_logs()) == run(source.list_logs())
+    assert run(back.read("a")) == run(source.read("a"))
+    assert run(back.memory.recall("", **ANN)) == FACTS[::-1]
+
+
+def test_a_copy_may_be_continued_and_repeated(source):
+    target = open_store(None)
+    run(target.append("a", run(source.read("a"))[:1000]))
+    run(target.append("b", [opened(), queued(2)]))
+    assert run(copy_store(source, target)) == Copied(logs=1, events=100, facts=2, unchanged=1)
+    assert run(copy_store(source, target)) == Copied(logs=0, events=0, facts=0, unchanged=2)
+    assert len(run(target.read("b"))) == 2
+
+
+def test_a_diverging_log_is_named_and_left_alone(source):
+    target, theirs = open_store(None), [opened("ann"), queued(2, "something else")]
+    run(target.append("a", theirs))
+    with pytest.raises(StoreError, match=r"different events.*'a'"):
+        run(copy_store(source, target))
+    assert run(target.read("a")) == theirs
+    assert run(target.read("b")) == [opened()]
+    assert run(target.memory.recall("", **ANN)) == []
+
+
+def test_a_missing_source_is_an_error_and_makes_no_file(tmp_path):
+    with pytest.raises(StoreError, match="no store at"):
+        run(copy_store(tmp_path / "typo.db", tmp_path / "new.db"))
+    assert list(tmp_path.iterdir()) == []

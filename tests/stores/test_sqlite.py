@@ -1,0 +1,184 @@
+import asyncio
+import os
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+
+from support.stores import file_bytes, opened, queued
+from turnfold.adapters import StoreError, open_store
+from turnfold.adapters.stores.sqlite import SqliteStore
+from turnfold.core.events import TurnEnded
+from turnfold.core.memory import Fact
+
+run = asyncio.run
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "store.db"
+
+
+def fill(path):
+    with closing(open_store(path)) as store:
+        assert run(store.append("a", [opened(), queued(2)]))
+
+
+def execute(path, sql):
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        return db.execute(sql).fetchall()
+
+
+def test_rows_are_plain_to_read(path):
+    path.touch()
+    fill(path)
+    query = "SELECT seq, type, json_extract(data, '$.message.parts[0].text') FROM events"
+    assert execute(path, query) == [(1, "opened", None), (2, "input_queued", "hello")]
+    assert execute(path, "PRAGMA journal_mode") == [("wal",)]
+
+
+def test_a_missing_folder_is_made_on_first_use(tmp_path):
+    path = tmp_path / "new folder?" / "é#%.db"
+    open_store(path).close()
+    assert not path.parent.exists()
+    fill(path)
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_a_path_that_cannot_be_a_file_is_named(path):
+    path.touch()
+    for place in (path.parent, path / "below.db"):
+        with closing(open_store(place)) as store, pytest.raises(StoreError, match=place.name):
+            run(store.read("a"))
+
+
+def foreign(path):
+    execute(path, "CREATE TABLE invoices (id)")
+
+
+def newer(path):
+    fill(path)
+    execute(path, "PRAGMA user_version = 2")
+
+
+def truncated(path):
+    fill(path)
+    os.truncate(path, 5000)
+
+
+def prose(path):
+    path.write_text("Dear diary,\n" * 100)
+
+
+@pytest.mark.parametrize(
+    ("make", "words", "kind"),
+    [
+        (foreign, "another program's database", "store_error"),
+        (newer, "schema version 2", "unsupported_log"),
+        (truncated, "corrupt", "corrupt_log"),
+        (prose, "not a database", "corrupt_log"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_left_untouched(path, make, words, kind):
+    make(path)
+    before = file_bytes(path)
+    with closing(open_store(path)) as store:
+        for attempt in (store.read("a"), store.append("b", [opened()]), store.delete("a")):
+            with pytest.raises(StoreError, match=words) as raised:
+                run(attempt)
+            assert raised.value.kind == kind
+    assert file_bytes(path) == before
+
+
+def test_a_locked_database_fails_after_a_bounded_wait(path):
+    fill(path)
+    with closing(SqliteStore(path, busy_seconds=0.05)) as store:
+        with closing(sqlite3.connect(path, isolation_level=None)) as rival:
+            rival.execute("BEGIN IMMEDIATE")
+            with pytest.raises(StoreError, match="stayed locked"):
+                run(store.append("a", [queued(3)]))
+            assert len(run(store.read("a"))) == 2
+        assert run(store.append("a", [queued(3)]))
+
+
+def test_a_busy_database_holds_up_neither_the_loop_nor_closing(path):
+    async def scenario():
+        store = open_store(path)
+        with closing(sqlite3.connect(path, isolation_level=None)) as rival:
+            rival.execute("BEGIN IMMEDIATE")
+            append = asyncio.create_task(store.append("a", [queued(3)]))
+            await asyncio.sleep(0.05)
+            store.close()
+            assert not append.done()
+        assert await append
+
+    fill(path)
+    run(scenario())
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_a_full_disk_loses_nothing(path, store_process):
+    fill(path)
+    body = """
+import resource
+await store.read("a")
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, resource.RLIM_INFINITY))
+try:
+    await store.append("a", [Paused(seq=3), Nudged("x" * 200_000, seq=4)])
+except StoreError as error:
+    print(error)
+print(await store.append("a", [Resumed(seq=3)]))
+"""
+    error, appended = store_process(path, body).communicate()[0].splitlines()
+    assert "disk may be full" in error
+    assert appended == "True"
+    assert execute(path, "SELECT type FROM events WHERE seq > 2") == [("resumed",)]
+    assert execute(path, "PRAGMA integrity_check") == [("ok",)]
+
+
+@pytest.mark.parametrize("by_user", [False, True])
+def test_deleting_leaves_no_trace_in_the_files(path, by_user):
+    async def talk(store, id, word):
+        scope = {"conversation_id": id, "user_id": f"user-{word}"}
+        said = queued(2, f"the word is {word} " * 500)
+        await store.append(id, [opened(scope["user_id"]), said, TurnEnded(1, seq=3)])
+        await store.memory.remember([Fact("entity", f"likes {word}")], **scope)
+        assert await store.memory.search_messages(word, **scope)
+
+    with closing(open_store(path)) as store:
+        run(talk(store, "log-xylograph", "xylograph"))
+        run(talk(store, "kept", "quokka"))
+        assert b"ylograph" in file_bytes(path)
+        assert run(
+            store.delete_user("user-xylograph") if by_user else store.delete("log-xylograph")
+        )
+        assert b"ylograph" not in file_bytes(path)
+        assert b"quokka" in file_bytes(path)
+
+
+def test_a_link_to_the_file_shares_its_locks_and_closing_it_drops_none(path, store_process):
+    link = path.with_name("link.db")
+    link.symlink_to(path)
+    with closing(open_store(path)) as store:
+        assert run(store.try_lock("a"))
+        with closing(open_store(link)) as alias:
+            assert not run(alias.try_lock("a"))
+            assert run(alias.try_lock("b"))
+        rival = store_process(link, "print(await store.try_lock('a'), await store.try_lock('b'))")
+        assert rival.communicate()[0] == "False True\n"
+
+
+def test_a_thousand_busy_logs_need_few_handles_and_threads(path):
+    async def work(store, id):
+        store.watch(id, lambda length: None)
+        return await store.try_lock(id) and await store.append(id, [opened()])
+
+    async def scenario():
+        handles, threads = len(os.listdir("/dev/fd")), threading.active_count()
+        with closing(open_store(path)) as store:
+            assert all(await asyncio.gather(*(work(store, str(n)) for n in range(1000))))
+            assert len(os.listdir("/dev/fd")) <= handles + 4
+            assert threading.active_count() <= threads + 2
+
+    run(scenario())

@@ -1,0 +1,113 @@
+"""Fixtures and helpers for tests that use a store."""
+
+import asyncio
+import contextlib
+import os
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+from turnfold.adapters.stores.opening import open_store
+from turnfold.core.events import InputQueued, Opened
+from turnfold.core.messages import said
+
+
+@contextlib.contextmanager
+def fresh_postgres_schema():
+    """The URL of an empty schema in the database that TURNFOLD_TEST_POSTGRES names."""
+    server = os.environ.get("TURNFOLD_TEST_POSTGRES")
+    if not server:
+        reason = "TURNFOLD_TEST_POSTGRES names no PostgreSQL database"
+        if os.environ.get("TURNFOLD_TEST_REQUIRE_SERVERS") == "1":
+            pytest.fail(reason)
+        pytest.skip(reason)
+    import psycopg
+
+    # The name marks the connections too, so that a test can find its own.
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"CREATE SCHEMA {name}")
+    try:
+        joiner = "&" if "?" in server else "?"
+        yield f"{server}{joiner}options=-csearch_path%3D{name}&application_name={name}"
+    finally:
+        with psycopg.connect(server, autocommit=True) as admin:
+            admin.execute(f"DROP SCHEMA {name} CASCADE")
+
+
+@pytest.fixture
+def postgres_url():
+    with fresh_postgres_schema() as url:
+        yield url
+
+
+def _location(request, tmp_path):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres_url")
+    return str(tmp_path / "store.db") if request.param == "sqlite" else None
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store_location(request, tmp_path):
+    """An empty durable store, as a string that other processes can use too."""
+    return _location(request, tmp_path)
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def any_store(request, tmp_path):
+    """An empty store object of each kind."""
+    with contextlib.closing(open_store(_location(request, tmp_path))) as store:
+        yield store
+
+
+@pytest.fixture
+def store_process():
+    """Run the body of an async function in another process, with `store` open at a location."""
+    started = []
+
+    def start(location, body):
+        script = (
+            "import asyncio, os, sys\n"
+            "from turnfold.adapters.stores import StoreError\n"
+            "from turnfold.adapters.stores.opening import open_store\n"
+            "from turnfold.core.events import *\n"
+            "async def main(store):\n"
+            + "".join(f"    {line}\n" for line in body.splitlines())
+            + "asyncio.run(main(open_store(sys.argv[1])))\n"
+        )
+        command = [sys.executable, "-u", "-c", script, str(location)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        started.append(subprocess.Popen(command, text=True, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+def opened(user_id=None, at=1):
+    return Opened(user_id, seq=1, id="e1", at=at)
+
+
+def queued(seq, text="hello", at=None):
+    return InputQueued(said("user", text), seq=seq, id=f"e{seq}", at=at or seq)
+
+
+async def until(condition, seconds=30):
+    """Wait for a plain or async function to give something true."""
+    deadline = time.monotonic() + seconds
+    while not (await result if asyncio.iscoroutine(result := condition()) else result):
+        assert time.monotonic() < deadline, "the condition never came true"
+        await asyncio.sleep(0.01)
+
+
+def file_bytes(path):
+    """A SQLite store's files, joined. Another process reads them, or we would lose our locks."""
+    path = Path(path)
+    files = sorted(path.parent.glob(f"{path.name}*"))
+    return subprocess.run(["cat", *files], capture_output=True, check=True).stdout
