@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
 from typing import NamedTuple
 
 from ..config import ToolSpec
@@ -17,7 +15,15 @@ from .shapes import Json, restored, word
 THINKING = ("thinking", "redacted_thinking")
 SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
-_OPENINGS = {"user": b'{"role":"user","content":[', "assistant": b'{"role":"assistant","content":['}
+_BRIDGE = encoded({"type": "text", "text": portable.USER_BRIDGE})
+_USER, _ASSISTANT = b'{"role":"user","content":[', b'{"role":"assistant","content":['
+# What lies between the blocks of one side and those of the next. The user must speak first.
+_TURNS = {
+    ("", "user"): _USER,
+    ("", "assistant"): _USER + _BRIDGE + b"]}," + _ASSISTANT,
+    ("user", "assistant"): b"]}," + _ASSISTANT,
+    ("assistant", "user"): b"]}," + _USER,
+}
 
 
 def tool_definition(spec: ToolSpec) -> Json:
@@ -44,26 +50,21 @@ class _Piece(NamedTuple):
     halves: frozenset[str]  # the ids of the server calls that are not whole in this message
 
 
-_BRIDGE = _Piece("user", encoded({"type": "text", "text": portable.USER_BRIDGE}), frozenset())
-
-
 def encode_history(system: str, messages: Sequence[Message], target: Target) -> list[bytes]:
     key, encode = f"anthropic {target.origin}", partial(_piece, target, frozenset())
     pieces = [message.derive(key, encode) for message in messages]
     for index, lone in _lone_halves(messages, pieces, target):
         pieces[index] = messages[index].derive((key, lone), partial(_piece, target, lone))
+    body = [b'"system":%b,' % encoded(system) if system else b"", b'"messages":[']
+    last = ""
+    for side, blocks, _ in pieces:
+        if blocks:
+            body += (b"," if side == last else _TURNS[last, side], blocks)
+            last = side
     is_paused = bool(pieces and pieces[-1].blocks)  # if the model spoke last: it goes back as it is
-    pieces = [piece for piece in pieces if piece.blocks]
-    if not pieces or pieces[0].side != "user":
-        pieces.insert(0, _BRIDGE)
-    if pieces[-1].side != "user" and not is_paused:
-        pieces.append(_BRIDGE)
-    turns = [
-        _OPENINGS[side] + b",".join([piece.blocks for piece in run])
-        for side, run in groupby(pieces, itemgetter(0))
-    ]
-    head = b'"system":%b,' % encoded(system) if system else b""
-    return [head, b'"messages":[', b"]},".join(turns), b"]}]"]
+    if last != "user" and not is_paused:
+        body += (_TURNS[last, "user"], _BRIDGE)
+    return [*body, b"]}]"]
 
 
 def _piece(target: Target, leave_out: frozenset[str], message: Message) -> _Piece:

@@ -81,8 +81,16 @@ def _reply(message: Message, target: Target) -> list[Json]:
     reply = {"role": "assistant", "content": _content(content)}
     if not calls:
         return [reply | fields]
+    _rename_signed_calls(fields.get("reasoning_details"), message, target)
     calls[0] |= {k: v for k, v in target.first_call_defaults.items() if k not in calls[0]}
     return [{**reply, **target.caller_defaults, **fields, "tool_calls": calls}]
+
+
+def _rename_signed_calls(details: object, message: Message, target: Target) -> None:
+    """OpenRouter ties Gemini's signature to a call by its id, which may have been mapped."""
+    for detail in details if isinstance(details, list) else ():
+        if any(call.id == peek(detail, "id") for call in message.tool_calls):
+            detail["id"] = wire_id(detail["id"], target)
 
 
 def _is_part(own: Json) -> bool:

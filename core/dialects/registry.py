@@ -1,6 +1,6 @@
 """The three formats, each put together from its writer, its reader and its stream fold."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -67,22 +67,20 @@ class _Format(NamedTuple):
                 messages += self.read_entry(as_object(plain(entry), "it"), origin)
             except ValueError as error:
                 return Failure(Problem("invalid_input", f"messages[{index}]: {error}"))
-        return Success(
-            tuple(_as_replies(messages) if self.name == "openai-responses" else messages)
-        )
+        return Success(tuple(_as_replies(messages, self.name)))
 
     def tool_definition(self, spec: ToolSpec) -> Json:
         return self.define(spec)
 
 
-def _as_replies(messages: list[Message]) -> list[Message]:
-    """Responses lists each item of a reply on its own."""
-    grouped: list[Message] = []
+def _as_replies(messages: list[Message], name: DialectName) -> Iterator[Message]:
+    """Responses lists each item of a reply on its own, and Anthropic lets calls be spread out."""
     for is_reply, run in groupby(messages, lambda item: item.role in ("assistant", "tool_call")):
         items = list(run)
-        parts = tuple([part for item in items for part in item.parts])
-        grouped += [from_model(parts)] if is_reply else items
-    return grouped
+        is_spread = name == "anthropic" and any(item.tool_calls for item in items[:-1])
+        if is_spread or (is_reply and name == "openai-responses"):
+            items = [from_model(tuple([part for item in items for part in item.parts]))]
+        yield from items
 
 
 _FORMATS: dict[DialectName, _Format] = {

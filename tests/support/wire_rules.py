@@ -60,13 +60,13 @@ def blocks_of(message):
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
-def _merged_users(messages):
-    """Anthropic reads user messages that follow each other as one."""
+def _merged(messages):
+    """Anthropic reads the messages of one side that follow each other as one."""
     merged = []
     for message in messages:
-        joins = merged and merged[-1]["role"] == message["role"] == "user"
+        joins = merged and merged[-1]["role"] == message["role"]
         if joins and merged[-1]["content"] and message["content"]:
-            message = {"role": "user", "content": blocks_of(merged.pop()) + blocks_of(message)}
+            message = message | {"content": blocks_of(merged.pop()) + blocks_of(message)}
         merged.append(message)
     return merged
 
@@ -81,7 +81,7 @@ def _anthropic(body, provider):
     if not messages or messages[0]["role"] != "user":
         yield "the first message must be the user's"
     ids, waiting, server_calls = [], [], set()
-    for at, message in enumerate(_merged_users(messages)):
+    for at, message in enumerate(_merged(messages)):
         role, blocks = message["role"], blocks_of(message)
         kinds = [block["type"] for block in blocks]
         if role not in ("user", "assistant"):
@@ -154,7 +154,7 @@ def _chat(body, provider):
             f"extra inputs are not permitted: {key}" for key in body.keys() - MISTRAL_FIELDS
         )
     for tool in body.get("tools") or []:
-        if tool["type"] == "function":
+        if "function" in tool:
             yield from _tool(tool["function"]["name"], tool["function"].get("parameters"))
     messages = body["messages"]
     ids, waiting = [], []
@@ -261,9 +261,9 @@ def _responses(body, provider):
 def _responses_message(item):
     if item["role"] not in ("system", "developer", "user", "assistant"):
         yield f"unexpected role {item['role']!r}"
-    if not item["content"]:
-        yield "empty content"
     is_reply = item["role"] == "assistant"
+    if not item["content"] and not is_reply:
+        yield "empty content"
     allowed = (
         ("output_text", "refusal") if is_reply else ("input_text", "input_image", "input_file")
     )

@@ -20,7 +20,7 @@ from turnfold.core.dialects import (
 )
 from turnfold.core.exchange import Request
 from turnfold.core.messages import Text, ToolResult, from_tool, said
-from turnfold.core.pairing import unique_call_ids
+from turnfold.core.pairing import pair, unique_call_ids
 
 FOLDER = Path(__file__).parents[3] / "shared" / "wire"
 FORMATS = {
@@ -42,6 +42,14 @@ FAULTS = [
     ("text_response", "invalid_response", "fatal"),
     ("", "model_error", "rejected"),
 ]
+
+# Rules that hold elsewhere, and that these hosts let pass (Anthropic for its newest models only).
+RELAXED = {
+    "api.anthropic.com": ["unexpected role 'system'"],
+    "router.huggingface.co": ["tools must not be empty"],
+    "api.mistral.ai": ["tool_calls must not be empty"],
+    "openrouter.ai": ["invalid id"],
+}
 
 
 def load(path):
@@ -128,9 +136,10 @@ def test_the_rules_and_the_reader_accept_what_real_providers_accepted():
         host = urlsplit(f"//{recording['host']}").hostname
         provider = {"api.mistral.ai": "mistral", "api.openai.com": name}.get(host, "other")
         found = violations(name, request, provider)
-        # Only the newest Claude models take system messages in the middle of a history.
-        assert [why for why in found if "unexpected role 'system'" not in why] == []
+        assert [
+            why for why in found if not any(rule in why for rule in RELAXED.get(host, ()))
+        ] == []
         assert dialect_of_messages(history) in (name, None)
-        assert dialect(name).read_messages(history, name).unwrap()
+        assert pair(dialect(name).read_messages(history, name).unwrap()).unwrap()
         checked += 1
     assert checked > 100

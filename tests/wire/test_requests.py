@@ -189,6 +189,13 @@ def test_calls_from_elsewhere_get_what_deepseek_and_gemini_demand():
     assert "extra_content" in sent("gemini", history)["messages"][1]["tool_calls"][0]
 
 
+def test_a_signature_that_names_a_call_follows_its_mapped_id():
+    call = ToolCall("tool_" + "x" * 45, "f")
+    details = opaque("openrouter", {"reasoning_details": [{"id": call.id, "data": "sig"}]})
+    reply = sent("openrouter", [HI, from_model((details, call)), step(call)[1]])["messages"][1]
+    assert reply["reasoning_details"][0]["id"] == reply["tool_calls"][0]["id"] != call.id
+
+
 def test_a_server_call_is_sent_while_it_is_paused_or_once_it_is_answered():
     paused = from_model((Text("Looking"), opaque("anthropic", SEARCH)))
     finished = from_model((opaque("anthropic", FOUND), Text("Found")))
