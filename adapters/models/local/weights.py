@@ -1,0 +1,127 @@
+"""The default model's file: found in the cache, or downloaded and converted into it.
+
+One process at a time works in a folder beside the target, under a lock that dies with it. The
+target appears by a rename once it is whole, so if it exists it is good.
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+from attrs import frozen
+
+from .download import HubFile, bytes_held, download, in_hub_cache
+from .errors import Unavailable
+from .progress import progress, say, size_in_words
+
+_ADVICE = "Set TURNFOLD_CACHE_DIR to use another folder"
+
+
+@frozen
+class Recipe:
+    file_name: str  # must change whenever the weights or their conversion do
+    sources: tuple[HubFile, ...]
+    size: int  # of the result, rounded up
+
+
+_REPO = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_REVISION = "31b70e2e869a7173562077fd711b654946d38674"
+_SIZES = {"config.json": 908, "tokenizer.json": 2_104_556, "model.safetensors": 3_422_777_952}
+_SHA256 = {
+    "config.json": "994f50b16abb4ae00880baefe03c10260b5bd608d2bf586f7056ca05a534feea",
+    "tokenizer.json": "9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c",
+    "model.safetensors": "f55217be716b6a997b97b9d8d7eb6fad02e00858f5010ec24f64603c3a98a0e8",
+}
+SMOLLM2 = Recipe(
+    "SmolLM2-1.7B-Instruct-Q8_0.gguf",
+    tuple(HubFile(_REPO, _REVISION, name, size, _SHA256[name]) for name, size in _SIZES.items()),
+    size=1_830_000_000,
+)
+
+
+def cached_path(recipe: Recipe) -> Path:
+    import platformdirs
+
+    folder = os.environ.get("TURNFOLD_CACHE_DIR") or platformdirs.user_cache_dir("turnfold", False)
+    return Path(os.path.realpath(os.path.expanduser(folder))) / "models" / recipe.file_name
+
+
+def chat_template() -> str:
+    return Path(__file__).with_name("smollm2.jinja").read_text(encoding="utf-8")
+
+
+def prepare(recipe: Recipe, target: Path) -> None:
+    """Make sure that `target` exists. This blocks, for minutes the first time."""
+    workshop = target.with_suffix(".partial")
+    try:
+        if not target.exists():
+            _build_once(recipe, target, workshop)
+    except OSError as error:
+        raise Unavailable(
+            f"could not prepare the local model in {target.parent}: {error}. {_ADVICE}"
+        ) from error
+    # Also where the target was there already: its maker may have died just after the rename.
+    shutil.rmtree(workshop, ignore_errors=True)
+
+
+def _build_once(recipe: Recipe, target: Path, workshop: Path) -> None:
+    import filelock
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(target.with_suffix(".lock"))
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        say("waiting for another process to prepare the local model")
+        lock.acquire()
+    try:
+        if not target.exists():
+            _build(recipe, target, workshop)
+    finally:
+        lock.release()
+
+
+def _build(recipe: Recipe, target: Path, workshop: Path) -> None:
+    from .convert import convert
+
+    workshop.mkdir(exist_ok=True)
+    draft = workshop / target.name
+    draft.unlink(missing_ok=True)
+
+    paths = {file.name: in_hub_cache(file) or workshop / file.name for file in recipe.sources}
+    wanted = [file for file in recipe.sources if paths[file.name].parent == workshop]
+    to_fetch = sum(max(0, file.size - bytes_held(paths[file.name])) for file in wanted)
+    _require_space(workshop, to_fetch + recipe.size)
+    say(
+        f"preparing the local model {recipe.sources[0].repo}, once: "
+        f"{size_in_words(to_fetch) if to_fetch else 'nothing'} to download, "
+        f"{size_in_words(recipe.size)} to keep in {target.parent}"
+    )
+    _download_all(wanted, workshop)
+
+    with progress("converting", paths["model.safetensors"].stat().st_size) as show:
+        convert(paths, draft, chat_template(), show)
+    with draft.open("rb+") as written:
+        os.fsync(written.fileno())  # or a power cut could leave a short file under the final name
+    draft.replace(target)
+
+
+def _download_all(files: list[HubFile], folder: Path) -> None:
+    finished = 0
+    with progress("downloading", sum(file.size for file in files)) as show:
+
+        def on_bytes(held: int) -> None:
+            show(finished + held)
+
+        for file in files:
+            download(file, folder / file.name, on_bytes)
+            finished += file.size
+
+
+def _require_space(folder: Path, needed: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if free < needed:
+        raise Unavailable(
+            f"preparing the local model needs {size_in_words(needed)} of disk space in "
+            f"{folder.parent}, and {size_in_words(free)} is free. {_ADVICE}"
+        )
