@@ -55,6 +55,8 @@ def word(value: Any, *path: str) -> str:
 
 def count(value: Any, *path: str) -> int:
     found = peek(value, *path)
+    if isinstance(found, str) and found.isdecimal():
+        found = float(found)
     return int(found) if isinstance(found, int | float) and 0 < found < 2**53 else 0
 
 

@@ -135,6 +135,11 @@ def test_mistrals_streamed_thinking_is_joined():
     assert echoed("openai", reply)[0]["content"] == [thinking("ab"), {"type": "text", "text": "4"}]
 
 
+def test_counts_may_be_text_or_missing():
+    usage = {"input_tokens": "12", "output_tokens": None}
+    assert read_any_response({"content": [], "usage": usage}).unwrap()[1].usage == Usage(12, 0)
+
+
 def test_a_refusal_keeps_its_words():
     reply = chat({"refusal": "I can"}, {"refusal": "not"})
     assert (reply.stop, reply.message.text) == ("refused", "I cannot")
