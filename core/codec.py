@@ -71,10 +71,10 @@ def read_record(record: object) -> Result[Event, Problem]:
         return Failure(Problem("corrupt_log", str(error)))
 
 
-def to_data(value: object) -> dict[str, Any]:
+def to_data(value: Any) -> dict[str, Any]:
     """A value of the core as plain JSON data."""
     data = {}
-    for name, key, default, write in _field_writers(type(value)):
+    for name, key, default, write in _field_writers(value.__class__):
         item = getattr(value, name)
         if item is not default and item != default:
             data[key] = item if write is None else write(item)
@@ -116,7 +116,7 @@ def _event_reader(name: str) -> Convert:
     raise _Unsupported(f"the event type {name!r} is unknown")
 
 
-def _subclasses(cls: type) -> Iterator[type]:
+def _subclasses(cls: type[Event]) -> Iterator[type[Event]]:
     for subclass in cls.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

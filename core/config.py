@@ -1,6 +1,6 @@
 """An agent as the log knows it: all that `decide` and a request need, and never a key."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from attrs import field, frozen
 
@@ -51,6 +51,7 @@ class Config:
     max_iterations: int = 25
     max_retries: int = 2
     max_parallel_tools: int = 8
+    max_result_chars: int = 100_000
     max_tool_calls: int | None = None
     max_total_tokens: int | None = None
     max_turns: int | None = None
@@ -70,3 +71,11 @@ class HistoryMode:
 
     mode: HistoryModeName = "full"
     limit: int = 5
+
+    def changed(self, mode: HistoryModeName | None, limit: int | None) -> "HistoryMode":
+        """What is omitted keeps its value."""
+        if mode not in (None, *get_args(HistoryModeName)):
+            raise ValueError(f"history mode must be 'full', 'none' or 'last-n', not {mode!r}")
+        if limit is not None and (type(limit) is not int or limit < 1):
+            raise ValueError(f"history limit must be a whole number, at least 1, not {limit!r}")
+        return HistoryMode(mode or self.mode, limit or self.limit)

@@ -12,7 +12,7 @@ from .analytics import Analytics
 from .config import Config, HistoryMode
 from .exchange import NO_USAGE, Fault, StopReason, Usage
 from .jsontext import clean
-from .messages import Message, ToolResult
+from .messages import Message, ToolCall, ToolResult
 from .values import Problem
 
 
@@ -146,6 +146,7 @@ class TurnStarted(Event):
     """Takes everything in the inbox."""
 
     type = "turn_started"
+    uncertain: tuple[ToolCall, ...] = ()  # in an imported history that this turn carries on
 
 
 @frozen(slots=False)

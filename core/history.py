@@ -1,6 +1,6 @@
 """The transitions that reshape the history, or what is sent before it."""
 
-from pyrsistent import pset, pvector
+from pyrsistent import pvector
 
 from . import events as e
 from .analytics import Tally
@@ -117,6 +117,7 @@ def reset(state: State) -> State:
         metadata=state.metadata,
         imported_system=state.imported_system,
         tally=Tally(started_at=state.at),
+        restarted_seq=state.seq,
         turns=state.turns,
         turns_before_history=len(state.turns),
         fates=state.fates,
@@ -135,13 +136,13 @@ def restore(state: State, event: e.Imported) -> State | str:
         return "state and metadata must be JSON objects"
     roles = [message.role for message in event.messages]
     starts = (at for at, role in enumerate(roles) if role == "user" and roles[at - 1] != "user")
-    call_ids = pset(call.id for message in event.messages for call in message.tool_calls)
+    call_ids = [call.id for message in event.messages for call in message.tool_calls]
     return evolve(
         reset(state),
         timeline=Timeline().append(*event.messages),
         exchanges=pvector(starts),
         accepted=len(roles),
-        call_ids=state.call_ids | call_ids,
+        call_ids=state.call_ids.update(call_ids),
         imported_system=event.system,
         values=event.state,
         metadata=event.metadata,

@@ -1,7 +1,7 @@
 """The one provider-neutral message model. Text is cleaned as each value is made."""
 
 from base64 import b64encode
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from attrs import Factory, field, frozen
@@ -127,6 +127,7 @@ class Transfer:
 
 
 Part = Text | Image | Document | ToolCall | ToolResult | Transfer | Opaque
+Content = str | Image | Document | Sequence[str | Image | Document]  # what a user may send
 
 
 @frozen
@@ -179,6 +180,17 @@ def _row(part: Part) -> dict[str, Any] | None:
 
 def said(role: Role, text: str) -> Message:
     return Message(role, (Text(text),))
+
+
+def user_message(content: Content) -> Message:
+    items = content if isinstance(content, list | tuple) else [content]
+    parts: list[Any] = [Text(item) if isinstance(item, str) else item for item in items]
+    for part in parts:
+        if not isinstance(part, Text | Image | Document):
+            raise TypeError(
+                f"content is text, Image and Document values, not {type(part).__name__}"
+            )
+    return Message("user", tuple(parts))
 
 
 def from_model(parts: tuple[Part, ...]) -> Message:

@@ -1,6 +1,6 @@
 """Every call has an id of its own, and exactly one result straight after it."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sized
 from hashlib import sha256
 from itertools import count
 
@@ -8,7 +8,7 @@ from attrs import evolve
 from returns.result import Failure, Result, Success
 
 from .messages import Message, ToolCall, from_tool
-from .results import outcome_unknown
+from .results import OUTCOME_UNKNOWN, outcome_unknown
 from .values import Problem
 
 
@@ -30,7 +30,7 @@ def unique_call_ids(message: Message, taken: Container[str]) -> Message:
 
 def _ids_for(call: ToolCall, taken: Container[str]) -> Iterator[str]:
     # Counting on from the number taken finds a free id at once, however often one is reused.
-    for attempt in count(len(taken) if hasattr(taken, "__len__") else 0):
+    for attempt in count(len(taken) if isinstance(taken, Sized) else 0):
         # Nine alphanumerics satisfy every known provider.
         yield sha256(f"{call.id}:{attempt}".encode()).hexdigest()[:9]
 
@@ -57,7 +57,7 @@ def pair(
                 results.remove(answer)
                 paired.append(from_tool(evolve(answer.tool_result, call_id=call.id)))
             elif is_last or close_gaps:
-                paired.append(from_tool(outcome_unknown(call, "the history has no result for it")))
+                paired.append(no_result(call))
             else:
                 return _broken(f"call {given.id!r} to {given.name} has no result straight after it")
         if results:
@@ -72,6 +72,22 @@ def unanswered(messages: Iterable[Message]) -> tuple[ToolCall, ...]:
             answered = {_answers(result) for result in results}
             return tuple(call for call in message.tool_calls if call.id not in answered)
     return ()
+
+
+def no_result(call: ToolCall) -> Message:
+    return from_tool(outcome_unknown(call, "the history has no result for it"))
+
+
+def uncertain_calls(history: Iterable[Message]) -> tuple[ToolCall, ...]:
+    """The calls since the user last spoke whose results say that their outcome is unknown."""
+    uncertain: list[ToolCall] = []
+    for message, results, _ in _steps(history):
+        if message.role == "user":
+            uncertain.clear()
+        for call, result in zip(message.tool_calls, results, strict=False):
+            if result.tool_result and OUTCOME_UNKNOWN in result.tool_result.content[:100]:
+                uncertain.append(call)
+    return tuple(uncertain)
 
 
 def is_paired(messages: Iterable[Message]) -> bool:

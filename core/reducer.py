@@ -57,7 +57,7 @@ def step(state: State, event: e.Event) -> State | str:
         return f"the next position is {state.seq + 1}"
     if event.epoch and event.epoch != state.epoch:
         return "a newer driver has taken over"
-    if state.ended and not isinstance(event, e.Reset | e.Imported | e.Forked):
+    if state.ended and not revives(event):
         return "the conversation has ended"
     state = evolve(state, seq=state.seq + 1, at=event.at)
     if state.turn is None:
@@ -65,6 +65,10 @@ def step(state: State, event: e.Event) -> State | str:
     if state.turn.calls:
         return _with_calls_open(state, state.turn, event)
     return _between_steps(state, state.turn, event)
+
+
+def revives(event: e.Event) -> bool:
+    return isinstance(event, e.Reset | e.Imported | e.Forked)
 
 
 def _with_calls_open(state: State, turn: Turn, event: e.Event) -> State | str:
@@ -108,7 +112,7 @@ def _between_steps(state: State, turn: Turn, event: e.Event) -> State | str:
 def _between_turns(state: State, event: e.Event) -> State | str:
     match event:
         case e.TurnStarted():
-            return turns.start_turn(state)
+            return turns.start_turn(state, event)
         case e.Opened() if state.seq == 1:
             return history.open_conversation(state, event)
         case e.Resumed(reopens=True):

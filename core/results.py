@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable
 
-from attrs import evolve
-
 from .messages import ToolCall, ToolResult
 
-MAX_RESULT_CHARS = 100_000
 MAX_ATTACHMENT_CHARS = 7_000_000  # base64 for 5 MB, the smallest limit among providers
+OUTCOME_UNKNOWN = "This call has its outcome unknown"
 _QUOTED_CHARS = 500
 
 
@@ -18,7 +16,7 @@ def error(call: ToolCall, text: str) -> ToolResult:
 def outcome_unknown(call: ToolCall, cause: str) -> ToolResult:
     return error(
         call,
-        f"Error: outcome unknown, because {cause}. The call may have taken effect. "
+        f"{OUTCOME_UNKNOWN}, because {cause}. It may have taken effect. "
         "Check, or ask the user, before you try it again.",
     )
 
@@ -40,24 +38,28 @@ def denied(call: ToolCall, reason: str) -> ToolResult:
     return error(call, f"{refusal}: {reason}" if reason else f"{refusal}.")
 
 
-def unusable(call: ToolCall, tool_names: Iterable[str]) -> ToolResult | None:
-    """The answer to a call that names no tool, or whose arguments are not a JSON object."""
-    if call.name not in tool_names:
-        known = ", ".join(tool_names) or "none"
-        return error(call, f"Unknown tool {shorten(call.name, 100)!r}. Available tools: {known}.")
-    if (cause := call.arguments_error) is not None:
-        quoted = shorten(call.arguments_json, _QUOTED_CHARS)
-        return error(call, f"The arguments are not a valid JSON object ({cause}): {quoted}")
-    return None
+def unknown_tool(call: ToolCall, tool_names: Iterable[str]) -> ToolResult:
+    known = ", ".join(tool_names) or "none"
+    return error(call, f"Unknown tool {shorten(call.name, 100)!r}. Available tools: {known}.")
 
 
-def capped(result: ToolResult, limit: int) -> ToolResult:
-    """Bound a result before it is stored or sent."""
-    if len(result.content) <= limit and not result.attachments:
+def bad_arguments(call: ToolCall, cause: str) -> ToolResult:
+    quoted = shorten(call.arguments_json, _QUOTED_CHARS)
+    return error(call, f"The arguments are not a valid JSON object ({cause}): {quoted}")
+
+
+def raised(call: ToolCall, exception: BaseException) -> ToolResult:
+    return error(call, f"{type(exception).__name__}: {exception}")
+
+
+def capped(result: ToolResult, call: ToolCall, limit: int) -> ToolResult:
+    """Bound a tool's result, and tie it to its call, before it is stored or sent."""
+    if len(result.content) <= limit and not result.attachments and result.call_id == call.id:
         return result
     kept = tuple(each for each in result.attachments if len(each.data) <= MAX_ATTACHMENT_CHARS)
     note = "" if kept == result.attachments else "\n[An attachment over 5 MB was left out.]"
-    return evolve(result, content=shorten(result.content + note, limit), attachments=kept)
+    content = shorten(result.content + note, limit)
+    return ToolResult(call.id, content, result.is_error, attachments=kept)
 
 
 def shorten(text: str, limit: int) -> str:

@@ -12,7 +12,8 @@ _ARROW = re.compile(r"(?:Transfer: )?(.{1,200}?) (?:→|->) (.{1,200})")
 
 def read_row(row: Mapping[str, Any]) -> Message:
     """A row as a message. A malformed tool row keeps its text and gets no call or result."""
-    role, content = row.get("role"), row.get("content")
+    role: Any = row.get("role")
+    content = row.get("content")
     if role not in get_args(Role):
         raise ValueError(f"a row's role must be one of {', '.join(get_args(Role))}, not {role!r}")
     if role in ("system", "user", "assistant"):

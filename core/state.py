@@ -14,7 +14,7 @@ from .analytics import Analytics, Tally
 from .config import Config, HistoryMode
 from .events import InputQueued
 from .exchange import NO_USAGE, Fault, StopReason, Usage
-from .messages import Message, ToolCall, ToolResult
+from .messages import Message, ToolCall, ToolResult, from_tool
 from .timeline import Timeline
 from .values import Problem
 
@@ -32,6 +32,7 @@ class Call:
 
     request: ToolCall
     key: str  # for idempotency
+    number: int  # among the turn's calls, for its budget
     status: CallStatus = "new"
     attempts: int = 0
     denial: str = ""
@@ -63,7 +64,7 @@ class Turn:
     # What the limits count. Reopening a failed turn starts them again.
     steps: int = 0
     tokens: int = 0
-    tools_started: int = 0
+    tools_asked: int = 0
     pauses: int = 0
     complaints: int = 0
     summary_tried: bool = False
@@ -113,6 +114,7 @@ class State:
     call_ids: PSet[str] = field(default=pset())
 
     # The history.
+    restarted_seq: int = 0  # the latest reset or import
     timeline: Timeline = field(default=Timeline())
     archive: PVector[Message] = field(default=pvector())  # what summaries evicted
     deferred: tuple[Message, ...] = ()  # transfers that must not come between call and result
@@ -135,7 +137,9 @@ class State:
     @property
     def messages(self) -> Sequence[Message]:
         """The whole history, including what summaries have replaced."""
-        return self.history(0, self.length)
+        calls = self.turn.calls if self.turn else ()
+        finished = [from_tool(call.result) for call in calls if call.result is not None]
+        return [*self.archive, *self.timeline.items, *finished]
 
     @property
     def analytics(self) -> Analytics:
@@ -145,6 +149,10 @@ class State:
     def pending_approvals(self) -> tuple[ToolCall, ...]:
         calls = self.turn.calls if self.turn else ()
         return tuple(call.request for call in calls if call.status == "awaiting")
+
+    def running(self, call_id: str) -> Call | None:
+        call = self.turn.call(call_id) if self.turn else None
+        return call if call is not None and call.status == "running" else None
 
     @property
     def length(self) -> int:

@@ -38,10 +38,10 @@ def leave_parent(state: State) -> State:
     return evolve(state, keys=pmap(), verdicts=pmap(), paused=False, ended=False, compact_upto=0)
 
 
-def start_turn(state: State) -> State | str:
+def start_turn(state: State, event: e.TurnStarted) -> State | str:
     if not state.inbox and not state.timeline.items:
         return "there is nothing to answer"
-    turn = Turn(len(state.turns) + 1, state.length, state.at)
+    turn = Turn(len(state.turns) + 1, state.length, state.at, uncertain=event.uncertain)
     started = evolve(state, turn=turn, exchanges=state.exchanges.append(turn.start))
     return _take(started, turn, state.inbox, leaving=())
 
@@ -116,12 +116,12 @@ def take_reply(state: State, turn: Turn, event: e.ModelReplied) -> State | str:
     if requests and event.stop != "complete":
         return "an unfinished reply cannot hold calls"
     call_ids, calls = state.call_ids, []
-    for index, request in enumerate(requests):
+    for number, request in enumerate(requests, turn.tools_asked + 1):
         grown = call_ids.add(request.id)
         if not request.id or len(grown) == len(call_ids):
             return f"the call id {request.id!r} is empty or taken"
         call_ids = grown
-        calls.append(Call(request, f"{event.id}-{index}"))
+        calls.append(Call(request, f"{event.id}-{number}", number))
 
     timeline = state.timeline if _is_blank(message) else state.timeline.append(message)
     length = len(state.archive) + len(timeline.items)
@@ -155,6 +155,7 @@ def take_reply(state: State, turn: Turn, event: e.ModelReplied) -> State | str:
             failures=0,
             steps=turn.steps + 1,
             tokens=turn.tokens + usage.total_tokens,
+            tools_asked=turn.tools_asked + len(calls),
             pauses=turn.pauses + 1 if is_paused else 0,
             overflow_handled=False,
         ),
@@ -225,8 +226,7 @@ def start_call(state: State, turn: Turn, event: e.ToolStarted) -> State | str:
     if call is None or call.status not in ("new", "cleared", "interrupted"):
         return f"call {event.call_id!r} is not ready to start"
     calls = _replace(turn, call, evolve(call, status="running", attempts=call.attempts + 1))
-    tools_started = turn.tools_started + (call.attempts == 0)
-    return evolve(state, turn=evolve(turn, calls=calls, tools_started=tools_started))
+    return evolve(state, turn=evolve(turn, calls=calls))
 
 
 def finish_call(state: State, turn: Turn, event: e.ToolFinished) -> State | str:

@@ -1,0 +1,147 @@
+"""What a user's action comes to: the events to append, or the problem with it.
+
+Each is a function of the state, so that a writer who loses a race can ask again.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from . import compaction
+from . import events as e
+from .calls import close_calls
+from .config import Config, HistoryMode
+from .jsontext import dump
+from .messages import Message
+from .pairing import uncertain_calls
+from .reducer import reduce, revives
+from .state import State
+from .values import Problem
+
+When = Literal["after_turn", "next_step", "now"]
+Intent = Sequence[e.Event] | Problem
+
+ENDED = Problem("ended", "the conversation has ended")
+
+
+def wrong_user(state: State, user_id: str | None) -> Problem | None:
+    if state.seq and user_id not in (None, state.user_id):
+        return Problem("invalid_input", "the conversation does not belong to this user_id")
+    return None
+
+
+def unless_ended(state: State, intent: Intent) -> Intent:
+    """An ended conversation takes nothing but a fresh start."""
+    if state.ended and not isinstance(intent, Problem) and not all(map(revives, intent)):
+        return ENDED
+    return intent
+
+
+def send(state: State, message: Message, when: When, key: str | None) -> Intent:
+    if key is not None and key in state.keys:
+        return []
+    interruption = cancel(state) if when == "now" else []
+    return [*interruption, e.InputQueued(message, steers=when == "next_step", key=key)]
+
+
+def judge(state: State, verdict: e.CallApproved | e.CallDenied) -> Intent:
+    """An approval is spent once: repeating a verdict adds nothing, and opposing one fails."""
+    call_id = verdict.call_id
+    if call_id in state.verdicts:
+        was_approved, _ = state.verdicts[call_id]
+        if was_approved == isinstance(verdict, e.CallApproved):
+            return []
+        earlier = "approved" if was_approved else "denied"
+        return Problem("conflict", f"call {call_id!r} has already been {earlier}")
+    if all(call.id != call_id for call in state.pending_approvals):
+        return Problem("invalid_input", f"call {call_id!r} is not awaiting approval")
+    return [verdict]
+
+
+def cancel(state: State, number: int | None = None) -> list[e.Event]:
+    """Cancel the running turn, unless another `number` was meant."""
+    if state.turn is None or number not in (None, state.turn.number):
+        return []
+    return _cut_short(state, Problem("cancelled", "the turn was cancelled"))
+
+
+def _cut_short(state: State, problem: Problem) -> list[e.Event]:
+    if state.turn is None:
+        return []
+    return [*close_calls(state.turn, problem.message), e.TurnEnded(state.turn.number, problem)]
+
+
+def closed(state: State) -> State:
+    """The state with every open call answered: a history that can be taken elsewhere."""
+    for event in _cut_short(state, Problem("interrupted", "the turn was interrupted")):
+        state = reduce(state, event).unwrap()
+    return state
+
+
+def set_value(scope: Literal["state", "metadata"], key: str, value: object) -> Intent:
+    try:
+        return [e.ValueSet(scope, key, dump(value))]
+    except (TypeError, ValueError) as error:
+        return Problem("invalid_input", f"cannot set {key!r}: {error}")
+
+
+def pause(state: State) -> Intent:
+    return [] if state.paused else [e.Paused()]
+
+
+def resume(state: State) -> Intent:
+    if state.ended:
+        return ENDED
+    last = state.last_turn if state.turn is None else None
+    if last is not None and last.problem is not None and last.problem.kind != "cancelled":
+        return [e.Resumed(reopens=True)]
+    return [e.Resumed()] if state.paused else []
+
+
+def transfer(state: State, agent: str) -> Intent:
+    return [] if state.agent == agent else [e.Transferred(agent)]
+
+
+def compact(state: State) -> Intent:
+    if state.paused or state.pending_approvals:
+        return Problem("busy", "the conversation is paused, or is awaiting approval")
+    spec = state.config.compaction or compaction.ON_REQUEST
+    upto = compaction.cut(state, spec.keep_recent)
+    return [e.CompactionRequested(upto)] if upto else []
+
+
+def end(state: State) -> Intent:
+    return [] if state.ended else [*cancel(state), e.Ended()]
+
+
+def reset(state: State) -> Intent:
+    return [*cancel(state), e.Reset()]
+
+
+def restore(state: State, imported: e.Imported | Problem) -> Intent:
+    if isinstance(imported, Problem):
+        return imported
+    if state.turn is not None or state.inbox:
+        return Problem("busy", "an import needs an idle conversation, and this one has work to do")
+    return [imported]
+
+
+def answer(config: Config, history: Sequence[Message]) -> list[e.Event]:
+    """Open a new log on a history from outside, and start a turn that carries it on."""
+    started = e.TurnStarted(uncertain_calls(history))
+    return [e.Opened(), e.Configured(config), e.Imported(tuple(history)), started]
+
+
+def introduce(state: State, user_id: str | None, config: Config, mode: HistoryMode) -> Intent:
+    """What an object appends before its first input."""
+    if problem := wrong_user(state, user_id):
+        return problem
+    opening = [] if state.seq else [e.Opened(user_id), e.Configured(config)]
+    if mode == state.history_mode or state.ended:
+        return opening
+    return [*opening, e.HistoryModeSet(mode)]
+
+
+def fork(state: State, parent: str) -> list[e.Event]:
+    """What follows the copied events in a fork's log. `resume` goes on with a turn cut here."""
+    cut = _cut_short(state, Problem("forked", "the conversation was forked"))
+    return [*cut, e.Forked(parent)]

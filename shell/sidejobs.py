@@ -1,0 +1,71 @@
+"""Summaries and distilled facts: questions put to a model outside the conversation."""
+
+from turnfold.adapters.stores import StoreError
+from turnfold.adapters.stores.memory import memory_of
+from turnfold.core import briefs, compaction
+from turnfold.core import commands as c
+from turnfold.core import events as e
+from turnfold.core.exchange import NO_USAGE, Usage
+from turnfold.core.messages import said
+from turnfold.core.state import State
+from turnfold.core.values import Problem
+
+from .agent import Agent, ModelChoice
+from .oneshot import run_turn
+from .setting import Setting
+
+
+async def perform(setting: Setting, command: c.Summarize | c.Distill, state: State) -> e.Event:
+    policy, agent = setting.roster.compaction, setting.agent(state)
+    models = policy.model if policy and policy.model else agent._models
+    if isinstance(command, c.Distill):
+        return await _distill(setting, models, state, command)
+    summarizer = Agent(models, instructions=compaction.INSTRUCTIONS, max_retries=agent.max_retries)
+    text = compaction.to_summarize(state, command.upto)
+    size = compaction.chunk_size(state)
+    summary, usage = await summarize(summarizer, text, size, state.timeline.summary)
+    if isinstance(summary, Problem):
+        return e.SummaryFailed(summary, usage)
+    return e.Summarized(summary, command.upto, usage)
+
+
+async def ask(agent: Agent, prompt: str) -> tuple[str | Problem, Usage]:
+    state, outcome = await run_turn(agent, [said("user", prompt)])
+    return outcome if isinstance(outcome, Problem) else outcome.content, state.tally.usage
+
+
+async def summarize(
+    summarizer: Agent, text: str, size: int, summary: str | None = None
+) -> tuple[str | Problem, Usage]:
+    """Fold `text` into `summary`, chunk by chunk. A chunk that overflows is tried at half size."""
+    total = NO_USAGE
+    while True:
+        chunk, rest = compaction.split(text, size)
+        answer, usage = await ask(summarizer, compaction.summary_prompt(summary, chunk))
+        total += usage
+        if isinstance(answer, Problem):
+            size = len(chunk) // 2
+            if answer.kind != "context_overflow" or size < compaction.SMALLEST_CHUNK:
+                return answer, total
+        elif not answer.strip():
+            return Problem("invalid_response", "the summary was empty"), total
+        elif not rest:
+            return answer, total
+        else:
+            summary, text = answer, rest
+
+
+async def _distill(setting: Setting, models: ModelChoice, state: State, span: c.Distill) -> e.Event:
+    journal = setting.journal
+    if (memory := memory_of(journal.store)) is None:
+        return e.Distilled(span.upto, problem=Problem("store_error", "the store has no memory"))
+    distiller = Agent(models, instructions=briefs.DISTILL_INSTRUCTIONS)
+    answer, usage = await ask(distiller, briefs.to_distill(state, span.start, span.upto))
+    if isinstance(answer, Problem):
+        return e.Distilled(span.upto, usage, answer)
+    try:
+        facts = briefs.read_facts(answer)
+        await memory.remember(facts, conversation_id=journal.id, user_id=state.user_id)
+    except StoreError as error:
+        return e.Distilled(span.upto, usage, Problem(error.kind, str(error)))
+    return e.Distilled(span.upto, usage)
