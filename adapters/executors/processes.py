@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
+from ..threads import Threads
 from . import CommandResult
 
 MAX_OUTPUT_BYTES = 20_000_000  # a command that prints more is cut off
@@ -13,6 +16,9 @@ KEPT_BYTES = 15_000  # at each end of the output
 
 _SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
 _STOP_SECONDS = 5
+
+# Threads, not asyncio's subprocesses: they finish the clean-up even if the event loop closes.
+_threads = Threads("turnfold-command", limit=2048)
 
 
 class _Output:
@@ -22,10 +28,12 @@ class _Output:
         self._kept = bytearray()
         self.size = 0
 
-    def add(self, chunk: bytes) -> None:
-        self.size += len(chunk)
-        self._kept += chunk
-        del self._kept[KEPT_BYTES:-KEPT_BYTES]
+    def read(self, stream: IO[bytes]) -> None:
+        with stream:
+            while self.size <= MAX_OUTPUT_BYTES and (chunk := stream.read(1 << 16)):
+                self.size += len(chunk)
+                self._kept += chunk
+                del self._kept[KEPT_BYTES:-KEPT_BYTES]
 
     def text(self) -> str:
         left_out = self.size - len(self._kept)
@@ -36,39 +44,29 @@ class _Output:
 async def run_program(
     arguments: Sequence[str], folder: Path, environment: Mapping[str, str], timeout: float
 ) -> CommandResult:
-    process = await asyncio.create_subprocess_exec(
-        *_SUPERVISOR,
-        *arguments,
+    process = subprocess.Popen(
+        [*_SUPERVISOR, *arguments],
         cwd=folder,
         env=environment,
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.STDOUT,
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
         start_new_session=True,  # away from the terminal, and from its Ctrl-C
     )
-    assert process.stdout is not None
-    output = _Output()
-    try:
-        async with asyncio.timeout(timeout):
-            while output.size <= MAX_OUTPUT_BYTES:
-                if not (chunk := await process.stdout.read(1 << 16)):
-                    return CommandResult(output.text(), await process.wait())
-                output.add(chunk)
-        reason = f"it printed more than {MAX_OUTPUT_BYTES:,} bytes"
-    except TimeoutError:
-        reason = f"it timed out after {timeout:g} s"
-    finally:
-        await _stop(process)
-    return CommandResult(f"{output.text().rstrip()}\n[cut off: {reason}]".lstrip("\n"), None)
-
-
-async def _stop(process: asyncio.subprocess.Process) -> None:
     assert process.stdin is not None and process.stdout is not None
-    if process.returncode is None:
-        process.stdin.write(b"\n")  # closing is not enough if a fork of ours shares the pipe
-    process.stdin.close()
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(_STOP_SECONDS):
-            while await process.stdout.read(1 << 16):
-                pass
-            await process.wait()
+    output = _Output()
+    reading = _threads.run(output.read, process.stdout)
+    try:
+        in_time, _ = await asyncio.wait([reading], timeout=timeout)
+    finally:
+        with process.stdin, contextlib.suppress(BrokenPipeError):
+            process.stdin.write(b"\n")  # closing is not enough if a fork of ours shares the pipe
+        await asyncio.wait([reading, _threads.run(process.wait)], timeout=_STOP_SECONDS)
+    if output.size > MAX_OUTPUT_BYTES:
+        reason = f"it printed more than {MAX_OUTPUT_BYTES:,} bytes"
+    elif not in_time:
+        reason = f"it timed out after {timeout:g} s"
+    else:
+        return CommandResult(output.text(), process.returncode)
+    return CommandResult(f"{output.text().rstrip()}\n[cut off: {reason}]".lstrip("\n"), None)

@@ -1,7 +1,7 @@
 """A script that runs one command and then ends everything that the command started.
 
-It ends the command when its own standard input has a byte or closes, which also happens when the
-program that started it is killed. It runs as `python -I -S`, so it imports nothing of ours.
+A byte on standard input ends the command early. So does the end of that input, as when our program
+is killed. It runs as `python -I -S`, so it imports nothing of ours.
 """
 
 import contextlib

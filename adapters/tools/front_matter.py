@@ -33,7 +33,8 @@ def front_matter(text: str) -> dict[str, Any]:
     closing = _FENCE.search(text, opening.end(), opening.end() + MAX_LENGTH)
     if not closing:
         raise Broken(f"its front matter has no closing --- within {MAX_LENGTH:,} characters")
-    source = textwrap.dedent(text[opening.end() : closing.start()])
+    lines = text[opening.end() : closing.start()].split("\n")
+    source = textwrap.dedent("\n".join(line.rstrip() for line in lines))
     source = re.sub(r"(?m)^[ \t\xa0]+", lambda indent: " " * len(indent[0].expandtabs(4)), source)
     try:
         fields = _load(source)
@@ -43,9 +44,10 @@ def front_matter(text: str) -> dict[str, Any]:
         fields = _field_by_field(source)
     written = _entries(source)
     for key in _TEXT_FIELDS:
-        # YAML reads "[Beta]" as a list, and drops the rest of "Fixes #12" as a comment.
-        if key in written and (not isinstance(fields.get(key), str) or _has_hashtag(written[key])):
+        if key in written and not isinstance(fields.get(key), str):  # "[Beta]" reads as a list
             fields[key] = _prose(key, written[key])
+    if _has_hashtag(written.get("description", "")):  # the end of "Fixes #12" reads as a comment
+        fields["description"] = _prose("description", written["description"])
     return {key.lower().replace("_", "-"): value for key, value in fields.items()}
 
 
@@ -83,7 +85,7 @@ def _has_hashtag(written: str) -> bool:
 def _prose(key: str, written: str) -> str:
     text = " ".join(re.sub(r"\A\s*[|>][+-]?\s", "", written).split())
     closer = _CLOSERS.get(text[:1])
-    if closer and closer not in text[1:]:
+    if key in _TEXT_FIELDS and closer and closer not in text[1:]:
         raise Broken(f"its front matter is not valid YAML: `{key}` has no closing {closer}")
     return text[1:-1] if text[:1] in ('"', "'") and text.endswith(text[0]) else text
 

@@ -17,7 +17,8 @@ from .saved_text import decode
 MAX_BYTES = 10_000_000
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)|\xa0", re.DOTALL)
+# Comments, and what comes along from a web page: a Markdown fence, no-break spaces.
+_COMMENT = re.compile(rf"({_STRING})|(?://|```)[^\n]*|/\*.*?(?:\*/|\Z)|\xa0", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 _SOUNDS_SECRET = re.compile(r"key|token|secret|pass|auth|credential", re.IGNORECASE)
@@ -89,7 +90,7 @@ def _read(path: Path) -> Any:
     if len(data) > MAX_BYTES:
         raise ValueError(f"it is larger than {MAX_BYTES:,} bytes")
     text = decode(data).rstrip("\x1a\0")
-    for noise in (_COMMENT, _TRAILING_COMMA):  # blanked, so that an error's position still holds
+    for noise in (_COMMENT, _TRAILING_COMMA):  # blanked, so that an error's position holds
         text = noise.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)

@@ -8,6 +8,12 @@ from functools import partial
 from types import FrameType, SimpleNamespace
 from typing import Any, get_type_hints
 
+_PARAMETER_SECTION = r"""(?mx)
+    ^(?:Args|Arguments|Parameters|Params):\ *\n (?:(?:\ .*)?\n|\ .*)*     # Google
+  | ^Parameters\n-{3,}\n (?:(?!.+\n-{3,}$)(?:.*\n|.+))*                  # NumPy
+  | ^:(?:param|type)\ .*\n? (?:\ .*\n?)*                                  # Sphinx
+"""
+
 
 def layers(function: Any) -> Iterator[Any]:
     """A callable, then whatever it passes its calls on to, down to the code that runs."""
@@ -75,27 +81,23 @@ def _enclosing_names(function: Any) -> dict[str, Any]:
 
 def documentation(function: Any) -> tuple[str, dict[str, str]]:
     """The description, and a note for each parameter, from a Google, NumPy or Sphinx docstring."""
-    documented = [it for it in layers(function) if not isinstance(it, partial)]
-    if not inspect.isroutine(documented[0]):
-        documented.reverse()  # `__call__` says more about a call than its class does
-    text = next(filter(None, map(inspect.getdoc, filter(_has_own_doc, documented))), "")
-    if ":" not in text and "---" not in text:
+    documented = [layer for layer in layers(function) if _has_own_doc(layer)]
+    documented.sort(key=lambda layer: not inspect.isroutine(layer))  # `__call__` before its class
+    text = next(filter(None, map(inspect.getdoc, documented)), "")
+    # Cut from the text, since the parser drops any section that it does not know.
+    description = re.sub(_PARAMETER_SECTION, "", text).strip()
+    if description == text:
         return text, {}
 
     import docstring_parser
 
-    parsed = docstring_parser.parse(text)
-    notes = {p.arg_name.lstrip("*"): " ".join((p.description or "").split()) for p in parsed.params}
-    if not notes:
-        return text, {}
-    sections = [
-        f"{section.args[0].capitalize()}: {section.description}"
-        for section in parsed.meta
-        if section not in parsed.params and section.description
-    ]
-    return "\n\n".join(filter(None, [(parsed.description or "").strip(), *sections])), notes
+    noted = docstring_parser.parse(f"\n{text}").params
+    notes = {each.arg_name: " ".join((each.description or "").split()) for each in noted}
+    return (description if notes else text), notes
 
 
 def _has_own_doc(layer: Any) -> bool:
+    if isinstance(layer, partial):
+        return False
     # `getdoc` would lend a bare `__call__` the docstring of `type.__call__`.
     return bool(layer.__doc__) or getattr(layer, "__name__", "__call__") != "__call__"
