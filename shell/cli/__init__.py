@@ -1,0 +1,51 @@
+"""The `turnfold` command. A subcommand's module is imported only when that subcommand runs."""
+
+import importlib
+from typing import Any
+
+import click
+
+from .common import plain_failures
+
+__all__ = ["main"]
+
+# Name -> (module:attribute, what `turnfold --help` says about it).
+_COMMANDS = {
+    "run": ("run:run", "Answer one prompt."),
+    "chat": ("chat:chat", "Talk with an agent in the terminal."),
+    "list": ("logs:list_logs", "List the conversations in a store."),
+    "log": ("logs:log", "Print a conversation's events."),
+    "show": ("logs:show", "Show a conversation as it was at any event."),
+    "replay": ("logs:replay", "Replay a log, and check it."),
+    "fork": ("logs:fork", "Start a new conversation from any event of another."),
+    "delete": ("logs:delete", "Delete a conversation completely."),
+    "inspect": ("inspect:inspect", "Step through a conversation in the browser."),
+    "copy": ("copy:copy", "Copy conversations and memory from one store to another."),
+    "worker": ("worker:worker", "Drive conversations as a Temporal worker."),
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, _, attribute = _COMMANDS[cmd_name][0].partition(":")
+        command: click.Command = getattr(importlib.import_module(f".{module}", __name__), attribute)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with plain_failures():
+            return super().invoke(ctx)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="turnfold", prog_name="turnfold")
+def main() -> None:
+    """Run the loop between you, a language model and tools, and look into its logs."""
