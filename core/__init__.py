@@ -56,8 +56,9 @@ from .events import (
     Withdrawn,
 )
 from .exchange import Fault, Request, Response, Usage
+from .group import GroupState, replay
 from .messages import Message, Text, ToolCall, ToolResult
-from .reducer import Rejected, reduce, replay
+from .reducer import Rejected, reduce
 from .responses import Continue, Done, Error, process_response
 from .state import State
 from .timeline import Timeline
@@ -88,6 +89,7 @@ __all__ = [
     "Event",
     "Fault",
     "Forked",
+    "GroupState",
     "HistoryModeSet",
     "Imported",
     "InputQueued",

@@ -97,6 +97,8 @@ def _field_writers(cls: type) -> list[tuple[str, str, object, Convert | None]]:
 
 def _writer(annotation: Any) -> Convert | None:
     """How to write a value of this type; None if it is JSON already."""
+    if annotation is Event:  # one event inside another, as in a group's log
+        return lambda event: {"type": event.type, "data": to_data(event)}
     if attrs.has(annotation):
         return to_data
     if get_origin(annotation) is tuple:
@@ -124,6 +126,8 @@ def _subclasses(cls: type[Event]) -> Iterator[type[Event]]:
 
 @cache
 def _reader(annotation: Any) -> Convert:
+    if annotation is Event:
+        return _read_nested
     if attrs.has(annotation):
         return _object_reader(annotation)
     if get_origin(annotation) is tuple:
@@ -141,6 +145,12 @@ def _reader(annotation: Any) -> Convert:
     if annotation is float:
         return lambda value: float(value) if type(value) is int else _expect(float, value)
     return lambda value: _expect(annotation, value)
+
+
+def _read_nested(record: Any) -> Any:
+    if _expect(str, _expect(dict, record)["type"]).startswith("group_"):
+        raise ValueError("a group's events do not nest")
+    return _event_reader(record["type"])(record["data"])
 
 
 def _object_reader(cls: Any) -> Convert:

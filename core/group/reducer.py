@@ -1,0 +1,89 @@
+"""How each event changes a group.
+
+The conversation's own reducer judges the events of an episode. A speech joins the history with
+the very event that ends its turn, so no crash can come between the two. A speech may have run
+tools, so it must end before another episode starts. A request for a summary has no effects, and
+one that was interrupted is simply left behind.
+"""
+
+from pyrsistent import pvector
+
+from .. import events as e
+from .. import reducer as conversation
+from ..messages import said
+from ..values import evolve
+from . import events as g
+from .state import SUMMARY_SPEAKER, Entry, Episode, GroupState
+
+
+def step(state: GroupState, event: e.Event) -> GroupState | str:
+    """The next state, or the reason why there is none."""
+    if event.seq and event.seq != state.seq + 1:
+        return f"the next position is {state.seq + 1}"
+    state = evolve(state, seq=state.seq + 1)
+    match event:
+        case g.TopicSet():
+            return evolve(state, topic=event.topic)
+        case _ if state.seq == 1:
+            return "this is not a group's log; open a conversation's id with Conversation"
+        case g.GroupStep() if state.episode is not None:
+            return _advance(state, state.episode, event)
+        case g.LineAdded():
+            return _say(state, Entry(event.speaker, event.text))
+        case g.EpisodeStarted() | g.GroupReset() if state.open_speech is not None:
+            return f"{state.open_speech.speaker!r} has not finished speaking"
+        case g.EpisodeStarted():
+            prompt = state.transcript.join(event.prompt)
+            return evolve(state, episode=Episode(state.seq, event.speaker, event.purpose, prompt))
+        case g.GroupSummarized():
+            return _condense(state, event)
+        case g.GroupReset():
+            return GroupState(
+                seq=state.seq, topic=state.topic, full_history=state.full_history, usage=state.usage
+            )
+        case _:
+            return "it cannot happen in a group now"
+
+
+def _advance(state: GroupState, episode: Episode, wrapper: g.GroupStep) -> GroupState | str:
+    before = episode.state
+    event = evolve(wrapper.event, seq=before.seq + 1, id=wrapper.id, at=wrapper.at)
+    if isinstance(event, e.Imported):
+        event = evolve(event, messages=(said("user", episode.prompt),))
+    after = conversation.step(before, event)
+    if isinstance(after, str):
+        return after
+    state = evolve(state, episode=evolve(episode, state=after, events=episode.events.append(event)))
+    match event:
+        case e.ModelReplied() | e.ToolFinished():  # a tool's usage is a subagent's
+            return evolve(state, usage=state.usage + event.usage)
+        case e.TurnEnded(problem=None) if episode.purpose == "speech":
+            answer = after.turns[-1].answer
+            line = Entry(episode.speaker, answer.text if answer else "")
+            memories = state.memories.set(line.speaker, line)
+            return evolve(_say(state, line), last_response=line.text, memories=memories)
+        case _:
+            return state
+
+
+def _say(state: GroupState, line: Entry) -> GroupState:
+    return evolve(_show(state, line), full_history=state.full_history.append(line))
+
+
+def _show(state: GroupState, entry: Entry) -> GroupState:
+    return evolve(
+        state,
+        history=state.history.append(entry),
+        transcript=f"{state.transcript}\n{entry}" if state.history else str(entry),
+        words=state.words + len(entry.text.split()),
+    )
+
+
+def _condense(state: GroupState, event: g.GroupSummarized) -> GroupState | str:
+    if not event.text.strip() or not 0 < event.upto <= len(state.history):
+        return f"the summary is empty, or the history has no entry {event.upto}"
+    entries = (Entry(SUMMARY_SPEAKER, event.text), *state.history[event.upto :])
+    state = evolve(state, history=pvector(), transcript="", words=0)
+    for entry in entries:
+        state = _show(state, entry)
+    return state
