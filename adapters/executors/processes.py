@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from ..threads import Threads
 from . import CommandResult
@@ -62,7 +62,8 @@ async def run_program(
     finally:
         with process.stdin, contextlib.suppress(BrokenPipeError):
             process.stdin.write(b"\n")  # closing is not enough if a fork of ours shares the pipe
-        await asyncio.wait([reading, _threads.run(process.wait)], timeout=_STOP_SECONDS)
+        ending: list[asyncio.Future[Any]] = [reading, _threads.run(process.wait)]
+        await asyncio.wait(ending, timeout=_STOP_SECONDS)
     if output.size > MAX_OUTPUT_BYTES:
         reason = f"it printed more than {MAX_OUTPUT_BYTES:,} bytes"
     elif not in_time:

@@ -135,7 +135,7 @@ class Connection:
                     await relay_in.send(message)
             on_exit()
 
-        with relay_out, _last_lines(self._clues) as errors:
+        with relay_in, relay_out, _last_lines(self._clues) as errors:
             async with stdio_client(program, errors) as streams, anyio.create_task_group() as tasks:
                 tasks.start_soon(relay, streams[0])
                 yield relay_out, streams[1]

@@ -9,7 +9,7 @@ from returns.result import Failure, Result, Success
 
 from turnfold.core.jsontext import dump, parse
 
-from .schemas import Schema, hoist
+from .schemas import Schema, hoist, with_definitions
 from .shapes import shape_of
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ class OutputType(Generic[T]):
 def _box(schema: Schema) -> Schema:
     definitions: Schema = {}
     box = {"type": "object", "properties": {_BOX: hoist(schema, definitions)}, "required": [_BOX]}
-    return box | {"additionalProperties": False} | ({"$defs": definitions} if definitions else {})
+    return with_definitions(box | {"additionalProperties": False}, definitions)
 
 
 def _json_in(text: str) -> Iterator[str]:

@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
-from types import NoneType, UnionType
-from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
+from types import NoneType
+from typing import Any, NamedTuple
 
 from turnfold.core.jsontext import dump, parse
 
 from . import ToolContext
-from .schemas import Schema, hoist, unquote
+from .hints import alternatives
+from .schemas import Schema, hoist, unquote, with_definitions
 from .shapes import Invalid, Shape, at, shape_of
 from .signatures import annotation_of, fixed_keywords
 
@@ -58,7 +59,7 @@ def from_annotations(
     schema["additionalProperties"] = (
         (hoist(others.schema, definitions) or True) if others else False
     )
-    schema |= {"$defs": definitions} if definitions else {}
+    schema = with_definitions(schema, definitions)
     reserved = _reserved(function, contexts)
 
     def check(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -194,8 +195,6 @@ def _asks_for_context(parameter: inspect.Parameter, function: Any) -> bool:
 
 
 def _is_context(annotation: Any) -> bool:
-    if get_origin(annotation) is Annotated:
-        return _is_context(get_args(annotation)[0])
-    if get_origin(annotation) in (Union, UnionType):
-        return set(get_args(annotation)) == {ToolContext, NoneType}
-    return annotation is ToolContext
+    return [member for member in alternatives(annotation) if member is not NoneType] == [
+        ToolContext
+    ]

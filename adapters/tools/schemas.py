@@ -60,6 +60,10 @@ def hoist(schema: Schema, definitions: Schema) -> Schema:
     return {key: value for key, value in schema.items() if key != "$defs"}
 
 
+def with_definitions(schema: Schema, definitions: Schema) -> Schema:
+    return schema | {"$defs": definitions} if definitions else schema
+
+
 def unknown_fields(node: Any, value: Any, root: Schema, path: str = "$") -> Iterator[str]:
     """The paths in `value` that a tidied schema has no place for."""
     if not isinstance(node, dict) or not isinstance(value, dict | list):

@@ -10,16 +10,16 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from functools import lru_cache, partial
 from pathlib import PurePath
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple
 
 import msgspec
 
 from turnfold.core.jsontext import dump
 
-from .schemas import Schema, hoist, tidy, unknown_fields
+from .hints import alternatives, description_in, fields_in, needs_pydantic
+from .schemas import Schema, hoist, tidy, unknown_fields, with_definitions
 
 _MAX_FAULTS = 10
-_PYDANTIC_PACKAGES = ("pydantic", "pydantic_core", "annotated_types")
 
 
 class Invalid(ValueError):
@@ -39,11 +39,12 @@ def shape_of(annotation: Any) -> Shape:
 
 def _shape(annotation: Any) -> Shape:
     try:
-        shape = (_pydantic_shape if _needs_pydantic(annotation) else _msgspec_shape)(annotation)
-    except (NameError, RuntimeError) as error:  # a field's forward reference; pydantic's refusal
-        raise TypeError(str(error)) from error
-    notes = get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
-    if description := " ".join(note for note in notes if isinstance(note, str)):
+        shape = (_pydantic_shape if needs_pydantic(annotation) else _msgspec_shape)(annotation)
+    except (TypeError, NameError, RuntimeError) as error:  # pydantic refuses with the last
+        if len(members := alternatives(annotation)) == 1:
+            raise TypeError(str(error)) from error
+        shape = _union_shape(members)
+    if description := description_in(annotation):
         return Shape(shape.schema | {"description": description}, shape.convert)
     return shape
 
@@ -56,9 +57,9 @@ def _msgspec_shape(annotation: Any) -> Shape:
     foreign: list[type] = []
 
     def describe(custom: type) -> Schema:
-        if _needs_pydantic(custom):
+        if needs_pydantic(custom):
             return hoist(shape_of(custom).schema, definitions)
-        if isinstance(custom, type) and issubclass(custom, PurePath):
+        if _is_path(custom):
             return {"type": "string"}
         if custom is not object:
             foreign.append(custom)
@@ -67,8 +68,8 @@ def _msgspec_shape(annotation: Any) -> Shape:
     schema = msgspec.json.schema(annotation, schema_hook=describe)
     if foreign:
         raise TypeError(f"{getattr(foreign[0], '__name__', foreign[0])} has no JSON form")
-    schema = tidy(schema)
-    schema = hoist(schema, definitions) | ({"$defs": definitions} if definitions else {})
+    schema = tidy(_describe_fields(schema, annotation))
+    schema = with_definitions(hoist(schema, definitions), definitions)
 
     def convert(value: Any) -> Any:
         if type(value) is annotation and not isinstance(value, dict | list):
@@ -83,19 +84,34 @@ def _msgspec_shape(annotation: Any) -> Shape:
 
 
 def _convert_custom(custom: type, value: Any) -> Any:
-    if _needs_pydantic(custom):
-        return shape_of(custom).convert(value)
-    return value if custom is object else custom(value)
+    if custom is object:
+        return value
+    return custom(value) if _is_path(custom) else shape_of(custom).convert(value)
+
+
+def _is_path(custom: Any) -> bool:
+    return isinstance(custom, type) and issubclass(custom, PurePath)
 
 
 _LAX: dict[str, Any] = {"strict": False, "str_keys": True, "dec_hook": _convert_custom}
 
 
-def _needs_pydantic(annotation: Any) -> bool:
-    if isinstance(annotation, type) and hasattr(annotation, "__pydantic_validator__"):
-        return True
-    package = str(getattr(annotation, "__module__", "")).partition(".")[0]
-    return package in _PYDANTIC_PACKAGES or any(map(_needs_pydantic, get_args(annotation)))
+def _union_shape(members: tuple[Any, ...]) -> Shape:
+    """The first member that fits, for a union of classes that msgspec cannot tell apart."""
+    shapes = [shape_of(member) for member in members]
+    definitions: Schema = {}
+    schema = {"anyOf": [hoist(shape.schema, definitions) for shape in shapes]}
+
+    def convert(value: Any) -> Any:
+        faults = []
+        for shape in shapes:
+            try:
+                return shape.convert(value)
+            except Invalid as fault:
+                faults.append(str(fault))
+        raise Invalid(f"It fits no alternative: {'; '.join(faults)}")
+
+    return Shape(with_definitions(schema, definitions), convert)
 
 
 def _pydantic_shape(annotation: Any) -> Shape:
@@ -105,7 +121,7 @@ def _pydantic_shape(annotation: Any) -> Shape:
         raise TypeError("annotated_types constraints need pydantic; use msgspec.Meta") from None
 
     adapter = pydantic.TypeAdapter(annotation)
-    schema = tidy(adapter.json_schema())
+    schema = tidy(_describe_fields(adapter.json_schema(), annotation))
 
     def convert(value: Any) -> Any:
         _refuse_unknown_fields(schema, value)
@@ -116,6 +132,15 @@ def _pydantic_shape(annotation: Any) -> Shape:
             raise Invalid("; ".join(at(fault["msg"], fault["loc"]) for fault in faults)) from None
 
     return Shape(schema, convert)
+
+
+def _describe_fields(schema: Schema, annotation: Any) -> Schema:
+    """Neither library takes the text of an `Annotated[T, "text"]` for a description."""
+    for owner, name, field in fields_in(annotation, set()):
+        properties = schema.get("$defs", {}).get(owner.__name__, {}).get("properties", {})
+        if name in properties and (description := description_in(field)):
+            properties[name] = properties[name] | {"description": description}
+    return schema
 
 
 def _refuse_unknown_fields(schema: Schema, value: Any) -> None:

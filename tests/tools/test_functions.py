@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 import threading
+import uuid
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NotRequired, TypedDict
@@ -48,7 +49,7 @@ class Extra(TypedDict):
 
 @attrs.frozen
 class Item:
-    sku: str
+    sku: Annotated[str, "As printed."]
     count: int = 1
 
 
@@ -62,6 +63,15 @@ class Order:
 class Tree:
     label: str
     children: list[Tree]
+
+
+@dataclasses.dataclass
+class Seats:
+    count: Annotated[int, pydantic.Field(gt=0)]
+
+
+class Pin(msgspec.Struct, rename="camel"):
+    pin_id: uuid.UUID
 
 
 def add(a: int, b: int = 2) -> int:
@@ -106,6 +116,9 @@ def test_a_plain_function_is_a_tool():
         (Annotated[int, msgspec.Meta(gt=0)], 1, 1),
         (Annotated[int, pydantic.Field(gt=0)], 1, 1),
         (Extra, {"gift": True, "note": "x"}, {"gift": True, "note": "x"}),
+        (Pin, {"pinId": str(uuid.UUID(int=1))}, Pin(uuid.UUID(int=1))),
+        (Item | Seats, {"count": 2}, Seats(2)),
+        (Item | Tree | None, {"label": "a", "children": []}, Tree("a", [])),
         (Address | str, {"city": "Oslo"}, Address(city="Oslo")),
         (
             Order,
@@ -137,6 +150,8 @@ def test_what_the_schema_admits_arrives_as_the_annotated_type(annotation, sent, 
         (Decimal, "NaN", "finite"),
         (list[float], ["-inf"], "finite"),
         (Colour, "green", "green"),
+        (Seats, {"count": 0}, "greater than 0"),
+        (Item | Tree, {"label": "a"}, "`children`"),
         (Annotated[int, msgspec.Meta(gt=0)], 0, ">= 1"),
         (Annotated[int, pydantic.Field(gt=0)], 0, "greater than 0"),
         (list[Item], [{"sku": "x", "cuont": 5}], "$[0].cuont"),
@@ -175,6 +190,14 @@ def test_docstrings_describe_parameters(docstring):
     assert found["description"] == "Find it.\n\nSlowly."
     notes = [each["description"] for each in found["input_schema"]["properties"].values()]
     assert notes == ["What to look for.", "How many."]
+
+
+def test_annotated_text_describes_optional_values_and_fields():
+    def buy(item: Item, note: Annotated[str, "For the courier."] | None = None): ...
+
+    properties = definition(buy)["input_schema"]["properties"]
+    assert properties["item"]["properties"]["sku"]["description"] == "As printed."
+    assert properties["note"]["description"] == "For the courier."
 
 
 def test_a_note_after_the_parameters_is_kept():

@@ -76,7 +76,7 @@ def test_calls_over_each_transport(both, server):
 
 def test_a_server_gets_its_own_variables_and_no_provider_key(both):
     read = next(name for name in names([both]) if name.startswith("local__env_read"))
-    calls = [call(read, **{"name": name}) for name in ("REGION", "ANTHROPIC_API_KEY")]
+    calls = [call(read, name=name) for name in ("REGION", "ANTHROPIC_API_KEY")]
     assert [each.content for each in answers([both], calls)] == ["north", "unset"]
 
 

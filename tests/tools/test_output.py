@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from returns.result import Failure, Success
 
+from turnfold import Agent, Conversation
 from turnfold.adapters.tools.output import OutputType
+from turnfold.testing import ScriptedModel
 
 
 @attrs.frozen
@@ -64,6 +66,12 @@ def test_other_types_are_asked_for_inside_an_object():
     output = OutputType(list[int])
     assert json.loads(output.schema)["required"] == ["value"]
     assert output.parse('{"value": [1]}') == output.parse("[1]") == Success([1])
+
+
+def test_an_agent_gives_the_value_after_the_model_corrects_itself():
+    model = ScriptedModel(['{"total": "many"}', '```json\n{"total": 3}\n```'])
+    with Conversation(Agent(model, output_type=Attrs)) as chat:
+        assert chat.send_message("How many?").unwrap().output == Attrs(3)
 
 
 def test_an_unusable_type_raises():
