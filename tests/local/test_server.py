@@ -119,3 +119,12 @@ def test_the_template_loses_no_text_and_lets_none_end_a_turn(run):
     assert prompt.count('{"name": "add", "arguments": {"a":') == 2
     assert prompt.count("<|im_start|>system") == 1
     assert prompt.count("<|im_end|>") == prompt.count("<|im_start|>") - 1
+
+
+def test_the_timeout_bounds_the_wait_for_a_reply(run):
+    out, _ = run("""
+import signal
+server.server_for(None).process.send_signal(signal.SIGSTOP)
+print(asyncio.run(ask(local_model(None, timeout=0.05))).failure().problem)
+""")
+    assert "timed out" in out or "could not connect" in out

@@ -34,18 +34,21 @@ def local_model(
     dialect: DialectName = "openai",
     settings: Mapping[str, Any] | None = None,
     stream: bool | None = None,
+    timeout: float = 600.0,
 ) -> Model:
     """The GGUF file at `path`, or the default model. Nothing is loaded until the first call."""
+    if not timeout > 0:
+        raise ValueError("timeout must be a positive number of seconds")
     # The default model is best when greedy. Another may need sampling, and room to reason.
     defaults = {"max_tokens": 4096} if path else {"max_tokens": 1024, "temperature": 0}
     body = dump({**defaults, **(settings or {})})
     file = Path(os.path.expanduser(path)).absolute() if path else None
-    return LocalModel(ModelSpec("local", path or "", dialect, body, stream), file)
+    return LocalModel(ModelSpec("local", path or "", dialect, body, stream), file, timeout)
 
 
 class LocalModel:
-    def __init__(self, spec: ModelSpec, file: Path | None) -> None:
-        self._spec, self._file = spec, file
+    def __init__(self, spec: ModelSpec, file: Path | None, timeout: float) -> None:
+        self._spec, self._file, self._timeout = spec, file, timeout
         self._connection: tuple[Server, Model] | None = None
 
     @property
@@ -70,5 +73,9 @@ class LocalModel:
         from .server import server_for
 
         server = server_for(self._file)
-        base_url = f"{server.address}/v1"
-        return server, HttpModel(self._spec, base_url=base_url, api_key=server.api_key)
+        return server, HttpModel(
+            self._spec,
+            base_url=f"{server.address}/v1",
+            api_key=server.api_key,
+            timeout=self._timeout,
+        )
