@@ -9,7 +9,7 @@ from . import commands as c
 from . import events as e
 from . import results
 from .config import ToolSpec
-from .jsontext import parse
+from .jsontext import is_object, parse
 from .messages import ToolCall, ToolResult
 from .state import Call, State, Turn
 
@@ -63,8 +63,8 @@ def _settle(state: State, turn: Turn, call: Call, tool: ToolSpec | None) -> tupl
 
 
 def _transfer(state: State, request: ToolCall, agent: str) -> tuple[e.Event, ...]:
-    if state.agent != state.config.name:
-        return (_not_run(results.not_run(request, f"{state.agent} has already taken over")),)
+    if state.agent != state.config.name or state.agent in (None, agent):
+        return (_not_run(results.not_run(request, f"{state.agent} has the conversation")),)
     return e.Transferred(agent), _not_run(ToolResult(request.id, f"Transferred to {agent}."))
 
 
@@ -98,11 +98,12 @@ def _is_same(call: ToolCall, other: ToolCall, tool: ToolSpec) -> bool:
     """Whether the tool could receive the same arguments from both, however they are spelled."""
     if call.name != other.name:
         return False
-    properties = parse(tool.schema).get("properties", {})
+    schema = parse(tool.schema) if is_object(tool.schema) else {}
+    properties = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
     defaults = {
-        name: schema["default"]
-        for name, schema in properties.items()
-        if isinstance(schema, dict) and "default" in schema
+        name: rule["default"]
+        for name, rule in properties.items()
+        if isinstance(rule, dict) and "default" in rule
     }
     return bool(_loosely(defaults | call.arguments) == _loosely(defaults | other.arguments))
 

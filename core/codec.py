@@ -112,6 +112,7 @@ def _writer(annotation: Any) -> Convert | None:
 
 @cache
 def _event_reader(name: str) -> Convert:
+    cls: Any
     for cls in _subclasses(Event):
         if vars(cls).get("type") == name:
             return _reader(cls)

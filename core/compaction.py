@@ -38,7 +38,9 @@ def summary_due(state: State) -> int:
 
 def cut(state: State, keep_recent: int) -> int:
     """The latest start of a turn that leaves `keep_recent` messages; 0 if that evicts nothing."""
-    if state.turn is None and keep_recent == 0:
+    last = state.turn or state.last_turn
+    may_go_on = state.turn is not None or (last is not None and last.can_reopen)
+    if keep_recent == 0 and not may_go_on:
         position = state.length
     else:
         count = bisect_right(state.exchanges, state.length - keep_recent)

@@ -69,7 +69,8 @@ def _withdrawals(state: State) -> tuple[e.Withdrawn, ...]:
     if failed is None or failed.problem is None:
         return ()
     start = state.length
-    if failed.fault is not None and failed.fault.nature in ("rejected", "overflow"):
+    fault = failed.fault
+    if fault and fault.problem == failed.problem and fault.nature in ("rejected", "overflow"):
         start = state.accepted
     if failed.stop == "paused":  # a server-side turn left half done
         roles = [message.role for message in state.history(failed.start, state.length)]

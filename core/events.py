@@ -105,6 +105,7 @@ class Imported(Event):
     state: str = "{}"
     metadata: str = "{}"
     analytics: Analytics = field(factory=Analytics)
+    same_prefix: bool = False  # its signed thinking was made under this agent, and may be sent
 
 
 @frozen(slots=False)

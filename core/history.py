@@ -142,6 +142,7 @@ def restore(state: State, event: e.Imported) -> State | str:
         timeline=Timeline().append(*event.messages),
         exchanges=pvector(starts),
         accepted=len(roles),
+        signed_from=0 if event.same_prefix else len(roles),
         call_ids=state.call_ids.update(call_ids),
         imported_system=event.system,
         values=event.state,

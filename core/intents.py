@@ -92,7 +92,7 @@ def resume(state: State) -> Intent:
     if state.ended:
         return ENDED
     last = state.last_turn if state.turn is None else None
-    if last is not None and last.problem is not None and last.problem.kind != "cancelled":
+    if last is not None and last.can_reopen:
         return [e.Resumed(reopens=True)]
     return [e.Resumed()] if state.paused else []
 
@@ -127,8 +127,8 @@ def restore(state: State, imported: e.Imported | Problem) -> Intent:
 
 def answer(config: Config, history: Sequence[Message]) -> list[e.Event]:
     """Open a new log on a history from outside, and start a turn that carries it on."""
-    started = e.TurnStarted(uncertain_calls(history))
-    return [e.Opened(), e.Configured(config), e.Imported(tuple(history)), started]
+    imported = e.Imported(tuple(history), same_prefix=True)
+    return [e.Opened(), e.Configured(config), imported, e.TurnStarted(uncertain_calls(history))]
 
 
 def introduce(state: State, user_id: str | None, config: Config, mode: HistoryMode) -> Intent:

@@ -156,6 +156,8 @@ def _at_any_time(state: State, event: e.Event, phase: str) -> State | str:
             return history.transfer(state, event.agent)
         case e.CompactionRequested() if history.can_cut_at(state, event.upto):
             return evolve(state, compact_upto=event.upto, summary_problem=None)
+        case _ if getattr(event, "type", "").startswith("group_"):
+            return "this is a group's log; open its id with Group"
         case _:
             return f"it cannot happen {phase}"
 

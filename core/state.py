@@ -73,6 +73,10 @@ class Turn:
     problem: Problem | None = None
     answered_by: tuple[str, str] = ("", "")  # agent and model, once it has ended
 
+    @property
+    def can_reopen(self) -> bool:
+        return self.problem is not None and self.problem.kind != "cancelled"
+
     def call(self, call_id: str) -> Call | None:
         for call in self.calls:
             if call.request.id == call_id:

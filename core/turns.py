@@ -106,7 +106,9 @@ def reopen_turn(state: State) -> State | str:
         usage=failed.usage,
         stop="paused" if failed.stop == "paused" else "complete",
     )
-    return evolve(state, turn=turn, paused=False)
+    # A summary that was asked for meanwhile must leave the reopened turn whole.
+    upto = state.compact_upto if state.compact_upto <= turn.start else 0
+    return evolve(state, turn=turn, paused=False, compact_upto=upto)
 
 
 def take_reply(state: State, turn: Turn, event: e.ModelReplied) -> State | str:

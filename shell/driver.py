@@ -46,6 +46,7 @@ class Driver:
         finally:
             self._journal.listeners.remove(self._on_change)
             self._tools.abandon()
+            self._setting.spans.stop(self._journal.state)
 
     async def _loop(self) -> None:
         command = await self._record(self._draft_start)
@@ -149,6 +150,7 @@ class Driver:
 
     def _on_change(self) -> None:
         state = self._journal.state
+        self._setting.spans.follow(state)
         self._tools.follow(state, self._epoch)
         if self._effect and self._effect_began and is_overtaken(self._effect_began, state):
             self._effect.reschedule(0)

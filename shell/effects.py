@@ -90,7 +90,7 @@ async def _ask(setting: Setting, index: int, request: Request, state: State) -> 
             loop.call_soon_threadsafe(audience.on_live, delta, state)
 
     try:
-        result = await in_user_loop(setting.agent(state)._models[index].respond(request, show))
+        result = await in_user_loop(setting.model(state, index).respond(request, show))
         answer = result.failure() if isinstance(result, Failure) else result.unwrap()
     except Exception as error:
         answer = Fault(Problem("model_error", f"{type(error).__name__}: {error}"))
@@ -100,7 +100,7 @@ async def _ask(setting: Setting, index: int, request: Request, state: State) -> 
 
 
 async def _screen(setting: Setting, call: ToolCall, state: State) -> e.Event:
-    tool = setting.agent(state)._toolbox.tools[call.name]
+    tool = setting.tool(state, call.name)
     try:
         verdict = await in_user_loop(tool.screen(call))
     except Exception as error:

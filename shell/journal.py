@@ -103,21 +103,22 @@ class Journal(Generic[S]):
         position = len(self.events)
         self._appending_to = events[-1].seq
         try:
-            is_stored = await self.patiently(self.store.append, self.id, events)
+            if await self.patiently(self.store.append, self.id, events):
+                self._adopt(events, draft.state)
+                return True
+            self._appending_to = 0
+            await self._catch_up()
         except (asyncio.CancelledError, StoreError):  # a watcher must not miss what was stored
-            self._heard = max(self._heard, self._appending_to)
+            self._heard = max(self._heard, events[-1].seq)
             self._follow()
             raise
         finally:
             self._appending_to = 0
-        if is_stored:
-            self._adopt(events, draft.state)
-            return True
-        await self._catch_up()
         if len(self.events) == position:
             raise StoreError(f"the store refuses to extend the log {self.id!r}")
         # If an earlier try got through and only its answer was lost, the rival is ourselves.
-        return self.events[position].id == events[0].id
+        # Compare the last event, as a fork's first ones are copies.
+        return self.events[position + len(events) - 1 :][:1] == events[-1:]
 
     async def _catch_up(self) -> None:
         known = self.events[-1:]  # read one event again, to notice a log that was deleted
@@ -193,10 +194,13 @@ class Journal(Generic[S]):
 
     def _follow(self) -> None:
         async def follow() -> None:
-            with contextlib.suppress(StoreError):  # whoever next writes will meet it and report it
-                while self._watchers and self._heard > len(self.events):
-                    self._heard = 0
+            while self._watchers and (heard := self._heard) > len(self.events):
+                self._heard = 0
+                try:
                     await self.catch_up()
+                except StoreError:  # whoever next writes will report it; we just keep trying
+                    self._heard = max(self._heard, heard)
+                    await asyncio.sleep(1)
 
         if self._watchers and (self._catching_up is None or self._catching_up.done()):
             self._catching_up = asyncio.create_task(follow())

@@ -1,6 +1,8 @@
 """`run_loop`: one turn over the caller's own messages, in the caller's own format."""
 
 import inspect
+import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +17,7 @@ from turnfold.core.dialects import read_any_response
 from turnfold.core.dialects.faults import reported
 from turnfold.core.exchange import Delta, Fault, Request, Response
 from turnfold.core.messages import ToolCall, ToolResult
+from turnfold.core.results import shorten
 from turnfold.core.state import State
 from turnfold.core.values import Problem
 
@@ -170,10 +173,19 @@ class _Callback(Model):
         return response if self._may_block else await response
 
     def _fault_of(self, cause: object) -> Fault:
-        if not isinstance(cause, Exception):
-            return reported({"message": str(cause)})
-        self.raised = cause
-        return reported({"message": f"{type(cause).__name__}: {cause}"})
+        if isinstance(cause, Exception):
+            self.raised, cause = cause, f"{type(cause).__name__}: {cause}"
+        text = shorten(_without_keys(str(cause)), 2_000)
+        fault = reported({"message": text})
+        return Fault(Problem(fault.problem.kind, f"api_callback failed: {text}"), fault.nature)
+
+
+def _without_keys(text: str) -> str:
+    """We do not know the key of the caller's client, which its errors may quote."""
+    for name, value in os.environ.items():
+        if name.endswith("_API_KEY") and len(value.strip()) >= 8:
+            text = text.replace(value.strip(), "[hidden]")
+    return re.sub(r"\b(sk-|gsk_|AIza|Bearer )[\w.-]{8,}", "[hidden]", text)
 
 
 def _final(fault: Fault) -> Fault:

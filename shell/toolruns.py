@@ -48,7 +48,7 @@ class ToolRuns:
             started = state.running(call.id)
             if started is None or state.epoch != epoch:  # overtaken since it was stored
                 continue
-            tool = setting.agent(state)._toolbox.tools[call.name]
+            tool = setting.tool(state, call.name)
             context = setting.tool_context(state, started)
             run = self._runs[call.id] = Run(setting, state, tool, call)
             run.task = run.loop.create_task(self._run(run, context))

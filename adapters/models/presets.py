@@ -62,7 +62,7 @@ def model(
             raise ValueError("the local model takes no base_url, api_key, headers or client")
         from .local import local_model
 
-        return local_model(model_name or None, settings=settings, stream=stream)
+        return local_model(model_name or None, settings=settings, stream=stream, timeout=timeout)
     if provider not in _PRESETS:
         known = ", ".join([*_PRESETS, "local"])
         raise ValueError(
