@@ -27,6 +27,8 @@ from .agent import Agent, Compaction
 from .blocking_conversation import Conversation
 from .conversation import AsyncConversation
 from .errors import LoopError
+from .group import AsyncGroup, Summarizer
+from .group_blocking import Group
 from .handlers import Handlers
 from .listening import drain_burst
 from .logfiles import read_log, write_log
@@ -36,6 +38,7 @@ from .manual import execute_tool_calls, load_skills, tool_definitions
 __all__ = [
     "Agent",
     "AsyncConversation",
+    "AsyncGroup",
     "Compaction",
     "Continue",
     "Conversation",
@@ -44,6 +47,7 @@ __all__ = [
     "Done",
     "Error",
     "ExecutionContext",
+    "Group",
     "Handlers",
     "Image",
     "LoopError",
@@ -51,6 +55,7 @@ __all__ = [
     "OutcomeUnknown",
     "Progress",
     "Reply",
+    "Summarizer",
     "Timeline",
     "ToolCall",
     "ToolContext",

@@ -33,13 +33,20 @@ async def run_turn(
     approve: Approve | None = None,
     deps: Any = None,
     on_behalf_of: ToolContext | None = None,
+    journal: Journal[State] | None = None,
 ) -> tuple[State, Reply | Problem]:
-    """Answer `history`. A call that needs approval is denied unless `approve` says yes."""
+    """Answer `history`. A call that needs approval is denied unless `approve` says yes.
+
+    Given a `journal` whose turn has begun, as a group's speech has, go on with that instead.
+    """
     roster = Roster(agent)
-    journal = Journal(MemoryStore(), current_world.get().token(), State(), step)
+    journal = journal or Journal(MemoryStore(), current_world.get().token(), State(), step)
     pilot = Pilot(Setting(journal, roster, audience or Audience(), deps, on_behalf_of))
     try:
-        await pilot.append(lambda _: intents.answer(roster.config(agent), history))
+        config = roster.config(agent)
+        await pilot.append(
+            lambda state: intents.resume(state) if state.seq else intents.answer(config, history)
+        )
         while True:
             outcome = await pilot.pursue(lambda state: reply_of_turn(state, 1))
             if isinstance(outcome, Problem) or not outcome.pending:

@@ -33,8 +33,7 @@ def step(state: GroupState, event: e.Event) -> GroupState | str:
         case g.EpisodeStarted() | g.GroupReset() if state.open_speech is not None:
             return f"{state.open_speech.speaker!r} has not finished speaking"
         case g.EpisodeStarted():
-            prompt = state.transcript.join(event.prompt)
-            return evolve(state, episode=Episode(state.seq, event.speaker, event.purpose, prompt))
+            return _begin(state, event)
         case g.GroupSummarized():
             return _condense(state, event)
         case g.GroupReset():
@@ -43,6 +42,12 @@ def step(state: GroupState, event: e.Event) -> GroupState | str:
             )
         case _:
             return "it cannot happen in a group now"
+
+
+def _begin(state: GroupState, event: g.EpisodeStarted) -> GroupState:
+    transcript = state.transcript
+    episode = Episode(state.seq, event.speaker, event.purpose, transcript.join(event.prompt))
+    return evolve(state, episode=episode, rendered=(transcript, len(state.history)))
 
 
 def _advance(state: GroupState, episode: Episode, wrapper: g.GroupStep) -> GroupState | str:
@@ -67,15 +72,11 @@ def _advance(state: GroupState, episode: Episode, wrapper: g.GroupStep) -> Group
 
 
 def _say(state: GroupState, line: Entry) -> GroupState:
-    return evolve(_show(state, line), full_history=state.full_history.append(line))
-
-
-def _show(state: GroupState, entry: Entry) -> GroupState:
     return evolve(
         state,
-        history=state.history.append(entry),
-        transcript=f"{state.transcript}\n{entry}" if state.history else str(entry),
-        words=state.words + len(entry.text.split()),
+        history=state.history.append(line),
+        full_history=state.full_history.append(line),
+        words=state.words + len(line.text.split()),
     )
 
 
@@ -83,7 +84,5 @@ def _condense(state: GroupState, event: g.GroupSummarized) -> GroupState | str:
     if not event.text.strip() or not 0 < event.upto <= len(state.history):
         return f"the summary is empty, or the history has no entry {event.upto}"
     entries = (Entry(SUMMARY_SPEAKER, event.text), *state.history[event.upto :])
-    state = evolve(state, history=pvector(), transcript="", words=0)
-    for entry in entries:
-        state = _show(state, entry)
-    return state
+    words = sum(len(entry.text.split()) for entry in entries)
+    return evolve(state, history=pvector(entries), rendered=("", 0), words=words)

@@ -53,10 +53,17 @@ class GroupState:
     last_response: str | None = None
     usage: Usage = NO_USAGE
 
-    transcript: str = ""  # `history`, as a model reads it
+    rendered: tuple[str, int] = ("", 0)  # the latest episode's transcript, and its entries
     words: int = 0  # in `history`
     memories: PMap[str, Entry] = field(default=pmap())  # each agent's latest speech
     episode: Episode | None = None  # the latest, which may have ended
+
+    @property
+    def transcript(self) -> str:
+        """`history` as a model reads it. Only the entries since the last episode cost any work."""
+        text, count = self.rendered
+        newer = (str(self.history[at]) for at in range(count, len(self.history)))
+        return "\n".join([text, *newer] if count else newer)
 
     @property
     def open_speech(self) -> Episode | None:
