@@ -12,6 +12,8 @@ _ARROW = re.compile(r"(?:Transfer: )?(.{1,200}?) (?:→|->) (.{1,200})")
 
 def read_row(row: Mapping[str, Any]) -> Message:
     """A row as a message. A malformed tool row keeps its text and gets no call or result."""
+    if not isinstance(row, Mapping):
+        raise TypeError(f"a row is a mapping of role and content, not {type(row).__name__}")
     role: Any = row.get("role")
     content = row.get("content")
     if role not in get_args(Role):
@@ -37,6 +39,8 @@ def _part(role: str, data: object) -> Part:
     if role == "transfer":
         return Transfer(_name(data, "from_agent", "fromAgent"), _name(data, "to_agent", "toAgent"))
     if role == "tool_result":
+        if "toolCallId" in data:  # rows of this form always name their tool
+            _name(data, "toolName")
         return read_result(data)
     return Text(_name(data, "text")) if list(data) == ["text"] else read_call(data)
 
@@ -50,7 +54,7 @@ def read_call(data: Mapping[str, Any]) -> ToolCall:
 def read_result(data: Mapping[str, Any]) -> ToolResult:
     call_id = _name(data, "call_id", "tool_call_id", "toolCallId", "id")
     error = data.get("error")
-    content = error or _first(data, "content", "result")
+    content = error if error and error is not True else _first(data, "content", "result")
     text = content if isinstance(content, str) else "" if content is None else dump(content)
     return ToolResult(call_id, text, bool(error or data.get("is_error")))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from attrs import field, frozen
 from pyrsistent import pmap, pvector
@@ -12,6 +12,8 @@ from .jsontext import clean
 from .messages import Message, ToolCall, ToolResult, Transfer, from_tool, said
 from .rows import is_malformed, read_row, replay_item
 from .values import evolve
+
+T = TypeVar("T")
 
 CHARS_PER_TOKEN = 4
 
@@ -26,6 +28,12 @@ class SubagentContext:
     recent_items: tuple[Message, ...]
     memory_facts: tuple[Any, ...]
     knowledge_base_context: str | None
+
+
+def _checked(expected: type[T], value: T) -> T:
+    if not isinstance(value, expected):
+        raise TypeError(f"expected {expected.__name__}, not {type(value).__name__}")
+    return value
 
 
 def _at_start(names: Iterable[str]) -> PMap[str, int]:
@@ -45,7 +53,7 @@ class Timeline:
     _chars: int = field(init=False, default=0, repr=False)
     # The id and position of each pending reservation, oldest first.
     _reserved: tuple[tuple[str, int], ...] = field(init=False, default=(), repr=False)
-    _reservations_made: int = field(init=False, default=0, repr=False)
+    _dropped: int = field(init=False, default=0, repr=False)  # items evicted or cleared
     # Positions that were loaded from a store, and so are handed to no consumer.
     _persisted: tuple[range, ...] = field(init=False, default=(), repr=False)
 
@@ -63,19 +71,20 @@ class Timeline:
         return -(-(self._chars + len(self._summary or "")) // CHARS_PER_TOKEN)
 
     def add_user_message(self, content: str) -> "Timeline":
-        return self.append(said("user", content))
+        return self.append(said("user", _checked(str, content)))
 
     def add_assistant_message(self, content: str) -> "Timeline":
-        return self.append(said("assistant", content))
+        return self.append(said("assistant", _checked(str, content)))
 
     def add_tool_call(self, call: ToolCall) -> "Timeline":
-        return self.append(Message("tool_call", (call,)))
+        return self.append(Message("tool_call", (_checked(ToolCall, call),)))
 
     def add_tool_result(self, result: ToolResult) -> "Timeline":
-        return self.append(from_tool(result))
+        return self.append(from_tool(_checked(ToolResult, result)))
 
     def add_agent_transfer(self, from_agent: str, to_agent: str) -> "Timeline":
-        return self.append(Message("transfer", (Transfer(from_agent, to_agent),)))
+        transfer = Transfer(_checked(str, from_agent), _checked(str, to_agent))
+        return self.append(Message("transfer", (transfer,)))
 
     def append(self, *messages: Message) -> "Timeline":
         items, chars = self._items, self._chars
@@ -88,13 +97,17 @@ class Timeline:
     ) -> "Timeline":
         """Append messages or plain rows. If `already_persisted`, no consumer is given them."""
         loaded = self.append(*(row if isinstance(row, Message) else read_row(row) for row in items))
-        span = range(len(self._items), len(loaded._items))
-        return loaded._with(_persisted=(*self._persisted, span)) if already_persisted else loaded
+        spans, start = self._persisted, len(self._items)
+        if not already_persisted or len(loaded._items) == start:
+            return loaded
+        if spans and spans[-1].stop == start:  # loading page by page makes one span
+            spans, start = spans[:-1], spans[-1].start
+        return loaded._with(_persisted=(*spans, range(start, len(loaded._items))))
 
     def clear(self) -> tuple["Timeline", int]:
         """Drop every item and reservation, keep the summary, and count the items dropped."""
         empty = Timeline(checkpoints=self._checkpoints)
-        kept = empty._with(_summary=self._summary, _reservations_made=self._reservations_made)
+        kept = empty._with(_summary=self._summary, _dropped=self._dropped + len(self._items))
         return kept, len(self._items)
 
     @property
@@ -106,11 +119,11 @@ class Timeline:
 
     def reserve_user_message(self, provisional_content: str) -> tuple["Timeline", str]:
         """Hold a place for a message whose transcript is still to come, and give its id."""
-        made = self._reservations_made + 1
-        id = f"reservation-{made}"
+        # Numbered among all items ever held, so no item, loaded or gone, has had this id.
+        id = f"reservation-{self._dropped + len(self._items) + 1}"
         reserved = (*self._reserved, (id, len(self._items)))
         timeline = self.add_user_message(provisional_content)
-        return timeline._with(_reserved=reserved, _reservations_made=made), id
+        return timeline._with(_reserved=reserved), id
 
     def seal_user_message(
         self, id: str, final_content: str | None = None
@@ -120,7 +133,8 @@ class Timeline:
         if position is None:
             return self, False
         old = self._items[position]
-        new = said("user", final_content) if final_content and final_content.strip() else old
+        final = _checked(str, final_content or "")
+        new = said("user", final) if final.strip() else old
         sealed = self._with(
             _items=self._items.set(position, new),
             _chars=self._chars + len(new.content) - len(old.content),
@@ -134,6 +148,8 @@ class Timeline:
 
     def mark_checkpoint(self, name: str = "default", *, count: int | None = None) -> "Timeline":
         """Advance a consumer past the first `count` of its unhandled items, or past them all."""
+        if count is not None and count < 0:
+            raise ValueError("count must not be negative")
         position = self._checkpoints.get(name, 0)
         for handled in islice(self._unhandled(name), count):
             position = handled + 1
@@ -141,11 +157,14 @@ class Timeline:
 
     def set_summary(self, summary: str) -> "Timeline":
         """Store a summary, and evict the items that every consumer has handled."""
+        if not _checked(str, summary).strip():
+            raise ValueError("an empty summary cannot stand for the items that it would evict")
         names = self._checkpoints or ["default"]
         cut = min(next(self._unhandled(name), self._barrier) for name in names)
         return self._with(
             _summary=clean(summary),
             _items=self._items[cut:],
+            _dropped=self._dropped + cut,
             _chars=self._chars - sum(len(item.content) for item in self._items[:cut]),
             _checkpoints=pmap({name: max(at - cut, 0) for name, at in self._checkpoints.items()}),
             _reserved=tuple((id, position - cut) for id, position in self._reserved),
