@@ -1,0 +1,81 @@
+"""Output with no cursor movement: the model's words on stdout, and all the rest on stderr."""
+
+from typing import TextIO
+
+import click
+
+from turnfold.core.exchange import Delta
+from turnfold.core.progress import Progress
+from turnfold.core.replies import Reply
+
+from .activity import DISCARDED, progress_line
+from .common import note, safe
+
+
+class PlainOutput:
+    def __init__(self, stdout: TextIO | None) -> None:
+        """With no `stdout`, only progress is shown."""
+        self._stdout = stdout
+        self._line_is_open = False
+        self._said: list[str] = []  # by the latest attempt at a reply
+        self._ahead = ""  # written by an attempt that failed, and not yet said again
+        self._held = ""  # a carriage return, until we know whether a newline follows
+
+    def on_delta(self, delta: Delta) -> None:
+        if self._stdout is None:
+            return
+        if delta.type == "text":
+            self._say(delta.text)
+        elif delta.type == "reset":
+            self._ahead, self._said = "".join(self._said) + self._ahead, []
+
+    def on_progress(self, progress: Progress) -> None:
+        if progress.type == "thinking":
+            if self._said:
+                self.end_reply()
+            self._said = []
+        elif line := progress_line(progress):
+            # After word of a retry, a pipe's line stays open for that retry to carry on.
+            if progress.type != "info" or (self._stdout and self._stdout.isatty()):
+                self.end_reply()
+            click.echo(line, err=True)
+
+    def on_reply(self, reply: Reply) -> None:
+        if self._stdout and not self._said and reply.status == "done":  # it was not streamed to us
+            self._say(reply.content)
+        self.end_reply()
+        self._said = []
+
+    def end_reply(self) -> None:
+        if self._ahead:
+            self._start_again()
+        self._end_line()
+
+    def _say(self, text: str) -> None:
+        """What is written cannot be taken back, but a retry that repeats it can carry on."""
+        shared = min(len(text), len(self._ahead))
+        if text[:shared] == self._ahead[:shared]:
+            self._ahead = self._ahead[shared:]
+            self._write(text[shared:])
+        else:
+            self._start_again()
+            self._write(text)
+        self._said.append(text)
+
+    def _start_again(self) -> None:
+        self._ahead = ""
+        self._end_line()
+        note(DISCARDED)
+        self._write("".join(self._said))
+
+    def _end_line(self) -> None:
+        if self._line_is_open:
+            self._write("\n")
+
+    def _write(self, text: str) -> None:
+        if self._stdout is None or not text:
+            return
+        text, self._held = self._held + text, "\r" if text.endswith("\r") else ""
+        self._line_is_open = not text.endswith("\n")
+        self._stdout.write(safe(text.removesuffix("\r")))
+        self._stdout.flush()
