@@ -197,7 +197,7 @@ def test_a_guarded_call_runs_only_if_approve_says_yes(approve, runs):
 
 def test_a_speaker_may_have_an_output_type_and_memory_tools():
     tools = memory_tools()
-    ann = speaker("Ann", call("remember_fact", fact="Tides are high"), "Noted.", tools=tools)
+    ann = speaker("Ann", call("remember_fact", text="Tides are high"), "Noted.", tools=tools)
     bob = speaker(
         "Bob", call("recall_facts", query="tides"), "[1, 2]", tools=tools, output_type=list[int]
     )
