@@ -58,6 +58,7 @@ from .events import (
 from .exchange import Fault, Request, Response, Usage
 from .group import GroupState, replay
 from .messages import Message, Text, ToolCall, ToolResult
+from .moments import request_at, request_body
 from .reducer import Rejected, reduce
 from .responses import Continue, Done, Error, process_response
 from .state import State
@@ -136,4 +137,6 @@ __all__ = [
     "process_response",
     "reduce",
     "replay",
+    "request_at",
+    "request_body",
 ]

@@ -1,0 +1,178 @@
+"""The commands that list, read, replay, fork and delete logs."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from turnfold.adapters.stores import LogInfo, Store
+from turnfold.core import narration
+from turnfold.core.codec import encode_event
+from turnfold.core.decider import decide
+from turnfold.core.events import Event
+from turnfold.core.group import GroupState, intents, is_group_log, step
+from turnfold.core.jsontext import clean
+from turnfold.core.moments import Moment, request_at, request_body
+
+from ..errors import LoopError, loop_error
+from ..forking import fork_log
+from ..journal import Draft, Journal
+from ..logfiles import write_log
+from ..world import current_world
+from . import sources
+from .common import note, one_line, safe, store_option, unwrap
+from .sources import at_option, moments_until, read_source
+
+_COLOURS = {"user": "blue", "model": "magenta", "tool": "green", "wait": "yellow", "bad": "red"}
+
+
+@click.command("list")
+@click.option("--user", metavar="ID", help="Only this user's conversations.")
+@store_option
+def list_logs(user: str | None, store: str) -> None:
+    """List the conversations and groups in a store, the most recently changed first."""
+    logs: Sequence[LogInfo] = ()
+    if sources.is_store_named() or sources.exists(store):
+        logs = sources.use_existing(store, lambda opened: opened.list_logs(user_id=user))
+    if not logs:
+        note("There are no conversations.")
+        return
+    rows = [("ID", "KIND", "USER", "EVENTS", "UPDATED (UTC)"), *map(_row, logs)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _row(info: LogInfo) -> tuple[str, ...]:
+    try:
+        updated = f"{datetime.fromtimestamp(info.updated_at // 1000, UTC):%Y-%m-%d %H:%M:%S}"
+    except (ValueError, OverflowError, OSError):  # a forked file may hold any number
+        updated = str(info.updated_at)
+    return one_line(info.id), info.kind, one_line(info.user_id or "-"), str(info.length), updated
+
+
+@click.command()
+@click.argument("source")
+@store_option
+def log(source: str, store: str) -> None:
+    """Print the events of SOURCE, a .jsonl file or an id, as JSON Lines."""
+    _print_exactly(f"{encode_event(event)}\n".encode() for event in read_source(source, store))
+
+
+def _print_exactly(chunks: Iterable[bytes]) -> None:
+    """Byte for byte, whatever the locale; but a terminal gets nothing that it would act on."""
+    if sys.stdout.isatty():
+        for chunk in chunks:
+            click.echo(safe(chunk.decode().removesuffix("\n")))
+    else:
+        sys.stdout.buffer.writelines(chunks)
+
+
+@click.command()
+@click.argument("source")
+@at_option
+@store_option
+def show(source: str, at: int | None, store: str) -> None:
+    """Print SOURCE, a .jsonl file or an id, as a transcript. Each entry has its event's SEQ."""
+    moments = moments_until(read_source(source, store), at)
+    queued = (
+        narration.Entry(each.seq, "user", "prose", "queued", narration.words(each.message.parts))
+        for each in moments[-1].state.inbox
+    )
+    width = len(str(len(moments)))
+    for entry in (*(each for moment in moments for each in narration.entries(moment)), *queued):
+        label = click.style(one_line(entry.label), fg=_COLOURS.get(entry.tone), bold=True)
+        # Further lines are indented, so that no text can pass for an entry.
+        text = f"\n{'':{width + 4}}".join(safe(entry.text).splitlines())
+        line = f"{label}: {text}" if text else label
+        click.echo(f"{entry.seq:>{width}}  " + (f"({line})" if entry.style == "note" else line))
+
+
+@click.command()
+@click.argument("source")
+@at_option
+@click.option("--request", is_flag=True, help="Print the exact body of the request instead.")
+@store_option
+def replay(source: str, at: int | None, request: bool, store: str) -> None:
+    """Fold SOURCE, a .jsonl file or an id, and print its state and what would happen next."""
+    events = read_source(source, store)
+    if request:
+        found = request_at(events, len(events) if at is None else at)
+        _print_exactly([request_body(unwrap(found.alt(loop_error)))])
+        return
+    for name, value in _state(moments_until(events, at)[-1], len(events)):
+        click.echo(f"{name + ':':<10}{one_line(value)}")
+
+
+def _state(moment: Moment, length: int) -> Iterator[tuple[str, str]]:
+    state, group, usage = moment.state, moment.group, narration.usage_of(moment)
+    yield "event", f"{moment.seq} of {length} ({moment.event.type})"
+    if group is None:
+        yield "agent", state.agent or "none"
+        yield "messages", f"{len(state.messages)}, and {len(state.inbox)} queued"
+        yield "turns", f"{state.analytics.turn_count} answered"
+        yield "state", state.values
+        yield "metadata", state.metadata
+    else:
+        yield "topic", group.topic
+        yield "speaker", group.episode.speaker if group.episode else "none"
+        yield "lines", f"{len(group.history)}, of {len(group.full_history)} in all"
+    yield "tokens", f"{usage.input_tokens} in, {usage.output_tokens} out"
+    for call in state.pending_approvals:
+        yield "pending", f"{call.id} {call.name} {call.arguments_json}"
+    command = decide(state)
+    yield "next", f"{type(command).__name__}: {narration.meaning(command)}"
+
+
+@click.command()
+@click.argument("source")
+@at_option
+@click.option("--id", "new_id", metavar="ID", help="The fork's id. [default: a random one]")
+@click.option("-o", "--output", metavar="FILE.jsonl", help="Write a new file, not to the store.")
+@store_option
+def fork(source: str, at: int | None, new_id: str | None, output: str | None, store: str) -> None:
+    """Copy SOURCE, a .jsonl file or an id, up to an event, and print the copy's id.
+
+    Unfinished calls are closed, and no approval or queued message is inherited.
+    """
+    if new_id is not None and (output is not None or not new_id):
+        raise click.UsageError("--id must not be empty, and a file from --output has no id")
+    if output is not None and os.path.isfile(output):
+        raise click.UsageError(f"{output} exists; a fork never overwrites anything")
+    events = [moment.logged for moment in moments_until(read_source(source, store), at)]
+    parent = clean(Path(source).name if sources.is_file(source) else source)
+    id = new_id or current_world.get().token()
+    target = store if output is None else None
+    forked = sources.use_store(target, lambda opened: _fork(events, parent, opened, id))
+    if output is not None:
+        write_log(forked, output)
+    click.echo(one_line(output or id))
+
+
+async def _fork(events: Sequence[Event], parent: str, store: Store, id: str) -> Sequence[Event]:
+    if not is_group_log(events):
+        return (await fork_log(events, len(events), parent, store, id)).events
+
+    def write(draft: Draft[GroupState]) -> None:
+        if draft.state.seq:
+            raise LoopError("conflict", f"the id {id!r} is taken")
+        for event in events:
+            draft.copy(event)
+        draft.add(intents.cancel(draft.state))
+
+    journal = Journal(store, id, GroupState(), step)
+    await journal.commit(write)
+    return journal.events
+
+
+@click.command()
+@click.argument("id")
+@store_option
+def delete(id: str, store: str) -> None:
+    """Delete a conversation or a group, and all that was remembered from it."""
+    if not sources.use_existing(store, lambda opened: opened.delete(id)):
+        raise sources.no_such_log(id)
+    click.echo(f"Deleted {one_line(id)}.")
