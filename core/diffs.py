@@ -1,27 +1,37 @@
 """A difference between two texts, short enough to read in a failed test."""
 
-from collections.abc import Sequence
-from difflib import unified_diff
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 from itertools import zip_longest
 
 import msgspec
 
 MAX_LINES = 60
 MAX_LINE_CHARS = 300
+_CONTEXT = 3
 _MAX_COMPARED_LINES = 2_000  # `difflib` is quadratic at worst
 
 
 def diff(recorded: str, today: str) -> str:
-    """A unified diff that begins near the first difference, however long the texts are."""
+    """Lines marked `-` and `+`, from the first difference on, however long the texts are."""
     laid = laid_out(recorded), laid_out(today)
     old, new = (text.split("\n") for text in (laid if laid[0] != laid[1] else (recorded, today)))
     first = _first_difference(old, new)
     column = _first_difference(*("".join(lines[first : first + 1]) for lines in (old, new)))
-    start = max(first - MAX_LINES, 0)
-    old, new = (lines[start : start + _MAX_COMPARED_LINES] for lines in (old, new))
-    lines = list(unified_diff(old, new, "recorded", "today", lineterm=""))
+    last = _first_difference(old[first:][::-1], new[first:][::-1])  # counted from the end
+    start, spare = max(first - _CONTEXT, 0), max(last - _CONTEXT, 0)
+    old, new = (lines[start : len(lines) - spare][:_MAX_COMPARED_LINES] for lines in (old, new))
+    lines = ["--- recorded", "+++ today", *_hunks(old, new, start)]
     shown = [_excerpt(line, column) for line in lines[:MAX_LINES]]
     return "\n".join([*shown, "..."] if len(lines) > MAX_LINES else shown)
+
+
+def _hunks(old: list[str], new: list[str], skipped: int) -> Iterator[str]:
+    for hunk in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
+        yield f"@@ line {skipped + hunk[0][1] + 1} @@"
+        for tag, old_start, old_stop, new_start, new_stop in hunk:
+            yield from (f"{' ' if tag == 'equal' else '-'}{it}" for it in old[old_start:old_stop])
+            yield from (f"+{it}" for it in new[new_start:new_stop] if tag != "equal")
 
 
 def laid_out(text: str) -> str:
