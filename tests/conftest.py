@@ -1,10 +1,15 @@
 """Fixtures that tests of any area may use."""
 
 import os
+import sys
 
 import pytest
 
 from support.stores import any_store, postgres_url, store_location, store_process  # noqa: F401
+
+# Many tests start Python afresh, which takes several times as long without cached bytecode.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 
 @pytest.fixture(autouse=True)
