@@ -10,7 +10,7 @@ from .messages import Message
 from .values import Problem
 
 
-@frozen(slots=False)
+@frozen
 class Request:
     """One model call. In `messages`, each call's result follows it directly, in call order."""
 

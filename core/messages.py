@@ -156,8 +156,11 @@ class Message:
         """The message as one string: its prose, or JSON for calls, a result or a transfer."""
         if self.role in ("user", "assistant", "system"):
             return self.text
+        if len(self.parts) == 1:
+            row = None if isinstance(self.parts[0], Text) else _row(self.parts[0])
+            return dump(row) if row else self.text  # a malformed row stays as it was given
         rows = [row for part in self.parts if (row := _row(part))]
-        return dump(rows[0] if len(rows) == 1 else rows) if rows else self.text
+        return dump(rows[0] if len(rows) == 1 else rows)
 
     def derive(self, key: Hashable, compute: Callable[["Message"], T]) -> T:
         """Remember a pure function of this message, so that it is encoded only once."""

@@ -1,7 +1,6 @@
 """The request that a state calls for, and the event that its response becomes."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import overload
 
 from attrs import evolve
@@ -51,32 +50,40 @@ def window_start(state: State) -> int:
 class Window(Sequence[Message]):
     """The messages of a request. It costs nothing until it is read, however long the history."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
-        self._start = window_start(state)
-        # A window that has moved is an edited prefix too.
-        self._signed_from = state.signed_from if self._start == state.window else state.length
+    __slots__ = ("_first", "_items", "_listed", "_signed", "_start", "_summary", "_withdrawn")
 
-    @cached_property
+    def __init__(self, state: State) -> None:
+        self._start = start = window_start(state)
+        self._items, self._first = state.timeline.items, start - len(state.archive)
+        # A window that has moved is an edited prefix too.
+        self._signed = (state.signed_from if start == state.window else state.length) - start
+        self._summary = state.timeline.summary if state.history_mode.mode == "full" else None
+        self._withdrawn = state.withdrawn
+        self._listed: list[Message] | None = None
+
+    @property
     def _all(self) -> list[Message]:
-        state, start = self._state, self._start
-        messages = list(state.timeline.items[start - len(state.archive) :])
-        for index in range(min(self._signed_from, state.length) - start):
+        if self._listed is None:
+            self._listed = self._list()
+        return self._listed
+
+    def _list(self) -> list[Message]:
+        messages = list(self._items[self._first :])
+        for index in range(self._signed):
             messages[index] = messages[index].derive("unsigned", _unsigned) or messages[index]
-        for position in sorted(state.withdrawn, reverse=True):
-            if position >= start:
-                index = position - start
+        for position in sorted(self._withdrawn, reverse=True):
+            if (index := position - self._start) >= 0:
                 messages[index : index + 1] = _in_place_of(messages[index])
-        if state.timeline.summary and state.history_mode.mode == "full":
-            messages.insert(0, said("user", _SUMMARY + state.timeline.summary))
+        if self._summary:
+            messages.insert(0, said("user", _SUMMARY + self._summary))
         return messages
 
     @property
     def _is_plain(self) -> bool:
-        return not self._state.withdrawn and not self._state.timeline.summary
+        return not self._withdrawn and not self._summary
 
     def __len__(self) -> int:
-        return self._state.length - self._start if self._is_plain else len(self._all)
+        return len(self._items) - self._first if self._is_plain else len(self._all)
 
     def __iter__(self) -> Iterator[Message]:
         return iter(self._all)
@@ -86,10 +93,8 @@ class Window(Sequence[Message]):
     @overload
     def __getitem__(self, index: slice) -> Sequence[Message]: ...
     def __getitem__(self, index: int | slice) -> Message | Sequence[Message]:
-        if index == -1 and self._is_plain and len(self):  # what a scripted model mostly reads
-            last = self._state.timeline.items[-1]
-            if last.role != "assistant":
-                return last
+        if index == -1 and self._is_plain and len(self) > max(self._signed, 0):
+            return self._items[-1]  # what a scripted model mostly reads
         return self._all[index]
 
     def __eq__(self, other: object) -> bool:

@@ -11,14 +11,15 @@ __all__ = ["Problem", "evolve"]
 if TYPE_CHECKING:
     from attrs import evolve
 else:
+    _new, _set = object.__new__, object.__setattr__
 
     def evolve(value, **changes):
         """`attrs.evolve` for classes with `slots=False`, without running `__init__` again.
 
         A step copies about ten values, and this is several times quicker than `attrs.evolve`.
         """
-        copy = object.__new__(type(value))
-        object.__setattr__(copy, "__dict__", value.__dict__ | changes)
+        copy = _new(type(value))
+        _set(copy, "__dict__", value.__dict__ | changes)
         return copy
 
 

@@ -71,6 +71,7 @@ class Caller:
         self._jobs = _thread.jobs
         self.user_level = (_thread.level or _ENGINE) + 1
         self.is_waiting = True
+        self._unanswered: set[concurrent.futures.Future[Any]] = set()
 
     def wait(self, work: Coroutine[Any, Any, T], level: int = _ENGINE) -> T:
         loop = _loop(level)
@@ -91,6 +92,9 @@ class Caller:
             serve()
         except BaseException:  # Ctrl-C: cancel, and let the cancel be stored before leaving
             loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            for interrupted in list(self._unanswered):  # or whoever awaits it would wait for ever
+                with contextlib.suppress(concurrent.futures.InvalidStateError):
+                    interrupted.set_result(None)
             serve()
             raise
         return tasks[0].result()
@@ -101,7 +105,7 @@ class Caller:
         context = contextvars.copy_context()
 
         def job() -> None:
-            if future.set_running_or_notify_cancel():
+            if not future.done() and future.set_running_or_notify_cancel():
                 try:
                     future.set_result(context.run(function, *args))
                 except StopIteration as error:  # which an asyncio future cannot hold
@@ -109,6 +113,8 @@ class Caller:
                 except Exception as error:
                     future.set_exception(error)
 
+        self._unanswered.add(future)
+        future.add_done_callback(self._unanswered.discard)
         self._jobs.put(job)
         return asyncio.wrap_future(future)
 

@@ -40,8 +40,8 @@ class Draft(Generic[S]):
         """Add the event if it can happen now; otherwise say why not."""
         journal = self._journal
         seq = len(journal.events) + len(self.changes) + 1
-        stamped = evolve(event, seq=seq, id=journal.world.token(), at=self._now, epoch=self.epoch)
-        return self.copy(stamped)
+        id = journal.world.token()
+        return self.copy(evolve(event, seq=seq, id=id, at=self._now, epoch=self.epoch))
 
     def copy(self, event: Event) -> str | None:
         """`offer` for an event that keeps the stamp it has."""
@@ -179,8 +179,7 @@ class Journal(Generic[S]):
         def wake(length: int) -> None:  # on any thread
             self._heard = max(self._heard, length)
             if length > max(len(self.events), self._appending_to):
-                with contextlib.suppress(RuntimeError):  # the loop has closed
-                    loop.call_soon_threadsafe(self._follow)
+                loop.call_soon_threadsafe(self._follow)
 
         if not self._watchers:
             self._stop_watching = self.store.watch(self.id, wake)

@@ -1,6 +1,5 @@
 """Who wants to hear that a log has grown."""
 
-import contextlib
 import threading
 from collections.abc import Callable
 
@@ -33,8 +32,10 @@ class Watchers:
 
     def add(self, id: str, wake: Wake) -> Callable[[], None]:
         def watch(length: int) -> None:  # its own identity, though `wake` may be given twice
-            with contextlib.suppress(RuntimeError):  # its event loop has closed
+            try:
                 wake(length)
+            except RuntimeError:  # its event loop has closed
+                return
 
         def remove() -> None:
             with self._changed:

@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from support.agents import add, echo, said
+from support.fake_provider import FakeProvider, Say
 from turnfold import Agent, AsyncConversation, Conversation, Delta
 from turnfold.testing import ScriptedModel, call
 
@@ -176,3 +177,18 @@ def test_deltas_come_before_the_reply():
     chat = AsyncConversation(adding(), on_delta=slowly, on_message=slowly)
     asyncio.run(chat.send_message("1+2?"))
     assert seen == ["It", " is", " 3.", "reply"]
+
+
+@pytest.mark.parametrize("option", ["on_delta", "on_progress"])
+def test_ctrl_c_inside_a_handler_cancels_the_turn(option):
+    interrupts = [KeyboardInterrupt()]
+
+    def interrupted(_):
+        if interrupts:
+            raise interrupts.pop()
+
+    with FakeProvider([Say("one two", cut=-2, stall=True)]) as provider:
+        chat = Conversation(Agent(provider.model()), **{option: interrupted})
+        with pytest.raises(KeyboardInterrupt):
+            chat.send_message("hi")
+    assert chat.events()[-1].problem.kind == "cancelled"
