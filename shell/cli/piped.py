@@ -30,12 +30,15 @@ class Piped(PlainOutput):
 
         # A daemon, since a read cannot be cancelled and must not hold up the exit.
         threading.Thread(target=read, name="turnfold-stdin", daemon=True).start()
+        try:
+            await asyncio.Future()
+        finally:
+            self.end_reply()
 
-    async def ask(self, call: ToolCall) -> bool:
+    async def ask(self, call: ToolCall) -> None:
         """No line of input is an answer: whoever wrote it had not seen the call."""
         self.end_reply()
         note(f"{call.name} needs approval, and there is no terminal to ask on.")
-        return await asyncio.Future[bool]()
 
     def on_error(self, error: LoopError) -> None:
         self.end_reply()

@@ -77,5 +77,9 @@ class PlainOutput:
             return
         text, self._held = self._held + text, "\r" if text.endswith("\r") else ""
         self._line_is_open = not text.endswith("\n")
-        self._stdout.write(safe(text.removesuffix("\r")))
-        self._stdout.flush()
+        try:
+            self._stdout.write(safe(text.removesuffix("\r")))
+            self._stdout.flush()
+        except OSError:
+            self._stdout = None  # a closed pipe or a full disk is reported once
+            raise

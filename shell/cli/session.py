@@ -26,8 +26,8 @@ class Face(Protocol):
     async def serve(self, session: "Session") -> None:
         """Pass input to the session, until cancelled."""
 
-    async def ask(self, call: ToolCall) -> bool:
-        """Whether the call may run. It never returns if there is nobody to ask."""
+    async def ask(self, call: ToolCall) -> None:
+        """Put the question, until cancelled. An answer goes to the session's `judge`."""
 
     def on_delta(self, delta: Delta) -> None: ...
 
@@ -54,8 +54,10 @@ class Session:
         self._face, self._approves_all = face, yes
         self._journal = self.chat._handle.journal
         self._typed: asyncio.Queue[str] = asyncio.Queue()
+        self._turns_seen = 0
         self._turns_shown: set[int] = set()
         self._tasks: set[asyncio.Task[object]] = set()
+        self._orders: set[asyncio.Task[object]] = set()  # the tasks that the user asked for
         self._over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @property
@@ -64,11 +66,12 @@ class Session:
 
     async def run(self) -> None:
         """Until input has ended and been answered. Cancelling this cancels the running turn."""
+        self._turns_seen = len(self.state.turns)
         try:
             self._start(self._face.serve(self))
             self._start(self._listen())
             self._start(self._settle_approvals())
-            self._start(self._show_others_turns(after=len(self.state.turns)))
+            self._start(self._follow_others())
             await self._over
         finally:
             for task in self._tasks:
@@ -80,11 +83,14 @@ class Session:
     def say(self, text: str) -> None:
         self._typed.put_nowait(text)
 
+    def judge(self, call: ToolCall, approved: bool) -> None:
+        self._orders.add(self._start(self._judge(call, approved)))
+
     def cancel(self) -> None:
-        self._start(self._cancel())
+        self._orders.add(self._start(self._cancel()))
 
     def retry(self) -> None:
-        self._start(self._resume())
+        self._orders.add(self._start(self._resume()))
 
     def leave(self) -> None:
         self.is_leaving = True
@@ -96,6 +102,17 @@ class Session:
         unwrap(await self.chat.listen(self._typed))
         raise LoopError("ended", "the conversation has ended")
 
+    async def _judge(self, call: ToolCall, approved: bool) -> None:
+        chat = self.chat
+        result = await (chat.approve(call.id) if approved else chat.deny(call.id, DECLINED))
+        if isinstance(
+            result, Failure
+        ):  # unless it was not stored, or lost a race, it is the turn's
+            if call in self.state.pending_approvals:
+                raise result.failure()
+            if result.failure().kind == "conflict":
+                self._face.on_error(result.failure())
+
     async def _cancel(self) -> None:
         unwrap(await self.chat.cancel())
 
@@ -106,53 +123,52 @@ class Session:
             self._face.on_error(result.failure())
 
     async def _finish_what_is_queued(self) -> None:
-        await self._typed.join()
-        while has_work(self.state) or (self._approves_all and self._awaiting()):
-            await self._journal.changed(None)
-        await self.chat._handle.dispatcher.flush()
-        await asyncio.sleep(0)  # a turn that another process ended is shown first
+        while True:
+            await self._typed.join()
+            if self._orders:
+                await asyncio.wait(self._orders)
+            elif has_work(self.state) or (self._approves_all and self._awaiting()):
+                await self._journal.changed(None)
+            else:
+                break
+        await self._show_others_turns()
         self._end()
 
     async def _settle_approvals(self) -> None:
         while True:
+            await self._flush()  # a question comes after what led to it
             if (call := self._awaiting()) is None:
                 await self._journal.changed(None)
-                continue
-            await self.chat._handle.dispatcher.flush()  # the question comes after what led to it
-            verdict = self._approves_all or await self._ask(call)
-            if verdict is not None:
-                chat = self.chat
-                result = await (chat.approve(call.id) if verdict else chat.deny(call.id, DECLINED))
-                if isinstance(result, Failure) and call in self.state.pending_approvals:
-                    raise result.failure()  # it was not stored; any other failure is the turn's
+            elif self._approves_all:
+                await self._judge(call, approved=True)
+            else:
+                asking = self._start(self._face.ask(call))
+                while call in self.state.pending_approvals:  # another process may settle it
+                    await self._journal.changed(None)
+                asking.cancel()
 
-    async def _ask(self, call: ToolCall) -> bool | None:
-        """None if the question lapses: the turn is cancelled, or another process answers it."""
-        asking = asyncio.create_task(self._face.ask(call))
-        asking.add_done_callback(lambda _: self._journal.notify())
-        try:
-            while call in self.state.pending_approvals:
-                if asking.done():
-                    return asking.result()
-                await self._journal.changed(None)
-            return None
-        finally:
-            asking.cancel()
-
-    async def _show_others_turns(self, after: int) -> None:
-        """Callbacks tell only of our own work, and another process may be the one that answers."""
+    async def _follow_others(self) -> None:
         while True:
             state = self.state
-            await self.chat._handle.dispatcher.flush()
-            for number in range(after + 1, len(state.turns) + 1):
-                if number not in self._turns_shown and (outcome := reply_of_turn(state, number)):
-                    if isinstance(outcome, Reply):
-                        self._face.on_reply(outcome)
-                    else:
-                        self._on_error(loop_error(outcome))
-            after = len(state.turns)
+            await self._show_others_turns()
             if self.state is state:
                 await self._journal.changed(None)
+
+    async def _show_others_turns(self) -> None:
+        """Callbacks tell only of our own work, and another process may be the one that answers."""
+        state = self.state
+        await self._flush()
+        for number in range(self._turns_seen + 1, len(state.turns) + 1):
+            if number not in self._turns_shown and (outcome := reply_of_turn(state, number)):
+                self._turns_shown.add(number)
+                if isinstance(outcome, Reply):
+                    self._face.on_reply(outcome)
+                else:
+                    self._on_error(loop_error(outcome))
+        self._turns_seen = len(state.turns)
+
+    async def _flush(self) -> None:
+        await self.chat._handle.dispatcher.flush()
 
     def _awaiting(self) -> ToolCall | None:
         reply = standstill(self.state)
@@ -168,18 +184,20 @@ class Session:
             self._end(error.__cause__)  # nothing more can be shown
         elif error.kind == "store_error" and self.is_leaving:
             self._end(error)  # `listen` would try again for ever
-        else:
+        elif not self._over.done():  # on the way out, we cancel the turn ourselves
             self.has_failed |= error.kind != "cancelled"
             self._face.on_error(error)
 
-    def _start(self, work: Coroutine[Any, Any, object]) -> None:
+    def _start(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[object]:
         def done(task: asyncio.Task[object]) -> None:
             self._tasks.discard(task)
+            self._orders.discard(task)
             if not task.cancelled() and (error := task.exception()):
                 self._end(error)
 
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(done)
+        return task
 
     def _end(self, error: BaseException | None = None) -> None:
         if not self._over.done():

@@ -46,7 +46,7 @@ class Terminal:
 
     def __init__(self, stdout: TextIO, model: str) -> None:
         self._model, self._transcript = model, Transcript(stdout)
-        self._question: tuple[ToolCall, asyncio.Future[bool]] | None = None
+        self._question: ToolCall | None = None
         self._line_may_answer = False
         output = create_output(stdout)
         if isinstance(output, Vt100_Output):
@@ -86,18 +86,19 @@ class Terminal:
             self._app.output.write_raw(self._transcript.take())
             self._app.output.flush()
 
-    async def ask(self, call: ToolCall) -> bool:
+    async def ask(self, call: ToolCall) -> None:
         self._transcript.end_reply()
         self._note(activity.approval_request(call), "yellow")
         await asyncio.sleep(_REACTION_TIME)
-        answer = asyncio.Future[bool]()
-        self._question, self._line_may_answer = (call, answer), False
-        self._app.invalidate()
         try:
-            return await answer
+            self._set_question(call)
+            await asyncio.Future()
         finally:
-            self._question, self._line_may_answer = None, False
-            self._app.invalidate()
+            self._set_question(None)
+
+    def _set_question(self, call: ToolCall | None) -> None:
+        self._question, self._line_may_answer = call, False
+        self._app.invalidate()
 
     # What the agent does.
 
@@ -128,7 +129,7 @@ class Terminal:
             self._note("Cancelled.", "yellow")
         else:
             self._note(f"error: {one_line(error.message)}", "red")
-            if self._session.state.turn is None and error.kind != "store_error":
+            if self._session.state.turn is None and error.kind not in ("store_error", "conflict"):
                 self._note("/retry tries again.")
 
     # What the user does.
@@ -147,10 +148,9 @@ class Terminal:
         verdict = activity.read_verdict(text) if may_answer else None
         self._line.reset(append_to_history=verdict is None)
         if self._question and verdict is not None:
-            (call, answer), self._question, self._line_may_answer = self._question, None, False
-            self._note(activity.approval_question(call) + text.strip(), "yellow")
-            if not answer.done():
-                answer.set_result(verdict)
+            self._note(activity.approval_question(self._question) + text.strip(), "yellow")
+            self._session.judge(self._question, verdict)
+            self._set_question(None)
         elif text.strip() == "/help":
             self._note(_HELP)
         elif text.strip() == "/retry":
@@ -195,7 +195,9 @@ class Terminal:
             parts.append(("ansibrightblack", f"{spinner} {status}\n"))
         if self._question and (self._line_may_answer or not self._line.text):
             self._line_may_answer = True  # from this frame on, the user can see what is asked
-            return [*parts, ("bold ansiyellow", activity.approval_question(self._question[0]))]
+            return [*parts, ("bold ansiyellow", activity.approval_question(self._question))]
+        if self._question:
+            parts.append(("ansibrightblack", "Send or clear this line, and you will be asked.\n"))
         return [*parts, ("bold ansicyan", "> ")]
 
     def _status(self) -> str:

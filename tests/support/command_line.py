@@ -1,0 +1,96 @@
+"""The `turnfold` command, in this process or in its own, and a real terminal to run it in."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+
+import pytest
+from click.testing import CliRunner
+
+from turnfold.cli import main
+
+TURNFOLD = [sys.executable, "-m", "turnfold"]
+
+SHOP = '''
+from os.path import join
+from turnfold import tool
+
+def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    print("adding")
+    return a + b
+
+@tool(needs_approval=True)
+def refund(order: int, note: str = "") -> str:
+    """Refund an order."""
+    with open("ledger", "a") as ledger:
+        ledger.write(f"{order}\\n")
+    return "refunded"
+
+def _helper(): ...
+'''
+
+
+def environment(provider):
+    """What points a command at the provider, and keeps its data out of the user's home."""
+    home = {"XDG_DATA_HOME": os.path.abspath("data"), "HOME": f"{os.getcwd()}-home"}
+    return provider.environment() | home | {"TURNFOLD_MODEL": "anthropic:fake"}
+
+
+def turnfold(provider, *arguments, stdin=None):
+    return CliRunner().invoke(
+        main, arguments, input=stdin, env=environment(provider), catch_exceptions=False
+    )
+
+
+def start(provider, *arguments, program=TURNFOLD):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([*program, *arguments], env=os.environ | environment(provider), **pipes)
+
+
+def until(condition, explain=lambda: "waited in vain"):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, explain()
+        time.sleep(0.02)
+
+
+class Tmux:
+    """A command on a terminal of a tmux server of its own. The screen ends with its exit code."""
+
+    def __init__(self, provider, *arguments):
+        if not shutil.which("tmux"):
+            pytest.skip("needs tmux")
+        self._folder = tempfile.TemporaryDirectory()  # a socket's path must be short
+        self._env = os.environ | environment(provider) | {"SHELL": "/bin/sh", "LANG": "C.UTF-8"}
+        script = f"trap : INT; {shlex.join([*TURNFOLD, *arguments])}; echo exit=$?; sleep 300"
+        self._tmux("-f", os.devnull, "new-session", "-d", "-x", "80", "-y", "30", script)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._tmux("kill-server")
+        self._folder.cleanup()
+
+    def screen(self):
+        return self._tmux("capture-pane", "-p", "-S", "-").rstrip()
+
+    def see(self, text):
+        until(lambda: text in self.screen(), lambda: f"no {text!r} in:\n{self.screen()}")
+
+    def press(self, *keys):
+        self._tmux("send-keys", *keys)
+
+    def paste(self, text):
+        self._tmux("set-buffer", text, ";", "paste-buffer", "-p")
+
+    def _tmux(self, *arguments):
+        command = ["tmux", "-S", os.path.join(self._folder.name, "socket"), *arguments]
+        return subprocess.run(
+            command, env=self._env, capture_output=True, check=True, encoding="utf-8"
+        ).stdout
