@@ -28,7 +28,9 @@ else:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         try:
-            module = import_module(".machine" if name == "AgentMachine" else ".strategies", __name__)
+            module = import_module(
+                ".machine" if name == "AgentMachine" else ".strategies", __name__
+            )
         except ModuleNotFoundError as error:
             advice = "pip install 'turnfold[testing]'"
             raise ImportError(f"{name} needs `{advice}`: {error}") from error

@@ -1,0 +1,182 @@
+"""A Hypothesis state machine that takes an agent through sends, approvals, cancels and crashes."""
+
+import asyncio
+import random
+from collections import Counter
+from collections.abc import Collection, Coroutine
+from functools import lru_cache
+from typing import Any
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis_jsonschema import from_schema
+from returns.result import Failure, Success
+
+from turnfold.adapters.stores.in_memory import MemoryStore
+from turnfold.adapters.tools import OutcomeUnknown
+from turnfold.core.exchange import Response
+from turnfold.core.jsontext import dump, parse
+from turnfold.core.messages import Text, ToolCall, ToolResult, from_model
+from turnfold.core.reducer import replay
+
+from ..agent import Agent
+from ..conversation import AsyncConversation
+from . import samples
+from .processes import Process
+from .promises import assert_promises, unpaired
+from .stand_ins import Job, Question, Stage
+from .strategies import TEXT, DrawnDice
+from .virtual_time import VirtualLoop, VirtualWorld
+
+_SETTLE = 10  # virtual seconds after each rule: longer than any back-off
+_WORDS = TEXT.filter(str.strip)
+
+
+class AgentMachine(RuleBasedStateMachine):
+    """Subclass it, set `agent`, and give its `TestCase` to your test runner.
+
+    The agent's models are never called: Hypothesis writes the replies. Its tools do not run
+    unless they are named in `real_tools`. Its approval predicates and validators do run.
+
+    Your own invariants can read `chat`, `tool_runs` and `approved`.
+    """
+
+    agent: Agent
+    real_tools: Collection[str] = ()
+    deps: Any = None
+
+    def __init__(self) -> None:
+        super().__init__()
+        if not isinstance(getattr(self, "agent", None), Agent):
+            raise TypeError(f"set {type(self).__name__}.agent to the Agent that it should test")
+        self.approved: list[ToolCall] = []
+        self._stage = Stage(self.agent, self.real_tools)
+        self._loop, self._disk = VirtualLoop(), MemoryStore()
+        self._world = VirtualWorld(self._loop, random.Random(0))
+        self._locks: dict[str, Process] = {}
+        self._start_process()
+
+    @property
+    def tool_runs(self) -> list[ToolCall]:
+        """Each call that has reached a tool, once for every attempt."""
+        return [job.call for job in self._stage.jobs]
+
+    def arguments(self, tool: str, schema: dict[str, Any]) -> st.SearchStrategy[Any]:
+        """What the model passes to a tool. Override it to aim at the values that matter."""
+        return _valid_under(dump(schema))
+
+    @rule(text=_WORDS, when=st.sampled_from(["after_turn", "next_step", "now"]))
+    def send(self, text: str, when: Any) -> None:
+        self._call(self.chat.send_message(text, when=when))
+
+    @precondition(lambda self: self._questions())
+    @rule(data=st.data(), count=st.integers(1, 3))
+    def model_calls_tools(self, data: st.DataObject, count: int) -> None:
+        calls = []
+        tools = self._questions()[0].request.tools
+        for _ in range(count if tools else 0):
+            tool = tools[data.draw(st.integers(0, len(tools) - 1), "tool")]
+            arguments = self.arguments(tool.name, parse(tool.schema))
+            calls.append(ToolCall("", tool.name, dump(data.draw(arguments, tool.name))))
+        self._reply(Success(Response(from_model(tuple(calls)))))
+
+    @precondition(lambda self: self._questions())
+    @rule(data=st.data(), how=st.sampled_from(["answers", "answers", "repeats", "fails"]))
+    def model_replies(self, data: st.DataObject, how: str) -> None:
+        if how == "fails":
+            self._reply(Failure(samples.fault(DrawnDice(data.draw))))
+        elif how == "repeats" and self.tool_runs:
+            self._reply(Success(Response(from_model((self.tool_runs[-1],)))))
+        else:
+            schema = self.chat._handle.state.config.output_schema
+            answers = TEXT if schema is None else _valid_under(schema).map(dump) | TEXT
+            self._reply(Success(Response(from_model((Text(data.draw(answers, "answer")),)))))
+
+    @precondition(lambda self: self._jobs())
+    @rule(which=st.integers(0, 2), how=st.sampled_from(["returns", "returns", "raises", "is lost"]))
+    def tool_finishes(self, which: int, how: str) -> None:
+        jobs = self._jobs()
+        call, outcome, answer = jobs[which % len(jobs)]
+        if how == "is lost" or isinstance(outcome, TimeoutError):
+            outcome = OutcomeUnknown("it timed out")
+        elif outcome is None:
+            outcome = RuntimeError("it broke") if how == "raises" else ToolResult(call.id, "done")
+        if isinstance(outcome, Exception):
+            answer.set_exception(outcome)
+        else:
+            answer.set_result(outcome)
+        self._settle()
+
+    @precondition(lambda self: self.chat.pending_approvals())
+    @rule(which=st.integers(0, 2), approvals=st.integers(0, 2))
+    def judge(self, which: int, approvals: int) -> None:
+        """Deny a call, approve it, or approve it twice at once, as a double click does."""
+        pending = self.chat.pending_approvals()
+        call = pending[which % len(pending)]
+        if approvals:
+            self.approved.append(call)
+            self._call(*(self.chat.approve(call.id) for _ in range(approvals)))
+        else:
+            self._call(self.chat.deny(call.id, "not today"))
+
+    @precondition(lambda self: self.chat._handle.state.turn)
+    @rule(how=st.sampled_from(["cancel", "crash", "crash and resume"]))
+    def interrupt(self, how: str) -> None:
+        if how == "cancel":
+            return self._call(self.chat.cancel())
+        self._process.crash()
+        self._start_process()
+        return self._call(*([self.chat.resume()] if how == "crash and resume" else []))
+
+    @invariant()
+    def promises_hold(self) -> None:
+        events = self.chat.events()
+        assert_promises(events)
+        assert replay(events) == Success(self.chat._handle.state), "replay differs from the state"
+        for question in self._stage.questions[-1:]:
+            assert not list(unpaired(question.request.messages)), "a request was not valid"
+        started = Counter(
+            getattr(it, "call_id", None) for it in events if it.type == "tool_started"
+        )
+        assert Counter(call.id for call in self.tool_runs) <= started, "a tool ran unlogged"
+
+    def teardown(self) -> None:
+        self._process.crash()
+        self._loop.run(_SETTLE)
+        if self._stage.real_tools:
+            self._stage.for_real(self._stage.originals.clean_up())
+
+    def _start_process(self) -> None:
+        self._process = process = Process(self._loop, self._world, self._disk, self._locks)
+        self.chat = process.context.run(
+            AsyncConversation, self._stage.agent, id="machine", store=process, deps=self.deps
+        )
+        self._call(self.chat.refresh())
+
+    def _questions(self) -> list[Question]:
+        return [each for each in self._stage.questions if not each.answer.done()]
+
+    def _jobs(self) -> list[Job]:
+        return [job for job in self._stage.jobs if not job.answer.done()]
+
+    def _reply(self, result: Any) -> None:
+        self._questions()[0].answer.set_result(result)
+        self._settle()
+
+    def _call(self, *calls: Coroutine[Any, Any, Any]) -> None:
+        for work in calls:
+            self._process.spawn(work)
+        self._settle()
+
+    def _settle(self) -> None:
+        self._loop.run(0)
+        self._loop.run(_SETTLE, until=lambda: self._questions() or self._jobs())
+        tasks: list[asyncio.Task[Any]] = self._process.tasks
+        raised = [error for task in tasks if task.done() and (error := task.exception())]
+        for error in (*raised, *self._loop.errors):
+            raise error
+
+
+@lru_cache(maxsize=256)
+def _valid_under(schema: str) -> st.SearchStrategy[Any]:
+    return from_schema(parse(schema))

@@ -1,0 +1,55 @@
+"""Hypothesis strategies for messages, replies and whole logs."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from hypothesis import strategies as st
+
+from turnfold.core.events import Event
+from turnfold.core.exchange import Response
+from turnfold.core.messages import Message
+
+from . import samples
+from .walk import Walk
+
+T = TypeVar("T")
+
+TEXT = st.sampled_from(samples.AWKWARD_TEXT) | st.text(max_size=20)
+
+
+class DrawnDice:
+    """Choices that Hypothesis makes, and so can shrink."""
+
+    def __init__(self, draw: st.DrawFn) -> None:
+        self._draw = draw
+
+    def pick(self, options: Sequence[T]) -> T:
+        return options[self._draw(st.integers(0, len(options) - 1))]
+
+    def text(self) -> str:
+        return self._draw(TEXT)
+
+
+@st.composite
+def user_messages(draw: st.DrawFn) -> Message:
+    """What a user may send: awkward text, images and documents, and never only blanks."""
+    return samples.user_message(DrawnDice(draw))
+
+
+@st.composite
+def responses(draw: st.DrawFn) -> Response:
+    """What a model may reply, for a `ScriptedModel`: text, thinking and calls, good and bad."""
+    return samples.response(DrawnDice(draw))
+
+
+@st.composite
+def event_logs(draw: st.DrawFn, *, max_moves: int = 60) -> list[Event]:
+    """A valid log, cut off at any point. A move is one step of the driver, or one user's act."""
+    walk, dice = Walk(), DrawnDice(draw)
+    walk.move(dice)
+    # Asking before each move lets the shrinker delete moves. Most logs use the whole allowance.
+    for _ in range(max_moves - 1):
+        if dice.pick(range(4 * max_moves)) == 0:
+            break
+        walk.move(dice)
+    return walk.events

@@ -1,0 +1,127 @@
+"""The core is pure, and imports point one way: shell -> adapters -> core. Read from the source."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PACKAGES = {"core": "turnfold.core", "adapters": "turnfold.adapters", "shell": "turnfold"}
+
+# Whatever is not listed is refused, so a new import has to be argued for here.
+PURE_MODULES = {
+    *("abc", "base64", "bisect", "collections", "difflib", "enum", "functools", "hashlib"),
+    *("itertools", "json", "math", "operator", "re", "textwrap", "types", "typing", "unicodedata"),
+    *("attrs", "msgspec", "pyrsistent", "returns"),
+}
+PURE_NAMES = {"contextlib.suppress", "email.utils.parsedate_to_datetime", "datetime.UTC"}
+IMPURE_BUILTINS = {
+    *("open", "print", "input", "breakpoint", "exit", "quit", "help"),
+    *("eval", "exec", "compile", "__import__", "globals"),
+    "hash",  # of a string, it differs from process to process
+}
+IMPURE_METHODS = {"now", "utcnow", "today", "astimezone"}
+ASYNC = (ast.AsyncFunctionDef, ast.Await, ast.AsyncFor, ast.AsyncWith)
+
+
+def sources(layer):
+    """Each file of a layer, with the package that its relative imports start from."""
+    for path in sorted((ROOT / layer).rglob("*.py")):
+        package = ".".join([PACKAGES[layer], *path.relative_to(ROOT / layer).parts[:-1]])
+        yield path.relative_to(ROOT), package, ast.parse(path.read_text(encoding="utf-8"))
+
+
+def imports(tree, package):
+    """The full name of all that is imported, at any depth of the file."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package.rsplit(".", node.level - 1)[:1] if node.level else []
+            yield from (".".join(filter(None, [*base, node.module, it.name])) for it in node.names)
+
+
+def layer_of(name):
+    inside = (layer for layer, package in PACKAGES.items() if f"{name}.".startswith(f"{package}."))
+    return next(inside, None)
+
+
+def impurities(tree, package="turnfold.core"):
+    for name in imports(tree, package):
+        is_pure = name in PURE_NAMES or name.partition(".")[0] in PURE_MODULES
+        if not is_pure and layer_of(name) != "core":
+            yield f"imports {name}"
+    for node in ast.walk(tree):
+        if isinstance(node, (*ASYNC, ast.Global)):
+            yield f"uses {type(node).__name__}"
+        elif isinstance(node, ast.Name) and node.id in IMPURE_BUILTINS:
+            yield f"uses {node.id}"
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in IMPURE_METHODS:
+            yield f"calls {node.func.attr}"
+
+
+def upward_imports(tree, package):
+    order = list(PACKAGES)
+    above = order[order.index(layer_of(package)) + 1 :]
+    return [name for name in imports(tree, package) if layer_of(name) in above]
+
+
+def test_the_core_is_pure():
+    files = list(sources("core"))
+    assert len(files) > 20
+    assert [
+        f"{path} {it}" for path, package, tree in files for it in impurities(tree, package)
+    ] == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import time",
+        "import os.path",
+        "from random import random",
+        "from datetime import datetime",
+        "import logging as notes",
+        "def later():\n    import threading",
+        "from turnfold.adapters import stores",
+        "from ..world import World",
+        "open('log')",
+        "write = print",
+        "__import__('os')",
+        "hash('text')",
+        "moment.now()",
+        "async def wait(): pass",
+        "def count():\n    global calls",
+    ],
+)
+def test_an_impurity_is_found(source):
+    assert len(list(impurities(ast.parse(source)))) == 1
+
+
+@pytest.mark.parametrize("layer", ["core", "adapters"])
+def test_no_layer_imports_from_one_above_it(layer):
+    found = {str(path): upward_imports(tree, package) for path, package, tree in sources(layer)}
+    assert len(found) > 20
+    assert {path: names for path, names in found.items() if names} == {}
+
+
+@pytest.mark.parametrize(
+    ("package", "source", "expected"),
+    [
+        (
+            "turnfold.core",
+            "from turnfold.adapters.tools import Tool",
+            "turnfold.adapters.tools.Tool",
+        ),
+        ("turnfold.core.dialects", "from ... import adapters", "turnfold.adapters"),
+        ("turnfold.adapters", "from turnfold import Agent", "turnfold.Agent"),
+        (
+            "turnfold.adapters.tools",
+            "def f():\n    from ...world import World",
+            "turnfold.world.World",
+        ),
+        ("turnfold.adapters", "import turnfold", "turnfold"),
+    ],
+)
+def test_an_upward_import_is_found(package, source, expected):
+    assert upward_imports(ast.parse(source), package) == [expected]

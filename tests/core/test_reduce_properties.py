@@ -1,0 +1,192 @@
+"""What holds of `reduce` and `decide` in every state."""
+
+import copy
+from functools import cache
+from types import NoneType, UnionType
+from typing import Literal, Union, get_args, get_origin
+
+import attrs
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from returns.result import Failure, Success
+
+from support.walks import SeededDice, quick, seeded_log, states_of
+from turnfold import Document, Image
+from turnfold.core import (
+    AwaitUser,
+    Rejected,
+    decide,
+    decode_event,
+    encode_event,
+    events,
+    needs_user_input,
+    reduce,
+    replay,
+)
+from turnfold.core.decider import has_work
+from turnfold.core.values import evolve
+from turnfold.testing import assert_promises
+from turnfold.testing.strategies import DrawnDice
+from turnfold.testing.walk import Walk
+
+EVENT_TYPES = [
+    cls
+    for cls in vars(events).values()
+    if isinstance(cls, type) and issubclass(cls, events.Event)  # the abstract ones too
+]
+NUMBERS = [0, 1, 2, 3, 5, -1, 2**70]
+NAMES = [
+    "support",
+    "billing",
+    "call_1",
+    "charge",
+    "{}",
+    '{"a":',
+    "[]",
+    "a.b",
+    "a..b",
+    "1",
+    "[" * 500,
+]
+
+
+def arbitrary(dice, annotation):
+    """Any value of this type, with no thought for what it means."""
+    origin, options = get_origin(annotation), get_args(annotation)
+    if annotation in (Image, Document):
+        return annotation(url="https://example.com/a")
+    if attrs.has(annotation):
+        fields = [it for it in attrs.fields(annotation) if it.init and it.name not in STAMPS]
+        wanted = [it for it in fields if it.default is attrs.NOTHING or dice.pick([False, True])]
+        return annotation(**{it.alias: arbitrary(dice, it.type) for it in wanted})
+    if origin is Literal:
+        return dice.pick(options)
+    if origin in (Union, UnionType):
+        return arbitrary(dice, dice.pick(options))
+    if origin is tuple:
+        return tuple(arbitrary(dice, options[0]) for _ in range(dice.pick([1, 0, 2])))
+    if annotation is str:
+        return dice.text() if dice.pick([False, False, True]) else dice.pick(NAMES)
+    simple = {int: NUMBERS, float: [0.0, 1.0, -7.5], bool: [False, True], NoneType: [None]}
+    return dice.pick(simple[annotation])
+
+
+STAMPS = ("seq", "epoch")  # a wrong one is rejected before anything else is looked at
+
+
+@cache
+def events_from_elsewhere():
+    return [evolve(it, seq=0, epoch=0) for seed in range(5) for it in seeded_log(seed)]
+
+
+def stray_event(dice):
+    """One that is ill-formed, or that was well-formed in another conversation."""
+    if dice.pick([False, True]):
+        return dice.pick(events_from_elsewhere())
+    return arbitrary(dice, dice.pick(EVENT_TYPES))
+
+
+def offer(state, event):
+    """`reduce` must answer, and leave in any state that it accepts something to decide."""
+    match reduce(state, event):
+        case Success(after):
+            assert after.seq == state.seq + 1
+            assert needs_user_input(after) == (decide(after) == AwaitUser())
+            return after
+        case Failure(rejected):
+            assert isinstance(rejected, Rejected) and rejected.event is event
+            assert rejected.reason in str(rejected)
+            return state
+
+
+def drive_to_a_standstill(walk, dice):
+    """Each turn takes the whole inbox and has at most 25 steps, so this bound is generous."""
+    for _ in range(2000):
+        if not has_work(walk.state):
+            return
+        walk.drive(dice)  # which raises if `reduce` rejects what `decide` proposed
+    raise AssertionError(f"following decide does not end: {decide(walk.state)}")
+
+
+class Core(RuleBasedStateMachine):
+    @initialize(data=st.data())
+    def open(self, data):
+        self.walk, self.seen = Walk(), []
+        self.walk.move(DrawnDice(data.draw))
+
+    @rule(data=st.data(), moves=st.integers(1, 4))
+    def move(self, data, moves):
+        for _ in range(moves):
+            self.walk.move(DrawnDice(data.draw))
+
+    @rule(data=st.data())
+    def offer_a_stray_event(self, data):
+        offer(self.walk.state, stray_event(DrawnDice(data.draw)))
+
+    @precondition(lambda self: has_work(self.walk.state))
+    @rule(seed=st.integers(0, 1000))
+    def following_decide_ends(self, seed):
+        branch = copy.copy(self.walk)
+        branch.events = self.walk.events.copy()
+        drive_to_a_standstill(branch, SeededDice(seed))
+
+    @invariant()
+    def the_user_is_needed_exactly_between_turns(self):
+        state = self.walk.state
+        assert needs_user_input(state) == (decide(state) == AwaitUser())
+        if state.turn or state.inbox or state.paused or state.ended:
+            assert not needs_user_input(state)
+        self.seen.append(state)
+
+    def teardown(self):
+        if not hasattr(self, "walk"):
+            return
+        lines = [encode_event(event) for event in self.walk.events]
+        decoded = [decode_event(line).unwrap() for line in lines]
+        assert decoded == self.walk.events
+        assert not any("\n" in line or "\r" in line for line in lines)
+        assert replay(decoded) == Success(self.walk.state)
+        # Had any later step changed an earlier state, it would differ from one built afresh.
+        for state in self.seen[::3]:
+            assert replay(decoded[: state.seq]) == Success(state)
+        assert_promises(decoded)
+
+
+TestCore = Core.TestCase
+TestCore.settings = quick(20, steps=40)
+
+
+def test_walks_reach_every_type_of_event():
+    reached = {event.type for seed in range(40) for event in seeded_log(seed)}
+    assert reached == {cls.type for cls in EVENT_TYPES if hasattr(cls, "type")}
+
+
+def test_long_walks_keep_the_promises_and_come_to_rest():
+    for seed in range(100, 120):
+        walk, dice = Walk(), SeededDice(seed)
+        for _ in range(10):
+            for _ in range(12):
+                walk.move(dice)
+            drive_to_a_standstill(walk, dice)
+        assert_promises(walk.events)
+
+
+def test_reduce_is_total_and_changes_nothing_even_after_stray_events_are_accepted():
+    accepted = offered = 0
+    for seed in range(20):
+        log, dice = seeded_log(seed), SeededDice(seed)
+        states = states_of(log)
+        for state in states:
+            for _ in range(4):
+                after = offer(state, stray_event(dice))
+                accepted, offered, state = accepted + (after is not state), offered + 1, after
+        assert states == states_of(decode_event(encode_event(it)).unwrap() for it in log)
+    assert 0.1 < accepted / offered < 0.9
+
+
+def test_equality_would_show_a_state_that_was_changed_in_place():
+    log = seeded_log(0)
+    states = states_of(log)
+    busy = next(state for state in states if state.turn)
+    vars(busy.turn)["steps"] += 1
+    assert states != states_of(log)

@@ -1,0 +1,131 @@
+"""`AgentMachine`: what it reaches, what it finds, and what of the user's it runs."""
+
+import socket
+from collections import Counter
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import strategies as st
+from hypothesis.stateful import invariant, run_state_machine_as_test
+
+from support.walks import quick
+from turnfold import Agent, ToolContext, tool
+from turnfold.core import calls
+from turnfold.testing import AgentMachine, ScriptedModel
+
+
+def run(machine, examples=15):
+    run_state_machine_as_test(machine, settings=quick(examples, steps=30))
+
+
+@dataclass
+class Verdict:
+    refunded: bool
+
+
+def test_by_default_no_model_and_no_tool_is_touched(monkeypatch):
+    touched, met = [], Counter()
+    monkeypatch.setattr(socket.socket, "connect", lambda _, address: touched.append(address))
+
+    @tool(needs_approval=True)
+    def refund(order: int, note: str = ""):
+        touched.append(order)
+
+    model = ScriptedModel(touched.append)
+    helper = Agent(model, name="helper", tools=[refund])
+    billing = Agent(model, name="billing", tools=[refund], transfers=["front"], output_type=Verdict)
+
+    class Machine(AgentMachine):
+        agent = Agent(model, name="front", tools=[refund, helper.as_tool()], transfers=[billing])
+
+        def teardown(self):
+            for event in self.chat.events():
+                met[event.type, getattr(event, "outcome", "")] += 1
+                if event.type == "turn_ended" and event.problem:
+                    met[event.problem.kind, ""] += 1
+            super().teardown()
+
+    run(Machine, examples=25)
+    assert touched == []
+    wanted = ["call_approved", "call_denied", "transferred", "model_failed", "cancelled", "steered"]
+    assert [kind for kind in wanted if not met[kind, ""]] == []
+    assert all(met["tool_finished", outcome] for outcome in ("ran", "unknown", "not_run"))
+
+
+def test_a_users_invariant_finds_a_hole_in_their_approval_rule():
+    def machine_for(rule):
+        @tool(needs_approval=rule)
+        def refund(amount: int): ...
+
+        class Machine(AgentMachine):
+            agent = Agent(ScriptedModel([]), tools=[refund])
+
+            def arguments(self, tool, schema):
+                return st.fixed_dictionaries({"amount": st.sampled_from([100, 99, 101])})
+
+            @invariant()
+            def large_refunds_are_approved(self):
+                for call in self.tool_runs:
+                    assert call.arguments["amount"] < 100 or call in self.approved, "unapproved"
+
+        return Machine
+
+    run(machine_for(lambda call: call.arguments["amount"] >= 100), examples=8)
+    with pytest.raises(AssertionError, match="unapproved"):
+        run(machine_for(lambda call: call.arguments["amount"] > 100))
+
+
+def test_a_real_tool_runs_and_is_tried_by_crashes():
+    def machine_for(is_idempotent):
+        @tool(repeatable=True)
+        def charge(context: ToolContext):
+            if not (is_idempotent and context.idempotency_key in context.deps):
+                context.deps.append(context.idempotency_key)
+
+        def email():
+            raise AssertionError("it was not named")
+
+        class Machine(AgentMachine):
+            agent = Agent(ScriptedModel([]), tools=[charge, email])
+            real_tools = ("charge",)
+
+            def __init__(self):
+                self.deps = []
+                super().__init__()
+
+            @invariant()
+            def each_call_charges_once(self):
+                asked = {call.id for call in self.tool_runs if call.name == "charge"}
+                assert len(self.deps) == len(asked), "charged twice"
+                assert not any("not named" in it.content for it in self.chat.get_messages())
+
+        return Machine
+
+    run(machine_for(is_idempotent=True), examples=8)
+    with pytest.raises(AssertionError, match="charged twice"):
+        run(machine_for(is_idempotent=False), examples=100)
+
+
+def test_it_notices_a_loop_that_repeats_a_side_effect(monkeypatch):
+    monkeypatch.setattr(calls, "_is_same", lambda *_: False)
+
+    def charge(): ...
+
+    class Machine(AgentMachine):
+        agent = Agent(ScriptedModel([]), tools=[charge])
+
+    with pytest.raises(AssertionError, match="promise 3"):
+        run(Machine, examples=100)
+
+
+def test_a_mistake_in_setting_it_up_is_named():
+    class Machine(AgentMachine):
+        pass
+
+    with pytest.raises(TypeError, match=r"set Machine\.agent"):
+        Machine()
+    Machine.agent = Agent(ScriptedModel([]), tools=[Agent(ScriptedModel([])).as_tool()])
+    for name, cause in [("typo", "no such tool"), ("assistant", "would call a real model")]:
+        Machine.real_tools = [name]
+        with pytest.raises(ValueError, match=cause):
+            Machine()
