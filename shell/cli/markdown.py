@@ -3,20 +3,36 @@
 from itertools import pairwise
 
 from markdown_it import MarkdownIt
-from rich.console import RenderableType
-from rich.markdown import Markdown
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.markdown import Markdown, TableElement
+from rich.table import Table
 from rich.text import Text
 
 from .common import safe
 
 _LONGEST_BLOCK = 20_000  # characters; a longer one is drawn as plain text, which is quick
+_DEEPEST_NESTING = 12  # so is a deeper one, whose text the parser or the margins would drop
 
-# With no HTML, references or entities, `List<int>` is shown and `&#x202e;` is not obeyed.
+# Without the rules that hide text: `List<int>` and addresses are shown, `&#x202e;` is not obeyed.
 _PARSER = (
     MarkdownIt("commonmark", {"html": False})
     .enable(["strikethrough", "table"])
-    .disable(["reference", "entity"])
+    .disable(["reference", "entity", "image"])
 )
+
+
+class _FoldedTable(TableElement):
+    """A cell that is too wide wraps, where rich would cut it short."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"
+            yield table
+
+
+class _Markdown(Markdown):
+    elements = Markdown.elements | {"table_open": _FoldedTable}
 
 
 def split_finished(text: str) -> tuple[list[str], str]:
@@ -29,12 +45,13 @@ def split_finished(text: str) -> tuple[list[str], str]:
 
 
 def rendered(text: str) -> RenderableType:
-    if len(text) > _LONGEST_BLOCK:
+    tokens = _PARSER.parse(safe(text)) if len(text) <= _LONGEST_BLOCK else []
+    if not tokens or any(token.level > _DEEPEST_NESTING for token in tokens):
         return Text(safe(text))
-    markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)  # a link shows its address
-    markdown.parsed = _PARSER.parse(safe(text))
-    for token in markdown.parsed:
+    for token in tokens:
         for child in token.children or ():
             if child.type == "softbreak":  # a model means its line breaks
                 child.type = "hardbreak"
+    markdown = _Markdown("", code_theme="ansi_dark", hyperlinks=False)  # a link shows its address
+    markdown.parsed = tokens
     return markdown

@@ -36,7 +36,7 @@ def run(prompt: str | None, as_json: bool, **chosen: Any) -> None:
     """
     options, stdout = Options(**chosen), sys.stdout
     if prompt == "-":
-        prompt = saved_text.decode(sys.stdin.buffer.read())
+        prompt = saved_text.decode(sys.stdin.buffer.read()) if sys.stdin else ""
     if prompt is None and options.id is None:
         raise click.UsageError("give a PROMPT, or - to read it from stdin")
     if prompt is not None and not prompt.strip():

@@ -14,7 +14,7 @@ from .common import safe
 from .markdown import rendered, split_finished
 
 RECENT_MESSAGES = 20
-_LONGEST_PREVIEW = 6_000  # characters of an unfinished block that are worth formatting
+_LONGEST_PREVIEW = 3_000  # characters of an unfinished block that are worth formatting
 
 
 class Transcript:

@@ -1,3 +1,4 @@
+import io
 import signal
 import threading
 from pathlib import Path
@@ -8,6 +9,7 @@ from support.command_line import Tmux, start, turnfold
 from support.fake_provider import Call, FakeProvider, Raw, Say, transcript
 from turnfold import Agent, Conversation
 from turnfold.cli.markdown import split_finished
+from turnfold.cli.transcript import Transcript
 
 pytestmark = pytest.mark.usefixtures("shop")
 
@@ -142,3 +144,24 @@ def test_markdown_splits_into_the_same_blocks_however_it_arrives():
             more, rest = split_finished(rest + text[start_at : start_at + size])
             finished += more
         assert [*finished, rest] == blocks
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ">" * 50 + " Z",
+        "- " * 40 + "Z",
+        "![alt](Z)",
+        "[name]: Z",
+        "<!-- Z -->",
+        "a | b\n-|-\n" + "x" * 500 + "Z | 2",
+        "```\n" + "x" * 500 + "Z",
+        "x " * 20_000 + "Z",
+    ],
+    ids=lambda text: text[:8],
+)
+def test_markdown_hides_no_text(text):
+    shown = Transcript(io.StringIO())
+    shown.add_reply(text)
+    shown.end_reply()
+    assert "Z" in shown.take()
