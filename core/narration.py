@@ -48,15 +48,16 @@ def entries(moment: Moment) -> Iterator[Entry]:
         case g.EpisodeStarted():
             prompt = "{{conversation}}".join(event.prompt)
             yield Entry(seq, "user", "prose", f"to {event.speaker}", prompt)
-        case e.Summarized() | g.GroupSummarized():
+        case e.Summarized():
             yield Entry(seq, "plain", "prose", "summary", event.text)
         case _ if isinstance(event, _NOTED) or tone_of(event) in ("wait", "bad"):
             label = event.type.removeprefix("group_").replace("_", " ")
             yield Entry(seq, tone_of(event), "note", label, gist(moment))
 
 
-_NOTED = (e.Nudged | e.Withdrawn | e.Transferred | e.Resumed | e.Forked | e.Reset | e.Ended) | (
-    g.TopicSet | g.GroupReset
+_NOTED = (
+    *(e.Nudged, e.Withdrawn, e.Transferred, e.Resumed, e.Forked, e.Reset, e.Ended),
+    *(g.TopicSet, g.GroupSummarized, g.GroupReset),
 )
 
 
@@ -173,8 +174,10 @@ def gist(moment: Moment) -> str:
             return f"to {event.agent}"
         case e.Forked():
             return f"from {event.parent}"
-        case e.Nudged() | e.Summarized() | g.GroupSummarized() | g.LineAdded():
+        case e.Nudged() | e.Summarized() | g.LineAdded():
             return event.text
+        case g.GroupSummarized():
+            return f"the summary now stands for {counted(event.upto, 'line')}"
         case g.TopicSet():
             return event.topic
         case g.EpisodeStarted():

@@ -60,6 +60,9 @@ def read_log(path: str | os.PathLike[str]) -> Result[list[Event], LoopError]:
         return Failure(LoopError("invalid_input", f"{path} is a store, not a JSON Lines file"))
     events: list[Event] = []
     lines = _lines(data)
+    if len(lines) > 1 and lines[0][1] in (b"{", b"["):  # an export, say
+        advice = "one JSON document begins here, where a log has one event a line"
+        return Failure(LoopError("corrupt_log", f"{path}, line {lines[0][0]}: {advice}"))
     for number, line in lines:
         event = _read_line(line, seq=len(events) + 1)
         if isinstance(event, Event):

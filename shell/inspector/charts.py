@@ -35,8 +35,9 @@ def _spans(moments: Sequence[Moment]) -> Iterator[_Span]:
     for moment in moments:
         seq, event = moment.seq, moment.event
         if moment.basis is not None and isinstance(event, e.ModelCalled):
-            model, ms = moment.basis.state.config.models[event.model], max(event.took_ms, 0)
-            yield _Span(event.at - ms, moment.basis.seq, seq, ms, str(model), tone_of(event))
+            config, ms = moment.basis.state.config, max(event.took_ms, 0)
+            label = config.name if moment.group else str(config.models[event.model])
+            yield _Span(event.at - ms, moment.basis.seq, seq, ms, label, tone_of(event))
         elif isinstance(event, e.ToolStarted):
             running[event.call_id] = moment
         elif isinstance(event, e.DriverStarted):

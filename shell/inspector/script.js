@@ -6,9 +6,9 @@ const byId = (id) => document.getElementById(id);
 const log = JSON.parse(byId("data").textContent);
 
 // However long the log, only this much is ever in the document.
-const ROW_PIXELS = 26, ENTRIES = 60, SPANS = 7, BARS = 40, CHARACTERS = 30000;
+const ROW_PIXELS = 26, ENTRIES = 60, SPANS = 7, BARS = 40, CHARACTERS = 12000;
 
-const view = { seq: 0, tab: "request", entries: ENTRIES, whole: false };
+const view = { seq: 0, tab: "request", entries: ENTRIES, whole: false, drawn: null };
 const step = () => log.steps[view.seq - 1];
 const count = (number) => number.toLocaleString("en");
 const duration = (ms) => (ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(ms < 1e4 ? 2 : 1)} s`);
@@ -130,15 +130,17 @@ function indented(json) {
 
 function detail() {
   const { line, values, request } = step();
-  if (view.tab === "event") return [line, "This event's line in the log"];
-  if (view.tab === "values") return [textOf(values), "The application's state and metadata"];
-  if (request === null) return ["", "No request has been made yet"];
-  const { version, caption } = log.requests[request];
-  return [textOf(version), caption];
+  if (view.tab === "event") return { line, caption: "This event's line in the log" };
+  if (view.tab === "values") return { version: values, caption: "The state's values, and metadata" };
+  return log.requests[request] ?? { line: "", caption: "No request has been made yet" };
 }
 
 function drawDetail() {
-  const [text, caption] = detail();
+  const { line, version, caption } = detail(), wanted = [view.tab, view.whole, line, version].join();
+  byId("caption").textContent = caption;
+  if (wanted === view.drawn) return;  // so the reader's place is kept
+  view.drawn = wanted;
+  const text = line ?? textOf(version);
   const tokens = view.tab === "exact" ? [[text]] : indented(text);
   let start = tokens.length, room = view.whole ? Infinity : CHARACTERS;
   while (start && room > 0) room -= tokens[--start][0].length;
@@ -148,7 +150,6 @@ function drawDetail() {
     shown.append(tone ? make("span", tone, kept) : kept);
   });
   byId("text").replaceChildren(shown);
-  byId("caption").textContent = caption;
   byId("whole").hidden = !start && room >= 0;
   byId("whole").textContent = "This is the end: show all of it";
   const isRequest = view.tab === "request" || view.tab === "exact";  // whose news is at its end

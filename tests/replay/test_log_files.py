@@ -98,6 +98,7 @@ def test_a_damaged_line_is_named(path, where, old, new, kind, cause):
         (lambda lines: lines[1:], "line 1: expected event 1, found event 2"),
         (lambda lines: [lines[0], lines[1][:30], *lines[2:]], "line 2: not JSON"),
         (lambda lines: [b"Dear diary"], "line 1: not JSON"),
+        (lambda lines: [b"[", b",".join(lines), b"]"], "line 1: one JSON document begins here"),
         (lambda lines: [b"SQLite format 3\0"], "is a store, not a JSON Lines file"),
     ],
 )
