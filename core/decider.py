@@ -91,7 +91,7 @@ def _after_answer(state: State, turn: Turn, text: str) -> c.Command:
         return c.Record((e.TurnEnded(turn.number),))
     if turn.complaints > MAX_COMPLAINTS:
         return _fail(turn, "invalid_output", f"no answer was of the output type: {turn.complaint}")
-    return c.Record((e.Nudged(f"{turn.complaint}\nAnswer again, with the JSON alone."),))
+    return c.Record((e.Nudged(turn.complaint),))
 
 
 def _toward_the_model(state: State, turn: Turn) -> c.Command:

@@ -4,7 +4,7 @@ import asyncio
 import copy
 from collections.abc import AsyncGenerator, Callable
 from functools import partial
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from returns.result import Failure, Result
 
@@ -14,8 +14,7 @@ from turnfold.core import intents, portable, replies
 from turnfold.core.analytics import Analytics
 from turnfold.core.config import HistoryMode, HistoryModeName
 from turnfold.core.exchange import Delta
-from turnfold.core.jsontext import clean
-from turnfold.core.messages import Content, user_message
+from turnfold.core.messages import Content
 from turnfold.core.progress import Progress
 from turnfold.core.replies import Reply
 from turnfold.core.state import State
@@ -27,6 +26,7 @@ from .errors import LoopError, loop_error
 from .forking import fork_log
 from .handle import Handle, StoreChoice, with_output
 from .handlers import Handlers, gather_callbacks
+from .inputs import check_names, sending
 from .listening import Listener
 from .reading import Getters
 from .roster import Roster
@@ -60,9 +60,7 @@ class AsyncConversation(Getters):
         deps: Any = None,
     ) -> None:
         check_count("max_turns", max_turns)
-        for name, value in (("id", id), ("user_id", user_id)):
-            if value is not None and not (isinstance(value, str) and value == clean(value) != ""):
-                raise ValueError(f"{name} must be text, and not empty: {value!r}")
+        check_names(id=id, user_id=user_id)
         callbacks = gather_callbacks(
             handlers,
             on_message=on_message,
@@ -122,17 +120,17 @@ class AsyncConversation(Getters):
                 items.put_nowait(item)
 
         work = self._handle.attempt(self._send(content, when, key, queued.append))
-        sending = asyncio.ensure_future(work)
-        sending.add_done_callback(lambda _: items.put_nowait(None))
+        task = asyncio.ensure_future(work)
+        task.add_done_callback(lambda _: items.put_nowait(None))
         self._handle.dispatcher.taps.append(tap)
         try:
             while (item := await items.get()) is not None:
                 yield item
         finally:
             self._handle.dispatcher.taps.remove(tap)
-            sending.cancel()
-            await asyncio.wait([sending])
-        yield sending.result()
+            task.cancel()
+            await asyncio.wait([task])
+        yield task.result()
 
     async def approve(self, call_id: str) -> Result[Reply, LoopError]:
         return await self._handle.attempt(self._judge(e.CallApproved(call_id)))
@@ -186,7 +184,7 @@ class AsyncConversation(Getters):
         self, content: Content, *, when: intents.When = "after_turn", key: str | None = None
     ) -> Result[None, LoopError]:
         """Queue a message and return. Whoever drives next answers it."""
-        return await self._append(self._sending(content, when, key))
+        return await self._append(sending(content, when, key))
 
     async def cancel(self, *, turn: int | None = None) -> Result[bool, LoopError]:
         """Cancel the running turn, or only the one with this number. False if there is none."""
@@ -259,15 +257,6 @@ class AsyncConversation(Getters):
 
         return await self._handle.attempt(work())
 
-    def _sending(
-        self, content: Content, when: intents.When, key: str | None
-    ) -> Callable[[State], intents.Intent]:
-        if when not in get_args(intents.When):
-            raise ValueError(f"when must be 'after_turn', 'next_step' or 'now', not {when!r}")
-        if key is not None and not (isinstance(key, str) and key == clean(key)):
-            raise TypeError(f"key must be text, not {key!r}")
-        return partial(intents.send, message=user_message(content), when=when, key=key)
-
     async def _send(
         self,
         content: Content,
@@ -276,9 +265,7 @@ class AsyncConversation(Getters):
         on_queued: Callable[[int], None],
     ) -> Reply | Problem:
         self._handle.pilot.refuse_deadlock()
-        _, queued = await self._handle.append(
-            self._by_known_agent(self._sending(content, when, key))
-        )
+        _, queued = await self._handle.append(self._by_known_agent(sending(content, when, key)))
         seq = queued.seq if key is None else queued.keys[key]
         on_queued(seq)
         return await self._reply(partial(replies.reply_to_input, seq=seq))

@@ -39,7 +39,8 @@ async def perform(setting: Setting, command: c.Effect, state: State) -> Sequence
         case c.Summarize() | c.Distill():
             from . import sidejobs  # which runs drivers of its own
 
-            return [await sidejobs.perform(setting, command, state)]
+            with setting.spans.inside_turn():
+                return [await sidejobs.perform(setting, command, state)]
         case _:
             assert_never(command)
 

@@ -61,10 +61,14 @@ def encode_history(system: str, messages: Sequence[Message], target: Target) -> 
         if blocks:
             body += (b"," if side == last else _TURNS[last, side], blocks)
             last = side
-    is_paused = bool(pieces and pieces[-1].blocks)  # if the model spoke last: it goes back as it is
-    if last != "user" and not is_paused:
+    if last != "user" and not (pieces and pieces[-1].blocks and _is_own(messages[-1], target)):
         body += (_TURNS[last, "user"], _BRIDGE)
     return [*body, b"]}]"]
+
+
+def _is_own(reply: Message, target: Target) -> bool:
+    """A paused reply goes back as the last word, but only to the server that paused."""
+    return all(part.origin == target.origin for part in reply.parts if isinstance(part, Opaque))
 
 
 def _piece(target: Target, leave_out: frozenset[str], message: Message) -> _Piece:
