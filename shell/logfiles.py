@@ -92,9 +92,8 @@ def _read_line(line: bytes, seq: int) -> Event | Problem:
     if len(line) > MAX_LINE_BYTES:
         return Problem("corrupt_log", f"it is over {MAX_LINE_BYTES >> 20} MB long")
     decoded = decode_event(line)
-    if isinstance(decoded, Failure):
+    if (event := decoded.value_or(None)) is None:
         return decoded.failure()
-    event: Event = decoded.unwrap()
     if event.seq != seq:
         return Problem("corrupt_log", f"expected event {seq}, found event {event.seq}")
     return event

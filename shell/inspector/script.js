@@ -113,12 +113,14 @@ function drawState() {
       Object.assign(make("dd", "", value), { title: value }))));
 }
 
+const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*":?|\{\}|\[\]|[{}[\],]|[^"{}[\],]+/g;
+
 /** Lay JSON out token by token. Parsing it would round long numbers and reorder keys. */
 function indented(json) {
   const tokens = [];
   let depth = 0;
   const newline = () => "\n" + "  ".repeat(depth);
-  for (const [token] of json.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*":?|\{\}|\[\]|[{}[\],]|[^"{}[\],]+/g)) {
+  for (const [token] of json.matchAll(JSON_TOKEN)) {
     if (token === "{" || token === "[") tokens.push([token + (depth++, newline())]);
     else if (token === "}" || token === "]") tokens.push([(depth--, newline()) + token]);
     else if (token === ",") tokens.push([token + newline()]);
@@ -131,12 +133,13 @@ function indented(json) {
 function detail() {
   const { line, values, request } = step();
   if (view.tab === "event") return { line, caption: "This event's line in the log" };
-  if (view.tab === "values") return { version: values, caption: "The state's values, and metadata" };
+  if (view.tab === "values") return { version: values, caption: "State values and metadata" };
   return log.requests[request] ?? { line: "", caption: "No request has been made yet" };
 }
 
 function drawDetail() {
-  const { line, version, caption } = detail(), wanted = [view.tab, view.whole, line, version].join();
+  const { line, version, caption } = detail();
+  const wanted = [view.tab, view.whole, line, version].join();
   byId("caption").textContent = caption;
   if (wanted === view.drawn) return;  // so the reader's place is kept
   view.drawn = wanted;
@@ -255,7 +258,8 @@ window.onhashchange = () => go(linked());
 
 document.title = `${log.title} · turnfold`;
 byId("title").textContent = log.title;
-byId("totals").append(...log.totals.map(([value, name]) => make("span", "", make("b", "", value), name)));
+byId("totals").append(
+  ...log.totals.map(([value, name]) => make("span", "", make("b", "", value), name)));
 byId("slider").max = log.steps.length;
 byId("position").style.minWidth = `${2 * `${log.steps.length}`.length + 3}ch`;
 byId("rows").style.height = `${log.steps.length * ROW_PIXELS}px`;
