@@ -68,7 +68,8 @@ def encode_history(system: str, messages: Sequence[Message], target: Target) -> 
 
 def _is_own(reply: Message, target: Target) -> bool:
     """A paused reply goes back as the last word, but only to the server that paused."""
-    return all(part.origin == target.origin for part in reply.parts if isinstance(part, Opaque))
+    origins = {part.origin for part in reply.parts if isinstance(part, Opaque)}
+    return origins <= {target.origin} or any(map(_server_call, _blocks(reply, target)))
 
 
 def _piece(target: Target, leave_out: frozenset[str], message: Message) -> _Piece:

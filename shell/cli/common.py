@@ -33,7 +33,8 @@ def default_store() -> str:
     import platformdirs
 
     folder = Path(platformdirs.user_data_dir("turnfold", appauthor=False))
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with contextlib.suppress(OSError):  # it may not be needed; if it is, the store will say so
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return str(folder / "conversations.db")
 
 
