@@ -1,6 +1,7 @@
 """Where tracing attaches to the driver. Until it is turned on, nothing is wrapped."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 from turnfold.adapters.models import Model
 from turnfold.adapters.tools import Tool
@@ -18,6 +19,10 @@ class Spans:
 
     def stop(self, state: State) -> None:
         """We have stopped driving."""
+
+    def inside_turn(self) -> AbstractContextManager[object]:
+        """Around a side job, such as a summary, so that it counts as part of the running turn."""
+        return nullcontext()
 
     def model(self, model: Model, state: State) -> Model:
         return model
