@@ -4,16 +4,15 @@ import asyncio
 import random
 from collections import Counter
 from collections.abc import Collection, Coroutine
-from functools import lru_cache
 from typing import Any
 
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
-from hypothesis_jsonschema import from_schema
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 from returns.result import Failure, Success
 
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.adapters.tools import OutcomeUnknown
+from turnfold.core.events import ToolStarted
 from turnfold.core.exchange import Response
 from turnfold.core.jsontext import dump, parse
 from turnfold.core.messages import Text, ToolCall, ToolResult, from_model
@@ -22,6 +21,7 @@ from turnfold.core.reducer import replay
 from ..agent import Agent
 from ..conversation import AsyncConversation
 from . import samples
+from .json_values import valid_under
 from .processes import Process
 from .promises import assert_promises, unpaired
 from .stand_ins import Job, Question, Stage
@@ -63,7 +63,7 @@ class AgentMachine(RuleBasedStateMachine):
 
     def arguments(self, tool: str, schema: dict[str, Any]) -> st.SearchStrategy[Any]:
         """What the model passes to a tool. Override it to aim at the values that matter."""
-        return _valid_under(dump(schema))
+        return valid_under(dump(schema))
 
     @rule(text=_WORDS, when=st.sampled_from(["after_turn", "next_step", "now"]))
     def send(self, text: str, when: Any) -> None:
@@ -89,7 +89,7 @@ class AgentMachine(RuleBasedStateMachine):
             self._reply(Success(Response(from_model((self.tool_runs[-1],)))))
         else:
             schema = self.chat._handle.state.config.output_schema
-            answers = TEXT if schema is None else _valid_under(schema).map(dump) | TEXT
+            answers = TEXT if schema is None else valid_under(schema).map(dump) | TEXT
             self._reply(Success(Response(from_model((Text(data.draw(answers, "answer")),)))))
 
     @precondition(lambda self: self._jobs())
@@ -128,23 +128,24 @@ class AgentMachine(RuleBasedStateMachine):
         self._start_process()
         return self._call(*([self.chat.resume()] if how == "crash and resume" else []))
 
-    @invariant()
-    def promises_hold(self) -> None:
+    def teardown(self) -> None:
+        """Check the promises. A log keeps all of its past, so once at the end is enough."""
+        try:
+            self._check_promises()
+        finally:
+            self._process.crash()
+            self._loop.run(_SETTLE)
+            if self._stage.real_tools:
+                self._stage.for_real(self._stage.originals.clean_up())
+
+    def _check_promises(self) -> None:
         events = self.chat.events()
         assert_promises(events)
         assert replay(events) == Success(self.chat._handle.state), "replay differs from the state"
-        for question in self._stage.questions[-1:]:
+        for question in self._stage.questions:
             assert not list(unpaired(question.request.messages)), "a request was not valid"
-        started = Counter(
-            getattr(it, "call_id", None) for it in events if it.type == "tool_started"
-        )
+        started = Counter(event.call_id for event in events if isinstance(event, ToolStarted))
         assert Counter(call.id for call in self.tool_runs) <= started, "a tool ran unlogged"
-
-    def teardown(self) -> None:
-        self._process.crash()
-        self._loop.run(_SETTLE)
-        if self._stage.real_tools:
-            self._stage.for_real(self._stage.originals.clean_up())
 
     def _start_process(self) -> None:
         self._process = process = Process(self._loop, self._world, self._disk, self._locks)
@@ -169,14 +170,8 @@ class AgentMachine(RuleBasedStateMachine):
         self._settle()
 
     def _settle(self) -> None:
-        self._loop.run(0)
         self._loop.run(_SETTLE, until=lambda: self._questions() or self._jobs())
         tasks: list[asyncio.Task[Any]] = self._process.tasks
         raised = [error for task in tasks if task.done() and (error := task.exception())]
         for error in (*raised, *self._loop.errors):
             raise error
-
-
-@lru_cache(maxsize=256)
-def _valid_under(schema: str) -> st.SearchStrategy[Any]:
-    return from_schema(parse(schema))

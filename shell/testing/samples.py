@@ -54,13 +54,14 @@ _IDS = (
     "a1b2c3d4e",
 )
 _ARGUMENTS = ('{"order":1}', '{"order":1}', '{"order": "1"}', "", "{", "[1]", '{"a":"\\ud800"}')
-_MEDIA = (
+_MEDIA: tuple[Image | Document, ...] = (
     Image(b"\x89PNG\r\n\x1a\n\0\0"),
     Image(url="https://example.com/cat.png"),
     Image(b"II*\0", "image/tiff"),
     Document(b"%PDF-1.7", name="invoice"),
     Document(b"a,b\r\n1,2", "text/csv"),
 )
+_EARLY_STOPS: tuple[StopReason, ...] = ("truncated", "refused", "paused")
 _ORDER = '{"type":"object","properties":{"order":{"type":"integer","default":1}}}'
 _TOOLS = (
     ToolSpec("charge", "Take a payment.", _ORDER),
@@ -94,18 +95,19 @@ def user_message(dice: Dice) -> Message:
 def response(dice: Dice, request: Request | None = None) -> Response:
     """A reply as it comes off the wire, so its ids may clash and its arguments may be broken."""
     model, tools = (request.model, request.tools) if request else (_MODELS[0], _TOOLS)
-    stops: Sequence[StopReason] = ["complete"] * 9 + ["truncated", "refused", "paused"]
-    stop = dice.pick(stops)
+    stop: StopReason = dice.pick(_EARLY_STOPS) if one_in(dice, 4) else "complete"
     parts: list[Part] = []
     if one_in(dice, 2):
         signature = prefix_digest(request, len(request.messages)) if request else "unsigned"
         parts.append(_thought(model, signature))
     if not one_in(dice, 3):
         parts.append(Text(dice.text()))
+    if stop == "paused" and model.dialect != "anthropic":  # no other format pauses
+        stop = "complete"
     if stop == "paused":
         search = {"type": "server_tool_use", "name": "web_search", "input": {}}
         id = f"srvtoolu_{request.token_estimate if request else 0}_{dice.pick(range(10**6))}"
-        parts.append(Opaque("anthropic", dump({**search, "id": id})))
+        parts.append(Opaque(model.provider, dump({**search, "id": id})))
     else:
         names = [tool.name for tool in tools] * 3 + ["no such tool!"]
         for _ in range(dice.pick([0, 0, 0, 1, 1, 1, 2, 3])):

@@ -1,7 +1,7 @@
 """Hypothesis strategies for messages, replies and whole logs."""
 
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from hypothesis import strategies as st
 
@@ -20,14 +20,16 @@ TEXT = st.sampled_from(samples.AWKWARD_TEXT) | st.text(max_size=20)
 class DrawnDice:
     """Choices that Hypothesis makes, and so can shrink."""
 
-    def __init__(self, draw: st.DrawFn) -> None:
+    def __init__(self, draw: Callable[[st.SearchStrategy[Any]], Any]) -> None:
         self._draw = draw
 
     def pick(self, options: Sequence[T]) -> T:
-        return options[self._draw(st.integers(0, len(options) - 1))]
+        index: int = self._draw(st.integers(0, len(options) - 1))
+        return options[index]
 
     def text(self) -> str:
-        return self._draw(TEXT)
+        text: str = self._draw(TEXT)
+        return text
 
 
 @st.composite

@@ -1,21 +1,27 @@
 """`AgentMachine`: what it reaches, what it finds, and what of the user's it runs."""
 
 import socket
-from collections import Counter
 from dataclasses import dataclass
 
+import jsonschema
 import pytest
+from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.stateful import invariant, run_state_machine_as_test
 
 from support.walks import quick
-from turnfold import Agent, ToolContext, tool
+from turnfold import Agent, ToolContext, tool, tool_definitions
 from turnfold.core import calls
 from turnfold.testing import AgentMachine, ScriptedModel
 
 
-def run(machine, examples=15):
+def run(machine, examples):
+    """A run that is meant to raise gets many examples, and stops at the first that does."""
     run_state_machine_as_test(machine, settings=quick(examples, steps=30))
+
+
+class AllReached(Exception):
+    pass
 
 
 @dataclass
@@ -24,7 +30,9 @@ class Verdict:
 
 
 def test_by_default_no_model_and_no_tool_is_touched(monkeypatch):
-    touched, met = [], Counter()
+    touched = []
+    unmet = {"call_approved", "call_denied", "transferred", "model_failed", "cancelled", "steered"}
+    unmet |= {"ran", "unknown", "not_run", "answer_checked"}
     monkeypatch.setattr(socket.socket, "connect", lambda _, address: touched.append(address))
 
     @tool(needs_approval=True)
@@ -39,17 +47,18 @@ def test_by_default_no_model_and_no_tool_is_touched(monkeypatch):
         agent = Agent(model, name="front", tools=[refund, helper.as_tool()], transfers=[billing])
 
         def teardown(self):
-            for event in self.chat.events():
-                met[event.type, getattr(event, "outcome", "")] += 1
-                if event.type == "turn_ended" and event.problem:
-                    met[event.problem.kind, ""] += 1
             super().teardown()
+            for event in self.chat.events():
+                problem = getattr(event, "problem", None)
+                unmet.difference_update(
+                    [event.type, getattr(event, "outcome", None), problem and problem.kind]
+                )
+            if not unmet:
+                raise AllReached
 
-    run(Machine, examples=25)
+    with pytest.raises(AllReached):
+        run(Machine, examples=500)
     assert touched == []
-    wanted = ["call_approved", "call_denied", "transferred", "model_failed", "cancelled", "steered"]
-    assert [kind for kind in wanted if not met[kind, ""]] == []
-    assert all(met["tool_finished", outcome] for outcome in ("ran", "unknown", "not_run"))
 
 
 def test_a_users_invariant_finds_a_hole_in_their_approval_rule():
@@ -72,7 +81,7 @@ def test_a_users_invariant_finds_a_hole_in_their_approval_rule():
 
     run(machine_for(lambda call: call.arguments["amount"] >= 100), examples=8)
     with pytest.raises(AssertionError, match="unapproved"):
-        run(machine_for(lambda call: call.arguments["amount"] > 100))
+        run(machine_for(lambda call: call.arguments["amount"] > 100), examples=500)
 
 
 def test_a_real_tool_runs_and_is_tried_by_crashes():
@@ -103,7 +112,7 @@ def test_a_real_tool_runs_and_is_tried_by_crashes():
 
     run(machine_for(is_idempotent=True), examples=8)
     with pytest.raises(AssertionError, match="charged twice"):
-        run(machine_for(is_idempotent=False), examples=100)
+        run(machine_for(is_idempotent=False), examples=500)
 
 
 def test_it_notices_a_loop_that_repeats_a_side_effect(monkeypatch):
@@ -115,7 +124,7 @@ def test_it_notices_a_loop_that_repeats_a_side_effect(monkeypatch):
         agent = Agent(ScriptedModel([]), tools=[charge])
 
     with pytest.raises(AssertionError, match="promise 3"):
-        run(Machine, examples=100)
+        run(Machine, examples=500)
 
 
 def test_a_mistake_in_setting_it_up_is_named():
@@ -129,3 +138,29 @@ def test_a_mistake_in_setting_it_up_is_named():
         Machine.real_tools = [name]
         with pytest.raises(ValueError, match=cause):
             Machine()
+
+
+@dataclass
+class Category:
+    name: str
+    children: "list[Category]"
+
+
+def file_under(category: Category, weight: float | None = None): ...
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        tool_definitions([file_under])[0]["input_schema"],
+        {"type": "object", "properties": {"next": {"$ref": "#"}}, "additionalProperties": False},
+        {"anyOf": [{"type": "integer", "minimum": 7}, {"enum": ["many"]}]},
+    ],
+)
+def test_generated_arguments_fit_the_schema_even_if_it_is_recursive(schema):
+    @quick(5)
+    @given(AgentMachine.arguments(None, "any", schema))
+    def check(arguments):
+        jsonschema.validate(arguments, schema)
+
+    check()

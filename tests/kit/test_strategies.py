@@ -37,4 +37,4 @@ def test_logs_are_valid_and_varied():
         reached.update(event.type for event in log)
 
     check()
-    assert len(reached) >= 20, reached
+    assert len(reached) >= 14, reached

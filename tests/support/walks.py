@@ -18,6 +18,7 @@ def quick(examples, steps=50):
         derandomize=True,
         database=None,
         deadline=None,
+        report_multiple_bugs=False,
         phases=[Phase.generate],  # shrinking a long walk takes minutes: add it when you need it
         suppress_health_check=list(HealthCheck),
     )

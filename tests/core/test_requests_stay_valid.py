@@ -1,0 +1,128 @@
+"""Every request is valid for every provider, whatever has been done to the history."""
+
+import json
+from collections import Counter
+
+import pytest
+from attrs import evolve
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, rule
+
+from support.walks import quick, seeded_log, states_of
+from support.wire_rules import violations
+from turnfold.adapters.models.presets import _PRESETS
+from turnfold.core import CallModel, ModelReplied, ModelSpec, decide, history
+from turnfold.core.dialects import encode_request
+from turnfold.core.events import ModelCalled
+from turnfold.core.messages import Opaque
+from turnfold.core.request import build_request
+from turnfold.testing.promises import unpaired
+from turnfold.testing.samples import prefix_digest
+from turnfold.testing.strategies import DrawnDice
+from turnfold.testing.walk import Walk
+
+MODELS = [
+    *(ModelSpec(provider, "m", preset.dialect) for provider, preset in _PRESETS.items()),
+    *(ModelSpec("local", "m", dialect) for dialect in ("anthropic", "openai", "openai-responses")),
+]
+SEEDS = range(40)
+
+
+def signatures(message):
+    for part in message.parts:
+        if isinstance(part, Opaque) and part.bound:
+            block = json.loads(part.json)
+            yield block.get("reasoning_details", [block])[0]["signature"]
+
+
+def misplaced_thinking(request):
+    """A generated model signs each thought with a digest of all that it had been sent."""
+    return [
+        position
+        for position, message in enumerate(request.messages)
+        for signature in signatures(message)
+        if signature != prefix_digest(request, position)
+    ]
+
+
+def check(request):
+    assert list(unpaired(request.messages)) == []
+    assert misplaced_thinking(request) == []
+    assert len(request.messages) == len(list(request.messages))
+    assert request.messages[-1] == list(request.messages)[-1]
+    for model in MODELS:
+        body = json.loads(encode_request(evolve(request, model=model)))
+        assert violations(model.dialect, body, model.provider) == [], model
+
+
+def requests_of(log):
+    states = states_of(log)
+    for event in log:
+        if isinstance(event, ModelCalled):
+            yield states[event.basis], build_request(states[event.basis], event.model)
+
+
+class Requests(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.walk, self.checked = Walk(), 0
+
+    @rule(data=st.data())
+    def move(self, data):
+        self.walk.move(DrawnDice(data.draw))
+        state = self.walk.state
+        if isinstance(command := decide(state), CallModel) and state.seq != self.checked:
+            self.checked = state.seq
+            check(build_request(state, command.model))
+
+
+TestRequests = Requests.TestCase
+TestRequests.settings = quick(15, steps=60)
+
+
+def test_long_walks_make_only_valid_requests_in_every_mix():
+    met = Counter()
+    for seed in SEEDS:
+        for state, request in requests_of(seeded_log(seed)):
+            check(request)
+            roles = {message.role for message in request.messages}
+            met.update(
+                window=len(request.messages) < state.length and state.history_mode.mode != "full",
+                summary=bool(state.timeline.summary),
+                withdrawal=bool(state.withdrawn),
+                transfer="transfer" in roles,
+                thinking=any(any(signatures(message)) for message in request.messages),
+                paused=state.turn.stop == "paused",
+            )
+    assert min(met.values()) >= 10, met
+
+
+def test_thinking_is_kept_while_nothing_before_it_changes():
+    """Dropping it always would be valid too, but Claude needs it within a turn of tool use."""
+    kept = 0
+    for seed in SEEDS:
+        log = seeded_log(seed)
+        states = states_of(log)
+        for reply in log:
+            if isinstance(reply, ModelReplied) and any(signatures(reply.message)):
+                calls = reply.message.tool_calls
+                since = log[reply.basis : reply.seq + 2 * len(calls)]
+                after = states[since[-1].seq]
+                is_quiet = all(it is reply or it.type.startswith("tool_") for it in since)
+                if (
+                    calls
+                    and is_quiet
+                    and not after.turn.calls
+                    and after.history_mode.mode == "full"
+                ):
+                    assert reply.message in list(build_request(after).messages)
+                    kept += 1
+    assert kept >= 3
+
+
+def test_thinking_sent_under_an_edited_prefix_would_be_noticed(monkeypatch):
+    monkeypatch.setattr(history, "edit_prefix", lambda state: state)
+    with pytest.raises(AssertionError):
+        for seed in SEEDS:
+            for _, request in requests_of(seeded_log.__wrapped__(seed)):
+                assert misplaced_thinking(request) == []
