@@ -5,13 +5,14 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from attrs import field, frozen
-from pyrsistent import pmap, pvector
-from pyrsistent.typing import PMap, PVector
+from pyrsistent import pmap
+from pyrsistent.typing import PMap
 
 from .jsontext import clean
 from .messages import Message, ToolCall, ToolResult, Transfer, from_tool, said
 from .rows import is_malformed, read_row, replay_item
 from .values import evolve
+from .vector import EMPTY, Vector
 
 T = TypeVar("T")
 
@@ -48,7 +49,7 @@ class Timeline:
     """
 
     _checkpoints: PMap[str, int] = field(default=(), converter=_at_start, repr=False)
-    _items: PVector[Message] = field(init=False, default=pvector())
+    _items: Vector[Message] = field(init=False, default=EMPTY)
     _summary: str | None = field(init=False, default=None)
     _chars: int = field(init=False, default=0, repr=False)
     # The id and position of each pending reservation, oldest first.
@@ -87,10 +88,10 @@ class Timeline:
         return self.append(Message("transfer", (transfer,)))
 
     def append(self, *messages: Message) -> "Timeline":
-        items, chars = self._items, self._chars
+        chars = self._chars
         for message in messages:
-            items, chars = items.append(message), chars + len(message.content)
-        return self._with(_items=items, _chars=chars)
+            chars += len(message.content)
+        return self._with(_items=self._items.extend(messages), _chars=chars)
 
     def load_items(
         self, items: Iterable[Message | Mapping[str, Any]], *, already_persisted: bool = True
