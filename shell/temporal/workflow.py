@@ -1,0 +1,40 @@
+"""A conversation's workflow. Running ones are replayed against this file, so change it rarely."""
+
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+WORKFLOW, WAKE, DRIVE = "turnfold.conversation", "wake", "turnfold.drive"
+
+# How long a worker may be silent before another is asked. A false alarm costs nothing: the second
+# worker waits for the log's lock.
+SILENCE = timedelta(seconds=5)
+
+_RETRIES = RetryPolicy(timedelta(seconds=0.25), maximum_interval=timedelta(seconds=15))
+
+
+@workflow.defn(name=WORKFLOW, sandboxed=False)  # the sandbox would import us anew for each run
+class ConversationWorkflow:
+    """A run holds one activity, which bounds its history. An idle conversation has no open run."""
+
+    def __init__(self) -> None:
+        self._announced: set[int] = set()
+
+    @workflow.signal(name=WAKE)
+    def wake(self, seq: int) -> None:
+        """Input is at this position of the log, or is about to be."""
+        self._announced.add(seq)
+
+    @workflow.run
+    async def run(self, id: str, carried: list[int]) -> None:
+        announced, self._announced = sorted({*carried, *self._announced}), set()
+        await workflow.execute_activity(
+            DRIVE,
+            args=[id, announced],
+            start_to_close_timeout=timedelta(days=1),
+            heartbeat_timeout=SILENCE,
+            retry_policy=_RETRIES,
+        )
+        if self._announced:  # and the server lets no run end with a signal unread
+            workflow.continue_as_new(args=[id, sorted(self._announced)])
