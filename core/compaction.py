@@ -2,11 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from .config import CompactionSpec
 from .messages import Document, Image, Message
 from .state import State
 from .timeline import CHARS_PER_TOKEN
+from .values import Problem
 
 # For `compact()` on a conversation that has no `Compaction`.
 ON_REQUEST = CompactionSpec(max_tokens=50_000, keep_recent=2)
@@ -48,16 +50,13 @@ def cut(state: State, keep_recent: int) -> int:
     return position if position > len(state.archive) else 0
 
 
-def chunk_size(state: State) -> int:
-    """How many characters of transcript to offer the summariser at once."""
-    spec = state.config.compaction or ON_REQUEST
-    return max(spec.max_tokens * CHARS_PER_TOKEN, 20 * SMALLEST_CHUNK)
-
-
-def to_summarize(state: State, upto: int) -> str:
-    start = len(state.archive)
+def digest(state: State, upto: int) -> "Digest":
+    """The history before `upto`, to be offered to the summariser a threshold's worth at a time."""
+    start, spec = len(state.archive), state.config.compaction or ON_REQUEST
     messages = enumerate(state.history(start, upto), start)
-    return transcript(message for position, message in messages if position not in state.withdrawn)
+    text = transcript(message for position, message in messages if position not in state.withdrawn)
+    size = max(spec.max_tokens * CHARS_PER_TOKEN, 20 * SMALLEST_CHUNK)
+    return Digest(text, size, state.timeline.summary)
 
 
 def transcript(messages: Iterable[Message]) -> str:
@@ -70,12 +69,29 @@ def _media(message: Message) -> str:
     return "".join(f" [{type(part).__name__.lower()}]" for part in media)
 
 
-def split(text: str, size: int) -> tuple[str, str]:
-    """The first chunk, ending at a line where it can, and the rest."""
-    if len(text) <= size:
-        return text, ""
-    end = text.rfind("\n", size // 2, size) + 1 or size
-    return text[:end], text[end:]
+class Digest(NamedTuple):
+    """A text on its way to a summary, chunk by chunk."""
+
+    text: str  # what is left of it
+    size: int
+    summary: str | None = None  # of all that came before
+
+    @property
+    def chunk(self) -> str:
+        """The next part to summarise, ending at a line where it can."""
+        if len(self.text) <= self.size:
+            return self.text
+        return self.text[: self.text.rfind("\n", self.size // 2, self.size) + 1 or self.size]
+
+    def after(self, answer: str | Problem) -> "Digest | str | Problem":
+        """What to ask next, or else the outcome. A chunk that overflows is tried at half size."""
+        taken = len(self.chunk)
+        if isinstance(answer, Problem):
+            can_shrink = answer.kind == "context_overflow" and taken // 2 >= SMALLEST_CHUNK
+            return self._replace(size=taken // 2) if can_shrink else answer
+        if not answer.strip():
+            return Problem("invalid_response", "the summary was empty")
+        return Digest(self.text[taken:], self.size, answer) if self.text[taken:] else answer
 
 
 def summary_prompt(summary: str | None, chunk: str) -> str:

@@ -1,7 +1,5 @@
 """The transitions that reshape the history, or what is sent before it."""
 
-from pyrsistent import pvector
-
 from . import events as e
 from .analytics import Tally
 from .config import Config
@@ -12,6 +10,7 @@ from .pairing import is_paired
 from .state import State
 from .timeline import Timeline
 from .values import evolve
+from .vector import EMPTY
 
 
 def open_conversation(state: State, event: e.Opened) -> State:
@@ -140,7 +139,7 @@ def restore(state: State, event: e.Imported) -> State | str:
     return evolve(
         reset(state),
         timeline=Timeline().append(*event.messages),
-        exchanges=pvector(starts),
+        exchanges=EMPTY.extend(tuple(starts)),
         accepted=len(roles),
         signed_from=0 if event.same_prefix else len(roles),
         call_ids=state.call_ids.update(call_ids),

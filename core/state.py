@@ -17,6 +17,7 @@ from .exchange import NO_USAGE, Fault, StopReason, Usage
 from .messages import Message, ToolCall, ToolResult, from_tool
 from .timeline import Timeline
 from .values import Problem
+from .vector import EMPTY, Vector
 
 #          +-> awaiting -+-> denied ----------------------+
 #   new ---+             v                                v
@@ -47,7 +48,7 @@ class Turn:
     start: int  # the position of its first message
     started_at: int
     calls: tuple[Call, ...] = ()  # the latest reply's, until they have all finished
-    made: PVector[ToolCall] = field(default=pvector())
+    made: Vector[ToolCall] = EMPTY
     uncertain: tuple[ToolCall, ...] = ()  # calls whose outcome is unknown
     usage: Usage = NO_USAGE
 
@@ -110,7 +111,7 @@ class State:
     # Turns, and what became of each input (by its `seq`) and verdict.
     inbox: PVector[InputQueued] = field(default=pvector())
     turn: Turn | None = None
-    turns: PVector[Turn] = field(default=pvector())  # those that have ended, by number - 1
+    turns: Vector[Turn] = EMPTY  # those that have ended, by number - 1
     turns_before_history: int = 0  # those that a reset or import left behind
     fates: PMap[int, int | Problem] = field(default=pmap())
     keys: PMap[str, int] = field(default=pmap())
@@ -122,7 +123,7 @@ class State:
     timeline: Timeline = field(default=Timeline())
     archive: PVector[Message] = field(default=pvector())  # what summaries evicted
     deferred: tuple[Message, ...] = ()  # transfers that must not come between call and result
-    exchanges: PVector[int] = field(default=pvector())  # the positions at which turns began
+    exchanges: Vector[int] = EMPTY  # the positions at which turns began
     accepted: int = 0  # a provider has taken the history before this position
     withdrawn: PSet[int] = field(default=pset())
 

@@ -42,7 +42,7 @@ def start_turn(state: State, event: e.TurnStarted) -> State | str:
     if not state.inbox and not state.timeline.items:
         return "there is nothing to answer"
     turn = Turn(len(state.turns) + 1, state.length, state.at, uncertain=event.uncertain)
-    started = evolve(state, turn=turn, exchanges=state.exchanges.append(turn.start))
+    started = evolve(state, turn=turn, exchanges=state.exchanges.extend((turn.start,)))
     return _take(started, turn, state.inbox, leaving=())
 
 
@@ -92,7 +92,9 @@ def end_turn(state: State, turn: Turn, event: e.TurnEnded) -> State | str:
         state = evolve(state, tally=tally, turns_undistilled=state.turns_undistilled + 1)
     answered_by = (state.config.name, str(state.config.models[turn.model]))
     ended = evolve(turn, problem=event.problem, answered_by=answered_by)
-    return evolve(state, turn=None, turns=state.turns.set(turn.number - 1, ended))
+    if turn.number <= len(state.turns):  # it was reopened
+        return evolve(state, turn=None, turns=state.turns.set(turn.number - 1, ended))
+    return evolve(state, turn=None, turns=state.turns.extend((ended,)))
 
 
 def reopen_turn(state: State) -> State | str:

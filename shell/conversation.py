@@ -252,7 +252,7 @@ class AsyncConversation(Getters):
             forked = await fork_log(journal.events, seq, self.id, journal.store, new_id)
             fork = copy.copy(self)
             fork._handle = handle.sibling(new_id)
-            fork._handle.journal.absorb(forked.events)
+            fork._handle.journal.absorb(forked)
             return fork
 
         return await self._handle.attempt(work())

@@ -23,6 +23,7 @@ from .errors import LoopError, attempt, loop_error
 from .group_floor import Floor
 from .group_reading import GroupFields, show
 from .handle import StoreChoice
+from .inputs import check_names
 from .oneshot import Approve
 from .world import current_world
 
@@ -65,8 +66,7 @@ class AsyncGroup(GroupFields):
             raise TypeError(f"topic must be text, not {type(topic).__name__}")
         if not isinstance(summarizer, Summarizer | None):
             raise TypeError(f"expected a Summarizer, not {type(summarizer).__name__}")
-        if id is not None and not (isinstance(id, str) and id == clean(id) != ""):
-            raise ValueError(f"id must be text, and not empty: {id!r}")
+        check_names(id=id)
         self._prompts, self._summarizer = dict(prompts or {}), summarizer
         self._floor = Floor(clean(topic), id or current_world.get().token(), store, approve, deps)
 

@@ -9,7 +9,8 @@ from typing import Any, cast
 from turnfold.adapters.stores import Store, StoreError
 from turnfold.adapters.stores.opening import lease
 from turnfold.adapters.tools import ToolContext
-from turnfold.core import compaction, reducer
+from turnfold.core import reducer
+from turnfold.core.compaction import Digest
 from turnfold.core.events import Event
 from turnfold.core.group import GroupState, intents, prompts, step
 from turnfold.core.group.cues import Cue, unknown_agent
@@ -99,21 +100,14 @@ class Floor:
     async def summarize(self, agent: Agent, template: str | None) -> Problem | None:
         """Condense the history as it is now. If that overflows the model, go part by part."""
         covered = await self.append(lambda _: ())  # brings the topic up to date
-        text, summary = covered.transcript, None
-        size = len(text)
-        while text:
-            chunk, rest = compaction.split(text, size)
-            prompt = prompts.summary_prompt(covered, template, summary, chunk)
+        work: Digest | str | Problem = Digest(covered.transcript, len(covered.transcript))
+        while isinstance(work, Digest):
+            prompt = prompts.summary_prompt(covered, template, work.summary, work.chunk)
             answer = await self._ask(agent, "summary", lambda _: prompt)  # noqa: B023
-            if isinstance(answer, Problem):
-                size = len(chunk) // 2
-                if answer.kind != "context_overflow" or size < compaction.SMALLEST_CHUNK:
-                    return answer
-            elif answer.content.strip():
-                text, summary = rest, answer.content
-            else:
-                return Problem("invalid_response", "the summary was empty")
-        await self.append(lambda _: [GroupSummarized(summary or "", len(covered.history))])
+            work = work.after(answer if isinstance(answer, Problem) else answer.content)
+        if isinstance(work, Problem):
+            return work
+        await self.append(lambda _: [GroupSummarized(work, len(covered.history))])
         return None
 
     async def _ask(

@@ -14,6 +14,7 @@ from .blocking import block
 from .errors import loop_error
 from .group_floor import Floor
 from .roster import Roster
+from .terminal_text import safe
 
 
 class GroupFields:
@@ -96,7 +97,5 @@ class GroupFields:
 
 def show(text: str) -> None:
     """Print text as text, whatever it holds and whatever the terminal can encode."""
-    from .cli.common import safe
-
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     print(safe(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)

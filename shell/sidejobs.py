@@ -21,38 +21,23 @@ async def perform(setting: Setting, command: c.Summarize | c.Distill, state: Sta
     if isinstance(command, c.Distill):
         return await _distill(setting, models, state, command)
     summarizer = Agent(models, instructions=compaction.INSTRUCTIONS, max_retries=agent.max_retries)
-    text = compaction.to_summarize(state, command.upto)
-    size = compaction.chunk_size(state)
-    summary, usage = await summarize(summarizer, text, size, state.timeline.summary)
-    if isinstance(summary, Problem):
-        return e.SummaryFailed(summary, usage)
-    return e.Summarized(summary, command.upto, usage)
+    return await _summarize(summarizer, state, command.upto)
 
 
-async def ask(agent: Agent, prompt: str) -> tuple[str | Problem, Usage]:
+async def _ask(agent: Agent, prompt: str) -> tuple[str | Problem, Usage]:
     state, outcome = await run_turn(agent, [said("user", prompt)])
     return outcome if isinstance(outcome, Problem) else outcome.content, state.tally.usage
 
 
-async def summarize(
-    summarizer: Agent, text: str, size: int, summary: str | None = None
-) -> tuple[str | Problem, Usage]:
-    """Fold `text` into `summary`, chunk by chunk. A chunk that overflows is tried at half size."""
+async def _summarize(summarizer: Agent, state: State, upto: int) -> e.Event:
+    work: compaction.Digest | str | Problem = compaction.digest(state, upto)
     total = NO_USAGE
-    while True:
-        chunk, rest = compaction.split(text, size)
-        answer, usage = await ask(summarizer, compaction.summary_prompt(summary, chunk))
-        total += usage
-        if isinstance(answer, Problem):
-            size = len(chunk) // 2
-            if answer.kind != "context_overflow" or size < compaction.SMALLEST_CHUNK:
-                return answer, total
-        elif not answer.strip():
-            return Problem("invalid_response", "the summary was empty"), total
-        elif not rest:
-            return answer, total
-        else:
-            summary, text = answer, rest
+    while isinstance(work, compaction.Digest):
+        answer, usage = await _ask(summarizer, compaction.summary_prompt(work.summary, work.chunk))
+        work, total = work.after(answer), total + usage
+    if isinstance(work, Problem):
+        return e.SummaryFailed(work, total)
+    return e.Summarized(work, upto, total)
 
 
 async def _distill(setting: Setting, models: ModelChoice, state: State, span: c.Distill) -> e.Event:
@@ -60,7 +45,7 @@ async def _distill(setting: Setting, models: ModelChoice, state: State, span: c.
     if (memory := memory_of(journal.store)) is None:
         return e.Distilled(span.upto, problem=Problem("store_error", "the store has no memory"))
     distiller = Agent(models, instructions=briefs.DISTILL_INSTRUCTIONS)
-    answer, usage = await ask(distiller, briefs.to_distill(state, span.start, span.upto))
+    answer, usage = await _ask(distiller, briefs.to_distill(state, span.start, span.upto))
     if isinstance(answer, Problem):
         return e.Distilled(span.upto, usage, answer)
     try:

@@ -8,7 +8,8 @@ from typing import Any
 from turnfold.core.messages import ToolCall
 from turnfold.core.progress import Progress
 
-from .common import one_line, safe
+from ..terminal_text import safe
+from .common import one_line
 
 AWAITING_APPROVAL = 3  # the exit code when a call is left for someone to approve
 DECLINED = "The user declined."

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -16,14 +15,12 @@ from returns.result import Failure, Result
 from turnfold.adapters.stores import StoreError
 
 from ..errors import LoopError
+from ..terminal_text import safe
 
 T = TypeVar("T")
 
 # Exit codes, as a shell reports death by SIGINT and SIGPIPE. A failure is 1, and bad usage 2.
 INTERRUPTED, BROKEN_PIPE = 130, 141
-
-# Control characters (but for tab and newline), the marks that reorder text, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def default_store() -> str:
@@ -50,14 +47,6 @@ store_option = click.option(
     help="A SQLite file or a postgresql:// URL. "
     "[default: $TURNFOLD_STORE, else a file in your data folder]",
 )
-
-
-def safe(text: str) -> str:
-    """`text` with whatever a terminal would act on spelt out, as in `\\x1b`.
-
-    With rich, wrap it in `Text` as well, so that it is not read as markup.
-    """
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, limit: int | None = None) -> str:

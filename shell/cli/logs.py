@@ -8,22 +8,20 @@ from pathlib import Path
 
 import click
 
-from turnfold.adapters.stores import LogInfo, Store
+from turnfold.adapters.stores import LogInfo
 from turnfold.core import narration
 from turnfold.core.codec import encode_event
 from turnfold.core.decider import decide
-from turnfold.core.events import Event
-from turnfold.core.group import GroupState, intents, is_group_log, step
 from turnfold.core.jsontext import clean
 from turnfold.core.moments import Moment, request_at, request_body
 
-from ..errors import LoopError, loop_error
+from ..errors import loop_error
 from ..forking import fork_log
-from ..journal import Draft, Journal
 from ..logfiles import write_log
+from ..terminal_text import safe
 from ..world import current_world
 from . import sources
-from .common import note, one_line, safe, store_option, unwrap
+from .common import note, one_line, store_option, unwrap
 from .sources import at_option, moments_until, read_source
 
 _COLOURS = {"user": "blue", "model": "magenta", "tool": "green", "wait": "yellow", "bad": "red"}
@@ -146,26 +144,10 @@ def fork(source: str, at: int | None, new_id: str | None, output: str | None, st
     parent = clean(Path(source).name if sources.is_file(source) else source)
     id = new_id or current_world.get().token()
     target = store if output is None else None
-    forked = sources.use_store(target, lambda opened: _fork(events, parent, opened, id))
+    forked = sources.use_store(target, lambda it: fork_log(events, len(events), parent, it, id))
     if output is not None:
         write_log(forked, output)
     click.echo(one_line(output or id))
-
-
-async def _fork(events: Sequence[Event], parent: str, store: Store, id: str) -> Sequence[Event]:
-    if not is_group_log(events):
-        return (await fork_log(events, len(events), parent, store, id)).events
-
-    def write(draft: Draft[GroupState]) -> None:
-        if draft.state.seq:
-            raise LoopError("conflict", f"the id {id!r} is taken")
-        for event in events:
-            draft.copy(event)
-        draft.add(intents.cancel(draft.state))
-
-    journal = Journal(store, id, GroupState(), step)
-    await journal.commit(write)
-    return journal.events
 
 
 @click.command()

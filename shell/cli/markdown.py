@@ -8,7 +8,7 @@ from rich.markdown import Markdown, TableElement
 from rich.table import Table
 from rich.text import Text
 
-from .common import safe
+from ..terminal_text import safe
 
 _LONGEST_BLOCK = 20_000  # characters; a longer one is drawn as plain text, which is quick
 _DEEPEST_NESTING = 12  # so is a deeper one, whose text the parser or the margins would drop

@@ -8,8 +8,9 @@ from turnfold.core.exchange import Delta
 from turnfold.core.progress import Progress
 from turnfold.core.replies import Reply
 
+from ..terminal_text import safe
 from .activity import DISCARDED, progress_line
-from .common import note, safe
+from .common import note
 
 
 class PlainOutput:

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from turnfold.core.state import State
 
+from ..terminal_text import safe
 from .activity import DISCARDED, call_line, result_line
-from .common import safe
 from .markdown import rendered, split_finished
 
 RECENT_MESSAGES = 20
