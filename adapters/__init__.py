@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .executors import CommandResult, Executor
+from .models import Model
 from .stores import LogInfo, Store, StoreError
 from .stores.opening import open_store
 from .tools import Tool, Toolset
@@ -19,6 +20,7 @@ __all__ = [
     "LocalExecutor",
     "LogInfo",
     "MCPTools",
+    "Model",
     "SandboxExecutor",
     "Store",
     "StoreError",

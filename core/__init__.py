@@ -3,6 +3,7 @@
 Nothing here does I/O or reads a clock. Start reading at `reducer.py` and `decider.py`.
 """
 
+from .analytics import Analytics
 from .codec import decode_event, encode_event
 from .commands import (
     AwaitApproval,
@@ -20,7 +21,7 @@ from .commands import (
     Stop,
     Summarize,
 )
-from .config import Config, ModelSpec, ToolSpec
+from .config import Config, HistoryMode, ModelSpec, ToolSpec
 from .decider import decide, needs_user_input
 from .events import (
     AnswerChecked,
@@ -66,6 +67,7 @@ from .timeline import Timeline
 from .values import Problem
 
 __all__ = [
+    "Analytics",
     "AnswerChecked",
     "AwaitApproval",
     "AwaitTools",
@@ -91,6 +93,7 @@ __all__ = [
     "Fault",
     "Forked",
     "GroupState",
+    "HistoryMode",
     "HistoryModeSet",
     "Imported",
     "InputQueued",

@@ -1,7 +1,7 @@
 """Reading a log that may be a group's."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from returns.result import Failure, Result, Success
 
@@ -27,8 +27,11 @@ def is_group_log(events: Sequence[Event]) -> bool:
     return bool(events) and getattr(events[0], "type", "").startswith("group_")
 
 
-def replay(events: Iterable[Event]) -> Result[State | GroupState, Rejected]:
-    """Fold a log from the empty state: a `State`, or a `GroupState` for a group's log."""
+def replay(events: Iterable[Event]) -> Result[State | Any, Rejected]:
+    """Fold a log from the empty state: a `State`, or a `GroupState` for a group's log.
+
+    The latter is typed as `Any`, so that the usual caller need not narrow the result.
+    """
     log = list(events)
     if not is_group_log(log):
         return conversation.replay(log)

@@ -1,0 +1,86 @@
+"""The public names and signatures are a promise. After adding one, run this file to pin it."""
+
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+import attrs
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PINNED = ROOT / "tests/golden/api.txt"
+MODULES = ["", ".adapters", ".core", ".otel", ".temporal", ".testing"]
+
+# Classes whose other members are bookkeeping, which may change.
+ONLY = {
+    "AgentMachine": ["agent"],
+    "Config": [],
+    "GroupState": ["full_history", "history", "last_response", "topic", "usage"],
+    "HistoryMode": ["limit", "mode"],
+    "Message": ["content", "parts", "role", "text", "tool_calls", "tool_result"],
+    "State": ["analytics", "messages", "pending_approvals", "seq", "timeline"],
+}
+BUILT_EMPTY = ("GroupState", "State")
+
+
+def exports():
+    for suffix in MODULES:
+        module = importlib.import_module(f"turnfold{suffix}")
+        for name in module.__all__:
+            yield module.__name__, name, getattr(module, name)
+
+
+def signature(function, hidden=()):
+    def plain(parameter):
+        default = parameter.default
+        is_simple = default is parameter.empty or isinstance(default, str | int | float | None)
+        return parameter.replace(annotation=parameter.empty, default=default if is_simple else ...)
+
+    parameters = inspect.signature(function).parameters.values()
+    shown = [plain(each) for each in parameters if each.name not in ("self", *hidden)]
+    return str(inspect.Signature(shown)).replace("Ellipsis", "...")
+
+
+def describe(path, name, value):
+    if not inspect.isclass(value):
+        kind = " async" if inspect.iscoroutinefunction(value) else ""
+        yield f"{path}{signature(value) if inspect.isfunction(value) else ''}{kind}"
+        return
+    fields = attrs.fields(value) if attrs.has(value) else ()
+    hidden = [each.alias for each in fields if each.name.startswith("_") and name != "Timeline"]
+    is_built = inspect.isfunction(value.__init__) and not getattr(value, "_is_protocol", False)
+    yield path + (signature(value.__init__, hidden) if is_built and name not in BUILT_EMPTY else "")
+    ours = [each for each in value.__mro__ if each.__module__.startswith("turnfold")]
+    members = {member for each in ours for member in vars(each)} | {each.name for each in fields}
+    assert set(ONLY.get(name, ())) <= members | set(getattr(value, "__annotations__", ()))
+    for member in ONLY.get(name, sorted(members)):
+        if not member.startswith("_") or member == "__or__":
+            yield from describe(f"{path}.{member}", None, inspect.getattr_static(value, member, 0))
+
+
+def surface():
+    return [
+        line
+        for module, name, value in exports()
+        for line in describe(f"{module}.{name}", name, value)
+    ]
+
+
+@pytest.fixture(autouse=True)
+def extras():
+    for extra in ("hypothesis", "opentelemetry", "temporalio"):
+        pytest.importorskip(extra)
+
+
+def test_the_public_api_is_as_pinned():
+    assert surface() == PINNED.read_text().splitlines()
+
+
+def test_the_reference_names_every_export():
+    words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text(encoding="utf-8")))
+    assert [name for _, name, _ in exports() if name not in words] == []
+
+
+if __name__ == "__main__":
+    PINNED.write_text("\n".join(surface()) + "\n")
