@@ -10,7 +10,7 @@ from turnfold.core.jsontext import parse
 
 _DEFINITIONS = ("$defs", "definitions")
 _PLAIN = {"type", "properties", "required", "additionalProperties", "title", "description"}
-_MAX_RECURSION = 2
+_MAX_RECURSION = 2  # how deep a type may be nested within itself
 
 
 @lru_cache(maxsize=256)

@@ -12,6 +12,7 @@ from returns.result import Failure, Success
 from turnfold.core import events as e
 from turnfold.core.codec import decode_event, encode_event
 from turnfold.core.config import Config
+from turnfold.core.group import is_group_log
 from turnfold.core.messages import Message, ToolCall
 from turnfold.core.reducer import reduce
 from turnfold.core.request import build_request
@@ -32,7 +33,9 @@ def assert_promises(log: str | os.PathLike[str] | Iterable[e.Event]) -> None:
         if isinstance(read := read_log(log), Failure):
             raise AssertionError(str(read.failure()))
         log = read.unwrap()
-    if broken := broken_promises(list(log)):
+    if is_group_log(events := list(log)):
+        raise ValueError("this is a group's log, and assert_promises checks a conversation's")
+    if broken := broken_promises(events):
         more = [f"and {len(broken) - _MAX_SHOWN} more"] if len(broken) > _MAX_SHOWN else []
         raise AssertionError("\n".join([*broken[:_MAX_SHOWN], *more]))
 

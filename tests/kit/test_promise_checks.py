@@ -3,12 +3,12 @@
 import pytest
 
 from support.walks import seeded_log
-from turnfold import ToolCall, ToolResult, write_log
+from turnfold import Agent, Group, ToolCall, ToolResult, run_loop, write_log
 from turnfold.core import Config, ToolSpec, request, turns
 from turnfold.core import events as e
 from turnfold.core.messages import from_model, from_tool, said
 from turnfold.core.values import evolve
-from turnfold.testing import assert_promises
+from turnfold.testing import ScriptedModel, assert_promises, call
 from turnfold.testing.promises import unpaired
 
 TOOLS = (ToolSpec("charge"), ToolSpec("lookup", repeatable=True), ToolSpec("refund", guarded=True))
@@ -79,9 +79,9 @@ def test_a_core_that_cut_requests_short_would_be_caught(monkeypatch):
 
 
 def test_each_fault_of_pairing_is_found():
-    call, result = asks("charge").message, from_tool(ToolResult("c", "done"))
+    asking, result = asks("charge").message, from_tool(ToolResult("c", "done"))
     assert list(
-        unpaired([HELLO, call, result, call, HELLO, result, asks("charge", "d").message])
+        unpaired([HELLO, asking, result, asking, HELLO, result, asks("charge", "d").message])
     ) == [
         "the call id 'c' is used twice",
         "call 'c' has no result straight after it",
@@ -104,3 +104,14 @@ def test_it_reads_a_file_and_reports_one_that_it_cannot(tmp_path):
     write_log(stamped([asks("refund"), START]), path)
     with pytest.raises(AssertionError, match="promise 4"):
         assert_promises(str(path))
+
+
+def test_it_takes_the_log_of_run_loop_and_refuses_a_groups():
+    events, model = [], ScriptedModel([call("missing"), "Sorry"])
+    run_loop([{"role": "user", "content": "Hi"}], [], model, on_event=events.append).unwrap()
+    assert_promises(events)
+    group = Group("Tea or coffee")
+    group.add_agent(Agent(model))
+    group.add_message("Ada", "Tea")
+    with pytest.raises(ValueError, match="a group's log"):
+        assert_promises(group.events())
