@@ -1,5 +1,6 @@
 """A conversation's workflow. Running ones are replayed against this file, so change it rarely."""
 
+import contextlib
 from datetime import timedelta
 
 from temporalio import workflow
@@ -11,12 +12,16 @@ WORKFLOW, WAKE, DRIVE = "turnfold.conversation", "wake", "turnfold.drive"
 # worker waits for the log's lock.
 SILENCE = timedelta(seconds=5)
 
+DRIVES_PER_RUN = 10  # which bounds a run's history
+
+# The server holds a new run back until the last is a second old, which would delay a quick reply.
+_LINGER = timedelta(seconds=1)
 _RETRIES = RetryPolicy(timedelta(seconds=0.25), maximum_interval=timedelta(seconds=15))
 
 
 @workflow.defn(name=WORKFLOW, sandboxed=False)  # the sandbox would import us anew for each run
 class ConversationWorkflow:
-    """A run holds one activity, which bounds its history. An idle conversation has no open run."""
+    """It runs while there is work. An idle conversation has no open run."""
 
     def __init__(self) -> None:
         self._announced: set[int] = set()
@@ -28,13 +33,18 @@ class ConversationWorkflow:
 
     @workflow.run
     async def run(self, id: str, carried: list[int]) -> None:
-        announced, self._announced = sorted({*carried, *self._announced}), set()
-        await workflow.execute_activity(
-            DRIVE,
-            args=[id, announced],
-            start_to_close_timeout=timedelta(days=1),
-            heartbeat_timeout=SILENCE,
-            retry_policy=_RETRIES,
-        )
-        if self._announced:  # and the server lets no run end with a signal unread
-            workflow.continue_as_new(args=[id, sorted(self._announced)])
+        self._announced.update(carried)
+        for _ in range(DRIVES_PER_RUN):
+            announced, self._announced = sorted(self._announced), set()
+            await workflow.execute_activity(
+                DRIVE,
+                args=[id, announced],
+                start_to_close_timeout=timedelta(days=1),
+                heartbeat_timeout=SILENCE,
+                retry_policy=_RETRIES,
+            )
+            with contextlib.suppress(TimeoutError):
+                await workflow.wait_condition(lambda: bool(self._announced), timeout=_LINGER)
+            if not self._announced:  # and the server lets no run end with a signal unread
+                return
+        workflow.continue_as_new(args=[id, sorted(self._announced)])

@@ -7,13 +7,16 @@ import subprocess
 import sys
 
 import pytest
+from temporalio import activity
 from temporalio.client import Client
+from temporalio.worker import Worker
 
 from support.agents import results, said
 from support.temporal import Fleet, dead_address, wait_until
 from turnfold import Agent, Conversation
-from turnfold.core.decider import has_work
 from turnfold.temporal import remote
+from turnfold.temporal.engine import Engine
+from turnfold.temporal.workflow import DRIVE, DRIVES_PER_RUN, ConversationWorkflow
 from turnfold.testing import ScriptedModel
 
 
@@ -134,18 +137,34 @@ def test_resume_hands_over_work_that_temporal_was_never_told_of(office, chat):
     assert chat.resume().unwrap().content == "left behind"
 
 
-def test_temporal_holds_no_content_and_one_activity_a_run(office, chat):
-    office.hold("private")
-    chat.submit("refund private").unwrap()
-    wait_until(lambda: office.held("private"))
-    chat.submit("more private words").unwrap()
-    office.release("private")
-    wait_until(lambda: not has_work(state(chat)))
-    histories = runs(office, chat.id)
-    scheduled = "activity_task_scheduled_event_attributes"
-    assert [sum(event.HasField(scheduled) for event in run.events) for run in histories] == [1, 1]
-    assert chat.id.encode() in raw(histories)
-    assert b"private" not in raw(histories)
+def test_temporal_holds_no_content(office, chat):
+    chat.send_message("refund private").unwrap()
+    history = raw(runs(office, chat.id))
+    assert chat.id.encode() in history
+    assert b"private" not in history
+
+
+def test_a_busy_workflow_starts_afresh_and_drops_no_signal(office):
+    engine, driven = Engine(office.options["temporal"], f"{office.options['task_queue']}-bare"), []
+
+    @activity.defn(name=DRIVE)
+    async def drive(id: str, announced: list[int]) -> None:
+        driven.extend(announced)
+        if len(driven) <= DRIVES_PER_RUN:
+            await engine.wake(id, len(driven) + 1)
+
+    async def main():
+        client = await engine.client()
+        parts = {"workflows": [ConversationWorkflow], "activities": [drive]}
+        async with Worker(client, task_queue=engine.task_queue, **parts):
+            await engine.wake("busy", 1)
+            workflow = client.get_workflow_handle(engine.workflow_id("busy"))
+            await workflow.result()
+            return await workflow.fetch_history()
+
+    last_run = asyncio.run(main()).events
+    assert driven == list(range(1, DRIVES_PER_RUN + 2))
+    assert sum(each.HasField("activity_task_scheduled_event_attributes") for each in last_run) == 1
 
 
 def test_a_conversation_that_cannot_be_opened_is_tried_again(office, chat):
@@ -231,17 +250,20 @@ def test_a_client_killed_as_its_append_lands_strands_nothing(office, chat):
 
 
 def test_a_client_that_dies_or_sleeps_before_its_append_strands_nothing(office, chat):
-    with office.chat() as other:
+    with office.chat(user_id="ann") as other:
+        for each in (chat, other):
+            each.send_message("hello").unwrap()
+        length = state(chat).seq
         dead = client(office, other.id, "before", "SIGKILL")
         sleeper = client(office, chat.id, "before", "SIGSTOP")
         try:
             assert dead.wait(90) == -9
             for each in (chat, other):  # the worker gives up on both, and leaves
-                wait_until(lambda each=each: state(each).epoch)
+                wait_until(lambda each=each: state(each).seq > length)
                 runs(office, each.id)
-                assert not state(each).messages
+                assert said(state(each).messages) == ["hello"]
             sleeper.send_signal(signal.SIGCONT)
             assert sleeper.wait(90) == 0
         finally:
             sleeper.kill()
-    assert wait_until(lambda: said(state(chat).messages, "assistant")) == ["last words"]
+    wait_until(lambda: said(state(chat).messages, "assistant") == ["hello", "last words"])
