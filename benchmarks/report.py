@@ -1,0 +1,31 @@
+"""Figures as Markdown."""
+
+import os
+import platform
+from collections.abc import Iterable, Sequence
+
+
+def line(cells: Iterable[object]) -> str:
+    return "| " + " | ".join(str(cell) for cell in cells) + " |"
+
+
+def heading(*names: str) -> str:
+    return f"{line(names)}\n|{'---|' * len(names)}"
+
+
+def table(names: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    return "\n".join([heading(*names), *map(line, rows)])
+
+
+def number(value: float) -> str:
+    """About three digits: the rest is noise."""
+    return f"{float(f'{value:.3g}'):,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def verdict(is_met: bool) -> str:
+    return "pass" if is_met else "MISS"
+
+
+def machine() -> str:
+    system = f"{platform.system()} {platform.machine()}"
+    return f"Python {platform.python_version()} on {system}, {os.cpu_count()} cores"

@@ -1,0 +1,35 @@
+"""The work that every benchmark does, and the checks that it was really done.
+
+A step is one model reply that asks for `add(a, b)`, plus running it. Step n asks for `add(n, 1)`.
+This file is imported by every contender, so it uses the standard library alone.
+"""
+
+from collections.abc import Iterable
+
+PROMPT = "Count to {steps}."
+ANSWER = "Done."
+
+
+class WorkNotDone(Exception):
+    """A run skipped, repeated or garbled some of its steps, so its figure means nothing."""
+
+
+class Tally:
+    calls = 0
+
+
+async def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    Tally.calls += 1
+    return a + b
+
+
+def expect(what: str, found: object, wanted: object) -> None:
+    if found != wanted:
+        raise WorkNotDone(f"{what}: expected {str(wanted)[:80]}, found {str(found)[:80]}")
+
+
+def check_turn(steps: int, answer: object, results: Iterable[object]) -> None:
+    """The turn's history holds each step's sum, in order, and then the answer."""
+    expect("tool results", [str(each) for each in results], [str(n + 1) for n in range(steps)])
+    expect("answer", answer, ANSWER)
