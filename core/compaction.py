@@ -27,11 +27,13 @@ def summary_due(state: State) -> int:
     if state.compact_upto:
         return state.compact_upto
     spec, turn = state.config.compaction, state.turn
-    if spec is None or turn is None or state.history_mode.mode != "full":
+    if spec is None or turn is None or state.history_mode.mode == "none":
         return 0
     if turn.fault is not None and turn.fault.nature == "overflow":
         # There is one more try, so leave nothing but the current turn.
         return 0 if turn.overflow_handled else cut(state, keep_recent=0)
+    if state.history_mode.mode != "full":  # the estimate is of more than is sent
+        return 0
     tokens = state.timeline.token_estimate + state.estimate_error
     return (
         cut(state, spec.keep_recent) if tokens > spec.max_tokens and not turn.summary_tried else 0

@@ -1,6 +1,7 @@
 """An agent as the log knows it: all that `decide` and a request need, and never a key."""
 
-from typing import Literal, get_args
+from collections.abc import Iterator
+from typing import Any, Literal, get_args
 
 from attrs import field, frozen
 
@@ -71,6 +72,10 @@ class HistoryMode:
 
     mode: HistoryModeName = "full"
     limit: int = 5
+
+    def __iter__(self) -> Iterator[Any]:
+        """So that `mode, limit = chat.get_history_mode()` works."""
+        return iter((self.mode, self.limit))
 
     def changed(self, mode: HistoryModeName | None, limit: int | None) -> "HistoryMode":
         """What is omitted keeps its value."""

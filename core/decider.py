@@ -56,11 +56,11 @@ def _between_turns(state: State) -> c.Command:
     if config.distill_every is not None and state.turns_undistilled >= config.distill_every:
         return c.Distill(state.distilled_upto, state.length)
     if state.inbox:
-        return c.StartTurn((*_withdrawals(state), e.TurnStarted()))
+        return c.StartTurn((*withdrawals(state), e.TurnStarted()))
     return c.AwaitUser()
 
 
-def _withdrawals(state: State) -> tuple[e.Withdrawn, ...]:
+def withdrawals(state: State) -> tuple[e.Withdrawn, ...]:
     """One bad message, sent again with every request, would end the conversation for good.
 
     This waits for the next turn, so that `resume` can send it again once the cause is mended.

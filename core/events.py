@@ -106,6 +106,7 @@ class Imported(Event):
     metadata: str = "{}"
     analytics: Analytics = field(factory=Analytics)
     same_prefix: bool = False  # its signed thinking was made under this agent, and may be sent
+    withdrawn: tuple[int, ...] = ()  # the positions of messages that a provider rejected
 
 
 @frozen(slots=False)

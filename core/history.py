@@ -1,5 +1,7 @@
 """The transitions that reshape the history, or what is sent before it."""
 
+from pyrsistent import pset
+
 from . import events as e
 from .analytics import Tally
 from .config import Config
@@ -127,8 +129,6 @@ def reset(state: State) -> State:
 
 
 def restore(state: State, event: e.Imported) -> State | str:
-    if state.inbox:
-        return "messages are waiting in the inbox"
     if not is_paired(event.messages):
         return "the calls and results of the messages do not pair up"
     if not (is_object(event.state) and is_object(event.metadata)):
@@ -138,7 +138,9 @@ def restore(state: State, event: e.Imported) -> State | str:
     call_ids = [call.id for message in event.messages for call in message.tool_calls]
     return evolve(
         reset(state),
+        inbox=state.inbox,
         timeline=Timeline().append(*event.messages),
+        withdrawn=pset(at for at in event.withdrawn if 0 <= at < len(roles)),
         exchanges=EMPTY.extend(tuple(starts)),
         accepted=len(roles),
         signed_from=0 if event.same_prefix else len(roles),

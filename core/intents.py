@@ -117,9 +117,7 @@ def reset(state: State) -> Intent:
     return [*cancel(state), e.Reset()]
 
 
-def restore(state: State, imported: e.Imported | Problem) -> Intent:
-    if isinstance(imported, Problem):
-        return imported
+def restore(state: State, imported: e.Imported) -> Intent:
     if state.turn is not None or state.inbox:
         return Problem("busy", "an import needs an idle conversation, and this one has work to do")
     return [imported]

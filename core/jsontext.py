@@ -15,6 +15,8 @@ _TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} levels deep"
 
 def clean(text: str) -> str:
     """Replace lone surrogates, which no store or provider accepts, with U+FFFD."""
+    if not isinstance(text, str):
+        raise TypeError(f"expected text, not {type(text).__name__}")
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

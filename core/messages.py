@@ -110,12 +110,16 @@ class ToolCall:
             return str(error)
 
 
+def _result_text(content: object) -> str:
+    return clean(content) if isinstance(content, str) else dump(content)
+
+
 @frozen
 class ToolResult:
-    """The answer to one call. JSON data arrives here as text."""
+    """The answer to one call. JSON data becomes text."""
 
     call_id: str = field(converter=clean)
-    content: str = field(converter=clean)
+    content: str = field(converter=_result_text)
     is_error: bool = False
     attachments: tuple[Image | Document, ...] = field(default=(), kw_only=True)
 

@@ -46,7 +46,7 @@ def entries(moment: Moment) -> Iterator[Entry]:
         case g.LineAdded():
             yield Entry(seq, "user", "prose", event.speaker, event.text)
         case g.EpisodeStarted():
-            prompt = "{{conversation}}".join(event.prompt)
+            prompt = "[the transcript above]".join(event.prompt)
             yield Entry(seq, "user", "prose", f"to {event.speaker}", prompt)
         case e.Summarized():
             yield Entry(seq, "plain", "prose", "summary", event.text)

@@ -9,6 +9,7 @@ from returns.result import Failure, Result
 
 from .analytics import Analytics
 from .codec import FORMAT_VERSION, from_data, to_data
+from .decider import withdrawals
 from .dialects import dialect, dialect_of_messages
 from .events import Imported
 from .intents import closed
@@ -24,10 +25,13 @@ _RENAMED = {"duration": "duration_ms", "avg_response_time": "avg_response_time_m
 
 def export(state: State, system: str, now: int) -> dict[str, Any]:
     analytics = state.analytics
-    messages = [*([said("system", system)] if system else []), *closed(state).messages]
+    rows = [_write_message(message) for message in closed(state).messages]
+    due = () if state.turn else withdrawals(state)
+    for position in (*state.withdrawn, *(at for it in due for at in range(it.start, len(rows)))):
+        rows[position]["withdrawn"] = True
     return {
         "version": FORMAT_VERSION,
-        "messages": [_write_message(message) for message in messages],
+        "messages": [_write_message(said("system", system)), *rows] if system else rows,
         "state": parse(state.values),
         "metadata": parse(state.metadata),
         "analytics": {"message_count": analytics.message_count, **attrs.asdict(analytics)},
@@ -37,7 +41,7 @@ def export(state: State, system: str, now: int) -> dict[str, Any]:
 
 def _write_message(message: Message) -> dict[str, Any]:
     """`role` and `content`, and `parts` too wherever those two do not say it all."""
-    row = {"role": message.role, "content": message.content}
+    row: dict[str, Any] = {"role": message.role, "content": message.content}
     return row if message == said(message.role, message.text) else row | to_data(message)
 
 
@@ -58,16 +62,20 @@ def read_export(data: object) -> Imported | Problem:
         analytics = _read_analytics(_object(data, "analytics"), messages)
     except (ValueError, TypeError) as error:
         return Problem("invalid_input", f"the export cannot be imported: {error}")
-    return Imported(messages, system, state, metadata, analytics)
+    rows = enumerate(data["messages"][bool(system) :])
+    withdrawn = [at for at, row in rows if isinstance(row, Mapping) and row.get("withdrawn")]
+    return Imported(messages, system, state, metadata, analytics, withdrawn=tuple(withdrawn))
 
 
-def seed(state: State, initial_messages: Iterable[object]) -> Imported | Problem:
+def seed(state: State, initial_messages: Iterable[object]) -> list[Imported] | Problem:
     """Begin a conversation with the messages that `on_conversation_started` gave."""
+    if state.length:
+        return Problem("busy", "initial_messages came after the conversation had begun")
     try:
         messages = _read_history(initial_messages)
     except (ValueError, TypeError) as error:
         return Problem("invalid_input", f"initial_messages cannot be used: {error}")
-    return Imported(messages, "", state.values, state.metadata, _count(messages))
+    return [Imported(messages, "", state.values, state.metadata, _count(messages))]
 
 
 def _read_history(rows: Iterable[object]) -> tuple[Message, ...]:

@@ -57,7 +57,8 @@ class Window(Sequence[Message]):
         self._items, self._first = state.timeline.items, start - len(state.archive)
         # A window that has moved is an edited prefix too.
         self._signed = (state.signed_from if start == state.window else state.length) - start
-        self._summary = state.timeline.summary if state.history_mode.mode == "full" else None
+        reaches_summary = self._first == 0 and state.history_mode.mode != "none"
+        self._summary = state.timeline.summary if reaches_summary else None
         self._withdrawn = state.withdrawn
         self._listed: list[Message] | None = None
 

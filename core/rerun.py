@@ -5,6 +5,7 @@ config. So there is no second fold: at each moment, swap the config in and ask `
 What only the agent's own code can answer is handed to the caller as a `Recheck`.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -111,11 +112,16 @@ def _next_step(moment: Moment, today: State) -> Divergence | None:
     if old.output_schema != new.output_schema:
         schemas = (laid_out(config.output_schema or "text") for config in (old, new))
         return Divergence(seq, "the output type", *schemas)
-    if changed := _differing(seq, "the instructions", *map(system_prompt, (recorded, today))):
+    if changed := _differing(seq, "the instructions", *map(_instructions, (recorded, today))):
         return changed
     if old.tools != new.tools:
         return Divergence(seq, "the tools", _tools(old), _tools(new))
     return None
+
+
+def _instructions(state: State) -> str:
+    """Without the folders of skills, which differ from one checkout to the next."""
+    return re.sub(r"<location>[^<]*</location>", "<location/>", system_prompt(state))
 
 
 def _unexplained(moment: Moment) -> Divergence | None:

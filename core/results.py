@@ -14,10 +14,12 @@ def error(call: ToolCall, text: str) -> ToolResult:
 
 
 def outcome_unknown(call: ToolCall, cause: str) -> ToolResult:
+    """Any lines of `cause` after the first are detail, such as a command's output."""
+    reason, newline, detail = cause.partition("\n")
     return error(
         call,
-        f"{OUTCOME_UNKNOWN}, because {cause}. It may have taken effect. "
-        "Check, or ask the user, before you try it again.",
+        f"{OUTCOME_UNKNOWN}, because {reason}. It may have taken effect. "
+        f"Check, or ask the user, before you try it again.{newline}{detail}",
     )
 
 

@@ -187,7 +187,7 @@ class Timeline:
         if recent_turn_count < 0:
             raise ValueError("recent_turn_count must not be negative")
         recent = tuple(self._items[max(len(self._items) - recent_turn_count, 0) :])
-        facts = tuple(memory_facts)
+        facts = (memory_facts,) if isinstance(memory_facts, str) else tuple(memory_facts)
         return SubagentContext(
             task, agent_instructions, self._summary, recent, facts, knowledge_base_context
         )

@@ -1,6 +1,6 @@
 """A caller's own list of dicts, in a provider's format, as `run_loop` reads and extends it."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -9,6 +9,7 @@ from returns.result import Failure
 
 from .config import DialectName, ModelSpec
 from .dialects import dialect, dialect_of_messages
+from .dialects.shapes import plain
 from .messages import Message
 from .pairing import no_result, pair, unanswered
 from .values import Problem
@@ -18,7 +19,7 @@ from .values import Problem
 class Given:
     form: DialectName | None  # None if it is plain text, which fits every format
     history: tuple[Message, ...]
-    closing: Sequence[dict[str, Any]]  # the results that its trailing calls lacked
+    dicts: list[dict[str, Any]]  # a copy, with the results that its trailing calls lacked
 
 
 def read(dicts: Sequence[Any], models: Sequence[ModelSpec]) -> Given | Problem:
@@ -41,7 +42,7 @@ def read(dicts: Sequence[Any], models: Sequence[ModelSpec]) -> Given | Problem:
             "invalid_input", f"call {open_calls[0].id!r} has no result beside the others"
         )
     closing = write(map(no_result, open_calls), reading, models, {call.id for call in open_calls})
-    return Given(form, paired.unwrap(), closing)
+    return Given(form, paired.unwrap(), [*map(_copy, dicts), *closing])
 
 
 def write(
@@ -55,6 +56,15 @@ def write(
     for _, step in groupby(messages, key=lambda each: each.role == "tool_result" or id(each)):
         dicts += wire.write_messages(list(step), origin, keep_ids=keep_ids)
     return dicts
+
+
+def _copy(value: Any) -> Any:
+    """The caller's dicts stay safe from a callback that edits its own. SDK objects become data."""
+    if isinstance(value, Mapping):
+        return {key: _copy(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_copy(item) for item in value]
+    return plain(value) if hasattr(value, "model_dump") else value
 
 
 def _origin(form: DialectName, models: Sequence[ModelSpec]) -> str:

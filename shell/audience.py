@@ -1,6 +1,5 @@
 """Whoever is told what happens: callbacks, run one at a time, in the order of the log."""
 
-import asyncio
 import contextlib
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
@@ -13,6 +12,7 @@ from turnfold.core.state import State
 
 from .blocking import invoke
 from .journal import Change
+from .loops import Mutex
 
 # The conversations that are waiting for the code now running. Each set is emptied when its wait is
 # over, so that a task which was spawned meanwhile is not held to it.
@@ -40,7 +40,7 @@ class Audience:
     def __init__(self) -> None:
         self.conversation: Hashable = self
         self.calls: deque[tuple[Callable[..., Any], tuple[Any, ...]]] = deque()
-        self._calling = asyncio.Lock()
+        self._calling = Mutex()
 
     @property
     def wants_deltas(self) -> bool:

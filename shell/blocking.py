@@ -2,8 +2,7 @@
 
 A blocking call runs its coroutine on a background loop, so it works where a loop is already
 running (Jupyter). While it waits, its thread serves the user's plain callbacks, so these run where
-the user expects them to. Users' coroutines run on a second loop, never on the `engine` that keeps
-the logs; any of them can therefore make a blocking call of its own without deadlock.
+the user expects them to.
 """
 
 import asyncio
@@ -12,69 +11,42 @@ import contextlib
 import contextvars
 import functools
 import inspect
-import os
 import queue
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from turnfold.adapters.threads import user_threads
+
+from .loops import ENGINE, background_loop, fulfil, on_loop, this_thread
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_ENGINE = 0  # loop n + 1 runs the users' coroutines of a call that was made from loop n
-_loops: dict[int, asyncio.AbstractEventLoop] = {}
-_starting = threading.Lock()
+_PATIENCE = 2.0  # seconds for which a callback waits for a stream's reader to come back
 
 
-class _Thread(threading.local):
-    level: int | None = None  # of the background loop that this thread runs
-
+class _Inbox(threading.local):
     def __init__(self) -> None:
         self.jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
 
 
-_thread = _Thread()
-
-
-def _forget_loops() -> None:
-    global _starting
-    _loops.clear()
-    _starting = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_loops)
-
-
-def _loop(level: int) -> asyncio.AbstractEventLoop:
-    with _starting:
-        if level not in _loops:
-            loop = _loops[level] = asyncio.new_event_loop()
-            name = f"turnfold-loop-{level}"
-            threading.Thread(target=_spin, args=(loop, level), name=name, daemon=True).start()
-        return _loops[level]
-
-
-def _spin(loop: asyncio.AbstractEventLoop, level: int) -> None:
-    _thread.level = level
-    while True:
-        with contextlib.suppress(SystemExit, KeyboardInterrupt):  # the task that raised it has it
-            loop.run_forever()
+_inbox = _Inbox()
 
 
 class Caller:
     """A thread that is blocked on us."""
 
     def __init__(self) -> None:
-        if _thread.level == _ENGINE:
+        if this_thread.level == ENGINE:
             raise RuntimeError("a store cannot make blocking turnfold calls")
-        self._jobs = _thread.jobs
-        self.user_level = (_thread.level or _ENGINE) + 1
+        self._jobs = _inbox.jobs
+        self.user_level = (this_thread.level or ENGINE) + 1
         self.is_waiting = True
         self._unanswered: set[concurrent.futures.Future[Any]] = set()
 
-    def wait(self, work: Coroutine[Any, Any, T], level: int = _ENGINE) -> T:
-        loop = _loop(level)
+    def wait(self, work: Coroutine[Any, Any, T], level: int = ENGINE) -> T:
+        loop = background_loop(level)
         context = contextvars.copy_context()
         context.run(_caller.set, self)
         tasks: list[asyncio.Task[T]] = []
@@ -102,21 +74,49 @@ class Caller:
     def run(self, function: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
         """Have the blocked thread call `function`."""
         future: concurrent.futures.Future[T] = concurrent.futures.Future()
-        context = contextvars.copy_context()
-
-        def job() -> None:
-            if not future.done() and future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(context.run(function, *args))
-                except StopIteration as error:  # which an asyncio future cannot hold
-                    future.set_exception(RuntimeError(repr(error)))
-                except Exception as error:
-                    future.set_exception(error)
-
         self._unanswered.add(future)
         future.add_done_callback(self._unanswered.discard)
-        self._jobs.put(job)
+        context = contextvars.copy_context()
+        self._post(lambda: fulfil(future, lambda: context.run(function, *args)))
         return asyncio.wrap_future(future)
+
+    def _post(self, job: Callable[[], None]) -> None:
+        self._jobs.put(job)
+
+
+class _Reader(Caller):
+    """A thread that reads a stream, and may stay away for good without closing it.
+
+    The turn must not wait for it for ever, so its callbacks then move to other threads.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_present = self._has_wandered = False
+
+    def wait(self, work: Coroutine[Any, Any, T], level: int = ENGINE) -> T:
+        self._jobs, self._is_present, self._has_wandered = _inbox.jobs, True, False
+        try:
+            return super().wait(work, level)
+        finally:
+            self._is_present = False
+
+    def _post(self, job: Callable[[], None]) -> None:
+        loop, claim = asyncio.get_running_loop(), threading.Lock()
+
+        def once() -> None:
+            if claim.acquire(blocking=False):
+                job()
+
+        def rescue() -> None:
+            if self._is_present and not claim.locked():
+                loop.call_later(_PATIENCE, rescue)
+            elif not claim.locked():
+                self._has_wandered = True
+                user_threads.run(once)
+
+        self._jobs.put(once)
+        loop.call_later(0 if self._has_wandered else _PATIENCE, rescue)
 
 
 _caller: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)
@@ -131,7 +131,7 @@ def block(work: Coroutine[Any, Any, T], *, shared: bool = True) -> T:
     """Run `work` to its end. What nobody else can reach is not `shared`, and skips the engine."""
     caller = Caller()
     try:
-        return caller.wait(work, _ENGINE if shared else caller.user_level)
+        return caller.wait(work, ENGINE if shared else caller.user_level)
     finally:
         caller.is_waiting = False
 
@@ -157,31 +157,24 @@ def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     async def close() -> None:
         await items.aclose()
 
-    caller = Caller()
+    reader, engine, thread = _Reader(), background_loop(ENGINE), threading.get_ident()
     try:
-        while found := caller.wait(advance()):
+        while found := reader.wait(advance()):
             yield found[0]
     finally:
-        if threading.main_thread().is_alive():  # at exit, the loop's thread is gone
-            caller.wait(close())
-        caller.is_waiting = False
+        if threading.get_ident() != thread:  # the collector, perhaps on the engine: do not wait
+            asyncio.run_coroutine_threadsafe(close(), engine)
+        elif threading.main_thread().is_alive():  # at exit, the loop's thread is gone
+            reader.wait(close())
+            reader.is_waiting = False
 
 
 def in_user_loop(work: Awaitable[T]) -> Awaitable[T]:
     """`work`, moved off the engine if we are on it."""
-    if _thread.level != _ENGINE:
+    if this_thread.level != ENGINE:
         return work
     caller = blocked_caller()
-    return on_loop(_loop(caller.user_level if caller else _ENGINE + 1), work)
-
-
-async def on_loop(loop: asyncio.AbstractEventLoop, work: Awaitable[T]) -> T:
-    async def run() -> T:
-        return await work
-
-    if loop is asyncio.get_running_loop():
-        return await work
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(run(), loop))
+    return on_loop(background_loop(caller.user_level if caller else ENGINE + 1), work)
 
 
 async def invoke(function: Callable[..., Any], *args: Any) -> Any:

@@ -136,7 +136,7 @@ class AsyncConversation(Getters):
         return await self._handle.attempt(self._judge(e.CallApproved(call_id)))
 
     async def deny(self, call_id: str, reason: str = "") -> Result[Reply, LoopError]:
-        return await self._handle.attempt(self._judge(e.CallDenied(call_id, reason)))
+        return await self._handle.attempt(self._judge(e.CallDenied(call_id, reason or "")))
 
     async def resume(self) -> Result[Reply, LoopError]:
         """Go on after a pause, a failure or a crash. With nothing to do, give the last reply."""

@@ -198,7 +198,7 @@ class AsyncGroup(GroupFields):
         return twin
 
     async def _attempt(self, work: Awaitable[T | Problem]) -> Result[T, LoopError]:
-        return await attempt(work, lambda: self._floor.journal.state.history)
+        return await attempt(self._floor.home.run(work), lambda: self._floor.journal.state.history)
 
     async def _finish_interrupted(self, verbose: bool) -> None:
         if (speech := self._state.open_speech) is not None:

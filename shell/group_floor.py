@@ -25,6 +25,7 @@ from .audience import holding_up, is_holding_up
 from .group_episode import EpisodeStore
 from .handle import StoreChoice, with_output
 from .journal import Draft, Journal
+from .loops import Home, Mutex
 from .oneshot import Approve, run_turn
 from .pilot import LONGEST_POLL, SHORTEST_POLL, try_lock
 from .roster import Roster
@@ -41,7 +42,8 @@ class Floor:
         self.journal = Journal(opened, id, GroupState(), step)
         self.topic, self.approve, self.deps = topic, approve, deps
         self.agents: dict[str, Agent] = {}
-        self._queue = asyncio.Lock()  # so that this object's callers go in order
+        self.home = Home()
+        self._queue = Mutex()  # so that this object's callers go in order
 
     async def refresh(self) -> None:
         self._refuse_if_closed()

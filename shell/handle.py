@@ -23,7 +23,8 @@ from .blocking import in_user_loop, invoke
 from .errors import LoopError, attempt, loop_error
 from .handlers import Callbacks, Dispatcher
 from .journal import Journal
-from .pilot import Pilot
+from .loops import Home, Mutex
+from .pilot import SHORTEST_POLL, Pilot, try_lock
 from .roster import Roster
 from .setting import Setting
 
@@ -51,8 +52,9 @@ class Handle:
         self.journal = Journal(opened, id, State(), step)
         self.dispatcher = Dispatcher(id, callbacks, lambda reply: with_output(roster, reply))
         self.pilot = Pilot(Setting(self.journal, roster, self.dispatcher, deps))
-        self._introducing = asyncio.Lock()
+        self._introducing = Mutex()
         self._is_introduced = False
+        self._home = Home()
 
     def sibling(self, id: str) -> "Handle":
         """A hold on another log of the same store, with the same agents and handlers."""
@@ -71,7 +73,7 @@ class Handle:
         return state.history_mode.changed(*self._history)
 
     async def attempt(self, work: Awaitable[T | Problem]) -> Result[T, LoopError]:
-        return await attempt(work, self._transcript)
+        return await attempt(self._home.run(work), self._transcript)
 
     def _transcript(self) -> Any:
         state = self.journal.state
@@ -92,23 +94,37 @@ class Handle:
 
     async def _introduce(self) -> None:
         """Before our first write: open the log if it is new, and store the history mode."""
-        config = self.roster.config(self.roster.first)
-        before, after = await self.pilot.append(
-            lambda state: intents.introduce(state, self._user_id, config, self.history_mode(state))
-        )
-        self._history = (None, None)
         greet = self.dispatcher.callbacks.get("loop.on_conversation_started")
-        if greet is not None and before.seq == 0:
-            try:
-                with holding_up(self._introducing), holding_up(self.dispatcher.conversation):
-                    await self._seed(await invoke(greet, self.dispatcher.context(after)))
-            except Exception as error:
-                self.dispatcher.on_error(error, greet)
+        # Others may queue messages meanwhile, but no turn starts before the initial messages.
+        has_lock = greet is not None and await self._lock_if_new()
+        try:
+            config = self.roster.config(self.roster.first)
+            before, after = await self.pilot.append(
+                lambda it: intents.introduce(it, self._user_id, config, self.history_mode(it))
+            )
+            self._history = (None, None)
+            if greet is not None and before.seq == 0:
+                await self._greet(greet, after)
+        finally:
+            if has_lock:
+                await self.journal.store.unlock(self.journal.id)
         self._is_introduced = True
 
-    async def _seed(self, answer: object) -> None:
-        if isinstance(answer, Mapping) and (initial := answer.get("initial_messages")):
-            await self.pilot.append(lambda it: intents.restore(it, portable.seed(it, initial)))
+    async def _lock_if_new(self) -> bool:
+        while (await self.refresh()).seq == 0:
+            if await try_lock(self.journal):
+                return True
+            await asyncio.sleep(SHORTEST_POLL)
+        return False
+
+    async def _greet(self, greet: Callable[..., Any], opened: State) -> None:
+        try:
+            with holding_up(self._introducing), holding_up(self.dispatcher.conversation):
+                answer = await invoke(greet, self.dispatcher.context(opened))
+                if isinstance(answer, Mapping) and (initial := answer.get("initial_messages")):
+                    await self.pilot.append(lambda state: portable.seed(state, initial))
+        except Exception as error:
+            self.dispatcher.on_error(error, greet)
 
     def _refuse_if_closed(self) -> None:
         if not self._release.alive:

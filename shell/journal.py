@@ -14,6 +14,7 @@ from turnfold.core.events import Event
 from turnfold.core.values import Problem, evolve
 
 from .errors import LoopError, loop_error
+from .loops import Mutex
 from .world import current_world
 
 S = TypeVar("S")
@@ -70,7 +71,7 @@ class Journal(Generic[S]):
         self.is_loaded = False
         self.on_commit: Callable[[list[Change[S]]], None] | None = None  # our own changes only
         self.listeners: list[Callable[[], None]] = []  # any change
-        self._mutex = asyncio.Lock()
+        self._mutex = Mutex()
         self._heard = 0  # the greatest length that the store has told us of
         self._appending_to = 0  # news up to here is our own, or will come as a conflict
         self._watchers = 0

@@ -66,7 +66,7 @@ async def arun_loop(
     given = transcripts.read(messages, agent._config.models)
     if isinstance(given, Problem):
         return Failure(loop_error(given, messages if isinstance(messages, list | tuple) else ()))
-    run.begin([*messages, *given.closing], given, agent._config.models)
+    run.begin(given, agent._config.models)
     try:
         _, outcome = await run_turn(agent, given.history, audience=run, approve=approve, deps=deps)
     except LoopError as error:
@@ -118,8 +118,8 @@ class _Run(Audience):
         self._has_callbacks = any(callbacks)
         self._state = State()
 
-    def begin(self, dicts: Dicts, given: transcripts.Given, models: Sequence[ModelSpec]) -> None:
-        self._dicts, self._written, self._models = dicts, len(given.history), models
+    def begin(self, given: transcripts.Given, models: Sequence[ModelSpec]) -> None:
+        self._dicts, self._written, self._models = given.dicts, len(given.history), models
         self.form: DialectName = given.form or models[0].dialect or "anthropic"
 
     def on_commit(self, changes: list[Change[State]]) -> None:

@@ -66,6 +66,6 @@ class _Asks:
         return Success(Response(from_model(self._calls)))
 
 
-def load_skills(path: str | os.PathLike[str]) -> Result[tuple[skills.Skill, ...], LoopError]:
+def load_skills(path: str | os.PathLike[str]) -> Result[list[skills.Skill], LoopError]:
     """Read a folder with `SKILL.md`, a folder of such folders, or a `.skill` zip."""
     return skills.load_skills(path).alt(loop_error)

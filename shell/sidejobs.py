@@ -45,12 +45,15 @@ async def _distill(setting: Setting, models: ModelChoice, state: State, span: c.
     if (memory := memory_of(journal.store)) is None:
         return e.Distilled(span.upto, problem=Problem("store_error", "the store has no memory"))
     distiller = Agent(models, instructions=briefs.DISTILL_INSTRUCTIONS)
-    answer, usage = await _ask(distiller, briefs.to_distill(state, span.start, span.upto))
-    if isinstance(answer, Problem):
-        return e.Distilled(span.upto, usage, answer)
-    try:
-        facts = briefs.read_facts(answer)
-        await memory.remember(facts, conversation_id=journal.id, user_id=state.user_id)
-    except StoreError as error:
-        return e.Distilled(span.upto, usage, Problem(error.kind, str(error)))
-    return e.Distilled(span.upto, usage)
+    total = NO_USAGE
+    for chunk in briefs.to_distill(state, span.start, span.upto):
+        answer, usage = await _ask(distiller, chunk)
+        total += usage
+        if isinstance(answer, Problem):
+            return e.Distilled(span.upto, total, answer)
+        try:
+            facts = briefs.read_facts(answer)
+            await memory.remember(facts, conversation_id=journal.id, user_id=state.user_id)
+        except StoreError as error:
+            return e.Distilled(span.upto, total, Problem(error.kind, str(error)))
+    return e.Distilled(span.upto, total)

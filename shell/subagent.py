@@ -15,8 +15,8 @@ from turnfold.core.values import Problem
 
 from .agent import Agent
 from .audience import Audience
-from .blocking import on_loop
 from .journal import Change
+from .loops import on_loop
 from .oneshot import run_turn
 from .toolruns import Run, current_run
 

@@ -45,7 +45,7 @@ class ExecutionContext:
     needs_approval: bool = False  # for commands and file writes
 
     def __attrs_post_init__(self) -> None:
-        if not self.timeout > 0:
+        if not (isinstance(self.timeout, int | float) and self.timeout > 0):
             raise ValueError("timeout must be a positive number of seconds")
 
 

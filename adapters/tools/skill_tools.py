@@ -65,7 +65,7 @@ class SkillTools:
                 self._running -= 1
             await self._clean_if_idle()
         if result.exit_code is None:
-            raise OutcomeUnknown(result.output)
+            raise OutcomeUnknown(f"the command was stopped\n{result.output}")
         if result.exit_code == 0:
             return Success(result.output or NO_OUTPUT)
         return Failure(f"{result.output.rstrip()}\n[exit code {result.exit_code}]".lstrip("\n"))

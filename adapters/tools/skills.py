@@ -47,7 +47,7 @@ def _escape(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def load_skills(path: str | os.PathLike[str]) -> Result[tuple[Skill, ...], Problem]:
+def load_skills(path: str | os.PathLike[str]) -> Result[list[Skill], Problem]:
     """Load a folder with a SKILL.md, a folder of such folders, or a `.skill` zip."""
     from .skill_loader import load  # which brings YAML and zip support
 

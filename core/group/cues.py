@@ -1,6 +1,7 @@
 """Who is to speak, and to what template. A whole run is checked before anyone speaks."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from attrs import frozen
 
@@ -25,7 +26,7 @@ def plan(
 ) -> list[Cue] | Problem:
     replacements = replacements or {}
     if isinstance(replacements, Mapping):
-        replacements = [replacements] * len(speakers)
+        replacements = [_of_speaker(replacements, speaker, agents) for speaker in speakers]
     if not isinstance(replacements, Sequence) or not all(
         isinstance(each, Mapping) for each in replacements
     ):
@@ -45,6 +46,12 @@ def plan(
             return Problem("invalid_input", f"the template for {speaker!r} is {found}, not text")
         cues.append(Cue(speaker, template, {str(name): str(it) for name, it in values.items()}))
     return cues
+
+
+def _of_speaker(given: Mapping[str, Any], speaker: str, agents: Collection[str]) -> Any:
+    """One mapping serves all, unless it maps agents' names to mappings of their own."""
+    is_by_agent = all(name in agents and isinstance(it, Mapping) for name, it in given.items())
+    return given.get(speaker, {}) if is_by_agent else given
 
 
 def unknown_agent(name: object, agents: Collection[str]) -> Problem | None:

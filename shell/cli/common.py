@@ -78,6 +78,7 @@ def plain_failures() -> Iterator[None]:
             stream.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)  # ours are notes, never errors
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
             yield
         sys.stdout.flush()

@@ -130,7 +130,8 @@ def _intent(dice: Dice, kind: str, state: State) -> intents.Intent:
             return intents.transfer(state, dice.pick(AGENTS))
         case "import":
             exported = portable.export(state, system_prompt(state), state.at)
-            return intents.restore(state, portable.read_export(exported))
+            imported = portable.read_export(exported)
+            return imported if isinstance(imported, Problem) else intents.restore(state, imported)
         case "fork":
             return intents.fork(state, "parent")
         case "crash":

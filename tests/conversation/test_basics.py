@@ -7,7 +7,7 @@ import pytest
 
 from support.agents import add, echo, refund_tool, results, said
 from turnfold import Agent, Conversation, Image, LoopError, ToolContext
-from turnfold.core import needs_user_input, replay
+from turnfold.core import Fault, Problem, needs_user_input, replay
 from turnfold.testing import ScriptedModel, call
 
 
@@ -110,7 +110,7 @@ def test_history_modes_change_the_request_and_not_the_log():
     chat.set_history_mode("last-n", 3)
     assert sent("d") == ["c", "ok", "d"]
     chat.set_history_mode("full")
-    assert attrs.astuple(chat.get_history_mode()) == ("full", 3)
+    assert tuple(chat.get_history_mode()) == ("full", 3)
     assert len(sent("e")) == 9
     with pytest.raises(ValueError, match="last-n"):
         chat.set_history_mode("recent")
@@ -281,3 +281,16 @@ def test_a_fork_goes_its_own_way(store_location):
         assert (said(fork.get_messages()), said(chat.get_messages())) == (["a", "c"], ["a", "b"])
         assert chat.fork(at, id=fork.id).failure().kind == "conflict"
     assert chat.fork(999).failure().kind == "invalid_input"
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_rejected_message_stays_out_of_requests_after_an_import(goes_on):
+    chat, _ = conversation([Fault(Problem("model_error", "cannot take that"), "rejected"), "ok"])
+    chat.send_message("poison")
+    if goes_on:
+        chat.send_message("fine").unwrap()
+    other, model = conversation(["ok"])
+    other.import_conversation(chat.export_conversation()).unwrap()
+    other.send_message("more").unwrap()
+    assert "poison" in said(other.get_messages())
+    assert said(model.requests[0].messages) == ["fine"] * goes_on + ["more"]

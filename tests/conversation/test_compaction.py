@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 from support.agents import add, echo, said
 from support.fake_provider import DIALECTS, Call, FakeProvider, Say, transcript
 from turnfold import Agent, Compaction, Conversation, memory_tools
+from turnfold.adapters import open_store
 from turnfold.core import Fault, Problem, replay
 from turnfold.testing import ScriptedModel, call
 
@@ -178,3 +180,24 @@ def test_compact_leaves_a_failed_turn_for_resume():
     chat.compact().unwrap()
     chat.resume().unwrap()
     assert texts(model.requests[-1])[1:] == ["b"]
+
+
+def test_last_n_recovers_from_an_overflow_and_sends_the_summary_while_it_reaches_it():
+    script = ["ok", OVERFLOW, "fits", "ok"]
+    chat, model, _ = compacting(script, ["SUMMARY"], history_mode="last-n", history_limit=2)
+    for text in "abc":
+        chat.send_message(text).unwrap()
+    assert texts(model.requests[2])[0].endswith("SUMMARY")
+    assert texts(model.requests[3]) == ["fits", "c"]
+
+
+def test_the_distiller_reads_all_that_the_user_said_however_long():
+    as_json = '[{"kind": "requirement", "text": "No peanuts"}]'
+    store = open_store(None)
+    options = {"distill": True, "store": store, "id": "c"}
+    chat, _, distiller = compacting(lambda _: "x" * 30_000, lambda _: as_json, **options)
+    for _ in range(5):
+        chat.send_message("§" * 15_000).unwrap()
+    assert sum(texts(each)[0].count("§") for each in distiller.requests) == 75_000
+    facts = asyncio.run(store.memory.recall("", conversation_id="c", user_id=None))
+    assert [fact.text for fact in facts] == ["No peanuts"]

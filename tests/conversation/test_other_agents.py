@@ -116,3 +116,11 @@ def test_a_transfer_to_oneself_is_answered_and_changes_nothing():
     model = ScriptedModel([call("transfer_to_a"), "Still me."])
     chat = Conversation(Agent(model, name="a", transfers=["a"]))
     assert chat.send_message("go").unwrap().content == "Still me."
+
+
+def test_names_in_any_script_make_distinct_tools():
+    model = ScriptedModel([lambda request: call(request.tools[1].name)])
+    targets = [Agent(ScriptedModel([name]), name=name) for name in ("客服", "销售")]
+    assert (
+        Conversation(Agent(model, transfers=targets)).send_message("?").unwrap().content == "销售"
+    )

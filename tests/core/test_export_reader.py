@@ -6,7 +6,7 @@ import pytest
 
 from support.walks import seeded_log, states_of
 from turnfold import ToolCall, ToolResult
-from turnfold.core import Problem, State, reduce
+from turnfold.core import Problem, State, reduce, replay
 from turnfold.core.intents import closed
 from turnfold.core.messages import Text, from_model, from_tool, said
 from turnfold.core.portable import export, read_export, seed
@@ -114,7 +114,8 @@ def test_counters_are_taken_as_given_and_otherwise_counted():
 
 
 def test_initial_messages_keep_the_state_and_are_checked():
-    assert seed(State(values='{"a":1}'), [HI]).state == '{"a":1}'
+    assert seed(State(values='{"a":1}'), [HI])[0].state == '{"a":1}'
+    assert seed(replay(seed(State(), [HI])).unwrap(), [HI]).kind == "busy"
     cause = "initial_messages cannot be used: message 0: it is not an object"
     assert seed(State(), ["Hi"]) == Problem("invalid_input", cause)
 

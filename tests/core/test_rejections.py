@@ -132,7 +132,6 @@ CASES = {
     "asking for such a cut": (ANSWERED, e.CompactionRequested(2), "cannot happen"),
     "distilling past the end": (ANSWERED, e.Distilled(5), "no undistilled position 5"),
     "distilling backwards": ([*ANSWERED, e.Distilled(4)], e.Distilled(3), "no undistilled"),
-    "an import over queued input": (QUEUED, e.Imported(()), "waiting in the inbox"),
     "an import with an open call": (OPEN, e.Imported((HELLO, ASKS)), "do not pair up"),
     "an import with a lone result": (OPEN, e.Imported((from_tool(RESULT),)), "do not pair up"),
     "an import of a list as state": (OPEN, e.Imported((), state="[]"), "JSON objects"),

@@ -291,3 +291,11 @@ def test_a_cancelled_speech_is_over_and_frees_the_floor(stage):
         assert lines(group.conversation_history) == [("Ann", "Fresh.")]
 
     asyncio.run(main())
+
+
+def test_replacements_may_be_given_by_agent():
+    ann, bob = speaker("Ann", "Yes."), speaker("Bob", "No.")
+    sides = {"Ann": {"side": "for"}, "Bob": {"side": "against"}}
+    group_of(ann, bob).run(["Ann", "Bob"], "Argue {{side}}.", sides).unwrap()
+    assert ann.model.requests[0].messages[0].text.endswith("Argue for.")
+    assert bob.model.requests[0].messages[0].text.endswith("Argue against.")

@@ -4,6 +4,7 @@ import copy
 import json
 import threading
 
+import anthropic
 import pytest
 from returns.result import Failure, Success
 
@@ -340,3 +341,16 @@ def test_programmer_mistakes_raise_at_once():
         run_loop([user("hi")], [add, tool(lambda: 1, name="add")], Callback())
     with pytest.raises(TypeError, match="a model is"):
         run_loop([user("hi")], [], None)
+
+
+def test_a_callback_that_edits_its_messages_leaves_the_callers_alone():
+    def mark(messages):
+        messages[0]["content"][0]["cache_control"] = {"type": "ephemeral"}
+        return says("ok")
+
+    block = anthropic.types.TextBlock(type="text", text="a")
+    messages = [user([block, {"type": "text", "text": "b"}])]
+    original = copy.deepcopy(messages)
+    transcript = run_loop(messages, [], mark).unwrap()
+    assert messages == original
+    assert json.loads(json.dumps(transcript))[0]["content"][0]["text"] == "a"

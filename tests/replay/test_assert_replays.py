@@ -18,6 +18,7 @@ from turnfold import (
     Group,
     Summarizer,
     ToolContext,
+    load_skills,
     memory_tools,
     run_loop,
     tool,
@@ -357,3 +358,14 @@ def test_a_log_that_cannot_be_replayed_never_passes(adder, tmp_path):
         assert_replays([user("Hi")], adder)
     with pytest.raises(TypeError, match="expected an Agent"):
         assert_replays(events, adder.model)
+
+
+def test_a_skill_may_be_kept_in_another_folder(tmp_path):
+    def agent(folder):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "SKILL.md").write_text("---\nname: a\ndescription: b\n---\n")
+        return Agent(ScriptedModel(["ok"]), tools=load_skills(tmp_path / folder).unwrap())
+
+    chat = Conversation(agent("here"))
+    chat.send_message("hi").unwrap()
+    assert_replays(chat.events(), agent("there"))

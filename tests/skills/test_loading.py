@@ -179,3 +179,29 @@ def test_the_prompt_is_escaped_and_leaves_out_the_body(work):
     assert f"<location>{work / 'SKILL.md'}</location>" in prompt
     assert "Body" not in prompt
     assert skills_prompt([]) == ""
+
+
+def test_a_collection_may_be_a_skill_itself_and_have_aliases_and_pages(tmp_path):
+    save(tmp_path, CLEAN.replace("pdf", "all"))
+    save(tmp_path / "pdf", CLEAN)
+    (tmp_path / "alias").mkdir()
+    (tmp_path / "alias/SKILL.md").symlink_to(tmp_path / "pdf/SKILL.md")
+    skills = load_skills(tmp_path).unwrap()
+    assert [(each.name, each.location.parent) for each in skills] == [
+        ("all", tmp_path),
+        ("pdf", tmp_path / "pdf"),
+    ]
+    (tmp_path / "SKILL.md").unlink()
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/skill.md").write_text("# How to write a skill\n")
+    assert load_skills(tmp_path).unwrap() == skills[1:]
+
+
+def test_what_the_search_cannot_reach_is_reported(tmp_path):
+    save(tmp_path / "pdf", CLEAN)
+    (tmp_path / "gone").symlink_to(tmp_path / "nowhere")
+    with pytest.warns(UserWarning, match="gone is a link to nothing"):
+        assert len(load_skills(tmp_path).unwrap()) == 1
+    (tmp_path / "gone").unlink()
+    save(tmp_path / "a/b/c/d/e/f/g", CLEAN)
+    assert "over 6 folders deep" in fault(tmp_path)

@@ -1,0 +1,120 @@
+"""The background event loops of the blocking API, and moving work between loops.
+
+Loop 0 is the *engine*, which keeps the logs and never runs users' code. Loop n + 1 runs the users'
+coroutines of a call that was made from loop n, so any of them can block on us without deadlock.
+"""
+
+import asyncio
+import atexit
+import concurrent.futures
+import contextlib
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+ENGINE = 0
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+_starting = threading.Lock()
+
+
+class _Thread(threading.local):
+    level: int | None = None  # of the background loop that this thread runs
+
+
+this_thread = _Thread()
+
+
+def background_loop(level: int) -> asyncio.AbstractEventLoop:
+    with _starting:
+        if level not in _loops:
+            loop = _loops[level] = asyncio.new_event_loop()
+            loop.set_default_executor(_DaemonExecutor())
+            name = f"turnfold-loop-{level}"
+            threading.Thread(target=_spin, args=(loop, level), name=name, daemon=True).start()
+        return _loops[level]
+
+
+def _spin(loop: asyncio.AbstractEventLoop, level: int) -> None:
+    this_thread.level = level
+    while True:
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):  # the task that raised it has it
+            loop.run_forever()
+
+
+class _DaemonExecutor(concurrent.futures.ThreadPoolExecutor):
+    """So that a tool that hangs in `asyncio.to_thread` does not hold up the interpreter's exit."""
+
+    def submit(
+        self, function: Callable[..., T], /, *args: Any, **kwargs: Any
+    ) -> concurrent.futures.Future[T]:
+        future: concurrent.futures.Future[T] = concurrent.futures.Future()
+        work = (future, lambda: function(*args, **kwargs))
+        threading.Thread(target=fulfil, args=work, name="turnfold-executor", daemon=True).start()
+        return future
+
+
+def fulfil(future: concurrent.futures.Future[T], work: Callable[[], T]) -> None:
+    if not future.done() and future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except StopIteration as error:  # which an asyncio future cannot hold
+            future.set_exception(RuntimeError(repr(error)))
+        except Exception as error:
+            future.set_exception(error)
+
+
+def _forget_loops() -> None:
+    global _starting
+    _loops.clear()
+    _starting = threading.Lock()
+
+
+@atexit.register
+def _close_connections() -> None:
+    """Idle connections close with their loop's generators. A loop that is stuck is left."""
+    loops = [loop for level, loop in _loops.items() if level != ENGINE]
+    closing = [asyncio.run_coroutine_threadsafe(it.shutdown_asyncgens(), it) for it in loops]
+    concurrent.futures.wait(closing, timeout=0.5)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_loops)
+
+
+async def on_loop(loop: asyncio.AbstractEventLoop, work: Awaitable[T]) -> T:
+    async def run() -> T:
+        return await work
+
+    if loop is asyncio.get_running_loop():
+        return await work
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(run(), loop))
+
+
+class Home:
+    """Keeps an object on one loop at a time: whichever it has work on. Other callers visit."""
+
+    def __init__(self) -> None:
+        self._mutex = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._callers = 0
+
+    async def run(self, work: Awaitable[T]) -> T:
+        with self._mutex:
+            if self._loop is None or not self._callers or not self._loop.is_running():
+                self._loop = asyncio.get_running_loop()
+            self._callers += 1
+        try:
+            return await on_loop(self._loop, work)
+        finally:
+            with self._mutex:
+                self._callers -= 1
+
+
+class Mutex(asyncio.Lock):
+    """An `asyncio.Lock` that outlives its loop, as across calls of `asyncio.run`."""
+
+    def _get_loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.get_running_loop()
