@@ -33,3 +33,12 @@ def check_turn(steps: int, answer: object, results: Iterable[object]) -> None:
     """The turn's history holds each step's sum, in order, and then the answer."""
     expect("tool results", [str(each) for each in results], [str(n + 1) for n in range(steps)])
     expect("answer", answer, ANSWER)
+
+
+def chat_reply(done: int, steps: int) -> dict[str, object]:
+    """What the model says after `done` steps, in the Chat Completions format."""
+    if done >= steps:
+        return {"role": "assistant", "content": ANSWER}
+    function = {"name": "add", "arguments": f'{{"a":{done},"b":1}}'}
+    call = {"id": f"call_{done}", "type": "function", "function": function}
+    return {"role": "assistant", "content": None, "tool_calls": [call]}

@@ -1,0 +1,22 @@
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+def test_our_rows_do_their_steps():
+    options = ["--quick", "--contenders", "turnfold", "--rows", "step", "sqlite", "crowd"]
+    printed = subprocess.check_output([sys.executable, BENCHMARKS / "peers.py", *options])
+    assert printed.count(b"| turnfold |") == 3
+
+
+@pytest.mark.parametrize("turn", [("Done.", [1]), ("Done.", [1, 1]), ("", [1, 2])])
+def test_a_run_that_skips_work_is_refused(turn):
+    work = runpy.run_path(BENCHMARKS / "work.py")
+    work["check_turn"](2, "Done.", [1, 2])
+    with pytest.raises(work["WorkNotDone"]):
+        work["check_turn"](2, *turn)
