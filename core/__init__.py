@@ -58,8 +58,8 @@ from .events import (
 )
 from .exchange import Fault, Request, Response, Usage
 from .group import GroupState, replay
+from .hindsight.moments import request_at, request_body
 from .messages import Message, Text, ToolCall, ToolResult
-from .moments import request_at, request_body
 from .reducer import Rejected, reduce
 from .responses import Continue, Done, Error, process_response
 from .state import State

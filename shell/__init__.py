@@ -24,13 +24,13 @@ from turnfold.core.responses import (
 from turnfold.core.timeline import Timeline
 
 from .agent import Agent, Compaction
-from .blocking_conversation import Conversation
-from .conversation import AsyncConversation
+from .conversations.asynchronous import AsyncConversation
+from .conversations.blocking import Conversation
+from .conversations.handlers import Handlers
+from .conversations.listening import drain_burst
 from .errors import LoopError
-from .group import AsyncGroup, Summarizer
-from .group_blocking import Group
-from .handlers import Handlers
-from .listening import drain_burst
+from .groups.asynchronous import AsyncGroup, Summarizer
+from .groups.blocking import Group
 from .logfiles import read_log, write_log
 from .loop import arun_loop, run_loop
 from .manual import execute_tool_calls, load_skills, tool_definitions

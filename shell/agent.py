@@ -82,7 +82,7 @@ class Agent:
         self, *, name: str | None = None, description: str | None = None, timeout: float = 600.0
     ) -> Tool:
         """A tool that gives this agent a task, and returns its answer."""
-        from .subagent import Subagent
+        from .engine.subagent import Subagent
 
         return Subagent(self, name, description, timeout)
 

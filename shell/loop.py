@@ -22,11 +22,11 @@ from turnfold.core.state import State
 from turnfold.core.values import Problem
 
 from .agent import Agent, ModelChoice
-from .audience import Audience
 from .blocking import block, blocked_caller, invoke
+from .engine.audience import Audience
+from .engine.journal import Change
+from .engine.oneshot import Approve, run_turn
 from .errors import LoopError, loop_error
-from .journal import Change
-from .oneshot import Approve, run_turn
 
 if TYPE_CHECKING:
     from turnfold.adapters.executors import ExecutionContext, Executor

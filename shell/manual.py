@@ -16,8 +16,8 @@ from turnfold.core.messages import ToolCall, ToolResult, from_model, said
 
 from .agent import Agent
 from .blocking import block
+from .engine.oneshot import Approve, run_turn
 from .errors import LoopError, loop_error
-from .oneshot import Approve, run_turn
 
 if TYPE_CHECKING:
     from turnfold.adapters.executors import ExecutionContext, Executor

@@ -20,7 +20,7 @@ from turnfold.core.replies import reply_of_turn
 from turnfold.core.state import State, Turn
 from turnfold.core.values import Problem
 
-from . import tracing
+from .engine import tracing
 
 __all__ = ["instrument", "uninstrument"]
 

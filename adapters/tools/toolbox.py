@@ -15,7 +15,7 @@ from .skills import Skill, skills_prompt
 
 if TYPE_CHECKING:
     from ..executors import ExecutionContext, Executor
-    from .skill_tools import SkillTools
+    from .skills.tools import SkillTools
 
 
 @runtime_checkable
@@ -42,7 +42,7 @@ class Toolbox:
         self._skill_tools: SkillTools | None = None
         self.instructions: str = ""
         if skills:
-            from . import skill_tools
+            from .skills import tools as skill_tools
 
             self.instructions = skills_prompt(skills)
             self._skill_tools = skill_tools.SkillTools(skills, executor, context)

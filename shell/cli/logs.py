@@ -9,17 +9,17 @@ from pathlib import Path
 import click
 
 from turnfold.adapters.stores import LogInfo
-from turnfold.core import narration
 from turnfold.core.codec import encode_event
 from turnfold.core.decider import decide
+from turnfold.core.hindsight import narration
+from turnfold.core.hindsight.moments import Moment, request_at, request_body
 from turnfold.core.jsontext import clean
-from turnfold.core.moments import Moment, request_at, request_body
 
+from ..engine.forking import fork_log
+from ..engine.world import current_world
 from ..errors import loop_error
-from ..forking import fork_log
 from ..logfiles import write_log
 from ..terminal_text import safe
-from ..world import current_world
 from . import sources
 from .common import note, one_line, store_option, unwrap
 from .sources import at_option, moments_until, read_source

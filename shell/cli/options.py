@@ -13,9 +13,9 @@ from turnfold.adapters.executors import ExecutionContext
 from turnfold.adapters.stores.opening import resolve
 
 from ..agent import Agent
+from ..conversations.getters import Getters
 from ..logfiles import write_log
 from ..manual import load_skills
-from ..reading import Getters
 from .common import note, unwrap
 from .tool_file import load_tools
 

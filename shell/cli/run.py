@@ -14,7 +14,7 @@ from turnfold.core.messages import ToolCall
 from turnfold.core.replies import Reply
 
 from ..agent import Agent
-from ..blocking_conversation import Conversation
+from ..conversations.blocking import Conversation
 from ..errors import LoopError
 from . import activity
 from .common import default_store, note, unwrap

@@ -14,7 +14,7 @@ from turnfold.core.replies import Reply, reply_of_turn, standstill
 from turnfold.core.state import State
 
 from ..agent import Agent
-from ..conversation import AsyncConversation
+from ..conversations.asynchronous import AsyncConversation
 from ..errors import LoopError, loop_error
 from .activity import DECLINED
 from .common import unwrap

@@ -13,7 +13,7 @@ from click.core import ParameterSource
 from turnfold.adapters.stores import Store
 from turnfold.adapters.stores.opening import open_store, resolve
 from turnfold.core.events import Event
-from turnfold.core.moments import Moment, out_of_range, unfold
+from turnfold.core.hindsight.moments import Moment, out_of_range, unfold
 from turnfold.core.values import Problem
 
 from ..errors import LoopError, loop_error

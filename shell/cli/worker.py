@@ -18,7 +18,7 @@ from turnfold.adapters.stores.opening import open_store
 
 from ..agent import Agent
 from ..blocking import block
-from ..conversation import AsyncConversation
+from ..conversations.asynchronous import AsyncConversation
 from .common import store_option
 
 

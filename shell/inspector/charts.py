@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from turnfold.core import events as e
-from turnfold.core.moments import Moment
-from turnfold.core.narration import gist, tone_of
+from turnfold.core.hindsight.moments import Moment
+from turnfold.core.hindsight.narration import gist, tone_of
 
 
 class _Span(NamedTuple):

@@ -5,12 +5,12 @@ from typing import Any
 
 from turnfold.core import commands as c
 from turnfold.core import events as e
-from turnfold.core import narration
 from turnfold.core.codec import encode_event
 from turnfold.core.decider import decide
 from turnfold.core.dialects.portable import IMAGE_TYPES, data_url
-from turnfold.core.moments import Asking, Moment, askings, request_body
-from turnfold.core.narration import Entry, Tone
+from turnfold.core.hindsight import narration
+from turnfold.core.hindsight.moments import Asking, Moment, askings, request_body
+from turnfold.core.hindsight.narration import Entry, Tone
 
 from .charts import spans, token_bars
 from .versions import Versions

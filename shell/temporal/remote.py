@@ -19,11 +19,11 @@ from turnfold.core.replies import Reply
 from turnfold.core.state import State
 from turnfold.core.values import Problem
 
+from ..conversations.handle import StoreChoice
+from ..conversations.inputs import check_names, sending
+from ..engine.journal import Draft, Journal
+from ..engine.world import current_world
 from ..errors import LoopError, attempt, loop_error
-from ..handle import StoreChoice
-from ..inputs import check_names, sending
-from ..journal import Draft, Journal
-from ..world import current_world
 from .engine import TASK_QUEUE, Engine
 
 T = TypeVar("T")

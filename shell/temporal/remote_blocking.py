@@ -3,7 +3,7 @@
 from typing import Self
 
 from ..blocking import block, blocking
-from ..handle import StoreChoice
+from ..conversations.handle import StoreChoice
 from .engine import TASK_QUEUE
 from .remote import AsyncRemoteConversation
 

@@ -7,9 +7,9 @@ from turnfold.core.decider import has_work
 from turnfold.core.events import DriverStarted
 from turnfold.core.state import State
 
-from ..handle import Handle
-from ..journal import Draft, Journal
-from ..pilot import LONGEST_POLL, try_lock
+from ..conversations.handle import Handle
+from ..engine.journal import Draft, Journal
+from ..engine.pilot import LONGEST_POLL, try_lock
 
 _APPEND_SECONDS = 5.0  # how long a client may take from its signal to its append
 

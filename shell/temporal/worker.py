@@ -17,9 +17,9 @@ from temporalio.worker import Worker
 from turnfold.adapters.stores import Store, StoreError
 
 from ..blocking import invoke
+from ..conversations.getters import Getters
+from ..conversations.handle import Handle
 from ..errors import LoopError
-from ..handle import Handle
-from ..reading import Getters
 from .engine import Engine
 from .shift import attend
 from .workflow import DRIVE, SILENCE, ConversationWorkflow

@@ -19,7 +19,7 @@ from turnfold.core.messages import Text, ToolCall, ToolResult, from_model
 from turnfold.core.reducer import replay
 
 from ..agent import Agent
-from ..conversation import AsyncConversation
+from ..conversations.asynchronous import AsyncConversation
 from . import samples
 from .json_values import valid_under
 from .processes import Process

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from turnfold.adapters.stores import LogInfo, Store, StoreError
 from turnfold.core.events import Event
 
-from ..world import World, current_world
+from ..engine.world import World, current_world
 from .virtual_time import VirtualLoop
 
 T = TypeVar("T")

@@ -10,23 +10,23 @@ from returns.result import Failure
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.core import commands as c
 from turnfold.core import events as e
-from turnfold.core.moments import Moment, unfold
+from turnfold.core.hindsight.moments import Moment, unfold
+from turnfold.core.hindsight.rerun import Divergence, Recheck, rerun
 from turnfold.core.reducer import step
-from turnfold.core.rerun import Divergence, Recheck, rerun
 from turnfold.core.state import State
 from turnfold.core.values import Problem
 
 from ..agent import Agent
-from ..audience import Audience
 from ..blocking import block
-from ..effects import perform
-from ..group_reading import GroupFields
-from ..journal import Journal
+from ..engine.audience import Audience
+from ..engine.effects import perform
+from ..engine.journal import Journal
+from ..engine.roster import Roster
+from ..engine.setting import Setting
+from ..engine.subagent import Subagent
+from ..engine.toolruns import ToolRuns
+from ..groups.getters import GroupFields
 from ..logfiles import read_log
-from ..roster import Roster
-from ..setting import Setting
-from ..subagent import Subagent
-from ..toolruns import ToolRuns
 
 
 def assert_replays(

@@ -15,8 +15,8 @@ from turnfold.core.messages import ToolCall, ToolResult
 
 from ..agent import Agent
 from ..blocking import block
-from ..roster import Roster
-from ..subagent import Subagent
+from ..engine.roster import Roster
+from ..engine.subagent import Subagent
 from .processes import current_process
 
 T = TypeVar("T")

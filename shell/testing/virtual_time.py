@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from ..world import World
+from ..engine.world import World
 
 _NEW_YEAR_2026_MS = 1_767_225_600_000
 _MAX_CALLBACKS = 200_000  # in one `run`; more than this is a spin

@@ -11,7 +11,7 @@ from returns.result import Failure
 
 from turnfold.core import commands as c
 from turnfold.core import events as e
-from turnfold.core import intents, portable
+from turnfold.core import exports, intents
 from turnfold.core.calls import lost_track
 from turnfold.core.config import HistoryMode, ToolSpec
 from turnfold.core.decider import decide, has_work, is_overtaken
@@ -129,8 +129,8 @@ def _intent(dice: Dice, kind: str, state: State) -> intents.Intent:
         case "transfer":
             return intents.transfer(state, dice.pick(AGENTS))
         case "import":
-            exported = portable.export(state, system_prompt(state), state.at)
-            imported = portable.read_export(exported)
+            exported = exports.export(state, system_prompt(state), state.at)
+            imported = exports.read_export(exported)
             return imported if isinstance(imported, Problem) else intents.restore(state, imported)
         case "fork":
             return intents.fork(state, "parent")

@@ -7,9 +7,9 @@ import pytest
 from support.walks import seeded_log, states_of
 from turnfold import ToolCall, ToolResult
 from turnfold.core import Problem, State, reduce, replay
+from turnfold.core.exports import export, read_export, seed
 from turnfold.core.intents import closed
 from turnfold.core.messages import Text, from_model, from_tool, said
-from turnfold.core.portable import export, read_export, seed
 
 HI = {"role": "user", "content": "Hi"}
 CALL = {"id": "c1", "name": "add", "arguments": {"a": 1}}

@@ -10,10 +10,10 @@ import pytest
 
 from support.simulation.cluster import FAULTS
 from support.simulation.run import Failed, simulate
-from turnfold import driver, journal
 from turnfold.core import calls, intents, request, turns
 from turnfold.core import events as e
 from turnfold.core.values import evolve
+from turnfold.engine import driver, journal
 
 SWEEP = Path(__file__).with_name("sweep.py")
 

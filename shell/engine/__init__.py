@@ -1,0 +1,1 @@
+"""What runs a conversation. Start with `driver.py`, then `pilot.py` and `journal.py`."""

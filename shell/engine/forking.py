@@ -1,0 +1,39 @@
+"""A new log that begins as a copy of another."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from turnfold.adapters.stores import Store
+from turnfold.core import group, intents
+from turnfold.core.events import Event
+from turnfold.core.group.intents import cancel as cancel_speech
+from turnfold.core.reducer import step
+from turnfold.core.state import State
+
+from ..errors import LoopError
+from .journal import Draft, Journal
+
+
+async def fork_log(
+    events: Sequence[Event], at: int, parent: str, store: Store, id: str
+) -> Sequence[Event]:
+    """Store the events up to `seq` `at` under `id`, with whatever was unfinished closed."""
+    if type(at) is not int or not 1 <= at <= len(events):
+        raise LoopError("invalid_input", f"cannot fork at {at!r}: the log has {len(events)} events")
+    is_group = group.is_group_log(events)
+
+    def write(draft: Draft[Any]) -> None:
+        if draft.state.seq:
+            raise LoopError("conflict", f"the id {id!r} is taken")
+        for event in events[:at]:
+            if (reason := draft.copy(event)) is not None:
+                raise LoopError("corrupt_log", f"event {event.seq} cannot be applied: {reason}")
+        draft.add(cancel_speech(draft.state) if is_group else intents.fork(draft.state, parent))
+
+    journal: Journal[Any] = (
+        Journal(store, id, group.GroupState(), group.step)
+        if is_group
+        else Journal(store, id, State(), step)
+    )
+    await journal.commit(write)
+    return journal.events

@@ -1,0 +1,75 @@
+"""`Group`: the blocking face of `AsyncGroup`."""
+
+import copy
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Self
+
+from returns.result import Result
+
+from turnfold.core.replies import Reply
+
+from ..blocking import block, blocking
+from ..conversations.handle import StoreChoice
+from ..engine.oneshot import Approve
+from ..errors import LoopError
+from .asynchronous import AsyncGroup, Summarizer
+from .getters import GroupFields
+
+
+class Group(GroupFields):
+    """`AsyncGroup` without `await`. Any thread may call it."""
+
+    def __init__(
+        self,
+        topic: str,
+        *,
+        prompts: Mapping[str, str] | None = None,
+        summarizer: Summarizer | None = None,
+        id: str | None = None,
+        store: StoreChoice = None,
+        approve: Approve | None = None,
+        deps: Any = None,
+    ) -> None:
+        self._front(
+            AsyncGroup(
+                topic,
+                prompts=prompts,
+                summarizer=summarizer,
+                id=id,
+                store=store,
+                approve=approve,
+                deps=deps,
+            )
+        )
+
+    def __enter__(self) -> Self:
+        """Reads the log, and raises `LoopError` if it cannot."""
+        block(self._async.__aenter__())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    add_message = blocking(AsyncGroup.add_message)
+    converse = blocking(AsyncGroup.converse)
+    run = blocking(AsyncGroup.run)
+    resume = blocking(AsyncGroup.resume)
+    maybe_summarize_conversation = blocking(AsyncGroup.maybe_summarize_conversation)
+    summarize_conversation = blocking(AsyncGroup.summarize_conversation)
+    reset_conversation = blocking(AsyncGroup.reset_conversation)
+    refresh = blocking(AsyncGroup.refresh)
+    close = blocking(AsyncGroup.close)
+
+    def __or__(self, agent_id: str) -> Callable[..., Result[Reply, LoopError]]:
+        """`(group | "Solver")(template, replacements)` is `converse`."""
+        return partial(self.converse, agent_id)
+
+    def clone(self) -> Self:
+        """An independent group in memory. It does not inherit a speech that is under way."""
+        twin = copy.copy(self)
+        twin._front(self._async.clone())
+        return twin
+
+    def _front(self, group: AsyncGroup) -> None:
+        self._async, self._floor, self._prompts = group, group._floor, group._prompts

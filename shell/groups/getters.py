@@ -1,0 +1,101 @@
+"""What both group classes share: the fields, and the methods that never wait."""
+
+import sys
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from turnfold.adapters.stores import StoreError
+from turnfold.core.events import Event
+from turnfold.core.group import GroupState
+from turnfold.core.group.state import Entry
+
+from ..agent import Agent
+from ..blocking import block
+from ..engine.roster import Roster
+from ..errors import loop_error
+from ..terminal_text import safe
+from .floor import Floor
+
+
+class GroupFields:
+    """These show the log as this object last saw it; `refresh` catches up with other writers."""
+
+    _floor: Floor
+    _prompts: dict[str, str]
+
+    @property
+    def id(self) -> str:
+        return self._floor.journal.id
+
+    @property
+    def topic(self) -> str:
+        return self._floor.topic
+
+    @property
+    def prompts(self) -> Mapping[str, str]:
+        return MappingProxyType(self._prompts)
+
+    @property
+    def agents(self) -> Mapping[str, Agent]:
+        return MappingProxyType(self._floor.agents)
+
+    @property
+    def conversation_history(self) -> list[Entry]:
+        """The lines since the last reset, with a summary in place of those that it covers."""
+        return list(self._state.history)
+
+    @property
+    def conversation_history_full(self) -> list[Entry]:
+        """Every line ever said."""
+        return list(self._state.full_history)
+
+    @property
+    def shared_memory(self) -> list[Entry]:
+        """What every speaker is given. It is the history itself, so no line is seen twice."""
+        return self.conversation_history
+
+    @property
+    def last_response(self) -> str | None:
+        return self._state.last_response
+
+    @property
+    def total_tokens_sent(self) -> int:
+        return self._state.usage.input_tokens
+
+    @property
+    def total_tokens_received(self) -> int:
+        return self._state.usage.output_tokens
+
+    def agent_memory(self, name: str) -> list[Entry]:
+        """All that an agent keeps of its own between speeches: its latest line."""
+        line = self._state.memories.get(name)
+        return [] if line is None else [line]
+
+    def events(self) -> list[Event]:
+        return self._floor.journal.events[: self._state.seq]
+
+    def add_agent(self, agent: Agent) -> None:
+        """Agents are not stored, so add them again after a restart."""
+        Roster(agent)  # raises now if it is no agent, or its transfers lead nowhere
+        if self._floor.agents.setdefault(agent.name, agent) is not agent:
+            raise ValueError(f"the group has another agent named {agent.name!r}")
+
+    def print_history(self) -> None:
+        for entry in self._state.history:
+            show(str(entry))
+
+    @property
+    def _state(self) -> GroupState:
+        journal = self._floor.journal
+        if not journal.is_loaded:  # used without `with`: block this once
+            try:
+                journal.absorb(block(journal.store.read(journal.id), shared=False))
+            except StoreError as error:
+                raise loop_error(error) from None
+        return journal.state
+
+
+def show(text: str) -> None:
+    """Print text as text, whatever it holds and whatever the terminal can encode."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print(safe(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
