@@ -79,6 +79,8 @@ def _reply(message: Json, origin: str) -> Message:
     parts: list[Part] = [*_own_fields(message, origin), *_parts(message.get("content"), origin)]
     if refusal := word(message, "refusal"):
         parts.append(Text(refusal))
+    if not message.get("content") and (spoken := word(message, "audio", "transcript")):
+        parts.append(Text(spoken))
     calls = as_objects(message.get("tool_calls"), "tool_calls")
     if not calls and word(message, "function_call", "name"):  # the form before `tool_calls`
         calls = [{"function": message["function_call"]}]

@@ -7,7 +7,7 @@ What only the agent's own code can answer is handed to the caller as a `Recheck`
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from .. import commands as c
 from .. import events as e
@@ -50,6 +50,8 @@ class Recheck(NamedTuple):
                 subject = f"the result of {calls[0].name}({calls[0].arguments_json})"
             case c.CheckAnswer():
                 subject = "the check against the output type"
+            case _:
+                assert_never(self.command)
         subject = results.shorten(subject, 200)
         return _differing(self.seq, subject, _outcome(self.recorded), _outcome(today))
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from attrs import evolve
 from click.testing import CliRunner
 
 from support.agents import add, refund_tool, results
@@ -14,7 +15,8 @@ from support.fake_provider import Call, FakeProvider
 from support.recordings import model_calls
 from turnfold import Agent, Conversation, Group, read_log, write_log
 from turnfold.cli import main
-from turnfold.core import replay
+from turnfold.core import Config, Configured, Imported, Opened, replay
+from turnfold.core.messages import said
 from turnfold.testing import ScriptedModel, call
 
 STORE = ("--store", "shop.db")
@@ -238,3 +240,16 @@ def test_an_impossible_event_or_seq_is_named():
     Path("log.jsonl").write_bytes(text.replace(b'"call_id":"call_1"', b'"call_id":"other"'))
     assert "event 7 (ToolStarted) is rejected" in error("replay", "log.jsonl")
     assert "next:" in turnfold("replay", "log.jsonl", "--at", 6).stdout
+
+
+def test_show_says_when_an_import_replaces_a_history():
+    first = Imported((said("user", "Old"),), system="Serve.")
+    second = Imported((said("user", "New"),))
+    log = [Opened(), Configured(Config()), first, second]
+    write_log([evolve(it, seq=seq, id=f"e{seq}") for seq, it in enumerate(log, 1)], "log.jsonl")
+    assert turnfold("show", "log.jsonl").stdout.splitlines() == [
+        "3  instructions: Serve.",
+        "3  user: Old",
+        "4  (imported: what follows replaces the history)",
+        "4  user: New",
+    ]

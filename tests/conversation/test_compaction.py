@@ -173,6 +173,14 @@ def test_the_distiller_remembers_facts_every_five_turns():
     assert chat.send_message("colour?").unwrap().content.count("Likes the colour blue") == 1
 
 
+def test_a_distiller_that_fails_is_reported_and_fails_no_turn():
+    progress, down = [], Fault(Problem("model_error", "down"))
+    chat, _, _ = compacting(lambda _: "ok", [down], distill=True, on_progress=progress.append)
+    assert [chat.send_message(text).unwrap().content for text in "abcde"] == ["ok"] * 5
+    notes = [each.message for each in progress if each.type in ("info", "error")]
+    assert notes == ["Distilling facts failed: down"]
+
+
 def test_compact_leaves_a_failed_turn_for_resume():
     chat, model, _ = compacting(["ok", OSError("down"), "ok"], ["SUMMARY"], keep_recent=0)
     chat.send_message("a")

@@ -20,6 +20,8 @@ from turnfold import (
 )
 from turnfold.adapters.stores.opening import open_store
 from turnfold.core import GroupState, decode_event, encode_event, replay
+from turnfold.core import events as e
+from turnfold.core.group import events as g
 from turnfold.core.group import is_group_log, speeches
 from turnfold.core.request import build_request
 from turnfold.testing import ScriptedModel, call
@@ -227,6 +229,40 @@ def test_the_stored_format_stays_readable():
     ]
     (speech,) = speeches([decode_event(line).unwrap() for line in log])
     assert speech.events[0].messages[0].content == "<summary: short\nGuest: a\n  b>"
+
+
+def spoken_log():
+    group = group_of(speaker("Ann", "Hi."))
+    group.converse("Ann", "Go.").unwrap()
+    return group.events()
+
+
+@pytest.mark.parametrize(
+    ("after", "event", "reason"),
+    [
+        ("group_topic_set", g.GroupStep(e.Opened()), "it cannot happen in a group now"),
+        ("turn_ended", e.Paused(), "it cannot happen in a group now"),
+        ("turn_started", g.GroupReset(), "'Ann' has not finished speaking"),
+        ("turn_started", g.EpisodeStarted("Bob", ("Go.",)), "'Ann' has not finished speaking"),
+        ("turn_ended", g.GroupStep(e.ToolStarted("c1")), "outside a turn"),
+        ("turn_ended", g.GroupSummarized(" ", 1), "the summary is empty"),
+        ("turn_ended", g.GroupSummarized("Greetings.", 2), "the history has no entry 2"),
+        ("turn_ended", g.GroupSummarized("Greetings.", 0), "the history has no entry 0"),
+    ],
+)
+def test_an_event_out_of_place_is_rejected(after, event, reason):
+    events = spoken_log()
+    last = next(each.seq for each in events if getattr(each, "event", each).type == after)
+    log = [*events[:last], event]
+    rejected = replay(log).failure()
+    assert rejected.event == event and reason in rejected.reason
+    with pytest.raises(ValueError, match=reason):
+        speeches(log)
+
+
+def test_the_repr_of_a_state_leaves_out_what_was_said():
+    events = spoken_log()
+    assert repr(replay(events).unwrap()) == f"<GroupState seq={len(events)} entries=1>"
 
 
 @pytest.mark.parametrize(

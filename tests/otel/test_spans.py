@@ -11,6 +11,8 @@ from opentelemetry.trace import SpanKind, StatusCode
 from support.agents import add, refund_tool, user
 from support.fake_provider import DIALECTS, Call, FakeProvider, Raw, Say
 from turnfold import Agent, AsyncConversation, Compaction, Conversation, Image, run_loop, tool
+from turnfold.core.exchange import Response
+from turnfold.core.messages import Opaque, Text, from_model
 from turnfold.otel import instrument, uninstrument
 from turnfold.testing import ScriptedModel, call
 
@@ -183,6 +185,17 @@ def test_content_is_shown_on_request_but_never_the_key(traces):
         ("tool", ["tool_call_response"]),
     ]
     assert_conventional(traces)
+
+
+def test_content_leaves_out_thinking_and_instructions_that_are_empty(traces):
+    instrument(traces.provider, capture_content=True)
+    thinking = Opaque("anthropic", '{"type": "thinking", "signature": "sig"}')
+    reply = Response(from_model((thinking, Text("Yes"))))
+    send_blocking(Agent(ScriptedModel([reply])), "go").unwrap()
+    (span,) = traces.named("chat")
+    (message,) = json.loads(span.attributes["gen_ai.output.messages"])
+    assert message["parts"] == [{"type": "text", "content": "Yes"}]
+    assert "gen_ai.system_instructions" not in span.attributes
 
 
 def test_a_timeout_and_a_cancel_end_their_spans(traces):

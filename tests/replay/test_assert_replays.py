@@ -349,6 +349,16 @@ def test_a_log_that_todays_rules_would_not_have_made(adder):
     assert "+ask whether refund needs approval" in divergence(unscreened, agent)
 
 
+def test_a_model_call_past_the_recorded_limit(adder):
+    events = record(adder)
+    (seq,) = seqs_of(events, Configured)
+    configured = events[seq - 1]
+    events[seq - 1] = evolve(configured, config=evolve(configured.config, max_iterations=1))
+    message = divergence(events, evolve(adder, max_iterations=1))
+    assert f"event {model_calls(events)[1]}, in what happens next" in message
+    assert "-call the model\n+append turn_ended" in message
+
+
 def test_a_log_that_cannot_be_replayed_never_passes(adder, tmp_path):
     assert "the log is empty" in divergence([], adder)
     assert "cannot read" in divergence(tmp_path / "missing.jsonl", adder)

@@ -29,6 +29,13 @@ def test_items_behave_like_a_list(count):
             items[outside]
 
 
+def test_items_compare_and_print_like_a_list_and_can_be_hashed():
+    items, same = (Timeline().load_items(numbered(130)).items for _ in range(2))
+    assert items != tuple(items)
+    assert repr(items) == repr(list(items))
+    assert len({items, same, items[1:]}) == 2
+
+
 def test_reservations_are_sealed_in_place_however_far_back():
     timeline, ids = Timeline(), []
     for _ in range(300):

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from turnfold import Timeline, ToolCall, ToolResult
+from turnfold import Image, Message, Timeline, ToolCall, ToolResult
+from turnfold.core.messages import Text
 
 
 def of(*texts, start=None):
@@ -185,6 +186,14 @@ def test_a_malformed_tool_row_is_dropped_and_logged_without_its_content(role, co
     timeline = Timeline().load_items([*rows("kept"), {"role": role, "content": content}])
     assert [item["text"] for item in timeline.to_replay_content(log=logged.append)] == ["kept"]
     assert logged == [f"dropped a malformed {role} row at position 1"]
+    assert [item["text"] for item in timeline.to_replay_content()] == ["kept"]
+
+
+def test_replay_content_leaves_out_attachments():
+    message = Message("user", (Image(url="https://example.com/a.png"), Text("Look")))
+    assert Timeline().append(message).to_replay_content() == [
+        {"type": "text", "role": "user", "text": "Look"}
+    ]
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,13 @@ def test_a_missing_result_is_refused():
         add_tool_results(QUESTION, response("openai", calls=[Call("f")]), [])
 
 
+def test_results_are_not_added_to_what_cannot_be_read():
+    with pytest.raises(ValueError, match="in no known format"):
+        add_tool_results(QUESTION, {}, [])
+    with pytest.raises(ValueError, match=r"messages\[1\]: the role 'robot'"):
+        add_tool_results([*QUESTION, {"role": "robot"}], response("openai", "Hi"), [])
+
+
 def test_results_make_one_anthropic_message():
     assert format_tool_results_message([ToolResult("a.1", "3"), ToolResult("b", "no", True)]) == {
         "role": "user",

@@ -18,7 +18,7 @@ from turnfold.core.dialects import (
     read_any_response,
 )
 from turnfold.core.exchange import Usage
-from turnfold.core.messages import Opaque
+from turnfold.core.messages import Opaque, Text, ToolCall
 
 RICH = Say("é\u2028\u0085😀\0 end", [Call("f", {"a": [1, "}{"]}), Call("g")], thinking="Let me see")
 
@@ -40,6 +40,15 @@ def read(name, *chunks):
 
 def chat(*deltas):
     return read("openai", *({"choices": [{"delta": it}]} for it in deltas), "[DONE]").unwrap()
+
+
+def completion(**message):
+    return read_any_response({"choices": [{"message": message}]}).unwrap()[1]
+
+
+def block(index, start, *deltas):
+    yield {"type": "content_block_start", "index": index, "content_block": start}
+    yield from ({"type": "content_block_delta", "index": index, "delta": it} for it in deltas)
 
 
 def echoed(name, reply):
@@ -118,6 +127,41 @@ def test_streamed_parallel_calls_are_told_apart(pieces):
     assert calls == [("f", ONE), ("g", TWO)]
 
 
+def test_a_name_may_come_in_pieces():
+    pieces = [piece(0, "a", "get_"), piece(0, name="wea"), piece(0, name="ther", arguments=ONE)]
+    [call] = chat(*({"tool_calls": [it]} for it in pieces)).message.tool_calls
+    assert (call.id, call.name, call.arguments_json) == ("a", "get_weather", ONE)
+
+
+def test_the_form_of_call_before_tool_calls_is_read():
+    plain = completion(function_call={"name": "f", "arguments": ONE})
+    pieces = [{"name": "f", "arguments": ONE[:3]}, {"arguments": ONE[3:]}]
+    for reply in (plain, chat(*({"function_call": it} for it in pieces))):
+        assert reply.message.parts == (ToolCall("", "f", ONE),)
+
+
+def test_only_the_first_choice_is_read():
+    choices = [{"index": 1, "delta": {"content": "b"}}, {"index": 0, "delta": {"content": "a"}}]
+    assert read("openai", {"choices": choices}, "[DONE]").unwrap().message.text == "a"
+
+
+def test_streamed_annotations_add_up_and_an_empty_list_is_not_kept():
+    first, second = ({"type": "url_citation", "title": title} for title in "ab")
+    reply = chat({"content": "So", "annotations": [first]}, {"annotations": [second]})
+    assert echoed("openai", reply)[0]["annotations"] == [first, second]
+    assert completion(content="So", annotations=[]).message.parts == (Text("So"),)
+
+
+def test_a_spoken_reply_keeps_its_words_and_goes_back_without_its_sound():
+    audio = {"id": "audio_1", "data": "UklGR", "transcript": "Hello"}
+    pieces = [audio | {"transcript": "Hel"}, {"transcript": "lo"}]
+    for reply in (completion(content=None, audio=audio), chat(*({"audio": it} for it in pieces))):
+        assert echoed("openai", reply) == [
+            {"role": "assistant", "content": "Hello", "audio": {"id": "audio_1"}}
+        ]
+    assert completion(content="Hello", audio=audio).message.text == "Hello"
+
+
 def test_claudes_thinking_through_openrouter_is_joined_and_bound():
     detail = {"type": "reasoning.text", "index": 0, "format": "anthropic-claude-v1"}
     pieces = [{"text": "Let "}, {"text": "me"}, {"signature": "sig"}]
@@ -146,13 +190,12 @@ def test_a_refusal_keeps_its_words():
     item = {"type": "message", "content": [{"type": "refusal", "refusal": "No"}]}
     _, reply = read_any_response({"output": [item]}).unwrap()
     assert (reply.stop, reply.message.text) == ("refused", "No")
+    body = {"content": [], "stop_reason": "refusal", "stop_details": {"explanation": "Unsafe"}}
+    _, reply = read_any_response(body).unwrap()
+    assert (reply.stop, reply.message.text) == ("refused", "Unsafe")
 
 
 def test_streamed_citations_and_server_calls_go_back_whole():
-    def block(index, start, *deltas):
-        yield {"type": "content_block_start", "index": index, "content_block": start}
-        yield from ({"type": "content_block_delta", "index": index, "delta": it} for it in deltas)
-
     search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
     citation = {"type": "char_location", "document_title": None}
     usage = {"input_tokens": 3, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 100}
@@ -171,8 +214,41 @@ def test_streamed_citations_and_server_calls_go_back_whole():
     ]
 
 
+def test_a_server_call_that_is_cut_off_keeps_an_object_as_its_input():
+    search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+    reply = read(
+        "anthropic",
+        *block(0, search, {"partial_json": '{"q'}, {"caller": {"type": "direct"}}),
+        {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}},
+        {"type": "message_stop"},
+    ).unwrap()
+    assert (reply.stop, reply.usage) == ("truncated", Usage(0, 0))
+    assert echoed("anthropic", reply)[0]["content"] == [search | {"caller": {"type": "direct"}}]
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+def test_a_keepalive_need_not_be_json(name):
+    first, *rest = events(name, Say("Hi"))
+    assert read(name, first, b"event: ping\ndata: alive\n\n", *rest).unwrap().message.text == "Hi"
+
+
+@pytest.mark.parametrize("name", ["anthropic", "openai-responses"])
+def test_the_done_marker_does_not_end_a_stream_of_another_format(name):
+    *start, last = events(name, Say("Hi"))
+    assert read(name, *start, "[DONE]").failure().nature == "transient"
+    assert read(name, *start, "[DONE]", last).unwrap().message.text == "Hi"
+
+
+def test_reasoning_that_comes_with_a_call_keeps_its_place():
+    body = whole("openai-responses", Say("After", [Call("f")], thinking="Hm"))
+    thought, words, call = body["output"]
+    body["output"] = [thought, call, words]
+    assert echoed(*read_any_response(body).unwrap()) == [thought, call, words]
+
+
 def test_unknown_fields_go_back_unchanged():
-    call = {"id": "a", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    function = {"name": "f", "arguments": "{}", "namespace": "shop"}
+    call = {"id": "a", "type": "function", "function": function}
     call["extra_content"] = {"google": {"thought_signature": "sig"}}
     message = {"role": "assistant", "content": "Hi", "mood": [1], "tool_calls": [call]}
     assert echoed(*read_any_response({"choices": [{"message": message}]}).unwrap()) == [message]
@@ -202,6 +278,54 @@ def test_unknown_fields_go_back_unchanged():
 )
 def test_an_error_after_some_text_discards_the_reply(name, event, nature):
     assert read(name, *events(name, Say("Some text"))[:4][:-1], event).failure().nature == nature
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "cause"),
+    [
+        ("anthropic", {"type": "message"}, "it has no content"),
+        ("anthropic", {"content": [{"text": "x"}]}, "a content block has no type"),
+        ("anthropic", {"content": [{"type": "text", "text": 7}]}, "must be text, but is int"),
+        ("openai", {"choices": {"message": {}}}, "choices must be a list, but is dict"),
+        ("openai", {"choices": [{"message": {"content": [{}]}}]}, "a content part has no type"),
+        ("openai", {"greeting": "hi"}, 'it is in no known format: {"greeting":"hi"}'),
+        ("openai", b"<html>Sign in</html>", "it is not JSON"),
+        ("openai", b"data: [DONE]\n\n", "it has no choices"),
+        ("openai", b"data: [1]\n\n", "an event must be an object, but is list"),
+        ("openai-responses", {"object": "response"}, "it has no output"),
+        ("openai-responses", {"output": [{}]}, "an item has no type"),
+        ("openai-responses", {"output": [], "status": "queued"}, "is queued, so it has no answer"),
+    ],
+)
+def test_a_reply_that_cannot_be_read_names_the_cause(name, body, cause):
+    fault = read(name, body if isinstance(body, bytes) else json.dumps(body).encode()).failure()
+    assert (fault.problem.kind, fault.nature) == ("invalid_response", "fatal")
+    assert cause in fault.problem.message
+
+
+@pytest.mark.parametrize(
+    ("body", "nature", "cause"),
+    [
+        ({"choices": [{"error": {"code": 502, "message": "upstream"}}]}, "transient", "upstream"),
+        ([{"error": {"code": 429, "message": "Slow down"}}], "transient", "Slow down"),
+        ({"message": "Unauthorized"}, "fatal", "Unauthorized"),
+        ({"detail": "Service unavailable"}, "transient", "Service unavailable"),
+        ({"object": "response", "status": "failed"}, "transient", "failed to finish"),
+    ],
+)
+def test_an_error_may_come_in_place_of_a_reply(body, nature, cause):
+    fault = read_any_response(body).failure()
+    assert (fault.problem.kind, fault.nature) == ("model_error", nature)
+    assert cause in fault.problem.message
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+def test_the_bytes_show_whether_a_reply_is_a_stream(name):
+    bodies = {False: json.dumps(whole(name, RICH)).encode(), True: b"".join(events(name, RICH))}
+    for is_stream, body in bodies.items():
+        reader = ReplyReader(name, name)
+        reader.feed(body)
+        assert (reader.is_stream, reader.result().unwrap().message.text) == (is_stream, RICH.text)
 
 
 @pytest.mark.parametrize(
@@ -262,6 +386,38 @@ def test_an_error_is_one_short_printable_line():
 def test_a_bad_transcript_entry_is_named(name, entry):
     problem = dialect(name).read_messages([{"role": "user", "content": "x"}, entry], name).failure()
     assert (problem.kind, problem.message[:11]) == ("invalid_input", "messages[1]")
+
+
+@pytest.mark.parametrize(
+    ("name", "entry", "cause"),
+    [
+        ("anthropic", {"role": "user", "content": [{"type": "tool_use"}]}, "only the assistant"),
+        ("anthropic", {"role": "user", "content": [{"type": "tool_result"}]}, "not name its call"),
+        ("openai", {"role": "tool", "content": "3"}, "not name its call"),
+        ("openai-responses", {"type": "function_call_output"}, "not name its call"),
+    ],
+)
+def test_a_misplaced_call_or_a_result_without_one_is_refused(name, entry, cause):
+    assert cause in dialect(name).read_messages([entry], name).failure().message
+
+
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [
+        ("anthropic", {"type": "thinking", "thinking": "hm"}),
+        ("anthropic", {"type": "image"}),
+        ("openai", {"type": "thinking", "thinking": []}),
+        ("openai", {"type": "image_url"}),
+        ("openai-responses", {"type": "input_image"}),
+    ],
+)
+def test_one_part_can_show_the_format_of_a_transcript(name, part):
+    assert dialect_of_messages([{"role": "user", "content": [{"type": "text"}, part]}]) == name
+
+
+def test_an_unknown_format_is_refused_with_the_known_ones():
+    with pytest.raises(ValueError, match="'gemini' is not a wire format: use one of anthropic, "):
+        dialect("gemini")
 
 
 junk = st.sampled_from(

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support.agents import user
 from support.fake_provider import DIALECTS, transcript, violations
 from turnfold.core.config import ModelSpec, ToolSpec
 from turnfold.core.dialects import dialect, encode_request
@@ -171,6 +172,75 @@ def test_documents_are_sent_and_text_files_are_written_out(provider):
     assert "a,b" in body
 
 
+def test_in_a_transcript_images_come_between_their_results_and_the_next_message():
+    history = [*step(ToolCall("a", "f"), content="", attachments=(PNG,)), said("assistant", "Red")]
+    _, result, shown, answer = dialect("openai").write_messages(history, "openai")
+    assert (result["content"], answer["content"]) == ("(see the attachments below)", "Red")
+    assert [part["type"] for part in shown["content"]] == ["text", "image_url"]
+
+
+@pytest.mark.parametrize(
+    ("provider", "attachment", "note"),
+    [
+        ("deepseek", PNG, "that this model cannot be shown: image/png"),
+        ("groq", PDF, "that this model cannot be shown: terms application/pdf"),
+        (
+            "anthropic",
+            Document("not base64!", "text/plain"),
+            "that is not valid base64: text/plain",
+        ),
+    ],
+)
+def test_an_attachment_that_cannot_be_sent_becomes_a_note(provider, attachment, note):
+    body = sent(provider, [Message("user", (attachment,))])
+    assert transcript(body) == [("user", f"[An attachment {note}]")]
+
+
+def test_an_error_result_for_anthropic_holds_only_text():
+    history = [HI, *step(ToolCall("a", "f"), content="no", is_error=True, attachments=(PNG,))]
+    [result] = sent("anthropic", history)["messages"][-1]["content"]
+    assert result["content"] == "no\n[An attachment that this model cannot be shown: image/png]"
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+def test_a_transfer_is_told_in_words(name):
+    body = sent(name, [Message("transfer", (Transfer("desk", "billing"),))])
+    assert transcript(body) == [("user", "[desk handed this conversation to billing.]")]
+
+
+@pytest.mark.parametrize("name", ["openai", "openai-responses"])
+def test_a_later_system_message_keeps_its_role_where_it_may(name):
+    note = said("system", "Be brief")
+    assert transcript(sent(name, [HI, note, HI]))[1] == ("system", "Be brief")
+    written = dialect(name).write_messages([note, said("system", " ")], name)
+    assert written == [{"role": "system", "content": "Be brief"}]
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "mistral"])
+def test_a_bridge_comes_before_a_reply_that_opens_the_history(provider):
+    body = sent(provider, [said("assistant", "Welcome"), HI])
+    assert transcript(body) == [("user", "Continue."), ("assistant", "Welcome"), ("user", "Hi")]
+
+
+def test_a_paused_reply_is_not_the_last_word_for_another_server():
+    paused = from_model((Text("Looking"), opaque("anthropic", SEARCH)))
+    assert transcript(sent("local", [HI, paused], name="anthropic"))[-1] == ("user", "Continue.")
+
+
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [
+        ("anthropic", opaque("anthropic", THINKING)),
+        ("anthropic", Opaque("anthropic", "not json")),
+        ("openai-responses", opaque("openai-responses", REASONING)),
+        ("openai-responses", opaque("openai-responses", THINKING)),
+    ],
+)
+def test_a_reply_does_not_end_in_thinking_or_in_a_part_that_cannot_be_read(name, part):
+    cut_off = from_model((Text("So"), part))
+    assert sent(name, [HI, cut_off, HI]) == sent(name, [HI, said("assistant", "So"), HI])
+
+
 @pytest.mark.parametrize("name", ["openai", "openai-responses"])
 def test_an_error_result_says_so_where_there_is_no_flag(name):
     body = sent(name, [HI, *step(ToolCall("a", "f"), content="no order", is_error=True)])
@@ -191,9 +261,10 @@ def test_calls_from_elsewhere_get_what_deepseek_and_gemini_demand():
 
 def test_a_signature_that_names_a_call_follows_its_mapped_id():
     call = ToolCall("tool_" + "x" * 45, "f")
-    details = opaque("openrouter", {"reasoning_details": [{"id": call.id, "data": "sig"}]})
+    details = opaque("openrouter", {"reasoning_details": [{"id": call.id}, {"id": "other"}]})
     reply = sent("openrouter", [HI, from_model((details, call)), step(call)[1]])["messages"][1]
     assert reply["reasoning_details"][0]["id"] == reply["tool_calls"][0]["id"] != call.id
+    assert reply["reasoning_details"][1]["id"] == "other"
 
 
 def test_a_server_call_is_sent_while_it_is_paused_or_once_it_is_answered():
@@ -248,6 +319,48 @@ def test_alternatives_at_the_top_of_a_schema_become_one_object():
     assert list(flat["properties"]) == ["by", "id", "name"]
     assert flat["properties"]["by"] == {"anyOf": [{"const": "id"}, {"const": "name"}]}
     assert flat["required"] == ["by"]
+
+
+def test_a_schema_may_refer_to_itself_or_to_nothing():
+    options = [{"$ref": "#"}, {"$ref": "#/$defs/Lost"}, True, {"properties": {"id": {}}}]
+    tool = ToolSpec("find", schema=json.dumps({"anyOf": options}))
+    flat = dialect("anthropic").tool_definition(tool)["input_schema"]
+    assert flat == {"type": "object", "properties": {"id": {}}, "required": []}
+
+
+@pytest.mark.parametrize(
+    ("name", "attachment"),
+    [
+        *((name, Image(url="https://example.com/a.png")) for name in DIALECTS),
+        *((name, Document(b"%PDF-1.4", name="terms.pdf")) for name in DIALECTS),
+        ("anthropic", Document(url="https://example.com/a.pdf")),
+        ("openai-responses", Document(url="https://example.com/a.pdf")),
+    ],
+)
+def test_an_attachment_reads_back_as_it_was_written(name, attachment):
+    history = (Message("user", (attachment,)),)
+    written = dialect(name).write_messages(history, name)
+    assert dialect(name).read_messages(written, name).unwrap() == history
+
+
+def test_anthropics_document_of_plain_text_is_read():
+    block = {"type": "document", "title": "menu", "source": {"type": "text", "data": "Café"}}
+    [message] = dialect("anthropic").read_messages([user([block])], "anthropic").unwrap()
+    assert message.parts == (Document("Café".encode(), "text/plain", name="menu"),)
+
+
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [
+        ("anthropic", {"type": "image", "source": {"type": "file", "file_id": "file_1"}}),
+        ("openai", {"type": "file", "file": {"file_id": "file_1"}}),
+        ("openai-responses", {"type": "input_file", "file_id": "file_1"}),
+    ],
+)
+def test_an_uploaded_file_goes_only_to_the_provider_that_holds_it(name, part):
+    history = dialect(name).read_messages([user([part])], name).unwrap()
+    assert dialect(name).write_messages(history, name) == [user([part])]
+    assert "file_1" not in json.dumps(sent("local", history, name=name))
 
 
 @pytest.mark.parametrize("name", DIALECTS)

@@ -1,0 +1,40 @@
+"""Values refuse what they cannot hold, and a state prints as its counts."""
+
+import pytest
+
+from turnfold import Document, Image, ToolCall
+from turnfold.core import Config, replay
+from turnfold.core import events as e
+from turnfold.core.messages import said
+from turnfold.core.progress import open_call
+
+QUEUED = [e.Opened(), e.Configured(Config()), e.InputQueued(said("user", "My PIN is 1234"))]
+
+
+@pytest.mark.parametrize("kind", [Image, Document])
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({}, "takes either data or a url"),
+        ({"data": b"%PDF-", "url": "https://example.com/a"}, "takes either data or a url"),
+        ({"data": "Café", "media_type": "text/plain"}, "data must be bytes or base64 text"),
+        ({"data": b"a,b"}, "data is of no known type: give its media_type"),
+    ],
+)
+def test_an_attachment_that_cannot_be_sent_is_refused_at_once(kind, fields, cause):
+    with pytest.raises(ValueError, match=f"{kind.__name__} {cause}"):
+        kind(**fields)
+
+
+def test_an_id_must_be_text():
+    with pytest.raises(TypeError, match="expected text, not int"):
+        ToolCall(7, "add")
+
+
+def test_the_repr_of_a_state_leaves_out_what_was_said():
+    assert repr(replay(QUEUED).unwrap()) == "<State seq=3 messages=0 queued=1>"
+
+
+def test_asking_for_a_call_that_is_not_open_is_a_mistake():
+    with pytest.raises(KeyError, match="c1"):
+        open_call(replay([*QUEUED, e.TurnStarted()]).unwrap(), "c1")
