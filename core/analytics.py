@@ -1,8 +1,7 @@
 """A conversation in numbers."""
 
-from attrs import frozen
-
 from .exchange import NO_USAGE, Usage
+from .values import frozen
 
 
 @frozen(kw_only=True)
@@ -21,7 +20,7 @@ class Analytics:
         return self.user_message_count + self.assistant_message_count
 
 
-@frozen(slots=False)
+@frozen
 class Tally:
     """The running totals that `Analytics` is read from."""
 

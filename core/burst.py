@@ -1,6 +1,6 @@
 """When a burst of typing is over. Times are seconds on any one clock."""
 
-from attrs import frozen
+from .values import frozen
 
 MAX_WAIT = 5.0
 

@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from attrs import frozen
-
 from .events import Event
 from .messages import ToolCall
+from .values import frozen
 
 
 @frozen

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, Literal, get_args
 
-from attrs import field, frozen
+from attrs import field
 
 from .jsontext import clean
+from .values import frozen
 
 DialectName = Literal["anthropic", "openai", "openai-responses"]
 HistoryModeName = Literal["full", "none", "last-n"]
@@ -41,7 +42,7 @@ class CompactionSpec:
     keep_recent: int
 
 
-@frozen(slots=False)
+@frozen
 class Config:
     name: str = "assistant"
     instructions: str = field(default="", converter=clean)

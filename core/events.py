@@ -6,17 +6,17 @@ Each class names its `type` in the log; that string and the field names are the 
 
 from typing import ClassVar, Literal
 
-from attrs import field, frozen
+from attrs import field
 
 from .analytics import Analytics
 from .config import Config, HistoryMode
 from .exchange import NO_USAGE, Fault, StopReason, Usage
 from .jsontext import clean
 from .messages import Message, ToolCall, ToolResult
-from .values import Problem
+from .values import Problem, frozen
 
 
-@frozen(slots=False, kw_only=True)
+@frozen(kw_only=True)
 class Event:
     """The shell stamps these fields as it appends. `reduce` also takes an unstamped event."""
 
@@ -31,13 +31,13 @@ class Event:
 # Input: any process may append these.
 
 
-@frozen(slots=False)
+@frozen
 class Opened(Event):
     type = "opened"
     user_id: str | None = None
 
 
-@frozen(slots=False)
+@frozen
 class InputQueued(Event):
     type = "input_queued"
     message: Message
@@ -45,20 +45,20 @@ class InputQueued(Event):
     key: str | None = None
 
 
-@frozen(slots=False)
+@frozen
 class CallApproved(Event):
     type = "call_approved"
     call_id: str
 
 
-@frozen(slots=False)
+@frozen
 class CallDenied(Event):
     type = "call_denied"
     call_id: str
     reason: str = field(default="", converter=clean)
 
 
-@frozen(slots=False)
+@frozen
 class ValueSet(Event):
     type = "value_set"
     scope: Literal["state", "metadata"]
@@ -66,36 +66,36 @@ class ValueSet(Event):
     json: str
 
 
-@frozen(slots=False)
+@frozen
 class HistoryModeSet(Event):
     type = "history_mode_set"
     history_mode: HistoryMode
 
 
-@frozen(slots=False)
+@frozen
 class Paused(Event):
     type = "paused"
 
 
-@frozen(slots=False)
+@frozen
 class Resumed(Event):
     type = "resumed"
     reopens: bool = False  # the last turn, which failed, goes on
 
 
-@frozen(slots=False)
+@frozen
 class Transferred(Event):
     type = "transferred"
     agent: str
 
 
-@frozen(slots=False)
+@frozen
 class CompactionRequested(Event):
     type = "compaction_requested"
     upto: int
 
 
-@frozen(slots=False)
+@frozen
 class Imported(Event):
     """Replaces the history, state, metadata and counters."""
 
@@ -109,7 +109,7 @@ class Imported(Event):
     withdrawn: tuple[int, ...] = ()  # the positions of messages that a provider rejected
 
 
-@frozen(slots=False)
+@frozen
 class Forked(Event):
     """The events before this one were copied from the conversation `parent`."""
 
@@ -117,12 +117,12 @@ class Forked(Event):
     parent: str
 
 
-@frozen(slots=False)
+@frozen
 class Reset(Event):
     type = "reset"
 
 
-@frozen(slots=False)
+@frozen
 class Ended(Event):
     type = "ended"
 
@@ -130,20 +130,20 @@ class Ended(Event):
 # Progress: the driver appends these. A cancel, from anywhere, also ends calls and the turn.
 
 
-@frozen(slots=False)
+@frozen
 class DriverStarted(Event):
     """Begins an epoch. Calls that were running belonged to a driver that is gone."""
 
     type = "driver_started"
 
 
-@frozen(slots=False)
+@frozen
 class Configured(Event):
     type = "configured"
     config: Config
 
 
-@frozen(slots=False)
+@frozen
 class TurnStarted(Event):
     """Takes everything in the inbox."""
 
@@ -151,14 +151,14 @@ class TurnStarted(Event):
     uncertain: tuple[ToolCall, ...] = ()  # in an imported history that this turn carries on
 
 
-@frozen(slots=False)
+@frozen
 class Steered(Event):
     """Takes the inbox's steering messages into the running turn."""
 
     type = "steered"
 
 
-@frozen(slots=False)
+@frozen
 class Nudged(Event):
     """The loop itself speaks to the model, as a user: to correct it, or to have it go on."""
 
@@ -166,7 +166,7 @@ class Nudged(Event):
     text: str = field(converter=clean)
 
 
-@frozen(slots=False)
+@frozen
 class Withdrawn(Event):
     """The history from position `start` to here leaves later requests."""
 
@@ -174,7 +174,7 @@ class Withdrawn(Event):
     start: int
 
 
-@frozen(slots=False, kw_only=True)
+@frozen(kw_only=True)
 class ModelCalled(Event):
     """What it takes to rebuild the request of a call, whether it worked or not."""
 
@@ -184,7 +184,7 @@ class ModelCalled(Event):
     took_ms: int = 0
 
 
-@frozen(slots=False)
+@frozen
 class ModelReplied(ModelCalled):
     type = "model_replied"
     message: Message
@@ -194,27 +194,27 @@ class ModelReplied(ModelCalled):
     window: int = 0  # the position in the history at which the request began
 
 
-@frozen(slots=False)
+@frozen
 class ModelFailed(ModelCalled):
     type = "model_failed"
     fault: Fault
     jitter: float = 0.0  # from 0 to 1, for the wait before the next attempt
 
 
-@frozen(slots=False)
+@frozen
 class CallScreened(Event):
     type = "call_screened"
     call_id: str
     needs_approval: bool
 
 
-@frozen(slots=False)
+@frozen
 class ToolStarted(Event):
     type = "tool_started"
     call_id: str
 
 
-@frozen(slots=False)
+@frozen
 class ToolFinished(Event):
     type = "tool_finished"
     result: ToolResult
@@ -223,20 +223,20 @@ class ToolFinished(Event):
     usage: Usage = NO_USAGE  # a subagent's
 
 
-@frozen(slots=False)
+@frozen
 class AnswerChecked(Event):
     type = "answer_checked"
     error: str | None = None  # why the answer is not of the agent's output type
 
 
-@frozen(slots=False)
+@frozen
 class TurnEnded(Event):
     type = "turn_ended"
     turn: int
     problem: Problem | None = None
 
 
-@frozen(slots=False)
+@frozen
 class Summarized(Event):
     """`text` now stands for the history before position `upto`."""
 
@@ -246,14 +246,14 @@ class Summarized(Event):
     usage: Usage = NO_USAGE
 
 
-@frozen(slots=False)
+@frozen
 class SummaryFailed(Event):
     type = "summary_failed"
     problem: Problem
     usage: Usage = NO_USAGE
 
 
-@frozen(slots=False)
+@frozen
 class Distilled(Event):
     """The facts in the history before position `upto` are in memory, unless `problem`."""
 

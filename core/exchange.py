@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from attrs import field, frozen
+from attrs import field
 
 from .config import ModelSpec, ToolSpec
 from .messages import Message
-from .values import Problem
+from .values import Problem, frozen
 
 
 @frozen

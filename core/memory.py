@@ -5,12 +5,13 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, get_args
 
-from attrs import field, frozen
+from attrs import field
 from attrs.validators import in_, min_len
 
 from . import events as e
 from .jsontext import clean
 from .messages import Message
+from .values import frozen
 
 FactKind = Literal["preference", "entity", "decision", "requirement"]
 FACT_KINDS: tuple[FactKind, ...] = get_args(FactKind)

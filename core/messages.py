@@ -1,12 +1,16 @@
-"""The one provider-neutral message model. Text is cleaned as each value is made."""
+"""The one provider-neutral message model. Text is cleaned as each value is made.
+
+These are what a long history is made of, so they have slots.
+"""
 
 from base64 import b64encode
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
-from attrs import Factory, field, frozen
+from attrs import Factory, field
 
 from .jsontext import clean, dump, parse
+from .values import frozen
 
 T = TypeVar("T")
 
@@ -14,7 +18,7 @@ T = TypeVar("T")
 Role = Literal["system", "user", "assistant", "tool_call", "tool_result", "transfer"]
 
 
-@frozen
+@frozen(slots=True)
 class Opaque:
     """JSON that only its `origin` provider understands, and that goes back there unchanged.
 
@@ -26,7 +30,7 @@ class Opaque:
     bound: bool = False
 
 
-@frozen
+@frozen(slots=True)
 class Text:
     text: str = field(converter=clean)
     extra: Opaque | None = None  # the provider's other fields on this part, such as citations
@@ -50,7 +54,7 @@ def _sniff(media: "_Media") -> str:
     return next((kind for prefix, kind in known if media.data.startswith(prefix)), "")
 
 
-@frozen
+@frozen(slots=True)
 class _Media:
     data: str = field(default="", converter=_base64, repr=False)
     media_type: str = Factory(_sniff, takes_self=True)
@@ -66,12 +70,12 @@ class _Media:
             raise ValueError(f"{kind} data is of no known type: give its media_type")
 
 
-@frozen
+@frozen(slots=True)
 class Image(_Media):
     """A picture, as bytes, base64 text or `url=`. PNG, JPEG, GIF and WebP are recognised."""
 
 
-@frozen
+@frozen(slots=True)
 class Document(_Media):
     """A file, as bytes, base64 text or `url=`. PDF is recognised; others need a `media_type`."""
 
@@ -83,7 +87,7 @@ def _arguments_text(arguments: Mapping[str, Any] | str | None) -> str:
     return "{}" if text.strip() in ("", "null") else text
 
 
-@frozen
+@frozen(slots=True)
 class ToolCall:
     """A model's request to run a tool. `arguments` may be given as a mapping or as JSON text."""
 
@@ -114,7 +118,7 @@ def _result_text(content: object) -> str:
     return clean(content) if isinstance(content, str) else dump(content)
 
 
-@frozen
+@frozen(slots=True)
 class ToolResult:
     """The answer to one call. JSON data becomes text."""
 
@@ -124,7 +128,7 @@ class ToolResult:
     attachments: tuple[Image | Document, ...] = field(default=(), kw_only=True)
 
 
-@frozen
+@frozen(slots=True)
 class Transfer:
     from_agent: str = field(converter=clean)
     to_agent: str = field(converter=clean)
@@ -134,7 +138,7 @@ Part = Text | Image | Document | ToolCall | ToolResult | Transfer | Opaque
 Content = str | Image | Document | Sequence[str | Image | Document]  # what a user may send
 
 
-@frozen
+@frozen(slots=True)
 class Message:
     """One item of a history. A `tool_result` message holds exactly one result."""
 
@@ -153,7 +157,10 @@ class Message:
 
     @property
     def tool_result(self) -> ToolResult | None:
-        return next((part for part in self.parts if isinstance(part, ToolResult)), None)
+        for part in self.parts:
+            if isinstance(part, ToolResult):
+                return part
+        return None
 
     @property
     def content(self) -> str:

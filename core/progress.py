@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from attrs import field, frozen
+from attrs import field
 
 from . import events as e
 from .messages import Message, ToolCall
 from .retry import next_attempt
 from .state import State
+from .values import frozen
 
 
 @frozen

@@ -13,14 +13,13 @@ turn cannot end with a call open. That is why every request is valid.
 
 from collections.abc import Iterable
 
-from attrs import frozen
 from returns.result import Failure, Result, Success
 
 from . import events as e
 from . import history, turns
 from .jsontext import set_path
 from .state import State, Turn
-from .values import evolve
+from .values import evolve, frozen
 
 
 @frozen

@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from attrs import field, frozen
+from attrs import field
 
 from . import commands as c
 from .decider import decide
 from .exchange import NO_USAGE, Usage
 from .messages import ToolCall
 from .state import State, Turn
-from .values import Problem
+from .values import Problem, frozen
 
 
-@frozen(slots=False, kw_only=True)
+@frozen(kw_only=True)
 class Reply:
     """A turn's answer, or where it has stopped for now."""
 

@@ -6,7 +6,6 @@ Each takes a response as a dict or an official SDK's object, in any of the three
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from attrs import frozen
 from returns.result import Failure
 
 from .config import DialectName
@@ -14,7 +13,7 @@ from .dialects import dialect, read_any_response
 from .exchange import Response
 from .messages import Message, Part, ToolCall, ToolResult, from_model, from_tool
 from .pairing import unique_call_ids
-from .values import Problem
+from .values import Problem, frozen
 
 
 @frozen

@@ -6,7 +6,7 @@ A *position* is an index into the whole history: the archive, then the timeline.
 from collections.abc import Sequence
 from typing import Literal
 
-from attrs import field, frozen
+from attrs import field
 from pyrsistent import pmap, pset, pvector
 from pyrsistent.typing import PMap, PSet, PVector
 
@@ -16,7 +16,7 @@ from .events import InputQueued
 from .exchange import NO_USAGE, Fault, StopReason, Usage
 from .messages import Message, ToolCall, ToolResult, from_tool
 from .timeline import Timeline
-from .values import Problem
+from .values import Problem, frozen
 from .vector import EMPTY, Vector
 
 #          +-> awaiting -+-> denied ----------------------+
@@ -27,7 +27,7 @@ from .vector import EMPTY, Vector
 CallStatus = Literal["new", "awaiting", "denied", "cleared", "running", "interrupted", "finished"]
 
 
-@frozen(slots=False)
+@frozen
 class Call:
     """A tool call on its way to a result."""
 
@@ -40,7 +40,7 @@ class Call:
     result: ToolResult | None = None
 
 
-@frozen(slots=False)
+@frozen
 class Turn:
     """From taking the inbox to an answer or a problem."""
 
@@ -85,7 +85,7 @@ class Turn:
         return None
 
 
-@frozen(slots=False, repr=False)
+@frozen
 class State:
     """`State()` is the empty conversation.
 

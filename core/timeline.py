@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
-from attrs import field, frozen
+from attrs import field
 from pyrsistent import pmap
 from pyrsistent.typing import PMap
 
 from .jsontext import clean
 from .messages import Message, ToolCall, ToolResult, Transfer, from_tool, said
 from .rows import is_malformed, read_row, replay_item
-from .values import evolve
+from .values import evolve, frozen
 from .vector import EMPTY, Vector
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ def _at_start(names: Iterable[str]) -> PMap[str, int]:
     return pmap(dict.fromkeys([names] if isinstance(names, str) else names, 0))
 
 
-@frozen(slots=False, kw_only=True)
+@frozen(kw_only=True)
 class Timeline:
     """An immutable history. Each changing operation returns a new timeline.
 

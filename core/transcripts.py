@@ -4,7 +4,6 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from attrs import frozen
 from returns.result import Failure
 
 from .config import DialectName, ModelSpec
@@ -12,7 +11,7 @@ from .dialects import dialect, dialect_of_messages
 from .dialects.shapes import plain
 from .messages import Message
 from .pairing import no_result, pair, unanswered
-from .values import Problem
+from .values import Problem, frozen
 
 
 @frozen

@@ -7,7 +7,6 @@ from pyrsistent import pmap, pvector
 from . import events as e
 from .history import count_usage
 from .messages import Document, Image, Message, Text, from_tool, said
-from .pairing import is_well_formed
 from .state import Call, State, Turn
 from .values import Problem, evolve
 
@@ -115,7 +114,7 @@ def reopen_turn(state: State) -> State | str:
 
 def take_reply(state: State, turn: Turn, event: e.ModelReplied) -> State | str:
     message, requests = event.message, event.message.tool_calls
-    if message.role not in ("assistant", "tool_call") or not is_well_formed(message):
+    if message.role != ("tool_call" if requests else "assistant") or message.tool_result:
         return "a reply is an assistant message, or a tool_call message with calls"
     if requests and event.stop != "complete":
         return "an unfinished reply cannot hold calls"

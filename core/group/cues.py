@@ -3,9 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from attrs import frozen
-
-from ..values import Problem
+from ..values import Problem, frozen
 
 Templates = str | Mapping[str, str]  # one for all, or one for each agent
 Replacements = Mapping[str, object]

@@ -6,15 +6,16 @@ summary. Its events are kept in the group's log, each inside a `GroupStep`.
 
 from typing import Literal
 
-from attrs import field, frozen
+from attrs import field
 
 from ..events import Event
 from ..jsontext import clean
+from ..values import frozen
 
 Purpose = Literal["speech", "summary"]
 
 
-@frozen(slots=False)
+@frozen
 class TopicSet(Event):
     """A group's first event. It recurs if the group is opened with another topic."""
 
@@ -22,14 +23,14 @@ class TopicSet(Event):
     topic: str = field(converter=clean)
 
 
-@frozen(slots=False)
+@frozen
 class LineAdded(Event):
     type = "group_line_added"
     speaker: str = field(converter=clean)
     text: str = field(converter=clean)
 
 
-@frozen(slots=False)
+@frozen
 class EpisodeStarted(Event):
     """The agent is asked `transcript.join(prompt)`.
 
@@ -42,7 +43,7 @@ class EpisodeStarted(Event):
     purpose: Purpose = "speech"
 
 
-@frozen(slots=False)
+@frozen
 class GroupStep(Event):
     """The next event of the latest episode. It takes its `id` and `at` from this one."""
 
@@ -50,7 +51,7 @@ class GroupStep(Event):
     event: Event
 
 
-@frozen(slots=False)
+@frozen
 class GroupSummarized(Event):
     """`text` now stands for the first `upto` entries of the history."""
 
@@ -59,6 +60,6 @@ class GroupSummarized(Event):
     upto: int
 
 
-@frozen(slots=False)
+@frozen
 class GroupReset(Event):
     type = "group_reset"

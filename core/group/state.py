@@ -1,12 +1,13 @@
 """What a group's events add up to."""
 
-from attrs import field, frozen
+from attrs import field
 from pyrsistent import pmap, pvector
 from pyrsistent.typing import PMap, PVector
 
 from ..events import Event
 from ..exchange import NO_USAGE, Usage
 from ..state import State
+from ..values import frozen
 from .events import Purpose
 
 SUMMARY_SPEAKER = "summary"
@@ -27,7 +28,7 @@ class Entry:
         return "\n  ".join(f"{self.speaker}: {self.text}".splitlines())
 
 
-@frozen(slots=False)
+@frozen
 class Episode:
     """A speech or a request for a summary, and the conversation in which it takes place."""
 
@@ -39,7 +40,7 @@ class Episode:
     events: PVector[Event] = field(default=pvector())
 
 
-@frozen(slots=False, repr=False)
+@frozen
 class GroupState:
     """`GroupState()` is the empty group.
 

@@ -75,7 +75,7 @@ class Driver:
             command = await self._journal.commit(write)
             self._facts, self._effect_began = (), None
             await self._setting.audience.flush()
-            if isinstance(command, c.RunTools | Problem) or not self._epoch:
+            if isinstance(command, (c.RunTools, Problem)) or not self._epoch:
                 return command
             if self._journal.state.seq == self._decided_at:
                 return command
