@@ -105,9 +105,8 @@ class Session:
     async def _judge(self, call: ToolCall, approved: bool) -> None:
         chat = self.chat
         result = await (chat.approve(call.id) if approved else chat.deny(call.id, DECLINED))
-        if isinstance(
-            result, Failure
-        ):  # unless it was not stored, or lost a race, it is the turn's
+        # Unless the verdict was not stored, or lost a race, the turn reports its own failure.
+        if isinstance(result, Failure):
             if call in self.state.pending_approvals:
                 raise result.failure()
             if result.failure().kind == "conflict":

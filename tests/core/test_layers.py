@@ -69,9 +69,8 @@ def upward_imports(tree, package):
 def test_the_core_is_pure():
     files = list(sources("core"))
     assert len(files) > 20
-    assert [
-        f"{path} {it}" for path, package, tree in files for it in impurities(tree, package)
-    ] == []
+    found = [f"{path} {it}" for path, package, tree in files for it in impurities(tree, package)]
+    assert found == ["core/values.py uses hash"]  # only to define `__hash__`
 
 
 @pytest.mark.parametrize(
