@@ -187,7 +187,7 @@ def _outcome(event: e.Event) -> str:
         case e.ToolFinished(result):
             attachments = (f"\n{to_data(each)}" for each in result.attachments)
             return "".join(["error: " * result.is_error, result.content, *attachments])
-        case _:
+        case _:  # pragma: no cover (only the events above answer a `Recheck`)
             return event.type
 
 

@@ -9,6 +9,7 @@ from support.fake_provider import DIALECTS, Call, FakeProvider, Say, transcript
 from turnfold import Agent, Compaction, Conversation, memory_tools
 from turnfold.adapters import open_store
 from turnfold.core import Fault, Problem, replay
+from turnfold.core.replies import compaction_outcome
 from turnfold.testing import ScriptedModel, call
 
 OVERFLOW = Fault(Problem("context_overflow", "prompt is too long"), "overflow")
@@ -179,6 +180,24 @@ def test_a_distiller_that_fails_is_reported_and_fails_no_turn():
     assert [chat.send_message(text).unwrap().content for text in "abcde"] == ["ok"] * 5
     notes = [each.message for each in progress if each.type in ("info", "error")]
     assert notes == ["Distilling facts failed: down"]
+
+
+def test_a_paused_conversation_is_not_summarised():
+    chat, _, summarizer = compacting(["ok"], ["SUMMARY"], keep_recent=0)
+    chat.send_message("a").unwrap()
+    chat.pause().unwrap()
+    assert chat.compact().failure().kind == "busy"
+    assert chat.send_message("b").unwrap().status == "paused"
+    assert summarizer.requests == []
+
+
+def test_a_compaction_has_no_outcome_until_its_summary_is_logged():
+    chat, _, _ = compacting(["ok"], ["SUMMARY"], keep_recent=0)
+    chat.send_message("a").unwrap()
+    chat.compact().unwrap()
+    *before, summarized = chat.events()
+    assert compaction_outcome(replay(before).unwrap()) is None
+    assert compaction_outcome(replay([*before, summarized]).unwrap()) is True
 
 
 def test_compact_leaves_a_failed_turn_for_resume():

@@ -83,6 +83,10 @@ def test_a_reset_ends_an_interrupted_speech_without_its_agent(tmp_path):
         assert group.converse("Bob", "Go.").unwrap().content == "Hi."
 
 
+def test_a_new_group_has_nothing_to_resume():
+    assert group_of().resume().unwrap() is None
+
+
 def test_a_summariser_killed_half_way_loses_nothing(store_location):
     code = """
 group = Group("tides", summarizer=Summarizer(ScriptedModel(die), threshold=3), **stored)

@@ -13,7 +13,17 @@ from support.agents import add, user
 from support.fake_provider import DIALECTS, Call, FakeProvider, Say
 from support.recordings import eventful, model_calls, seqs_of
 from turnfold import Agent, Conversation, Group, Summarizer, run_loop, write_log
-from turnfold.core import ModelFailed, ToolFinished, TurnStarted, request_at, request_body
+from turnfold.core import (
+    Config,
+    ModelFailed,
+    ModelSpec,
+    ToolFinished,
+    TurnStarted,
+    request_at,
+    request_body,
+)
+from turnfold.core import events as e
+from turnfold.core.messages import said
 from turnfold.testing import ScriptedModel, call
 
 REBUILD = """
@@ -70,6 +80,13 @@ def test_a_call_that_was_cancelled_left_no_event_and_is_still_rebuilt():
             events = chat.events()
         assert not model_calls(events)
         assert [body_at(events, len(events))] == provider.bodies
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_call_with_no_outcome_streams_if_its_model_says_so(stream):
+    configured = e.Configured(Config(models=(ModelSpec("openai", "m", "openai", stream=stream),)))
+    events = [e.Opened(), configured, e.InputQueued(said("user", "Hi")), TurnStarted()]
+    assert request_at(events, 4).unwrap().stream is stream
 
 
 def test_a_run_loop_log():

@@ -80,6 +80,11 @@ def test_a_summary_evicts_what_is_before_the_checkpoint():
     )
 
 
+def test_items_loaded_page_by_page_reach_no_consumer():
+    timeline = of("before").load_items(rows("one")).load_items(rows("two", "three"))
+    assert unread(of("after", start=timeline)) == ["before", "after"]
+
+
 def test_a_reservation_is_a_barrier_until_sealed_in_any_order():
     timeline, first = of("before").reserve_user_message("one?")
     timeline, second = timeline.add_assistant_message("between").reserve_user_message("two?")

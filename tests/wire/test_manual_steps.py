@@ -2,6 +2,7 @@
 
 import json
 
+import pydantic
 import pytest
 
 from support import wire_replies
@@ -53,6 +54,14 @@ def test_minimal_dicts_are_enough():
     use = {"type": "tool_use", "id": "1", "name": "f", "input": {"x": 1}}
     assert process_response({"content": [use]}) == Continue((ToolCall("1", "f", {"x": 1}),))
     assert process_response(response("anthropic", stop="paused")) == Continue(())
+
+
+def test_a_pydantic_model_gives_only_the_fields_that_were_set():
+    class Reply(pydantic.BaseModel):
+        content: list[dict]
+        stop_reason: str = "max_tokens"
+
+    assert process_response(Reply(content=[{"type": "text", "text": "Hi"}])) == Done("Hi")
 
 
 def circular():
