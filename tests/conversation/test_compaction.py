@@ -8,7 +8,7 @@ from support.agents import add, echo, said
 from support.fake_provider import DIALECTS, Call, FakeProvider, Say, transcript
 from turnfold import Agent, Compaction, Conversation, memory_tools
 from turnfold.adapters import open_store
-from turnfold.core import Fault, Problem, replay
+from turnfold.core import Fault, Paused, Problem, replay
 from turnfold.core.replies import compaction_outcome
 from turnfold.testing import ScriptedModel, call
 
@@ -191,12 +191,13 @@ def test_a_paused_conversation_is_not_summarised():
     assert summarizer.requests == []
 
 
-def test_a_compaction_has_no_outcome_until_its_summary_is_logged():
+def test_a_compaction_has_no_outcome_until_a_summary_or_a_pause():
     chat, _, _ = compacting(["ok"], ["SUMMARY"], keep_recent=0)
     chat.send_message("a").unwrap()
     chat.compact().unwrap()
     *before, summarized = chat.events()
     assert compaction_outcome(replay(before).unwrap()) is None
+    assert compaction_outcome(replay([*before, Paused()]).unwrap()).kind == "busy"
     assert compaction_outcome(replay([*before, summarized]).unwrap()) is True
 
 
