@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import io
 import signal
 import subprocess
 import sys
@@ -9,14 +10,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from peers import CONTENDERS, HERE, environment
-from report import heading, line
+from peers import CONTENDERS, HERE, PEERS, environment
+from report import heading, line, versions
+from work import expect
 
 sys.path.append(str(HERE.parent / "tests"))
 from support.fake_provider import Call, FakeProvider, transcript
 
 DESKS = ("turnfold", "pydantic-ai", "openai-agents", "langgraph")
 QUESTION = "Are you open today?"
+THANKS = "Thanks."
 
 
 def reply(body):
@@ -25,8 +28,8 @@ def reply(body):
 
 
 class Desk:
-    def __init__(self, command, folder, env):
-        self.command, self.folder, self.env = command, folder, env
+    def __init__(self, command, folder, env, log):
+        self.command, self.folder, self.env, self.log = command, folder, env, log
         self.hold, self.processes, self.errors = folder / "hold", [], []
 
     def start(self, *text, copies=1):
@@ -43,9 +46,10 @@ class Desk:
 
     def finish(self, processes):
         for process in processes:
-            complaint = process.communicate(timeout=60)[1]
+            error, traceback = process.communicate(timeout=60)
             if process.returncode:
-                self.errors.append(complaint.splitlines()[-1][:70].replace("|", "/"))
+                self.errors.append(error.strip())
+                print(traceback, file=self.log)
 
     def request(self, *text):
         self.finish(self.start(*text))
@@ -66,7 +70,8 @@ class Desk:
     def interrupt(self, how):
         (process,) = self.approve_slowly()
         process.send_signal(how)
-        process.communicate(timeout=60)
+        said = process.communicate(timeout=60)[0].strip()
+        expect("the interrupted request", said, "cancelled" if how == signal.SIGINT else "")
         self.hold.unlink()
 
 
@@ -95,38 +100,55 @@ def cancel(desk):
 SCENARIOS = {scenario.__name__: scenario for scenario in (crash, race, typing, cancel)}
 
 
-def observe(scenario, name, env):
+def observe(scenario, name, mode, env, log):
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         provider = stack.enter_context(FakeProvider(reply, allow_rejections=True))
-        desk = Desk(
-            [sys.executable, "-m", "desks", CONTENDERS[name], provider.base_url()], folder, env
-        )
+        command = [sys.executable, "-m", "desks", CONTENDERS[name], mode, provider.base_url()]
+        desk = Desk(command, folder, env, log)
         stack.callback(lambda: [process.kill() for process in desk.processes])
         (folder / "ledger").touch()
         desk.request("Refund order 7.")
-        if desk.errors or desk.refunds():
-            raise RuntimeError(f"{name} did not stop for approval: {desk.errors}")
+        expect(
+            f"{name}'s errors and refunds before approval", (desk.errors, desk.refunds()), ([], 0)
+        )
         scenario(desk)
-        desk.request("Thanks.")
-        is_kept = ("user", QUESTION) in transcript(provider.requests[-1])
-        kept = ("yes" if is_kept else "no") if scenario in (typing, cancel) else ""
-        errors = "; ".join(dict.fromkeys(desk.errors))
-        return desk.refunds(), kept, "yes" if provider.rejections else "no", errors
+        return "; ".join(findings(scenario, desk, provider))
+
+
+def findings(scenario, desk, provider):
+    """What came of the scenario, seen after one more message."""
+    errors = len(desk.errors)
+    desk.request(THANKS)
+    yield f"{desk.refunds()} refund{'' if desk.refunds() == 1 else 's'}"
+    last = transcript(provider.requests[-1])
+    if scenario in (typing, cancel) and ("user", QUESTION) not in last:
+        yield "message not delivered"
+    if provider.rejections:
+        yield "invalid history sent"
+    if ("user", THANKS) not in last or len(desk.errors) > errors:
+        yield "next message unanswered"
+    yield from (f"`{error}`" for error in dict.fromkeys(desk.errors))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     parser.add_argument("--contenders", nargs="+", choices=DESKS, default=DESKS)
+    parser.add_argument("--tracebacks", action="store_true", help="show each error in full")
     options = parser.parse_args()
-    print(heading("scenario", "library", "refunds", "message kept", "invalid request", "errors"))
+    log = sys.stderr if options.tracebacks else io.StringIO()
+    print(versions() + "\n\n" + heading("scenario", "library", "alone", "guarded"))
     with tempfile.TemporaryDirectory() as folder:
         env = environment(Path(folder))
         (Path(folder) / "desks").symlink_to(HERE / "desks")
         for row in options.rows:
             for name in options.contenders:
-                print(line([row, name, *observe(SCENARIOS[row], name, env)]), flush=True)
+                alone = observe(SCENARIOS[row], name, "alone", env, log)
+                guarded = (
+                    observe(SCENARIOS[row], name, "guarded", env, log) if name in PEERS else ""
+                )
+                print(line([row, name, alone, guarded]), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """One contender on one row, in this process: measure.py MODULE STEPS TURNS RUNS WHERE.
 
 WHERE is `memory`, `sqlite` or a provider's address. Prints the figures as JSON. With no turns, it
-only gets ready to call the model.
+times the whole process up to its first reply, so that lazy imports count too.
 """
 
 import asyncio
@@ -24,6 +24,7 @@ async def run(prepare, steps, turns, where):
         store = f"{folder}/bench.db" if where == "sqlite" else None
         turn = await prepare(steps, where if "://" in where else None, store)
         if not turns:
+            check_turn(steps, *await turn())
             return time.process_time(), 0
         gc.collect()
         Tally.calls, start = 0, time.process_time()

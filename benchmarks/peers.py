@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from report import machine, number, table, verdict
+from report import machine, number, table, verdict, versions
 
 HERE = Path(__file__).resolve().parent
 OURS = {"turnfold": "ours", "turnfold-loop": "ours_loop"}
@@ -34,14 +34,13 @@ class Row(NamedTuple):
     without: tuple[str, ...] = ("langgraph-delta",)
 
 
-NO_STORE = ("turnfold-loop", "pydantic-ai")
 ROWS = {
     "step": Row("µs per step, scripted model", "memory", 100, 1, 5, 20),
     "long": Row("µs per step in a long turn", "memory", 1000, 1, 1, None),
-    "sqlite": Row("µs per step on SQLite", "sqlite", 100, 1, 3, 5, NO_STORE),
+    "sqlite": Row("µs per step on SQLite", "sqlite", 100, 1, 3, 5, ("turnfold-loop",)),
     "http": Row("µs per step over HTTP", "http", 200, 1, 3, 8),
     "crowd": Row("µs per turn, many at once over HTTP", "http", 2, 500, 1, 5),
-    "import": Row("ms to start, import and make an agent", "http", 1, 0, 5, 5),
+    "import": Row("ms from a cold start to the first reply", "http", 0, 0, 5, 5),
 }
 
 
@@ -112,7 +111,7 @@ def main():
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--quick", action="store_true", help="a tenth of the work, once")
     options = parser.parse_args()
-    print(machine())
+    print(machine(), versions(), sep="\n")
     serving = subprocess.Popen([sys.executable, HERE / "provider.py"], stdout=subprocess.PIPE)
     with serving, tempfile.TemporaryDirectory() as folder:
         try:
@@ -121,7 +120,7 @@ def main():
             for key in options.rows:
                 row = ROWS[key]
                 if options.quick:
-                    steps, turns = max(2, row.steps // 10), -(-row.turns // 10)
+                    steps, turns = min(row.steps, max(2, row.steps // 10)), -(-row.turns // 10)
                     row = row._replace(steps=steps, turns=turns, runs=1)
                 if names := [name for name in options.contenders if name not in row.without]:
                     results[key] = {name: measure(name, row, url, env) for name in names}

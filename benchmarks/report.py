@@ -2,7 +2,10 @@
 
 import os
 import platform
+import re
 from collections.abc import Iterable, Sequence
+from importlib import metadata
+from pathlib import Path
 
 
 def line(cells: Iterable[object]) -> str:
@@ -29,3 +32,11 @@ def verdict(is_met: bool) -> str:
 def machine() -> str:
     system = f"{platform.system()} {platform.machine()}"
     return f"Python {platform.python_version()} on {system}, {os.cpu_count()} cores"
+
+
+def versions() -> str:
+    """The peers as installed, which may not be as pinned."""
+    pins = Path(__file__).with_name("requirements.txt").read_text()
+    names = re.findall(r"(?m)^[\w-]+", pins)
+    found = (each for name in names for each in metadata.distributions(name=name))
+    return ", ".join(f"{each.name} {each.version}" for each in found)

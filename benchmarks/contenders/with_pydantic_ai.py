@@ -1,4 +1,4 @@
-"""pydantic-ai. Its slim build has no SQLite store."""
+"""pydantic-ai. On SQLite it uses `StepPersistence`, its way to save a run as it goes."""
 
 from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart, UsageLimits
 from work import ANSWER, PROMPT, add
@@ -22,8 +22,20 @@ def choose_model(steps, url):
     return FunctionModel(reply)
 
 
+def persistence(store):
+    import sqlite3
+
+    from pydantic_ai_harness.step_persistence import SqliteStepStore, StepPersistence
+
+    # Given a path, the store would open a connection for each write, which costs more.
+    connection = sqlite3.connect(store, check_same_thread=False, isolation_level=None)
+    connection.execute("PRAGMA journal_mode=WAL")
+    return StepPersistence(store=SqliteStepStore(connection=connection))
+
+
 async def prepare(steps, url, store):
-    agent = Agent(choose_model(steps, url), tools=[add])
+    capabilities = [persistence(store)] if store else []
+    agent = Agent(choose_model(steps, url), tools=[add], capabilities=capabilities)
 
     async def turn():
         limits = UsageLimits(request_limit=steps + 1)

@@ -1,10 +1,13 @@
-"""A support backend in each library. `handle(url, text)` sends `text`, or approves if it is None.
+"""A support backend in each library.
 
-They keep their files in the working folder, and have no locks or idempotency keys of their own.
+`handle(url, text, guarded)` sends `text`; with None it approves, or else continues. `guarded` adds
+the safeguards that the library's docs leave to the application. Files go in the working folder.
 """
 
 import asyncio
 from pathlib import Path
+
+UNANSWERED = "Interrupted: this call has no result."
 
 
 async def refund(order: str) -> str:

@@ -3,7 +3,7 @@ from turnfold import Agent, AsyncConversation, model, tool
 from . import refund
 
 
-async def handle(url, text):
+async def handle(url, text, guarded):
     tools = [tool(needs_approval=True)(refund)]
     agent = Agent(model("openai:desk", base_url=url, api_key="none"), tools=tools)
     async with AsyncConversation(agent, id="desk", store="desk.db") as chat:
