@@ -4,7 +4,7 @@ import asyncio
 import copy
 from collections.abc import AsyncGenerator, Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 from returns.result import Failure, Result
 
@@ -26,6 +26,7 @@ from ..engine.forking import fork_log
 from ..engine.roster import Roster
 from ..engine.world import current_world
 from ..errors import LoopError, loop_error
+from ..opening import OpensLog
 from .getters import Getters
 from .handle import Handle, StoreChoice, with_output
 from .handlers import Handlers, gather_callbacks
@@ -33,7 +34,7 @@ from .inputs import check_names, sending
 from .listening import Listener
 
 
-class AsyncConversation(Getters):
+class AsyncConversation(Getters, OpensLog):
     """Any number of objects, in any processes, may have the same `id` and `store` open at once.
 
     Omitted history options keep what the log has; a new log has `"full"` and 5.
@@ -74,15 +75,8 @@ class AsyncConversation(Getters):
         history = (history_mode, history_limit)
         self._handle = Handle(roster, id, store, user_id, callbacks, history, deps)
 
-    async def __aenter__(self) -> Self:
-        """Reads the log, and raises `LoopError` if it cannot."""
-        if isinstance(result := await self.refresh(), Failure):
-            await self.close()
-            raise result.failure()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
+    async def _read_log(self) -> Result[object, LoopError]:
+        return await self.refresh()
 
     async def close(self) -> None:
         """Let go of the store. The conversation itself stays as it is."""

@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from attrs import field, frozen
-from returns.result import Failure, Result
+from returns.result import Result
 
 from turnfold.core.group import intents
 from turnfold.core.group.cues import Replacements, Templates, plan
@@ -24,6 +24,7 @@ from ..engine.audience import Audience
 from ..engine.oneshot import Approve
 from ..engine.world import current_world
 from ..errors import LoopError, attempt, loop_error
+from ..opening import OpensLog
 from .floor import Floor
 from .getters import GroupFields, show
 
@@ -48,7 +49,7 @@ class Summarizer:
             resolve_models(self.model)
 
 
-class AsyncGroup(GroupFields):
+class AsyncGroup(GroupFields, OpensLog):
     """Any number of objects, in any processes, may have the same `id` and `store` open at once."""
 
     def __init__(
@@ -70,15 +71,8 @@ class AsyncGroup(GroupFields):
         self._prompts, self._summarizer = dict(prompts or {}), summarizer
         self._floor = Floor(clean(topic), id or current_world.get().token(), store, approve, deps)
 
-    async def __aenter__(self) -> Self:
-        """Reads the log, and raises `LoopError` if it cannot."""
-        if isinstance(result := await self.refresh(), Failure):
-            await self.close()
-            raise result.failure()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
+    async def _read_log(self) -> Result[object, LoopError]:
+        return await self.refresh()
 
     async def close(self) -> None:
         """Let go of the store. The group itself stays as it is."""

@@ -4,9 +4,9 @@ import asyncio
 import weakref
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Self, TypeVar
+from typing import TypeVar
 
-from returns.result import Failure, Result
+from returns.result import Result
 
 from turnfold.adapters.stores import Store
 from turnfold.adapters.stores.opening import lease
@@ -24,6 +24,7 @@ from ..conversations.inputs import check_names, sending
 from ..engine.journal import Draft, Journal
 from ..engine.world import current_world
 from ..errors import LoopError, attempt, loop_error
+from ..opening import OpensLog
 from .engine import TASK_QUEUE, Engine
 
 T = TypeVar("T")
@@ -45,7 +46,7 @@ class _AnnouncingJournal(Journal[State]):
         return await super()._append(draft)
 
 
-class AsyncRemoteConversation:
+class AsyncRemoteConversation(OpensLog):
     """A conversation that workers drive. It needs neither the agent, nor its tools or keys.
 
     To stop waiting, by `timeout` or otherwise, leaves the turn running; `cancel` ends it.
@@ -76,15 +77,8 @@ class AsyncRemoteConversation:
     def id(self) -> str:
         return self._journal.id
 
-    async def __aenter__(self) -> Self:
-        """Reads the log, and raises `LoopError` if it cannot."""
-        if isinstance(result := await self.read(), Failure):
-            await self.close()
-            raise result.failure()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
+    async def _read_log(self) -> Result[object, LoopError]:
+        return await self.read()
 
     async def close(self) -> None:
         """Let go of the store. The conversation itself stays as it is."""
