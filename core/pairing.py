@@ -30,7 +30,8 @@ def unique_call_ids(message: Message, taken: Container[str]) -> Message:
 
 def _ids_for(call: ToolCall, taken: Container[str]) -> Iterator[str]:
     # Counting on from the number taken finds a free id at once, however often one is reused.
-    for attempt in count(len(taken) if isinstance(taken, Sized) else 0):
+    first = len(taken) if isinstance(taken, Sized) else 0
+    for attempt in count(first):  # pragma: no branch (it has no end)
         # Nine alphanumerics satisfy every known provider.
         yield sha256(f"{call.id}:{attempt}".encode()).hexdigest()[:9]
 

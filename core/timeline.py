@@ -195,7 +195,7 @@ class Timeline:
     def to_replay_content(
         self, *, log: Callable[[str], object] | None = None
     ) -> list[dict[str, Any]]:
-        """The summary and every item as plain data. A malformed row is left out and logged."""
+        """The summary and the items, less any media, as plain data. A malformed row is left out and logged."""
         content = [{"type": "summary", "text": self._summary}] if self._summary else []
         tool_names: dict[str, str] = {}
         for position, message in enumerate(self._items):

@@ -32,8 +32,6 @@ def read(dicts: Sequence[Any], models: Sequence[ModelSpec]) -> Given | Problem:
         problem: Problem = paired.failure()
         return problem
     messages = read.unwrap()
-    if not messages:
-        return Problem("invalid_input", "every one of the messages is empty")
     open_calls = unanswered(messages)
     if open_calls and form == "anthropic" and messages[-1].role == "tool_result":
         # This format wants all the results in one message, and given dicts are never rewritten.

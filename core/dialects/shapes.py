@@ -94,7 +94,9 @@ def tool_call(id: Any, name: Any, arguments: Any, extra: Opaque | None) -> ToolC
 def tool_result(call_id: Any, content: Sequence[Part], is_error: bool = False) -> ToolResult:
     if call_id is None:
         raise ValueError("a tool result does not name its call")
-    text = "\n".join([part.text for part in content if isinstance(part, Text)])
+    # A block of any other kind, such as a search result, is kept as its JSON.
+    lines = [part for part in content if isinstance(part, Text | Opaque)]
+    text = "\n".join([part.text if isinstance(part, Text) else part.json for part in lines])
     media = tuple([part for part in content if isinstance(part, Image | Document)])
     return ToolResult(as_id(call_id), text, is_error, attachments=media)
 

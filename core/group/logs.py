@@ -1,7 +1,7 @@
 """Reading a log that may be a group's."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from returns.result import Failure, Result, Success
 
@@ -9,18 +9,8 @@ from .. import reducer as conversation
 from ..events import Event
 from ..reducer import Rejected
 from ..state import State
-from .events import EpisodeStarted, GroupStep, Purpose
 from .reducer import step
 from .state import GroupState
-
-
-class Speech(NamedTuple):
-    """One episode. `events` is a whole conversation's log; `seqs` places each in the group's."""
-
-    speaker: str
-    purpose: Purpose
-    events: list[Event]
-    seqs: list[int]
 
 
 def is_group_log(events: Sequence[Event]) -> bool:
@@ -42,20 +32,3 @@ def replay(events: Iterable[Event]) -> Result[State | Any, Rejected]:
             return Failure(Rejected(event, after))
         state = after
     return Success(state)
-
-
-def speeches(events: Iterable[Event]) -> list[Speech]:
-    """Every episode, summaries included. Raises `ValueError` for a log that does not replay."""
-    state = GroupState()
-    found: list[Speech] = []
-    for event in events:
-        after = step(state, event)
-        if isinstance(after, str):
-            raise ValueError(str(Rejected(event, after)))
-        state = after
-        if isinstance(event, EpisodeStarted):
-            found.append(Speech(event.speaker, event.purpose, [], []))
-        elif isinstance(event, GroupStep) and state.episode is not None:
-            found[-1].events.append(state.episode.events[-1])
-            found[-1].seqs.append(state.seq)
-    return found

@@ -19,11 +19,10 @@ from turnfold import (
     write_log,
 )
 from turnfold.adapters.stores.opening import open_store
-from turnfold.core import GroupState, decode_event, encode_event, replay
+from turnfold.core import GroupState, decode_event, encode_event, replay, request_at
 from turnfold.core import events as e
 from turnfold.core.group import events as g
-from turnfold.core.group import is_group_log, speeches
-from turnfold.core.request import build_request
+from turnfold.core.group import is_group_log
 from turnfold.testing import ScriptedModel, call
 
 PRELUDE = """
@@ -187,17 +186,10 @@ def test_the_log_replays_and_rebuilds_every_request(tmp_path):
     state = replay(events).unwrap()
     assert isinstance(state, GroupState) and state.history == group.conversation_history
     assert state.usage.input_tokens == group.total_tokens_sent
-    episodes = speeches(events)
-    assert [each.speaker for each in episodes] == ["Ann", "summary", "Ann"]
-    rebuilt = [
-        build_request(replay(each.events[: event.basis]).unwrap(), 0, stream=False)
-        for each in episodes
-        for event in each.events
-        if event.type == "model_replied"
-    ]
-    assert rebuilt == ann.model.requests
-    for each in episodes:
-        assert [events[seq - 1].id for seq in each.seqs] == [event.id for event in each.events]
+    speakers = [each.speaker for each in events if isinstance(each, g.EpisodeStarted)]
+    assert speakers == ["Ann", "summary", "Ann"]
+    replies = [it.seq for it in events if getattr(it, "event", it).type == "model_replied"]
+    assert [request_at(events, seq).unwrap() for seq in replies] == ann.model.requests
 
     code = "print(len(read_log(sys.argv[1]).unwrap()))"
     assert elsewhere(tmp_path / "g.jsonl", code).stdout == f"{len(events)}\n"
@@ -231,8 +223,8 @@ def test_the_stored_format_stays_readable():
         record(7, "group_episode_started", speaker="Ann", prompt=["<", ">"]),
         record(8, "group_step", event={"type": "imported", "data": {"messages": []}}),
     ]
-    (speech,) = speeches([decode_event(line).unwrap() for line in log])
-    assert speech.events[0].messages[0].content == "<summary: short\nGuest: a\n  b>"
+    speech = replay(decode_event(line).unwrap() for line in log).unwrap().episode.state
+    assert speech.messages[0].content == "<summary: short\nGuest: a\n  b>"
 
 
 def spoken_log():
@@ -260,8 +252,6 @@ def test_an_event_out_of_place_is_rejected(after, event, reason):
     log = [*events[:last], event]
     rejected = replay(log).failure()
     assert rejected.event == event and reason in rejected.reason
-    with pytest.raises(ValueError, match=reason):
-        speeches(log)
 
 
 def test_the_repr_of_a_state_leaves_out_what_was_said():

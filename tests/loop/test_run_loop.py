@@ -354,3 +354,11 @@ def test_a_callback_that_edits_its_messages_leaves_the_callers_alone():
     transcript = run_loop(messages, [], mark).unwrap()
     assert messages == original
     assert json.loads(json.dumps(transcript))[0]["content"][0]["text"] == "a"
+
+
+def test_a_given_result_of_an_unknown_kind_still_reaches_a_model():
+    found = {"type": "search_result", "title": "Returns policy"}
+    result = {"type": "tool_result", "tool_use_id": "t", "content": [found]}
+    model = ScriptedModel(["ok"])
+    run_loop([user("hi"), asks(("t", "search", {})), user([result])], [], model).unwrap()
+    assert json.loads(model.requests[0].messages[-1].tool_result.content) == found
