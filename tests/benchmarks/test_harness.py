@@ -9,9 +9,16 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
 def test_our_rows_do_their_steps():
-    options = ["--quick", "--contenders", "turnfold", "--rows", "step", "sqlite", "crowd"]
+    options = ["--quick", "--contenders", "turnfold", "--rows", "step", "sqlite", "crowd", "import"]
     printed = subprocess.check_output([sys.executable, BENCHMARKS / "peers.py", *options])
-    assert printed.count(b"| turnfold |") == 3
+    assert printed.count(b"| turnfold |") == 4
+
+
+def test_a_fault_is_injected_even_in_a_background_job():
+    options = ["--contenders", "turnfold", "--rows", "cancel"]
+    ignoring_sigint = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
+    command = [*ignoring_sigint, sys.executable, BENCHMARKS / "faults.py", *options]
+    assert b"| cancel | turnfold | 1 refund |" in subprocess.check_output(command)
 
 
 @pytest.mark.parametrize("turn", [("Done.", [1]), ("Done.", [1, 1]), ("", [1, 2])])
