@@ -25,12 +25,16 @@ def build_request(state: State, model: int = 0, *, stream: bool = False) -> Requ
 
 def system_prompt(state: State) -> str:
     config = state.config
-    sections = [config.instructions or state.imported_system]
+    system = config.instructions or state.imported_system
     if config.output_schema is not None:
-        sections.append(_OUTPUT + config.output_schema)
+        system = _joined(system, _OUTPUT + config.output_schema)
     if config.share_state and state.values != "{}":
-        sections.append(_STATE + state.values)  # last, as it changes most often
-    return "\n\n".join(filter(None, sections))
+        system = _joined(system, _STATE + state.values)  # last, as it changes most often
+    return system
+
+
+def _joined(first: str, second: str) -> str:
+    return f"{first}\n\n{second}" if first else second
 
 
 def window_start(state: State) -> int:

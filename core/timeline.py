@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from attrs import field
 from pyrsistent import pmap
@@ -195,7 +195,7 @@ class Timeline:
     def to_replay_content(
         self, *, log: Callable[[str], object] | None = None
     ) -> list[dict[str, Any]]:
-        """The summary and the items, less any media, as plain data. A malformed row is left out and logged."""
+        """The summary and the items, less media, as data. A malformed row is dropped and logged."""
         content = [{"type": "summary", "text": self._summary}] if self._summary else []
         tool_names: dict[str, str] = {}
         for position, message in enumerate(self._items):
@@ -218,5 +218,4 @@ class Timeline:
             position = max(position, span.stop)
         yield from range(position, barrier)
 
-    def _with(self, **changes: Any) -> "Timeline":
-        return evolve(self, **changes)
+    _with: ClassVar[Callable[..., "Timeline"]] = evolve  # a checker does not know private fields

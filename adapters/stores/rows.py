@@ -4,6 +4,7 @@ A row is a log line taken apart: `(seq, v, id, at, type, data)`, with `data` as 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, Literal
 
@@ -20,6 +21,7 @@ MAX_ID_LENGTH = 512  # at four bytes a character, this still fits a PostgreSQL i
 Row = tuple[int, int, str, int, str, str]
 
 
+@lru_cache(maxsize=4096)  # every append checks its id
 def check_ids(*ids: str | None) -> None:
     """Refuse what one store could not hold, so that every log can move to any other."""
     for id in ids:

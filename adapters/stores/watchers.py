@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 
 from .forks import reset_after_fork
 
@@ -31,11 +32,7 @@ class Watchers:
         self._is_looking = self._is_closed = False
 
     def add(self, id: str, wake: Wake) -> Callable[[], None]:
-        def watch(length: int) -> None:  # its own identity, though `wake` may be given twice
-            try:
-                wake(length)
-            except RuntimeError:  # its event loop has closed
-                return
+        watch = partial(wake)  # its own identity, though `wake` may be given twice
 
         def remove() -> None:
             with self._changed:
@@ -67,7 +64,10 @@ class Watchers:
 
     def wake(self, id: str, length: int) -> None:
         for wake in self._by_id.get(id, ()):
-            wake(length)
+            try:
+                wake(length)
+            except RuntimeError:  # its event loop has closed
+                continue
 
     def close(self) -> None:
         with self._changed:

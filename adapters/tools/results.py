@@ -14,6 +14,7 @@ from turnfold.core.messages import Document, Image, Text, ToolCall, ToolResult
 from . import OutcomeUnknown
 
 NO_OUTPUT = "(no output)"
+_MEDIA = Image | Document
 
 
 def result_of(call: ToolCall, value: Any) -> ToolResult:
@@ -27,12 +28,12 @@ def result_of(call: ToolCall, value: Any) -> ToolResult:
         return _failure(call, value.failure())
     if isinstance(value, ToolResult):
         return ToolResult(call.id, value.content, value.is_error, attachments=value.attachments)
-    items = value if isinstance(value, list | tuple) else (value,)
+    items = value if isinstance(value, (list, tuple)) else (value,)
+    media = tuple([item for item in items if isinstance(item, _MEDIA)])
     try:
-        if not any(isinstance(item, Image | Document | Text) for item in items):
+        if not media and Text not in map(type, items):
             return ToolResult(call.id, _text(value))
-        media = tuple(item for item in items if isinstance(item, Image | Document))
-        prose = [_text(item) for item in items if not isinstance(item, Image | Document)]
+        prose = [_text(item) for item in items if not isinstance(item, _MEDIA)]
         return ToolResult(call.id, "\n".join(prose), attachments=media)
     except (TypeError, ValueError) as error:
         # Say that it ran, or the model will take the effect for undone and ask for it again.
@@ -55,7 +56,7 @@ def _failure(call: ToolCall, reason: Any) -> ToolResult:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, str | Text):
+    if isinstance(value, (str, Text)):
         return value.text if isinstance(value, Text) else str.__str__(value)
     try:
         return dump(value)
