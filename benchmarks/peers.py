@@ -70,7 +70,7 @@ def measure(name, row, url, env):
     if not row.turns:  # the first start fills the bytecode cache
         starts = [once(1)["cpu"] for _ in range(row.runs + 1)]
         return {"cpu": statistics.median(starts[1:]) * 1e3}
-    found = once(row.runs if name in PEERS or row.runs > 1 else 3)
+    found = once(row.runs if name in PEERS else 3 * row.runs)  # short runs are noisier
     figures = {"cpu": found["cpu"] * 1e6 / (row.turns if row.turns > 1 else row.steps)}
     if row.where == "sqlite":
         figures["bytes per step"] = found["stored"] / row.steps
