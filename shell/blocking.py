@@ -155,16 +155,17 @@ def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
         return []
 
     async def close() -> None:
-        await items.aclose()
+        with contextlib.suppress(RuntimeError):  # the collector has already begun to
+            await items.aclose()
 
-    reader, engine, thread = _Reader(), background_loop(ENGINE), threading.get_ident()
+    reader, thread = _Reader(), threading.get_ident()
     try:
         while found := reader.wait(advance()):
             yield found[0]
     finally:
-        if threading.get_ident() != thread:  # the collector, perhaps on the engine: do not wait
-            asyncio.run_coroutine_threadsafe(close(), engine)
-        elif threading.main_thread().is_alive():  # at exit, the loop's thread is gone
+        # The collector may bring us here on any thread, even the engine's, or at exit. Then we
+        # must not wait, and asyncio closes `items` once we let go of it.
+        if threading.get_ident() == thread and threading.main_thread().is_alive():
             reader.wait(close())
             reader.is_waiting = False
 
