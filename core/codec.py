@@ -13,7 +13,7 @@ import attrs
 import msgspec
 from returns.result import Failure, Result, Success
 
-from .events import Event
+from .events import GROUP_PREFIX, Event
 from .messages import Document, Image, Opaque, Text, ToolCall, ToolResult, Transfer
 from .values import Problem
 
@@ -149,7 +149,7 @@ def _reader(annotation: Any) -> Convert:
 
 
 def _read_nested(record: Any) -> Any:
-    if _expect(str, _expect(dict, record)["type"]).startswith("group_"):
+    if _expect(str, _expect(dict, record)["type"]).startswith(GROUP_PREFIX):
         raise ValueError("a group's events do not nest")
     return _event_reader(record["type"])(record["data"])
 

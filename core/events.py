@@ -15,6 +15,8 @@ from .jsontext import clean
 from .messages import Message, ToolCall, ToolResult
 from .values import Problem, frozen
 
+GROUP_PREFIX = "group_"  # the `type` of each of a group's own events starts with this
+
 
 @frozen(kw_only=True)
 class Event:

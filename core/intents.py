@@ -77,6 +77,11 @@ def closed(state: State) -> State:
     return state
 
 
+def visible_history(state: State, user_id: str | None) -> Sequence[Message]:
+    """The transcript that a failure carries: every call answered, and nothing of another user's."""
+    return () if wrong_user(state, user_id) else closed(state).messages
+
+
 def set_value(scope: Literal["state", "metadata"], key: str, value: object) -> Intent:
     try:
         return [e.ValueSet(scope, key, dump(value))]

@@ -11,7 +11,8 @@ turn cannot end with a call open. That is why every request is valid.
 *should* is for `decide`. The transitions themselves are in `turns.py` and `history.py`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from returns.result import Failure, Result, Success
 
@@ -20,6 +21,8 @@ from . import history, turns
 from .jsontext import set_path
 from .state import State, Turn
 from .values import evolve, frozen
+
+S = TypeVar("S")
 
 
 @frozen
@@ -39,9 +42,10 @@ def reduce(state: State, event: e.Event) -> Result[State, Rejected]:
     return Failure(Rejected(event, after)) if isinstance(after, str) else Success(after)
 
 
-def replay(events: Iterable[e.Event]) -> Result[State, Rejected]:
-    """Fold a log from the empty state."""
-    state = State()
+def fold(
+    step: Callable[[S, e.Event], S | str], state: S, events: Iterable[e.Event]
+) -> Result[S, Rejected]:
+    """The state after all the events, for a conversation's `step` or a group's."""
     for event in events:
         after = step(state, event)
         if isinstance(after, str):
@@ -155,7 +159,7 @@ def _at_any_time(state: State, event: e.Event, phase: str) -> State | str:
             return history.transfer(state, event.agent)
         case e.CompactionRequested() if history.can_cut_at(state, event.upto):
             return evolve(state, compact_upto=event.upto, summary_problem=None)
-        case _ if getattr(event, "type", "").startswith("group_"):
+        case _ if getattr(event, "type", "").startswith(e.GROUP_PREFIX):
             return "this is a group's log; open its id with Group"
         case _:
             return f"it cannot happen {phase}"

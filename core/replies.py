@@ -30,6 +30,11 @@ class Reply:
 Outcome = Reply | Problem | None
 
 
+def input_seq(queued: State, key: str | None) -> int:
+    """Where the message that was just sent is: the latest event, unless its key came before."""
+    return queued.seq if key is None else queued.keys[key]
+
+
 def reply_to_input(state: State, seq: int) -> Outcome:
     """The reply of the turn that took the message queued at `seq`."""
     fate = state.fates.get(seq)

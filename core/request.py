@@ -9,6 +9,7 @@ from .exchange import Request, Response
 from .messages import Message, Opaque, Text, from_tool, said
 from .pairing import unique_call_ids
 from .state import State
+from .timeline import CHARS_PER_TOKEN
 
 _SUMMARY = "This is a summary of the conversation so far:\n\n"
 _STATE = "The current state of this conversation, as JSON data:\n"
@@ -19,7 +20,7 @@ _WITHDRAWN_RESULT = "The call was answered, but the provider would not take its 
 def build_request(state: State, model: int = 0, *, stream: bool = False) -> Request:
     config = state.config
     system = system_prompt(state)
-    estimate = state.timeline.token_estimate + len(system) // 4
+    estimate = state.timeline.token_estimate + len(system) // CHARS_PER_TOKEN
     return Request(config.models[model], system, config.tools, Window(state), stream, estimate)
 
 

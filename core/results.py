@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from .messages import ToolCall, ToolResult
 
 MAX_ATTACHMENT_CHARS = 7_000_000  # base64 for 5 MB, the smallest limit among providers
+NO_OUTPUT = "(no output)"
 OUTCOME_UNKNOWN = "This call has its outcome unknown"
 _QUOTED_CHARS = 500
 

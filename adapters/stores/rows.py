@@ -13,6 +13,7 @@ from returns.result import Failure
 
 from turnfold.core.codec import FORMAT_VERSION, read_record, to_data
 from turnfold.core.events import Event, Opened
+from turnfold.core.group import is_group_log
 
 from . import LogInfo, StoreError
 
@@ -50,8 +51,7 @@ def describe(id: str, events: Sequence[Event]) -> LogInfo:
     """The listing of a log that holds just these events."""
     first = events[0]
     user_id = first.user_id if isinstance(first, Opened) else None
-    is_group = first.type.startswith("group_")
-    kind: Literal["conversation", "group"] = "group" if is_group else "conversation"
+    kind: Literal["conversation", "group"] = "group" if is_group_log(events) else "conversation"
     return LogInfo(id, kind, user_id, len(events), first.at, events[-1].at)
 
 

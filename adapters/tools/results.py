@@ -10,10 +10,10 @@ from returns.result import Failure, Success
 from turnfold.core.config import ToolSpec
 from turnfold.core.jsontext import dump
 from turnfold.core.messages import Document, Image, Text, ToolCall, ToolResult
+from turnfold.core.results import NO_OUTPUT
 
 from . import OutcomeUnknown
 
-NO_OUTPUT = "(no output)"
 _MEDIA = Image | Document
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..config import ToolSpec
 from ..messages import Document, Image, Message, Opaque, Text, ToolCall, ToolResult
+from ..results import NO_OUTPUT
 from . import portable
 from .portable import encoded, encoded_items, is_blank, wire_id
 from .quirks import Target
@@ -149,7 +150,7 @@ def _call(call: ToolCall, target: Target) -> Json:
 
 
 def _result(result: ToolResult, target: Target) -> Json:
-    text = portable.NO_OUTPUT if is_blank(result.content) else result.content
+    text = NO_OUTPUT if is_blank(result.content) else result.content
     content: str | list[Json] = text
     if result.attachments:
         words = [] if is_blank(result.content) else [{"type": "text", "text": text}]

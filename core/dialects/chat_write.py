@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..config import ToolSpec
 from ..messages import Document, Image, Message, Opaque, Text, ToolCall, ToolResult
+from ..results import NO_OUTPUT
 from . import portable
 from .portable import encoded, encoded_items, is_blank, wire_id
 from .quirks import Target
@@ -121,7 +122,7 @@ def _call(call: ToolCall, target: Target) -> Json:
 
 def _result(result: ToolResult, target: Target) -> Json:
     text = portable.result_text(result)
-    if result.attachments and text == portable.NO_OUTPUT:
+    if result.attachments and text == NO_OUTPUT:
         text = "(see the attachments below)"
     return {"role": "tool", "tool_call_id": wire_id(result.call_id, target), "content": text}
 

@@ -9,6 +9,7 @@ from typing import Any
 from ..config import ToolSpec
 from ..jsontext import dump, parse
 from ..messages import Document, Image, Message, Opaque, Text, ToolCall, ToolResult, Transfer
+from ..results import NO_OUTPUT
 from .quirks import Target
 from .shapes import Json, peek, restored, word
 
@@ -16,7 +17,6 @@ from .shapes import Json, peek, restored, word
 USER_BRIDGE = "Continue."
 ASSISTANT_BRIDGE = "OK."
 NO_TEXT = "(empty message)"
-NO_OUTPUT = "(no output)"
 
 IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 PDF = "application/pdf"

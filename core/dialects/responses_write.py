@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..config import ToolSpec
 from ..messages import Document, Image, Message, Opaque, Text, ToolCall, ToolResult
+from ..results import NO_OUTPUT
 from . import portable
 from .portable import encoded, encoded_items, is_blank, wire_id
 from .quirks import Target
@@ -117,7 +118,7 @@ def _result(result: ToolResult, target: Target) -> Json:
     text = portable.result_text(result)
     output: str | list[Json] = text
     if result.attachments:
-        words = [] if text == portable.NO_OUTPUT else [_input_text(text)]
+        words = [] if text == NO_OUTPUT else [_input_text(text)]
         output = [*words, *map(_media, result.attachments)]
     call_id = wire_id(result.call_id, target)
     return {"type": "function_call_output", "call_id": call_id, "output": output}

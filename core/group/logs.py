@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from returns.result import Failure, Result, Success
+from returns.result import Result
 
 from .. import reducer as conversation
-from ..events import Event
-from ..reducer import Rejected
+from ..events import GROUP_PREFIX, Event
+from ..reducer import Rejected, fold
 from ..state import State
 from .reducer import step
 from .state import GroupState
 
 
 def is_group_log(events: Sequence[Event]) -> bool:
-    return bool(events) and getattr(events[0], "type", "").startswith("group_")
+    return bool(events) and getattr(events[0], "type", "").startswith(GROUP_PREFIX)
 
 
 def replay(events: Iterable[Event]) -> Result[State | Any, Rejected]:
@@ -23,12 +23,6 @@ def replay(events: Iterable[Event]) -> Result[State | Any, Rejected]:
     The latter is typed as `Any`, so that the usual caller need not narrow the result.
     """
     log = list(events)
-    if not is_group_log(log):
-        return conversation.replay(log)
-    state = GroupState()
-    for event in log:
-        after = step(state, event)
-        if isinstance(after, str):
-            return Failure(Rejected(event, after))
-        state = after
-    return Success(state)
+    if is_group_log(log):
+        return fold(step, GroupState(), log)
+    return fold(conversation.step, State(), log)

@@ -260,7 +260,7 @@ class AsyncConversation(Getters, OpensLog):
     ) -> Reply | Problem:
         self._handle.pilot.refuse_deadlock()
         _, queued = await self._handle.append(self._by_known_agent(sending(content, when, key)))
-        seq = queued.seq if key is None else queued.keys[key]
+        seq = replies.input_seq(queued, key)
         on_queued(seq)
         return await self._reply(partial(replies.reply_to_input, seq=seq))
 

@@ -4,7 +4,7 @@ import asyncio
 import copy
 import os
 import weakref
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from returns.result import Result
@@ -13,6 +13,7 @@ from turnfold.adapters.stores import Store
 from turnfold.adapters.stores.opening import lease
 from turnfold.core import exports, intents
 from turnfold.core.config import HistoryMode, HistoryModeName
+from turnfold.core.messages import Message
 from turnfold.core.reducer import step
 from turnfold.core.replies import Reply
 from turnfold.core.state import State
@@ -75,9 +76,8 @@ class Handle:
     async def attempt(self, work: Awaitable[T | Problem]) -> Result[T, LoopError]:
         return await attempt(self._home.run(work), self._transcript)
 
-    def _transcript(self) -> Any:
-        state = self.journal.state
-        return () if intents.wrong_user(state, self._user_id) else intents.closed(state).messages
+    def _transcript(self) -> Sequence[Message]:
+        return intents.visible_history(self.journal.state, self._user_id)
 
     async def refresh(self) -> State:
         self._refuse_if_closed()

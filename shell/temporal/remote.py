@@ -134,12 +134,8 @@ class AsyncRemoteConversation(OpensLog):
         return await self._attempt(work())
 
     async def _attempt(self, work: Awaitable[T | Problem]) -> Result[T, LoopError]:
-        def transcript() -> list[object]:
-            state = self._journal.state
-            is_ours = not intents.wrong_user(state, self._user_id)
-            return [*intents.closed(state).messages] if is_ours else []
-
-        return await attempt(work, transcript)
+        journal = self._journal
+        return await attempt(work, lambda: intents.visible_history(journal.state, self._user_id))
 
     async def _refresh(self) -> State:
         if not self._release.alive:
@@ -167,7 +163,7 @@ class AsyncRemoteConversation(OpensLog):
         if not self._journal.state.seq:  # on its own: a worker cannot fill the first position
             await self._journal.commit(self._draft_opening, fresh=True)
         _, queued = await self._append(intent)
-        return queued.seq if key is None else queued.keys[key]
+        return replies.input_seq(queued, key)
 
     def _draft_opening(self, draft: Draft[State]) -> None:
         if not draft.state.seq and self._release.alive:

@@ -12,11 +12,11 @@ from returns.result import Failure, Success
 
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.adapters.tools import OutcomeUnknown
+from turnfold.core import replay
 from turnfold.core.events import ToolStarted
 from turnfold.core.exchange import Response
 from turnfold.core.jsontext import dump, parse
 from turnfold.core.messages import Text, ToolCall, ToolResult, from_model
-from turnfold.core.reducer import replay
 
 from ..agent import Agent
 from ..conversations.asynchronous import AsyncConversation

@@ -12,12 +12,13 @@ from attrs import evolve, frozen
 from turnfold.core.config import ToolSpec
 from turnfold.core.jsontext import dump, parse
 from turnfold.core.messages import Document, Image, ToolCall, ToolResult
+from turnfold.core.results import NO_OUTPUT
 
 from .. import ToolContext
 from ..approval import Approval, needs_approval
 from ..functions import MAX_NAME_LENGTH, VALID_NAME
 from ..parameters import validator
-from ..results import NO_OUTPUT, invalid_arguments
+from ..results import invalid_arguments
 from ..shapes import Invalid
 
 if TYPE_CHECKING:

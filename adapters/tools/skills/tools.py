@@ -7,11 +7,12 @@ from concurrent.futures import Future
 
 from returns.result import Failure, Result, Success
 
+from turnfold.core.results import NO_OUTPUT
+
 from ...executors import ExecutionContext, Executor
 from ...executors.local import LocalExecutor
 from .. import OutcomeUnknown, Tool
 from ..functions import as_tool, tool
-from ..results import NO_OUTPUT
 from . import Skill
 from .file_tools import FileTools
 from .workspace import Workspace
