@@ -75,7 +75,7 @@ class Journal(Generic[S]):
         self._heard = 0  # the greatest length that the store has told us of
         self._appending_to = 0  # news up to here is our own, or will come as a conflict
         self._watchers = 0
-        self._stop_watching: Callable[[], None] = lambda: None
+        self._watch = contextlib.ExitStack()  # empty between watches, or we would be a cycle
         self._catching_up: asyncio.Task[None] | None = None
 
     async def commit(self, write: Callable[[Draft[S]], T], *, fresh: bool = False) -> T:
@@ -183,14 +183,14 @@ class Journal(Generic[S]):
                 loop.call_soon_threadsafe(self._follow)
 
         if not self._watchers:
-            self._stop_watching = self.store.watch(self.id, wake)
+            self._watch.callback(self.store.watch(self.id, wake))
         self._watchers += 1
         try:
             yield
         finally:
             self._watchers -= 1
             if not self._watchers:
-                self._stop_watching()
+                self._watch.close()
 
     def _follow(self) -> None:
         async def follow() -> None:

@@ -1,12 +1,15 @@
 """Sending, state, history modes, analytics, ending, and export."""
 
+import asyncio
+import gc
 import json
+import weakref
 
 import attrs
 import pytest
 
 from support.agents import add, echo, refund_tool, results, said
-from turnfold import Agent, Conversation, Image, LoopError, ToolContext
+from turnfold import Agent, AsyncConversation, Conversation, Image, LoopError, ToolContext
 from turnfold.core import Fault, Problem, needs_user_input, replay
 from turnfold.testing import ScriptedModel, call
 
@@ -294,3 +297,16 @@ def test_a_rejected_message_stays_out_of_requests_after_an_import(goes_on):
     other.send_message("more").unwrap()
     assert "poison" in said(other.get_messages())
     assert said(model.requests[0].messages) == ["fine"] * goes_on + ["more"]
+
+
+def test_a_history_is_freed_with_its_conversation_and_does_not_wait_for_the_collector():
+    async def talk():
+        async with AsyncConversation(Agent(ScriptedModel(["Hello!"]))) as chat:
+            (await chat.send_message("Hi")).unwrap()
+            return weakref.ref(chat.events()[-1])
+
+    gc.disable()
+    try:
+        assert asyncio.run(talk())() is None
+    finally:
+        gc.enable()
