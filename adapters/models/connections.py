@@ -1,7 +1,7 @@
 """Connections that all the models on an event loop share.
 
 An httpx pool scans every connection for every request, so one large pool is quadratic. Here each
-call borrows a pool of its own, which holds one connection, from a stack of idle ones.
+call borrows a transport of its own, which holds one connection, from a stack of idle ones.
 """
 
 import asyncio
@@ -12,39 +12,13 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator
 from functools import cache
-from types import ModuleType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-__all__ = ["Connections", "Route", "httpx", "route_to"]
+from .direct import DirectTransport
+from .light_httpx import httpx
 
-_IDLE_SECONDS = 30
-
-
-def _import_httpx() -> ModuleType:
-    """httpx imports its command line, and with it click, rich and pygments: put that off."""
-
-    def main() -> None:
-        from httpx._main import main
-
-        main()
-
-    stand_in = ModuleType("httpx._main")
-    vars(stand_in)["main"] = main
-    if "httpx" not in sys.modules:
-        sys.modules[stand_in.__name__] = stand_in
-    try:
-        import httpx
-    finally:
-        if sys.modules.get(stand_in.__name__) is stand_in:
-            del sys.modules[stand_in.__name__]
-    return httpx
-
-
-if TYPE_CHECKING:
-    import httpx
-else:
-    httpx = _import_httpx()
+_IDLE_SECONDS = 30  # after which a router on the way may have dropped the connection in silence
 
 
 class Route(NamedTuple):
@@ -67,16 +41,29 @@ def route_to(server: str) -> Route:
 
 
 @cache
-def _tls(is_used: bool) -> ssl.SSLContext:
-    """Loading certificates takes tens of milliseconds: do it once, and not for plain HTTP."""
-    return httpx.create_ssl_context() if is_used else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+def _tls() -> ssl.SSLContext:
+    """Loading certificates takes tens of milliseconds: do it once, and only when needed."""
+    try:
+        context = httpx.create_ssl_context()
+    except OSError as error:
+        why = f"no certificates could be loaded (see SSL_CERT_FILE): {error}"
+        raise httpx.UnsupportedProtocol(why) from None
+    context.set_alpn_protocols(["http/1.1"])
+    return context
+
+
+def _open(route: Route) -> httpx.AsyncBaseTransport:
+    if route.proxy is None:
+        return DirectTransport(_tls() if route.server.startswith("https:") else None)
+    limits = httpx.Limits(max_connections=1, keepalive_expiry=_IDLE_SECONDS)
+    return httpx.AsyncHTTPTransport(verify=_tls(), proxy=route.proxy, limits=limits)
 
 
 class Connections:
     """The idle connections of one event loop, which closes them as it shuts down."""
 
     def __init__(self) -> None:
-        self._idle: dict[Route, deque[tuple[float, httpx.AsyncHTTPTransport]]] = {}
+        self._idle: dict[Route, deque[tuple[float, httpx.AsyncBaseTransport]]] = {}
         self._is_open = True
         self._lifetime = self._until_shutdown()
 
@@ -105,24 +92,17 @@ class Connections:
                     while idle:
                         await idle.pop()[1].aclose()
 
-    def borrow(self, route: Route) -> httpx.AsyncHTTPTransport:
-        if idle := self._idle.get(route):
-            return idle.pop()[1]
-        return httpx.AsyncHTTPTransport(
-            verify=_tls(route.server.startswith("https:")),
-            proxy=route.proxy,
-            limits=httpx.Limits(max_connections=1, keepalive_expiry=_IDLE_SECONDS),
-        )
-
-    async def give_back(self, route: Route, transport: httpx.AsyncHTTPTransport) -> None:
-        if not self._is_open:
-            return await transport.aclose()
-        now = time.monotonic()
-        idle = self._idle.setdefault(route, deque())
-        idle.append((now, transport))
-        while idle and now - idle[0][0] > _IDLE_SECONDS:  # what a burst has left behind
+    async def borrow(self, route: Route) -> httpx.AsyncBaseTransport:
+        idle = self._idle.get(route)
+        while idle and time.monotonic() - idle[0][0] > _IDLE_SECONDS:
             await idle.popleft()[1].aclose()
-        return None
+        return idle.pop()[1] if idle else _open(route)
+
+    async def give_back(self, route: Route, transport: httpx.AsyncBaseTransport) -> None:
+        if self._is_open:
+            self._idle.setdefault(route, deque()).append((time.monotonic(), transport))
+        else:
+            await transport.aclose()
 
 
 _BY_LOOP: dict[tuple[int, asyncio.AbstractEventLoop], Connections] = {}

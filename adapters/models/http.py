@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 
@@ -14,8 +15,9 @@ from turnfold.core.exchange import Delta, Fault, Request, Response
 from turnfold.core.messages import Message
 from turnfold.core.values import Problem
 
-from .connections import Connections, httpx, route_to
+from .connections import Connections, route_to
 from .endpoint import Endpoint
+from .light_httpx import httpx
 
 MAX_REPLY_BYTES = 100_000_000
 _MAX_ERROR_BYTES = 1_000_000
@@ -97,7 +99,7 @@ class HttpModel:
             return
         connections = await Connections.of_this_loop()
         try:
-            transport = connections.borrow(self._route)
+            transport = await connections.borrow(self._route)
         except (ValueError, ImportError, httpx.InvalidURL):  # their text may quote a password
             raise httpx.UnsupportedProtocol("the environment's proxy cannot be used") from None
         try:
@@ -176,10 +178,13 @@ def _ignore(delta: Delta) -> None:
 
 
 def _root_cause(error: BaseException) -> str:
-    """httpx says "All connection attempts failed" where the system said "Connection refused"."""
+    """Neither httpx nor asyncio repeats the system's "Connection refused"."""
     cause: BaseException | None = error
     while cause is not None:
-        if isinstance(cause, ConnectionRefusedError):
+        # For a name with several addresses, only the text of each error is kept.
+        if isinstance(cause, ConnectionRefusedError) or f"[Errno {errno.ECONNREFUSED}]" in str(
+            cause
+        ):
             return "connection refused"
         cause = cause.__cause__ or cause.__context__
     return str(error) or type(error).__name__
