@@ -109,7 +109,7 @@ class AsyncRemoteConversation(OpensLog):
         return await self._attempt(self._judge(e.CallApproved(call_id)))
 
     async def deny(self, call_id: str, reason: str = "") -> Result[Reply, LoopError]:
-        return await self._attempt(self._judge(e.CallDenied(call_id, reason)))
+        return await self._attempt(self._judge(e.CallDenied(call_id, reason or "")))
 
     async def resume(self) -> Result[Reply, LoopError]:
         """Go on after a pause or a failure, or wait for the turn under way, or give the last."""

@@ -79,7 +79,7 @@ def test_an_approval_is_spent_once_and_a_denial_runs_nothing(office, chat):
     assert state(chat).pending_approvals == (call,)
     runs(office, chat.id)  # no workflow stays open while a person thinks
     assert [chat.approve(call.id).unwrap().status for _ in range(2)] == ["done", "done"]
-    assert chat.deny(call.id).failure().kind == "conflict"
+    assert chat.deny(call.id, None).failure().kind == "conflict"
     [call] = chat.send_message("guarded a2").unwrap().pending
     assert chat.deny(call.id, "too much").unwrap().status == "done"
     assert (office.ledger().count("a1"), office.ledger().count("a2")) == (1, 0)
