@@ -76,8 +76,16 @@ def _forget_loops() -> None:
 def _close_connections() -> None:
     """Idle connections close with their loop's generators. A loop that is stuck is left."""
     loops = [loop for level, loop in _loops.items() if level != ENGINE]
+    for loop in loops:
+        loop.set_exception_handler(_unless_in_use)
     closing = [asyncio.run_coroutine_threadsafe(it.shutdown_asyncgens(), it) for it in loops]
     concurrent.futures.wait(closing, timeout=0.5)
+
+
+def _unless_in_use(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A call that is still under way at exit cannot be closed, and that is no error."""
+    if "asyncgen" not in context or not isinstance(context.get("exception"), RuntimeError):
+        loop.default_exception_handler(context)
 
 
 if hasattr(os, "register_at_fork"):

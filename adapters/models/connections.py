@@ -93,10 +93,10 @@ class Connections:
                         await idle.pop()[1].aclose()
 
     async def borrow(self, route: Route) -> httpx.AsyncBaseTransport:
-        idle = self._idle.get(route)
-        while idle and time.monotonic() - idle[0][0] > _IDLE_SECONDS:
-            await idle.popleft()[1].aclose()
-        return idle.pop()[1] if idle else _open(route)
+        for idle in list(self._idle.values()):  # every route's, or a burst's would stay for good
+            while idle and time.monotonic() - idle[0][0] > _IDLE_SECONDS:
+                await idle.popleft()[1].aclose()
+        return self._idle[route].pop()[1] if self._idle.get(route) else _open(route)
 
     async def give_back(self, route: Route, transport: httpx.AsyncBaseTransport) -> None:
         if self._is_open:

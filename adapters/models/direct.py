@@ -1,22 +1,20 @@
 """An httpx transport of one connection: h11 speaks HTTP/1.1, and asyncio carries the bytes.
 
-httpx's own transport also serves trio, pools and proxies. That is half the CPU of a model call,
-and a sixth of a cold start, so it is kept for the calls that need a proxy.
+httpx's own transport is built to serve trio, pools and proxies too. It nearly doubles the CPU of a
+short turn, so it is kept for the calls that need a proxy.
 """
 
 import asyncio
-import socket
 import ssl
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from typing import cast
 
 import h11
-from aiohappyeyeballs import AddrInfoType, start_connection
 
 from .light_httpx import httpx
+from .sockets import connect
 
 _MAX_HEAD_BYTES = 100_000
-_NEXT_ADDRESS_SECONDS = 0.25  # so that a dead IPv6 route does not use up the time to connect
 
 
 class DirectTransport(httpx.AsyncBaseTransport):
@@ -34,21 +32,13 @@ class DirectTransport(httpx.AsyncBaseTransport):
         return await self._connection.exchange(request, timeouts["read"])
 
     async def _connect(self, url: httpx.URL, timeout: float) -> "_Connection":
-        loop, tls = asyncio.get_running_loop(), self._tls
-        host, port = url.raw_host.decode(), url.port or (443 if tls else 80)
+        host, port = url.raw_host.decode(), url.port or (443 if self._tls else 80)
         try:
-            async with asyncio.timeout(timeout):
-                addresses = await _look_up(host, port)
-                # asyncio can race the addresses itself, but uvloop cannot.
-                sock = await start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
-                _, connection = await loop.create_connection(
-                    _Connection, sock=sock, ssl=tls, server_hostname=host if tls else None
-                )
+            return await connect(_Connection, host, port, self._tls, timeout)
         except TimeoutError:
             raise httpx.ConnectTimeout(f"no answer within {timeout:g} s") from None
         except (OSError, UnicodeError) as error:  # the latter, for a name that DNS cannot hold
-            raise httpx.ConnectError(str(error)) from error
-        return connection
+            raise httpx.ConnectError(str(error) or "the server hung up") from error
 
     async def aclose(self) -> None:
         if self._connection is not None:
@@ -57,12 +47,10 @@ class DirectTransport(httpx.AsyncBaseTransport):
             await asyncio.sleep(0)  # asyncio closes the socket on the loop's next turn
 
 
-async def _look_up(host: str, port: int) -> Sequence[AddrInfoType]:
-    """A name takes a thread to look up. A numeric address needs none."""
-    try:
-        return socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
-    except socket.gaierror:
-        return await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+async def _hear_what_has_come() -> None:
+    """The loop may have stood still. It takes one turn to poll its sockets, and one to tell us."""
+    for _ in range(2):
+        await asyncio.sleep(0)
 
 
 class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
@@ -71,7 +59,7 @@ class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
     def __init__(self) -> None:
         self._http = h11.Connection(h11.CLIENT, max_incomplete_event_size=_MAX_HEAD_BYTES)
         self._news = asyncio.Event()
-        self._has_ended = False
+        self._has_ended = self._was_refused = False
         self._error: Exception | None = None
         self._timeout: float | None = None
 
@@ -96,8 +84,7 @@ class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
     # What we ask of the server.
 
     async def is_reusable(self) -> bool:
-        for _ in range(2):  # the loop may have stood still: one turn to poll, and one to hear
-            await asyncio.sleep(0)
+        await _hear_what_has_come()
         is_between_requests = self._http.our_state is self._http.their_state is h11.DONE
         has_spoken_unasked = bool(self._http.trailing_data[0])
         is_open = not self._has_ended and not self._socket.is_closing()
@@ -112,11 +99,14 @@ class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
             target, headers = request.url.raw_path, request.headers.raw
             start = h11.Request(method=request.method, target=target, headers=headers)
             parts = (start, h11.Data(request.content), h11.EndOfMessage())
-            self._socket.write(b"".join([self._http.send(part) or b"" for part in parts]))
+            data = b"".join([self._http.send(part) or b"" for part in parts])
         except h11.LocalProtocolError as error:
             raise httpx.LocalProtocolError(str(error)) from error
+        if not self._socket.is_closing():  # else reading will say why
+            self._socket.write(data)
         while not isinstance(head := await self._next_event(), h11.Response):
             pass  # an interim response, such as 100 Continue
+        self._was_refused = head.status_code >= 300
         return httpx.Response(head.status_code, headers=head.headers.raw_items(), stream=self)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -143,12 +133,14 @@ class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
             async with asyncio.timeout(self._timeout):
                 await self._news.wait()
         except TimeoutError:
-            raise httpx.ReadTimeout("the server is silent") from None
+            await _hear_what_has_come()
+            if not self._news.is_set():
+                raise httpx.ReadTimeout("the server is silent") from None
         return None
 
     async def aclose(self) -> None:
-        """The response is done with. If it was left unread, so is the connection."""
-        if self._http.their_state is not h11.DONE:
+        """Keep the connection only if nothing is left on it: no unread reply, no unsent request."""
+        if self._http.their_state is not h11.DONE or self._was_refused:
             self.abort()
 
     def abort(self) -> None:

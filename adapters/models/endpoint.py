@@ -3,9 +3,11 @@
 import re
 from base64 import b64encode
 from collections.abc import Mapping
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from turnfold.core.config import DialectName
+
+from ..urls import query_spellings
 
 _PATHS: dict[DialectName, str] = {
     "anthropic": "/v1/messages",
@@ -55,9 +57,10 @@ class Endpoint:
             self.headers["authorization"] = f"Bearer {api_key}"
         for name, value in headers.items():
             self.headers[name.lower()] = _header_value(name, value)
-        for name, value in (*headers.items(), *parse_qsl(address.query)):
             if _SECRET_NAME.search(name):
                 secrets += value.split()[-1:]  # without a scheme such as "Bearer"
+        query = query_spellings(address.query)
+        secrets += [value for name, value in query if _SECRET_NAME.search(name)]
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
 
     def redact(self, text: str) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from support.pids import is_running, wait_until
+from support.raw_server import RawServer
 from support.tool_calls import QUESTION, answer, answers, names
 from turnfold import Agent, Conversation, arun_loop
 from turnfold.adapters import MCPTools
@@ -167,6 +168,19 @@ def test_connection_errors_name_the_cause_and_no_secret(web, caplog):
     assert "No such file" in failure({"command": "/no/such/program"})
     silent = {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]}
     assert "no answer in 0.2 s" in failure(silent, connect_timeout=0.2)
+
+
+def test_a_key_in_the_query_is_hidden_when_the_server_echoes_it_as_sent():
+    def serve(peer):
+        while request := peer.request():
+            asked = json.loads(request.rpartition(b"\n")[2])
+            error = {"code": -32600, "message": "bad key hunter%2B5"}
+            body = json.dumps({"jsonrpc": "2.0", "id": asked["id"], "error": error})
+            head = f"content-type: application/json\r\ncontent-length: {len(body)}"
+            peer.send(f"HTTP/1.1 200 OK\r\n{head}\r\n\r\n{body}".encode())
+
+    with RawServer(serve) as server:
+        assert "bad key ***" in failure({"url": f"{server.url}/mcp?v=1&key=hunter%2B5"})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import itertools
 import json
 import os
 import select
@@ -167,6 +168,15 @@ def test_a_connection_that_has_long_been_idle_is_not_trusted(ask, monkeypatch):
     assert server.connections == 2
 
 
+def test_idle_connections_to_one_server_are_closed_by_calls_to_another(ask, monkeypatch):
+    monkeypatch.setattr(connections, "_IDLE_SECONDS", 0.01)
+    with RawServer(always(OK)) as first, RawServer(always(OK)) as second:
+        for server in (first, second):
+            assert answer(ask(server.url)) == "Yes"
+            time.sleep(0.02)
+        assert first.closed.acquire(timeout=5)
+
+
 @pytest.mark.parametrize(
     "reply",
     [
@@ -198,8 +208,9 @@ def reset(peer):
         (once(OK[:-5]), "complete message body"),
         (once(b"HTTP/1.1 200 OK\r\nx: " + b"x" * 1_000_000), "too long"),
         (reset, "the connection to"),
+        (lambda peer: None, "127.0.0.1"),
     ],
-    ids=["nothing", "not HTTP", "cut short", "endless header", "reset"],
+    ids=["nothing", "not HTTP", "cut short", "endless header", "reset", "closed at once"],
 )
 def test_a_broken_reply_may_be_tried_again(ask, tls, serve, why):
     with RawServer(serve, tls=tls) as server:
@@ -218,6 +229,61 @@ def test_a_refusal_that_comes_before_the_request_is_all_sent_is_read(ask, tls):
         fault = ask(server.url, LARGE, timeout=5).failure()
         done.set()
     assert fault.nature == "overflow"
+
+
+def test_a_call_does_not_queue_behind_a_refused_request_that_was_never_all_sent(ask, tls):
+    def serve(peer):
+        if server.connections > 1:
+            return once(OK)(peer)
+        peer.head()
+        peer.send(b"HTTP/1.1 413 Too Large\r\ncontent-length: 0\r\n\r\n")
+        return done.wait(30)
+
+    done = threading.Event()
+    with RawServer(serve, tls=tls) as server:
+        results = [ask(server.url, text, timeout=5) for text in (LARGE, "Hi")]
+        done.set()
+    assert (results[0].failure().nature, answer(results[1])) == ("overflow", "Yes")
+
+
+def test_a_reply_that_came_while_the_loop_was_blocked_is_no_timeout(ask, runner, tls):
+    def block_the_loop():
+        is_blocked.set()
+        time.sleep(0.7)
+
+    def serve(peer):
+        peer.request()
+        loop.call_soon_threadsafe(block_the_loop)
+        is_blocked.wait(30)
+        peer.send(OK)
+
+    loop, is_blocked = runner.get_loop(), threading.Event()
+    with RawServer(serve, tls=tls) as server:
+        assert answer(ask(server.url, timeout=0.5)) == "Yes"
+
+
+def test_a_cancel_at_any_point_leaves_no_socket_open_and_logs_nothing(runner, tls, caplog):
+    def serve(peer):
+        while request := peer.request():
+            heard.append(request)
+
+    async def main():
+        for turns in itertools.takewhile(lambda _: len(heard) < 3, itertools.count()):
+            task = asyncio.create_task(respond(server.url))
+            for _ in range(turns):
+                time.sleep(0.0001)  # for the server's threads
+                await asyncio.sleep(0)
+            task.cancel()
+            await asyncio.wait([task])
+            assert task.cancelled()
+        await asyncio.sleep(0.1)  # for the last to be accepted
+        for _ in range(server.connections):
+            assert await asyncio.to_thread(server.closed.acquire, timeout=30)
+
+    heard = []
+    with RawServer(serve, tls=tls) as server:
+        runner.run(main())
+    assert not caplog.records
 
 
 @pytest.mark.parametrize(("scheme", "why"), [("http", "timed out"), ("https", "could not connect")])

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+from urllib.parse import unquote, unquote_plus
 
 import httpx
 import pytest
@@ -197,6 +198,15 @@ def test_a_key_that_the_server_echoes_is_hidden(reply):
             assert KEY[:8] not in repr(ask(provider.model(**options)).failure())
 
 
+@pytest.mark.parametrize("written", [f"{KEY}%2Btail%3D", f"{KEY}+tail=", f"{KEY}%20tail"])
+def test_a_key_in_the_query_is_hidden_however_the_server_decodes_it(written):
+    echoes = [written, unquote(written), unquote_plus(written)]
+    with FakeProvider([Raw(404, f"Cannot POST /?code={echo}") for echo in echoes]) as provider:
+        keyed = provider.model("openai", base_url=f"{provider.base_url()}?v=1&code={written}")
+        for _ in echoes:
+            assert ask(keyed).failure().problem.message.endswith("code=[hidden]")
+
+
 @pytest.mark.parametrize("key", [f"{KEY}\n{KEY}", f"{KEY}\u200b"])
 def test_a_key_that_cannot_be_sent_is_not_quoted(key):
     with FakeProvider() as provider:
@@ -263,3 +273,18 @@ def test_a_process_stays_light_and_quiet_across_loops_and_a_fork():
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert (len(provider.requests), provider.connections) == (4, 3)
+
+
+LEAVES_MID_STREAM = """
+from turnfold import Agent, Conversation, Delta
+stream = Conversation(Agent("openai:m")).stream_message("Hi")
+print(next(item for item in stream if isinstance(item, Delta)).type)
+"""
+
+
+def test_a_process_that_exits_in_mid_stream_is_quiet():
+    with FakeProvider([Say("Some text", cut=2, stall=True)]) as provider:
+        command = [sys.executable, "-c", LEAVES_MID_STREAM]
+        environment = os.environ | provider.environment()
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "text\n", "")

@@ -8,10 +8,11 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from attrs import field, frozen
 
+from ...urls import query_spellings
 from ..saved_text import decode
 
 MAX_BYTES = 10_000_000
@@ -54,7 +55,7 @@ class Server:
         yield from (
             value for name, value in flags if name[:1] == "-" and _SOUNDS_SECRET.search(name)
         )
-        for name, value in (*self.env.items(), *self.headers.items(), *parse_qsl(url.query)):
+        for name, value in (*self.env.items(), *self.headers.items(), *query_spellings(url.query)):
             if _SOUNDS_SECRET.search(name) or len(value) >= _SHORTEST_SECRET:
                 yield from (value, value.removeprefix("Bearer "))
         for text in (self.url, *self.args, *self.env.values()):
