@@ -1,7 +1,15 @@
-"""What a URL holds, for keeping its secrets out of errors."""
+"""Reading the URL of a model or an MCP server, which may hold secrets."""
 
 from collections.abc import Iterator
-from urllib.parse import unquote, unquote_plus
+from urllib.parse import unquote, unquote_plus, urlsplit
+
+
+def is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def query_spellings(query: str) -> Iterator[tuple[str, str]]:

@@ -98,14 +98,19 @@ def _is_same(call: ToolCall, other: ToolCall, tool: ToolSpec) -> bool:
     """Whether the tool could receive the same arguments from both, however they are spelled."""
     if call.name != other.name:
         return False
+    defaults = default_arguments(tool)
+    return bool(_loosely(defaults | call.arguments) == _loosely(defaults | other.arguments))
+
+
+def default_arguments(tool: ToolSpec) -> dict[str, Any]:
+    """What the tool's schema says that omitted arguments stand for."""
     schema = parse(tool.schema) if is_object(tool.schema) else {}
     properties = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
-    defaults = {
+    return {
         name: rule["default"]
         for name, rule in properties.items()
         if isinstance(rule, dict) and "default" in rule
     }
-    return bool(_loosely(defaults | call.arguments) == _loosely(defaults | other.arguments))
 
 
 def _loosely(value: Any) -> Any:

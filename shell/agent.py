@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import Attribute, field, frozen
 
-from turnfold.adapters.models import Model
+from turnfold.adapters.models import Model, presets
 from turnfold.adapters.tools import Tool
 from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.core.briefs import persona_text, transfer_tool
@@ -23,9 +23,7 @@ ModelChoice = str | Model | Sequence[str | Model]
 def resolve_models(choice: ModelChoice) -> tuple[Model, ...]:
     """A model, or a list of them to fall back through."""
     if isinstance(choice, str):
-        from turnfold.adapters.models.presets import model
-
-        return (model(choice),)
+        return (presets.model(choice),)
     if isinstance(choice, list | tuple) and choice:
         return tuple(model for each in choice for model in resolve_models(each))
     if isinstance(choice, Model):

@@ -1,11 +1,15 @@
-"""`async with`, for every object that has a log open."""
+"""Opening a log: by `async with`, by `with`, or else at the first look."""
 
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
 from returns.result import Failure, Result
 
-from .errors import LoopError
+from turnfold.adapters.stores import StoreError
+
+from .blocking import block
+from .engine.journal import Journal
+from .errors import LoopError, loop_error
 
 
 class OpensLog(ABC):
@@ -24,3 +28,27 @@ class OpensLog(ABC):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+class BlockingFace(ABC):
+    _async: OpensLog
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        """Reads the log, and raises `LoopError` if it cannot."""
+        block(self._async.__aenter__())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def read_if_unread(journal: Journal[Any]) -> None:
+    """For a getter of an object that is used without `with`: block this once."""
+    if not journal.is_loaded:
+        try:
+            journal.absorb(block(journal.store.read(journal.id), shared=False))
+        except StoreError as error:
+            raise loop_error(error) from None

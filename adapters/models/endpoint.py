@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from turnfold.core.config import DialectName
 
-from ..urls import query_spellings
+from ..urls import is_web_address, query_spellings
 
 _PATHS: dict[DialectName, str] = {
     "anthropic": "/v1/messages",
@@ -25,15 +25,9 @@ class Endpoint:
     def __init__(
         self, dialect: DialectName, base_url: str, api_key: str, headers: Mapping[str, str]
     ) -> None:
-        try:
-            address = urlsplit(base_url.strip())
-            is_valid = (
-                address.scheme in ("http", "https") and address.hostname and address.port != 0
-            )
-        except ValueError:
-            is_valid = False
-        if not is_valid:
+        if not is_web_address(base_url.strip()):
             raise ValueError("a model's base URL must look like https://host/path")
+        address = urlsplit(base_url.strip())
         path = address.path.rstrip("/").removesuffix(_PATHS[dialect])
         path = path.removesuffix("/v1") if dialect == "anthropic" else path
         host = address.netloc.rpartition("@")[2]

@@ -32,7 +32,7 @@ def check_ids(*ids: str | None) -> None:
             raise TypeError(f"an id is a str, not {type(id).__name__}")
         if len(id) > MAX_ID_LENGTH:
             raise StoreError(f"the id {id[:40]!r}... is over {MAX_ID_LENGTH} characters long")
-        if "\0" in id or not (id.isascii() or id.encode(errors="replace").decode() == id):
+        if "\0" in id or id.encode(errors="replace").decode() != id:
             raise StoreError(f"the id {id!r} holds a NUL or a lone surrogate")
 
 

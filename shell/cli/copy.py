@@ -5,6 +5,7 @@ import asyncio
 import click
 
 from turnfold.adapters.stores.copying import copy_store
+from turnfold.core.hindsight.narration import counted
 
 
 @click.command()
@@ -18,10 +19,6 @@ def copy(source: str, target: str) -> None:
     """
     copied = asyncio.run(copy_store(source, target))
     click.echo(
-        f"Copied {_count(copied.logs, 'log')} ({_count(copied.events, 'event')}) "
-        f"and {_count(copied.facts, 'fact')}; {_count(copied.unchanged, 'log')} needed no change."
+        f"Copied {counted(copied.logs, 'log')} ({counted(copied.events, 'event')}) "
+        f"and {counted(copied.facts, 'fact')}; {counted(copied.unchanged, 'log')} needed no change."
     )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

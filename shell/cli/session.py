@@ -8,6 +8,7 @@ from returns.result import Failure
 
 from turnfold.core.decider import has_work
 from turnfold.core.exchange import Delta
+from turnfold.core.intents import ENDED
 from turnfold.core.messages import ToolCall
 from turnfold.core.progress import Progress
 from turnfold.core.replies import Reply, reply_of_turn, standstill
@@ -100,7 +101,7 @@ class Session:
 
     async def _listen(self) -> None:
         unwrap(await self.chat.listen(self._typed))
-        raise LoopError("ended", "the conversation has ended")
+        raise loop_error(ENDED)
 
     async def _judge(self, call: ToolCall, approved: bool) -> None:
         chat = self.chat

@@ -8,7 +8,6 @@ from typing import Any
 
 from returns.result import Failure, Result
 
-from turnfold.adapters.stores import StoreError
 from turnfold.core import events as e
 from turnfold.core import exports, intents, replies
 from turnfold.core.analytics import Analytics
@@ -21,12 +20,11 @@ from turnfold.core.state import State
 from turnfold.core.values import Problem
 
 from ..agent import Agent, Compaction, check_count
-from ..blocking import block
 from ..engine.forking import fork_log
 from ..engine.roster import Roster
 from ..engine.world import current_world
 from ..errors import LoopError, loop_error
-from ..opening import OpensLog
+from ..opening import OpensLog, read_if_unread
 from .getters import Getters
 from .handle import Handle, StoreChoice, with_output
 from .handlers import Handlers, gather_callbacks
@@ -83,12 +81,7 @@ class AsyncConversation(Getters, OpensLog):
         await self._handle.close()
 
     def _loaded(self) -> Handle:
-        journal = self._handle.journal
-        if not journal.is_loaded:  # used without `async with`: block this once
-            try:
-                journal.absorb(block(journal.store.read(journal.id), shared=False))
-            except StoreError as error:
-                raise loop_error(error) from None
+        read_if_unread(self._handle.journal)
         return self._handle
 
     # Methods that wait for a turn.

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Generator
-from typing import Any, Self
+from typing import Any
 
 from returns.result import Failure, Result
 
@@ -17,17 +17,20 @@ from turnfold.core.replies import Reply
 from ..agent import Agent, Compaction
 from ..blocking import block, blocking, iterate
 from ..errors import LoopError
+from ..opening import BlockingFace
 from .asynchronous import AsyncConversation
 from .getters import Getters
 from .handle import Handle, StoreChoice
 from .handlers import Handlers
 
 
-class Conversation(Getters):
+class Conversation(Getters, BlockingFace):
     """`AsyncConversation` without `await` or `listen`. Any thread may call it.
 
     Plain handlers run on the thread that is waiting for the call.
     """
+
+    _async: AsyncConversation
 
     def __init__(
         self,
@@ -68,14 +71,6 @@ class Conversation(Getters):
             deps=deps,
         )
         self._handle = self._async._handle
-
-    def __enter__(self) -> Self:
-        """Reads the log, and raises `LoopError` if it cannot."""
-        block(self._async.__aenter__())
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _loaded(self) -> Handle:
         if not self._handle.journal.is_loaded and isinstance(result := self.refresh(), Failure):

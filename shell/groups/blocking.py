@@ -9,16 +9,19 @@ from returns.result import Result
 
 from turnfold.core.replies import Reply
 
-from ..blocking import block, blocking
+from ..blocking import blocking
 from ..conversations.handle import StoreChoice
 from ..engine.oneshot import Approve
 from ..errors import LoopError
+from ..opening import BlockingFace
 from .asynchronous import AsyncGroup, Summarizer
 from .getters import GroupFields
 
 
-class Group(GroupFields):
+class Group(GroupFields, BlockingFace):
     """`AsyncGroup` without `await`. Any thread may call it."""
+
+    _async: AsyncGroup
 
     def __init__(
         self,
@@ -42,14 +45,6 @@ class Group(GroupFields):
                 deps=deps,
             )
         )
-
-    def __enter__(self) -> Self:
-        """Reads the log, and raises `LoopError` if it cannot."""
-        block(self._async.__aenter__())
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     add_message = blocking(AsyncGroup.add_message)
     converse = blocking(AsyncGroup.converse)

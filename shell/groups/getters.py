@@ -4,15 +4,13 @@ import sys
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from turnfold.adapters.stores import StoreError
 from turnfold.core.events import Event
 from turnfold.core.group import GroupState
 from turnfold.core.group.state import Entry
 
 from ..agent import Agent
-from ..blocking import block
 from ..engine.roster import Roster
-from ..errors import loop_error
+from ..opening import read_if_unread
 from ..terminal_text import safe
 from .floor import Floor
 
@@ -86,13 +84,8 @@ class GroupFields:
 
     @property
     def _state(self) -> GroupState:
-        journal = self._floor.journal
-        if not journal.is_loaded:  # used without `with`: block this once
-            try:
-                journal.absorb(block(journal.store.read(journal.id), shared=False))
-            except StoreError as error:
-                raise loop_error(error) from None
-        return journal.state
+        read_if_unread(self._floor.journal)
+        return self._floor.journal.state
 
 
 def show(text: str) -> None:

@@ -1,15 +1,16 @@
 """`RemoteConversation`: the blocking face of `AsyncRemoteConversation`."""
 
-from typing import Self
-
-from ..blocking import block, blocking
+from ..blocking import blocking
 from ..conversations.handle import StoreChoice
+from ..opening import BlockingFace
 from .engine import TASK_QUEUE
 from .remote import AsyncRemoteConversation
 
 
-class RemoteConversation:
+class RemoteConversation(BlockingFace):
     """`AsyncRemoteConversation` without `await`. Any thread may call it."""
+
+    _async: AsyncRemoteConversation
 
     def __init__(
         self,
@@ -33,14 +34,6 @@ class RemoteConversation:
     @property
     def id(self) -> str:
         return self._async.id
-
-    def __enter__(self) -> Self:
-        """Reads the log, and raises `LoopError` if it cannot."""
-        block(self._async.__aenter__())
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     read = blocking(AsyncRemoteConversation.read)
     submit = blocking(AsyncRemoteConversation.submit)

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from attrs import field, frozen
 
-from ...urls import query_spellings
+from ...urls import is_web_address, query_spellings
 from ..saved_text import decode
 
 MAX_BYTES = 10_000_000
@@ -162,12 +162,7 @@ def _program(name: str, entry: Mapping[str, Any]) -> Server:
 
 def _endpoint(name: str, entry: Mapping[str, Any]) -> Server:
     url = _text(_url_in(entry), "url").strip()
-    try:
-        parts = urlsplit(url)
-        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_valid = False
-    if not is_valid:
+    if not is_web_address(url):
         raise ValueError('"url" must be an http:// or https:// address')
     headers = {key: value.strip() for key, value in _texts(entry, "headers").items()}
     for key, value in headers.items():

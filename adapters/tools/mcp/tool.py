@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, frozen
 
+from turnfold.core.calls import default_arguments
 from turnfold.core.config import ToolSpec
+from turnfold.core.dialects.portable import IMAGE_TYPES
 from turnfold.core.jsontext import dump, parse
 from turnfold.core.messages import Document, Image, ToolCall, ToolResult
 from turnfold.core.results import NO_OUTPUT
@@ -23,8 +25,6 @@ from ..shapes import Invalid
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
-
-_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # all that providers take
 
 
 def valid_name(name: str, *, distinct: bool = False) -> str:
@@ -65,10 +65,8 @@ class MCPTool:
             arguments = self._validate(call.arguments)
         except Invalid as faults:
             return invalid_arguments(call, self.spec, faults)
-        fields = parse(self.spec.schema)["properties"].items()
-        defaults = {k: v["default"] for k, v in fields if isinstance(v, dict) and "default" in v}
         # Under the server's name for it, so that a rule still holds when a clash renames the tool.
-        checked = ToolCall(call.id, self._name, defaults | arguments)
+        checked = ToolCall(call.id, self._name, default_arguments(self.spec) | arguments)
         return await needs_approval(self._approval, checked)
 
     async def run(self, call: ToolCall, context: ToolContext) -> ToolResult:
@@ -96,7 +94,7 @@ def _part(block: Any) -> str | Image | Document:
     with suppress(ValueError):
         # Providers refuse data that is not of its stated type, so go by the data.
         picture = Image("".join(data.split()))
-        if picture.media_type in _PICTURES:
+        if picture.media_type in IMAGE_TYPES:
             return picture
         return Document(picture.data, name="resource.pdf")
     return f"[{getattr(content, 'mime_type', None) or block.type} content, which cannot be shown]"
