@@ -3,9 +3,14 @@
 Nothing here does I/O or reads a clock. Start reading at `reducer.py` and `decider.py`.
 """
 
-from .analytics import Analytics
-from .codec import decode_event, encode_event
-from .commands import (
+from .context.timeline import Timeline
+from .formats.codec import decode_event, encode_event
+from .formats.responses import Continue, Done, Error, process_response
+from .machine.decider import decide, needs_user_input
+from .machine.groups import GroupState, replay
+from .machine.reducer import Rejected, reduce
+from .machine.state import State
+from .values.commands import (
     AwaitApproval,
     AwaitTools,
     AwaitUser,
@@ -21,9 +26,8 @@ from .commands import (
     Stop,
     Summarize,
 )
-from .config import Config, HistoryMode, ModelSpec, ToolSpec
-from .decider import decide, needs_user_input
-from .events import (
+from .values.config import Config, HistoryMode, ModelSpec, ToolSpec
+from .values.events import (
     AnswerChecked,
     CallApproved,
     CallDenied,
@@ -56,15 +60,11 @@ from .events import (
     ValueSet,
     Withdrawn,
 )
-from .exchange import Fault, Request, Response, Usage
-from .group import GroupState, replay
-from .hindsight.moments import request_at, request_body
-from .messages import Message, Text, ToolCall, ToolResult
-from .reducer import Rejected, reduce
-from .responses import Continue, Done, Error, process_response
-from .state import State
-from .timeline import Timeline
-from .values import Problem
+from .values.exchange import Fault, Request, Response, Usage
+from .values.messages import Message, Text, ToolCall, ToolResult
+from .values.problem import Problem
+from .views.analytics import Analytics
+from .views.replay.moments import request_at, request_body
 
 __all__ = [
     "Analytics",

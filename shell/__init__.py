@@ -6,11 +6,8 @@ from turnfold.adapters.tools import OutcomeUnknown, ToolContext
 from turnfold.adapters.tools.functions import tool
 from turnfold.adapters.tools.memory import memory_tools
 from turnfold.adapters.tools.skills import skills_prompt
-from turnfold.core.exchange import Delta
-from turnfold.core.messages import Document, Image, Message, ToolCall, ToolResult
-from turnfold.core.progress import Progress
-from turnfold.core.replies import Reply
-from turnfold.core.responses import (
+from turnfold.core.context.timeline import Timeline
+from turnfold.core.formats.responses import (
     Continue,
     Done,
     Error,
@@ -21,19 +18,22 @@ from turnfold.core.responses import (
     format_tool_results_message,
     process_response,
 )
-from turnfold.core.timeline import Timeline
+from turnfold.core.values.exchange import Delta
+from turnfold.core.values.messages import Document, Image, Message, ToolCall, ToolResult
+from turnfold.core.views.progress import Progress
+from turnfold.core.views.replies import Reply
 
-from .agent import Agent, Compaction
-from .conversations.asynchronous import AsyncConversation
-from .conversations.blocking import Conversation
-from .conversations.handlers import Handlers
-from .conversations.listening import drain_burst
+from .api.agent import Agent, Compaction
+from .api.conversation import AsyncConversation
+from .api.group import AsyncGroup, Summarizer
+from .api.handlers import Handlers
+from .api.listening import drain_burst
+from .api.logfiles import read_log, write_log
+from .api.manual import execute_tool_calls, load_skills, tool_definitions
+from .api.run_loop import arun_loop, run_loop
 from .errors import LoopError
-from .groups.asynchronous import AsyncGroup, Summarizer
-from .groups.blocking import Group
-from .logfiles import read_log, write_log
-from .loop import arun_loop, run_loop
-from .manual import execute_tool_calls, load_skills, tool_definitions
+from .sync.conversation import Conversation
+from .sync.group import Group
 
 __all__ = [
     "Agent",

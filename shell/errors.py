@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from returns.result import Failure, Result, Success
 
 from turnfold.adapters.stores import StoreError
-from turnfold.core.values import Problem
+from turnfold.core.values.problem import Problem
 
 T = TypeVar("T")
 

@@ -7,9 +7,9 @@ from returns.result import Failure, Result
 
 from turnfold.adapters.stores import StoreError
 
-from .blocking import block
 from .engine.journal import Journal
 from .errors import LoopError, loop_error
+from .sync.calls import block
 
 
 class OpensLog(ABC):

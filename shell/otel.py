@@ -13,12 +13,12 @@ except ImportError as error:
 
 from turnfold.adapters.models import Model
 from turnfold.adapters.tools import Tool, ToolContext
-from turnfold.core import genai
-from turnfold.core.exchange import Delta, Fault, Request, Response
-from turnfold.core.messages import ToolCall, ToolResult
-from turnfold.core.replies import reply_of_turn
-from turnfold.core.state import State, Turn
-from turnfold.core.values import Problem
+from turnfold.core.machine.state import State, Turn
+from turnfold.core.values.exchange import Delta, Fault, Request, Response
+from turnfold.core.values.messages import ToolCall, ToolResult
+from turnfold.core.values.problem import Problem
+from turnfold.core.views import genai
+from turnfold.core.views.replies import reply_of_turn
 
 from .engine import tracing
 

@@ -5,8 +5,8 @@ from typing import Protocol, runtime_checkable
 
 from returns.result import Result
 
-from turnfold.core.config import ModelSpec
-from turnfold.core.exchange import Delta, Fault, Request, Response
+from turnfold.core.values.config import ModelSpec
+from turnfold.core.values.exchange import Delta, Fault, Request, Response
 
 
 @runtime_checkable

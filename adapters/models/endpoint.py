@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
 
-from turnfold.core.config import DialectName
+from turnfold.core.values.config import DialectName
 
 from ..urls import is_web_address, query_spellings
 

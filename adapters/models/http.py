@@ -9,11 +9,11 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from attrs import evolve
 from returns.result import Failure, Result
 
-from turnfold.core.config import ModelSpec
-from turnfold.core.dialects import ReplyReader, encode_request, http_fault
-from turnfold.core.exchange import Delta, Fault, Request, Response
-from turnfold.core.messages import Message
-from turnfold.core.values import Problem
+from turnfold.core.formats.dialects import ReplyReader, encode_request, http_fault
+from turnfold.core.values.config import ModelSpec
+from turnfold.core.values.exchange import Delta, Fault, Request, Response
+from turnfold.core.values.messages import Message
+from turnfold.core.values.problem import Problem
 
 from .connections import Connections, route_to
 from .endpoint import Endpoint

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from turnfold.core.config import DialectName, ModelSpec
-from turnfold.core.jsontext import clean, dump
+from turnfold.core.values.config import DialectName, ModelSpec
+from turnfold.core.values.jsontext import clean, dump
 
 from . import Model
 

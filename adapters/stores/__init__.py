@@ -8,7 +8,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 from attrs import frozen
 
-from turnfold.core.events import Event
+from turnfold.core.values.events import Event
 
 
 class StoreError(Exception):

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from turnfold.core.events import Event
+from turnfold.core.values.events import Event
 
 from . import LogInfo
 from .forks import reset_after_fork

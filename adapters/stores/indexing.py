@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Literal, NamedTuple, Protocol, cast
 
-from turnfold.core.memory import Fact, FactKind, Passage, harvest, query_terms, scope_of
+from turnfold.core.context.memory import Fact, FactKind, Passage, harvest, query_terms, scope_of
 
 from . import Store
 from .rows import check_ids

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from turnfold.core.memory import Fact, Passage
+from turnfold.core.context.memory import Fact, Passage
 
 from . import Store
 

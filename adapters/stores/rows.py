@@ -11,9 +11,9 @@ from typing import Any, Literal
 import msgspec
 from returns.result import Failure
 
-from turnfold.core.codec import FORMAT_VERSION, read_record, to_data
-from turnfold.core.events import Event, Opened
-from turnfold.core.group import is_group_log
+from turnfold.core.formats.codec import FORMAT_VERSION, read_record, to_data
+from turnfold.core.machine.groups import is_group_log
+from turnfold.core.values.events import Event, Opened
 
 from . import LogInfo, StoreError
 

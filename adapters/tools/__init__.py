@@ -1,35 +1,43 @@
 """Tools: whatever a model can call."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, runtime_checkable
 
 from attrs import field, frozen
 
-from turnfold.core.config import ToolSpec
-from turnfold.core.jsontext import parse
-from turnfold.core.messages import ToolCall, ToolResult
+from turnfold.core.values.config import ToolSpec
+from turnfold.core.values.messages import ToolCall, ToolResult
 
-if TYPE_CHECKING:
-    from ..stores import Store
+from .context import RunContext, ToolContext
+
+__all__ = [
+    "CheckedTool",
+    "Deferred",
+    "OutcomeUnknown",
+    "RunContext",
+    "Tool",
+    "ToolContext",
+    "Toolset",
+]
 
 
-@frozen(kw_only=True, slots=False)
-class ToolContext:
-    """What a tool may know about its call. Ask for it with a parameter of this type."""
+def _check_timeout(_: object, __: object, timeout: float | None) -> None:
+    is_number = isinstance(timeout, int | float) and not isinstance(timeout, bool)
+    if timeout is not None and not (is_number and 0 < timeout < math.inf):
+        raise ValueError(f"timeout must be a positive number of seconds, or None, not {timeout!r}")
 
-    call_id: str = ""
-    idempotency_key: str = ""  # the same on every attempt at this call, and for no other call
-    conversation_id: str = ""
-    user_id: str | None = None
-    deps: Any = None
-    _state_json: str = field(default="{}", repr=False)
-    _store: "Store | None" = field(default=None, repr=False)  # for the memory tools
 
-    @property
-    def state(self) -> Mapping[str, Any]:
-        """A copy of the conversation's state as the call started."""
-        state: dict[str, Any] = parse(self._state_json)
-        return state
+@frozen(kw_only=True)
+class Deferred:
+    """Returned by a tool whose result will come later, through `resolve`.
+
+    The call stays open in the log and holds no process. Past `timeout` seconds, its outcome is
+    unknown.
+    """
+
+    timeout: float | None = field(default=None, validator=_check_timeout)
 
 
 @runtime_checkable
@@ -48,8 +56,38 @@ class Tool(Protocol):
         Asked once for each call, and only if `spec.guarded`.
         """
 
-    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult:
-        """Validate the arguments and do the work. An exception becomes an error result."""
+    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult | Any:
+        """Validate the arguments and do the work. An exception becomes an error result.
+
+        It may also give a `Deferred`, which is typed as `Any` so that callers need not narrow.
+        """
+
+
+class CheckedTool(ABC):
+    """A `Tool` of ours, which can say what its function would get. Users' own need only be `Tool`.
+
+    Its `run` passes on exactly the `checked_arguments` of a call that has been screened.
+    """
+
+    @abstractmethod
+    def check(self, call: ToolCall) -> str | ToolResult:
+        """The JSON of what the function would get, defaults included; or else an error result.
+
+        Checking that JSON again gives it back, unless the function has changed.
+        """
+
+    @abstractmethod
+    def is_same(self, call: ToolCall, other: ToolCall) -> bool:
+        """Whether the function would get the same from both, generated defaults aside."""
+
+    @abstractmethod
+    async def needs_approval(self, call: ToolCall, context: RunContext) -> bool:
+        """Ask the tool's rule about a call whose arguments have been checked. It may raise."""
+
+    @property
+    def enabled(self) -> Callable[[RunContext], object] | None:
+        """The user's function, plain or async, that says whether the tool is on offer."""
+        return None
 
 
 @runtime_checkable

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable
 
-from turnfold.core.messages import ToolCall
+from turnfold.core.values.messages import ToolCall
 
 from ..threads import user_threads
 from .signatures import is_async

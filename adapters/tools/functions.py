@@ -12,8 +12,8 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar, cast, overload
 from weakref import WeakKeyDictionary
 
-from turnfold.core.config import ToolSpec
-from turnfold.core.messages import ToolCall, ToolResult
+from turnfold.core.values.config import ToolSpec
+from turnfold.core.values.messages import ToolCall, ToolResult
 
 from ..threads import user_threads
 from . import ToolContext

@@ -7,7 +7,7 @@ from weakref import finalize
 
 from msgspec import Meta
 
-from turnfold.core.memory import PASSAGE_CHARACTERS, Fact, FactKind, Passage
+from turnfold.core.context.memory import PASSAGE_CHARACTERS, Fact, FactKind, Passage
 
 from ..stores import Store
 from ..stores.memory import Memory, memory_of

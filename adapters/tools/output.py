@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from returns.result import Failure, Result, Success
 
-from turnfold.core.jsontext import dump, parse
+from turnfold.core.values.jsontext import dump, parse
 
 from .schemas import Schema, hoist, with_definitions
 from .shapes import shape_of

@@ -6,7 +6,7 @@ from itertools import islice
 from types import NoneType
 from typing import Any, NamedTuple
 
-from turnfold.core.jsontext import dump, parse
+from turnfold.core.values.jsontext import dump, parse
 
 from . import ToolContext
 from .hints import alternatives

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 from returns.result import Failure, Success
 
-from turnfold.core.config import ToolSpec
-from turnfold.core.jsontext import dump
-from turnfold.core.messages import Document, Image, Text, ToolCall, ToolResult
-from turnfold.core.results import NO_OUTPUT
+from turnfold.core.values.config import ToolSpec
+from turnfold.core.values.jsontext import dump
+from turnfold.core.values.messages import Document, Image, Text, ToolCall, ToolResult
+from turnfold.core.values.results import NO_OUTPUT
 
 from . import OutcomeUnknown
 

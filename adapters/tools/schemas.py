@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from turnfold.core.jsontext import parse
+from turnfold.core.values.jsontext import parse
 
 Schema = dict[str, Any]
 

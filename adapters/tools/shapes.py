@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from turnfold.core.jsontext import dump
+from turnfold.core.values.jsontext import dump
 
 from .hints import alternatives, description_in, fields_in, needs_pydantic
 from .schemas import Schema, hoist, tidy, unknown_fields, with_definitions

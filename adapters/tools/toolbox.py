@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from returns.result import Result
 
-from turnfold.core.config import ToolSpec
+from turnfold.core.values.config import ToolSpec
 
 from . import Tool, Toolset
 from .functions import NAME_RULE, VALID_NAME, as_tool

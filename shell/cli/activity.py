@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from turnfold.core.messages import ToolCall
-from turnfold.core.progress import Progress
+from turnfold.core.values.messages import ToolCall
+from turnfold.core.views.progress import Progress
 
 from ..terminal_text import safe
 from .common import one_line

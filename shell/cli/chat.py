@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import click
 
-from ..agent import Agent
+from ..api.agent import Agent
 from .activity import AWAITING_APPROVAL, left_pending
 from .common import default_store, note
 from .options import Options, shared_options, warn_of_missing_tools

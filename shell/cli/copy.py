@@ -5,7 +5,7 @@ import asyncio
 import click
 
 from turnfold.adapters.stores.copying import copy_store
-from turnfold.core.hindsight.narration import counted
+from turnfold.core.views.replay.narration import counted
 
 
 @click.command()

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from ..api.logfiles import write_whole
 from ..inspector import page
-from ..logfiles import write_whole
 from .common import note, store_option
 from .sources import is_file, moments_until, read_source, refuse_to_overwrite
 

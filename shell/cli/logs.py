@@ -9,16 +9,16 @@ from pathlib import Path
 import click
 
 from turnfold.adapters.stores import LogInfo
-from turnfold.core.codec import encode_event
-from turnfold.core.decider import decide
-from turnfold.core.hindsight import narration
-from turnfold.core.hindsight.moments import Moment, request_at, request_body
-from turnfold.core.jsontext import clean
+from turnfold.core.formats.codec import encode_event
+from turnfold.core.machine.decider import decide
+from turnfold.core.values.jsontext import clean
+from turnfold.core.views.replay import narration
+from turnfold.core.views.replay.moments import Moment, request_at, request_body
 
+from ..api.logfiles import write_log
 from ..engine.forking import fork_log
 from ..engine.world import current_world
 from ..errors import loop_error
-from ..logfiles import write_log
 from ..terminal_text import safe
 from . import sources
 from .common import note, one_line, store_option, unwrap

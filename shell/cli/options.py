@@ -12,10 +12,10 @@ from attrs import frozen
 from turnfold.adapters.executors import ExecutionContext
 from turnfold.adapters.stores.opening import resolve
 
-from ..agent import Agent
+from ..api.agent import Agent
+from ..api.logfiles import write_log
+from ..api.manual import load_skills
 from ..conversations.getters import Getters
-from ..logfiles import write_log
-from ..manual import load_skills
 from .common import note, unwrap
 from .tool_file import load_tools
 

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 
 from turnfold.adapters.tools import saved_text
-from turnfold.core.messages import ToolCall
+from turnfold.core.values.messages import ToolCall
 
 from ..errors import LoopError
 from .common import note

@@ -4,9 +4,9 @@ from typing import TextIO
 
 import click
 
-from turnfold.core.exchange import Delta
-from turnfold.core.progress import Progress
-from turnfold.core.replies import Reply
+from turnfold.core.values.exchange import Delta
+from turnfold.core.views.progress import Progress
+from turnfold.core.views.replies import Reply
 
 from ..terminal_text import safe
 from .activity import DISCARDED, progress_line

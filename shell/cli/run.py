@@ -10,12 +10,12 @@ import attrs
 import click
 
 from turnfold.adapters.tools import saved_text
-from turnfold.core.messages import ToolCall
-from turnfold.core.replies import Reply
+from turnfold.core.values.messages import ToolCall
+from turnfold.core.views.replies import Reply
 
-from ..agent import Agent
-from ..conversations.blocking import Conversation
+from ..api.agent import Agent
 from ..errors import LoopError
+from ..sync.conversation import Conversation
 from . import activity
 from .common import default_store, note, unwrap
 from .options import Options, shared_options, warn_of_missing_tools

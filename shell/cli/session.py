@@ -6,16 +6,16 @@ from typing import Any, Protocol
 
 from returns.result import Failure
 
-from turnfold.core.decider import has_work
-from turnfold.core.exchange import Delta
-from turnfold.core.intents import ENDED
-from turnfold.core.messages import ToolCall
-from turnfold.core.progress import Progress
-from turnfold.core.replies import Reply, reply_of_turn, standstill
-from turnfold.core.state import State
+from turnfold.core.machine.decider import has_work
+from turnfold.core.machine.intents import ENDED
+from turnfold.core.machine.state import State
+from turnfold.core.values.exchange import Delta
+from turnfold.core.values.messages import ToolCall
+from turnfold.core.views.progress import Progress
+from turnfold.core.views.replies import Reply, reply_of_turn, standstill
 
-from ..agent import Agent
-from ..conversations.asynchronous import AsyncConversation
+from ..api.agent import Agent
+from ..api.conversation import AsyncConversation
 from ..errors import LoopError, loop_error
 from .activity import DECLINED
 from .common import unwrap

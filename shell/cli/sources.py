@@ -12,12 +12,12 @@ from click.core import ParameterSource
 
 from turnfold.adapters.stores import Store
 from turnfold.adapters.stores.opening import open_store, resolve
-from turnfold.core.events import Event
-from turnfold.core.hindsight.moments import Moment, out_of_range, unfold
-from turnfold.core.values import Problem
+from turnfold.core.values.events import Event
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.replay.moments import Moment, out_of_range, unfold
 
+from ..api.logfiles import read_log
 from ..errors import LoopError, loop_error
-from ..logfiles import read_log
 from .common import unwrap
 
 T = TypeVar("T")

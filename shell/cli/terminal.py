@@ -17,11 +17,11 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from turnfold.core.decider import has_work
-from turnfold.core.exchange import Delta
-from turnfold.core.messages import ToolCall
-from turnfold.core.progress import Progress
-from turnfold.core.replies import Reply
+from turnfold.core.machine.decider import has_work
+from turnfold.core.values.exchange import Delta
+from turnfold.core.values.messages import ToolCall
+from turnfold.core.views.progress import Progress
+from turnfold.core.views.replies import Reply
 
 from ..errors import LoopError
 from . import activity

@@ -7,7 +7,7 @@ from rich.console import Console, RenderableType
 from rich.segment import Segment, Segments
 from rich.text import Text
 
-from turnfold.core.state import State
+from turnfold.core.machine.state import State
 
 from ..terminal_text import safe
 from .activity import DISCARDED, call_line, result_line

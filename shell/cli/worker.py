@@ -16,9 +16,9 @@ import click
 
 from turnfold.adapters.stores.opening import open_store
 
-from ..agent import Agent
-from ..blocking import block
-from ..conversations.asynchronous import AsyncConversation
+from ..api.agent import Agent
+from ..api.conversation import AsyncConversation
+from ..sync.calls import block
 from .common import store_option
 
 

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from turnfold.core import exports
-from turnfold.core.analytics import Analytics
-from turnfold.core.config import HistoryMode
-from turnfold.core.events import Event
-from turnfold.core.jsontext import parse
-from turnfold.core.messages import Message, ToolCall, said
-from turnfold.core.values import Problem
+from turnfold.core.formats import exports
+from turnfold.core.values.config import HistoryMode
+from turnfold.core.values.events import Event
+from turnfold.core.values.jsontext import parse
+from turnfold.core.values.messages import Message, ToolCall, said
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.analytics import Analytics
 
 from .handle import Handle
 

@@ -7,27 +7,29 @@ import weakref
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from attrs import evolve
 from returns.result import Result
 
 from turnfold.adapters.stores import Store
 from turnfold.adapters.stores.opening import lease
-from turnfold.core import exports, intents
-from turnfold.core.config import HistoryMode, HistoryModeName
-from turnfold.core.messages import Message
-from turnfold.core.reducer import step
-from turnfold.core.replies import Reply
-from turnfold.core.state import State
-from turnfold.core.values import Problem, evolve
+from turnfold.core.formats import imports
+from turnfold.core.machine import intents
+from turnfold.core.machine.reducer import step
+from turnfold.core.machine.state import State
+from turnfold.core.values.config import HistoryMode, HistoryModeName
+from turnfold.core.values.messages import Message
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.replies import Reply
 
-from ..blocking import in_user_loop, invoke
+from ..api.handlers import Callbacks, Dispatcher
 from ..engine.audience import holding_up, is_holding_up
 from ..engine.journal import Journal
 from ..engine.pilot import SHORTEST_POLL, Pilot, try_lock
 from ..engine.roster import Roster
 from ..engine.setting import Setting
 from ..errors import LoopError, attempt, loop_error
-from ..loops import Home, Mutex
-from .handlers import Callbacks, Dispatcher
+from ..sync.calls import in_user_loop, invoke
+from ..sync.event_loops import Home, Mutex
 
 T = TypeVar("T")
 
@@ -122,7 +124,9 @@ class Handle:
             with holding_up(self._introducing), holding_up(self.dispatcher.conversation):
                 answer = await invoke(greet, self.dispatcher.context(opened))
                 if isinstance(answer, Mapping) and (initial := answer.get("initial_messages")):
-                    await self.pilot.append(lambda state: exports.seed(state, initial))
+                    await self.pilot.append(
+                        lambda state: intents.begin_with(state, imports.read_initial(initial))
+                    )
         except Exception as error:
             self.dispatcher.on_error(error, greet)
 

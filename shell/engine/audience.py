@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from turnfold.core.exchange import Delta
-from turnfold.core.progress import Progress
-from turnfold.core.state import State
+from turnfold.core.machine.state import State
+from turnfold.core.values.exchange import Delta
+from turnfold.core.views.progress import Progress
 
-from ..blocking import invoke
-from ..loops import Mutex
+from ..sync.calls import invoke
+from ..sync.event_loops import Mutex
 from .journal import Change
 
 # The conversations that are waiting for the code now running. Each set is emptied when its wait is

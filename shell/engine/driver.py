@@ -5,12 +5,12 @@ import contextlib
 from collections.abc import Callable, Sequence
 
 from turnfold.adapters.stores import StoreError
-from turnfold.core import commands as c
-from turnfold.core import events as e
-from turnfold.core import intents
-from turnfold.core.decider import decide, has_work, is_overtaken
-from turnfold.core.state import State
-from turnfold.core.values import Problem
+from turnfold.core.machine import intents
+from turnfold.core.machine.decider import decide, has_work, is_overtaken
+from turnfold.core.machine.state import State
+from turnfold.core.values import commands as c
+from turnfold.core.values import events as e
+from turnfold.core.values.problem import Problem
 
 from ..errors import loop_error
 from .effects import perform

@@ -6,18 +6,18 @@ from typing import assert_never
 
 from returns.result import Failure
 
-from turnfold.core import commands as c
-from turnfold.core import events as e
-from turnfold.core import results
-from turnfold.core.decider import decide
-from turnfold.core.exchange import Delta, Fault, Request, Response
-from turnfold.core.messages import ToolCall
-from turnfold.core.progress import thinking
-from turnfold.core.request import admit, build_request, window_start
-from turnfold.core.state import State
-from turnfold.core.values import Problem
+from turnfold.core.context.request import admit, build_request, window_start
+from turnfold.core.machine.decider import decide
+from turnfold.core.machine.state import State
+from turnfold.core.values import commands as c
+from turnfold.core.values import events as e
+from turnfold.core.values import results
+from turnfold.core.values.exchange import Delta, Fault, Request, Response
+from turnfold.core.values.messages import ToolCall
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.progress import thinking
 
-from ..blocking import in_user_loop
+from ..sync.calls import in_user_loop
 from .setting import Setting
 
 

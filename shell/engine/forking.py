@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from turnfold.adapters.stores import Store
-from turnfold.core import group, intents
-from turnfold.core.events import Event
-from turnfold.core.group.intents import cancel as cancel_speech
-from turnfold.core.reducer import step
-from turnfold.core.state import State
+from turnfold.core.machine import groups as group
+from turnfold.core.machine import intents
+from turnfold.core.machine.groups.intents import cancel as cancel_speech
+from turnfold.core.machine.reducer import step
+from turnfold.core.machine.state import State
+from turnfold.core.values.events import Event
 
 from ..errors import LoopError
 from .journal import Draft, Journal

@@ -10,11 +10,12 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 from turnfold.adapters.stores import Store, StoreError
-from turnfold.core.events import Event
-from turnfold.core.values import Problem, evolve
+from turnfold.core.values.copying import copy_with
+from turnfold.core.values.events import Event
+from turnfold.core.values.problem import Problem
 
 from ..errors import LoopError, loop_error
-from ..loops import Mutex
+from ..sync.event_loops import Mutex
 from .world import current_world
 
 S = TypeVar("S")
@@ -42,7 +43,7 @@ class Draft(Generic[S]):
         journal = self._journal
         seq = len(journal.events) + len(self.changes) + 1
         id = journal.world.token()
-        return self.copy(evolve(event, seq=seq, id=id, at=self._now, epoch=self.epoch))
+        return self.copy(copy_with(event, seq=seq, id=id, at=self._now, epoch=self.epoch))
 
     def copy(self, event: Event) -> str | None:
         """`offer` for an event that keeps the stamp it has."""

@@ -5,16 +5,16 @@ from typing import Any
 
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.adapters.tools import ToolContext
-from turnfold.core import events as e
-from turnfold.core import intents
-from turnfold.core.messages import Message, ToolCall
-from turnfold.core.reducer import step
-from turnfold.core.replies import Reply, reply_of_turn
-from turnfold.core.state import State
-from turnfold.core.values import Problem
+from turnfold.core.machine import intents
+from turnfold.core.machine.reducer import step
+from turnfold.core.machine.state import State
+from turnfold.core.values import events as e
+from turnfold.core.values.messages import Message, ToolCall
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.replies import Reply, reply_of_turn
 
-from ..agent import Agent
-from ..blocking import in_user_loop, invoke
+from ..api.agent import Agent
+from ..sync.calls import in_user_loop, invoke
 from .audience import Audience
 from .journal import Journal
 from .pilot import Pilot

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from turnfold.adapters.stores import StoreError
-from turnfold.core import commands as c
-from turnfold.core import intents
-from turnfold.core.decider import decide, has_work
-from turnfold.core.state import State
+from turnfold.core.machine import intents
+from turnfold.core.machine.decider import decide, has_work
+from turnfold.core.machine.state import State
+from turnfold.core.values import commands as c
 
 from ..errors import LoopError
 from .audience import holding_up, is_holding_up

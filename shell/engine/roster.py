@@ -1,11 +1,13 @@
 """The agents that may speak in one conversation, and what the log should say of each."""
 
-from turnfold.core.briefs import DISTILL_EVERY
-from turnfold.core.config import CompactionSpec, Config
-from turnfold.core.state import State
-from turnfold.core.values import Problem, evolve
+from attrs import evolve
 
-from ..agent import Agent, Compaction
+from turnfold.core.context.prompts import DISTILL_EVERY
+from turnfold.core.machine.state import State
+from turnfold.core.values.config import CompactionSpec, Config
+from turnfold.core.values.problem import Problem
+
+from ..api.agent import Agent, Compaction
 
 
 class Roster:

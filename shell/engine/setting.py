@@ -6,9 +6,9 @@ from attrs import Factory, evolve, frozen
 
 from turnfold.adapters.models import Model
 from turnfold.adapters.tools import Tool, ToolContext
-from turnfold.core.state import Call, State
+from turnfold.core.machine.state import Call, State
 
-from ..agent import Agent
+from ..api.agent import Agent
 from . import tracing
 from .audience import Audience
 from .journal import Journal

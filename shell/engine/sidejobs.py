@@ -2,15 +2,16 @@
 
 from turnfold.adapters.stores import StoreError
 from turnfold.adapters.stores.memory import memory_of
-from turnfold.core import briefs, compaction
-from turnfold.core import commands as c
-from turnfold.core import events as e
-from turnfold.core.exchange import NO_USAGE, Usage
-from turnfold.core.messages import said
-from turnfold.core.state import State
-from turnfold.core.values import Problem
+from turnfold.core.context import compaction
+from turnfold.core.context import prompts as briefs
+from turnfold.core.machine.state import State
+from turnfold.core.values import commands as c
+from turnfold.core.values import events as e
+from turnfold.core.values.exchange import NO_USAGE, Usage
+from turnfold.core.values.messages import said
+from turnfold.core.values.problem import Problem
 
-from ..agent import Agent, ModelChoice
+from ..api.agent import Agent, ModelChoice
 from .oneshot import run_turn
 from .setting import Setting
 

@@ -4,17 +4,18 @@ import attrs
 
 from turnfold.adapters.stores.memory import memory_of
 from turnfold.adapters.tools import OutcomeUnknown, ToolContext
-from turnfold.core import briefs, results
-from turnfold.core.config import ToolSpec
-from turnfold.core.exchange import Delta
-from turnfold.core.jsontext import dump
-from turnfold.core.messages import ToolCall, ToolResult, said
-from turnfold.core.progress import Progress, progress_of
-from turnfold.core.state import State
-from turnfold.core.values import Problem
+from turnfold.core.context import prompts as briefs
+from turnfold.core.machine.state import State
+from turnfold.core.values import results
+from turnfold.core.values.config import ToolSpec
+from turnfold.core.values.exchange import Delta
+from turnfold.core.values.jsontext import dump
+from turnfold.core.values.messages import ToolCall, ToolResult, said
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.progress import Progress, progress_of
 
-from ..agent import Agent
-from ..loops import on_loop
+from ..api.agent import Agent
+from ..sync.event_loops import on_loop
 from .audience import Audience
 from .journal import Change
 from .oneshot import run_turn

@@ -9,15 +9,15 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 
 from turnfold.adapters.tools import OutcomeUnknown, Tool, ToolContext
-from turnfold.core import results
-from turnfold.core.calls import lost_track
-from turnfold.core.events import ToolFinished
-from turnfold.core.exchange import NO_USAGE
-from turnfold.core.messages import ToolCall
-from turnfold.core.state import State
-from turnfold.core.values import evolve
+from turnfold.core.machine.calls import lost_track
+from turnfold.core.machine.state import State
+from turnfold.core.values import results
+from turnfold.core.values.copying import copy_with
+from turnfold.core.values.events import ToolFinished
+from turnfold.core.values.exchange import NO_USAGE
+from turnfold.core.values.messages import ToolCall
 
-from ..blocking import in_user_loop
+from ..sync.calls import in_user_loop
 from .setting import Setting
 
 
@@ -99,7 +99,7 @@ class ToolRuns:
         if run.call.id in self._runs:
             self._drop(run)
             result = results.capped(event.result, run.call, run.state.config.max_result_chars)
-            self._finished.append(evolve(event, result=result, usage=run.usage))
+            self._finished.append(copy_with(event, result=result, usage=run.usage))
             self._wake()
 
     def _drop(self, run: Run) -> None:

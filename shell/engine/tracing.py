@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from turnfold.adapters.models import Model
 from turnfold.adapters.tools import Tool
-from turnfold.core.state import State
+from turnfold.core.machine.state import State
 
 
 class Spans:

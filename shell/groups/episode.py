@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from turnfold.adapters.stores import StoreError
-from turnfold.core.events import Event
-from turnfold.core.group.events import GroupStep
-from turnfold.core.group.state import Episode, GroupState
-from turnfold.core.values import evolve
+from turnfold.core.machine.groups.events import GroupStep
+from turnfold.core.machine.groups.state import Episode, GroupState
+from turnfold.core.values.copying import copy_with
+from turnfold.core.values.events import Event
 
 from ..engine.journal import Draft, Journal
 
@@ -29,7 +29,7 @@ class EpisodeStore:
             if events[0].seq != self._episode(draft.state).state.seq + 1:
                 return False
             for event in events:
-                bare = evolve(event, seq=0, id="", at=0)
+                bare = copy_with(event, seq=0, id="", at=0)
                 step = GroupStep(bare, seq=draft.state.seq + 1, id=event.id, at=event.at)
                 if (reason := draft.copy(step)) is not None:
                     raise StoreError(f"the group's log refuses a {event.type} event: {reason}")

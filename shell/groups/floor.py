@@ -9,25 +9,25 @@ from typing import Any, cast
 from turnfold.adapters.stores import Store, StoreError
 from turnfold.adapters.stores.opening import lease
 from turnfold.adapters.tools import ToolContext
-from turnfold.core import reducer
-from turnfold.core.compaction import Digest
-from turnfold.core.events import Event
-from turnfold.core.group import GroupState, intents, prompts, step
-from turnfold.core.group.cues import Cue, unknown_agent
-from turnfold.core.group.events import GroupSummarized, Purpose
-from turnfold.core.group.state import Episode
-from turnfold.core.replies import Reply
-from turnfold.core.state import State
-from turnfold.core.values import Problem
+from turnfold.core.context.compaction import Digest
+from turnfold.core.machine import reducer
+from turnfold.core.machine.groups import GroupState, intents, prompts, step
+from turnfold.core.machine.groups.events import GroupSummarized, Purpose
+from turnfold.core.machine.groups.plans import Cue, unknown_agent
+from turnfold.core.machine.groups.state import Episode
+from turnfold.core.machine.state import State
+from turnfold.core.values.events import Event
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.replies import Reply
 
-from ..agent import Agent
+from ..api.agent import Agent
 from ..conversations.handle import StoreChoice, with_output
 from ..engine.audience import holding_up, is_holding_up
 from ..engine.journal import Draft, Journal
 from ..engine.oneshot import Approve, run_turn
 from ..engine.pilot import LONGEST_POLL, SHORTEST_POLL, try_lock
 from ..engine.roster import Roster
-from ..loops import Home, Mutex
+from ..sync.event_loops import Home, Mutex
 from .episode import EpisodeStore
 
 

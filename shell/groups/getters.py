@@ -4,11 +4,11 @@ import sys
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from turnfold.core.events import Event
-from turnfold.core.group import GroupState
-from turnfold.core.group.state import Entry
+from turnfold.core.machine.groups import GroupState
+from turnfold.core.machine.groups.state import Entry
+from turnfold.core.values.events import Event
 
-from ..agent import Agent
+from ..api.agent import Agent
 from ..engine.roster import Roster
 from ..opening import read_if_unread
 from ..terminal_text import safe

@@ -6,8 +6,8 @@ from hashlib import sha256
 from importlib.resources import files
 from string import Template
 
-from turnfold.core.hindsight.moments import Moment
-from turnfold.core.jsontext import dump
+from turnfold.core.values.jsontext import dump
+from turnfold.core.views.replay.moments import Moment
 
 from .facts import facts
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from turnfold.core import events as e
-from turnfold.core.hindsight.moments import Moment
-from turnfold.core.hindsight.narration import gist, tone_of
+from turnfold.core.values import events as e
+from turnfold.core.views.replay.moments import Moment
+from turnfold.core.views.replay.narration import gist, tone_of
 
 
 class _Span(NamedTuple):

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from turnfold.core import commands as c
-from turnfold.core import events as e
-from turnfold.core.codec import encode_event
-from turnfold.core.decider import decide
-from turnfold.core.dialects.portable import IMAGE_TYPES, data_url
-from turnfold.core.hindsight import narration
-from turnfold.core.hindsight.moments import Asking, Moment, askings, request_body
-from turnfold.core.hindsight.narration import Entry, Tone
+from turnfold.core.formats.codec import encode_event
+from turnfold.core.formats.dialects.portable import IMAGE_TYPES, data_url
+from turnfold.core.machine.decider import decide
+from turnfold.core.values import commands as c
+from turnfold.core.values import events as e
+from turnfold.core.views.replay import narration
+from turnfold.core.views.replay.moments import Asking, Moment, askings, request_body
+from turnfold.core.views.replay.narration import Entry, Tone
 
 from .charts import spans, token_bars
 from .versions import Versions

@@ -10,17 +10,18 @@ from returns.result import Result
 
 from turnfold.adapters.stores import Store
 from turnfold.adapters.stores.opening import lease
-from turnfold.core import events as e
-from turnfold.core import intents, replies
-from turnfold.core.decider import has_work
-from turnfold.core.messages import Content
-from turnfold.core.reducer import step
-from turnfold.core.replies import Reply
-from turnfold.core.state import State
-from turnfold.core.values import Problem
+from turnfold.core.machine import intents
+from turnfold.core.machine.decider import has_work
+from turnfold.core.machine.reducer import step
+from turnfold.core.machine.state import State
+from turnfold.core.values import events as e
+from turnfold.core.values.messages import Content
+from turnfold.core.values.problem import Problem
+from turnfold.core.views import replies
+from turnfold.core.views.replies import Reply
 
+from ..api.checks import check_names, sending
 from ..conversations.handle import StoreChoice
-from ..conversations.inputs import check_names, sending
 from ..engine.journal import Draft, Journal
 from ..engine.world import current_world
 from ..errors import LoopError, attempt, loop_error

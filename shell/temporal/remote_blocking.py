@@ -1,8 +1,8 @@
 """`RemoteConversation`: the blocking face of `AsyncRemoteConversation`."""
 
-from ..blocking import blocking
 from ..conversations.handle import StoreChoice
 from ..opening import BlockingFace
+from ..sync.calls import blocking
 from .engine import TASK_QUEUE
 from .remote import AsyncRemoteConversation
 

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Callable, Iterable
 
-from turnfold.core.decider import has_work
-from turnfold.core.events import DriverStarted
-from turnfold.core.state import State
+from turnfold.core.machine.decider import has_work
+from turnfold.core.machine.state import State
+from turnfold.core.values.events import DriverStarted
 
 from ..conversations.handle import Handle
 from ..engine.journal import Draft, Journal

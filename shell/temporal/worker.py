@@ -16,10 +16,10 @@ from temporalio.worker import Worker
 
 from turnfold.adapters.stores import Store, StoreError
 
-from ..blocking import invoke
 from ..conversations.getters import Getters
 from ..conversations.handle import Handle
 from ..errors import LoopError
+from ..sync.calls import invoke
 from .engine import Engine
 from .shift import attend
 from .workflow import DRIVE, SILENCE, ConversationWorkflow

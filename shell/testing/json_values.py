@@ -6,7 +6,7 @@ from typing import Any
 from hypothesis import strategies as st
 from hypothesis_jsonschema import from_schema
 
-from turnfold.core.jsontext import parse
+from turnfold.core.values.jsontext import parse
 
 _DEFINITIONS = ("$defs", "definitions")
 _PLAIN = {"type", "properties", "required", "additionalProperties", "title", "description"}

@@ -13,13 +13,13 @@ from returns.result import Failure, Success
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.adapters.tools import OutcomeUnknown
 from turnfold.core import replay
-from turnfold.core.events import ToolStarted
-from turnfold.core.exchange import Response
-from turnfold.core.jsontext import dump, parse
-from turnfold.core.messages import Text, ToolCall, ToolResult, from_model
+from turnfold.core.values.events import ToolStarted
+from turnfold.core.values.exchange import Response
+from turnfold.core.values.jsontext import dump, parse
+from turnfold.core.values.messages import Text, ToolCall, ToolResult, from_model
 
-from ..agent import Agent
-from ..conversations.asynchronous import AsyncConversation
+from ..api.agent import Agent
+from ..api.conversation import AsyncConversation
 from . import samples
 from .json_values import valid_under
 from .processes import Process

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
 from turnfold.adapters.stores import LogInfo, Store, StoreError
-from turnfold.core.events import Event
+from turnfold.core.values.events import Event
 
 from ..engine.world import World, current_world
 from .virtual_time import VirtualLoop

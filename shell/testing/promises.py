@@ -9,16 +9,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from returns.result import Failure, Success
 
-from turnfold.core import events as e
-from turnfold.core.codec import decode_event, encode_event
-from turnfold.core.config import Config
-from turnfold.core.group import is_group_log
-from turnfold.core.messages import Message, ToolCall
-from turnfold.core.reducer import reduce
-from turnfold.core.request import build_request
-from turnfold.core.state import State
+from turnfold.core.context.request import build_request
+from turnfold.core.formats.codec import decode_event, encode_event
+from turnfold.core.machine.groups import is_group_log
+from turnfold.core.machine.reducer import reduce
+from turnfold.core.machine.state import State
+from turnfold.core.values import events as e
+from turnfold.core.values.config import Config
+from turnfold.core.values.messages import Message, ToolCall
 
-from ..logfiles import read_log
+from ..api.logfiles import read_log
 
 _MAX_ATTEMPTS = 3
 _MAX_SHOWN = 10

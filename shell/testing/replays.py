@@ -8,16 +8,16 @@ from typing import Any
 from returns.result import Failure
 
 from turnfold.adapters.stores.in_memory import MemoryStore
-from turnfold.core import commands as c
-from turnfold.core import events as e
-from turnfold.core.hindsight.moments import Moment, unfold
-from turnfold.core.hindsight.rerun import Divergence, Recheck, rerun
-from turnfold.core.reducer import step
-from turnfold.core.state import State
-from turnfold.core.values import Problem
+from turnfold.core.machine.reducer import step
+from turnfold.core.machine.state import State
+from turnfold.core.values import commands as c
+from turnfold.core.values import events as e
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.replay.moments import Moment, unfold
+from turnfold.core.views.replay.rerun import Divergence, Recheck, rerun
 
-from ..agent import Agent
-from ..blocking import block
+from ..api.agent import Agent
+from ..api.logfiles import read_log
 from ..engine.audience import Audience
 from ..engine.effects import perform
 from ..engine.journal import Journal
@@ -26,7 +26,7 @@ from ..engine.setting import Setting
 from ..engine.subagent import Subagent
 from ..engine.toolruns import ToolRuns
 from ..groups.getters import GroupFields
-from ..logfiles import read_log
+from ..sync.calls import block
 
 
 def assert_replays(

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import Protocol, TypeVar
 
-from turnfold.core.briefs import transfer_tool
-from turnfold.core.config import CompactionSpec, Config, ModelSpec, ToolSpec
-from turnfold.core.exchange import Fault, Request, Response, StopReason, Usage
-from turnfold.core.jsontext import dump
-from turnfold.core.messages import (
+from turnfold.core.context.prompts import transfer_tool
+from turnfold.core.values.config import CompactionSpec, Config, ModelSpec, ToolSpec
+from turnfold.core.values.exchange import Fault, Request, Response, StopReason, Usage
+from turnfold.core.values.jsontext import dump
+from turnfold.core.values.messages import (
     Document,
     Image,
     Message,
@@ -19,7 +19,7 @@ from turnfold.core.messages import (
     ToolResult,
     from_model,
 )
-from turnfold.core.values import Problem
+from turnfold.core.values.problem import Problem
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from returns.result import Failure, Result, Success
 
-from turnfold.core.config import ModelSpec
-from turnfold.core.exchange import Delta, Fault, Request, Response, Usage
-from turnfold.core.messages import Part, Text, ToolCall, from_model
-from turnfold.core.timeline import CHARS_PER_TOKEN
-from turnfold.core.values import Problem
+from turnfold.core.context.timeline import CHARS_PER_TOKEN
+from turnfold.core.values.config import ModelSpec
+from turnfold.core.values.exchange import Delta, Fault, Request, Response, Usage
+from turnfold.core.values.messages import Part, Text, ToolCall, from_model
+from turnfold.core.values.problem import Problem
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:

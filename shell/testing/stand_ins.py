@@ -9,14 +9,14 @@ import attrs
 from returns.result import Result
 
 from turnfold.adapters.tools import Tool, ToolContext
-from turnfold.core.config import ModelSpec
-from turnfold.core.exchange import Delta, Fault, Request, Response
-from turnfold.core.messages import ToolCall, ToolResult
+from turnfold.core.values.config import ModelSpec
+from turnfold.core.values.exchange import Delta, Fault, Request, Response
+from turnfold.core.values.messages import ToolCall, ToolResult
 
-from ..agent import Agent
-from ..blocking import block
+from ..api.agent import Agent
 from ..engine.roster import Roster
 from ..engine.subagent import Subagent
+from ..sync.calls import block
 from .processes import current_process
 
 T = TypeVar("T")

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 from hypothesis import strategies as st
 
-from turnfold.core.events import Event
-from turnfold.core.exchange import Response
-from turnfold.core.messages import Message
+from turnfold.core.values.events import Event
+from turnfold.core.values.exchange import Response
+from turnfold.core.values.messages import Message
 
 from . import samples
 from .walk import Walk

@@ -9,16 +9,18 @@ from typing import assert_never
 
 from returns.result import Failure
 
-from turnfold.core import commands as c
-from turnfold.core import events as e
-from turnfold.core import exports, intents
-from turnfold.core.calls import lost_track
-from turnfold.core.config import HistoryMode, ToolSpec
-from turnfold.core.decider import decide, has_work, is_overtaken
-from turnfold.core.reducer import reduce
-from turnfold.core.request import admit, build_request, system_prompt, window_start
-from turnfold.core.state import State
-from turnfold.core.values import Problem, evolve
+from turnfold.core.context.request import admit, build_request, system_prompt, window_start
+from turnfold.core.formats import exports, imports
+from turnfold.core.machine import intents
+from turnfold.core.machine.calls import lost_track
+from turnfold.core.machine.decider import decide, has_work, is_overtaken
+from turnfold.core.machine.reducer import reduce
+from turnfold.core.machine.state import State
+from turnfold.core.values import commands as c
+from turnfold.core.values import events as e
+from turnfold.core.values.config import HistoryMode, ToolSpec
+from turnfold.core.values.copying import copy_with
+from turnfold.core.values.problem import Problem
 
 from . import samples
 from .samples import AGENTS, Dice, one_in
@@ -102,7 +104,7 @@ class Walk:
     def _append(self, events: Sequence[e.Event], epoch: int) -> None:
         for event in events:
             seq = len(self.events) + 1
-            stamped = evolve(event, seq=seq, id=f"{seq:016x}", at=1000 * seq, epoch=epoch)
+            stamped = copy_with(event, seq=seq, id=f"{seq:016x}", at=1000 * seq, epoch=epoch)
             if isinstance(after := reduce(self.state, stamped), Failure):
                 raise AssertionError(f"the core proposed what it rejects: {after.failure()}")
             self.events.append(stamped)
@@ -130,7 +132,7 @@ def _intent(dice: Dice, kind: str, state: State) -> intents.Intent:
             return intents.transfer(state, dice.pick(AGENTS))
         case "import":
             exported = exports.export(state, system_prompt(state), state.at)
-            imported = exports.read_export(exported)
+            imported = imports.read_export(exported)
             return imported if isinstance(imported, Problem) else intents.restore(state, imported)
         case "fork":
             return intents.fork(state, "parent")

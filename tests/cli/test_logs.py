@@ -16,7 +16,7 @@ from support.recordings import model_calls
 from turnfold import Agent, Conversation, Group, read_log, write_log
 from turnfold.cli import main
 from turnfold.core import Config, Configured, Imported, Opened, replay
-from turnfold.core.messages import said
+from turnfold.core.values.messages import said
 from turnfold.testing import ScriptedModel, call
 
 STORE = ("--store", "shop.db")

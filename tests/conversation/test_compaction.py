@@ -9,7 +9,7 @@ from support.fake_provider import DIALECTS, Call, FakeProvider, Say, transcript
 from turnfold import Agent, Compaction, Conversation, memory_tools
 from turnfold.adapters import open_store
 from turnfold.core import Fault, Paused, Problem, replay
-from turnfold.core.replies import compaction_outcome
+from turnfold.core.views.replies import compaction_outcome
 from turnfold.testing import ScriptedModel, call
 
 OVERFLOW = Fault(Problem("context_overflow", "prompt is too long"), "overflow")

@@ -18,8 +18,8 @@ from turnfold.core import (
     decide,
     replay,
 )
-from turnfold.core import events as e
-from turnfold.core.messages import from_model, said
+from turnfold.core.values import events as e
+from turnfold.core.values.messages import from_model, said
 
 HELLO = e.InputQueued(said("user", "Hello"))
 ANSWER = e.ModelReplied(said("assistant", "Hi"))

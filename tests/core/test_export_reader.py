@@ -7,12 +7,17 @@ import pytest
 from support.walks import seeded_log, states_of
 from turnfold import ToolCall, ToolResult
 from turnfold.core import Problem, State, reduce, replay
-from turnfold.core.exports import export, read_export, seed
-from turnfold.core.intents import closed
-from turnfold.core.messages import Text, from_model, from_tool, said
+from turnfold.core.formats.exports import export
+from turnfold.core.formats.imports import read_export, read_initial
+from turnfold.core.machine.intents import begin_with, closed
+from turnfold.core.values.messages import Text, from_model, from_tool, said
 
 HI = {"role": "user", "content": "Hi"}
 CALL = {"id": "c1", "name": "add", "arguments": {"a": 1}}
+
+
+def seed(state, messages):
+    return begin_with(state, read_initial(messages))
 
 
 def of(*messages, **rest):

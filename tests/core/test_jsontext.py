@@ -5,7 +5,7 @@ from types import MappingProxyType
 import pydantic
 import pytest
 
-from turnfold.core.jsontext import MAX_DEPTH, clean, dump, is_object, parse, set_path
+from turnfold.core.values.jsontext import MAX_DEPTH, clean, dump, is_object, parse, set_path
 
 
 def lists(depth):

@@ -10,7 +10,17 @@ PACKAGES = {"core": "turnfold.core", "adapters": "turnfold.adapters", "shell": "
 
 # Whatever is not listed is refused, so a new import has to be argued for here.
 PURE_MODULES = {
-    *("abc", "base64", "bisect", "collections", "difflib", "enum", "functools", "hashlib"),
+    *(
+        "abc",
+        "base64",
+        "bisect",
+        "collections",
+        "decimal",
+        "difflib",
+        "enum",
+        "functools",
+        "hashlib",
+    ),
     *("itertools", "json", "math", "operator", "re", "textwrap", "types", "typing", "unicodedata"),
     *("attrs", "msgspec", "pyrsistent", "returns"),
 }
@@ -70,7 +80,7 @@ def test_the_core_is_pure():
     files = list(sources("core"))
     assert len(files) > 20
     found = [f"{path} {it}" for path, package, tree in files for it in impurities(tree, package)]
-    assert found == ["core/values.py uses hash"]  # only to define `__hash__`
+    assert found == []
 
 
 @pytest.mark.parametrize(
@@ -112,7 +122,7 @@ def test_no_layer_imports_from_one_above_it(layer):
             "from turnfold.adapters.tools import Tool",
             "turnfold.adapters.tools.Tool",
         ),
-        ("turnfold.core.dialects", "from ... import adapters", "turnfold.adapters"),
+        ("turnfold.core.formats", "from ... import adapters", "turnfold.adapters"),
         ("turnfold.adapters", "from turnfold import Agent", "turnfold.Agent"),
         (
             "turnfold.adapters.tools",

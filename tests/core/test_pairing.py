@@ -7,8 +7,14 @@ from returns.result import Success
 
 from support.walks import quick
 from turnfold import Message, ToolCall, ToolResult
-from turnfold.core.messages import Text, from_model, from_tool, said
-from turnfold.core.pairing import is_paired, pair, unanswered, uncertain_calls, unique_call_ids
+from turnfold.core.context.pairing import (
+    is_paired,
+    pair,
+    unanswered,
+    uncertain_calls,
+    unique_call_ids,
+)
+from turnfold.core.values.messages import Text, from_model, from_tool, said
 from turnfold.testing.promises import unpaired
 
 USER = said("user", "Hi")

@@ -6,6 +6,7 @@ from types import NoneType, UnionType
 from typing import Literal, Union, get_args, get_origin
 
 import attrs
+from attrs import evolve
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from returns.result import Failure, Success
@@ -18,13 +19,12 @@ from turnfold.core import (
     decide,
     decode_event,
     encode_event,
-    events,
     needs_user_input,
     reduce,
     replay,
 )
-from turnfold.core.decider import has_work
-from turnfold.core.values import evolve
+from turnfold.core.machine.decider import has_work
+from turnfold.core.values import events
 from turnfold.testing import assert_promises
 from turnfold.testing.strategies import DrawnDice
 from turnfold.testing.walk import Walk

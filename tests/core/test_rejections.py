@@ -5,9 +5,9 @@ from returns.result import Failure
 
 from turnfold import Message, ToolCall, ToolResult
 from turnfold.core import Config, Fault, Problem, Rejected, State, ToolSpec, reduce, replay
-from turnfold.core import events as e
-from turnfold.core.config import HistoryMode
-from turnfold.core.messages import from_model, from_tool, said
+from turnfold.core.values import events as e
+from turnfold.core.values.config import HistoryMode
+from turnfold.core.values.messages import from_model, from_tool, said
 
 PROBLEM = Problem("model_error", "no")
 CALL = ToolCall("c1", "refund")

@@ -11,11 +11,12 @@ from hypothesis.stateful import RuleBasedStateMachine, rule
 from support.walks import quick, seeded_log, states_of
 from support.wire_rules import violations
 from turnfold.adapters.models.presets import _PRESETS
-from turnfold.core import CallModel, ModelReplied, ModelSpec, decide, history
-from turnfold.core.dialects import encode_request
-from turnfold.core.events import ModelCalled
-from turnfold.core.messages import Opaque
-from turnfold.core.request import build_request
+from turnfold.core import CallModel, ModelReplied, ModelSpec, decide
+from turnfold.core.context.request import build_request
+from turnfold.core.formats.dialects import encode_request
+from turnfold.core.machine import history
+from turnfold.core.values.events import ModelCalled
+from turnfold.core.values.messages import Opaque
 from turnfold.testing.promises import unpaired
 from turnfold.testing.samples import prefix_digest
 from turnfold.testing.strategies import DrawnDice

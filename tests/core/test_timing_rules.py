@@ -6,9 +6,9 @@ import pytest
 
 from turnfold import drain_burst
 from turnfold.core import CallModel, Config, Fault, ModelSpec, Problem, Record, decide, replay
-from turnfold.core import events as e
-from turnfold.core.burst import Burst
-from turnfold.core.messages import said
+from turnfold.core.machine.burst import Burst
+from turnfold.core.values import events as e
+from turnfold.core.values.messages import said
 from turnfold.testing.virtual_time import VirtualLoop
 
 

@@ -3,10 +3,11 @@
 import pytest
 
 from turnfold import Document, Image, ToolCall
-from turnfold.core import Config, replay
-from turnfold.core import events as e
-from turnfold.core.messages import said
-from turnfold.core.progress import open_call
+from turnfold.core import Config, State, replay
+from turnfold.core.values import events as e
+from turnfold.core.values.copying import copy_with
+from turnfold.core.values.messages import said
+from turnfold.core.views.progress import open_call
 
 QUEUED = [e.Opened(), e.Configured(Config()), e.InputQueued(said("user", "My PIN is 1234"))]
 
@@ -24,6 +25,12 @@ QUEUED = [e.Opened(), e.Configured(Config()), e.InputQueued(said("user", "My PIN
 def test_an_attachment_that_cannot_be_sent_is_refused_at_once(kind, fields, cause):
     with pytest.raises(ValueError, match=f"{kind.__name__} {cause}"):
         kind(**fields)
+
+
+def test_a_quick_copy_refuses_a_field_that_does_not_exist():
+    assert copy_with(State(), seq=4).seq == 4
+    with pytest.raises(TypeError, match="State has no field 'pasued'"):
+        copy_with(State(), pasued=True)
 
 
 def test_an_id_must_be_text():

@@ -20,9 +20,9 @@ from turnfold import (
 )
 from turnfold.adapters.stores.opening import open_store
 from turnfold.core import GroupState, decode_event, encode_event, replay, request_at
-from turnfold.core import events as e
-from turnfold.core.group import events as g
-from turnfold.core.group import is_group_log
+from turnfold.core.machine.groups import events as g
+from turnfold.core.machine.groups import is_group_log
+from turnfold.core.values import events as e
 from turnfold.testing import ScriptedModel, call
 
 PRELUDE = """

@@ -11,7 +11,7 @@ from hypothesis.stateful import invariant, run_state_machine_as_test
 
 from support.walks import quick
 from turnfold import Agent, ToolContext, tool, tool_definitions
-from turnfold.core import calls
+from turnfold.core.machine import calls
 from turnfold.testing import AgentMachine, ScriptedModel
 
 

@@ -1,13 +1,15 @@
 """`assert_promises` passes a good log, and names what is wrong with each kind of bad one."""
 
 import pytest
+from attrs import evolve
 
 from support.walks import seeded_log
 from turnfold import Agent, Group, ToolCall, ToolResult, run_loop, write_log
-from turnfold.core import Config, ToolSpec, request, turns
-from turnfold.core import events as e
-from turnfold.core.messages import from_model, from_tool, said
-from turnfold.core.values import evolve
+from turnfold.core import Config, ToolSpec
+from turnfold.core.context import request
+from turnfold.core.machine import turns
+from turnfold.core.values import events as e
+from turnfold.core.values.messages import from_model, from_tool, said
 from turnfold.testing import ScriptedModel, assert_promises, call
 from turnfold.testing.promises import unpaired
 

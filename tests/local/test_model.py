@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from turnfold.adapters.models.local import local_model
-from turnfold.core.exchange import Request
-from turnfold.core.messages import said
+from turnfold.core.values.exchange import Request
+from turnfold.core.values.messages import said
 
 
 def complaint(model):

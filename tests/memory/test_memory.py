@@ -6,9 +6,9 @@ import pytest
 from attrs import evolve
 
 from turnfold.adapters.stores.memory import memory_of
-from turnfold.core import events as e
-from turnfold.core.memory import Fact
-from turnfold.core.messages import said
+from turnfold.core.context.memory import Fact
+from turnfold.core.values import events as e
+from turnfold.core.values.messages import said
 
 run = asyncio.run
 

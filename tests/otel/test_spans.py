@@ -11,8 +11,8 @@ from opentelemetry.trace import SpanKind, StatusCode
 from support.agents import add, refund_tool, user
 from support.fake_provider import DIALECTS, Call, FakeProvider, Raw, Say
 from turnfold import Agent, AsyncConversation, Compaction, Conversation, Image, run_loop, tool
-from turnfold.core.exchange import Response
-from turnfold.core.messages import Opaque, Text, from_model
+from turnfold.core.values.exchange import Response
+from turnfold.core.values.messages import Opaque, Text, from_model
 from turnfold.otel import instrument, uninstrument
 from turnfold.testing import ScriptedModel, call
 

@@ -13,8 +13,8 @@ from support.recordings import GOLDEN
 from turnfold import Agent, Conversation, read_log, write_log
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.core import Event, replay, request_at
-from turnfold.core.codec import _PART_TYPES
-from turnfold.core.messages import Part
+from turnfold.core.formats.codec import _PART_TYPES
+from turnfold.core.values.messages import Part
 from turnfold.testing import ScriptedModel
 
 LOGS = sorted(GOLDEN.glob("*.jsonl"))

@@ -5,8 +5,8 @@ import pytest
 from support.recordings import GOLDEN
 from turnfold import read_log
 from turnfold.core import decide
-from turnfold.core.hindsight.moments import unfold
-from turnfold.core.hindsight.narration import entries, gist, meaning, tone_of
+from turnfold.core.views.replay.moments import unfold
+from turnfold.core.views.replay.narration import entries, gist, meaning, tone_of
 
 # At some events of each log: the tone, the gist, and what happens next.
 TOLD = {

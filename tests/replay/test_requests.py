@@ -22,8 +22,8 @@ from turnfold.core import (
     request_at,
     request_body,
 )
-from turnfold.core import events as e
-from turnfold.core.messages import said
+from turnfold.core.values import events as e
+from turnfold.core.values.messages import said
 from turnfold.testing import ScriptedModel, call
 
 REBUILD = """

@@ -10,7 +10,7 @@ from support.simulation import agents
 from support.simulation.run import simulate
 from turnfold import tool
 from turnfold.core import request_at, request_body
-from turnfold.core.hindsight.moments import unfold
+from turnfold.core.views.replay.moments import unfold
 from turnfold.inspector import page
 from turnfold.testing import assert_replays
 

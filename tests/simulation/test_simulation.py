@@ -7,12 +7,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from attrs import evolve
 
 from support.simulation.cluster import FAULTS
 from support.simulation.run import Failed, simulate
-from turnfold.core import calls, intents, request, turns
-from turnfold.core import events as e
-from turnfold.core.values import evolve
+from turnfold.core.context import request
+from turnfold.core.machine import calls, intents, turns
+from turnfold.core.values import events as e
 from turnfold.engine import driver, journal
 
 SWEEP = Path(__file__).with_name("sweep.py")

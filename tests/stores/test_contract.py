@@ -8,8 +8,8 @@ from attrs import frozen
 
 from support.stores import opened, queued, until
 from turnfold.adapters import LogInfo, Store, StoreError
-from turnfold.core.events import Event, ToolFinished
-from turnfold.core.messages import ToolResult
+from turnfold.core.values.events import Event, ToolFinished
+from turnfold.core.values.messages import ToolResult
 
 run = asyncio.run
 

@@ -5,7 +5,7 @@ import pytest
 from support.stores import opened, queued
 from turnfold.adapters import StoreError, open_store
 from turnfold.adapters.stores.copying import Copied, copy_store
-from turnfold.core.memory import Fact
+from turnfold.core.context.memory import Fact
 
 run = asyncio.run
 

@@ -10,7 +10,7 @@ from support.stores import fresh_postgres_schema
 from turnfold import Agent, Conversation, tool
 from turnfold.adapters import open_store
 from turnfold.adapters.stores.rows import fingerprint
-from turnfold.core.memory import Fact
+from turnfold.core.context.memory import Fact
 from turnfold.testing import ScriptedModel
 
 run = asyncio.run

@@ -9,8 +9,8 @@ import pytest
 from support.stores import file_bytes, opened, queued
 from turnfold.adapters import StoreError, open_store
 from turnfold.adapters.stores.sqlite import SqliteStore
-from turnfold.core.events import TurnEnded
-from turnfold.core.memory import Fact
+from turnfold.core.context.memory import Fact
+from turnfold.core.values.events import TurnEnded
 
 run = asyncio.run
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from turnfold.adapters.stores.opening import open_store
-from turnfold.core.events import InputQueued, Opened
-from turnfold.core.messages import said
+from turnfold.core.values.events import InputQueued, Opened
+from turnfold.core.values.messages import said
 
 
 @contextlib.contextmanager

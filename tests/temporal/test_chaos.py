@@ -18,7 +18,7 @@ from support.stores import until
 from support.temporal import Fleet, OwnPostgres, temporal_address
 from turnfold.adapters import open_store
 from turnfold.core import replay
-from turnfold.core.decider import has_work
+from turnfold.core.machine.decider import has_work
 from turnfold.testing import assert_replays
 
 CONVERSATIONS, KILLS = (200, 3) if os.environ.get("TURNFOLD_TEST_CHAOS") == "full" else (12, 1)

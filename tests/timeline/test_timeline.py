@@ -3,7 +3,7 @@ import json
 import pytest
 
 from turnfold import Image, Message, Timeline, ToolCall, ToolResult
-from turnfold.core.messages import Text
+from turnfold.core.values.messages import Text
 
 
 def of(*texts, start=None):

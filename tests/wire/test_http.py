@@ -16,9 +16,9 @@ from support import wire_replies
 from support.fake_provider import DIALECTS, Call, FakeProvider, Raw, Say
 from turnfold.adapters.models import http
 from turnfold.adapters.models.presets import model
-from turnfold.core.config import ToolSpec
-from turnfold.core.exchange import Delta, Request
-from turnfold.core.messages import ToolResult, from_tool, said
+from turnfold.core.values.config import ToolSpec
+from turnfold.core.values.exchange import Delta, Request
+from turnfold.core.values.messages import ToolResult, from_tool, said
 
 HOSTED = ("anthropic", "openai", "openrouter", "groq", "mistral", "deepseek", "gemini")
 PROVIDERS = (*HOSTED, "openai-responses", "ollama", "llamacpp", "vllm")

@@ -7,9 +7,8 @@ import pytest
 
 from support import wire_replies
 from support.fake_provider import DIALECTS, Call, FakeProvider, Say, transcript, violations
-from turnfold.core.dialects import dialect_of_messages
-from turnfold.core.messages import ToolCall, ToolResult
-from turnfold.core.responses import (
+from turnfold.core.formats.dialects import dialect_of_messages
+from turnfold.core.formats.responses import (
     Continue,
     Done,
     add_tool_results,
@@ -19,6 +18,7 @@ from turnfold.core.responses import (
     format_tool_results_message,
     process_response,
 )
+from turnfold.core.values.messages import ToolCall, ToolResult
 
 every_format = pytest.mark.parametrize("name", DIALECTS)
 QUESTION = [{"role": "user", "content": "Go"}]

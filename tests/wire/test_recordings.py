@@ -9,8 +9,8 @@ import pytest
 from returns.result import Failure
 
 from support.fake_provider import violations
-from turnfold.core.config import ModelSpec
-from turnfold.core.dialects import (
+from turnfold.core.context.pairing import pair, unique_call_ids
+from turnfold.core.formats.dialects import (
     ReplyReader,
     dialect,
     dialect_of_messages,
@@ -18,9 +18,9 @@ from turnfold.core.dialects import (
     encode_request,
     http_fault,
 )
-from turnfold.core.exchange import Request
-from turnfold.core.messages import Text, ToolResult, from_tool, said
-from turnfold.core.pairing import pair, unique_call_ids
+from turnfold.core.values.config import ModelSpec
+from turnfold.core.values.exchange import Request
+from turnfold.core.values.messages import Text, ToolResult, from_tool, said
 
 FOLDER = Path(__file__).parents[3] / "shared" / "wire"
 FORMATS = {

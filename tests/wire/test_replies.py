@@ -10,15 +10,15 @@ from returns.result import Result
 
 from support import wire_replies
 from support.fake_provider import DIALECTS, Call, Say
-from turnfold.core.dialects import (
+from turnfold.core.formats.dialects import (
     ReplyReader,
     dialect,
     dialect_of_messages,
     http_fault,
     read_any_response,
 )
-from turnfold.core.exchange import Usage
-from turnfold.core.messages import Opaque, Text, ToolCall
+from turnfold.core.values.exchange import Usage
+from turnfold.core.values.messages import Opaque, Text, ToolCall
 
 RICH = Say("é\u2028\u0085😀\0 end", [Call("f", {"a": [1, "}{"]}), Call("g")], thinking="Let me see")
 

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from support.fake_provider import FakeProvider, Say, violations
-from turnfold.core.exchange import Request
-from turnfold.core.messages import said
+from turnfold.core.values.exchange import Request
+from turnfold.core.values.messages import said
 
 
 def user(content="Hi"):

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from returns.result import Failure, Result
 
-from turnfold.core.config import DialectName, ModelSpec
-from turnfold.core.exchange import Delta, Fault, Request, Response
-from turnfold.core.jsontext import dump
-from turnfold.core.values import Problem
+from turnfold.core.values.config import DialectName, ModelSpec
+from turnfold.core.values.exchange import Delta, Fault, Request, Response
+from turnfold.core.values.jsontext import dump
+from turnfold.core.values.problem import Problem
 
 from ...threads import Threads
 from .. import Model

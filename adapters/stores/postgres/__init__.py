@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import attrs
 import msgspec
 
-from turnfold.core.events import Event
-from turnfold.core.memory import scope_of
+from turnfold.core.context.memory import scope_of
+from turnfold.core.values.events import Event
 
 from .. import LogInfo
 from ..indexing import IndexedMemory

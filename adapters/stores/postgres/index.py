@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from turnfold.core.memory import index_terms
+from turnfold.core.context.memory import index_terms
 
 from ..indexing import Cursor, Entry, Source
 from .server import Server

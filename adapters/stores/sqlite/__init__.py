@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from sqlite3 import Connection
 
-from turnfold.core.events import Event
+from turnfold.core.values.events import Event
 
 from .. import LogInfo, StoreError
 from ..forks import reset_after_fork

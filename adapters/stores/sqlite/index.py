@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from sqlite3 import Connection
 
-from turnfold.core.memory import index_terms
+from turnfold.core.context.memory import index_terms
 
 from .. import LogInfo
 from ..indexing import Cursor, Entry, Source

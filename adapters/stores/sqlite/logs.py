@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from sqlite3 import Connection
 
-from turnfold.core.events import Event
-from turnfold.core.memory import scope_of
+from turnfold.core.context.memory import scope_of
+from turnfold.core.values.events import Event
 
 from .. import LogInfo
 from ..rows import describe, from_rows, to_row

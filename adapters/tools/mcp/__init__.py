@@ -13,8 +13,8 @@ from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from turnfold.core.config import ToolSpec
-from turnfold.core.jsontext import dump
+from turnfold.core.values.config import ToolSpec
+from turnfold.core.values.jsontext import dump
 
 from .. import OutcomeUnknown, Tool
 from ..approval import Approval

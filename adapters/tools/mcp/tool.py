@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, frozen
 
-from turnfold.core.calls import default_arguments
-from turnfold.core.config import ToolSpec
-from turnfold.core.dialects.portable import IMAGE_TYPES
-from turnfold.core.jsontext import dump, parse
-from turnfold.core.messages import Document, Image, ToolCall, ToolResult
-from turnfold.core.results import NO_OUTPUT
+from turnfold.core.formats.dialects.portable import IMAGE_TYPES
+from turnfold.core.machine.calls import default_arguments
+from turnfold.core.values.config import ToolSpec
+from turnfold.core.values.jsontext import dump, parse
+from turnfold.core.values.messages import Document, Image, ToolCall, ToolResult
+from turnfold.core.values.results import NO_OUTPUT
 
 from .. import ToolContext
 from ..approval import Approval, needs_approval

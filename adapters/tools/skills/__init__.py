@@ -7,7 +7,7 @@ from pathlib import Path
 from attrs import field, frozen
 from returns.result import Result
 
-from turnfold.core.values import Problem
+from turnfold.core.values.problem import Problem
 
 
 @frozen(kw_only=True)

@@ -9,7 +9,7 @@ from attrs import frozen
 from msgspec import Meta
 from returns.result import Failure, Result, Success
 
-from turnfold.core.messages import Image
+from turnfold.core.values.messages import Image
 
 from ..saved_text import decode
 from .workspace import MAX_LISTED, Refused, Workspace, listing, read, write

@@ -10,8 +10,8 @@ from typing import Any
 
 from returns.result import Failure, Result, Success
 
-from turnfold.core.jsontext import clean, dump
-from turnfold.core.values import Problem
+from turnfold.core.values.jsontext import clean, dump
+from turnfold.core.values.problem import Problem
 
 from ..saved_text import decode
 from . import Skill

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 
 from returns.result import Failure, Result, Success
 
-from turnfold.core.results import NO_OUTPUT
+from turnfold.core.values.results import NO_OUTPUT
 
 from ...executors import ExecutionContext, Executor
 from ...executors.local import LocalExecutor

@@ -8,8 +8,8 @@ from returns.result import Failure, Success
 
 from turnfold import Agent, OutcomeUnknown, ToolCall, ToolContext, tool
 from turnfold.core import Fault, ModelSpec, Problem, Response, Text, Usage
-from turnfold.core.dialects import encode_request
-from turnfold.core.messages import from_model
+from turnfold.core.formats.dialects import encode_request
+from turnfold.core.values.messages import from_model
 from turnfold.testing.processes import current_process
 
 TAG = re.compile(r"<m\d+>")  # each message that a caller sends is one of these

@@ -1,7 +1,7 @@
 """One seed, from start to verdict."""
 
 from turnfold.core import replay
-from turnfold.core.decider import has_work
+from turnfold.core.machine.decider import has_work
 
 from .callers import Application
 from .cluster import Cluster

@@ -7,8 +7,8 @@ from returns.result import Success
 
 from support.wire_rules import violations
 from turnfold.core import ModelFailed, ModelReplied, State, decode_event, reduce
-from turnfold.core.dialects import encode_request
-from turnfold.core.request import build_request
+from turnfold.core.context.request import build_request
+from turnfold.core.formats.dialects import encode_request
 from turnfold.testing.promises import broken_promises, unpaired
 
 from .agents import SERIAL, TAG

@@ -1,0 +1,1 @@
+"""Values as bytes and plain data: log lines, exports, and each provider's wire format."""

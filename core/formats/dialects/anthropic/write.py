@@ -1,0 +1,188 @@
+"""Writing Anthropic's Messages format."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from turnfold.core.values.config import ToolSpec
+from turnfold.core.values.messages import (
+    Document,
+    Image,
+    Message,
+    Opaque,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from turnfold.core.values.results import NO_OUTPUT
+
+from .. import portable
+from ..portable import encoded, encoded_items, is_blank, wire_id
+from ..quirks import Target
+from ..shapes import Json, restored, word
+
+THINKING = ("thinking", "redacted_thinking")
+SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
+
+_BRIDGE = encoded({"type": "text", "text": portable.USER_BRIDGE})
+_USER, _ASSISTANT = b'{"role":"user","content":[', b'{"role":"assistant","content":['
+# What lies between the blocks of one side and those of the next. The user must speak first.
+_TURNS = {
+    ("", "user"): _USER,
+    ("", "assistant"): _USER + _BRIDGE + b"]}," + _ASSISTANT,
+    ("user", "assistant"): b"]}," + _ASSISTANT,
+    ("assistant", "user"): b"]}," + _USER,
+}
+
+
+def tool_definition(spec: ToolSpec) -> Json:
+    schema = portable.wire_schema(spec)
+    return {"name": spec.name, "description": spec.description, "input_schema": schema}
+
+
+def write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
+    written: list[Json] = []
+    for message in messages:
+        side, blocks = _side(message), _blocks(message, target)
+        if written and written[-1]["role"] == side:
+            written[-1]["content"] += blocks
+        elif any(block["type"] not in THINKING for block in blocks):
+            written.append({"role": side, "content": _without_last_thoughts(blocks)})
+    return written
+
+
+class _Piece(NamedTuple):
+    """One message, encoded. A server's own call and its result may be in different replies."""
+
+    side: str
+    blocks: bytes
+    halves: frozenset[str]  # the ids of the server calls that are not whole in this message
+
+
+def encode_history(system: str, messages: Sequence[Message], target: Target) -> list[bytes]:
+    key, encode = f"anthropic {target.origin}", partial(_piece, target, frozenset())
+    pieces = [message.derive(key, encode) for message in messages]
+    for index, lone in _lone_halves(messages, pieces, target):
+        pieces[index] = messages[index].derive((key, lone), partial(_piece, target, lone))
+    body = [b'"system":%b,' % encoded(system) if system else b"", b'"messages":[']
+    last = ""
+    for side, blocks, _ in pieces:
+        if blocks:
+            body += (b"," if side == last else _TURNS[last, side], blocks)
+            last = side
+    if last != "user" and not (pieces and pieces[-1].blocks and _is_own(messages[-1], target)):
+        body += (_TURNS[last, "user"], _BRIDGE)
+    return [*body, b"]}]"]
+
+
+def _is_own(reply: Message, target: Target) -> bool:
+    """A paused reply goes back as the last word, but only to the server that paused."""
+    origins = {part.origin for part in reply.parts if isinstance(part, Opaque)}
+    return origins <= {target.origin} or any(map(_server_call, _blocks(reply, target)))
+
+
+def _piece(target: Target, leave_out: frozenset[str], message: Message) -> _Piece:
+    blocks = [block for block in _blocks(message, target) if _server_call(block) not in leave_out]
+    mentions = Counter(filter(None, map(_server_call, blocks)))
+    halves = frozenset(call_id for call_id, times in mentions.items() if times == 1)
+    return _Piece(_side(message), encoded_items(_without_last_thoughts(blocks)), halves)
+
+
+def _server_call(block: Json) -> str:
+    """The id of the server's own call that this block makes or answers, if any."""
+    if block["type"] in SERVER_CALLS:
+        return word(block, "id")
+    return "" if block["type"] == "tool_result" else word(block, "tool_use_id")
+
+
+def _lone_halves(
+    messages: Sequence[Message], pieces: list[_Piece], target: Target
+) -> Iterator[tuple[int, frozenset[str]]]:
+    """Results whose call a window has cut off, and calls whose result can no longer come."""
+    split = [(index, piece.halves) for index, piece in enumerate(pieces) if piece.halves]
+    mentions = Counter(call_id for _, halves in split for call_id in halves)
+    for index, halves in split:
+        lone = {call_id for call_id in halves if mentions[call_id] == 1}
+        later = (messages[at] for at in range(index + 1, len(messages)))
+        if lone and all(message.role == "tool_result" for message in later):
+            lone -= {word(block, "id") for block in _blocks(messages[index], target)}  # still open
+        if lone:
+            yield index, frozenset(lone)
+
+
+def _without_last_thoughts(blocks: list[Json]) -> list[Json]:
+    """A message may not end in thinking, as a truncated reply does."""
+    while blocks and blocks[-1]["type"] in THINKING:
+        blocks.pop()
+    return blocks
+
+
+def _side(message: Message) -> str:
+    return "assistant" if message.role in ("assistant", "tool_call") else "user"
+
+
+def _blocks(message: Message, target: Target) -> list[Json]:
+    if message.role == "tool_result":
+        return [_result(part, target) for part in message.parts if isinstance(part, ToolResult)]
+    if _side(message) == "user":
+        return portable.user_content(message, target, lambda part: _text(part, target), _media)
+    blocks = []
+    for part in message.parts:
+        match part:
+            case Text() if not is_blank(part.text):
+                blocks.append(_text(part, target))
+            case ToolCall():
+                blocks.append(_call(part, target))
+            case Opaque() if _is_block(block := restored(part, target.origin)):
+                blocks.append(block)
+    return blocks
+
+
+def _is_block(block: Json) -> bool:
+    """Not so a part that the same server wrote in another format."""
+    return word(block, "type") not in ("", "reasoning")
+
+
+def _text(part: Text, target: Target) -> Json:
+    return {"type": "text", "text": part.text} | restored(part.extra, target.origin)
+
+
+def _call(call: ToolCall, target: Target) -> Json:
+    block = {
+        "type": "tool_use",
+        "id": wire_id(call.id, target),
+        "name": portable.wire_name(call.name),
+        "input": call.arguments,
+    }
+    return block | restored(call.extra, target.origin) | block
+
+
+def _result(result: ToolResult, target: Target) -> Json:
+    text = NO_OUTPUT if is_blank(result.content) else result.content
+    content: str | list[Json] = text
+    if result.attachments:
+        words = [] if is_blank(result.content) else [{"type": "text", "text": text}]
+        content = [*words, *map(_media, result.attachments)]
+        if result.is_error:  # an error result may hold only text
+            content = "\n".join([text, *map(portable.as_words, result.attachments)])
+    return {
+        "type": "tool_result",
+        "tool_use_id": wire_id(result.call_id, target),
+        "content": content,
+        "is_error": result.is_error,
+    }
+
+
+def _media(media: Image | Document) -> Json:
+    source = (
+        {"type": "url", "url": media.url}
+        if media.url
+        else {"type": "base64", "media_type": media.media_type, "data": media.data}
+    )
+    if portable.is_picture(media):
+        return {"type": "image", "source": source}
+    if portable.is_pdf(media):
+        title = {"title": media.name} if isinstance(media, Document) and media.name else {}
+        return {"type": "document", "source": source} | title
+    return {"type": "text", "text": portable.as_words(media)}

@@ -1,0 +1,79 @@
+"""Telling which format a user's own response or transcript is in."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from returns.result import Failure, Result
+
+from turnfold.core.values.config import DialectName
+from turnfold.core.values.exchange import Fault, Response
+
+from .faults import fault_in, invalid_response, reported
+from .registry import dialect
+from .shapes import peek, plain, preview
+
+_PART_TYPES: dict[DialectName, tuple[str, ...]] = {
+    "anthropic": (
+        *("tool_use", "tool_result", "redacted_thinking", "server_tool_use"),
+        *("image", "document", "search_result"),
+    ),
+    "openai": ("image_url", "input_audio", "file", "document_url"),
+    "openai-responses": ("input_text", "output_text", "input_image", "input_file"),
+}
+
+
+def dialect_of_response(body: object) -> DialectName | None:
+    if peek(body, "choices") is not None:
+        return "openai"
+    if isinstance(peek(body, "output"), list) or peek(body, "object") == "response":
+        return "openai-responses"
+    content = peek(body, "content")
+    is_labelled = peek(body, "type") == "message" or peek(body, "stop_reason") is not None
+    # A bare Chat Completions message also has `content`; to take it would lose its calls.
+    if peek(body, "tool_calls") or not (isinstance(content, list) or is_labelled):
+        return None
+    return "anthropic"
+
+
+def dialect_of_messages(dicts: Iterable[object]) -> DialectName | None:
+    """The format of the first message that shows one. Plain text fits them all."""
+    return next(filter(None, map(_dialect_of_message, dicts)), None)
+
+
+def _dialect_of_message(message: object) -> DialectName | None:
+    if _field(message, "role") == "tool" or _field(message, "tool_calls"):
+        return "openai"
+    kind = _field(message, "type")
+    if isinstance(kind, str) and kind != "message":
+        return "openai-responses"
+    content = _field(message, "content")
+    for part in content if isinstance(content, list | tuple) else ():
+        if _field(part, "type") == "thinking":  # Mistral's is a list of parts
+            return "openai" if isinstance(_field(part, "thinking"), list) else "anthropic"
+        for name, kinds in _PART_TYPES.items():
+            if _field(part, "type") in kinds:
+                return name
+    return None
+
+
+def _field(value: object, name: str) -> Any:
+    """People append an SDK's objects to their transcripts as they are."""
+    return value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+
+
+def read_any_response(response: object) -> Result[tuple[DialectName, Response], Fault]:
+    """Read a dict or an SDK's response object. The format's name serves as the origin."""
+    try:
+        body = plain(response)
+    except ValueError as error:
+        return Failure(invalid_response(str(error)))
+    name = dialect_of_response(body)
+    if name is None:
+        return Failure(fault_in(body) or unknown_shape(body))
+    return dialect(name).read_response(body, name).map(lambda reply: (name, reply))
+
+
+def unknown_shape(body: Any) -> Fault:
+    if isinstance(peek(body, "message"), str) or peek(body, "detail"):  # Mistral's errors
+        return reported(body)
+    return invalid_response(f"it is in no known format: {preview(body)}")

@@ -1,0 +1,105 @@
+"""Reading OpenAI's Responses format."""
+
+from typing import Any
+
+from turnfold.core.values.exchange import Fault, Response, StopReason, Usage
+from turnfold.core.values.jsontext import dump
+from turnfold.core.values.messages import Message, Opaque, Part, Text, from_model, from_tool
+from turnfold.core.values.problem import Problem
+
+from ..faults import interrupted
+from ..shapes import (
+    Json,
+    as_objects,
+    as_text,
+    count,
+    kept,
+    media_at,
+    other_fields,
+    tool_call,
+    tool_result,
+    word,
+)
+
+
+def read_response(body: Json, origin: str) -> Response | Fault:
+    status = word(body, "status")
+    if status == "failed":
+        return interrupted("the provider failed to finish its reply")
+    if status in ("queued", "in_progress", "cancelled"):
+        return Fault(Problem("invalid_response", f"the response is {status}, so it has no answer"))
+    if body.get("output") is None and status != "incomplete":
+        raise ValueError("it has no output")
+    items = as_objects(body.get("output"), "output")
+    parts = tuple([part for item in items for part in _reply_parts(item, origin)])
+    usage = body.get("usage")
+    tokens = Usage(
+        count(usage, "input_tokens"),
+        count(usage, "output_tokens"),
+        count(usage, "input_tokens_details", "cached_tokens"),
+        count(usage, "input_tokens_details", "cache_write_tokens"),
+    )
+    return Response(from_model(parts), _stop(body, items), tokens)
+
+
+def _stop(body: Json, items: list[Json]) -> StopReason:
+    messages = [item for item in items if item.get("type") == "message"]
+    parts = [part for message in messages for part in _content(message.get("content"))]
+    filtered = word(body, "incomplete_details", "reason") == "content_filter"
+    if filtered or any(part.get("type") == "refusal" for part in parts):
+        return "refused"
+    calls = [item for item in items if item.get("type") == "function_call"]
+    cut = any(whole.get("status") == "incomplete" for whole in (body, *messages, *calls))
+    return "truncated" if cut else "complete"
+
+
+def read_message(entry: Json, origin: str) -> list[Message]:
+    kind, role = word(entry, "type") or "message", entry.get("role")
+    if kind == "function_call_output":
+        content = _input_parts(entry.get("output"), origin)
+        return [from_tool(tool_result(entry.get("call_id"), content))]
+    if kind != "message" or role == "assistant":
+        return [from_model(tuple(_reply_parts(entry, origin)))]
+    if role not in ("user", "system", "developer"):
+        raise ValueError(f"the role {role!r} is not system, developer, user or assistant")
+    if entry.get("content") is None:
+        raise ValueError("it has no content")
+    return [Message("user" if role == "user" else "system", _input_parts(entry["content"], origin))]
+
+
+def _content(content: Any) -> list[Json]:
+    if isinstance(content, str):
+        return [{"type": "output_text", "text": content}]
+    return as_objects(content, "content")
+
+
+def _reply_parts(item: Json, origin: str) -> list[Part]:
+    kind = word(item, "type") or ("message" if "content" in item else "")
+    if not kind:
+        raise ValueError("an item has no type")
+    if kind == "function_call":
+        extra = kept(other_fields(item, ("type", "call_id", "name", "arguments")), origin)
+        return [tool_call(item.get("call_id"), item.get("name"), item.get("arguments"), extra)]
+    if kind != "message":
+        return [Opaque(origin, dump(other_fields(item, ())))]
+    around = other_fields(item, ("type", "role", "content"))
+    texts: list[Part] = []
+    for part in _content(item.get("content")) or [{}]:
+        text = as_text(part.get("text", part.get("refusal")), "a part's text")
+        fields = other_fields(part, ("type", "text", "refusal"))
+        texts.append(Text(text, kept(fields | {"item": around} if around else fields, origin)))
+    return texts
+
+
+def _input_parts(content: Any, origin: str) -> tuple[Part, ...]:
+    return tuple([_input_part(part, origin) for part in _content(content)])
+
+
+def _input_part(part: Json, origin: str) -> Part:
+    if "text" in part:
+        return Text(as_text(part["text"], "a part's text"))
+    if url := word(part, "image_url"):
+        return media_at(url)
+    if url := word(part, "file_data") or word(part, "file_url"):
+        return media_at(url, name=word(part, "filename"))
+    return Opaque(origin, dump(part))

@@ -1,0 +1,73 @@
+"""A caller's own list of dicts, in a provider's format, as `run_loop` reads and extends it."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from attrs import frozen
+from returns.result import Failure
+
+from ..context.pairing import no_result, pair, unanswered
+from ..values.config import DialectName, ModelSpec
+from ..values.messages import Message
+from ..values.problem import Problem
+from .dialects import dialect, dialect_of_messages
+from .dialects.shapes import plain
+
+
+@frozen
+class Given:
+    form: DialectName | None  # None if it is plain text, which fits every format
+    history: tuple[Message, ...]
+    dicts: list[dict[str, Any]]  # a copy, with the results that its trailing calls lacked
+
+
+def read(dicts: Sequence[Any], models: Sequence[ModelSpec]) -> Given | Problem:
+    if not isinstance(dicts, list | tuple) or not dicts:
+        return Problem("invalid_input", "messages must be a list of at least one message")
+    form = dialect_of_messages(dicts)
+    reading = form or models[0].dialect or "openai"
+    read = dialect(reading).read_messages(dicts, _origin(reading, models))
+    paired = read.bind(pair)
+    if isinstance(paired, Failure):
+        problem: Problem = paired.failure()
+        return problem
+    messages = read.unwrap()
+    open_calls = unanswered(messages)
+    if open_calls and form == "anthropic" and messages[-1].role == "tool_result":
+        # This format wants all the results in one message, and given dicts are never rewritten.
+        return Problem(
+            "invalid_input", f"call {open_calls[0].id!r} has no result beside the others"
+        )
+    closing = write(map(no_result, open_calls), reading, models, {call.id for call in open_calls})
+    return Given(form, paired.unwrap(), [*map(_copy, dicts), *closing])
+
+
+def write(
+    messages: Iterable[Message],
+    form: DialectName,
+    models: Sequence[ModelSpec],
+    keep_ids: Container[str] = (),
+) -> list[dict[str, Any]]:
+    wire, origin = dialect(form), _origin(form, models)
+    dicts: list[dict[str, Any]] = []
+    for _, step in groupby(messages, key=lambda each: each.role == "tool_result" or id(each)):
+        dicts += wire.write_messages(list(step), origin, keep_ids=keep_ids)
+    return dicts
+
+
+def _copy(value: Any) -> Any:
+    """The caller's dicts stay safe from a callback that edits its own. SDK objects become data."""
+    if isinstance(value, Mapping):
+        return {key: _copy(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_copy(item) for item in value]
+    return plain(value) if hasattr(value, "model_dump") else value
+
+
+def _origin(form: DialectName, models: Sequence[ModelSpec]) -> str:
+    """Whose opaque parts a transcript holds: those of the first model that speaks its format."""
+    for model in models:
+        if model.dialect == form:
+            return model.provider
+    return form

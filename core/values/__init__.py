@@ -1,0 +1,1 @@
+"""The frozen values that everything else is made of: messages, events, commands and config."""

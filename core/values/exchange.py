@@ -1,0 +1,100 @@
+"""What goes to a model and what comes back, in no provider's format."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from attrs import field, frozen
+
+from .config import ModelSpec, ToolSpec
+from .messages import Message
+from .problem import Problem
+
+
+@frozen(slots=False)
+class Request:
+    """One model call. In `messages`, each call's result follows it directly, in call order."""
+
+    model: ModelSpec
+    system: str
+    tools: tuple[ToolSpec, ...]
+    messages: Sequence[Message]
+    stream: bool = False
+    token_estimate: int = field(default=0, eq=False)
+    # The end of `system` that changes often, so that a provider's cache should stop before it.
+    volatile_system: str = field(default="", kw_only=True, eq=False)
+    # Whether the turn has made a call. From then on, settings do not force another.
+    has_called: bool = field(default=False, kw_only=True, eq=False)
+    # The JSON Schema of the answer, if the provider itself is to enforce it.
+    output_schema: str | None = field(default=None, kw_only=True)
+
+
+@frozen(slots=False)
+class Usage:
+    """Token counts. For every provider, `input_tokens` includes cache reads and writes."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+        )
+
+
+NO_USAGE = Usage()
+
+# `complete` covers answers and tool calls alike; `paused` is a server-side turn to be sent again.
+StopReason = Literal["complete", "paused", "truncated", "refused"]
+
+
+@frozen(slots=False)
+class Response:
+    """A model's reply as it was read. Its call ids are still raw: maybe empty or repeated."""
+
+    message: Message
+    stop: StopReason = "complete"
+    usage: Usage = NO_USAGE
+    # The size of the last prompt, where `usage` sums several (Anthropic's server tools).
+    context_tokens: int | None = None
+    # For traces, where the provider says.
+    id: str = field(default="", kw_only=True, eq=False)
+    model: str = field(default="", kw_only=True, eq=False)
+    reasoning_tokens: int | None = field(default=None, kw_only=True, eq=False)
+
+
+@frozen(slots=False)
+class Fault:
+    """A model call that gave no reply. `nature` says what can be done about it.
+
+    transient  the same request may work later
+    rejected   the provider will never take this request's content
+    overflow   the request is longer than the context window
+    mistake    the provider refused the model's own tool call; the model can be told
+    fatal      anything else: a bad key, no credit, an unknown model, an unreadable reply
+    """
+
+    problem: Problem
+    nature: Literal["transient", "rejected", "overflow", "mistake", "fatal"] = "fatal"
+    retry_after_ms: int | None = None
+    usage: Usage = field(default=NO_USAGE, kw_only=True)  # what the attempt was billed
+    window: int | None = field(default=None, kw_only=True)  # in tokens, if an overflow names it
+
+
+@frozen(slots=False)
+class Delta:
+    """A piece of a reply in flight, shown live and never logged.
+
+    `reset` means that the attempt was discarded: drop the text shown since the call began.
+    """
+
+    type: Literal["text", "reasoning", "reset"]
+    text: str = ""

@@ -1,0 +1,235 @@
+"""The one provider-neutral message model. Text is cleaned as each value is made.
+
+These are what a long history is made of, so they have slots.
+"""
+
+from base64 import b64encode
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+from attrs import Factory, field, frozen
+
+from .jsontext import clean, dump, parse
+
+T = TypeVar("T")
+
+# A model's reply is a `tool_call` message if it asks for tools, and an `assistant` one otherwise.
+Role = Literal["system", "user", "assistant", "tool_call", "tool_result", "transfer"]
+
+
+@frozen
+class Opaque:
+    """JSON that only its `origin` provider understands, and that goes back there unchanged.
+
+    A `bound` part is signed over everything before it, so it is not sent once that has changed.
+    """
+
+    origin: str
+    json: str = field(converter=clean)
+    bound: bool = False
+
+
+@frozen
+class Text:
+    text: str = field(converter=clean)
+    extra: Opaque | None = None  # the provider's other fields on this part, such as citations
+
+
+def _base64(data: bytes | str) -> str:
+    return data if isinstance(data, str) else b64encode(data).decode()
+
+
+_MEDIA_TYPE_BY_BASE64_PREFIX = {
+    "iVBORw0KGg": "image/png",
+    "/9j/": "image/jpeg",
+    "R0lGOD": "image/gif",
+    "UklGR": "image/webp",
+    "JVBERi": "application/pdf",
+}
+
+
+def _sniff(media: "_Media") -> str:
+    known = _MEDIA_TYPE_BY_BASE64_PREFIX.items()
+    return next((kind for prefix, kind in known if media.data.startswith(prefix)), "")
+
+
+@frozen
+class _Media:
+    data: str = field(default="", converter=_base64, repr=False)
+    media_type: str = Factory(_sniff, takes_self=True)
+    url: str = field(default="", converter=clean, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        kind = type(self).__name__
+        if bool(self.data) == bool(self.url):
+            raise ValueError(f"{kind} takes either data or a url")
+        if not self.data.isascii():
+            raise ValueError(f"{kind} data must be bytes or base64 text")
+        if self.data and not self.media_type:
+            raise ValueError(f"{kind} data is of no known type: give its media_type")
+
+
+@frozen
+class Image(_Media):
+    """A picture, as bytes, base64 text or `url=`. PNG, JPEG, GIF and WebP are recognised."""
+
+
+@frozen
+class Document(_Media):
+    """A file, as bytes, base64 text or `url=`. PDF is recognised; others need a `media_type`."""
+
+    name: str = field(default="", converter=clean, kw_only=True)
+
+
+def _arguments_text(arguments: Mapping[str, Any] | str | None) -> str:
+    text = clean(arguments) if isinstance(arguments, str) else dump(arguments)
+    return "{}" if text.strip() in ("", "null") else text
+
+
+@frozen
+class ToolCall:
+    """A model's request to run a tool. `arguments` may be given as a mapping or as JSON text."""
+
+    id: str = field(converter=clean)
+    name: str = field(converter=clean)
+    arguments_json: str = field(alias="arguments", default="{}", converter=_arguments_text)
+    extra: Opaque | None = field(default=None, kw_only=True)
+    # Set once the call is screened: what the function will get, as JSON.
+    _checked_json: str | None = field(default=None, kw_only=True, eq=False, repr=False)
+
+    @property
+    def checked_arguments(self) -> dict[str, Any]:
+        """What the function will get, defaults included. Before screening, the `arguments`."""
+        checked: dict[str, Any] = (
+            self.arguments if self._checked_json is None else parse(self._checked_json)
+        )
+        return checked
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """A fresh copy of the arguments; empty if the model wrote no JSON object."""
+        try:
+            arguments = parse(self.arguments_json)
+        except ValueError:
+            return {}
+        return arguments if isinstance(arguments, dict) else {}
+
+    @property
+    def arguments_error(self) -> str | None:
+        """Why the model's text is not a JSON object, if it is not."""
+        try:
+            return None if isinstance(parse(self.arguments_json), dict) else "not an object"
+        except ValueError as error:
+            return str(error)
+
+
+def _result_text(content: object) -> str:
+    return clean(content) if isinstance(content, str) else dump(content)
+
+
+@frozen
+class ToolResult:
+    """The answer to one call. JSON data becomes text."""
+
+    call_id: str = field(converter=clean)
+    content: str = field(converter=_result_text)
+    is_error: bool = False
+    attachments: tuple[Image | Document, ...] = field(default=(), kw_only=True)
+
+
+@frozen
+class Transfer:
+    from_agent: str = field(converter=clean)
+    to_agent: str = field(converter=clean)
+
+
+Part = Text | Image | Document | ToolCall | ToolResult | Transfer | Opaque
+Content = str | Image | Document | Sequence[str | Image | Document]  # what a user may send
+
+
+@frozen
+class Message:
+    """One item of a history. A `tool_result` message holds exactly one result."""
+
+    role: Role
+    parts: tuple[Part, ...]
+    # Who speaks under the role `user`, if not the user: the application, or the loop itself.
+    source: Literal["app", "loop"] | None = field(default=None, kw_only=True, eq=False)
+    _derived: dict[Hashable, Any] = field(init=False, factory=dict, eq=False, repr=False)
+
+    @property
+    def text(self) -> str:
+        """The prose, with a newline between separate blocks."""
+        return "\n".join([part.text for part in self.parts if isinstance(part, Text)])
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        return tuple([part for part in self.parts if isinstance(part, ToolCall)])
+
+    @property
+    def tool_result(self) -> ToolResult | None:
+        for part in self.parts:
+            if isinstance(part, ToolResult):
+                return part
+        return None
+
+    @property
+    def content(self) -> str:
+        """The message as one string: its prose, or JSON for calls, a result or a transfer."""
+        if self.role in ("user", "assistant", "system"):
+            return self.text
+        if len(self.parts) == 1:
+            row = None if isinstance(self.parts[0], Text) else _row(self.parts[0])
+            return dump(row) if row else self.text  # a malformed row stays as it was given
+        rows = [row for part in self.parts if (row := _row(part))]
+        return dump(rows[0] if len(rows) == 1 else rows)
+
+    def derive(self, key: Hashable, compute: Callable[["Message"], T]) -> T:
+        """Remember a pure function of this message, so that it is encoded only once."""
+        try:
+            known: T = self._derived[key]
+        except KeyError:
+            known = self._derived[key] = compute(self)
+        return known
+
+
+def _row(part: Part) -> dict[str, Any] | None:
+    if isinstance(part, ToolResult):
+        return {"call_id": part.call_id, "content": part.content, "is_error": part.is_error}
+    if isinstance(part, ToolCall):
+        return {"id": part.id, "name": part.name, "arguments": part.arguments}
+    if isinstance(part, Transfer):
+        return {"from_agent": part.from_agent, "to_agent": part.to_agent}
+    return {"text": part.text} if isinstance(part, Text) and part.text else None
+
+
+def checked_json(call: ToolCall) -> str | None:
+    """The arguments that were fixed when the call was screened, if any were."""
+    return call._checked_json
+
+
+def said(role: Role, text: str) -> Message:
+    return Message(role, (Text(text),))
+
+
+def user_message(content: Content) -> Message:
+    items = content if isinstance(content, list | tuple) else [content]
+    parts: list[Any] = [Text(item) if isinstance(item, str) else item for item in items]
+    for part in parts:
+        if not isinstance(part, Text | Image | Document):
+            raise TypeError(
+                f"content is text, Image and Document values, not {type(part).__name__}"
+            )
+    return Message("user", tuple(parts))
+
+
+def from_model(parts: tuple[Part, ...]) -> Message:
+    """A model's reply, under the role that its parts call for."""
+    for part in parts:
+        if isinstance(part, ToolCall):
+            return Message("tool_call", parts)
+    return Message("assistant", parts)
+
+
+def from_tool(result: ToolResult) -> Message:
+    return Message("tool_result", (result,))

@@ -1,0 +1,16 @@
+"""Expected failures."""
+
+from attrs import field, frozen
+
+from .jsontext import clean
+
+
+@frozen
+class Problem:
+    """An expected failure. It is a value, not an exception, so states that hold one compare."""
+
+    kind: str
+    message: str = field(converter=clean)
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"

@@ -1,0 +1,1 @@
+"""What is read from a state or a log: replies, progress, analytics and replays."""

@@ -1,0 +1,1 @@
+"""What users call: agents, `run_loop`, conversations, groups and workers."""

@@ -1,0 +1,185 @@
+"""How the blocking classes run the async ones, and how users' code is called from either.
+
+A blocking call runs its coroutine on a background loop, so it works where a loop is already
+running (Jupyter). While it waits, its thread serves the user's plain callbacks, so these run where
+the user expects them to.
+"""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import contextvars
+import functools
+import inspect
+import queue
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from turnfold.adapters.threads import user_threads
+
+from .event_loops import ENGINE, background_loop, fulfil, on_loop, this_thread
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_PATIENCE = 2.0  # seconds for which a callback waits for a stream's reader to come back
+
+
+class _Inbox(threading.local):
+    def __init__(self) -> None:
+        self.jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+
+
+_inbox = _Inbox()
+
+
+class Caller:
+    """A thread that is blocked on us."""
+
+    def __init__(self) -> None:
+        if this_thread.level == ENGINE:
+            raise RuntimeError("a store cannot make blocking turnfold calls")
+        self._jobs = _inbox.jobs
+        self.user_level = (this_thread.level or ENGINE) + 1
+        self.is_waiting = True
+        self._unanswered: set[concurrent.futures.Future[Any]] = set()
+
+    def wait(self, work: Coroutine[Any, Any, T], level: int = ENGINE) -> T:
+        loop = background_loop(level)
+        context = contextvars.copy_context()
+        context.run(_caller.set, self)
+        tasks: list[asyncio.Task[T]] = []
+
+        def start() -> None:
+            tasks.append(loop.create_task(work, context=context))
+            tasks[0].add_done_callback(lambda _: self._jobs.put(lambda: None))
+
+        def serve() -> None:
+            while not (tasks and tasks[0].done()):
+                self._jobs.get()()
+
+        loop.call_soon_threadsafe(start)
+        try:
+            serve()
+        except BaseException:  # Ctrl-C: cancel, and let the cancel be stored before leaving
+            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            for interrupted in list(self._unanswered):  # or whoever awaits it would wait for ever
+                with contextlib.suppress(concurrent.futures.InvalidStateError):
+                    interrupted.set_result(None)
+            serve()
+            raise
+        return tasks[0].result()
+
+    def run(self, function: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
+        """Have the blocked thread call `function`."""
+        future: concurrent.futures.Future[T] = concurrent.futures.Future()
+        self._unanswered.add(future)
+        future.add_done_callback(self._unanswered.discard)
+        context = contextvars.copy_context()
+        self._post(lambda: fulfil(future, lambda: context.run(function, *args)))
+        return asyncio.wrap_future(future)
+
+    def _post(self, job: Callable[[], None]) -> None:
+        self._jobs.put(job)
+
+
+class _Reader(Caller):
+    """A thread that reads a stream, and may stay away for good without closing it.
+
+    The turn must not wait for it for ever, so its callbacks then move to other threads.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_present = self._has_wandered = False
+
+    def wait(self, work: Coroutine[Any, Any, T], level: int = ENGINE) -> T:
+        self._jobs, self._is_present, self._has_wandered = _inbox.jobs, True, False
+        try:
+            return super().wait(work, level)
+        finally:
+            self._is_present = False
+
+    def _post(self, job: Callable[[], None]) -> None:
+        loop, claim = asyncio.get_running_loop(), threading.Lock()
+
+        def once() -> None:
+            if claim.acquire(blocking=False):
+                job()
+
+        def rescue() -> None:
+            if self._is_present and not claim.locked():
+                loop.call_later(_PATIENCE, rescue)
+            elif not claim.locked():
+                self._has_wandered = True
+                user_threads.run(once)
+
+        self._jobs.put(once)
+        loop.call_later(0 if self._has_wandered else _PATIENCE, rescue)
+
+
+_caller: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)
+
+
+def blocked_caller() -> Caller | None:
+    caller = _caller.get()
+    return caller if caller is not None and caller.is_waiting else None
+
+
+def block(work: Coroutine[Any, Any, T], *, shared: bool = True) -> T:
+    """Run `work` to its end. What nobody else can reach is not `shared`, and skips the engine."""
+    caller = Caller()
+    try:
+        return caller.wait(work, ENGINE if shared else caller.user_level)
+    finally:
+        caller.is_waiting = False
+
+
+def blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Any, P], T]:
+    """An async class's method, for a face that keeps an instance of that class in `_async`."""
+
+    @functools.wraps(method)
+    def face(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return block(method(self._async, *args, **kwargs))
+
+    return face
+
+
+def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    async def advance() -> list[T]:
+        async for item in items:
+            return [item]
+        return []
+
+    async def close() -> None:
+        with contextlib.suppress(RuntimeError):  # the collector has already begun to
+            await items.aclose()
+
+    reader, thread = _Reader(), threading.get_ident()
+    try:
+        while found := reader.wait(advance()):
+            yield found[0]
+    finally:
+        # The collector may bring us here on any thread, even the engine's, or at exit. Then we
+        # must not wait, and asyncio closes `items` once we let go of it.
+        if threading.get_ident() == thread and threading.main_thread().is_alive():
+            reader.wait(close())
+            reader.is_waiting = False
+
+
+def in_user_loop(work: Awaitable[T]) -> Awaitable[T]:
+    """`work`, moved off the engine if we are on it."""
+    if this_thread.level != ENGINE:
+        return work
+    caller = blocked_caller()
+    return on_loop(background_loop(caller.user_level if caller else ENGINE + 1), work)
+
+
+async def invoke(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a user's callback, plain or async."""
+    caller = blocked_caller()
+    result = function(*args) if caller is None else await caller.run(function, *args)
+    return await in_user_loop(result) if inspect.isawaitable(result) else result
