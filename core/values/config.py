@@ -7,7 +7,7 @@ from attrs import field, frozen
 
 from .jsontext import clean
 
-DialectName = Literal["anthropic", "openai", "openai-responses"]
+DialectName = Literal["anthropic", "openai", "openai-responses", "google", "bedrock"]
 HistoryModeName = Literal["full", "none", "last-n"]
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from attrs import evolve
 from returns.result import Result, Success
@@ -27,8 +27,8 @@ def tool_definitions(
     tools: Iterable[object], dialect: DialectName = "anthropic"
 ) -> list[dict[str, Any]]:
     """The tools as that format's requests list them."""
-    if dialect not in ("anthropic", "openai", "openai-responses"):
-        raise ValueError(f"dialect must be anthropic, openai or openai-responses, not {dialect!r}")
+    if dialect not in (names := get_args(DialectName)):
+        raise ValueError(f"dialect must be one of {', '.join(names)}, not {dialect!r}")
     return [dialects.dialect(dialect).tool_definition(spec) for spec in Toolbox(tools).specs]
 
 

@@ -7,7 +7,7 @@ and keep what they do not understand so that it can go back unchanged.
 from .faults import http_fault
 from .protocol import Dialect, StreamFold
 from .recognise import dialect_of_messages, dialect_of_response, read_any_response
-from .registry import dialect, encode_request
+from .registry import dialect, encode_request, has_native_output
 from .reply import ReplyReader
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "dialect_of_messages",
     "dialect_of_response",
     "encode_request",
+    "has_native_output",
     "http_fault",
     "read_any_response",
 ]

@@ -123,6 +123,11 @@ def _format(name: DialectName | None) -> _Format:
     return _FORMATS[name]
 
 
+def has_native_output(spec: ModelSpec) -> bool:
+    """Whether the provider itself can hold an answer to a JSON Schema."""
+    return spec.dialect is not None and spec.provider != "deepseek"
+
+
 def encode_request(request: Request) -> bytes:
     """The whole body. What seldom changes comes first, so successive bodies share a prefix."""
     model, messages = request.model, list(request.messages)
