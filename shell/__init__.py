@@ -6,6 +6,7 @@ from turnfold.adapters.tools import OutcomeUnknown, ToolContext
 from turnfold.adapters.tools.functions import tool
 from turnfold.adapters.tools.memory import memory_tools
 from turnfold.adapters.tools.skills import skills_prompt
+from turnfold.adapters.tools.workspace import workspace_tools
 from turnfold.core.context.timeline import Timeline
 from turnfold.core.formats.responses import (
     Continue,
@@ -77,5 +78,6 @@ __all__ = [
     "skills_prompt",
     "tool",
     "tool_definitions",
+    "workspace_tools",
     "write_log",
 ]

@@ -1,4 +1,4 @@
-"""Executors: where the commands of a skill run."""
+"""Executors: where the commands of a workspace or a skill run."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -34,7 +34,7 @@ def _environment(variables: Mapping[str, str]) -> Mapping[str, str]:
 
 @frozen(kw_only=True)
 class ExecutionContext:
-    """Where and how the tools of skills work. Paths are made absolute, with links resolved."""
+    """Where and how commands and file tools work. Paths are made absolute, links resolved."""
 
     skills_root: Path | None = field(default=None, converter=_optional_path)  # is read-only
     working_directory: Path = field(default=Path(), converter=_path)
@@ -53,6 +53,7 @@ class ExecutionContext:
 class CommandResult:
     output: str  # stdout and stderr, as they were interleaved
     exit_code: int | None  # None if the command was cut off; the output ends with the reason
+    ended_processes: bool = field(default=False, kw_only=True)  # which it had left running
 
 
 class Executor(Protocol):

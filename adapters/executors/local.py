@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from . import CommandResult, ExecutionContext
-from .processes import run_program
+from .processes import UNBUFFERED, run_program
 
 # A list of what is passed on, since no list of secrets could be complete.
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR", "VIRTUAL_ENV")
@@ -26,7 +26,7 @@ class LocalExecutor:
     ) -> CommandResult:
         self.check(context)
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        environment |= context.environment
+        environment |= UNBUFFERED | dict(context.environment)
         # Without --norc, bash reads ~/.bashrc, keys and all, if it takes its caller for sshd.
         arguments = (_bash(), "--norc", "-c", "--", command)
         return await run_program(arguments, context.working_directory, environment, context.timeout)
@@ -38,5 +38,7 @@ class LocalExecutor:
 def _bash() -> str:
     found = shutil.which("bash") or shutil.which("bash", path=os.defpath)
     if not found or os.name != "posix":
-        raise RuntimeError("skills need bash, on Linux or macOS")
+        raise RuntimeError(
+            "commands need bash, on Linux or macOS: on Windows, use WSL or an executor of your own"
+        )
     return os.path.abspath(found)

@@ -9,7 +9,7 @@ from glob import glob
 from pathlib import Path
 
 from . import CommandResult, ExecutionContext, StrPath, resolved_paths
-from .processes import run_program
+from .processes import UNBUFFERED, run_program
 
 SCRATCH = "/run/scratch"  # HOME and TMPDIR: in memory, and gone when the command ends
 SCRATCH_BYTES = 256 * 2**20
@@ -28,7 +28,17 @@ _ENVIRONMENT = {
     "HOME": SCRATCH,
     "TMPDIR": SCRATCH,
     "LANG": "C.UTF-8",
+    **UNBUFFERED,
 }
+# The sandbox's processes end with it, so only one inside can see whether any were left running.
+# Two are its own: bubblewrap's first process, and this shell.
+_WATCHER = """
+{ /bin/bash --norc -c -- "$1" 2>&1 3>&-; } 2>/dev/null
+code=$?
+set -- /proc/[0-9]*
+if [ $# -gt 2 ]; then echo >&3; fi
+exit $code
+"""
 
 
 class SandboxExecutor:
@@ -62,11 +72,11 @@ class SandboxExecutor:
             *("--size", str(SCRATCH_BYTES), "--tmpfs", SCRATCH),
             *_folders(writable, (*skills, *self._readable)),
             *("--remount-ro", "/", "--chdir", str(context.working_directory)),
-            *("/bin/bash", "--norc", "-c", "--", command),
+            *("/bin/bash", "--norc", "-c", _WATCHER, "bash", command),
         ]
         # Passed as the environment, since anyone on the machine can read a program's arguments.
         environment = _ENVIRONMENT | dict(context.environment)
-        return await run_program(arguments, Path("/"), environment, context.timeout)
+        return await run_program(arguments, Path("/"), environment, context.timeout, reports=True)
 
     async def cleanup(self) -> None:
         """Nothing is left: each command has a sandbox of its own."""

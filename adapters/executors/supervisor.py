@@ -2,6 +2,9 @@
 
 A byte on standard input ends the command early. So does the end of that input, as when our program
 is killed. It runs as `python -I -S`, so it imports nothing of ours.
+
+A byte on standard error says that the command had left processes running. If the first argument is
+`reports`, the command writes that byte itself, to descriptor 3.
 """
 
 import contextlib
@@ -13,8 +16,12 @@ import threading
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(command: list[str]) -> int:
+def main(reporter: str, command: list[str]) -> int:
+    report = os.dup(2)
+    os.dup2(1, 2)
     _adopt_orphans()
+    if reporter == "reports":
+        os.set_inheritable(report, True)  # it is 3, the lowest that was free
     child = os.posix_spawn(
         command[0],
         command,
@@ -26,12 +33,24 @@ def main(command: list[str]) -> int:
     threading.Thread(target=_kill_when_asked, args=(child,), daemon=True).start()
     while (ended := os.wait())[0] != child:  # an adopted process may end first
         pass
-    _kill(-child)
-    while killed := list(filter(_kill, _children())):  # each death may hand us more children
-        for orphan in killed:
-            os.waitpid(orphan, 0)
+    if _end_the_rest(child) and reporter != "reports":
+        with contextlib.suppress(BrokenPipeError):
+            os.write(report, b"\n")
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code  # as a shell reports a signal
+
+
+def _end_the_rest(group: int) -> bool:
+    """Whether any process was still running."""
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:  # these ended by themselves
+            pass
+    found = _kill(-group)
+    while killed := list(filter(_kill, _children())):  # each death may hand us more children
+        found = True
+        for orphan in killed:
+            os.waitpid(orphan, 0)
+    return found
 
 
 def _adopt_orphans() -> None:
@@ -70,4 +89,4 @@ def _kill(target: int) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main(sys.argv[1], sys.argv[2:]))

@@ -14,6 +14,7 @@ from ..stores.memory import Memory, memory_of
 from ..stores.opening import Location, lease
 from ..stores.rows import check_ids
 from . import ToolContext
+from .builtin import builtin_functions
 from .functions import tool
 
 Limit = Annotated[int, Meta(ge=1, le=40)]  # so many passages still fit in one tool result
@@ -78,7 +79,10 @@ def memory_tools(
         latest = await memory.search_messages("", limit=limit, **where.scope(context))
         return _shown(latest[::-1])
 
-    return [remember_fact, recall_facts, search_messages, recent_messages]
+    tools: list[Callable[..., Any]]
+    tools = [remember_fact, recall_facts, search_messages, recent_messages]
+    builtin_functions.update(tools)
+    return tools
 
 
 class _Scope(TypedDict):

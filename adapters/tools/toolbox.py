@@ -1,21 +1,28 @@
 """A user's `tools` list, flattened into what the driver needs."""
 
+import copy
+import logging
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, ValuesView
+from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 from returns.result import Result
 
 from turnfold.core.values.config import ToolSpec
 
 from . import Tool, Toolset
+from .builtin import builtin_functions
 from .functions import NAME_RULE, VALID_NAME, as_tool
-from .skills import Skill, skills_prompt
+from .skills import Skill
+from .workspace import WorkspaceTool
 
 if TYPE_CHECKING:
     from ..executors import ExecutionContext, Executor
-    from .skills.tools import SkillTools
+    from .workspace.toolkit import Toolkit
+
+_log = logging.getLogger("turnfold")
 
 
 @runtime_checkable
@@ -26,8 +33,31 @@ class Qualifiable(Protocol):
         """The same tool, under a name that says where it comes from."""
 
 
+class Offer(NamedTuple):
+    tools: Sequence[Tool]
+    prompts: Sequence[str]
+
+
+class LiveToolset(ABC):
+    """A toolset of ours whose tools may change. A user's own `Toolset` is asked only once."""
+
+    @abstractmethod
+    def tools(self) -> Sequence[Tool]:
+        """Raises if it has no offer."""
+
+    @property
+    @abstractmethod
+    def offer(self) -> Offer | None:
+        """The very same object until something changes. None while it is closed."""
+
+
 class Toolbox:
     """Functions, tools, toolsets and skills, in any nesting of lists, as tools by name."""
+
+    tools: Mapping[str, Tool]
+    specs: tuple[ToolSpec, ...]
+    instructions: str
+    builtin_names: frozenset[str]  # of the tools whose spec we wrote
 
     def __init__(
         self,
@@ -36,39 +66,75 @@ class Toolbox:
         executor: "Executor | None" = None,
         context: "ExecutionContext | None" = None,
     ) -> None:
-        found = list(_flatten([entries]))
+        builtin: list[Tool] = []
+        found = list(_flatten([entries], builtin))
         skills = [entry for entry in found if isinstance(entry, Skill)]
-        tools = [entry for entry in found if not isinstance(entry, Skill)]
-        self._skill_tools: SkillTools | None = None
-        self.instructions: str = ""
-        if skills:
-            from .skills import tools as skill_tools
+        asked = [entry for entry in found if isinstance(entry, WorkspaceTool)]
+        self._entries = [entry for entry in found if not isinstance(entry, Skill | WorkspaceTool)]
+        self._toolkit: Toolkit | None = None
+        if skills or asked:
+            from .workspace import toolkit
 
-            self.instructions = skills_prompt(skills)
-            self._skill_tools = skill_tools.SkillTools(skills, executor, context)
-            first = found.index(skills[0])
-            tools[first:first] = self._skill_tools.tools()
-        self.tools: Mapping[str, Tool] = _by_name(tools)
-        self.specs: tuple[ToolSpec, ...] = tuple([tool.spec for tool in self.tools.values()])
+            self._toolkit = toolkit.Toolkit(skills, asked, executor, context)
+            first = min(found.index(each) for each in (*skills[:1], *asked[:1]))
+            self._entries[first:first] = self._toolkit.tools
+            builtin += self._toolkit.tools
+        self.builtin_names = frozenset(tool.spec.name for tool in builtin)
+        live = [entry for entry in self._entries if isinstance(entry, LiveToolset)]
+        self._newest = [self] if live else []  # shared with those made from it
+        self._take({toolset: toolset.offer or Offer(toolset.tools(), ()) for toolset in live})
+
+    def refreshed(self) -> "Toolbox":
+        """Itself, unless a toolset's tools have changed. Then all who ask get the same new one."""
+        if not self._newest:
+            return self
+        newest = self._newest[0]
+        offers = {toolset: toolset.offer or seen for toolset, seen in newest._offers.items()}
+        if any(offer is not newest._offers[toolset] for toolset, offer in offers.items()):
+            changed = copy.copy(newest)
+            try:
+                changed._take(offers)
+            except ValueError as clash:  # a server's new tool must not stop the conversation
+                _log.warning("a changed list of tools was not taken up: %s", clash)
+                newest._offers = offers
+            else:
+                self._newest[0] = changed
+        return self._newest[0]
 
     async def aclose(self) -> None:
         """Have the executor clean up, once no command is running. The toolbox stays usable."""
-        if self._skill_tools is not None:
-            await self._skill_tools.cleanup()
+        if self._toolkit is not None:
+            await self._toolkit.commands.cleanup()
+
+    def _take(self, offers: dict[LiveToolset, Offer]) -> None:
+        tools: list[Tool] = []
+        for entry in self._entries:
+            tools += offers[entry].tools if isinstance(entry, LiveToolset) else [entry]
+        prompts = [prompt for offer in offers.values() for prompt in offer.prompts]
+        prompts[:0] = self._toolkit.prompts if self._toolkit else ()
+        self._offers = offers
+        self.tools = _by_name(tools)
+        self.specs = tuple([tool.spec for tool in self.tools.values()])
+        self.instructions = "\n\n".join(filter(None, prompts))
 
 
-def _flatten(entries: Iterable[object]) -> Iterator[Tool | Skill]:
+def _flatten(
+    entries: Iterable[object], builtin: list[Tool]
+) -> Iterator[Tool | Skill | WorkspaceTool | LiveToolset]:
+    """Also adds to `builtin` the tools that we wrote."""
     for entry in entries:
         if isinstance(entry, FunctionType | MethodType):  # first, since protocol checks are slow
-            yield as_tool(entry)
+            yield (tool := as_tool(entry))
+            if isinstance(entry, FunctionType) and entry in builtin_functions:
+                builtin.append(tool)
         elif isinstance(entry, list | tuple | Iterator | ValuesView):
-            yield from _flatten(entry)
+            yield from _flatten(entry, builtin)
         elif isinstance(entry, type):
             raise TypeError(f"the class {entry.__name__} is not a tool: pass an instance")
-        elif isinstance(entry, Skill | Tool):
+        elif isinstance(entry, Skill | WorkspaceTool | LiveToolset | Tool):
             yield entry
         elif isinstance(entry, Toolset) and callable(entry.tools):
-            yield from _flatten(entry.tools())
+            yield from _flatten(entry.tools(), builtin)
         elif callable(entry):
             yield as_tool(entry)
         else:

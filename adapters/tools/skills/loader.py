@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from types import MappingProxyType
@@ -24,15 +25,28 @@ _NEVER_SKILLS = {".git", ".venv", "node_modules", "__pycache__", "__MACOSX"}
 _TOOL_RULE = re.compile(r"(?:[^\s,(]|\([^()]*\))+")  # Read, or Bash(git add:*)
 
 
-def load(path: str | os.PathLike[str]) -> Result[list[Skill], Problem]:
-    """Every skill under `path`, or every fault: a broken skill is never just left out."""
+def load(path: str | os.PathLike[str], skip_broken: bool) -> Result[list[Skill], Problem]:
+    """Every skill under `path`, or every fault: a broken skill is never left out in silence."""
     root = Path(os.path.realpath(os.path.expanduser(path)))
     found = list(_Search(root).path(root, str(path), 0))
-    if faults := [entry for entry in found if isinstance(entry, str)]:
-        return Failure(Problem("invalid_skill", "\n".join(faults)))
+    skills = [entry for entry in found if isinstance(entry, Skill)]
+    faults = [entry for entry in found if isinstance(entry, str)]
     if not found:
         return Failure(Problem("invalid_skill", f"{path}: it holds no SKILL.md or .skill file"))
-    return Success([entry for entry in found if isinstance(entry, Skill)])
+    if faults and not (skip_broken and skills):
+        advice = [] if skip_broken else ["To leave broken skills out, pass skip_broken=True."]
+        return Failure(Problem("invalid_skill", "\n".join(faults + advice)))
+    for fault in faults:
+        _warn(f"skipped {fault}")
+    for name, uses in Counter(skill.name for skill in skills).items():
+        if uses > 1:
+            places = ", ".join(str(skill.location) for skill in skills if skill.name == name)
+            _warn(f"{uses} skills are named {name!r}, and all are offered: {places}")
+    return Success(skills)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=1)
 
 
 class _Search:
@@ -78,7 +92,7 @@ class _Search:
             elif not in_zip and (child.is_dir() or _is_archive(child)):
                 yield from self.path(child.resolve(), child_label, depth + 1)
             elif child.is_symlink() and not child.exists():
-                warnings.warn(f"{child_label} is a link to nothing", stacklevel=1)
+                _warn(f"{child_label} is a link to nothing")
 
     def _manifest(self, manifest: Path, label: str, depth: int) -> Iterator[Skill | str]:
         target = Path(os.path.realpath(manifest))

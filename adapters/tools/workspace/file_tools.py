@@ -12,7 +12,8 @@ from returns.result import Failure, Result, Success
 from turnfold.core.values.messages import Image
 
 from ..saved_text import decode
-from .workspace import MAX_LISTED, Refused, Workspace, listing, read, write
+from .files import MAX_LISTED, listing, read, write
+from .paths import Refused, Unfit, Workspace
 
 T = TypeVar("T")
 
@@ -36,7 +37,7 @@ class FileTools:
             if target.is_dir():
                 names = list(islice(listing(target, levels=2), MAX_LISTED + 1))
                 names[MAX_LISTED:] = ["[more are not shown]"] * (len(names) > MAX_LISTED)
-                return "\n".join([f"{target}/", *names])
+                return "\n".join([f"{self._workspace.shown(target)}/", *names])
             data = read(target)
             if target.suffix.lower() in _PICTURES and data:
                 with suppress(ValueError):  # it is not what its name says
@@ -50,7 +51,7 @@ class FileTools:
 
         def create() -> str:
             write(target := self._workspace.writable_path(path), file_text.encode())
-            return f"Wrote {target}"
+            return f"Wrote {self._workspace.shown(target)}"
 
         return _attempt(path, create)
 
@@ -60,7 +61,7 @@ class FileTools:
         def edit() -> str:
             target = self._workspace.writable_path(path)
             write(target, lambda data: _replace_once(data, old_str.encode(), new_str.encode()))
-            return f"Edited {target}"
+            return f"Edited {self._workspace.shown(target)}"
 
         return _attempt(path, edit)
 
@@ -70,6 +71,8 @@ def _attempt(path: str, action: Callable[[], T]) -> Result[T, str]:
         return Success(action())
     except Refused as refusal:
         return Failure(str(refusal))
+    except Unfit as kind:
+        return Failure(f"{path} is {kind}")
     except OSError as error:
         return Failure(f"{path}: {error.strerror}")
 
