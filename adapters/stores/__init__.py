@@ -3,12 +3,14 @@
 A store may be used from several event loops and threads at once, and never blocks a loop.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Literal, Protocol, runtime_checkable
 
-from attrs import frozen
+from attrs import field, frozen
 
 from turnfold.core.values.events import Event
+from turnfold.core.values.exchange import Delta
+from turnfold.core.views.standing import Standing, Status
 
 
 class StoreError(Exception):
@@ -32,6 +34,34 @@ class LogInfo:
     length: int  # in events
     created_at: int  # UTC milliseconds
     updated_at: int
+    # These follow from the events, so they take no part in equality.
+    status: Status | None = field(default=None, eq=False)  # None if the store does not keep it
+    due_at: int | None = field(default=None, eq=False)  # the next deadline
+
+
+class Batch(list[Event]):
+    """Events for `append`, with what their writer knows. Any store can take it as a plain list.
+
+    `follows` is the `id` of the event before them, or "" in a new log. Our stores refuse the batch
+    unless the log ends with that event, so it cannot land in another log of the same name and
+    length. `standing` is where the log stands after them.
+    """
+
+    __slots__ = ("follows", "standing")
+
+    def __init__(self, events: Iterable[Event], *, follows: str, standing: Standing) -> None:
+        super().__init__(events)
+        self.follows, self.standing = follows, standing
+
+
+@frozen
+class Snapshot:
+    """A cache of a log's state after the event `seq`, in a form that only `release` reads."""
+
+    release: str
+    seq: int
+    event_id: str
+    data: bytes = field(repr=False)
 
 
 @runtime_checkable
@@ -70,3 +100,51 @@ class Store(Protocol):
         """Remove a user's logs and memory, and count the logs."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class IndexedStore(Store, Protocol):
+    """What workers, lazy opening and watchers in other processes need beyond a `Store`."""
+
+    async def list_logs(
+        self,
+        *,
+        user_id: str | None = None,
+        status: Status | None = None,
+        limit: int | None = None,
+        before: LogInfo | None = None,
+    ) -> Sequence[LogInfo]:
+        """The most recently changed first. `before` is the last row of the previous page."""
+
+    async def find_work(self, now: int, *, limit: int, skip: Collection[str] = ()) -> Sequence[str]:
+        """Conversations that have work, or a deadline up to `now`: the longest waiting first."""
+
+    async def save_snapshot(
+        self, id: str, snapshot: Snapshot, entries: Mapping[str, str], *, base: int
+    ) -> bool:
+        """Keep the log's one snapshot, and add `entries` to the index beside it, or do neither.
+
+        `entries` are those that are new since the event `base`; with 0 they replace the index.
+        False if the log lacks the snapshot's event, or the stored index does not reach `base`.
+        """
+
+    async def load_snapshot(self, id: str) -> Snapshot | None:
+        """None if there is none, or it is damaged."""
+
+    async def look_up(
+        self, id: str, names: Sequence[str], *, release: str, base: int
+    ) -> Mapping[str, str] | None:
+        """The entries found. None if the index is damaged, another release's or short of `base`."""
+
+    def publish(self, id: str, basis: int, delta: Delta | None) -> None:
+        """Show a piece of a reply in flight to every process. It never blocks or raises.
+
+        `basis`, the log's length when the model call began, names the attempt. A new one, or
+        None for a delta, discards the earlier text.
+        """
+
+    def watch_live(self, id: str, on_delta: Callable[[int, Delta], None]) -> Callable[[], None]:
+        """Call `on_delta(basis, delta)` with the text so far, then with each later piece.
+
+        It is called from any thread, and must return at once. Returns how to stop.
+        """

@@ -14,6 +14,7 @@ from returns.result import Failure
 from turnfold.core.formats.codec import FORMAT_VERSION, read_record, to_data
 from turnfold.core.machine.groups import is_group_log
 from turnfold.core.values.events import Event, Opened
+from turnfold.core.views.standing import Standing
 
 from . import LogInfo, StoreError
 
@@ -47,12 +48,13 @@ def check_batch(id: str, events: Sequence[Event]) -> None:
         check_ids(events[0].user_id)
 
 
-def describe(id: str, events: Sequence[Event]) -> LogInfo:
+def describe(id: str, events: Sequence[Event], standing: Standing | None = None) -> LogInfo:
     """The listing of a log that holds just these events."""
     first = events[0]
     user_id = first.user_id if isinstance(first, Opened) else None
     kind: Literal["conversation", "group"] = "group" if is_group_log(events) else "conversation"
-    return LogInfo(id, kind, user_id, len(events), first.at, events[-1].at)
+    status, due_at = (standing.status, standing.due_at) if standing else (None, None)
+    return LogInfo(id, kind, user_id, len(events), first.at, events[-1].at, status, due_at)
 
 
 def to_row(event: Event) -> Row:

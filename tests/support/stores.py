@@ -74,7 +74,7 @@ def store_process():
             "import asyncio, os, sys\n"
             "from turnfold.adapters.stores import StoreError\n"
             "from turnfold.adapters.stores.opening import open_store\n"
-            "from turnfold.core.events import *\n"
+            "from turnfold.core.values.events import *\n"
             "async def main(store):\n"
             + "".join(f"    {line}\n" for line in body.splitlines())
             + "asyncio.run(main(open_store(sys.argv[1])))\n"
