@@ -9,18 +9,16 @@ import re
 from collections.abc import Callable, Mapping
 from functools import partial, wraps
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple, TypeVar, cast, overload
+from typing import Any, TypeVar, cast, overload
 from weakref import WeakKeyDictionary
 
 from turnfold.core.values.config import ToolSpec
-from turnfold.core.values.messages import ToolCall, ToolResult
 
-from ..threads import user_threads
-from . import ToolContext
-from .approval import Approval, needs_approval
-from .parameters import Parameters, from_annotations, from_schema
-from .results import invalid_arguments, result_of
-from .shapes import Invalid, converted_json
+from .approval import Approval
+from .context import RunContext
+from .function_tool import Blueprint, FunctionTool
+from .options import Options, changes_in, check_together
+from .parameters import from_annotations, from_schema
 from .signatures import documentation, is_async, layers, name_of, open_parameters
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,24 +27,6 @@ MAX_NAME_LENGTH = 64
 VALID_NAME = re.compile(rf"[A-Za-z0-9_-]{{1,{MAX_NAME_LENGTH}}}")  # what every provider accepts
 NAME_RULE = f"use 1 to {MAX_NAME_LENGTH} ASCII letters, digits, '_' or '-'"
 _OPTIONS = "_turnfold_tool"
-
-
-class _Options(NamedTuple):
-    name: str | None = None
-    description: str | None = None
-    schema: Mapping[str, Any] | None = None
-    repeatable: bool = False
-    needs_approval: Approval = False
-    timeout: float | None = 30.0
-
-
-class _Blueprint(NamedTuple):
-    """All that is derived from a function. It does not hold the function, so it can be cached."""
-
-    spec: ToolSpec
-    parameters: Parameters
-    options: _Options
-    is_async: bool
 
 
 @overload
@@ -60,6 +40,12 @@ def tool(
     repeatable: bool = False,
     needs_approval: Approval = False,
     timeout: float | None = 30.0,
+    approval_timeout: float | None = None,
+    background: bool = False,
+    exclusive: bool = False,
+    searchable: bool = False,
+    final: bool = False,
+    enabled: Callable[[RunContext[Any]], object] | None = None,
 ) -> F: ...
 
 
@@ -72,6 +58,12 @@ def tool(
     repeatable: bool = False,
     needs_approval: Approval = False,
     timeout: float | None = 30.0,
+    approval_timeout: float | None = None,
+    background: bool = False,
+    exclusive: bool = False,
+    searchable: bool = False,
+    final: bool = False,
+    enabled: Callable[[RunContext[Any]], object] | None = None,
 ) -> Callable[[F], F]: ...
 
 
@@ -85,6 +77,12 @@ def tool(
     repeatable: bool = False,
     needs_approval: Approval = False,
     timeout: float | None = 30.0,
+    approval_timeout: float | None = None,
+    background: bool = False,
+    exclusive: bool = False,
+    searchable: bool = False,
+    final: bool = False,
+    enabled: Callable[[RunContext[Any]], object] | None = None,
 ) -> F | Callable[[F], F]:
     """Set a function's options as a tool. It stays callable as before.
 
@@ -95,15 +93,32 @@ def tool(
         description: What the model is told, in place of the docstring.
         schema: A JSON Schema of the arguments, in place of the annotations.
         repeatable: Running it twice is harmless, so it may run again after a crash.
-        needs_approval: True, or a predicate of the call with its arguments validated.
+        needs_approval: True, or a predicate of the call with its arguments validated. It gets
+            the `RunContext` too, in a second parameter that is required or annotated so.
         timeout: Seconds that a call may take, or None for no limit.
+        approval_timeout: Seconds that a call may wait for approval, after which it is denied.
+        background: The conversation goes on meanwhile, and the result arrives as a notice.
+        exclusive: It runs alone, after the reply's earlier calls and before its later ones.
+        searchable: It is left out of requests until the model finds it with `search_tools`.
+        final: Its result is the turn's answer, with no further model call.
+        enabled: A function of a `RunContext` that says whether the tool is on offer.
     """
-    if not (isinstance(needs_approval, bool) or callable(needs_approval)):
-        raise TypeError("needs_approval must be a bool or a function of the call")
-    if timeout is not None and not timeout > 0:
-        raise ValueError("timeout must be a positive number of seconds, or None")
-    given = _Options(name, description, schema, repeatable, needs_approval, timeout)._asdict()
-    changes = {key: value for key, value in given.items() if value != _Options._field_defaults[key]}
+    changes = changes_in(
+        Options(
+            name=name,
+            description=description,
+            schema=schema,
+            repeatable=repeatable,
+            needs_approval=needs_approval,
+            timeout=timeout,
+            approval_timeout=approval_timeout,
+            background=background,
+            exclusive=exclusive,
+            searchable=searchable,
+            final=final,
+            enabled=enabled,
+        )
+    )
 
     def decorate(function: F) -> F:
         if isinstance(function, staticmethod | classmethod):
@@ -143,40 +158,8 @@ def _awaits_self(function: Callable[..., Any]) -> bool:
     return first in ("self", "cls") and bool(scope) and not scope.endswith("<locals>")
 
 
-class FunctionTool:
-    def __init__(self, function: Callable[..., Any], blueprint: _Blueprint) -> None:
-        self.spec, self._parameters, options, self._is_async = blueprint
-        self.timeout, self._approval = options.timeout, options.needs_approval
-        self._function = function
-
-    async def screen(self, call: ToolCall) -> bool | ToolResult:
-        try:
-            keywords = self._parameters.check(call.arguments)
-        except Invalid as faults:
-            return invalid_arguments(call, self.spec, faults)
-        if not callable(self._approval):
-            return self._approval
-        # The rule judges what the function would be given, not what the model wrote.
-        arguments = converted_json(self._parameters.defaults | keywords)
-        return await needs_approval(self._approval, ToolCall(call.id, call.name, arguments))
-
-    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult:
-        parameters = self._parameters
-        try:
-            keywords = parameters.check(call.arguments)
-        except Invalid as faults:
-            return invalid_arguments(call, self.spec, faults)
-        for name in parameters.contexts:
-            keywords[name] = context
-        args = [keywords.pop(p.name, p.default) for p in parameters.positional]
-        if self._is_async:
-            return result_of(call, await self._function(*args, **keywords))
-        value = await user_threads.run(lambda: self._function(*args, **keywords))
-        return result_of(call, await value if inspect.isawaitable(value) else value)
-
-
-_of_functions: WeakKeyDictionary[Any, _Blueprint] = WeakKeyDictionary()
-_of_methods: WeakKeyDictionary[Any, _Blueprint] = WeakKeyDictionary()
+_of_functions: WeakKeyDictionary[Any, Blueprint] = WeakKeyDictionary()
+_of_methods: WeakKeyDictionary[Any, Blueprint] = WeakKeyDictionary()
 
 
 def as_tool(function: Callable[..., Any]) -> FunctionTool:
@@ -192,13 +175,14 @@ def as_tool(function: Callable[..., Any]) -> FunctionTool:
     return FunctionTool(function, blueprint)
 
 
-def _options_of(function: Callable[..., Any]) -> _Options:
+def _options_of(function: Callable[..., Any]) -> Options:
     noted = (getattr(layer, _OPTIONS, None) for layer in layers(function))
-    return next((options for options in noted if isinstance(options, _Options)), _Options())
+    return next((options for options in noted if isinstance(options, Options)), Options())
 
 
-def _derive(function: Callable[..., Any]) -> _Blueprint:
+def _derive(function: Callable[..., Any]) -> Blueprint:
     options = _options_of(function)
+    check_together(options)
     name = name_of(function) if options.name is None else options.name
     if not VALID_NAME.fullmatch(name):
         raise ValueError(f"{name!r} cannot name a tool: {NAME_RULE}, as in tool(f, name='...')")
@@ -217,6 +201,16 @@ def _derive(function: Callable[..., Any]) -> _Blueprint:
         raise TypeError(f"{name} cannot be a tool: {error}") from error
     if options.description is not None:
         description = options.description
-    guarded = options.needs_approval is not False
-    spec = ToolSpec(name, description, parameters.schema, options.repeatable, guarded)
-    return _Blueprint(spec, parameters, options, is_async(function))
+    spec = ToolSpec(
+        name,
+        description,
+        parameters.schema,
+        options.repeatable,
+        guarded=options.needs_approval is not False,
+        approval_timeout=options.approval_timeout,
+        background=options.background,
+        exclusive=options.exclusive,
+        searchable=options.searchable,
+        final=options.final,
+    )
+    return Blueprint(spec, parameters, options, is_async(function))

@@ -12,9 +12,14 @@ from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import Document, Image, Text, ToolCall, ToolResult
 from turnfold.core.values.results import NO_OUTPUT
 
-from . import OutcomeUnknown
+from . import Deferred, OutcomeUnknown
 
 _MEDIA = Image | Document
+
+
+def outcome_of(call: ToolCall, value: Any) -> ToolResult | Deferred:
+    inner = value.unwrap() if type(value) is Success else value
+    return inner if isinstance(inner, Deferred) else result_of(call, value)
 
 
 def result_of(call: ToolCall, value: Any) -> ToolResult:

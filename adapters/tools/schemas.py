@@ -1,9 +1,7 @@
 """JSON Schema as data: tidying a generated schema, and reading a value beside one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
-
-from turnfold.core.values.jsontext import parse
 
 Schema = dict[str, Any]
 
@@ -11,7 +9,6 @@ _HOLDS_NAMED_SCHEMAS = ("properties", "patternProperties")
 _HOLDS_SCHEMA_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
 _HOLDS_ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "not")
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
-_SPELLED_AS_TEXT = {"integer": (int,), "number": (int, float), "boolean": (bool,)}
 
 
 def tidy(schema: Schema) -> Schema:
@@ -85,35 +82,6 @@ def unknown_fields(node: Any, value: Any, root: Schema, path: str = "$") -> Iter
             if child is False:
                 yield f"{path}.{key}"
             yield from unknown_fields(child, item, root, f"{path}.{key}")
-
-
-def unquote(node: Any, value: Any) -> Any:
-    """Read "5" as 5 and "true" as true, where the schema asks for one and text will not do."""
-    if not isinstance(node, Mapping):
-        return value
-    if isinstance(value, dict):
-        return {key: unquote(node.get("properties", {}).get(key), v) for key, v in value.items()}
-    if isinstance(value, list):
-        return [unquote(node.get("items"), item) for item in value]
-    kinds = _kinds(node)
-    if not isinstance(value, str) or "string" in kinds:
-        return value
-    try:
-        spelled = parse(value)
-    except ValueError:
-        return value
-    fits = any(type(spelled) in _SPELLED_AS_TEXT.get(kind, ()) for kind in kinds)
-    return spelled if fits else value
-
-
-def _kinds(node: Any) -> list[str]:
-    """The JSON types that a schema admits. One that does not say may well admit text."""
-    if not isinstance(node, Mapping):
-        return ["string"]
-    if "type" not in node and "anyOf" in node:
-        return [kind for option in node["anyOf"] for kind in _kinds(option)]
-    kinds = node.get("type", "string")
-    return [kinds] if isinstance(kinds, str) else list(kinds)
 
 
 def _target(node: Schema) -> str:

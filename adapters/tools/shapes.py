@@ -17,6 +17,7 @@ import msgspec
 from turnfold.core.values.jsontext import dump
 
 from .hints import alternatives, description_in, fields_in, needs_pydantic
+from .mending import mended
 from .schemas import Schema, hoist, tidy, unknown_fields, with_definitions
 
 _MAX_FAULTS = 10
@@ -44,9 +45,17 @@ def _shape(annotation: Any) -> Shape:
         if len(members := alternatives(annotation)) == 1:
             raise TypeError(str(error)) from error
         shape = _union_shape(members)
-    if description := description_in(annotation):
-        return Shape(shape.schema | {"description": description}, shape.convert)
-    return shape
+    described = {"description": text} if (text := description_in(annotation)) else {}
+    return Shape(shape.schema | described, partial(_convert_or_mend, shape))
+
+
+def _convert_or_mend(shape: Shape, value: Any) -> Any:
+    try:
+        return shape.convert(value)
+    except Invalid:
+        if (meant := mended(shape.schema, value, trust_defaults=True)) == value:
+            raise
+    return shape.convert(meant)
 
 
 _class_shape = lru_cache(maxsize=256)(_shape)

@@ -5,14 +5,20 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from types import FrameType, SimpleNamespace
-from typing import Any, get_type_hints
+from types import FrameType, NoneType, SimpleNamespace
+from typing import Any, get_origin, get_type_hints
+
+from .context import RunContext, ToolContext
+from .hints import alternatives
 
 _PARAMETER_SECTION = r"""(?mx)
     ^(?:Args|Arguments|Parameters|Params):\ *\n (?:(?:\ .*)?\n|\ .*)*     # Google
   | ^Parameters\n-{3,}\n (?:(?!.+\n-{3,}$)(?:.*\n|.+))*                  # NumPy
   | ^:(?:param|type)\ .*\n? (?:\ .*\n?)*                                  # Sphinx
 """
+_NAMES_A_CONTEXT = re.compile(
+    r"(None\|)?((\w+\.)*(Optional|Annotated)\[)*(\w+\.)*(Tool|Run)Context([\[\],].*|\|None)?"
+)
 
 
 def layers(function: Any) -> Iterator[Any]:
@@ -65,6 +71,23 @@ def annotation_of(parameter: inspect.Parameter, function: Any) -> Any:
         return hints()["it"]
     except NameError:
         return hints(_enclosing_names(code))["it"]
+
+
+def asks_for_context(parameter: inspect.Parameter, function: Any) -> bool:
+    """Whether it is annotated as a context, even one whose names only a type checker imports."""
+    try:
+        annotation = annotation_of(parameter, function)
+    except NameError:
+        return bool(_NAMES_A_CONTEXT.fullmatch(_source_of(parameter.annotation)))
+    members = [get_origin(it) or it for it in alternatives(annotation) if it is not NoneType]
+    return members in ([ToolContext], [RunContext])
+
+
+def _source_of(annotation: Any) -> str:
+    """An annotation that cannot be evaluated, as it was written, with no quotes or spaces."""
+    members = [it for it in alternatives(annotation) if it is not NoneType]
+    source = "|".join(str(getattr(it, "__forward_arg__", it)) for it in members)
+    return re.sub(r"""[\s'"]""", "", source)
 
 
 def _enclosing_names(function: Any) -> dict[str, Any]:

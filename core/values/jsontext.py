@@ -4,13 +4,17 @@ Values in the core keep JSON as text: it is immutable, compares by value and kee
 """
 
 import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import msgspec
 
 MAX_DEPTH = 100
 _TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} levels deep"
+_CONTROL = re.compile(r"[\x00-\x1f]")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def clean(text: str) -> str:
@@ -59,11 +63,34 @@ def dump(value: Any) -> str:
         return _encoder.encode(clean_data(value)).decode()
 
 
+def escape_controls(text: str) -> str:
+    """Escape the raw newlines, tabs and the like that models leave inside JSON strings."""
+    if not _CONTROL.search(text):
+        return text
+    return _STRING.sub(lambda string: _CONTROL.sub(_escaped, string[0]), text)
+
+
+def _escaped(character: re.Match[str]) -> str:
+    return dump(character[0])[1:-1]
+
+
 def is_object(text: str) -> bool:
     try:
         return isinstance(parse(text), dict)
     except ValueError:
         return False
+
+
+def mend_object(text: str) -> str:
+    """The JSON object that a model meant, if it left raw newlines in it or quoted it whole.
+
+    Any other text comes back unchanged.
+    """
+    meant = escape_controls(text)
+    if meant.lstrip().startswith('"'):
+        with suppress(ValueError):
+            meant = escape_controls(parse(meant))
+    return meant if meant != text and is_object(meant) else text
 
 
 def set_path(document: str, path: str, value: str) -> str:

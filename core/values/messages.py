@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 from attrs import Factory, field, frozen
 
-from .jsontext import clean, dump, parse
+from .jsontext import clean, dump, mend_object, parse
 
 T = TypeVar("T")
 
@@ -82,7 +82,7 @@ class Document(_Media):
 
 
 def _arguments_text(arguments: Mapping[str, Any] | str | None) -> str:
-    text = clean(arguments) if isinstance(arguments, str) else dump(arguments)
+    text = mend_object(clean(arguments)) if isinstance(arguments, str) else dump(arguments)
     return "{}" if text.strip() in ("", "null") else text
 
 

@@ -1,0 +1,110 @@
+"""Checking, screening and running the calls of a Python function."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from turnfold.core.values.config import ToolSpec
+from turnfold.core.values.jsontext import dump
+from turnfold.core.values.messages import ToolCall, ToolResult, checked_json
+
+from ..threads import user_threads
+from . import CheckedTool, Deferred, RunContext, ToolContext
+from .approval import ask_rule
+from .checking import fixed_arguments
+from .converted import are_equal, are_equal_where_stable
+from .options import Options
+from .parameters import Parameters
+from .results import invalid_arguments, outcome_of
+from .shapes import Invalid, converted_json
+
+
+class Blueprint(NamedTuple):
+    """All that is derived from a function. It does not hold the function, so it can be cached."""
+
+    spec: ToolSpec
+    parameters: Parameters
+    options: Options
+    is_async: bool
+
+
+class FunctionTool(CheckedTool):
+    def __init__(self, function: Callable[..., Any], blueprint: Blueprint) -> None:
+        self.spec, self._parameters, self._options, self._is_async = blueprint
+        self.timeout = self._options.timeout
+        self._function = function
+
+    @property
+    def enabled(self) -> Callable[[RunContext], object] | None:
+        return self._options.enabled
+
+    def check(self, call: ToolCall) -> str | ToolResult:
+        try:
+            return dump(fixed_arguments(self._parameters, call.checked_arguments))
+        except Invalid as faults:
+            return invalid_arguments(call, self.spec, faults)
+
+    def is_same(self, call: ToolCall, other: ToolCall) -> bool:
+        # An approver may have edited a call, so both what was asked and what was fixed count.
+        return any(
+            self._mean_the_same(one, another)
+            for one in _versions(call)
+            for another in _versions(other)
+        )
+
+    async def needs_approval(self, call: ToolCall, context: RunContext) -> bool:
+        rule = self._options.needs_approval
+        if not callable(rule):
+            return rule
+        # The rule judges what the function would be given, not what the model wrote.
+        arguments = converted_json(self._values(call.checked_arguments))
+        return await ask_rule(rule, ToolCall(call.id, call.name, arguments), context)
+
+    async def screen(self, call: ToolCall) -> bool | ToolResult:
+        if isinstance(checked := self.check(call), ToolResult):
+            return checked
+        try:
+            return await self.needs_approval(call, RunContext())
+        except Exception:  # a rule that raises has not shown the call to be safe
+            return True
+
+    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult | Deferred:
+        parameters = self._parameters
+        try:
+            keywords = parameters.read(call.checked_arguments)
+        except Invalid as faults:
+            return invalid_arguments(call, self.spec, faults)
+        if checked_json(call) is not None:
+            self._leave_defaults_to_python(keywords, call.arguments)
+        for name in parameters.contexts:
+            keywords[name] = context
+        args = [keywords.pop(p.name, p.default) for p in parameters.positional]
+        if self._is_async:
+            return outcome_of(call, await self._function(*args, **keywords))
+        value = await user_threads.run(lambda: self._function(*args, **keywords))
+        return outcome_of(call, await value if inspect.isawaitable(value) else value)
+
+    def _leave_defaults_to_python(self, keywords: dict[str, Any], written: dict[str, Any]) -> None:
+        """A default that screening wrote out is passed as itself, and not as an equal copy."""
+        for name, default in self._parameters.defaults.items():
+            was_filled_in = name in keywords and written.get(name) is None
+            if was_filled_in and are_equal(keywords[name], default):
+                del keywords[name]
+
+    def _values(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return self._parameters.defaults | self._parameters.read(arguments)
+
+    def _mean_the_same(self, one: dict[str, Any], other: dict[str, Any]) -> bool:
+        if are_equal(one, other):
+            return True
+        try:  # in turn, so that a clock's tick between two calls also shows within one of them
+            first, second, first_again, second_again = map(self._values, (one, other, one, other))
+            return are_equal_where_stable((first, first_again), (second, second_again))
+        except Invalid:
+            return False
+        except Exception:  # nothing shows that they differ
+            return True
+
+
+def _versions(call: ToolCall) -> list[dict[str, Any]]:
+    return [call.arguments] + ([] if checked_json(call) is None else [call.checked_arguments])
