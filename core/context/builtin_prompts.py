@@ -53,7 +53,9 @@ def server_prompt(server: str, instructions: str) -> str:
 
 def without_builtin(instructions: str) -> str:
     """What the user wrote, and each skill's name and description, whichever release added them."""
-    return _LOCATION.sub("", _ADDITION.sub("", instructions)).lstrip("\n")
+    # With a break in front, an addition that comes first is like any other.
+    rest = _ADDITION.sub("", f"\n\n{instructions}").removeprefix("\n\n")
+    return _LOCATION.sub("", rest)
 
 
 def _section(tag: str, text: str, attributes: str = "") -> str:

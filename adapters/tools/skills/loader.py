@@ -81,17 +81,17 @@ class _Search:
             yield from self._manifest(manifest, os.path.join(label, manifest.name), depth)
             # A collection may be a skill too. Deeper down, other manifests are a skill's samples.
             is_top = depth == 0 and not in_zip
-            children = [it for it in children if is_top and (it / "SKILL.md").is_file()]
+            children = [it for it in children if is_top and os.path.isfile(it / "SKILL.md")]
         for child in children:
             child_label = os.path.join(label, child.name)
             if depth == MAX_FOLDER_DEPTH:
-                if child.is_dir() and next(child.rglob("SKILL.md"), None):
+                if os.path.isdir(child) and next(child.rglob("SKILL.md"), None):
                     yield f"{child_label}: it holds a skill over {MAX_FOLDER_DEPTH} folders deep"
-            elif in_zip and child.is_dir():  # a zip inside a zip is never opened
+            elif in_zip and os.path.isdir(child):  # a zip inside a zip is never opened
                 yield from self._folder(child, child_label, depth + 1, in_zip)
-            elif not in_zip and (child.is_dir() or _is_archive(child)):
-                yield from self.path(child.resolve(), child_label, depth + 1)
-            elif child.is_symlink() and not child.exists():
+            elif not in_zip and (os.path.isdir(child) or _is_archive(child)):
+                yield from self.path(Path(os.path.realpath(child)), child_label, depth + 1)
+            elif os.path.islink(child) and not os.path.exists(child):
                 _warn(f"{child_label} is a link to nothing")
 
     def _manifest(self, manifest: Path, label: str, depth: int) -> Iterator[Skill | str]:
