@@ -66,6 +66,11 @@ class _Asks:
         return Success(Response(from_model(self._calls)))
 
 
-def load_skills(path: str | os.PathLike[str]) -> Result[list[skills.Skill], LoopError]:
-    """Read a folder with `SKILL.md`, a folder of such folders, or a `.skill` zip."""
-    return skills.load_skills(path).alt(loop_error)
+def load_skills(
+    path: str | os.PathLike[str], *, skip_broken: bool = False
+) -> Result[list[skills.Skill], LoopError]:
+    """Read a folder with `SKILL.md`, a folder of such folders, or a `.skill` zip.
+
+    With `skip_broken`, a broken skill gives a warning, so long as another loads.
+    """
+    return skills.load_skills(path, skip_broken=skip_broken).alt(loop_error)

@@ -205,3 +205,35 @@ def test_what_the_search_cannot_reach_is_reported(tmp_path):
     (tmp_path / "gone").unlink()
     save(tmp_path / "a/b/c/d/e/f/g", CLEAN)
     assert "over 6 folders deep" in fault(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda bad: save(bad, "# No front matter\n"),
+        lambda bad: save(bad, b"\0\xff" * 50),
+        lambda bad: (bad.mkdir(), (bad / "SKILL.md").symlink_to(bad / "nowhere")),
+        lambda bad: (bad.mkdir(), (bad / "SKILL.md").symlink_to(bad / "SKILL.md")),
+        lambda bad: bad.with_suffix(".skill").symlink_to(bad),
+        lambda bad: bad.with_suffix(".skill").symlink_to(bad.with_suffix(".skill")),
+        lambda bad: bad.with_suffix(".skill").write_text("not a zip"),
+    ],
+)
+def test_skip_broken_warns_and_loads_the_rest(work, spoil):
+    for name in ("a", "z"):
+        save(work / name, CLEAN.replace("pdf", name))
+    spoil(work / "bad")
+    assert "skip_broken=True" in fault(work)
+    with pytest.warns(UserWarning, match="skipped .*bad"):
+        assert [each.name for each in load_skills(work, skip_broken=True).unwrap()] == ["a", "z"]
+
+
+def test_skip_broken_is_no_success_when_nothing_loads(work):
+    assert "no such file" in load_skills(work / "typo", skip_broken=True).failure().message
+    assert "front matter" in load_skills(save(work, "# Hi"), skip_broken=True).failure().message
+
+
+def test_skills_of_one_name_warn(work):
+    places = [save(work / folder, CLEAN) / "SKILL.md" for folder in ("a", "b")]
+    with pytest.warns(UserWarning, match=f"2 skills are named 'pdf'.*{places[0]}, {places[1]}"):
+        assert [skill.location for skill in load_skills(work).unwrap()] == places
