@@ -14,7 +14,9 @@ from turnfold.core.values.exchange import Delta, Fault, Response
 from turnfold.core.values.jsontext import parse
 
 from .faults import CUT_SHORT, fault_in, invalid_response, reported
-from .shapes import Json, as_object, preview
+from .shapes import Json, as_object, peek, preview
+
+_KEEP_ALIVES = ("ping", "keepalive", "keep_alive", "heartbeat", "response.in_progress")
 
 
 class Pieces(list[str]):
@@ -44,6 +46,7 @@ class Fold(ABC):
         self._read = read
         self._fault: Fault | None = None
         self.finished = False
+        self.progress = 0
 
     @abstractmethod
     def take(self, kind: str, event: Json) -> Sequence[Delta]:
@@ -66,7 +69,7 @@ class Fold(ABC):
         try:
             value = parse(data)
         except ValueError:
-            if event in ("ping", "keepalive"):
+            if event in _KEEP_ALIVES:
                 return ()
             unreadable = invalid_response(f"an event is not JSON: {preview(data)}")
             return self._fail(reported(data) if event == "error" else unreadable)
@@ -74,7 +77,9 @@ class Fold(ABC):
             return self._fail(fault)
         try:
             fields = as_object(value, "an event")
-            deltas = self.take(str(fields.get("type") or event), fields)
+            kind = str(fields.get("type") or event)
+            self.progress += not _only_keeps_alive(kind, fields)
+            deltas = self.take(kind, fields)
         except ValueError as error:
             return self._fail(invalid_response(str(error)))
         return [delta for delta in deltas if delta.text]
@@ -86,3 +91,12 @@ class Fold(ABC):
     def result(self) -> Result[Response, Fault]:
         body = None if self._fault else self.body()
         return Failure(self._fault or CUT_SHORT) if body is None else self._read(body)
+
+
+def _only_keeps_alive(kind: str, event: Json) -> bool:
+    """A ping, or the empty chunk that gateways send in its place."""
+    choices = event.get("choices")
+    if not isinstance(choices, list):
+        return kind in _KEEP_ALIVES or not event
+    deltas = [delta for choice in choices if isinstance(delta := peek(choice, "delta"), dict)]
+    return not any(value for delta in deltas for key, value in delta.items() if key != "role")

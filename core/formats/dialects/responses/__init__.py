@@ -1,1 +1,27 @@
 """OpenAI's Responses."""
+
+from functools import partial
+
+from ..protocol import Dialect
+from ..quirks import target_for
+from . import body, read, write
+from .stream import ResponsesFold
+
+
+def _path(base: str, model: str, stream: bool) -> str:
+    return base.removesuffix("/responses") + "/responses"
+
+
+DIALECT = Dialect(
+    name="openai-responses",
+    path=_path,
+    target=partial(target_for, "openai-responses"),
+    tool_definition=write.tool_definition,
+    fields=body.fields,
+    history=body.history,
+    read_body=read.read_response,
+    fold=ResponsesFold,
+    write=write.write_messages,
+    read_entry=read.read_message,
+    is_one_reply=lambda messages: True,  # each item of a reply is listed on its own
+)
