@@ -60,7 +60,13 @@ def tool_span(call: ToolCall) -> tuple[str, Attributes]:
 
 
 def response(reply: Response) -> Attributes:
-    return {"gen_ai.response.finish_reasons": [_finish(reply)], **usage(reply.usage)}
+    reported = {
+        "gen_ai.response.id": reply.id or None,
+        "gen_ai.response.model": reply.model or None,
+        "gen_ai.usage.reasoning.output_tokens": reply.reasoning_tokens,
+    }
+    known = {name: value for name, value in reported.items() if value is not None}
+    return {"gen_ai.response.finish_reasons": [_finish(reply)], **usage(reply.usage), **known}
 
 
 def usage(used: Usage, since: Usage = NO_USAGE) -> Attributes:

@@ -12,7 +12,7 @@ The script is a list, taken in order by the valid requests, or a function of the
 
     "text"                                        an answer
     Call(name, arguments, id=None), or a list     tool calls; arguments may be raw text
-    Say(text, calls=, thinking=, stop=, usage=)   stop: "truncated", "refused" or "paused"
+    Say(text, calls=, thinking=, stop=, usage=)   stop: "truncated", "refused", "paused" or raw
     Say(..., cut=N)                               the connection drops after N events (-1: all but
                                                   the last); unstreamed, half way through the body
     Say(..., cut=N, error="Overloaded")           an error event follows them instead

@@ -46,6 +46,13 @@ def as_bytes(data):
     return json.dumps(data, ensure_ascii=False).encode("utf-8", "backslashreplace")
 
 
+def _stop(dialect, reply):
+    """Any reason but our own three goes out as it is."""
+    return (
+        STOPS.get(dialect, {}).get(reply.stop) if reply.stop in STOPS["anthropic"] else reply.stop
+    )
+
+
 def _pieces(text):
     return [text[at : at + 8] for at in range(0, len(text), 8)]
 
@@ -72,7 +79,7 @@ def _anthropic(reply, calls, serial, signature, usage):
         "type": "message",
         "role": "assistant",
         "content": content,
-        "stop_reason": STOPS["anthropic"].get(reply.stop, "tool_use" if calls else "end_turn"),
+        "stop_reason": _stop("anthropic", reply) or ("tool_use" if calls else "end_turn"),
         "usage": {"input_tokens": usage[0], "output_tokens": usage[1]},
     }
 
@@ -112,7 +119,7 @@ def _chat(reply, calls, serial, signature, usage):
             {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
             for id, name, arguments in calls
         ]
-    finish = STOPS["openai"].get(reply.stop, "tool_calls" if calls else "stop")
+    finish = _stop("openai", reply) or ("tool_calls" if calls else "stop")
     tokens = {"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)}
     return {
         "object": "chat.completion",
@@ -160,7 +167,7 @@ def _responses(reply, calls, serial, signature, usage):
     reason = {"truncated": "max_output_tokens", "refused": "content_filter"}.get(reply.stop)
     return {
         "object": "response",
-        "status": "incomplete" if reason else "completed",
+        "status": "incomplete" if reason else _stop("openai-responses", reply) or "completed",
         "incomplete_details": reason and {"reason": reason},
         "error": None,
         "output": output,
@@ -185,4 +192,5 @@ def _responses_events(body):
         for piece in _pieces(text):
             yield {"type": f"response.{kind}.delta", **place, "delta": piece}
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
-    yield {"type": f"response.{body['status']}", "response": body}
+    ending = "incomplete" if body["status"] == "incomplete" else "completed"
+    yield {"type": f"response.{ending}", "response": body}

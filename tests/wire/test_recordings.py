@@ -40,7 +40,8 @@ FAULTS = [
     ("unsupported_model_errors", "model_error", "fatal"),
     ("invalid_response", "invalid_response", "fatal"),
     ("text_response", "invalid_response", "fatal"),
-    ("", "model_error", "rejected"),
+    ("multimodal_tool_return", "model_error", "rejected"),
+    ("", "model_error", "fatal"),
 ]
 
 # Rules that hold elsewhere, and that these hosts let pass (Anthropic for its newest models only).
@@ -85,6 +86,8 @@ def test_a_recording_reads_as_the_official_sdk_read_it(path):
         assert expect["stop"] in result.failure().problem.message
     else:
         reply = result.unwrap()
+        if expect["text"].startswith("<think>"):  # the SDK leaves this reasoning in the text
+            expect["text"] = expect["text"].partition("</think>")[2].lstrip()
         assert prose(reply.message) == expect["text"]
         calls = [(call.id, call.name, call.arguments) for call in reply.message.tool_calls]
         assert calls == [(it["id"], it["name"], it["arguments"]) for it in expect["tool_calls"]]

@@ -1,36 +1,27 @@
-"""Telling what went wrong at a provider, and what can be done about it."""
+"""Telling what went wrong at a provider, and what can be done about it.
+
+A `rejected` fault takes input out of later requests, so it needs evidence. The default is `fatal`.
+"""
 
 import re
 from collections.abc import Mapping
 from datetime import UTC
-from typing import Any
+from typing import Any, Literal
+
+from attrs import evolve
 
 from turnfold.core.values.exchange import Fault
-from turnfold.core.values.jsontext import parse
+from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.problem import Problem
 
+from . import symptoms
 from .shapes import count, peek, preview, word
+from .symptoms import says
+from .usage import counts_in, read_usage
 
-_NO_CREDIT = r"insufficient_quota|credit balance is too low|insufficient (balance|credits)"
-_RATE_LIMIT = r"rate.?limit|too many requests|tokens per (min|day)|resource_exhausted"
-_OVERFLOW = (
-    r"prompt is too long|context_length_exceeded|exceeds? the context window"
-    r"|maximum context length|exceeds the available context size|exceed_context_size"
-    r"|input token count.{0,80}exceeds|reduce the length of the messages|exceed context limit"
-    r"|maximum prompt length|longer than the maximum model length|request_too_large"
-)
-_BAD_ACCOUNT_OR_MODEL = (
-    r"api.?key|authenticat|permission|billing|not_found_error|model_not_found|model_decommissioned"
-    r"|invalid.model|not a valid model|model.{0,80}(not exist|not found)|does not support tools"
-)
-_BAD_SETTING = (
-    r"(unsupported|unknown|unrecognized).(parameter|request argument)|extra.(inputs|forbidden)"
-    r"|\b(max_(completion_|output_)?tokens|temperature|top_[pk]|tool_choice|budget_tokens|effort)\b"
-    r"|\btools[.\[]\d|invalid schema"
-)
-_ABOUT_CONTENT = r"\b(messages|input)[.\[]\d"
-_PASSING = r"overloaded|server_error|api_error|internal|unavailable|time.?out|try again"
-_REFUSED_REQUEST = r"invalid_|bad.?request|content.(policy|filter)"
+_Nature = Literal["transient", "rejected", "overflow", "mistake", "fatal"]
+
+_USE_RESPONSES = "This needs the Responses API: name the model as `openai-responses:NAME`."
 
 
 def invalid_response(why: str) -> Fault:
@@ -58,10 +49,11 @@ def http_fault(status: int, headers: Mapping[str, str], body: bytes | str, now_m
     advice = headers.get("x-should-retry")
     if advice == "false" and nature == "transient":
         nature = "fatal"
-    elif advice == "true" and nature != "overflow" and not _says(_NO_CREDIT, text[:10_000]):
+    elif advice == "true" and nature != "overflow" and not says(symptoms.NO_CREDIT, text[:10_000]):
         nature = "transient"
-    wait = _retry_after_ms(headers, now_ms) if nature == "transient" else None
-    return Fault(fault.problem, nature, wait)
+    asked = _retry_after_ms(headers, now_ms)
+    wait = _delay_in(text) if asked is None else asked
+    return evolve(fault, nature=nature, retry_after_ms=wait if nature == "transient" else None)
 
 
 def fault_in(body: Any) -> Fault | None:
@@ -78,7 +70,9 @@ def reported(body: Any) -> Fault:
     error = peek(body, "error") or body
     codes = (count(error, field) for field in ("status_code", "code", "status"))
     status = next((code for code in codes if 400 <= code < 600), None)
-    return _classify(status, body, "the provider reported an error")
+    fault = _classify(status, body, "the provider reported an error")
+    is_transient = fault.nature == "transient"
+    return evolve(fault, retry_after_ms=_delay_in(dump(error))) if is_transient else fault
 
 
 def _classify(status: int | None, body: Any, heading: str) -> Fault:
@@ -89,28 +83,50 @@ def _classify(status: int | None, body: Any, heading: str) -> Fault:
     clues = f"{labels} {message}"
     label = word(error, "code") or word(error, "type")
     said = f"{heading} ({preview(label, 60)})" if label else heading
-    problem = Problem("model_error", f"{said}: {message}" if message else said)
+    said = f"{said}: {message}" if message else said
+    nature, usage = _nature(status, clues), read_usage(counts_in(body))
+    if nature == "overflow":
+        window = count(error, "n_ctx") or symptoms.window_in(message)
+        return Fault(Problem("context_overflow", said), nature, usage=usage, window=window)
+    if nature == "mistake" and (attempt := preview(word(error, "failed_generation"), 1000)):
+        said = f"{said} (the model wrote: {attempt})"
+    if nature == "fatal" and says(symptoms.NEEDS_RESPONSES, message):
+        said = f"{said} {_USE_RESPONSES}"
+    return Fault(Problem("model_error", said), nature, usage=usage)
 
-    if _says(_NO_CREDIT, clues):
-        return Fault(problem)
-    if "tool_use_failed" in labels:
-        attempt = preview(word(error, "failed_generation"), 1000)
-        detail = f"{problem.message} (the model wrote: {attempt})" if attempt else problem.message
-        return Fault(Problem("model_error", detail), "mistake")
-    if status == 429 or (status not in (401, 403) and _says(_RATE_LIMIT, clues)):
-        # A 413 here is one request that is larger than the whole allowance: waiting cannot help.
-        return Fault(problem, "fatal" if status == 413 else "transient")
-    if status == 413 or _says(_OVERFLOW, clues):
-        return Fault(Problem("context_overflow", problem.message), "overflow")
+
+def _nature(status: int | None, clues: str) -> _Nature:
+    if says(symptoms.NO_CREDIT, clues):
+        return "fatal"
+    if "tool_use_failed" in clues:
+        return "mistake"
+    if status == 429 or (status not in (401, 403) and says(symptoms.RATE_LIMIT, clues)):
+        if status != 413 and not symptoms.outgrown_allowance(clues):
+            return "transient"
+        # One request is larger than the whole allowance, so waiting cannot help.
+        return "fatal" if says(r"output tokens per", clues) else "overflow"
+    if status == 413 or says(symptoms.OVERFLOW, clues):
+        return "overflow"
+    is_account = status in (401, 402) or says(symptoms.ACCOUNT, clues)
+    if not is_account and says(symptoms.TOO_LONG, clues):
+        return "overflow"
     if status is not None and (status in (408, 409) or status >= 500):
-        return Fault(problem, "transient")
-    if status not in (None, 400, 422) or _says(_BAD_ACCOUNT_OR_MODEL, clues):
-        return Fault(problem)
-    if status is None and not _says(_REFUSED_REQUEST, labels):
-        return Fault(problem, "transient" if _says(_PASSING, clues) else "fatal")
-    # A wrong setting is no reason to leave the user's message out of later requests.
-    is_setting = _says(_BAD_SETTING, clues) and not _says(_ABOUT_CONTENT, clues)
-    return Fault(problem, "fatal" if is_setting else "rejected")
+        return "transient"
+    if is_account or says(symptoms.MODEL, clues):
+        return "fatal"
+    if says(symptoms.MODERATED, clues):
+        return "rejected"
+    if status is None and not says(r"invalid_|bad.?request", clues):
+        return "transient" if says(symptoms.PASSING, clues) else "fatal"
+    return "rejected" if status in (None, 400, 415, 422) and _blames_content(clues) else "fatal"
+
+
+def _blames_content(clues: str) -> bool:
+    if says(symptoms.STRUCTURE, clues):
+        return False
+    if says(symptoms.POINTS_AT_CONTENT, clues):
+        return True
+    return says(symptoms.UNUSABLE, clues) and not says(symptoms.SETTING, clues)
 
 
 def _describe(error: Any) -> str:
@@ -119,8 +135,16 @@ def _describe(error: Any) -> str:
     return ": ".join(preview(text, 1000) for text in (found, upstream) if text)
 
 
-def _says(pattern: str, text: str) -> bool:
-    return re.search(pattern, text, re.IGNORECASE) is not None
+def _delay_in(body: str) -> int | None:
+    """Google names its delay in a `RetryInfo`, and others in words."""
+    number = r"([0-9]{1,12}(?:\.[0-9]+)?)"
+    for pattern in (
+        rf"retry_?delay\W{{1,8}}(?:seconds\W{{1,8}})?{number}(ms)?",
+        rf"(?:retry|try again) (?:in|after) {number} ?(?:(ms)|s|seconds?)\b",
+    ):
+        if found := re.search(pattern, body[:10_000], re.IGNORECASE):
+            return round(float(found[1]) * (1 if found[2] else 1000))
+    return None
 
 
 def _retry_after_ms(headers: Mapping[str, str], now_ms: int) -> int | None:

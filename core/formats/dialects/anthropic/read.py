@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from turnfold.core.values.exchange import Fault, Response, StopReason, Usage
+from attrs import evolve
+
+from turnfold.core.values.exchange import Fault, Response
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import (
     Document,
@@ -15,11 +17,11 @@ from turnfold.core.values.messages import (
     from_tool,
 )
 
+from ..endings import accounted, ended
 from ..shapes import (
     Json,
     as_objects,
     as_text,
-    count,
     kept,
     other_fields,
     peek,
@@ -27,29 +29,24 @@ from ..shapes import (
     tool_result,
     word,
 )
+from ..usage import read_usage
 from .write import THINKING
 
-_STOPS: dict[str, StopReason] = {
-    "max_tokens": "truncated",
-    "model_context_window_exceeded": "truncated",
-    "refusal": "refused",
-    "pause_turn": "paused",
-    "compaction": "paused",
-}
 
-
+@accounted
 def read_response(body: Json, origin: str) -> Response | Fault:
     if "content" not in body:
         raise ValueError("it has no content")
-    stop = _STOPS.get(word(body, "stop_reason"), "complete")
-    parts = _parts(body["content"], origin)
-    if stop == "refused" and (why := word(body, "stop_details", "explanation")):
+    reason, parts = word(body, "stop_reason"), _parts(body["content"], origin)
+    if reason == "refusal" and (why := word(body, "stop_details", "explanation")):
         parts += (Text(why),)
-    usage = body.get("usage")
-    iterations = peek(usage, "iterations")
-    last_prompt = _usage(iterations[-1]) if isinstance(iterations, list) and iterations else None
-    context_tokens = last_prompt.input_tokens if last_prompt else None
-    return Response(from_model(parts), stop, _usage(usage), context_tokens)
+    if container := word(body, "container", "id"):
+        parts += (Opaque(origin, dump({"container": container})),)
+    outcome = ended(reason, from_model(parts))
+    iterations = peek(body, "usage", "iterations")
+    if isinstance(outcome, Response) and isinstance(iterations, list) and iterations:
+        return evolve(outcome, context_tokens=read_usage(iterations[-1]).input_tokens)
+    return outcome
 
 
 def read_message(entry: Json, origin: str) -> list[Message]:
@@ -72,13 +69,6 @@ def read_message(entry: Json, origin: str) -> list[Message]:
             earlier = messages.pop().parts if messages and messages[-1].role == role else ()
             messages.append(Message(role, (*earlier, _part(block, origin))))
     return messages or [Message(role, ())]
-
-
-def _usage(usage: Any) -> Usage:
-    read = count(usage, "cache_read_input_tokens")
-    written = count(usage, "cache_creation_input_tokens")
-    fresh = count(usage, "input_tokens")
-    return Usage(fresh + read + written, count(usage, "output_tokens"), read, written)
 
 
 def _blocks(content: Any) -> list[Json]:

@@ -7,27 +7,30 @@ from returns.result import Result
 from turnfold.core.values.exchange import Delta, Fault, Response
 from turnfold.core.values.jsontext import parse
 
+from ..folding import ReplyFold
+from ..resent import SentCall, in_place
 from ..shapes import Json, as_list, as_object, as_objects, count, other_fields, word
-from ..streams import Fold, extend, joined
+from ..streams import Pieces, extend, joined
 
 
-class AnthropicFold(Fold):
+class AnthropicFold(ReplyFold):
     def __init__(self, read: Callable[[Json], Result[Response, Fault]]) -> None:
         super().__init__(read)
         self._message: Json = {}
-        self._usage: Json = {}
-        self._blocks: list[Json] = []
+        self.counts = {}
+        self._blocks: list[tuple[int | None, Json]] = []
         self._open: dict[int, Json] = {}
 
     def take(self, kind: str, event: Json) -> Sequence[Delta]:
         match kind:
             case "message_start":
                 self._message = as_object(event.get("message"), "the message")
-                self._blocks = as_objects(self._message.get("content"), "content")
+                given = as_objects(self._message.get("content"), "content")
+                self._blocks = [(None, block) for block in given]
                 self._count(self._message)
             case "content_block_start":
                 block = as_object(event.get("content_block"), "a content block")
-                self._blocks.append(block)
+                self._blocks.append((count(event, "index"), block))
                 self._open[count(event, "index")] = block
                 return _shown(block)
             case "content_block_delta":
@@ -44,13 +47,29 @@ class AnthropicFold(Fold):
 
     def _count(self, holder: Json) -> None:
         if isinstance(usage := holder.get("usage"), dict):
-            self._usage |= other_fields(usage, ())  # the counts are cumulative
+            self.counts |= other_fields(usage, ())  # the counts are cumulative
 
     def body(self) -> Json | None:
         if not self.finished:
             return None
-        content = [_closed(joined(block)) for block in self._blocks]
-        return self._message | {"content": content, "usage": self._usage}
+        blocks: list[Json | SentCall] = [
+            _sent(index, block) if block.get("type") == "tool_use" else _closed(joined(block))
+            for index, block in self._blocks
+        ]
+        content = in_place(blocks, lambda call: {"input": call.arguments})
+        return self._message | {"content": content, "usage": self.counts}
+
+
+def _sent(index: int | None, block: Json) -> SentCall:
+    """Its arguments stay text, so that an error result can quote them."""
+    fields = joined(other_fields(block, ("input", "partial_json")))
+    call = SentCall(word(fields, "id"), word(fields, "name"), index, fields=fields)
+    pieces = block.get("partial_json")
+    if isinstance(pieces, Pieces) and any(map(str.strip, pieces)):
+        call.pieces = ["", *pieces]  # the block's start was a piece too
+    else:
+        call.add(joined(block.get("input")))
+    return call
 
 
 def _shown(fields: Json) -> list[Delta]:
@@ -72,8 +91,6 @@ def _closed(block: Json) -> Json:
     arguments = block.pop("partial_json", None)
     if not isinstance(arguments, str) or not arguments.strip():
         return block
-    if block.get("type") == "tool_use":  # kept as text, so that an error result can quote it
-        return block | {"input": arguments}
     try:
         return block | {"input": parse(arguments)}
     except ValueError:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from turnfold.core.values.exchange import Fault, Response, StopReason, Usage
+from turnfold.core.values.exchange import Fault, Response
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import (
     Message,
@@ -14,13 +14,13 @@ from turnfold.core.values.messages import (
     from_tool,
 )
 
-from ..faults import fault_in, interrupted
+from ..endings import accounted, ended, is_bad_call, stopped_well
+from ..faults import fault_in
 from ..shapes import (
     Json,
     as_object,
     as_objects,
     as_text,
-    count,
     kept,
     media_at,
     other_fields,
@@ -30,32 +30,24 @@ from ..shapes import (
     word,
 )
 
-_STOPS: dict[str, StopReason] = {
-    "length": "truncated",
-    "model_length": "truncated",
-    "max_tokens": "truncated",
-    "content_filter": "refused",
-    "refusal": "refused",
-    "sensitive": "refused",
-}
-_BROKEN_OFF = ("error", "network_error", "insufficient_system_resource", "abort")
 _MESSAGE_FIELDS = ("role", "content", "tool_calls", "function_call", "refusal", "type")
 
 
+@accounted
 def read_response(body: Json, origin: str) -> Response | Fault:
     choices = as_objects(body.get("choices"), "choices")
     if not choices:
         raise ValueError("it has no choices")
-    finish = word(choices[0], "finish_reason").lower().partition(":")[0]
-    if fault := fault_in(choices[0]):
+    choice = choices[0]
+    # OpenRouter turns the reasons that it has no name for into `stop` or `error`.
+    native = word(choice, "native_finish_reason")
+    reason = native if is_bad_call(native) else word(choice, "finish_reason")
+    if not is_bad_call(reason) and (fault := fault_in(choice)):
         return fault
-    if finish in _BROKEN_OFF:
-        return interrupted(f"the provider broke off its reply ({finish})")
-    stop = _STOPS.get(finish, "complete")
-    message = choices[0].get("message")
-    message = {} if message is None and stop != "complete" else as_object(message, "the message")
-    usage = _usage(body.get("usage") or peek(body, "x_groq", "usage"))
-    return Response(_reply(message, origin), "refused" if message.get("refusal") else stop, usage)
+    message = choice.get("message")
+    if message is not None or stopped_well(reason):
+        message = as_object(message, "the message")
+    return ended("refusal" if peek(message, "refusal") else reason, _reply(message or {}, origin))
 
 
 def read_message(entry: Json, origin: str) -> list[Message]:
@@ -71,17 +63,6 @@ def read_message(entry: Json, origin: str) -> list[Message]:
         raise ValueError("it has no content")
     parts = tuple(_parts(entry["content"], origin))
     return [Message("user" if role == "user" else "system", parts)]
-
-
-def _usage(usage: Any) -> Usage:
-    read = (
-        count(usage, "prompt_tokens_details", "cached_tokens")
-        or count(usage, "prompt_cache_hit_tokens")
-        or count(usage, "num_cached_tokens")
-        or count(usage, "cached_tokens")
-    )
-    written = count(usage, "prompt_tokens_details", "cache_write_tokens")
-    return Usage(count(usage, "prompt_tokens"), count(usage, "completion_tokens"), read, written)
 
 
 def _reply(message: Json, origin: str) -> Message:

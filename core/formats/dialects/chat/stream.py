@@ -1,44 +1,57 @@
 """Folding the chunks of a Chat Completions stream."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from returns.result import Result
 
 from turnfold.core.values.exchange import Delta, Fault, Response
 
-from ..shapes import Json, as_id, as_object, as_objects, count, other_fields, peek, word
-from ..streams import Fold, Pieces, extend, joined
+from ..folding import ReplyFold
+from ..shapes import Json, as_object, as_objects, count, other_fields, peek, word
+from ..streams import extend, joined
+from ..usage import counts_in
+from .calls import StreamedCalls
 
 # Fields that servers repeat whole in each chunk. Any other text is a piece to append.
 _LABELS = frozenset({"role", "channel", "type", "id", "format", "name"})
+_ENDINGS = ("finish_reason", "native_finish_reason", "error")
 
 
-class ChatFold(Fold):
+class ChatFold(ReplyFold):
     def __init__(self, read: Callable[[Json], Result[Response, Fault]]) -> None:
         super().__init__(read)
         self._choice: Json | None = None
-        self._usage: Any = None
+        self._names: Json = {}
         self._fields: Json = {}
         self._content: list[Json] = []
         self._details: list[Json] = []
-        self._calls: list[Json] = []
-        self._call_at: dict[int, Json] = {}
-        self._call_with: dict[str, Json] = {}
+        self._calls = StreamedCalls()
 
     def done(self) -> None:
         self.finished = True
 
     def take(self, kind: str, event: Json) -> Sequence[Delta]:
-        self._usage = event.get("usage") or peek(event, "x_groq", "usage") or self._usage
+        self.counts = counts_in(event) or self.counts
+        self._names |= {key: event[key] for key in ("id", "model") if event.get(key)}
         shown: list[Delta] = []
         for choice in as_objects(event.get("choices"), "choices"):
             if count(choice, "index") == 0:
-                ending = {key: choice[key] for key in ("finish_reason", "error") if choice.get(key)}
-                self._choice = (self._choice or {}) | ending
-                delta = choice.get("delta", choice.get("message"))
-                shown += self._take_delta(as_object(delta or {}, "a delta"))
+                ending = {key: choice[key] for key in _ENDINGS if choice.get(key)}
+                self._choice, self.has_stopped = (self._choice or {}) | ending, bool(ending)
+                delta = choice.get("delta") or self._news(choice.get("message") or {})
+                shown += self._take_delta(as_object(delta, "a delta"))
         return shown
+
+    def _news(self, message: object) -> Json:
+        """A `message` in place of a delta may repeat all the text so far."""
+        news = dict(as_object(message, "a message"))
+        for key, value in news.items():
+            if isinstance(value, str) and key == "content":
+                said = "".join([word(part, "text") for part in joined(self._content)])
+                news[key] = value.removeprefix(said)
+            elif isinstance(value, str) and key not in _LABELS:
+                news[key] = value.removeprefix(str(joined(self._fields.get(key, ""))))
+        return news
 
     def _take_delta(self, delta: Json) -> list[Delta]:
         shown = [Delta("reasoning", word(delta, "reasoning_content") or word(delta, "reasoning"))]
@@ -50,58 +63,22 @@ class ChatFold(Fold):
             _add_part(self._content, part)
         shown.append(Delta("text", word(delta, "refusal")))
         for call in as_objects(delta.get("tool_calls"), "tool_calls"):
-            self._take_call(call)
+            self._calls.take(call)
         for detail in as_objects(delta.get("reasoning_details"), "reasoning_details"):
             _add_detail(self._details, detail)
         _merge(self._fields, other_fields(delta, ("content", "tool_calls", "reasoning_details")))
         return shown
-
-    def _take_call(self, delta: Json) -> None:
-        """A new id opens a call. A delta without one continues its index, else the latest call."""
-        call_id, name = as_id(delta.get("id")), word(delta, "function", "name")
-        index = delta["index"] if isinstance(delta.get("index"), int) else None
-        latest = self._calls[-1] if self._calls else None
-        call = latest if index is None else self._call_at.get(index, None if name else latest)
-        if call is not None and call.get("id") != call_id:
-            call = self._call_with.get(call_id, call)
-        if call is None or _starts_another(call, call_id, delta):
-            call = {"function": {}}
-            self._calls.append(call)
-        if index is not None:
-            self._call_at[index] = call
-        if call_id:
-            self._call_with[call_id] = call
-        function = as_object(delta.get("function") or {}, "a call's function")
-        known = word(call, "function", "name")
-        _merge(call, other_fields(delta, ("index", "function")))
-        _merge(call["function"], function)
-        if known and name and not name.startswith(known):  # the name itself came in pieces
-            call["function"]["name"] = known + name
 
     def body(self) -> Json | None:
         if self._choice is None:
             return {"choices": []} if self.finished else None
         if not self.finished and not self._choice:
             return None
-        message = self._fields | {"content": self._content, "tool_calls": self._calls}
+        message = self._fields | {"content": self._content, "tool_calls": self._calls.gathered()}
         if self._details:
             message["reasoning_details"] = self._details
-        return {"choices": [self._choice | {"message": joined(message)}], "usage": self._usage}
-
-
-def _starts_another(call: Json, call_id: str, delta: Json) -> bool:
-    if call_id and call.get("id") and call_id != as_id(call["id"]):
-        return True
-    # Where ids and indexes repeat or are missing, a name after finished arguments opens a call.
-    name, more = word(delta, "function", "name"), peek(delta, "function", "arguments")
-    arguments = call["function"].get("arguments")
-    if not name or arguments is None or not call["function"].get("name"):
-        return False
-    last = arguments[-1].rstrip() if isinstance(arguments, Pieces) else "}"
-    if name != call["function"]["name"]:
-        return last.endswith("}") or "type" in delta
-    opens = isinstance(more, dict) or (isinstance(more, str) and more.lstrip().startswith("{"))
-    return last.endswith("}") and (opens or (not call_id and "type" in delta and "id" in delta))
+        choice = self._choice | {"message": joined(message)}
+        return self._names | {"choices": [choice], "usage": self.counts}
 
 
 def _merge(fields: Json, delta: Json) -> None:

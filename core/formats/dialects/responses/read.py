@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from turnfold.core.values.exchange import Fault, Response, StopReason, Usage
+from turnfold.core.values.exchange import Fault, Response
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import Message, Opaque, Part, Text, from_model, from_tool
 from turnfold.core.values.problem import Problem
 
+from ..endings import accounted, ended
 from ..faults import interrupted
 from ..shapes import (
     Json,
     as_objects,
     as_text,
-    count,
     kept,
     media_at,
     other_fields,
@@ -22,6 +22,7 @@ from ..shapes import (
 )
 
 
+@accounted
 def read_response(body: Json, origin: str) -> Response | Fault:
     status = word(body, "status")
     if status == "failed":
@@ -32,25 +33,18 @@ def read_response(body: Json, origin: str) -> Response | Fault:
         raise ValueError("it has no output")
     items = as_objects(body.get("output"), "output")
     parts = tuple([part for item in items for part in _reply_parts(item, origin)])
-    usage = body.get("usage")
-    tokens = Usage(
-        count(usage, "input_tokens"),
-        count(usage, "output_tokens"),
-        count(usage, "input_tokens_details", "cached_tokens"),
-        count(usage, "input_tokens_details", "cache_write_tokens"),
-    )
-    return Response(from_model(parts), _stop(body, items), tokens)
+    return ended(_reason(body, items), from_model(parts))
 
 
-def _stop(body: Json, items: list[Json]) -> StopReason:
+def _reason(body: Json, items: list[Json]) -> str:
     messages = [item for item in items if item.get("type") == "message"]
     parts = [part for message in messages for part in _content(message.get("content"))]
     filtered = word(body, "incomplete_details", "reason") == "content_filter"
     if filtered or any(part.get("type") == "refusal" for part in parts):
-        return "refused"
+        return "refusal"
     calls = [item for item in items if item.get("type") == "function_call"]
     cut = any(whole.get("status") == "incomplete" for whole in (body, *messages, *calls))
-    return "truncated" if cut else "complete"
+    return "incomplete" if cut else word(body, "status")
 
 
 def read_message(entry: Json, origin: str) -> list[Message]:

@@ -1,22 +1,25 @@
 """Folding the events of a Responses stream."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from returns.result import Result
 
 from turnfold.core.values.exchange import Delta, Fault, Response
 
-from ..shapes import Json, as_object, word
-from ..streams import Fold
+from ..folding import ReplyFold
+from ..resent import SentCall, in_place
+from ..shapes import Json, as_object, peek, word
 
 
-class ResponsesFold(Fold):
+class ResponsesFold(ReplyFold):
     def __init__(self, read: Callable[[Json], Result[Response, Fault]]) -> None:
         super().__init__(read)
         self._items: list[tuple[int, Json]] = []
         self._response: Json | None = None
 
     def take(self, kind: str, event: Json) -> Sequence[Delta]:
+        self.counts = peek(event, "response", "usage") or self.counts
         match name := kind.removeprefix("response."):
             case "output_text.delta" | "refusal.delta":
                 return [Delta("text", word(event, "delta"))]
@@ -35,8 +38,23 @@ class ResponsesFold(Fold):
     def body(self) -> Json | None:
         if self._response is None:
             return None
-        items = [item for _, item in sorted(self._items, key=lambda placed: placed[0])]
+        output = _once_each(sorted(self._items, key=lambda placed: placed[0]))
         listed = self._response.get("output")
         # The last event's list only serves where items never got their own, as when cut short.
-        output = listed if isinstance(listed, list) and len(listed) > len(items) else items
+        if isinstance(listed, list) and len(listed) > len(output):
+            output = _once_each(enumerate(listed))
         return self._response | {"output": output}
+
+
+def _once_each(placed: Iterable[tuple[int, Any]]) -> list[Json]:
+    items: list[Json | SentCall] = []
+    seen: dict[str, Json] = {}
+    for index, item in placed:
+        if word(item, "type") == "function_call":
+            call = SentCall(word(item, "call_id"), word(item, "name"), index, fields=item)
+            call.add(item.get("arguments"))
+            items.append(call)
+        elif not word(item, "id") or seen.get(item["id"]) != item:
+            seen[word(item, "id")] = item
+            items.append(item)
+    return in_place(items, lambda call: {"arguments": call.arguments})
