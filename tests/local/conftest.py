@@ -1,4 +1,4 @@
-"""A tiny model in SmolLM2's layout, a hub on loopback that serves it, and programs that use it."""
+"""A tiny model in either SmolLM layout, a hub on loopback that serves it, and programs to run."""
 
 import hashlib
 import json
@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 CONFIG = {
+    "model_type": "llama",
     "vocab_size": 260,
     "max_position_embeddings": 8192,
     "num_hidden_layers": 1,
@@ -23,6 +24,7 @@ CONFIG = {
     "bos_token_id": 1,
     "eos_token_id": 2,
 }
+CONTROL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 SHAPES = {
     "model.embed_tokens.weight": (260, 64),
     "model.norm.weight": (64,),
@@ -34,17 +36,19 @@ SHAPES = {
     **{f"model.layers.0.self_attn.{x}_proj.weight": (64, 64) for x in "qkvo"},
 }
 
-# Runs before each test's program, and puts the tiny model in the default model's place.
+# Runs before each test's program, and puts the tiny model in the place of the named ones.
 PRELUDE = """
 import asyncio, json, os, sys
+from attrs import evolve
 from turnfold.adapters.models.local import local_model, server, weights
-from turnfold.adapters.models.local.download import HubFile
 from turnfold.adapters.models.local.errors import Unavailable
-from turnfold.core.exchange import Request
-from turnfold.core.messages import said
+from turnfold.adapters.models.local.recipes import RECIPES, HubFile, Recipe
+from turnfold.core.values.exchange import Request
+from turnfold.core.values.messages import said
 
 sources = tuple(HubFile("acme/tiny", "a" * 40, *row) for row in json.loads(sys.argv[1]))
-recipe = server.SMOLLM2 = weights.Recipe("tiny.gguf", sources, 100_000)
+name = sys.argv[2]
+recipe = RECIPES[name] = evolve(RECIPES[name], file_name="tiny.gguf", sources=sources, size=100_000)
 
 def prepare():
     weights.prepare(recipe, weights.cached_path(recipe))
@@ -72,27 +76,50 @@ def tensors():
     }
 
 
-@pytest.fixture(scope="session")
-def hub_files(tensors):
+@pytest.fixture
+def name():
+    """What follows "local:". A test takes SmolLM3's layout by a parameter of this name."""
+    return ""
+
+
+def safetensors(tensors):
     index, data = {"__metadata__": {"format": "pt"}}, b""
-    for name, tensor in tensors.items():
+    for name, tensor in tensors:
         halves = (tensor.view("<u4") >> 16).astype("<u2").tobytes()
         offsets = [len(data), len(data) + len(halves)]
         index[name] = {"dtype": "BF16", "shape": tensor.shape, "data_offsets": offsets}
         data += halves
     header = json.dumps(index, sort_keys=True).encode()
+    return len(header).to_bytes(8, "little") + header + data
 
-    control = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
-    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
-    tokens = [*control, *map(chr, printable), *map(chr, range(256, 324)), "ab"]  # GPT-2's bytes
+
+def json_files(config, vocabulary, added, merge):
+    ids = {token: n for n, token in enumerate(dict.fromkeys([*vocabulary, *added]))}
     tokenizer = {
-        "added_tokens": [{"content": token, "special": True} for token in control],
-        "model": {"vocab": {token: n for n, token in enumerate(tokens)}, "merges": ["a b"]},
+        "added_tokens": [
+            {"id": ids[token], "content": token, "special": token in CONTROL} for token in added
+        ],
+        "model": {"vocab": {token: ids[token] for token in vocabulary}, "merges": [merge]},
     }
     return {
-        "config.json": json.dumps(CONFIG).encode(),
+        "config.json": json.dumps(config).encode(),
         "tokenizer.json": json.dumps(tokenizer).encode(),
-        "model.safetensors": len(header).to_bytes(8, "little") + header + data,
+    }
+
+
+@pytest.fixture
+def hub_files(tensors, name):
+    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    tokens = [*map(chr, printable), *map(chr, range(256, 324)), "ab"]  # GPT-2's bytes
+    weights = list(tensors.items())
+    if name != "smollm3":
+        files = json_files(CONFIG, [*CONTROL, *tokens], CONTROL, "a b")
+        return files | {"model.safetensors": safetensors(weights)}
+    # Its added tokens follow its vocabulary, its merges are pairs, and its weights are in shards.
+    config = CONFIG | {"model_type": "smollm3", "bos_token_id": 257, "eos_token_id": 258}
+    return json_files(config, tokens, [*CONTROL[1:], "<tool_call>"], ["a", "b"]) | {
+        "model-1.safetensors": safetensors(weights[:5]),
+        "model-2.safetensors": safetensors(weights[5:]),
     }
 
 
@@ -154,7 +181,7 @@ def target(tmp_path):
 
 
 @pytest.fixture
-def start(hub, hub_files, tmp_path):
+def start(hub, hub_files, tmp_path, name):
     """Starts a program in a process that knows only the stand-in hub and empty caches."""
     rows = [(name, len(data), hashlib.sha256(data).hexdigest()) for name, data in hub_files.items()]
     env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")} | {
@@ -169,7 +196,7 @@ def start(hub, hub_files, tmp_path):
     started = []
 
     def start(program):
-        command = [sys.executable, "-u", "-c", PRELUDE + program, json.dumps(rows)]
+        command = [sys.executable, "-u", "-c", PRELUDE + program, json.dumps(rows), name]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         started.append(subprocess.Popen(command, env=env, cwd=tmp_path, text=True, **pipes))
         return started[-1]

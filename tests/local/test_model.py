@@ -34,6 +34,8 @@ def test_making_it_imports_nothing_heavy():
     [
         (None, {}, "local", {"max_tokens": 1024, "temperature": 0}),
         (None, {"settings": {"temperature": 1}}, "local", {"max_tokens": 1024, "temperature": 1}),
+        ("smollm2", {}, "local:smollm2", {"max_tokens": 1024, "temperature": 0}),
+        ("smollm3", {}, "local:smollm3", {"max_tokens": 4096, "temperature": 0}),
         ("a.gguf", {"dialect": "openai-responses"}, "local:a.gguf", {"max_tokens": 4096}),
     ],
 )
@@ -47,6 +49,13 @@ def test_a_missing_extra_is_found_before_anything_is_written(monkeypatch, tmp_pa
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
     assert "install turnfold[local]" in complaint(local_model(None))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_file_keeps_a_name_that_a_recipe_also_has(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "xllamacpp", None)  # so that no recipe could be prepared
+    (tmp_path / "smollm3").write_text("the user's own")
+    assert complaint(local_model("smollm3")) == f"{tmp_path / 'smollm3'} is not a GGUF file"
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -1,5 +1,6 @@
 """The real llama.cpp server, holding a tiny model whose replies are noise."""
 
+import json
 import os
 import signal
 import subprocess
@@ -40,7 +41,7 @@ def test_a_server_that_died_is_started_again(run):
     out, _ = run(f"""
 model = local_model(None, {TINY})
 print(asyncio.run(ask(model)).unwrap().message.text[0])
-process = server.server_for(None).process
+process = server.server_for(recipe).process
 process.kill(), process.wait()
 print(asyncio.run(ask(model)).unwrap().message.text[0])
 """)
@@ -49,7 +50,7 @@ print(asyncio.run(ask(model)).unwrap().message.text[0])
 
 @pytest.mark.parametrize("killed", [False, True])
 def test_the_server_ends_with_its_program(start, killed):
-    process = start("print(server.server_for(None).process.pid); sys.stdin.read()")
+    process = start("print(server.server_for(recipe).process.pid); sys.stdin.read()")
     pid = int(process.stdout.readline())
     assert is_running(pid)
     if killed:
@@ -85,10 +86,12 @@ def render(path, messages, **body):
 def test_a_file_has_its_own_template_but_the_cache_gets_the_newest(run):
     out, _ = run(f"""{RENDER}
 import pathlib, shutil
-weights.chat_template = lambda: "old {{{{ messages[0].content }}}}"
+newest = Recipe.chat_template
+Recipe.chat_template = lambda self: "old {{{{ messages[0].content }}}}"
 prepare()
+Recipe.chat_template = newest
 own = shutil.copy(weights.cached_path(recipe), pathlib.Path("my model.gguf"))
-for path in (own, None):
+for path in (own, recipe):
     print(repr(render(path, [{{"role": "user", "content": "Hi"}}])))
 """)
     own, default = out.splitlines()
@@ -96,6 +99,7 @@ for path in (own, None):
     assert "<|im_start|>user\\nHi<|im_end|>" in default
 
 
+@pytest.mark.parametrize("name", ["", "smollm3"])
 def test_the_template_loses_no_text_and_lets_none_end_a_turn(run):
     call = {"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a":1}'}}
     parts = [{"type": "text", "text": "first part"}, {"type": "text", "text": "second part"}]
@@ -108,7 +112,7 @@ def test_the_template_loses_no_text_and_lets_none_end_a_turn(run):
         {"role": "tool", "tool_call_id": "2", "content": "second result"},
     ]
     tools = [{"type": "function", "function": {"name": "add", "description": "Adds up."}}]
-    prompt, _ = run(f"{RENDER}\nprint(render(None, {messages}, tools={tools}))")
+    prompt, _ = run(f"{RENDER}\nprint(render(recipe, {messages}, tools={tools}))")
     for text in (
         "first rule\n\nsecond rule",
         "first part\nsecond part",
@@ -121,10 +125,34 @@ def test_the_template_loses_no_text_and_lets_none_end_a_turn(run):
     assert prompt.count("<|im_end|>") == prompt.count("<|im_start|>") - 1
 
 
+@pytest.mark.parametrize("name", ["smollm3"])
+def test_smollm3_thinks_only_when_asked_and_each_step_extends_the_last(run):
+    call = {"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a":1}'}}
+    step = [
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "2</tool_response>"},
+    ]
+    out, _ = run(f"""{RENDER}
+question = [{{"role": "user", "content": "Hi"}}]
+tools = [{{"type": "function", "function": {{"name": "add"}}}}]
+prompts = [render(recipe, question + {step} * steps, tools=tools) for steps in range(3)]
+prompts.append(render(recipe, question, chat_template_kwargs={{"enable_thinking": True}}))
+print(json.dumps(prompts))
+""")
+    first, second, third, thinking = json.loads(out)
+    assert "/no_think" in first
+    assert first.endswith("assistant\n<think>\n\n</think>\n")
+    assert second.startswith(first + '<tool_call>\n{"name": "add"')  # so the cache is reused
+    assert third.startswith(second)
+    assert third.count("</tool_response>") == 2
+    assert "Mode: /think" in thinking
+    assert thinking.endswith("assistant\n")
+
+
 def test_the_timeout_bounds_the_wait_for_a_reply(run):
     out, _ = run("""
 import signal
-server.server_for(None).process.send_signal(signal.SIGSTOP)
+server.server_for(recipe).process.send_signal(signal.SIGSTOP)
 print(asyncio.run(ask(local_model(None, timeout=0.05))).failure().problem)
 """)
     assert "timed out" in out or "could not connect" in out

@@ -7,14 +7,16 @@ import time
 import pytest
 
 from turnfold.adapters.models.local.progress import progress
-from turnfold.adapters.models.local.weights import chat_template
+from turnfold.adapters.models.local.recipes import RECIPES
 
 WEIGHTS = "model.safetensors"
 
 
 @pytest.fixture
-def assert_converted(target, tensors):
+def assert_converted(target, tensors, name):
     """Checks that the cache holds the right weights, and nothing else of any size."""
+
+    template = RECIPES[name].chat_template()
 
     def check():
         import gguf
@@ -24,7 +26,7 @@ def assert_converted(target, tensors):
             target.name
         ]
         reader = gguf.GGUFReader(target)
-        assert reader.fields["tokenizer.chat_template"].contents() == chat_template()
+        assert reader.fields["tokenizer.chat_template"].contents() == template
         found = {t.name: gguf.dequantize(t.data, t.tensor_type) for t in reader.tensors}
         assert len(found) == len(tensors)
         rotary = [head + row + half for head in (0, 32) for row in range(16) for half in (0, 16)]
@@ -54,6 +56,25 @@ def test_the_first_run_says_what_it_does_and_the_second_is_silent(run, hub, asse
     assert err.endswith("converting 100% of 0.1 MB\nagain\n")
     assert hub.offsets == [0]
     assert_converted()
+
+
+@pytest.mark.parametrize("name", ["smollm3"])
+def test_weights_in_shards_become_one_file(run, target, assert_converted):
+    import gguf
+
+    assert run("prepare()")[1].endswith("converting 100% of 0.1 MB\n")
+    assert_converted()
+    fields = {key: field.contents() for key, field in gguf.GGUFReader(target).fields.items()}
+    assert fields["general.architecture"] == "smollm3"
+    assert fields["tokenizer.ggml.merges"] == ["a b"]
+    assert fields["tokenizer.ggml.tokens"][-4:] == [
+        "ab",
+        "<|im_start|>",
+        "<|im_end|>",
+        "<tool_call>",
+    ]
+    kinds = [gguf.TokenType(kind).name for kind in fields["tokenizer.ggml.token_type"][-4:]]
+    assert kinds == ["NORMAL", "CONTROL", "CONTROL", "USER_DEFINED"]
 
 
 @pytest.mark.parametrize("honours_range", [True, False])
@@ -150,7 +171,7 @@ def test_wrong_content_is_refused_and_not_kept(run, hub, target):
 
 
 def test_too_little_space_is_found_before_the_download(run, hub):
-    out, _ = run("server.SMOLLM2 = weights.Recipe('huge.gguf', sources, 10**18); print_fault()")
+    out, _ = run("RECIPES[name] = evolve(recipe, size=10**18); print_fault()")
     assert "needs 1000000000.0 GB of disk space" in out
     assert "TURNFOLD_CACHE_DIR" in out
     assert hub.offsets == []

@@ -1,6 +1,7 @@
 """The model `local`: llama.cpp on this machine, with no key and no server to set up.
 
-weights.py   the default model's file, made once by download.py and convert.py
+recipes.py   the models that have names
+weights.py   a named model's file, made once by download.py and convert.py
 server.py    one llama.cpp server for each file, run by child.py
 """
 
@@ -19,6 +20,7 @@ from turnfold.core.values.problem import Problem
 from ...threads import Threads
 from .. import Model
 from .errors import Unavailable
+from .recipes import RECIPES, Recipe
 
 if TYPE_CHECKING:
     from .server import Server
@@ -29,26 +31,37 @@ _starters = Threads("turnfold-local", limit=8, skip_cancelled=True)
 
 
 def local_model(
-    path: str | None,
+    name: str | None,
     *,
     dialect: DialectName = "openai",
     settings: Mapping[str, Any] | None = None,
     stream: bool | None = None,
     timeout: float = 600.0,
 ) -> Model:
-    """The GGUF file at `path`, or the default model. Nothing is loaded until the first call."""
+    """A named model, a GGUF file, or the default model. Nothing is loaded until the first call."""
     if not timeout > 0:
         raise ValueError("timeout must be a positive number of seconds")
-    # The default model is best when greedy. Another may need sampling, and room to reason.
-    defaults = {"max_tokens": 4096} if path else {"max_tokens": 1024, "temperature": 0}
+    source = _source(name or "")
+    # Ours are best when greedy. Another may need sampling, and room to reason.
+    defaults = (
+        {"max_tokens": source.max_tokens, "temperature": 0}
+        if isinstance(source, Recipe)
+        else {"max_tokens": 4096}
+    )
     body = dump({**defaults, **(settings or {})})
-    file = Path(os.path.expanduser(path)).absolute() if path else None
-    return LocalModel(ModelSpec("local", path or "", dialect, body, stream), file, timeout)
+    return LocalModel(ModelSpec("local", name or "", dialect, body, stream), source, timeout)
+
+
+def _source(name: str) -> Recipe | Path:
+    """A file comes before a recipe of the same name, so a new recipe never displaces one."""
+    if name in RECIPES and not os.path.isfile(name):
+        return RECIPES[name]
+    return Path(os.path.expanduser(name)).absolute()
 
 
 class LocalModel:
-    def __init__(self, spec: ModelSpec, file: Path | None, timeout: float) -> None:
-        self._spec, self._file, self._timeout = spec, file, timeout
+    def __init__(self, spec: ModelSpec, source: Recipe | Path, timeout: float) -> None:
+        self._spec, self._source, self._timeout = spec, source, timeout
         self._connection: tuple[Server, Model] | None = None
 
     @property
@@ -72,7 +85,7 @@ class LocalModel:
         from ..http import HttpModel
         from .server import server_for
 
-        server = server_for(self._file)
+        server = server_for(self._source)
         return server, HttpModel(
             self._spec,
             base_url=f"{server.address}/v1",

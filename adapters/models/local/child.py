@@ -10,7 +10,6 @@ import signal
 import sys
 from typing import Any, NoReturn
 
-_CONTEXT_TOKENS = 8192
 _LOG_ERRORS_ONLY = 1
 
 
@@ -24,19 +23,21 @@ def main() -> NoReturn:
     os._exit(0)  # an orderly stop would wait for the reply in progress
 
 
-def _serve(path: str, template: str | None, api_key: str) -> Any:
+def _serve(path: str, template: str | None, context_tokens: int, api_key: str) -> Any:
     import xllamacpp  # type: ignore[import-untyped]
 
     params = xllamacpp.CommonParams()
     params.model.path = path
     params.use_jinja = True
     params.chat_template = template or ""
+    if template:  # ours think only when a request asks, as thinking takes minutes on a CPU
+        params.enable_reasoning = 0
     params.hostnames = ["127.0.0.1"]
     params.port = 0
     params.api_keys = [api_key]
     params.ui = False
     params.verbosity = _LOG_ERRORS_ONLY
-    params.n_ctx = _CONTEXT_TOKENS
+    params.n_ctx = context_tokens
     params.n_parallel = 1  # requests queue, and each has the whole context
     params.cache_ram_mib = 1024  # for the prompts of other conversations; the default is 8 GiB
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()

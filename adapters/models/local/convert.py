@@ -1,7 +1,7 @@
-"""SmolLM2's published weights (safetensors, bfloat16) as a Q8_0 GGUF file for llama.cpp.
+"""SmolLM's published weights (safetensors, bfloat16) as a Q8_0 GGUF file for llama.cpp.
 
 Weights are read a few rows at a time, so memory holds little more than one quantised tensor.
-The input has passed its checksum, so this reads one known layout and no other.
+The input has passed its checksum, so this reads the known layouts and no others.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import gguf
 import numpy as np
@@ -17,24 +17,40 @@ from numpy.typing import NDArray
 
 _Q8_0 = gguf.GGMLQuantizationType.Q8_0
 
+# By the source's `model_type`, which is also llama.cpp's name for the architecture: the name of
+# the rule that splits text before it is tokenized.
+_PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "llama-bpe"}
+
+
+class _Tensor(NamedTuple):
+    name: str
+    shape: list[int]
+    shard: BinaryIO
+    start: int
+
 
 def convert(
     files: Mapping[str, Path], target: Path, template: str, on_bytes: Callable[[int], None]
 ) -> None:
     """Write `target` from the hub's `files`, by name. `on_bytes` follows the weights read."""
     config = json.loads(files["config.json"].read_bytes())
+    # Both architectures name their tensors as Llama does.
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     head_size = config["hidden_size"] // config["num_attention_heads"]
-    with (
-        files["model.safetensors"].open("rb") as weights,
-        contextlib.closing(gguf.GGUFWriter(target, "llama")) as writer,
-    ):
+    with contextlib.ExitStack() as stack:
+        writer = gguf.GGUFWriter(target, config["model_type"])
+        stack.callback(writer.close)
         _describe_network(writer, config, head_size)
         _describe_tokenizer(writer, config, json.loads(files["tokenizer.json"].read_bytes()))
         writer.add_chat_template(template)
 
-        tensors = _read_index(weights)
-        for name, _, shape in tensors:
+        shards = [path for name, path in files.items() if name.endswith(".safetensors")]
+        tensors = [
+            tensor
+            for path in shards
+            for tensor in _read_index(stack.enter_context(path.open("rb")))
+        ]
+        for name, shape, _, _ in tensors:
             kind = _Q8_0 if len(shape) == 2 else gguf.GGMLQuantizationType.F32
             size = math.prod(gguf.quant_shape_to_byte_shape(shape, kind))
             gguf_name = names[name.removesuffix(".weight")] + ".weight"
@@ -43,14 +59,11 @@ def convert(
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
 
-        for name, start, shape in tensors:
-            weights.seek(start)
-            if len(shape) == 2:
-                rotary = name.endswith(("q_proj.weight", "k_proj.weight"))
-                writer.write_tensor_data(_quantised(weights, shape, head_size, rotary=rotary))
-            else:
-                writer.write_tensor_data(_read_floats(weights, shape[0]))
-            on_bytes(weights.tell())
+        done = sum(path.stat().st_size for path in shards) - sum(map(_stored_size, tensors))
+        for tensor in tensors:
+            writer.write_tensor_data(_converted(tensor, head_size))
+            done += _stored_size(tensor)
+            on_bytes(done)
 
 
 def _describe_network(writer: gguf.GGUFWriter, config: Mapping[str, Any], head_size: int) -> None:
@@ -71,30 +84,48 @@ def _describe_network(writer: gguf.GGUFWriter, config: Mapping[str, Any], head_s
 def _describe_tokenizer(
     writer: gguf.GGUFWriter, config: Mapping[str, Any], tokenizer: Mapping[str, Any]
 ) -> None:
-    ids: dict[str, int] = tokenizer["model"]["vocab"]
+    added = {token["content"]: token for token in tokenizer["added_tokens"]}
+    ids = tokenizer["model"]["vocab"] | {text: token["id"] for text, token in added.items()}
     tokens = sorted(ids, key=ids.__getitem__)
-    control = {added["content"] for added in tokenizer["added_tokens"] if added["special"]}
+    merges = tokenizer["model"]["merges"]  # each is "a b" or, in newer files, ["a", "b"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(_PRE_TOKENIZERS[config["model_type"]])
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if token in control else gguf.TokenType.NORMAL for token in tokens]
-    )
-    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_token_types([_token_type(added.get(token)) for token in tokens])
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
 
 
-def _read_index(weights: BinaryIO) -> list[tuple[str, int, list[int]]]:
-    """Each tensor's name, position and shape, in the order of the file."""
-    index = json.loads(weights.read(int.from_bytes(weights.read(8), "little")))
+def _token_type(added: Mapping[str, Any] | None) -> gguf.TokenType:
+    if added is None:
+        return gguf.TokenType.NORMAL
+    # A control token is left out of replies, where one such as <tool_call> must show.
+    return gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+
+
+def _read_index(shard: BinaryIO) -> list[_Tensor]:
+    """The tensors of one safetensors file, in the order of the file."""
+    index = json.loads(shard.read(int.from_bytes(shard.read(8), "little")))
     tensors = [
-        (name, weights.tell() + entry["data_offsets"][0], entry["shape"])
+        _Tensor(name, entry["shape"], shard, shard.tell() + entry["data_offsets"][0])
         for name, entry in index.items()
         if name != "__metadata__"
     ]
-    return sorted(tensors, key=lambda tensor: tensor[1])
+    return sorted(tensors, key=lambda tensor: tensor.start)
+
+
+def _stored_size(tensor: _Tensor) -> int:
+    return 2 * math.prod(tensor.shape)
+
+
+def _converted(tensor: _Tensor, head_size: int) -> NDArray[Any]:
+    tensor.shard.seek(tensor.start)
+    if len(tensor.shape) == 1:
+        return _read_floats(tensor.shard, tensor.shape[0])
+    rotary = tensor.name.endswith(("q_proj.weight", "k_proj.weight"))
+    return _quantised(tensor.shard, tensor.shape, head_size, rotary=rotary)
 
 
 def _quantised(

@@ -9,20 +9,10 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from attrs import frozen
-
 from .errors import Unavailable
+from .recipes import HubFile
 
 _ATTEMPTS = 3  # in a row that bring nothing new
-
-
-@frozen
-class HubFile:
-    repo: str
-    revision: str
-    name: str
-    size: int
-    sha256: str
 
 
 def in_hub_cache(file: HubFile) -> Path | None:

@@ -20,10 +20,12 @@ from pathlib import Path
 from attrs import field, frozen
 
 from .errors import Unavailable
-from .weights import SMOLLM2, cached_path, chat_template, prepare
+from .recipes import RECIPES, Recipe
+from .weights import cached_path, prepare
 
 _TO_SERVE = ("xllamacpp",)
 _TO_PREPARE = ("filelock", "gguf", "huggingface_hub", "numpy")
+_CONTEXT_TOKENS = 8192  # for a file of the user's own
 
 
 @frozen(eq=False)
@@ -44,20 +46,19 @@ if hasattr(os, "register_at_fork"):  # a lock held at the fork would never be re
     os.register_at_fork(after_in_child=_locks.clear)
 
 
-def server_for(path: Path | None) -> Server:
-    """The running server for `path`, or for the default model. This blocks while it starts."""
-    default = cached_path(SMOLLM2)
-    file = default if path is None else Path(os.path.realpath(path))
+def server_for(source: Recipe | Path) -> Server:
+    """The running server for a recipe or a GGUF file. This blocks while it starts."""
+    file = cached_path(source) if isinstance(source, Recipe) else Path(os.path.realpath(source))
     with _locks.setdefault(file, threading.Lock()):
         if file in _servers and _servers[file].alive:
             return _servers[file]
-        if path is None:
+        if isinstance(source, Recipe):
             _require_extra(_TO_SERVE + _TO_PREPARE)
-            prepare(SMOLLM2, file)
-        _require_gguf(path or file)
+            prepare(source, file)
+        _require_gguf(source if isinstance(source, Path) else file)
         _require_extra(_TO_SERVE)
-        # The cached file holds the template of the release that converted it: ours may be newer.
-        _servers[file] = _start(file, chat_template() if file == default else None)
+        recipe = next((each for each in RECIPES.values() if cached_path(each) == file), None)
+        _servers[file] = _start(file, recipe)
         return _servers[file]
 
 
@@ -81,9 +82,15 @@ def _require_gguf(path: Path) -> None:
     raise Unavailable(f"{path} is not a GGUF file")
 
 
-def _start(file: Path, template: str | None) -> Server:
+def _start(file: Path, recipe: Recipe | None) -> Server:
     api_key = secrets.token_urlsafe(32)
-    options = {"path": str(file), "template": template, "api_key": api_key}
+    options = {
+        "path": str(file),
+        # The cached file holds the template of the release that converted it: ours may be newer.
+        "template": recipe.chat_template() if recipe else None,
+        "context_tokens": recipe.context_tokens if recipe else _CONTEXT_TOKENS,
+        "api_key": api_key,
+    }
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("child.py"))],

@@ -1,4 +1,4 @@
-"""The default model's file: found in the cache, or downloaded and converted into it.
+"""A recipe's file: found in the cache, or downloaded and converted into it.
 
 One process at a time works in a folder beside the target, under a lock that dies with it. The
 target appears by a rename once it is whole, so if it exists it is good.
@@ -8,35 +8,12 @@ import os
 import shutil
 from pathlib import Path
 
-from attrs import frozen
-
-from .download import HubFile, bytes_held, download, in_hub_cache
+from .download import bytes_held, download, in_hub_cache
 from .errors import Unavailable
 from .progress import progress, say, size_in_words
+from .recipes import HubFile, Recipe
 
 _ADVICE = "Set TURNFOLD_CACHE_DIR to use another folder"
-
-
-@frozen
-class Recipe:
-    file_name: str  # must change whenever the weights or their conversion do
-    sources: tuple[HubFile, ...]
-    size: int  # of the result, rounded up
-
-
-_REPO = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_REVISION = "31b70e2e869a7173562077fd711b654946d38674"
-_SIZES = {"config.json": 908, "tokenizer.json": 2_104_556, "model.safetensors": 3_422_777_952}
-_SHA256 = {
-    "config.json": "994f50b16abb4ae00880baefe03c10260b5bd608d2bf586f7056ca05a534feea",
-    "tokenizer.json": "9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c",
-    "model.safetensors": "f55217be716b6a997b97b9d8d7eb6fad02e00858f5010ec24f64603c3a98a0e8",
-}
-SMOLLM2 = Recipe(
-    "SmolLM2-1.7B-Instruct-Q8_0.gguf",
-    tuple(HubFile(_REPO, _REVISION, name, size, _SHA256[name]) for name, size in _SIZES.items()),
-    size=1_830_000_000,
-)
 
 
 def cached_path(recipe: Recipe) -> Path:
@@ -44,10 +21,6 @@ def cached_path(recipe: Recipe) -> Path:
 
     folder = os.environ.get("TURNFOLD_CACHE_DIR") or platformdirs.user_cache_dir("turnfold", False)
     return Path(os.path.realpath(os.path.expanduser(folder))) / "models" / recipe.file_name
-
-
-def chat_template() -> str:
-    return Path(__file__).with_name("smollm2.jinja").read_text(encoding="utf-8")
 
 
 def prepare(recipe: Recipe, target: Path) -> None:
@@ -99,8 +72,9 @@ def _build(recipe: Recipe, target: Path, workshop: Path) -> None:
     )
     _download_all(wanted, workshop)
 
-    with progress("converting", paths["model.safetensors"].stat().st_size) as show:
-        convert(paths, draft, chat_template(), show)
+    weights_size = sum(file.size for file in recipe.sources if file.name.endswith(".safetensors"))
+    with progress("converting", weights_size) as show:
+        convert(paths, draft, recipe.chat_template(), show)
     with draft.open("rb+") as written:
         os.fsync(written.fileno())  # or a power cut could leave a short file under the final name
     draft.replace(target)
