@@ -18,20 +18,16 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
-from report import heading, line, machine, number, verdict
+from long_logs import aged, reopen
+from report import Findings, growth, heading, line, machine, number, verdict
 from work import ANSWER, add, check_turn, expect
 
 from turnfold import Agent, AsyncConversation, Timeline, arun_loop, read_log, write_log
 from turnfold.core import replay
 from turnfold.testing import ScriptedModel, call
-
-Finding = tuple[str, str, str, str]  # what, figure, limit, verdict
-Findings = Iterator[Finding]
-
-FLAT = 1.3  # how much more a unit of work may cost in a far longer history
 
 
 def cpu_seconds(*works: Callable[[], object], runs: int) -> list[float]:
@@ -44,11 +40,6 @@ def cpu_seconds(*works: Callable[[], object], runs: int) -> list[float]:
             work()
             times.append(time.process_time() - start)
     return [statistics.median(times[1:]) for times in samples]
-
-
-def growth(what: str, small: float, large: float, limit: float = FLAT) -> Finding:
-    figure = f"{number(small * 1e6)} and {number(large * 1e6)} µs: {large / small:.2f} times"
-    return what, figure, f"{limit} times", verdict(large / small <= limit)
 
 
 def script(steps: int) -> ScriptedModel:
@@ -236,6 +227,8 @@ ROWS: dict[str, Callable[[int], Findings]] = {
     "step": step,
     "durable": durable,
     "open": opening,
+    "reopen": reopen,
+    "aged": aged,
     "crowd": crowd,
     "timeline": timeline,
     "replay": replaying,

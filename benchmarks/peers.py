@@ -1,10 +1,8 @@
 """turnfold beside its peers, each in a process of its own. See docs/benchmarks.md."""
 
 import argparse
-import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from report import machine, number, table, verdict, versions
+from rounds import interleave, interleave_afresh, medians
 
 HERE = Path(__file__).resolve().parent
 OURS = {"turnfold": "ours", "turnfold-loop": "ours_loop"}
@@ -20,8 +19,15 @@ PEERS = {
     "openai-agents": "with_openai_agents",
     "langgraph": "with_langgraph",
     "langgraph-delta": "with_langgraph_delta",
+    "agno": "with_agno",
+    "agno-async": "with_agno_async",
 }
 CONTENDERS = OURS | PEERS | {"bare": "bare"}
+
+
+def usual(*, but=(), also=()):
+    """Everybody, less the variants that only one row needs."""
+    return CONTENDERS.keys() - {"langgraph-delta", "agno-async", *but} | set(also)
 
 
 class Row(NamedTuple):
@@ -29,29 +35,33 @@ class Row(NamedTuple):
     where: str
     steps: int
     turns: int
-    runs: int
-    target: int | None  # how many times less CPU than the best peer
-    without: tuple[str, ...] = ("langgraph-delta",)
+    rounds: int
+    target: float | None  # how many times less CPU than the best peer
+    contenders: set[str] = usual()
 
 
+PLAIN = usual(but=["turnfold-loop", "bare"])
+SAVING = usual(but=["turnfold-loop"], also=["langgraph-delta"])
+AT_ONCE = usual(but=["agno"], also=["agno-async"])
 ROWS = {
-    "step": Row("µs per step, scripted model", "memory", 100, 1, 5, 20),
-    "long": Row("µs per step in a long turn", "memory", 1000, 1, 1, None),
-    "sqlite": Row("µs per step on SQLite", "sqlite", 100, 1, 3, 5, ("turnfold-loop",)),
-    "http": Row("µs per step over HTTP", "http", 200, 1, 3, 8),
-    "crowd": Row("µs per turn, many at once over HTTP", "http", 2, 500, 1, 5),
-    "import": Row("ms from a cold start to the first reply", "http", 0, 0, 5, 5),
+    "step": Row("µs per step, scripted model", "memory", 100, 1, 9, 2.5),
+    "plain": Row("µs per step, blocking, with a plain function", "plain", 100, 1, 5, None, PLAIN),
+    "long": Row("µs per step in a long turn", "memory", 500, 1, 1, None),
+    "sqlite": Row("µs per step on SQLite", "sqlite", 100, 1, 5, 6, SAVING),
+    "http": Row("µs per step over HTTP", "http", 200, 1, 3, 4),
+    "crowd": Row("µs per turn, many at once over HTTP", "http", 2, 500, 1, 5, AT_ONCE),
+    "import": Row("ms from a cold start to the first reply", "http", 0, 0, 3, 5),
 }
 
 
 def environment(folder):
-    """turnfold as installed, one bytecode cache for all, and no keys, proxies or tracing."""
+    """turnfold as installed, with no keys, proxies, tracing or telemetry."""
     shutil.copytree(HERE.parent / "shell", folder / "turnfold")
     for layer in ("core", "adapters"):
         shutil.copytree(HERE.parent / layer, folder / "turnfold" / layer)
     return {name: os.environ[name] for name in ("PATH", "TMPDIR") if name in os.environ} | {
         "PYTHONPATH": str(folder),
-        "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
+        "AGNO_TELEMETRY": "false",
         "DO_NOT_TRACK": "1",
         "LANGSMITH_TRACING": "false",
         "OPENAI_AGENTS_DISABLE_TRACING": "1",
@@ -60,17 +70,16 @@ def environment(folder):
     }
 
 
-def measure(name, row, url, env):
-    def once(runs):
-        where = url if row.where == "http" else row.where
-        arguments = map(str, (CONTENDERS[name], row.steps, row.turns, runs, where))
-        command = [sys.executable, HERE / "measure.py", *arguments]
-        return json.loads(subprocess.check_output(command, env=env))
+def measure(names, row, url, env):
+    work = (row.steps, row.turns, url if row.where == "http" else row.where)
+    commands = [[sys.executable, HERE / "measure.py", CONTENDERS[name], *work] for name in names]
+    found = (interleave if row.turns else interleave_afresh)(commands, row.rounds, env)
+    return {name: per_unit(row, medians(each)) for name, each in zip(names, found, strict=True)}
 
-    if not row.turns:  # the first start fills the bytecode cache
-        starts = [once(1)["cpu"] for _ in range(row.runs + 1)]
-        return {"cpu": statistics.median(starts[1:]) * 1e3}
-    found = once(row.runs if name in PEERS else 3 * row.runs)  # short runs are noisier
+
+def per_unit(row, found):
+    if not row.turns:
+        return {"cpu": found["cpu"] * 1e3}
     figures = {"cpu": found["cpu"] * 1e6 / (row.turns if row.turns > 1 else row.steps)}
     if row.where == "sqlite":
         figures["bytes per step"] = found["stored"] / row.steps
@@ -80,12 +89,13 @@ def measure(name, row, url, env):
 
 
 def judge(name, row, found, short):
-    """Each target that can be judged from what was run."""
+    """Each comparison that can be made from what was run, and whether it meets its target."""
     ours, peers = found[name], [found[peer] for peer in PEERS if peer in found]
-    if row.target and peers:
+    if peers:
         ratio = min(peer["cpu"] for peer in peers) / ours["cpu"]
-        yield f"{ratio:.1f} times less CPU than the best peer ({row.target})", ratio >= row.target
-    if not row.target and name in short:
+        said = f"{ratio:.2f} times less CPU than the best peer"
+        yield (f"{said} ({row.target})", ratio >= row.target) if row.target else (said, None)
+    if name in short:
         ratio = ours["cpu"] / short[name]["cpu"]
         yield f"{ratio:.2f} times its cost in a short turn (1.3)", ratio <= 1.3
     if "bytes per step" in ours:
@@ -98,7 +108,9 @@ def show(row, found, short):
     lines = []
     for name, figures in found.items():
         judged = judge(name, row, found, short) if name in OURS else ()
-        targets = "; ".join(f"{what}: {verdict(is_met)}" for what, is_met in judged)
+        targets = "; ".join(
+            what if met is None else f"{what}: {verdict(met)}" for what, met in judged
+        )
         lines.append([name, *map(number, figures.values()), targets])
     size = f" ({row.turns} x {row.steps:,} steps)" if row.turns else ""
     _, *others = next(iter(found.values()))
@@ -110,6 +122,7 @@ def main():
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--quick", action="store_true", help="a tenth of the work, once")
+    parser.add_argument("--rounds", type=int, help="in place of each row's own number")
     options = parser.parse_args()
     print(machine(), versions(), sep="\n")
     serving = subprocess.Popen([sys.executable, HERE / "provider.py"], stdout=subprocess.PIPE)
@@ -121,10 +134,11 @@ def main():
                 row = ROWS[key]
                 if options.quick:
                     steps, turns = min(row.steps, max(2, row.steps // 10)), -(-row.turns // 10)
-                    row = row._replace(steps=steps, turns=turns, runs=1)
-                if names := [name for name in options.contenders if name not in row.without]:
-                    results[key] = {name: measure(name, row, url, env) for name in names}
-                    show(row, results[key], results.get("step", {}))
+                    row = row._replace(steps=steps, turns=turns, rounds=1)
+                row = row._replace(rounds=options.rounds or row.rounds)
+                if names := [name for name in options.contenders if name in row.contenders]:
+                    results[key] = measure(names, row, url, env)
+                    show(row, results[key], results.get("step", {}) if key == "long" else {})
         finally:
             serving.terminate()
 

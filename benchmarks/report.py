@@ -3,9 +3,14 @@
 import os
 import platform
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
+
+Finding = tuple[str, str, str, str]  # what, figure, limit, verdict
+Findings = Iterator[Finding]
+
+FLAT = 1.3  # how much more a unit of work may cost in a far longer history
 
 
 def line(cells: Iterable[object]) -> str:
@@ -27,6 +32,11 @@ def number(value: float) -> str:
 
 def verdict(is_met: bool) -> str:
     return "pass" if is_met else "MISS"
+
+
+def growth(what: str, small: float, large: float, limit: float = FLAT) -> Finding:
+    figure = f"{number(small * 1e6)} and {number(large * 1e6)} µs: {large / small:.2f} times"
+    return what, figure, f"{limit} times", verdict(large / small <= limit)
 
 
 def machine() -> str:

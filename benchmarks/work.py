@@ -24,6 +24,15 @@ async def add(a: int, b: int) -> int:
     return a + b
 
 
+def plain_add(a: int, b: int) -> int:
+    """Add two numbers."""
+    Tally.calls += 1
+    return a + b
+
+
+plain_add.__name__ = "add"  # what the script calls
+
+
 def expect(what: str, found: object, wanted: object) -> None:
     if found != wanted:
         raise WorkNotDone(f"{what}: expected {str(wanted)[:80]}, found {str(found)[:80]}")

@@ -24,7 +24,7 @@ from work import ANSWER, add, expect
 
 from turnfold import Agent, ToolCall
 from turnfold.adapters import Store, open_store
-from turnfold.core.values.exchange import Request
+from turnfold.core import Request
 from turnfold.temporal import AsyncRemoteConversation
 from turnfold.testing import ScriptedModel, call
 

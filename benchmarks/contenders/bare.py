@@ -7,7 +7,7 @@ import httpx
 from work import PROMPT, add, chat_reply
 
 
-async def prepare(steps, url, store):
+def prepare(steps, url, store):
     tls = httpx.create_ssl_context() if url else None
     database = sqlite3.connect(store) if store else None
     if database:

@@ -7,7 +7,7 @@ from turnfold import arun_loop
 from .ours import choose_model
 
 
-async def prepare(steps, url, store):
+def prepare(steps, url, store):
     model = choose_model(steps, url)
 
     async def turn():

@@ -4,7 +4,7 @@ from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
-from work import ANSWER, PROMPT, add
+from work import ANSWER, PROMPT, add, plain_add
 
 
 class Scripted(BaseChatModel):
@@ -27,7 +27,11 @@ class Scripted(BaseChatModel):
         return self._generate(messages)  # the default would hop to a thread
 
 
-async def prepare(steps, url, store, state_schema=None):
+def outcome(state):
+    return state["messages"][-1].content, [each.content for each in state["messages"][2::2]]
+
+
+def prepare(steps, url, store, state_schema=None):
     model = Scripted(steps=steps)
     if url:
         from langchain_openai import ChatOpenAI
@@ -45,6 +49,12 @@ async def prepare(steps, url, store, state_schema=None):
                 state = await agent.ainvoke(asked, config, durability="sync")
         else:
             state = await agent.ainvoke(asked, config)
-        return state["messages"][-1].content, [each.content for each in state["messages"][2::2]]
+        return outcome(state)
 
     return turn
+
+
+def prepare_plain(steps, url, store):
+    agent = create_agent(Scripted(steps=steps), [plain_add])
+    asked = {"messages": [("user", PROMPT.format(steps=steps))]}
+    return lambda: outcome(agent.invoke(asked, {"recursion_limit": 2 * steps + 9}))

@@ -3,7 +3,7 @@
 import agents
 from openai import AsyncOpenAI
 from openai.types import responses
-from work import ANSWER, PROMPT, add
+from work import ANSWER, PROMPT, add, plain_add
 
 agents.set_tracing_disabled(True)
 
@@ -29,7 +29,12 @@ class Scripted(agents.Model):
         raise NotImplementedError("no benchmark streams")
 
 
-async def prepare(steps, url, store):
+def outcome(result):
+    outputs = (item for item in result.new_items if item.type == "tool_call_output_item")
+    return result.final_output, [item.output for item in outputs]
+
+
+def prepare(steps, url, store):
     model = Scripted(steps)
     if url:
         model = agents.OpenAIChatCompletionsModel(
@@ -43,7 +48,13 @@ async def prepare(steps, url, store):
         result = await agents.Runner.run(agent, prompt, max_turns=steps + 1, session=session)
         if session:
             session.close()
-        outputs = (item for item in result.new_items if item.type == "tool_call_output_item")
-        return result.final_output, [item.output for item in outputs]
+        return outcome(result)
 
     return turn
+
+
+def prepare_plain(steps, url, store):
+    tools = [agents.function_tool(plain_add)]
+    agent = agents.Agent(name="counter", model=Scripted(steps), tools=tools)
+    prompt = PROMPT.format(steps=steps)
+    return lambda: outcome(agents.Runner.run_sync(agent, prompt, max_turns=steps + 1))

@@ -1,7 +1,7 @@
 """pydantic-ai. On SQLite it uses `StepPersistence`, its way to save a run as it goes."""
 
 from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart, UsageLimits
-from work import ANSWER, PROMPT, add
+from work import ANSWER, PROMPT, add, plain_add
 
 
 def choose_model(steps, url):
@@ -33,13 +33,22 @@ def persistence(store):
     return StepPersistence(store=SqliteStepStore(connection=connection))
 
 
-async def prepare(steps, url, store):
+def outcome(result):
+    return result.output, [each.parts[0].content for each in result.all_messages()[2::2]]
+
+
+def prepare(steps, url, store):
     capabilities = [persistence(store)] if store else []
     agent = Agent(choose_model(steps, url), tools=[add], capabilities=capabilities)
 
     async def turn():
         limits = UsageLimits(request_limit=steps + 1)
-        result = await agent.run(PROMPT.format(steps=steps), usage_limits=limits)
-        return result.output, [each.parts[0].content for each in result.all_messages()[2::2]]
+        return outcome(await agent.run(PROMPT.format(steps=steps), usage_limits=limits))
 
     return turn
+
+
+def prepare_plain(steps, url, store):
+    agent = Agent(choose_model(steps, url), tools=[plain_add])
+    limits = UsageLimits(request_limit=steps + 1)
+    return lambda: outcome(agent.run_sync(PROMPT.format(steps=steps), usage_limits=limits))

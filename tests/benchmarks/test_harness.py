@@ -9,9 +9,10 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
 def test_our_rows_do_their_steps():
-    options = ["--quick", "--contenders", "turnfold", "--rows", "step", "sqlite", "crowd", "import"]
+    rows = ["step", "plain", "sqlite", "crowd", "import"]
+    options = ["--quick", "--contenders", "turnfold", "--rows", *rows]
     printed = subprocess.check_output([sys.executable, BENCHMARKS / "peers.py", *options])
-    assert printed.count(b"| turnfold |") == 4
+    assert printed.count(b"| turnfold |") == len(rows)
 
 
 def test_a_fault_is_injected_even_in_a_background_job():
