@@ -5,10 +5,12 @@ Every turn has a key and three steps. Each size is measured in a process of its 
 
 import asyncio
 import json
+import statistics
 import sys
 import tempfile
 import time
 import uuid
+from contextlib import closing
 from itertools import cycle
 from pathlib import Path
 
@@ -39,36 +41,25 @@ def compaction():
     return Compaction(max_tokens=500, model=ScriptedModel(lambda request: "We counted."))
 
 
-class Growing:
-    """A conversation that takes turns until its log has some length."""
-
-    def __init__(self, location=None, **options):
-        self.store, self.agent, self.turns = open_store(location), counter(), 0
-        self.chat = AsyncConversation(self.agent, id="bench", store=self.store, **options)
-
-    async def length(self):
-        return sum(log.length for log in await self.store.list_logs())
-
-    async def grow_to(self, events):
-        """The CPU seconds that it took, and the steps."""
-        Tally.calls, before, start = 0, self.turns, time.process_time()
-        while await self.length() < events:
-            reply = await self.chat.send_message("Count.", key=f"turn-{self.turns}")
-            expect("answer", reply.unwrap().content, ANSWER)
-            self.turns += 1
-            self.agent.model.requests.clear()  # a real model keeps none
-        expect("tool calls", Tally.calls, STEPS * (self.turns - before))
-        return {"cpu": time.process_time() - start, "steps": Tally.calls}
-
-    async def close(self):
-        await self.chat.close()
-        self.store.close()
+async def take_turns(chat, agent, turns):
+    """The CPU seconds for each step."""
+    Tally.calls, start = 0, time.process_time()
+    for _ in range(turns):
+        reply = await chat.send_message("Count.", key=uuid.uuid4().hex)
+        expect("answer", reply.unwrap().content, ANSWER)
+        agent.model.requests.clear()  # a real model keeps none
+    expect("tool calls", Tally.calls, STEPS * turns)
+    return (time.process_time() - start) / Tally.calls
 
 
 async def write(path, events):
-    growing = Growing(path, compaction=compaction(), lazy=True)
-    await growing.grow_to(events)
-    await growing.close()
+    agent = counter()
+    with closing(open_store(path)) as store:
+        options = {"id": "bench", "store": store, "compaction": compaction(), "lazy": True}
+        async with AsyncConversation(agent, **options) as chat:
+            (await chat.send_message("Count.", key="oldest")).unwrap()
+            while (await store.list_logs())[0].length < events:
+                await take_turns(chat, agent, 5)
 
 
 def reopen_once(path):
@@ -80,7 +71,7 @@ def reopen_once(path):
     expect("answer and tool calls", (reply.content, Tally.calls), (ANSWER, STEPS))
     expect("summary sent", "We counted." in agent.model.requests[0].messages[0].text, True)
     with Conversation(agent, id="bench", store=path, compaction=policy, lazy=True) as chat:
-        chat.send_message("Count.", key="turn-0").unwrap()
+        chat.send_message("Count.", key="oldest").unwrap()
     expect("tool calls after the oldest key", Tally.calls, STEPS)
     return {"cpu": seconds, "peak": peak / 1e6, "added": (peak - imported) / 1e6}
 
@@ -102,36 +93,35 @@ def reopen(runs: int) -> Findings:
 
 
 def age(runner, events, history):
-    """Each round is a thousand more events. A short log starts again, so that it stays short."""
+    """Each round adds about a thousand events. A short log starts again, so that it stays short."""
+    agent, policy = counter(), compaction() if history == "compacted" else None
 
-    def begin():
-        growing = Growing(compaction=compaction() if history == "compacted" else None)
-        runner.run(growing.grow_to(events - 500))
-        return growing
+    def grown():
+        chat = AsyncConversation(agent, compaction=policy)
+        while (missing := events - 500 - len(chat.events())) > 0:
+            runner.run(take_turns(chat, agent, missing // 30 + 1))
+        return chat
 
-    growing = begin()
+    chat = grown()
 
     def one_round():
-        nonlocal growing
+        nonlocal chat
         if events == SHORT:
-            runner.run(growing.close())
-            growing = begin()
-        return runner.run(growing.grow_to(runner.run(growing.length()) + 1000))
+            runner.run(chat.close())
+            chat = grown()
+        return runner.run(take_turns(chat, agent, 70))
 
     serve(one_round)
-    runner.run(growing.close())
+    runner.run(chat.close())
 
 
 def aged(runs: int) -> Findings:
-    """Totals, while the long log grows by a third: a median would hide rare, full collections."""
+    """Means, while the long log grows by a third: a median would hide rare, full collections."""
     size = 100_000 if runs > 1 else 3000
     for history in ("compacted", "whole"):
         found = interleave([command("age", it, history) for it in (SHORT, size)], size // 3000)
-        short, long = (
-            sum(each["cpu"] for each in rounds) / sum(each["steps"] for each in rounds)
-            for rounds in found
-        )
-        yield growth(f"CPU per step at {SHORT:,} and {size:,} events, {history}", short, long)
+        what = f"CPU per step at {SHORT:,} and {size:,} events, {history}"
+        yield growth(what, *map(statistics.mean, found))
 
 
 if __name__ == "__main__":
