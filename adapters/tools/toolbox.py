@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, cast, runtime_checkable
 
 from returns.result import Result
 
@@ -43,12 +43,17 @@ class LiveToolset(ABC):
 
     @abstractmethod
     def tools(self) -> Sequence[Tool]:
-        """Raises if it has no offer."""
+        """Those of its offer, unless a subclass chooses among them. Raises if it has none."""
 
     @property
     @abstractmethod
     def offer(self) -> Offer | None:
         """The very same object until something changes. None while it is closed."""
+
+
+class _Reading(NamedTuple):
+    offer: Offer | None
+    tools: list[Tool]
 
 
 class Toolbox:
@@ -82,21 +87,21 @@ class Toolbox:
         self.builtin_names = frozenset(tool.spec.name for tool in builtin)
         live = [entry for entry in self._entries if isinstance(entry, LiveToolset)]
         self._newest = [self] if live else []  # shared with those made from it
-        self._take({toolset: toolset.offer or Offer(toolset.tools(), ()) for toolset in live})
+        self._take({toolset: _read(toolset) for toolset in live})
 
     def refreshed(self) -> "Toolbox":
         """Itself, unless a toolset's tools have changed. Then all who ask get the same new one."""
         if not self._newest:
             return self
         newest = self._newest[0]
-        offers = {toolset: toolset.offer or seen for toolset, seen in newest._offers.items()}
-        if any(offer is not newest._offers[toolset] for toolset, offer in offers.items()):
+        if stale := [it for it, seen in newest._readings.items() if _has_changed(it, seen)]:
             changed = copy.copy(newest)
             try:
-                changed._take(offers)
-            except ValueError as clash:  # a server's new tool must not stop the conversation
-                _log.warning("a changed list of tools was not taken up: %s", clash)
-                newest._offers = offers
+                changed._take(newest._readings | {toolset: _read(toolset) for toolset in stale})
+            except (ValueError, RuntimeError) as error:  # it must not stop the conversation
+                _log.warning("a changed list of tools was not taken up: %s", error)
+                kept = newest._readings
+                newest._readings = kept | {it: _Reading(it.offer, kept[it].tools) for it in stale}
             else:
                 self._newest[0] = changed
         return self._newest[0]
@@ -106,16 +111,24 @@ class Toolbox:
         if self._toolkit is not None:
             await self._toolkit.commands.cleanup()
 
-    def _take(self, offers: dict[LiveToolset, Offer]) -> None:
+    def _take(self, readings: dict[LiveToolset, _Reading]) -> None:
         tools: list[Tool] = []
         for entry in self._entries:
-            tools += offers[entry].tools if isinstance(entry, LiveToolset) else [entry]
-        prompts = [prompt for offer in offers.values() for prompt in offer.prompts]
-        prompts[:0] = self._toolkit.prompts if self._toolkit else ()
-        self._offers = offers
+            tools += readings[entry].tools if isinstance(entry, LiveToolset) else [entry]
+        prompts = [*self._toolkit.prompts] if self._toolkit else []
+        prompts += (text for offer, _ in readings.values() if offer for text in offer.prompts)
+        self._readings = readings
         self.tools = _by_name(tools)
         self.specs = tuple([tool.spec for tool in self.tools.values()])
         self.instructions = "\n\n".join(filter(None, prompts))
+
+
+def _read(toolset: LiveToolset) -> _Reading:
+    return _Reading(toolset.offer, cast(list[Tool], list(_flatten(toolset.tools(), []))))
+
+
+def _has_changed(toolset: LiveToolset, seen: _Reading) -> bool:
+    return (offer := toolset.offer) is not None and offer is not seen.offer
 
 
 def _flatten(

@@ -108,8 +108,8 @@ class Options:
                     instructions=self.instructions,
                     tools=[
                         [load_tools(file) for file in self.tools],
-                        [unwrap(load_skills(folder)) for folder in self.skills],
-                        [servers.enter_context(MCPTools(config)) for config in self.mcp],
+                        [unwrap(load_skills(folder, skip_broken=True)) for folder in self.skills],
+                        [servers.enter_context(MCPTools(file, optional=True)) for file in self.mcp],
                     ],
                     executor=SandboxExecutor() if self.sandbox else None,
                     context=ExecutionContext(needs_approval=not (self.sandbox or self.yes)),

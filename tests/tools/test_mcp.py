@@ -14,8 +14,9 @@ import pytest
 from support.pids import is_running, wait_until
 from support.raw_server import RawServer
 from support.tool_calls import QUESTION, answer, answers, names
-from turnfold import Agent, Conversation, arun_loop
+from turnfold import Agent, Conversation, ToolCall, ToolContext, arun_loop
 from turnfold.adapters import MCPTools
+from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.testing import ScriptedModel, call
 
 pytest.importorskip("mcp")
@@ -222,3 +223,86 @@ def test_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(ImportError, match=r"turnfold\[mcp\]"):
         MCPTools(config())
+
+
+def run(toolbox, name, context=None, **arguments):
+    asked = ToolCall("1", name, arguments)
+    return asyncio.run(toolbox.tools[name].run(asked, context or ToolContext()))
+
+
+@pytest.mark.parametrize("server", ["local", "web"])
+def test_progress_is_shown_and_data_is_not_sent_twice(both, server):
+    shown = []
+    result = run(Toolbox([both]), f"{server}__count", ToolContext(show=shown.append))
+    assert (shown, result.content) == (["Counting (1/2)"], "1\n2")
+
+
+@pytest.mark.parametrize("server", ["local", "web"])
+def test_a_changed_list_is_read_again_under_the_newer_protocol(both, server):
+    toolbox = Toolbox([both])
+    answer([both], f"{server}__unlock", {"name": f"new_{server}"})
+    wait_until(lambda: f"new_{server}" in toolbox.refreshed().tools)
+    assert run(toolbox.refreshed(), f"new_{server}").content == "found"
+
+
+def test_each_of_two_calls_at_once_gets_its_own_question_on_its_own_loop(web):
+    async def main():
+        loop, both_asked = asyncio.get_running_loop(), asyncio.Barrier(2)
+
+        async def elicit(question):
+            assert asyncio.get_running_loop() is loop
+            assert (question.server, question.message) == ("shop", "Where to?")
+            await both_asked.wait()
+            return {"town": question.context.user_id}
+
+        async with MCPTools(config(shop=web), elicit=elicit) as mcp:
+            deliver, asked = Toolbox([mcp]).tools["deliver"], ToolCall("1", "deliver")
+            runs = (deliver.run(asked, ToolContext(user_id=town)) for town in ("Ely", "Rye"))
+            return await asyncio.wait_for(asyncio.gather(*runs), 20)
+
+    assert [result.content for result in asyncio.run(main())] == ["Ely in 3", "Rye in 3"]
+
+
+def test_a_question_that_nobody_can_answer_is_an_error(both):
+    assert answer([both], "web__deliver").is_error
+
+
+def test_auth_signs_in_with_the_sdks_oauth(web):
+    from mcp.client.oauth import ClientCredentialsAuth
+
+    url = web["url"]
+    auth = ClientCredentialsAuth(
+        url, issuer=url.removesuffix("/mcp"), client_id="me", client_secret="made-up", scopes=[]
+    )
+    with MCPTools(config(shop={"url": url}), auth=auth) as mcp:
+        assert answer([mcp], "add", {"a": 1}).content == "1001"
+
+
+def test_a_call_that_was_not_authorized_is_known_not_to_have_run(web):
+    from mcp.client.oauth import BearerAuth, OAuthError
+
+    class Expiring(BearerAuth):
+        def async_auth_flow(self, request):
+            if b"tools/call" in request.content:
+                raise OAuthError("open-sesame has expired")
+            return super().async_auth_flow(request)
+
+    with MCPTools(config(shop={"url": web["url"]}), auth={"shop": Expiring("open-sesame")}) as mcp:
+        told = answer([mcp], "pid").content
+    assert "did not authorize the call: *** has expired" in told and "unknown" not in told.lower()
+
+
+def test_a_token_goes_only_to_the_server_that_it_is_for(web):
+    from mcp.client.oauth import BearerAuth
+
+    auth, two = BearerAuth("open-sesame"), config(a={"url": web["url"]}, b={"url": web["url"]})
+    for unclear in (auth, {"c": auth}):
+        with pytest.raises(ValueError, match=r"which of the HTTP servers \['a', 'b'\]"):
+            MCPTools(two, auth=unclear)
+    with pytest.raises(TypeError, match="httpx2"):
+        MCPTools(two, auth="open-sesame")
+    with (
+        pytest.raises(ConnectionError, match=r"(?s)'b'.*HTTP 401"),
+        MCPTools(two, auth={"a": auth}),
+    ):
+        pass

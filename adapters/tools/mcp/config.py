@@ -5,15 +5,14 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
+from pathlib import Path, PureWindowsPath
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
-from attrs import field, frozen
-
-from ...urls import is_web_address, query_spellings
+from ...urls import is_web_address
 from ..saved_text import decode
+from .server import Server
+from .variables import Variables, with_home, workspace_of
 
 MAX_BYTES = 10_000_000
 
@@ -21,48 +20,9 @@ _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 # Comments, and what comes along from a web page: a Markdown fence, no-break spaces.
 _COMMENT = re.compile(rf"({_STRING})|(?://|```)[^\n]*|/\*.*?(?:\*/|\Z)|\xa0", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
-_SOUNDS_SECRET = re.compile(r"key|token|secret|pass|auth|credential", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
-_SHORTEST_SECRET = 8  # for a value whose name does not say that it is one
-
-
-@frozen(kw_only=True)
-class Server:
-    """A `command` to start, or a `url` to call. Any field but the name may hold a secret."""
-
-    name: str
-    command: str = field(default="", repr=False)
-    args: tuple[str, ...] = field(default=(), repr=False)
-    env: Mapping[str, str] = field(factory=dict, repr=False)
-    cwd: str | None = field(default=None, repr=False)
-    url: str = field(default="", repr=False)
-    headers: Mapping[str, str] = field(factory=dict, repr=False)
-
-    def __str__(self) -> str:
-        where = urlsplit(self.url).netloc.rpartition("@")[2] if self.url else self.command
-        return f"MCP server {self.name!r} ({where})"
-
-    def redact(self, text: str) -> str:
-        for secret in sorted(filter(None, self._secrets()), key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
-
-    def _secrets(self) -> Iterator[str]:
-        url = urlsplit(self.url)
-        flags = [*zip(self.args, self.args[1:], strict=False)]
-        flags += [(name, value) for name, _, value in (arg.partition("=") for arg in self.args)]
-        yield from (
-            value for name, value in flags if name[:1] == "-" and _SOUNDS_SECRET.search(name)
-        )
-        for name, value in (*self.env.items(), *self.headers.items(), *query_spellings(url.query)):
-            if _SOUNDS_SECRET.search(name) or len(value) >= _SHORTEST_SECRET:
-                yield from (value, value.removeprefix("Bearer "))
-        for text in (self.url, *self.args, *self.env.values()):
-            for password in _URL_PASSWORD.findall(text):
-                yield from (password, unquote(password))
-        yield url.query
-        yield from (step for step in url.path.split("/") if len(step) >= 2 * _SHORTEST_SECRET)
+_WINDOWS_PATH = re.compile(r"(?<![^\s\"'=])(?:[A-Za-z]:|\.{1,2}|\\|~)\\[^\s\"']")
+_WINDOWS_PROGRAM = re.compile(r'[A-Za-z]:[\\/](?:(?! -)[^":])*?\.(?:exe|cmd|bat)(?=\s|$)', re.I)
+_ELSEWHERE = ("ssh", "wsl")  # in their arguments, `~` is another machine's home
 
 
 def read_servers(config: str | os.PathLike[str] | Mapping[str, Any]) -> list[Server]:
@@ -72,8 +32,9 @@ def read_servers(config: str | os.PathLike[str] | Mapping[str, Any]) -> list[Ser
         raise ValueError("the MCP config must be a path or a mapping, not JSON text")
     try:
         entries = _entries(config if isinstance(config, Mapping) else _read(Path(config)))
+        workspace = workspace_of(None if isinstance(config, Mapping) else Path(config))
         return [
-            _server(name, entry)
+            _server(name, entry, workspace)
             for name, entry in entries.items()
             if not (isinstance(entry, Mapping) and _is_disabled(entry))
         ]
@@ -131,7 +92,7 @@ def _is_disabled(entry: Mapping[str, Any]) -> bool:
     )
 
 
-def _server(name: str, entry: Any) -> Server:
+def _server(name: str, entry: Any, workspace: Path) -> Server:
     try:
         if not isinstance(entry, Mapping) or not _has_address(entry):
             raise ValueError('it needs a "command" or a "url"')
@@ -139,32 +100,51 @@ def _server(name: str, entry: Any) -> Server:
             raise ValueError("only the stdio and streamable HTTP transports are supported")
         if entry.get("command") and _url_in(entry):
             raise ValueError('it has both a "command" and a "url"')
-        return _program(name, entry) if entry.get("command") else _endpoint(name, entry)
+        env_file = _text(entry.get("envFile") or "", "envFile")
+        variables = Variables(workspace, _texts(entry, "env"), env_file)
+        return (_program if entry.get("command") else _endpoint)(name, entry, variables)
     except ValueError as error:
         raise ValueError(f"server {name!r}: {error}") from None
 
 
-def _program(name: str, entry: Mapping[str, Any]) -> Server:
-    command, args = _text(entry["command"], "command").strip(), entry.get("args") or []
-    if not isinstance(args, list | tuple):
+def _program(name: str, entry: Mapping[str, Any], variables: Variables) -> Server:
+    line = variables.expand(_text(entry["command"], "command"), places=False).strip()
+    given = entry.get("args") or []
+    if not isinstance(given, list | tuple):
         raise ValueError('"args" must be a list')
-    words = [os.path.expanduser(command)]
-    if " " in command and not shutil.which(words[0]):  # a whole command line
-        words = shlex.split(command)
+    words = [os.path.expanduser(variables.expand_places(line))]
+    if (" " in line or line[:1] in ('"', "'")) and not shutil.which(words[0]):
+        words = [variables.expand_places(word) for word in _split(line)]
+    command, *args = [*words, *(variables.expand(_text(arg, "args")) for arg in given)]
+    if not command:
+        raise ValueError('its "command" is empty')
+    is_local = PureWindowsPath(command).stem.lower() not in _ELSEWHERE
+    cwd = variables.expand(_text(entry.get("cwd") or "", "cwd"))
     return Server(
         name=name,
-        command=words[0],
-        args=(*words[1:], *(_text(arg, "args") for arg in args)),
-        env=_texts(entry, "env"),
-        cwd=os.path.expanduser(_text(entry["cwd"], "cwd")) if entry.get("cwd") else None,
+        command=with_home(command),
+        args=tuple(map(with_home, args) if is_local else args),
+        env=variables.own(),
+        cwd=os.path.expanduser(cwd) or None,
     )
 
 
-def _endpoint(name: str, entry: Mapping[str, Any]) -> Server:
-    url = _text(_url_in(entry), "url").strip()
+def _split(line: str) -> list[str]:
+    """A whole command line. In one for Windows, a backslash is part of a path."""
+    if os.name != "nt" and not _WINDOWS_PATH.search(line):
+        return shlex.split(line)
+    program = _WINDOWS_PROGRAM.match(line)  # as in C:\Program Files, which few put in quotes
+    lexer = shlex.shlex(line[program.end() :] if program else line, posix=True)
+    lexer.whitespace_split, lexer.escape, lexer.commenters, lexer.quotes = True, "", "", '"'
+    return [program[0], *lexer] if program else list(lexer)
+
+
+def _endpoint(name: str, entry: Mapping[str, Any], variables: Variables) -> Server:
+    url = variables.expand(_text(_url_in(entry), "url")).strip()
     if not is_web_address(url):
         raise ValueError('"url" must be an http:// or https:// address')
-    headers = {key: value.strip() for key, value in _texts(entry, "headers").items()}
+    written = _texts(entry, "headers")
+    headers = {key: variables.expand_setting(value).strip() for key, value in written.items()}
     for key, value in headers.items():
         if not (value.isascii() and value.isprintable()):
             raise ValueError(f"the header {key!r} must be one line of ASCII")
@@ -183,12 +163,4 @@ def _text(value: Any, key: str) -> str:
         return json.dumps(value)
     if not isinstance(value, str | os.PathLike):
         raise ValueError(f'"{key}" must hold text')
-    return _VARIABLE.sub(_expand, os.fspath(value))
-
-
-def _expand(reference: re.Match[str]) -> str:
-    name, default = reference.groups()
-    value = os.environ.get(name) if default is None else os.environ.get(name) or default
-    if value is None:
-        raise ValueError(f"it uses the environment variable {name}, which is not set")
-    return value
+    return str(os.fspath(value))

@@ -1,77 +1,81 @@
-"""One MCP server's connection. This is the only module that imports the SDK.
+"""One MCP server's connection.
 
 Everything here runs on one event loop. The SDK wants a client opened and closed by the same task,
 so each connection has a task that does nothing but hold it.
 """
 
 import asyncio
-import logging
-import os
-import threading
-from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from typing import Any, TextIO
+import contextvars
+import time
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import anyio
 import httpx2
-from mcp import Client, StdioServerParameters, types
-from mcp.client.stdio import stdio_client
-from mcp.client.streamable_http import streamable_http_client
+from mcp import Client, types
+from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from .. import OutcomeUnknown
-from .config import Server
+from .elicitation import Caller, Elicit, Questions
+from .listing import CurrentListing, Listing, read_listing, subscribe
+from .transport import Transport
 
-MAX_PAGES = 100  # of a server's list of tools
-
-_LOGGERS_OF_URLS = ("httpx2", "mcp.client.streamable_http")
 _MAYBE_AFTER_RUNNING = (types.INTERNAL_ERROR, types.PARSE_ERROR, types.REQUEST_TIMEOUT)
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
+_PATIENCE_SECONDS = 2  # for what is good to have: a subscription, or a changed list
 
 
 class Connection:
     """Connects when first used, and again after the server has gone."""
 
-    def __init__(self, server: Server, connect_timeout: float) -> None:
-        self.server = server
-        self._connect_timeout = connect_timeout
+    def __init__(self, transport: Transport, timeout: float | None, elicit: Elicit | None) -> None:
+        self.server = transport.server
+        self.listing = CurrentListing(self._list)
+        self._transport, self._explain = transport, transport.explain
+        self._timeout = timeout or float("inf")
+        self._questions = Questions(self.server.name, elicit)
         self._client: asyncio.Future[Client] | None = None
         self._ended = asyncio.Event()
         self._holders: set[asyncio.Task[None]] = set()
-        self._clues: deque[str] = deque(maxlen=5)  # its last lines of stderr, or HTTP statuses
 
-    async def list_tools(self) -> list[types.Tool]:
+    async def call(
+        self, name: str, arguments: dict[str, Any], caller: Caller
+    ) -> types.CallToolResult:
+        """Raises `OutcomeUnknown` if the call may have run, and `ConnectionError` if it did not."""
+        deadline = time.monotonic() + self._timeout
+        with self._questions.during(caller):
+            try:
+                result = await self._call_once(name, arguments, caller)
+            except SessionNotFoundError:  # a restarted server has forgotten us, and ran nothing
+                result = await self._call_once(name, arguments, caller)
+        # If the call changed the list, the next request should show it. The result matters more.
+        await self.listing.settled(min(_PATIENCE_SECONDS, (deadline - time.monotonic()) / 2))
+        return result
+
+    async def _list(self) -> Listing:
+        if self._ended.is_set():  # only a call starts it again, or a crash would loop for ever
+            raise ConnectionError(f"{self.server} went away, so its tools were not listed again")
         client = await self._connected()
-        tools: list[types.Tool] = []
-        cursor = None
-        if client.server_capabilities.tools is None:
-            return tools
         try:
-            async with asyncio.timeout(self._connect_timeout):
-                for _ in range(MAX_PAGES):
-                    page = await client.list_tools(cursor=cursor)
-                    tools += page.tools
-                    if not (cursor := page.next_cursor):
-                        return tools
-            raise ValueError(f"its list has more than {MAX_PAGES} pages")
+            async with asyncio.timeout(self._transport.connect_timeout):
+                return await read_listing(client)
         except Exception as error:
             raise ConnectionError(self._explain("did not list its tools", error)) from None
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        """Raises `OutcomeUnknown` if the call may have run, and `ConnectionError` if it did not."""
-        with suppress(SessionNotFoundError):  # a restarted server has forgotten us, and ran nothing
-            return await self._call_once(name, arguments)
-        return await self._call_once(name, arguments)
-
-    async def _call_once(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+    async def _call_once(
+        self, name: str, arguments: dict[str, Any], caller: Caller
+    ) -> types.CallToolResult:
         client = await self._connected()
         ended = self._ended
         try:
-            return await client.call_tool(name, arguments)
+            return await client.call_tool(name, arguments, progress_callback=partial(_show, caller))
         except SessionNotFoundError:
             ended.set()
             raise
+        except OAuthError as error:
+            raise ConnectionError(self._explain("did not authorize the call", error)) from None
         except ConnectionClosedError as error:
             if not self.server.url:  # over HTTP, other calls may be going well
                 ended.set()
@@ -80,11 +84,12 @@ class Connection:
             raise OutcomeUnknown(self._explain("went away during the call", error)) from None
         except Exception as error:
             if isinstance(error, MCPError) and error.code not in _MAYBE_AFTER_RUNNING:
-                refusal = types.TextContent(type="text", text=self.server.redact(error.message))
+                refusal = types.TextContent(type="text", text=self._transport.redact(error.message))
                 return types.CallToolResult(content=[refusal], is_error=True)
             raise OutcomeUnknown(self._explain("gave no usable answer", error)) from None
 
     async def close(self) -> None:
+        self.listing.close()
         self._ended.set()
         if self._client is not None and not self._client.done():
             self._client.cancel()
@@ -93,24 +98,32 @@ class Connection:
     async def _connected(self) -> Client:
         if self._client is None or self._ended.is_set():
             self._client, self._ended = asyncio.Future(), asyncio.Event()
-            holder = asyncio.create_task(self._hold(self._client, self._ended))
+            holding = self._hold(self._client, self._ended)
+            # It outlives the call that needed it, so it must not pass for part of that call.
+            holder = asyncio.create_task(holding, context=contextvars.Context())
             self._holders.add(holder)
             holder.add_done_callback(self._holders.discard)
         return await asyncio.shield(self._client)  # other calls may be waiting for it too
 
     async def _hold(self, ready: asyncio.Future[Client], ended: asyncio.Event) -> None:
-        self._clues.clear()
         failure: Exception = TimeoutError()
         try:
-            with anyio.move_on_after(self._connect_timeout) as connecting:
+            with anyio.move_on_after(self._transport.connect_timeout) as connecting:
                 ready.add_done_callback(
                     lambda _: connecting.cancel() if ready.cancelled() else None
                 )
-                transport = self._http() if self.server.url else self._stdio(ended.set)
-                async with Client(transport, validate_tool_results=False, cache=None) as client:
+                async with self._new_client(ended) as client, anyio.create_task_group() as tasks:
                     connecting.deadline = float("inf")
+                    listening = asyncio.Event()
+                    tasks.start_soon(subscribe, client, listening, self.listing.changed)
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(listening.wait(), _PATIENCE_SECONDS)
+                    listening.set()
                     ready.set_result(client)
+                    if self.listing.value is not None:  # a restarted server may have other tools
+                        self.listing.changed()
                     await ended.wait()
+                    tasks.cancel_scope.cancel()
         except Exception as error:
             failure = error
         finally:
@@ -119,80 +132,20 @@ class Connection:
                 ready.set_exception(ConnectionError(self._explain("did not connect", failure)))
                 ready.exception()  # so that asyncio does not log it, if its caller has given up
 
-    @asynccontextmanager
-    async def _stdio(self, on_exit: Callable[[], None]) -> AsyncIterator[Any]:
-        server = self.server
-        # The SDK adds only HOME, PATH and the like to `env`, so no provider key is inherited.
-        program = StdioServerParameters(
-            command=server.command, args=list(server.args), env=dict(server.env), cwd=server.cwd
+    def _new_client(self, ended: asyncio.Event) -> Client:
+        async def on_message(message: object) -> None:
+            if isinstance(message, types.ToolListChangedNotification):
+                self.listing.changed()
+
+        return Client(
+            self._transport.open(ended.set),
+            validate_tool_results=False,
+            cache=None,
+            message_handler=on_message,
+            elicitation_callback=self._questions.answer if self._questions.callback else None,
         )
-        relay_in, relay_out = anyio.create_memory_object_stream[Any]()
-
-        async def relay(messages: Any) -> None:
-            """Notice an exit between calls, so that the next call is not lost to it."""
-            with relay_in, suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
-                async for message in messages:
-                    await relay_in.send(message)
-            on_exit()
-
-        with relay_in, relay_out, _last_lines(self._clues) as errors:
-            async with stdio_client(program, errors) as streams, anyio.create_task_group() as tasks:
-                tasks.start_soon(relay, streams[0])
-                yield relay_out, streams[1]
-                tasks.cancel_scope.cancel()
-
-    @asynccontextmanager
-    async def _http(self) -> AsyncIterator[Any]:
-        async def note_status(response: httpx2.Response) -> None:
-            if response.request.method == "POST":
-                self._clues.clear()
-                self._clues.extend([f"HTTP {response.status_code}"] * response.is_error)
-
-        def redact(record: logging.LogRecord) -> bool:
-            record.msg, record.args = self.server.redact(record.getMessage()), ()
-            return True
-
-        async with AsyncExitStack() as stack:
-            for logger in map(logging.getLogger, _LOGGERS_OF_URLS):
-                logger.addFilter(redact)
-                stack.callback(logger.removeFilter, redact)
-            http = httpx2.AsyncClient(
-                headers=dict(self.server.headers),
-                timeout=httpx2.Timeout(self._connect_timeout, read=None),  # the driver times calls
-                event_hooks={"response": [note_status]},
-            )
-            await stack.enter_async_context(http)
-            yield await stack.enter_async_context(
-                streamable_http_client(
-                    self.server.url, http_client=http, keep_open_on_network_error=True
-                )
-            )
-
-    def _explain(self, what: str, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        if isinstance(error, TimeoutError):
-            reason = f"no answer in {self._connect_timeout:g} s"
-        else:
-            reason = str(error) or type(error).__name__
-        clues = "".join(f"\n  {clue}" for clue in list(self._clues))
-        return self.server.redact(f"{self.server} {what}: {reason}{clues}")
 
 
-@contextmanager
-def _last_lines(lines: deque[str]) -> Iterator[TextIO]:
-    """A file for a server's stderr, which would otherwise write all over the user's terminal."""
-    source, sink = os.pipe()
-
-    def collect() -> None:
-        with open(source, errors="replace") as stream:
-            while line := stream.readline(2000):
-                lines.extend(filter(None, ["".join(filter(str.isprintable, line))]))
-
-    reader = threading.Thread(target=collect, name="turnfold-mcp-stderr", daemon=True)
-    reader.start()
-    try:
-        with open(sink, "w") as file:
-            yield file
-    finally:
-        reader.join(0.5)  # for its last words, unless a child of the server holds the pipe
+async def _show(caller: Caller, progress: float, total: float | None, message: str | None) -> None:
+    count = f"{progress:.10g}/{total:.10g}" if total else f"{progress:.10g}"
+    caller.context.progress(f"{message} ({count})" if message and total else message or count)

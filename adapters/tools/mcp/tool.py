@@ -3,25 +3,22 @@
 import hashlib
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, frozen
 
-from turnfold.core.formats.dialects.portable import IMAGE_TYPES
-from turnfold.core.machine.calls import default_arguments
 from turnfold.core.values.config import ToolSpec
-from turnfold.core.values.jsontext import dump, parse
-from turnfold.core.values.messages import Document, Image, ToolCall, ToolResult
-from turnfold.core.values.results import NO_OUTPUT
+from turnfold.core.values.jsontext import dump
+from turnfold.core.values.messages import ToolCall, ToolResult
 
-from .. import ToolContext
-from ..approval import Approval, needs_approval
+from .. import CheckedTool, RunContext, ToolContext
+from ..approval import Approval, ask_rule
 from ..functions import MAX_NAME_LENGTH, VALID_NAME
-from ..parameters import validator
 from ..results import invalid_arguments
 from ..shapes import Invalid
+from .arguments import Arguments
+from .content import result_from
+from .elicitation import Caller
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
@@ -38,63 +35,51 @@ def valid_name(name: str, *, distinct: bool = False) -> str:
 
 
 @frozen(slots=False, eq=False)
-class MCPTool:
+class MCPTool(CheckedTool):
     spec: ToolSpec
     timeout: float | None
     _server: str
     _name: str  # as the server knows it
     _approval: Approval
-    _call: Callable[[str, dict[str, Any]], Awaitable["CallToolResult"]]
+    _arguments: Arguments
+    _call: Callable[[str, dict[str, Any], Caller], Awaitable["CallToolResult"]]
 
     def qualified(self) -> "MCPTool":
         name = valid_name(f"{valid_name(self._server)}__{self._name}", distinct=True)
         return evolve(self, spec=evolve(self.spec, name=name))
 
-    @cached_property
-    def _validate(self) -> Callable[[dict[str, Any]], dict[str, Any]] | None:
-        """None if the server's schema is unusable here. The server then checks alone."""
+    def check(self, call: ToolCall) -> str | ToolResult:
         try:
-            return validator(parse(self.spec.schema))
-        except TypeError:
-            return None
-
-    async def screen(self, call: ToolCall) -> bool | ToolResult:
-        if self._validate is None:  # a predicate could be misled by unchecked arguments
-            return True
-        try:
-            arguments = self._validate(call.arguments)
+            return dump(self._arguments.completed(call.checked_arguments))
         except Invalid as faults:
             return invalid_arguments(call, self.spec, faults)
+
+    def is_same(self, call: ToolCall, other: ToolCall) -> bool:
+        # An approver may have edited a call, so both what was asked and what was fixed count.
+        return any(
+            self._arguments.are_same(one, another)
+            for one in (call.arguments, call.checked_arguments)
+            for another in (other.arguments, other.checked_arguments)
+        )
+
+    async def needs_approval(self, call: ToolCall, context: RunContext) -> bool:
+        if not self._arguments.can_check:  # a predicate could be misled by unchecked arguments
+            return self._approval is not False
+        arguments = self._arguments.as_the_server_sees(call.checked_arguments)
         # Under the server's name for it, so that a rule still holds when a clash renames the tool.
-        checked = ToolCall(call.id, self._name, default_arguments(self.spec) | arguments)
-        return await needs_approval(self._approval, checked)
+        return await ask_rule(self._approval, ToolCall(call.id, self._name, arguments), context)
+
+    async def screen(self, call: ToolCall) -> bool | ToolResult:
+        if isinstance(checked := self.check(call), ToolResult):
+            return checked
+        try:
+            return await self.needs_approval(call, RunContext())
+        except Exception:  # a rule that raises has not shown the call to be safe
+            return True
 
     async def run(self, call: ToolCall, context: ToolContext) -> ToolResult:
         try:
-            arguments = self._validate(call.arguments) if self._validate else call.arguments
+            arguments = self._arguments.checked(call.checked_arguments)
         except Invalid as faults:
             return invalid_arguments(call, self.spec, faults)
-        answer = await self._call(self._name, arguments)
-        parts = [_part(block) for block in answer.content]
-        prose = [part for part in parts if isinstance(part, str)]
-        media = tuple(part for part in parts if not isinstance(part, str))
-        if not prose and answer.structured_content is not None:
-            prose = [dump(answer.structured_content)]
-        text = "\n".join(prose) or ("" if media else NO_OUTPUT)
-        return ToolResult(call.id, text, answer.is_error, attachments=media)
-
-
-def _part(block: Any) -> str | Image | Document:
-    if block.type == "resource_link":
-        return f"[resource {block.name}: {block.uri}]"
-    content = block.resource if block.type == "resource" else block
-    if hasattr(content, "text"):
-        return str(content.text)
-    data = getattr(content, "data", None) or getattr(content, "blob", "")
-    with suppress(ValueError):
-        # Providers refuse data that is not of its stated type, so go by the data.
-        picture = Image("".join(data.split()))
-        if picture.media_type in IMAGE_TYPES:
-            return picture
-        return Document(picture.data, name="resource.pdf")
-    return f"[{getattr(content, 'mime_type', None) or block.type} content, which cannot be shown]"
+        return result_from(call, await self._call(self._name, arguments, Caller(context)))

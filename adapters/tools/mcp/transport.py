@@ -1,0 +1,123 @@
+"""The way to one server, over stdio or HTTP, and what it shows of why the server failed."""
+
+import logging
+import os
+import threading
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
+from typing import Any, TextIO
+
+import anyio
+import httpx2
+from mcp import StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from .server import Server
+
+_LOGGERS_OF_URLS = ("httpx2", "mcp.client.streamable_http")
+
+
+class Transport:
+    def __init__(self, server: Server, connect_timeout: float, auth: httpx2.Auth | None) -> None:
+        self.server, self.connect_timeout, self._auth = server, connect_timeout, auth
+        self._clues: deque[str] = deque(maxlen=5)  # its last lines of stderr, or HTTP statuses
+        self._tokens: deque[str] = deque(maxlen=5)  # the latest that `auth` sent
+
+    def open(self, on_exit: Callable[[], None]) -> AbstractAsyncContextManager[Any]:
+        self._clues.clear()
+        return self._http() if self.server.url else self._stdio(on_exit)
+
+    def redact(self, text: str) -> str:
+        for token in self._tokens:
+            text = text.replace(token, "***")
+        return self.server.redact(text)
+
+    def explain(self, what: str, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, TimeoutError):
+            reason = f"no answer in {self.connect_timeout:g} s"
+        else:
+            reason = str(error) or type(error).__name__
+        clues = "".join(f"\n  {clue}" for clue in list(self._clues))
+        return self.redact(f"{self.server} {what}: {reason}{clues}")
+
+    @asynccontextmanager
+    async def _stdio(self, on_exit: Callable[[], None]) -> AsyncIterator[Any]:
+        server = self.server
+        # The SDK adds only HOME, PATH and the like to `env`, so no provider key is inherited.
+        program = StdioServerParameters(
+            command=server.command, args=list(server.args), env=dict(server.env), cwd=server.cwd
+        )
+        relay_in, relay_out = anyio.create_memory_object_stream[Any]()
+
+        async def relay(messages: Any) -> None:
+            """Notice an exit between calls, so that the next call is not lost to it."""
+            with relay_in, suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+                async for message in messages:
+                    await relay_in.send(message)
+            on_exit()
+
+        with relay_in, relay_out, _last_lines(self._clues) as errors:
+            async with stdio_client(program, errors) as streams, anyio.create_task_group() as tasks:
+                tasks.start_soon(relay, streams[0])
+                yield relay_out, streams[1]
+                tasks.cancel_scope.cancel()
+
+    @asynccontextmanager
+    async def _http(self) -> AsyncIterator[Any]:
+        async def note_status(response: httpx2.Response) -> None:
+            token = response.request.headers.get("authorization", "").rpartition(" ")[2]
+            if self._auth and token and token not in self._tokens:
+                self._tokens.append(token)
+            if response.request.method == "POST":
+                self._clues.clear()
+                self._clues.extend([f"HTTP {response.status_code}"] * response.is_error)
+
+        def redact(record: logging.LogRecord) -> bool:
+            record.msg, record.args = self.redact(record.getMessage()), ()
+            return True
+
+        async with AsyncExitStack() as stack:
+            for logger in map(logging.getLogger, _LOGGERS_OF_URLS):
+                logger.addFilter(redact)
+                stack.callback(logger.removeFilter, redact)
+            http = httpx2.AsyncClient(
+                headers=dict(self.server.headers),
+                auth=self._auth,
+                timeout=httpx2.Timeout(self.connect_timeout, read=None),  # the driver times calls
+                event_hooks={"response": [note_status]},
+            )
+            await stack.enter_async_context(http)
+            yield await stack.enter_async_context(
+                streamable_http_client(
+                    self.server.url, http_client=http, keep_open_on_network_error=True
+                )
+            )
+
+
+@contextmanager
+def _last_lines(lines: deque[str]) -> Iterator[TextIO]:
+    """A file for a server's stderr, which would otherwise write all over the user's terminal."""
+    source, sink = os.pipe()
+
+    def collect() -> None:
+        with open(source, errors="replace") as stream:
+            while line := stream.readline(2000):
+                lines.extend(filter(None, ["".join(filter(str.isprintable, line))]))
+
+    reader = threading.Thread(target=collect, name="turnfold-mcp-stderr", daemon=True)
+    reader.start()
+    try:
+        with open(sink, "w") as file:
+            yield file
+    finally:
+        reader.join(0.5)  # for its last words, unless a child of the server holds the pipe
