@@ -1,42 +1,48 @@
 """Reading an export, or a history that was saved by something else."""
 
+import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from returns.result import Failure, Result
+from returns.result import Failure
 
-from ..context.pairing import is_well_formed, pair
-from ..context.rows import read_call, read_result, read_row
+from ..context.pairing import pair
 from ..values.events import Imported
 from ..values.jsontext import clean_data, dump, parse
-from ..values.messages import Message, Text, from_model, from_tool
+from ..values.messages import Message
 from ..values.problem import Problem
 from ..views.analytics import Analytics
 from .codec import FORMAT_VERSION, from_data, to_data
-from .dialects import dialect, dialect_of_messages
+from .histories import read_history
 
 _RENAMED = {"duration": "duration_ms", "avg_response_time": "avg_response_time_ms"}
 
 
 def read_export(data: object) -> Imported | Problem:
-    """Validate an export: ours, or the camelCase form. JSON text is taken too."""
+    """Validate an export: ours, the camelCase form or a bare list. JSON text is taken too."""
     try:
-        if isinstance(data, str | bytes):
-            data = parse(data.removeprefix("\ufeff") if isinstance(data, str) else data)
+        if isinstance(data, bytes):
+            data = data.decode(json.detect_encoding(data))  # strictly: a guess would alter text
+        if isinstance(data, str):
+            data = parse(data.removeprefix("\ufeff"))
+        if isinstance(data, list | tuple):
+            data = {"messages": data}
         if not isinstance(data, Mapping) or not isinstance(data.get("messages"), list | tuple):
-            raise ValueError("it must be an object with a list of messages")
+            raise ValueError("it must be a list, or an object with a list of messages")
         if data.get("version", FORMAT_VERSION) != FORMAT_VERSION:
             newer = f"the export has format {data['version']!r}; upgrade turnfold"
             return Problem("unsupported_log", newer)
-        messages = _read_history(data["messages"])
+        prompt = [{"role": "system", "content": data["system"]}] if data.get("system") else []
+        given = [*prompt, *data["messages"]]  # a saved request to Anthropic keeps its prompt apart
+        messages = _read_history(prompt) + _read_history(data["messages"])
         system = messages[0].text if messages and messages[0].role == "system" else ""
         messages = messages[1:] if system else messages
         state, metadata = dump(_object(data, "state")), dump(_object(data, "metadata"))
         analytics = _read_analytics(_object(data, "analytics"), messages)
     except (ValueError, TypeError) as error:
         return Problem("invalid_input", f"the export cannot be imported: {error}")
-    rows = enumerate(data["messages"][bool(system) :])
+    rows = enumerate(given[bool(system) :])
     withdrawn = [at for at, row in rows if isinstance(row, Mapping) and row.get("withdrawn")]
     return Imported(messages, system, state, metadata, analytics, withdrawn=tuple(withdrawn))
 
@@ -51,46 +57,10 @@ def read_initial(initial_messages: Iterable[object]) -> Imported | Problem:
 
 
 def _read_history(rows: Iterable[object]) -> tuple[Message, ...]:
-    messages: list[Message] = []
-    for index, row in enumerate(rows):
-        try:
-            for message in _read_message(row):
-                if not is_well_formed(message):
-                    raise ValueError(f"it is not a well-formed {message.role} message")
-                if messages and messages[-1].role == message.role == "tool_call":
-                    message = Message("tool_call", messages.pop().parts + message.parts)
-                messages.append(message)
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"message {index}: {error}") from None
-    return _or_raise(pair(messages, close_gaps=True))
-
-
-def _read_message(row: object) -> Iterator[Message]:
-    if isinstance(row, Message):
-        yield row
-    elif not isinstance(row, Mapping):
-        raise ValueError("it is not an object")
-    elif "parts" in row:
-        yield from_data(Message, clean_data(row))
-    elif calls := row.get("toolCalls"):
-        if not isinstance(calls, list) or not all(isinstance(call, Mapping) for call in calls):
-            raise ValueError("toolCalls must be a list of objects")
-        text = [Text(row["content"])] if isinstance(row.get("content"), str) else []
-        yield from_model((*text, *map(read_call, calls)))
-    elif row.get("role") == "tool" and not isinstance(row.get("content"), list):
-        yield from_tool(read_result(row))
-    elif name := dialect_of_messages([row]):
-        yield from _or_raise(dialect(name).read_messages([row], name))
-    elif isinstance(row.get("content"), list):
-        yield from _or_raise(dialect("openai").read_messages([row], "openai"))
-    else:
-        yield read_row({**row, "content": ""} if row.get("content", "") is None else row)
-
-
-def _or_raise(result: Result[tuple[Message, ...], Problem]) -> tuple[Message, ...]:
-    if isinstance(result, Failure):
-        raise ValueError(result.failure().message)
-    return result.unwrap()
+    paired = pair(read_history(rows), close_gaps=True)
+    if isinstance(paired, Failure):
+        raise ValueError(paired.failure().message)
+    return paired.unwrap()
 
 
 def _object(data: Mapping[str, Any], key: str) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from ..values.messages import Message
 from ..values.problem import Problem
 from .dialects import dialect, dialect_of_messages
 from .dialects.shapes import plain
+from .histories import is_foreign, read_history
 
 
 @frozen
@@ -25,6 +26,11 @@ class Given:
 def read(dicts: Sequence[Any], models: Sequence[ModelSpec]) -> Given | Problem:
     if not isinstance(dicts, list | tuple) or not dicts:
         return Problem("invalid_input", "messages must be a list of at least one message")
+    try:
+        if is_foreign(dicts):
+            return _converted(read_history(dicts), models)
+    except ValueError as error:
+        return Problem("invalid_input", str(error))
     form = dialect_of_messages(dicts)
     reading = form or models[0].dialect or "openai"
     read = dialect(reading).read_messages(dicts, _origin(reading, models))
@@ -41,6 +47,16 @@ def read(dicts: Sequence[Any], models: Sequence[ModelSpec]) -> Given | Problem:
         )
     closing = write(map(no_result, open_calls), reading, models, {call.id for call in open_calls})
     return Given(form, paired.unwrap(), [*map(_copy, dicts), *closing])
+
+
+def _converted(messages: list[Message], models: Sequence[ModelSpec]) -> Given | Problem:
+    """No provider takes a library's own shape, so the transcript becomes Chat Completions'."""
+    paired = pair(messages)
+    if isinstance(paired, Failure):
+        problem: Problem = paired.failure()
+        return problem
+    dicts = dialect("openai").write_messages(paired.unwrap(), "openai")
+    return Given(dialect_of_messages(dicts), paired.unwrap(), dicts)
 
 
 def write(

@@ -33,7 +33,7 @@ def nested(depth):
 
 INVALID = {
     "not JSON": ("{", "Expecting"),
-    "a list": ([HI], "an object with a list of messages"),
+    "a number": (7, "an object with a list of messages"),
     "no messages": ({"state": {}}, "an object with a list of messages"),
     "a message as text": (of(HI, "Hi"), "message 1: it is not an object"),
     "an unknown role": (of({"role": "robot", "content": "Hi"}), "message 0"),

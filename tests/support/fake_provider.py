@@ -13,6 +13,7 @@ The script is a list, taken in order by the valid requests, or a function of the
     "text"                                        an answer
     Call(name, arguments, id=None), or a list     tool calls; arguments may be raw text
     Say(text, calls=, thinking=, stop=, usage=)   stop: "truncated", "refused", "paused" or raw
+    Say(..., container="id")                      Anthropic's sandbox, which must be sent back
     Say(..., cut=N)                               the connection drops after N events (-1: all but
                                                   the last); unstreamed, half way through the body
     Say(..., cut=N, error="Overloaded")           an error event follows them instead
@@ -61,6 +62,7 @@ class Say:
     error: str | None = None
     stall: bool = False
     gate: threading.Event | None = None
+    container: str | None = None
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class FakeProvider:
         self._clients, self._crashes = set(), []
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
-        self._closed = False
+        self._closed, self._container = False, None
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self):
@@ -166,6 +168,7 @@ class FakeProvider:
         if isinstance(step, Raw):
             return _send(client, step)
         reply = _as_reply(step)
+        self._container = reply.calls and reply.container
         while reply.gate and not reply.gate.wait(0.02):
             if self._closed or select.select([client], [], [], 0)[0]:
                 return False
@@ -175,6 +178,8 @@ class FakeProvider:
         found = violations(dialect, body, provider)
         if dialect == "anthropic" and not found:
             found += _forged_thinking(body)
+            if self._container and not body.get("container"):
+                found.append("container_id is required when there are pending tool uses")
             if "anthropic-version" not in headers:
                 found.append("the anthropic-version header is required")
         self.rejections += found
@@ -190,7 +195,9 @@ class FakeProvider:
 
 def transcript(body):
     """A request as (role, text) pairs: system, user, assistant, call (its name) or result."""
-    pairs = [("system", body[key]) for key in ("system", "instructions") if key in body]
+    prompts = [body[key] for key in ("system", "instructions") if key in body]
+    texts = ([block["text"] for block in blocks_of({"content": each})] for each in prompts)
+    pairs = [("system", "\n\n".join(each)) for each in texts]
     for message in body.get("messages") or body["input"]:
         role = {"tool": "result"}.get(message.get("role"), message.get("role"))
         for part in blocks_of(message) if message.get("content") else [message]:

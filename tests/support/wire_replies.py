@@ -81,7 +81,7 @@ def _anthropic(reply, calls, serial, signature, usage):
         "content": content,
         "stop_reason": _stop("anthropic", reply) or ("tool_use" if calls else "end_turn"),
         "usage": {"input_tokens": usage[0], "output_tokens": usage[1]},
-    }
+    } | ({"container": {"id": reply.container}} if reply.container else {})
 
 
 def _anthropic_events(body):

@@ -3,6 +3,7 @@
 `violations(dialect, body, provider=...)` lists what is wrong with a request; a valid one gives [].
 """
 
+import base64
 import json
 import re
 from collections import Counter
@@ -42,6 +43,37 @@ def _tool(name, schema):
         yield f"tools.0: the schema of {name} must be one object at the top level"
 
 
+def _objects(value):
+    """Every object inside some JSON."""
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _objects(item)
+
+
+def _openai_tool(name, schema):
+    yield from _tool(name, schema)
+    for each in _objects(schema):
+        if each.get("type") == "array" and not isinstance(each.get("items"), dict):
+            yield f"Invalid schema for function {name!r}: array schema missing items"
+
+
+def _claude_limits(body):
+    objects = list(_objects(body))
+    if sum(bool(each.get("cache_control")) for each in objects) > 4:
+        yield "a maximum of 4 blocks with cache_control may be provided"
+    images = [
+        each["source"] for each in objects if each.get("type") == "image" and "source" in each
+    ]
+    if len(images) <= 20:
+        return
+    heads = [base64.b64decode(image.get("data", "")[:32]) for image in images]
+    sides = [int.from_bytes(it[at : at + 4]) for it in heads if b"PNG" in it for at in (16, 20)]
+    if len(images) > 100 or max(sides, default=0) > 2000:
+        yield "image dimensions exceed max allowed size for many-image requests: 2000 pixels"
+
+
 def _arguments(text):
     try:
         valid = isinstance(json.loads(text), dict)
@@ -74,6 +106,7 @@ def _merged(messages):
 def _anthropic(body, provider):
     if not isinstance(body.get("max_tokens"), int):
         yield "max_tokens is required"
+    yield from _claude_limits(body)
     for tool in body.get("tools", []):
         if "input_schema" in tool or "type" not in tool:
             yield from _tool(tool["name"], tool["input_schema"])
@@ -149,13 +182,18 @@ def _chat(body, provider):
         yield "stream_options needs stream"
     if provider == "openai" and "max_tokens" in body:
         yield "unsupported parameter max_tokens: use max_completion_tokens"
+    reasons = (
+        str(body.get("model")).startswith("gpt-5.6") and body.get("reasoning_effort") != "none"
+    )
+    if provider == "openai" and reasons and body.get("tools"):
+        yield "Function tools with reasoning_effort are not supported: use /v1/responses"
     if provider == "mistral":
         yield from (
             f"extra inputs are not permitted: {key}" for key in body.keys() - MISTRAL_FIELDS
         )
     for tool in body.get("tools") or []:
         if "function" in tool:
-            yield from _tool(tool["function"]["name"], tool["function"].get("parameters"))
+            yield from _openai_tool(tool["function"]["name"], tool["function"].get("parameters"))
     messages = body["messages"]
     ids, waiting = [], []
     for at, message in enumerate(messages):
@@ -219,7 +257,7 @@ def _alternation(roles):
 def _responses(body, provider):
     for tool in body.get("tools") or []:
         if tool["type"] == "function":
-            yield from _tool(tool["name"], tool.get("parameters"))
+            yield from _openai_tool(tool["name"], tool.get("parameters"))
     if "max_tokens" in body:
         yield "unknown parameter max_tokens: use max_output_tokens"
     items = body["input"]

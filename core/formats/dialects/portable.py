@@ -20,6 +20,7 @@ from turnfold.core.values.messages import (
 )
 from turnfold.core.values.results import NO_OUTPUT
 
+from .arrays import with_items
 from .quirks import Target
 from .shapes import Json, peek, restored, word
 
@@ -137,7 +138,7 @@ def wire_schema(spec: ToolSpec) -> Json:
 
     The result may allow more than the original, against which the arguments are still checked.
     """
-    schema = parse(spec.schema)
+    schema = with_items(parse(spec.schema))
     schema = schema if isinstance(schema, dict) else {}
     flat = _flattened(schema, schema, depth=0)
     return flat | {"type": "object", "properties": flat.get("properties", {})}

@@ -41,12 +41,14 @@ def dialect_of_messages(dicts: Iterable[object]) -> DialectName | None:
 
 
 def _dialect_of_message(message: object) -> DialectName | None:
-    if _field(message, "role") == "tool" or _field(message, "tool_calls"):
+    role, content = _field(message, "role"), _field(message, "content")
+    if role in ("tool", "function") or _field(message, "tool_calls"):
+        return "openai"
+    if _field(message, "function_call"):
         return "openai"
     kind = _field(message, "type")
-    if isinstance(kind, str) and kind != "message":
+    if isinstance(kind, str) and kind != "message" and not (role and content):
         return "openai-responses"
-    content = _field(message, "content")
     for part in content if isinstance(content, list | tuple) else ():
         if _field(part, "type") == "thinking":  # Mistral's is a list of parts
             return "openai" if isinstance(_field(part, "thinking"), list) else "anthropic"

@@ -10,6 +10,11 @@ Json = dict[str, Any]
 
 # Added to replies by the official SDKs' parsing helpers, and refused by the servers.
 _SDK_ONLY = frozenset({"parsed", "parsed_arguments", "parsed_output", "__json_buf"})
+_CONTENT_ELSEWHERE = (
+    *("text", "message", "messages", "parts", "blocks", "value", "data", "body", "output"),
+    *("contents", "toolCalls", "toolInvocations", "images"),
+)
+_IN_PLACE_OF_CONTENT = ("refusal", "audio", "reasoning", "reasoning_content", "reasoning_details")
 
 
 def as_object(value: Any, what: str) -> Json:
@@ -66,6 +71,16 @@ def other_fields(fields: Json, known: Container[str]) -> Json:
         for key, value in fields.items()
         if value is not None and key not in known and key not in _SDK_ONLY
     }
+
+
+def refuse_hidden_content(entry: Mapping[str, Any]) -> None:
+    """A message that keeps its words under another name must not be read as an empty one."""
+    if entry.get("content"):
+        return
+    if elsewhere := [key for key in _CONTENT_ELSEWHERE if entry.get(key)]:
+        raise ValueError(f"it is in no known format: it has {elsewhere[0]!r}, and no content")
+    if "content" not in entry and not any(entry.get(key) for key in _IN_PLACE_OF_CONTENT):
+        raise ValueError("it has no content")
 
 
 def kept(fields: Json, origin: str) -> Opaque | None:

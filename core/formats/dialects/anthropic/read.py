@@ -25,6 +25,7 @@ from ..shapes import (
     kept,
     other_fields,
     peek,
+    refuse_hidden_content,
     tool_call,
     tool_result,
     word,
@@ -51,6 +52,8 @@ def read_response(body: Json, origin: str) -> Response | Fault:
 
 def read_message(entry: Json, origin: str) -> list[Message]:
     role = entry.get("role")
+    if role in ("user", "assistant"):
+        refuse_hidden_content(entry)
     if role == "assistant":
         return [from_model(_parts(entry.get("content"), origin))]
     if role not in ("user", "system"):

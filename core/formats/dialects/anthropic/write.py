@@ -60,7 +60,9 @@ class _Piece(NamedTuple):
     halves: frozenset[str]  # the ids of the server calls that are not whole in this message
 
 
-def encode_history(system: str, messages: Sequence[Message], target: Target) -> list[bytes]:
+def encode_history(
+    system: str | list[Json], messages: Sequence[Message], target: Target
+) -> list[bytes]:
     key, encode = f"anthropic {target.origin}", partial(_piece, target, frozenset())
     pieces = [message.derive(key, encode) for message in messages]
     for index, lone in _lone_halves(messages, pieces, target):

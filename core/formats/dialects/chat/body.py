@@ -6,7 +6,8 @@ from turnfold.core.values.exchange import Request
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import Message
 
-from .. import output_schemas
+from .. import claude, output_schemas
+from ..images import within_image_limit
 from ..protocol import Options
 from ..quirks import Target
 from ..settings import flat_fields, unforced_openai_choice
@@ -35,4 +36,8 @@ def fields(options: Options, target: Target) -> Json:
 def history(
     request: Request, system: str, messages: Sequence[Message], target: Target
 ) -> list[bytes]:
-    return encode_history(system, messages, target)
+    if not claude.is_claude(request.model):
+        return encode_history(system, messages, target)
+    mark = claude.cache_mark(request.model) if target.origin == "openrouter" else None
+    prompt = claude.system_blocks(system, request.volatile_system, mark) if mark else system
+    return encode_history(prompt, within_image_limit(messages), target)

@@ -25,6 +25,7 @@ from ..shapes import (
     media_at,
     other_fields,
     peek,
+    refuse_hidden_content,
     tool_call,
     tool_result,
     word,
@@ -52,6 +53,12 @@ def read_response(body: Json, origin: str) -> Response | Fault:
 
 def read_message(entry: Json, origin: str) -> list[Message]:
     role = entry.get("role")
+    if role in ("user", "assistant") and not (
+        entry.get("tool_calls") or entry.get("function_call")
+    ):
+        refuse_hidden_content(entry)
+    if role == "function":  # the answer to a `function_call`, which has no id
+        return [from_tool(tool_result("", _parts(entry.get("content"), origin)))]
     if role == "assistant":
         return [_reply(entry, origin)]
     if role == "tool":

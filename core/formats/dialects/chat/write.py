@@ -49,7 +49,9 @@ def write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
     return [*written, {"role": "user", "content": attachments}] if attachments else written
 
 
-def encode_history(system: str, messages: Sequence[Message], target: Target) -> list[bytes]:
+def encode_history(
+    system: str | list[Json], messages: Sequence[Message], target: Target
+) -> list[bytes]:
     key = f"openai {target.origin}"
 
     def encode(message: Message) -> Piece:
@@ -63,7 +65,7 @@ def encode_history(system: str, messages: Sequence[Message], target: Target) -> 
         return user_piece(_user_parts(message, target))
 
     turns = arrange([message.derive(key, encode) for message in messages], target, _NOD)
-    head = encoded_items(_system(system)) + b"," if system else b""
+    head = encoded({"role": "system", "content": system}) + b"," if system else b""
     return [b'"messages":[', head, b",".join(turns), b"]"]
 
 

@@ -1,5 +1,6 @@
 """Reading OpenAI's Responses format."""
 
+import re
 from typing import Any
 
 from turnfold.core.values.exchange import Fault, Response
@@ -16,10 +17,17 @@ from ..shapes import (
     kept,
     media_at,
     other_fields,
+    refuse_hidden_content,
     tool_call,
     tool_result,
     word,
 )
+
+_ITEM_TYPE = re.compile(
+    r"reasoning|compaction\w*|item_reference|additional_tools|(mcp|tool_search|program)\w*"
+    r"|\w+_call(_output)?"
+)
+_ITEM_ID = re.compile(r"[a-z]{2,8}_[0-9a-f]{24,}")  # as OpenAI names an item of any type
 
 
 @accounted
@@ -49,6 +57,12 @@ def _reason(body: Json, items: list[Json]) -> str:
 
 def read_message(entry: Json, origin: str) -> list[Message]:
     kind, role = word(entry, "type") or "message", entry.get("role")
+    if kind == "message" or (role and "content" in entry):
+        kind, entry = "message", entry | {"type": "message"}
+        if role in ("user", "assistant"):
+            refuse_hidden_content(entry)
+    elif not (_ITEM_TYPE.fullmatch(kind) or _ITEM_ID.fullmatch(word(entry, "id"))):
+        raise ValueError(f"an item of type {kind!r} is in no known format")
     if kind == "function_call_output":
         content = _input_parts(entry.get("output"), origin)
         return [from_tool(tool_result(entry.get("call_id"), content))]
