@@ -18,9 +18,12 @@ _logger = logging.getLogger("turnfold")
 class Attempt:
     """One model call's text so far."""
 
-    def __init__(self, basis: int) -> None:
+    def __init__(self, basis: int, name: str = "") -> None:
         self.basis = basis
         self.deltas: list[Delta] = []
+        # For attempts that pass between processes:
+        self.name = name  # random, and empty until the attempt is posted
+        self.position = 0  # how far it has been posted or fetched
 
 
 class LiveText:

@@ -1,19 +1,25 @@
 """From a path or URL to a store, and sharing that store within a process."""
 
+import atexit
+import contextlib
 import os
 import re
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 
-from . import Store, StoreError
+from . import IndexedStore, Store, StoreError
 from .forks import reset_after_fork
 from .in_memory import MemoryStore
 
 Location = str | os.PathLike[str] | None
 
+_LINGER_SECONDS = 30
+_MAX_LINGERING = 4
 
-def open_store(location: Location) -> Store:
+
+def open_store(location: Location) -> IndexedStore:
     """A store in memory (None), in a SQLite file (a path) or in PostgreSQL (a URL).
 
     It connects on first use. Raises `StoreError` if `location` can name no store.
@@ -50,11 +56,13 @@ def resolve(location: str | os.PathLike[str]) -> Path | str:
 class _Leases:
     def __init__(self) -> None:
         self._shared: dict[Path | str, tuple[Store, set[object]]] = {}
+        self._lingering: dict[Path | str, float] = {}  # until when; the soonest first
         self.reset_in_child()
         reset_after_fork(self)
 
     def reset_in_child(self) -> None:
         self._mutex = threading.RLock()  # a finalizer may release while its thread is in here
+        self._is_reaping = False
 
     def take(self, place: Path | str) -> tuple[Store, Callable[[], None]]:
         token = object()
@@ -63,6 +71,7 @@ class _Leases:
             store, holders = entry
             holders.add(token)
             self._shared[place] = entry
+            self._lingering.pop(place, None)
 
         def release() -> None:
             with self._mutex:
@@ -71,19 +80,51 @@ class _Leases:
                 holders.remove(token)
                 if holders:
                     return
+                # Not a SQLite file: once closed, it is its owner's to copy, replace or remove.
+                if rest := getattr(store, "rest", None):
+                    rest()
+                    self._linger(place)
+                    return
                 self._shared.pop(place, None)
             store.close()
 
         return store, release
 
+    def _linger(self, place: Path | str) -> None:
+        self._lingering[place] = time.monotonic() + _LINGER_SECONDS
+        self.close_lingering(sparing=_MAX_LINGERING)
+        if not self._is_reaping:
+            with contextlib.suppress(RuntimeError):  # the interpreter is exiting
+                threading.Thread(target=self._reap, name="turnfold-linger", daemon=True).start()
+                self._is_reaping = True
+
+    def _reap(self) -> None:
+        while True:
+            time.sleep(1)
+            with self._mutex:
+                now = time.monotonic()
+                self.close_lingering(sum(until > now for until in [*self._lingering.values()]))
+                if not self._lingering:
+                    self._is_reaping = False
+                    return
+
+    def close_lingering(self, sparing: int = 0) -> None:
+        """Close the stores that nobody holds, except for the latest few."""
+        with self._mutex:
+            while len(self._lingering) > sparing:
+                del self._lingering[place := next(iter(self._lingering))]
+                self._shared.pop(place)[0].close()
+
 
 _leases = _Leases()
+close_lingering = atexit.register(_leases.close_lingering)
 
 
 def lease(location: Location | Store) -> tuple[Store, Callable[[], None]]:
     """The process's one store for this place, and how to let go of it.
 
-    The last to let go closes it. Letting go twice is harmless, and so is doing it in a finalizer.
+    The last to let go closes it, though a server's connections wait a while for the next request.
+    Letting go twice is harmless, and so is doing it in a finalizer.
     A store object stays its owner's to close.
     """
     if location is None:

@@ -1,12 +1,13 @@
 """What all stores accept, and how a database's rows hold events.
 
-A row is a log line taken apart: `(seq, v, id, at, type, data)`, with `data` as JSON text.
+A row is a log line taken apart: `(seq, v, id, at, type, data, checksum)`, with `data` as JSON.
 """
 
 from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+from zlib import crc32
 
 import msgspec
 from returns.result import Failure
@@ -20,7 +21,16 @@ from . import LogInfo, StoreError
 
 MAX_ID_LENGTH = 512  # at four bytes a character, this still fits a PostgreSQL index
 
-Row = tuple[int, int, str, int, str, str]
+# A log is read a page at a time, so that other work gets its turn. The last row may overshoot.
+PAGE_ROWS, PAGE_BYTES = 500, 4 * 2**20
+
+Row = tuple[int, int, str, int, str, bytes, int]
+
+
+class Page(NamedTuple):
+    key: int | None  # the log's; None if there is no such log
+    length: int  # of the whole log
+    events: list[Event]
 
 
 @lru_cache(maxsize=4096)  # every append checks its id
@@ -57,35 +67,59 @@ def describe(id: str, events: Sequence[Event], standing: Standing | None = None)
     return LogInfo(id, kind, user_id, len(events), first.at, events[-1].at, status, due_at)
 
 
-def to_row(event: Event) -> Row:
-    data = to_data(event)
+def to_row(log: str, event: Event) -> Row:
+    fields = to_data(event)
     for column in ("seq", "id", "at"):
-        data.pop(column, None)
+        fields.pop(column, None)
+    seq, id, at, type = event.seq, event.id, event.at, event.type
     try:
-        text = msgspec.json.encode(data).decode()
+        data = msgspec.json.encode(fields)
+        checksum = _checksum(log, seq, FORMAT_VERSION, id.encode(), at, type.encode(), data)
     except UnicodeError as error:
-        raise StoreError(f"a {event.type} event cannot be stored: {error.args[-1]}") from None
-    return event.seq, FORMAT_VERSION, event.id, event.at, event.type, text
+        raise StoreError(f"a {type} event cannot be stored: {error.args[-1]}") from None
+    return seq, FORMAT_VERSION, id, at, type, data, checksum
 
 
-def from_rows(log: str, after: int, rows: Sequence[Sequence[Any]]) -> list[Event]:
-    """Events from the log's length, left-joined to each of its rows past `after`."""
+def _checksum(
+    log: str, seq: int, version: int, id: bytes, at: int, type: bytes, data: bytes
+) -> int:
+    """Releases must agree on this. The log's id is in it, so a row cannot stray into another."""
+    return crc32(
+        data, crc32(b"%b\0%d\0%d\0%b\0%d\0%b\0" % (log.encode(), seq, version, id, at, type))
+    )
+
+
+def from_rows(log: str, after: int, rows: Sequence[Sequence[Any]]) -> Page:
+    """From the log's key and length, left-joined to its next rows, whose text comes as bytes."""
+    if not rows:
+        return Page(None, 0, [])
+    key, length = rows[0][:2]
     events: list[Event] = []
-    for _, seq, version, id, at, type, data in rows:
-        if seq != after + len(events) + 1:
+    for seq, row in enumerate(rows, after + 1):
+        if row[2] == seq:
+            events.append(_from_row(log, *row[2:]))
+        elif seq <= length:
+            raise _unreadable(log, seq, "it is missing")
+        else:
             break
-        try:
-            fields = msgspec.json.decode(data)
-        except (ValueError, TypeError, RecursionError) as error:
-            raise _unreadable(log, seq, f"not JSON: {error}") from None
-        record = {"v": version, "seq": seq, "id": id, "at": at, "type": type, "data": fields}
-        result = read_record(record)
-        if isinstance(result, Failure):
-            raise _unreadable(log, seq, result.failure().message, result.failure().kind)
-        events.append(result.unwrap())
-    if rows and after + len(events) < rows[0][0]:
-        raise _unreadable(log, after + len(events) + 1, "it is missing")
-    return events
+    return Page(key, length, events)
+
+
+def _from_row(
+    log: str, seq: int, version: int, id: bytes, at: int, type: bytes, data: bytes, checksum: object
+) -> Event:
+    try:
+        # Rows that release 0.1.0 wrote have no checksum.
+        if checksum is not None and checksum != _checksum(log, seq, version, id, at, type, data):
+            raise _unreadable(log, seq, "it does not match its checksum")
+        record = {"v": version, "seq": seq, "id": id.decode(), "at": at, "type": type.decode()}
+        record["data"] = msgspec.json.decode(data)
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise _unreadable(log, seq, f"not JSON in UTF-8: {error}") from None
+    result = read_record(record)
+    if isinstance(result, Failure):
+        raise _unreadable(log, seq, result.failure().message, result.failure().kind)
+    return result.unwrap()
 
 
 def _unreadable(log: str, seq: int, cause: str, kind: str = "corrupt_log") -> StoreError:
@@ -93,7 +127,7 @@ def _unreadable(log: str, seq: int, cause: str, kind: str = "corrupt_log") -> St
 
 
 def check_schema_version(found: int, supported: int, where: str) -> None:
-    if found != supported:
+    if found not in range(1, supported + 1):
         raise StoreError(
             f"{where} has schema version {found}, where this release reads {supported}; "
             "upgrade turnfold",

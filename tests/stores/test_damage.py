@@ -20,7 +20,7 @@ def execute(location, sql):
             db.execute(sql.format(events="turnfold_events"))
     else:
         with closing(sqlite3.connect(location)) as db, db:
-            db.execute(sql.format(events="events"))
+            db.execute(sql.format(events="event_rows"))
 
 
 @pytest.mark.parametrize(
@@ -29,10 +29,13 @@ def execute(location, sql):
         ("UPDATE {events} SET data = 'oops'", 2, "corrupt_log"),
         ("UPDATE {events} SET data = '[]'", 2, "corrupt_log"),
         ("UPDATE {events} SET data = '{{}}'", 2, "corrupt_log"),
+        ("UPDATE {events} SET data = 'oops', checksum = NULL", 2, "corrupt_log"),
+        ("UPDATE {events} SET data = '[]', checksum = NULL", 2, "corrupt_log"),
+        ("UPDATE {events} SET data = '{{}}', checksum = NULL", 2, "corrupt_log"),
         ("DELETE FROM {events}", 2, "corrupt_log"),
         ("DELETE FROM {events}", 3, "corrupt_log"),
-        ("UPDATE {events} SET v = 2", 2, "unsupported_log"),
-        ("UPDATE {events} SET type = 'invented_later'", 3, "unsupported_log"),
+        ("UPDATE {events} SET v = 2, checksum = NULL", 2, "unsupported_log"),
+        ("UPDATE {events} SET type = 'invented_later', checksum = NULL", 3, "unsupported_log"),
     ],
 )
 def test_a_damaged_event_is_named(store_location, damage, seq, kind):

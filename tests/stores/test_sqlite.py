@@ -59,7 +59,7 @@ def foreign(path):
 
 def newer(path):
     fill(path)
-    execute(path, "PRAGMA user_version = 2")
+    execute(path, "PRAGMA user_version = 3")
 
 
 def truncated(path):
@@ -75,7 +75,7 @@ def prose(path):
     ("make", "words", "kind"),
     [
         (foreign, "another program's database", "store_error"),
-        (newer, "schema version 2", "unsupported_log"),
+        (newer, "schema version 3", "unsupported_log"),
         (truncated, "corrupt", "corrupt_log"),
         (prose, "not a database", "corrupt_log"),
     ],

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from turnfold.adapters.stores.opening import open_store
+from turnfold.adapters.stores.opening import close_lingering, open_store
 from turnfold.core.values.events import InputQueued, Opened
 from turnfold.core.values.messages import said
 
@@ -35,6 +35,7 @@ def fresh_postgres_schema():
         joiner = "&" if "?" in server else "?"
         yield f"{server}{joiner}options=-csearch_path%3D{name}&application_name={name}"
     finally:
+        close_lingering()
         with psycopg.connect(server, autocommit=True) as admin:
             admin.execute(f"DROP SCHEMA {name} CASCADE")
 

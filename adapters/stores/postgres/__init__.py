@@ -1,68 +1,44 @@
 """A store in PostgreSQL, for any number of machines."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
 
-import attrs
 import msgspec
 
 from turnfold.core.context.memory import scope_of
 from turnfold.core.values.events import Event
+from turnfold.core.views.standing import Standing
 
-from .. import LogInfo
+from .. import Batch, Snapshot
 from ..indexing import IndexedMemory
+from ..listing import Stale
 from ..memory import Memory
-from ..rows import check_batch, check_ids, describe, from_rows, to_row
+from ..relay import Relay
+from ..rows import Page, check_batch, check_ids
+from ..snapshots import entry_rows, snapshot_values
+from ..sql import SqlStore
 from ..watchers import Wake
+from . import logs
 from .address import Address
+from .board import TableBoard
 from .index import PostgresIndex
-from .listener import Listener, announcement
+from .listener import Listener
 from .locks import AdvisoryLocks
-from .server import Connection, Server
+from .server import BULK_SECONDS, Connection, Server
 
-_INFO = "id, kind, user_id, length, created_at, updated_at"
-
-_READ = """
-SELECT length, seq, v, event.id, at, type, data
-FROM turnfold_logs AS log LEFT JOIN turnfold_events AS event ON event.log = key AND seq > %s
-WHERE log.id = %s ORDER BY seq
-"""
-
-# An append claims its position in the log's row. Of two rivals, the second finds it changed.
-_APPEND = """
-WITH claimed AS ({claim} RETURNING key), added AS (
-    INSERT INTO turnfold_events
-    SELECT key, (r ->> 0)::bigint, (r ->> 1)::integer, r ->> 2, (r ->> 3)::bigint, r ->> 4, r ->> 5
-    FROM claimed, jsonb_array_elements(%(rows)s::jsonb) AS r
-)
-SELECT pg_notify(%(channel)s, %(announcement)s) FROM claimed
-"""
-_START = _APPEND.format(
-    claim=f"INSERT INTO turnfold_logs ({_INFO}) VALUES"
-    " (%(id)s, %(kind)s, %(user_id)s, %(length)s, %(created_at)s, %(updated_at)s)"
-    " ON CONFLICT DO NOTHING"
-)
-_EXTEND = _APPEND.format(
-    claim="UPDATE turnfold_logs SET length = length + %(length)s, updated_at = %(updated_at)s"
-    " WHERE id = %(id)s AND length = %(expected)s"
-)
-
-_DELETE = """
-WITH gone AS (
-    DELETE FROM turnfold_logs WHERE id = %(id)s OR user_id = %(user_id)s RETURNING id
-), forgotten AS (
-    DELETE FROM turnfold_memories
-    WHERE conversation_id = ANY (array(SELECT id COLLATE "default" FROM gone) || %(id)s::text)
-    OR scope = %(scope)s
-)
-SELECT id FROM gone
-"""
+_SLOWEST_BYTES_A_SECOND = 10**6  # a large write gets that much more time
 
 
-class PostgresStore:
+class PostgresStore(SqlStore):
+    _LOGS, _LOAD_SNAPSHOT, _LOOK_UP = "turnfold_logs", logs.LOAD_SNAPSHOT, logs.LOOK_UP
+
     def __init__(self, url: str) -> None:
         self._server = Server(Address(url))
         self._locks = AdvisoryLocks(self._server)
         self._watchers = Listener(self._server).watchers
+        self._live = Relay(TableBoard(self._server, self._locks))
 
     def __repr__(self) -> str:
         return f"<{self._server.address}>"
@@ -71,29 +47,31 @@ class PostgresStore:
     def memory(self) -> Memory:
         return IndexedMemory(self, PostgresIndex(self._server))
 
-    async def read(self, id: str, after: int = 0) -> Sequence[Event]:
-        check_ids(id)
-        return await self._server.run(
-            lambda db: from_rows(id, after, db.execute(_READ, (after, id)).fetchall())
-        )
+    def _query(self, sql: str, values: Mapping[str, object]) -> Awaitable[list[Any]]:
+        return self._server.query(_for_psycopg(sql), values)
+
+    def _read_page(self, id: str, after: int) -> Awaitable[Page]:
+        return self._server.read(lambda db: logs.read_page(db, id, after))
+
+    def _save_standings(self, standings: Sequence[tuple[Stale, Standing]]) -> Awaitable[object]:
+        rows = [(log.key, log.length, *standing) for log, standing in standings]
+        values = {"standings": msgspec.json.encode(rows).decode()}
+        return self._server.read(lambda db: db.execute(logs.SET_STANDINGS, values))
 
     async def append(self, id: str, events: Sequence[Event]) -> bool:
         check_batch(id, events)
+        if isinstance(events, Batch) and events.follows and events[0].seq == 1:
+            return False
+        statement = logs.Append(id, events)
 
         def append(db: Connection) -> bool:
-            expected, length = events[0].seq - 1, events[-1].seq
-            values = attrs.asdict(describe(id, events), recurse=False) | {
-                "expected": expected,
-                "rows": msgspec.json.encode([to_row(event) for event in events]).decode(),
-                "channel": self._server.namespace,
-                "announcement": announcement(id, length),
-            }
-            if not db.execute(_EXTEND if expected else _START, values).rowcount:
+            values = statement.values | {"channel": self._server.namespace}
+            if not db.execute(statement.query, values).rowcount:
                 return False
-            self._watchers.wake(id, length)
+            self._watchers.wake(id, events[-1].seq)
             return True
 
-        return await self._server.run(append)
+        return await self._server.run(append, statement.size / _SLOWEST_BYTES_A_SECOND)
 
     def watch(self, id: str, wake: Wake) -> Callable[[], None]:
         check_ids(id)
@@ -106,22 +84,49 @@ class PostgresStore:
     async def unlock(self, id: str) -> None:
         await self._locks.release(id)
 
-    async def list_logs(self, *, user_id: str | None = None) -> Sequence[LogInfo]:
-        check_ids(user_id)
-        where = "" if user_id is None else "WHERE user_id = %(user_id)s"
-        query = f"SELECT {_INFO} FROM turnfold_logs {where} ORDER BY updated_at DESC, id"
-        return [LogInfo(*row) for row in await self._server.query(query, {"user_id": user_id})]
+    async def save_snapshot(
+        self, id: str, snapshot: Snapshot, entries: Mapping[str, str], *, base: int
+    ) -> bool:
+        check_ids(id)
+
+        def save(db: Connection) -> bool:
+            rows = entry_rows(entries)
+            values = snapshot_values(id, snapshot, base)
+            for index, column in enumerate(("names", "values", "checksums")):
+                values[column] = [row[index] for row in rows]
+            [(is_saved,)] = db.execute(logs.SAVE_SNAPSHOT, values)
+            return bool(is_saved)
+
+        size = len(snapshot.data) + 100 * len(entries)
+        return await self._server.run(save, size / _SLOWEST_BYTES_A_SECOND)
 
     async def delete(self, id: str) -> bool:
         check_ids(id)
-        return bool(await self._server.query(_DELETE, {"id": id, "user_id": None, "scope": None}))
+        self._live.forget([id])
+        return bool(await self._delete({"id": id, "user_id": None, "scope": None}))
 
     async def delete_user(self, user_id: str) -> int:
         check_ids(user_id)
-        values = {"id": None, "user_id": user_id, "scope": scope_of("", user_id)}
-        return len(await self._server.query(_DELETE, values))
+        return await self._delete({"id": None, "user_id": user_id, "scope": scope_of("", user_id)})
+
+    async def _delete(self, values: Mapping[str, object]) -> int:
+        ids = await self._server.run(
+            lambda db: [id for (id,) in db.execute(logs.DELETE, values)], BULK_SECONDS
+        )
+        self._live.forget(ids)
+        return len(ids)
+
+    def rest(self) -> None:
+        """Give up every lock, as `close` would, but keep the connections for the next user."""
+        self._locks.release_all()
 
     def close(self) -> None:
+        self._live.close()
         self._server.close()
         self._watchers.close()
         self._locks.close()
+
+
+@cache
+def _for_psycopg(sql: str) -> str:
+    return re.sub(r":(\w+)", r"%(\1)s", sql)

@@ -9,6 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 from .. import StoreError
 
 LEASE_SECONDS = 15.0
+REPLY_SECONDS = 12.0  # a little over the server's wait for a lock
 
 # Without these, a server that vanishes from the network is waited for for hours.
 _DEFAULTS = {
@@ -17,6 +18,7 @@ _DEFAULTS = {
     "keepalives_interval": 5,
     "keepalives_count": 3,
     "tcp_user_timeout": 25_000,
+    "target_session_attrs": "read-write",  # in a failover, an address may lead to a standby
     "fallback_application_name": "turnfold",
 }
 
@@ -28,10 +30,12 @@ _MALFORMED = (
 
 class Address:
     def __init__(self, url: str) -> None:
-        url, self.lease_seconds = _take_lease(url)
+        url, self.lease_seconds = _take_seconds(url, "lock_lease", LEASE_SECONDS)
+        url, self.reply_seconds = _take_seconds(url, "reply_timeout", REPLY_SECONDS)
         given = _parse(url)
         self.parameters: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
         port = f":{given['port']}" if "port" in given else ""
+        self.server = tuple(given.get(name) for name in ("host", "hostaddr", "port", "service"))
         self._shown = f"{given.get('host', '')}{port}/{given.get('dbname', '')}"
 
     def __str__(self) -> str:
@@ -51,11 +55,11 @@ def _parse(url: str) -> dict[str, Any]:
     raise StoreError(_MALFORMED)
 
 
-def _take_lease(url: str) -> tuple[str, float]:
-    """`lock_lease` is our parameter, which libpq would refuse."""
-    found = re.search(r"(?<=[?&])lock_lease=([^&]*)&?", url)
+def _take_seconds(url: str, name: str, default: float) -> tuple[str, float]:
+    """Take out a parameter of ours, which libpq would refuse."""
+    found = re.search(rf"(?<=[?&]){name}=([^&]*)&?", url)
     if not found:
-        return url, LEASE_SECONDS
+        return url, default
     if not re.fullmatch(r"\d{1,5}(\.\d+)?", found[1]) or float(found[1]) < 1:
-        raise StoreError("lock_lease is a number of seconds, from 1 to 99999")
+        raise StoreError(f"{name} is a number of seconds, from 1 to 99999")
     return (url[: found.start()] + url[found.end() :]).rstrip("?&"), float(found[1])

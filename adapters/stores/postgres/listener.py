@@ -8,6 +8,7 @@ from .server import Connection, Server
 
 _NEW_WATCH_SECONDS = 0.05  # how soon a new watcher hears of growth from before it came
 _RECONNECT_SECONDS = 0.25
+_CHECK_SECONDS = 10  # only a question tells a quiet server from one that has fallen silent
 
 
 def announcement(id: str, length: int) -> str:
@@ -18,15 +19,20 @@ class Listener:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._connection: Connection | None = None
+        self._next_check = 0.0
         self.watchers = Watchers(self._listen, self._hang_up)
 
     def _listen(self) -> None:
         try:
-            with self._server.explaining():
-                if self._connection is None or self._connection.closed:
-                    self._connection = self._server.connect()
+            if self._connection is None or self._connection.closed:
+                self._connection = self._server.connect()
+                with self._server.using(self._connection):
                     self._connection.execute(f"LISTEN {self._server.namespace}")
-                    self._report(self._connection, only_new=False)  # what was missed meanwhile
+                self._next_check = 0  # for what was missed meanwhile
+            with self._server.using(self._connection):
+                if time.monotonic() > self._next_check:
+                    self._next_check = time.monotonic() + _CHECK_SECONDS
+                    self._report(self._connection, only_new=False)
                 for notice in self._connection.notifies(timeout=_NEW_WATCH_SECONDS):
                     length, _, id = notice.payload.partition(" ")
                     if length.isdecimal():

@@ -1,4 +1,4 @@
-"""Connections to PostgreSQL, and its errors in plain words.
+"""Connections to PostgreSQL.
 
 Connections block, on daemon threads, so they serve any event loop. Every statement commits on
 its own: a process that freezes can never leave a transaction open for others to wait on.
@@ -7,8 +7,8 @@ its own: a process that freezes can never leave a transaction open for others to
 import asyncio
 import contextlib
 import os
-import re
 import selectors
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -21,21 +21,29 @@ from .. import StoreError
 from ..forks import reset_after_fork
 from ..rows import fingerprint
 from .address import Address
-from .schema import prepare
+from .deadlines import deadline
+from .errors import Outdated, explain, explain_refusal, shared_sessions
+from .schema import VERSION, migrate, prepare
 
 T = TypeVar("T")
 Connection = psycopg.Connection[Any]
 
 POOL_SIZE = 6
+BULK_SECONDS = 300  # more time for a migration or a deletion, whose size we cannot know
+
+_OUTAGE_SECONDS = 10
+_RETRY_SECONDS = 0.2
 
 _SETTINGS = "SET lock_timeout = '10s'; SET default_transaction_isolation = 'read committed'"
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
-# libpq gives no code for a failure to connect, only words.
-_REFUSED = "FATAL|password|certificate|invalid .*value|does not support SSL"
-_BRIEFLY = "the database system is|too many|connection slots|terminating connection"
-# Lost connections, too many of them, shutdowns, deadlocks, and a standby not yet promoted.
-_PASSING_STATES = ("08", "53300", "57P", "40", "25006")
+# The servers that have answered this process, each with when it went away, if it is away. One that
+# has never answered may be a wrong address, so it is not waited for.
+_away_since: dict[object, float | None] = {}
+
+
+class _Unreached(StoreError):
+    """There was no connection, so nothing has happened."""
 
 
 class Server:
@@ -43,6 +51,7 @@ class Server:
         self.address = address
         self.namespace = ""  # keeps stores in one database apart; known once connected
         self.is_closed = False
+        self._has_own_sessions = False
         self._threads = Threads("turnfold-postgres", limit=POOL_SIZE)
         self._idle: deque[Connection] = deque()
         self._all: WeakSet[Connection] = WeakSet()
@@ -57,17 +66,44 @@ class Server:
                     os.dup2(nowhere.fileno(), connection.fileno(), inheritable=False)
                 connection.close()
 
-    def run(self, work: Callable[[Connection], T]) -> "asyncio.Future[T]":
+    def run(self, work: Callable[[Connection], T], extra_seconds: float = 0) -> "asyncio.Future[T]":
         """`work(connection)` on one of the pool's threads."""
-        return self._threads.run(self._call, work)
+        return self._threads.run(self.patiently, self.call, work, extra_seconds)
 
     def query(self, sql: str, values: Mapping[str, object]) -> "asyncio.Future[list[Any]]":
-        return self.run(lambda connection: connection.execute(sql, values).fetchall())
+        return self.read(lambda connection: connection.execute(sql, values).fetchall())
 
-    def _call(self, work: Callable[[Connection], T]) -> T:
+    def read(self, work: Callable[[Connection], T]) -> "asyncio.Future[T]":
+        """Like `run`, for work that may safely be done twice."""
+        return self._threads.run(lambda: self.patiently(self.call, work, repeatable=True))
+
+    def patiently(self, attempt: Callable[..., T], *args: Any, repeatable: bool = False) -> T:
+        """Ride out the first seconds of an outage, without repeating what may have happened."""
+        server, is_first = self.address.server, True
+        while True:
+            started = time.monotonic()
+            try:
+                result = attempt(*args)
+            except StoreError as error:
+                if error.transient and server in _away_since:
+                    since = _away_since[server] = _away_since[server] or started
+                    is_brief = time.monotonic() - since < _OUTAGE_SECONDS
+                else:
+                    is_brief = is_first and isinstance(error, Outdated)
+                is_safe = repeatable or isinstance(error, Outdated | _Unreached)
+                if self.is_closed or not (is_brief and is_safe):
+                    raise
+            else:
+                _away_since[server] = None
+                return result
+            is_first = False
+            time.sleep(_RETRY_SECONDS)
+
+    def call(self, work: Callable[[Connection], T], extra_seconds: float = 0) -> T:
+        """`work(connection)` on this thread, once."""
         connection = self._take_idle() or self.connect()
         try:
-            with self.explaining():
+            with self.using(connection, extra_seconds):
                 return work(connection)
         finally:
             self._idle.append(connection)
@@ -83,41 +119,73 @@ class Server:
 
     def connect(self) -> Connection:
         try:
-            connection = psycopg.connect(**self.address.parameters, autocommit=True)
-        except (psycopg.Error, UnicodeError) as error:
-            cause = " ".join(str(error).split())
-            is_away = isinstance(error, psycopg.OperationalError) and bool(
-                re.search(_BRIEFLY, cause) or not re.search(_REFUSED, cause)
-            )
-            message = f"cannot connect to {self.address}: {cause}"
-            raise StoreError(message, transient=is_away) from None
-        self._all.add(connection)
-        try:
-            with self.explaining():
-                connection.execute(_SETTINGS)
-                schema = prepare(connection, str(self.address))
-        except BaseException:
-            connection.close()
-            raise
-        self.namespace = f"turnfold_{fingerprint(schema):x}"
+            with contextlib.ExitStack() as on_failure:
+                connection = on_failure.enter_context(contextlib.closing(self._open()))
+                self._prepare(connection)
+                on_failure.pop_all()
+        except StoreError as error:
+            raise _Unreached(str(error), kind=error.kind, transient=error.transient) from None
         return connection
 
-    @contextlib.contextmanager
-    def explaining(self) -> Iterator[None]:
+    def _open(self) -> Connection:
         try:
-            yield
-        except psycopg.Error as error:
-            if error.sqlstate:
-                is_passing = error.sqlstate.startswith(_PASSING_STATES)
-            else:
-                is_passing = isinstance(error, psycopg.OperationalError)
-            # The primary message only: the details quote users' text.
-            cause = error.diag.message_primary or " ".join(str(error).split())
-            raise StoreError(f"{self.address} failed: {cause}", transient=is_passing) from None
+            connection = psycopg.connect(**self.address.parameters, autocommit=True)
+        except (psycopg.Error, UnicodeError) as error:
+            raise explain_refusal(self.address, error) from None
+        self._all.add(connection)
+        return connection
+
+    def _prepare(self, connection: Connection) -> None:
+        if not self._has_own_sessions:
+            self._check_sessions(connection)
+        with self.using(connection):
+            connection.execute(_SETTINGS)
+            schema, version = prepare(connection, str(self.address))
+        if version < VERSION:
+            with self.using(connection, BULK_SECONDS):
+                migrate(connection)
+        self.namespace = f"turnfold_{fingerprint(schema):x}"
+
+    def _check_sessions(self, first: Connection) -> None:
+        """Refuse a pooler that shares sessions, before a setting or a lock is left in one."""
+        if self._session(first) != first.info.backend_pid:  # a pooler makes that number up
+            with contextlib.closing(self._open()) as second:
+                seen = [(each, self._session(each)) for each in (first, first, second, second) * 2]
+            if len(set(seen)) != 2 or len({session for _, session in seen}) != 2:
+                raise shared_sessions(self.address)
+        self._has_own_sessions = True
+
+    def _session(self, connection: Connection) -> int:
+        with self.using(connection):
+            [(process,)] = connection.execute("SELECT pg_backend_pid()", prepare=False)
+        return int(process)
+
+    @contextlib.contextmanager
+    def using(self, connection: Connection, extra_seconds: float = 0) -> Iterator[None]:
+        """Give the connection's work a deadline, and put its errors in plain words."""
+        seconds = self.address.reply_seconds + extra_seconds
+        try:
+            with deadline(connection.fileno(), seconds):
+                yield
+        except TimeoutError:
+            error = StoreError(f"{self.address} gave no answer in {seconds:.0f} s", transient=True)
+        except OSError as cause:
+            raise StoreError(f"{self.address} failed: {cause}") from None
+        except psycopg.Error as cause:
+            if not isinstance(error := explain(self.address, cause), Outdated):
+                raise error from None
+        else:
+            return
+        connection.close()
+        self._drop_idle()  # they lead to the same place
+        raise error
 
     def close(self) -> None:
         """Never waits: work that is under way, or comes later, disconnects as it ends."""
         self.is_closed = True
+        self._drop_idle()
+
+    def _drop_idle(self) -> None:
         while connection := self._take_idle():
             connection.close()
 

@@ -2,31 +2,43 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from sqlite3 import Connection
+from typing import Any
 
 from turnfold.core.values.events import Event
+from turnfold.core.views.standing import Standing
 
-from .. import LogInfo, StoreError
+from .. import Snapshot, StoreError
 from ..forks import reset_after_fork
 from ..indexing import IndexedMemory
+from ..listing import Stale
 from ..memory import Memory
-from ..rows import check_batch, check_ids
+from ..relay import Relay
+from ..rows import Page, check_batch, check_ids
+from ..sql import SqlStore
 from ..watchers import Wake, Watchers
-from . import logs
+from . import logs, snapshots
+from .board import FileBoard
 from .database import BUSY_SECONDS, Database
+from .deletion import Deleter
 from .index import SqliteIndex
 from .locks import FileLocks
 
 _POLL_SECONDS = 0.03
 
 
-class SqliteStore:
+class SqliteStore(SqlStore):
+    _LOGS, _LOAD_SNAPSHOT, _LOOK_UP = "logs", snapshots.LOAD, snapshots.LOOK_UP
+
     def __init__(self, path: Path, *, busy_seconds: float = BUSY_SECONDS) -> None:
         self._path = path
         self._database = Database(path, busy_seconds)
         self._locks = FileLocks(path)
+        self._deleter = Deleter(self._database)
+        self._board = FileBoard(path)
+        self._live = Relay(self._board)
         self._watchers = Watchers(self._poll)
         self._waiting: deque[logs.Append] = deque()
         self._last_poll: tuple[Connection, int] | None = None
@@ -42,9 +54,14 @@ class SqliteStore:
     def memory(self) -> Memory:
         return IndexedMemory(self, SqliteIndex(self._database))
 
-    async def read(self, id: str, after: int = 0) -> Sequence[Event]:
-        check_ids(id)
-        return await self._database.run(logs.read, id, after)
+    def _query(self, sql: str, values: Mapping[str, object]) -> Awaitable[list[Any]]:
+        return self._database.run(lambda db: db.execute(sql, values).fetchall())
+
+    def _read_page(self, id: str, after: int) -> Awaitable[Page]:
+        return self._database.run(logs.read_page, id, after)
+
+    def _save_standings(self, standings: Sequence[tuple[Stale, Standing]]) -> Awaitable[None]:
+        return self._database.run(logs.save_standings, standings)
 
     async def append(self, id: str, events: Sequence[Event]) -> bool:
         check_batch(id, events)
@@ -99,19 +116,30 @@ class SqliteStore:
     async def unlock(self, id: str) -> None:
         self._locks.release(id)
 
-    async def list_logs(self, *, user_id: str | None = None) -> Sequence[LogInfo]:
-        check_ids(user_id)
-        return await self._database.run(logs.listing, user_id)
+    async def save_snapshot(
+        self, id: str, snapshot: Snapshot, entries: Mapping[str, str], *, base: int
+    ) -> bool:
+        check_ids(id)
+        return await self._database.run(snapshots.save, id, snapshot, entries, base)
 
     async def delete(self, id: str) -> bool:
         check_ids(id)
-        return bool(await self._database.run(logs.delete, id, None))
+        existed = bool(await self._deleter.delete(id, None))
+        await self._forget_live([id])
+        return existed
 
     async def delete_user(self, user_id: str) -> int:
         check_ids(user_id)
-        return await self._database.run(logs.delete, None, user_id)
+        ids = await self._deleter.delete(None, user_id)
+        await self._forget_live(ids)
+        return len(ids)
+
+    async def _forget_live(self, ids: Sequence[str]) -> None:
+        self._live.forget(ids)
+        await self._database.queue(self._board.remove, ids)
 
     def close(self) -> None:
+        self._live.close()
         self._watchers.close()
         self._locks.release_all()
         self._database.close()

@@ -1,11 +1,12 @@
 """One SQLite connection, used by one thread at a time, with its errors put in plain words."""
 
 import asyncio
+import contextlib
 import os
 import sqlite3
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -17,6 +18,7 @@ from .schema import prepare
 T = TypeVar("T")
 
 BUSY_SECONDS = 10.0
+_PAUSE_SECONDS = 0.1  # SQLite's longest wait between two tries at a lock
 
 # A server may open and close a store for each request; the next store takes over the thread.
 _spare_threads: deque[Threads] = deque(maxlen=16)
@@ -30,7 +32,7 @@ class Database:
         self._where = f"the SQLite store {path or 'in memory'}"
         self._connection: sqlite3.Connection | None = None
         self._mutex = threading.Lock()
-        self._is_closed = False
+        self.is_closed = False
         try:
             self._thread = _spare_threads.pop()
         except IndexError:
@@ -41,6 +43,11 @@ class Database:
     def run(self, work: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
         """`work(connection, *args)` on the database's thread, after all that was asked before."""
         return self._thread.run(self.call, work, *args)
+
+    async def repeat(self, step: Callable[[sqlite3.Connection], bool]) -> None:
+        """Run `step` while it gives True. Other processes can write only in the pauses."""
+        while await self.run(step):
+            await asyncio.sleep(_PAUSE_SECONDS)
 
     def queue(self, function: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
         """Like `run`, for a function that uses `call` itself."""
@@ -54,13 +61,13 @@ class Database:
         except (sqlite3.Error, OSError) as error:
             raise self._explain(error) from error
         finally:
-            if self._is_closed:
+            if self.is_closed:
                 self._disconnect_if_idle()
 
     def close(self) -> None:
         """Never waits: work that is under way, or comes later, disconnects as it ends."""
-        if not self._is_closed:
-            self._is_closed = True
+        if not self.is_closed:
+            self.is_closed = True
             _spare_threads.append(self._thread)
         self._disconnect_if_idle()
 
@@ -112,6 +119,18 @@ class Database:
                 trouble = "cannot be used"
         is_uncertain = code == sqlite3.SQLITE_IOERR_FSYNC
         return StoreError(f"{self._where} {trouble}: {error}", transient=is_uncertain)
+
+
+@contextlib.contextmanager
+def unsynced(db: sqlite3.Connection) -> Iterator[None]:
+    """A transaction for what can be worked out again. A power cut may undo it, but only whole."""
+    db.execute("PRAGMA synchronous = NORMAL")
+    try:
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            yield
+    finally:
+        db.execute("PRAGMA synchronous = FULL")
 
 
 # A child that inherits an open file believes that it holds the parent's locks on it, even through

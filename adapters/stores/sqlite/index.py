@@ -1,32 +1,20 @@
-"""Memory's index, on FTS5."""
+"""Memory's index, in SQLite."""
 
 from collections.abc import Callable, Sequence
 from sqlite3 import Connection
 
-from turnfold.core.context.memory import index_terms
-
 from .. import LogInfo
 from ..indexing import Cursor, Entry, Source
-from ..rows import fingerprint
 from . import logs
 from .database import Database
+from .deletion import delete
+from .words import add_words, adopt_old_words, best_matches
 
 _COLUMNS = ", ".join(Entry._fields)
 
 _LATEST = """
 SELECT kind, text, max(at) FROM memories WHERE scope = :scope AND source = :source
 GROUP BY digest ORDER BY max(at) DESC, max(key) DESC LIMIT :limit
-"""
-
-# `LIMIT -1` keeps the subquery apart, since bm25 cannot be used in a grouping.
-_BEST = """
-SELECT kind, text, max(at)
-FROM (
-    SELECT rowid AS key, bm25(memory_terms, 0, 1) AS score
-    FROM memory_terms WHERE memory_terms MATCH :match LIMIT -1
-) CROSS JOIN memories USING (key)
-WHERE scope = :scope AND source = :source
-GROUP BY digest ORDER BY min(score), max(at) DESC, max(key) DESC LIMIT :limit
 """
 
 
@@ -45,11 +33,11 @@ class SqliteIndex:
     async def find(
         self, scope: str, source: Source, terms: Sequence[str], limit: int
     ) -> Sequence[tuple[str, str, int]]:
-        any_term = " OR ".join(f'"{term}"' for term in terms)  # a term holds no punctuation
-        match = f"scope: {_scope_term(scope)} AND terms: ({any_term})"
-        values = {"scope": scope, "source": source, "match": match, "limit": limit}
-        query = _BEST if terms else _LATEST
-        return await self._database.run(lambda db: list(db.execute(query, values)))
+        if terms:
+            await self._database.repeat(adopt_old_words)
+            return await self._database.run(best_matches, scope, source, terms, limit)
+        values = {"scope": scope, "source": source, "limit": limit}
+        return await self._database.run(lambda db: list(db.execute(_LATEST, values)))
 
     async def behind(self, conversation_id: str, user_id: str | None) -> Sequence[Cursor]:
         where = "id = :id AND user_id IS NULL" if user_id is None else "user_id = :user_id"
@@ -98,10 +86,11 @@ class DetachedIndex(SqliteIndex):
         return await super().behind(conversation_id, user_id)
 
     async def forget(self, id: str | None, user_id: str | None) -> None:
-        await self._database.run(logs.delete, id, user_id)
+        await self._database.run(delete, id, user_id)
 
 
 def _insert(db: Connection, entries: Sequence[Entry]) -> None:
+    kept: dict[tuple[str, str], tuple[int, str, str, str]] = {}
     for entry in entries:
         db.execute(
             "DELETE FROM memories WHERE conversation_id = ? AND digest = ? AND at <= ?",
@@ -112,13 +101,7 @@ def _insert(db: Connection, entries: Sequence[Entry]) -> None:
             " ON CONFLICT DO NOTHING",
             entry,
         )
-        if added.rowcount:
-            db.execute(
-                "INSERT INTO memory_terms (rowid, scope, terms) VALUES (?, ?, ?)",
-                (added.lastrowid, _scope_term(entry.scope), " ".join(index_terms(entry.text))),
-            )
-
-
-def _scope_term(scope: str) -> str:
-    """Narrows a search within the index. It is for speed only: the scope itself is compared too."""
-    return str(fingerprint(scope))
+        if added.rowcount and (key := added.lastrowid):
+            kept[entry.conversation_id, entry.digest] = key, entry.scope, entry.source, entry.text
+    if kept:
+        add_words(db, [*kept.values()])

@@ -2,15 +2,46 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import closing
 from sqlite3 import Connection
 
-from turnfold.core.context.memory import scope_of
 from turnfold.core.values.events import Event
+from turnfold.core.views.standing import Standing
 
-from .. import LogInfo
-from ..rows import describe, from_rows, to_row
+from .. import Batch, LogInfo
+from ..listing import Stale
+from ..rows import PAGE_BYTES, PAGE_ROWS, Page, describe, from_rows, to_row
+from .database import unsynced
 
-_INFO = "id, kind, user_id, length, created_at, updated_at"
+_READ = f"""
+SELECT key, length, seq, v, CAST(event.id AS BLOB), at, CAST(type AS BLOB), CAST(data AS BLOB),
+    checksum
+FROM logs LEFT JOIN event_rows AS event ON log = key AND seq > ? WHERE logs.id = ?
+ORDER BY seq LIMIT {PAGE_ROWS}
+"""
+
+_ADD_LOG = """
+INSERT INTO logs (
+    id, kind, user_id, length, created_at, updated_at, standing_seq, status, has_work, due_at
+) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING
+"""
+
+# An append claims its position in the log's row. Of two rivals, the second finds it changed.
+_CLAIM = "UPDATE logs SET length = ?, updated_at = ? WHERE id = ? AND length = ?"
+_CLAIM_FOR_BATCH = """
+UPDATE logs SET status = ?, has_work = ?, due_at = ?, standing_seq = ?, length = ?, updated_at = ?
+WHERE id = ? AND length = ? AND (SELECT id FROM event_rows WHERE log = key AND seq = length) = ?
+"""
+
+_ADD_EVENT = """
+INSERT INTO event_rows
+VALUES ((SELECT key FROM logs WHERE id = ?), ?, ?, ?, ?, ?, CAST(? AS TEXT), ?)
+"""
+
+_SET_STANDING = """
+UPDATE logs SET status = ?, has_work = ?, due_at = ?, standing_seq = ?
+WHERE key = ? AND standing_seq < ?
+"""
 
 
 class Append:
@@ -18,17 +49,18 @@ class Append:
 
     def __init__(self, id: str, events: Sequence[Event]) -> None:
         self.id, self.events = id, events
-        self.rows = [(id, *to_row(event)) for event in events]
+        self.rows = [(id, *to_row(id, event)) for event in events]
         self.outcome: bool | Exception | None = None
 
 
-def read(db: Connection, id: str, after: int) -> list[Event]:
-    rows = db.execute(
-        "SELECT length, seq, v, events.id, at, type, CAST(data AS BLOB)"
-        " FROM logs LEFT JOIN events ON log = key AND seq > ? WHERE logs.id = ? ORDER BY seq",
-        (after, id),
-    )
-    return from_rows(id, after, rows.fetchall())
+def read_page(db: Connection, id: str, after: int) -> Page:
+    rows, size = [], 0
+    with closing(db.execute(_READ, (after, id))) as cursor:
+        for row in cursor:
+            rows.append(row)
+            if (size := size + len(row[-2] or b"")) > PAGE_BYTES:
+                break
+    return from_rows(id, after, rows)
 
 
 def append_all(db: Connection, appends: Sequence[Append]) -> list[bool]:
@@ -39,57 +71,36 @@ def append_all(db: Connection, appends: Sequence[Append]) -> list[bool]:
 
 
 def _append(db: Connection, append: Append) -> bool:
-    first, last = append.events[0], append.events[-1]
-    if first.seq == 1:
-        claimed = add_listing(db, describe(append.id, append.events))
-    else:
-        claimed = db.execute(
-            "UPDATE logs SET length = ?, updated_at = ? WHERE id = ? AND length = ?",
-            (last.seq, last.at, append.id, first.seq - 1),
-        ).rowcount
-    if claimed:
-        db.executemany(
-            "INSERT INTO events VALUES ((SELECT key FROM logs WHERE id = ?), ?, ?, ?, ?, ?, ?)",
-            append.rows,
-        )
+    if claimed := _claim(db, append.id, append.events):
+        db.executemany(_ADD_EVENT, append.rows)
     return bool(claimed)
 
 
-def add_listing(db: Connection, log: LogInfo) -> int:
-    return db.execute(
-        f"INSERT INTO logs ({_INFO}) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        (log.id, log.kind, log.user_id, log.length, log.created_at, log.updated_at),
-    ).rowcount
+def _claim(db: Connection, id: str, events: Sequence[Event]) -> int:
+    expected, last = events[0].seq - 1, events[-1]
+    position = (last.seq, last.at, id, expected)
+    if not isinstance(events, Batch):
+        if expected:
+            return db.execute(_CLAIM, position).rowcount
+        return add_listing(db, describe(id, events))
+    if expected:
+        values = (*events.standing, last.seq, *position, events.follows)
+        return db.execute(_CLAIM_FOR_BATCH, values).rowcount
+    return 0 if events.follows else add_listing(db, describe(id, events), events.standing)
+
+
+def add_listing(db: Connection, log: LogInfo, standing: Standing | None = None) -> int:
+    columns = (log.id, log.kind, log.user_id, log.length, log.created_at, log.updated_at)
+    known = (log.length, *standing) if standing else (0, *Standing("idle"))
+    return db.execute(_ADD_LOG, columns + known).rowcount
+
+
+def save_standings(db: Connection, standings: Sequence[tuple[Stale, Standing]]) -> None:
+    with unsynced(db):
+        rows = [(*standing, log.length, log.key, log.length) for log, standing in standings]
+        db.executemany(_SET_STANDING, rows)
 
 
 def lengths(db: Connection, ids: Sequence[str]) -> list[tuple[str, int]]:
     query = "SELECT id, length FROM logs WHERE id IN (SELECT value FROM json_each(?))"
     return db.execute(query, (json.dumps(ids, ensure_ascii=False),)).fetchall()
-
-
-def listing(db: Connection, user_id: str | None) -> list[LogInfo]:
-    where = "" if user_id is None else "WHERE user_id = :user_id"
-    query = f"SELECT {_INFO} FROM logs {where} ORDER BY updated_at DESC, id"
-    return [LogInfo(*row) for row in db.execute(query, {"user_id": user_id})]
-
-
-def delete(db: Connection, id: str | None, user_id: str | None) -> int:
-    """Remove one log or one user, leaving no trace in the files, and count the logs."""
-    doomed = "FROM logs WHERE id = :id OR user_id = :user_id"
-    scope = None if user_id is None else scope_of("", user_id)
-    names = {"id": id, "user_id": user_id, "scope": scope}
-    with db:
-        db.execute("BEGIN IMMEDIATE")
-        was_indexed = db.execute(f"SELECT max(indexed) {doomed}", names).fetchone()[0]
-        forgotten = db.execute(
-            "DELETE FROM memories WHERE conversation_id = :id OR scope = :scope"
-            f" OR conversation_id IN (SELECT id {doomed})",
-            names,
-        ).rowcount
-        if forgotten or was_indexed:  # the index keeps deleted words until it is merged
-            db.execute("INSERT INTO memory_terms (memory_terms) VALUES ('optimize')")
-        db.execute(f"DELETE FROM events WHERE log IN (SELECT key {doomed})", names)
-        count = db.execute(f"DELETE {doomed}", names).rowcount
-    if count or forgotten:
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()  # old pages linger in the WAL
-    return count

@@ -7,9 +7,8 @@ from .. import StoreError
 from ..rows import check_schema_version
 
 APPLICATION_ID = int.from_bytes(b"tfld")
-VERSION = 1
 
-_TABLES = (
+_SCHEMA_1 = (
     """CREATE TABLE logs (
     key INTEGER PRIMARY KEY AUTOINCREMENT,
     id TEXT NOT NULL UNIQUE,
@@ -50,34 +49,102 @@ _TABLES = (
     DELETE FROM memory_terms WHERE rowid = old.key;
 END""",
     f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {VERSION}",
 )
+
+# It rewrites no row, and a process of release 0.1.0 that is still connected goes on working.
+_SCHEMA_2 = (
+    # Where the log stood after the event `standing_seq`: stale, if that is not its last.
+    "ALTER TABLE logs ADD standing_seq INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE logs ADD status TEXT NOT NULL DEFAULT 'idle'",
+    "ALTER TABLE logs ADD has_work INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE logs ADD due_at INTEGER",
+    "CREATE INDEX logs_by_status ON logs (status, updated_at DESC, id)",
+    "CREATE INDEX logs_with_work ON logs (updated_at) WHERE has_work",
+    "CREATE INDEX logs_by_deadline ON logs (due_at) WHERE due_at IS NOT NULL",
+    "CREATE INDEX logs_stale ON logs (key) WHERE standing_seq < length",
+    # Release 0.1.0 inserts exactly seven values into `events`, so a view keeps that shape.
+    "ALTER TABLE events RENAME TO event_rows",
+    "ALTER TABLE event_rows ADD checksum INTEGER",
+    "CREATE VIEW events AS SELECT log, seq, v, id, at, type, data FROM event_rows",
+    """CREATE TRIGGER insert_event INSTEAD OF INSERT ON events BEGIN
+    INSERT INTO event_rows
+    VALUES (new.log, new.seq, new.v, new.id, new.at, new.type, new.data, NULL);
+END""",
+    """CREATE TRIGGER update_event INSTEAD OF UPDATE ON events BEGIN
+    UPDATE event_rows SET (log, seq, v, id, at, type, data) =
+        (new.log, new.seq, new.v, new.id, new.at, new.type, new.data)
+    WHERE log = old.log AND seq = old.seq;
+END""",
+    """CREATE TRIGGER delete_event INSTEAD OF DELETE ON events BEGIN
+    DELETE FROM event_rows WHERE log = old.log AND seq = old.seq;
+END""",
+    """CREATE TABLE snapshots (
+    log INTEGER PRIMARY KEY,
+    release TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    event_id TEXT NOT NULL,
+    checksum INTEGER NOT NULL,
+    data BLOB NOT NULL
+)""",
+    """CREATE TABLE snapshot_entries (
+    log INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    value BLOB NOT NULL,
+    checksum INTEGER NOT NULL,
+    PRIMARY KEY (log, name)
+) WITHOUT ROWID""",
+    """CREATE TRIGGER forget_snapshot AFTER DELETE ON logs BEGIN
+    DELETE FROM snapshots WHERE log = old.key;
+    DELETE FROM snapshot_entries WHERE log = old.key;
+END""",
+    """CREATE TABLE memory_words (
+    scope INTEGER NOT NULL,
+    word INTEGER NOT NULL,
+    memory INTEGER NOT NULL,
+    count INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    PRIMARY KEY (scope, word, memory)
+) WITHOUT ROWID""",
+    "CREATE INDEX memory_words_by_memory ON memory_words (memory)",
+    """CREATE TRIGGER forget_words AFTER DELETE ON memories BEGIN
+    DELETE FROM memory_words WHERE memory = old.key;
+END""",
+)
+
+# A new store takes the same steps as an old one, so the two cannot differ.
+_STEPS = (_SCHEMA_1, _SCHEMA_2)
+VERSION = len(_STEPS)
 
 
 def prepare(connection: sqlite3.Connection, where: str, patience: float) -> None:
-    is_new = _is_new(connection, where)  # before any write, so that a refused file is untouched
+    version = _version(connection, where)  # before any write, so that a refused file is untouched
     _switch_to_wal(connection, patience)
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA secure_delete = ON")
-    if is_new:
+    # On macOS, only `fullfsync` gets a write past the drive's cache.
+    for setting in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
+        connection.execute(f"PRAGMA {setting}")
+    if version < VERSION:
         with connection:
             connection.execute("BEGIN IMMEDIATE")
-            if _is_new(connection, where):  # another process may have come first
-                for statement in _TABLES:
+            for step in _STEPS[
+                _version(connection, where) :
+            ]:  # another process may have come first
+                for statement in step:
                     connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {VERSION}")
 
 
-def _is_new(connection: sqlite3.Connection, where: str) -> bool:
+def _version(connection: sqlite3.Connection, where: str) -> int:
+    """0 for an empty database."""
     application, version, tables = connection.execute(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     if not (application or version or tables):
-        return True
+        return 0
     if application != APPLICATION_ID:
         raise StoreError(f"{where} is another program's database; give turnfold a file of its own")
     check_schema_version(version, VERSION, where)
-    return False
+    return int(version)
 
 
 def _switch_to_wal(connection: sqlite3.Connection, patience: float) -> None:
