@@ -4,13 +4,13 @@ Not every value survives being written and read again: a validator may turn doll
 and a default may be any object. So each spelling is read back before it is trusted.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from turnfold.core.values.jsontext import dump, parse
 
-from .converted import are_equal, json_form
+from .converted import are_equal, differences, json_form
 from .parameters import Parameters
 
 Arguments = dict[str, Any]
@@ -44,14 +44,31 @@ def _spelling(
     with suppress(Exception):
         if are_equal(again := read(arguments | {name: spelled})[name], value):
             return json_form(again)
-    filled = _filled(arguments[name], spelled)
-    return filled if are_equal(read(arguments | {name: filled})[name], value) else arguments[name]
+    # Keep what the model wrote, and add each field that it left out if that one reads back.
+    written = arguments[name]
+    generated = differences(read(arguments)[name], value)
+    fields: set[str] = set()
+    for field in set(_left_out(written, spelled)):
+        with suppress(Exception):
+            again = read(arguments | {name: _filled(written, spelled, {field})})[name]
+            if all(at in generated and field not in at for at in differences(again, value)):
+                fields.add(field)
+    return _filled(written, spelled, fields)
 
 
-def _filled(written: Any, spelled: Any) -> Any:
-    """What the model wrote, with the fields that it left out."""
+def _left_out(written: Any, spelled: Any) -> Iterator[str]:
     if isinstance(written, dict) and isinstance(spelled, dict):
-        return spelled | {key: _filled(item, spelled.get(key)) for key, item in written.items()}
+        for key, item in spelled.items():
+            yield from _left_out(written[key], item) if key in written else [key]
+    elif isinstance(written, list) and isinstance(spelled, list):
+        for pair in zip(written, spelled, strict=False):
+            yield from _left_out(*pair)
+
+
+def _filled(written: Any, spelled: Any, fields: set[str]) -> Any:
+    if isinstance(written, dict) and isinstance(spelled, dict):
+        kept = {key: _filled(item, spelled.get(key), fields) for key, item in written.items()}
+        return kept | {key: it for key, it in spelled.items() if key in fields and key not in kept}
     if isinstance(written, list) and isinstance(spelled, list) and len(written) == len(spelled):
-        return list(map(_filled, written, spelled))
+        return [_filled(*pair, fields) for pair in zip(written, spelled, strict=True)]
     return written

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -35,19 +35,29 @@ def json_form(value: Any) -> Any:
 
 def are_equal(one: Any, other: Any) -> bool:
     """Equal field by field, whether or not their classes define equality."""
+    return not differences(one, other)
+
+
+def differences(one: Any, other: Any) -> set[Place]:
     parts, others = dict(_parts(one)), dict(_parts(other))
-    return parts.keys() == others.keys() and not _differences(parts, others)
+    return {at for at in parts.keys() & others.keys() if not _same(parts[at], others[at])}
 
 
-def are_equal_where_stable(one: tuple[Any, Any], other: tuple[Any, Any]) -> bool:
-    """Compare two values, each made twice. What differs between its two makings was generated."""
-    first, first_again, second, second_again = (dict(_parts(it)) for it in (*one, *other))
-    generated = _differences(first, first_again) | _differences(second, second_again)
-    return _differences(first, second) <= generated
-
-
-def _differences(one: dict[Place, Any], other: dict[Place, Any]) -> set[Place]:
-    return {place for place in one.keys() & other.keys() if not _same(one[place], other[place])}
+def lost_a_field(written: Any, value: Any) -> bool:
+    """Whether the JSON that `value` was converted from has a field that `value` has not."""
+    if isinstance(written, list) and isinstance(value, set | frozenset):
+        return any(all(lost_a_field(item, member) for member in value) for item in written)
+    if _is_model(value) and type(value).__pydantic_root_model__:
+        return lost_a_field(written, value.root)
+    if isinstance(written, list) and isinstance(value, Sequence):
+        return any(map(lost_a_field, written, value))
+    if not isinstance(written, dict) or (fields := _fields(value)) is None:
+        return False
+    if written.keys() <= fields.keys():
+        return any(lost_a_field(item, fields[key]) for key, item in written.items())
+    if isinstance(value, Mapping) and not any(type(key) is str for key in fields) and fields:
+        return any(map(lost_a_field, written.values(), fields.values()))  # keys were converted
+    return True
 
 
 def _same(one: Any, other: Any) -> bool:

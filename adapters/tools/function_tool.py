@@ -1,7 +1,7 @@
 """Checking, screening and running the calls of a Python function."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from turnfold.core.values.config import ToolSpec
@@ -12,7 +12,7 @@ from ..threads import user_threads
 from . import CheckedTool, Deferred, RunContext, ToolContext
 from .approval import ask_rule
 from .checking import fixed_arguments
-from .converted import are_equal, are_equal_where_stable
+from .converted import are_equal, differences
 from .options import Options
 from .parameters import Parameters
 from .results import invalid_arguments, outcome_of
@@ -81,8 +81,14 @@ class FunctionTool(CheckedTool):
         args = [keywords.pop(p.name, p.default) for p in parameters.positional]
         if self._is_async:
             return outcome_of(call, await self._function(*args, **keywords))
-        value = await user_threads.run(lambda: self._function(*args, **keywords))
-        return outcome_of(call, await value if inspect.isawaitable(value) else value)
+
+        def work() -> Any:
+            value = self._function(*args, **keywords)
+            # Read here, since a cursor or a generator may block, or belong to this thread.
+            return value if inspect.isawaitable(value) else outcome_of(call, value)
+
+        done: ToolResult | Deferred | Awaitable[Any] = await user_threads.run(work)
+        return done if isinstance(done, ToolResult | Deferred) else outcome_of(call, await done)
 
     def _leave_defaults_to_python(self, keywords: dict[str, Any], written: dict[str, Any]) -> None:
         """A default that screening wrote out is passed as itself, and not as an equal copy."""
@@ -97,9 +103,12 @@ class FunctionTool(CheckedTool):
     def _mean_the_same(self, one: dict[str, Any], other: dict[str, Any]) -> bool:
         if are_equal(one, other):
             return True
-        try:  # in turn, so that a clock's tick between two calls also shows within one of them
+        # Each is made twice, and what then differs was generated. They take turns, so that a
+        # clock's tick between the two calls also shows within one of them.
+        try:
             first, second, first_again, second_again = map(self._values, (one, other, one, other))
-            return are_equal_where_stable((first, first_again), (second, second_again))
+            generated = differences(first, first_again) | differences(second, second_again)
+            return differences(first, second) <= generated
         except Invalid:
             return False
         except Exception:  # nothing shows that they differ

@@ -19,7 +19,7 @@ from .context import RunContext
 from .function_tool import Blueprint, FunctionTool
 from .options import Options, changes_in, check_together
 from .parameters import from_annotations, from_schema
-from .signatures import documentation, is_async, layers, name_of, open_parameters
+from .signatures import documentation, is_async, layers, name_of, open_parameters, signature_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -145,7 +145,7 @@ def _twin(function: Callable[..., Any]) -> Callable[..., Any]:
 
     twin = wraps(function)(awaiting if is_async(function) else blocking)
     twin.__name__ = name_of(function)
-    if not inspect.isroutine(function):
+    if isinstance(function, partial) or not inspect.isroutine(function):
         twin.__doc__ = None  # a partial's or a class's docstring is found through `__wrapped__`
     return twin
 
@@ -154,7 +154,7 @@ def _awaits_self(function: Callable[..., Any]) -> bool:
     if not inspect.isfunction(function):
         return False
     scope = function.__qualname__.rpartition(".")[0]
-    first = next(iter(inspect.signature(function).parameters), None)
+    first = next(iter(signature_of(function).parameters), None)
     return first in ("self", "cls") and bool(scope) and not scope.endswith("<locals>")
 
 

@@ -25,10 +25,11 @@ def mended(schema: Schema, value: Any, *, trust_defaults: bool = False) -> Any:
     """
 
     def mend(nodes: list[Any], value: Any) -> Any:
-        options = [option for node in nodes for option in _options(node, schema)]
-        if isinstance(value, str) and not any(_admits(option, value) for option in options):
+        distinct = {id(node): node for node in nodes}.values()  # or recursive unions multiply
+        options = [option for node in distinct for option in options_of(node, schema)]
+        if isinstance(value, str) and not any(admits(option, value) for option in options):
             value = _unquoted(options, value)
-        fitting = [option for option in options if _admits(option, value)]
+        fitting = [option for option in options if admits(option, value)]
         if fitting and isinstance(value, list):
             return [mend([_item(it, n) for it in fitting], item) for n, item in enumerate(value)]
         if fitting and isinstance(value, dict):
@@ -45,7 +46,7 @@ def mended(schema: Schema, value: Any, *, trust_defaults: bool = False) -> Any:
         if node is None or key in parent.get("required", ()):
             return False
         if value is None:
-            return not any(_admits(option, None) for option in _options(node, schema))
+            return not any(admits(option, None) for option in options_of(node, schema))
         return trust_defaults and means_default(node, value)
 
     return mend([schema], value)
@@ -58,7 +59,7 @@ def means_default(node: Any, value: Any) -> bool:
     return value is None or (type(value) is type(node.get("default")) and value == node["default"])
 
 
-def _options(node: Any, root: Schema, followed: tuple[str, ...] = ()) -> Iterator[Schema]:
+def options_of(node: Any, root: Schema, followed: tuple[str, ...] = ()) -> Iterator[Schema]:
     """The alternatives that a schema allows, with references followed."""
     if not isinstance(node, dict):
         yield from [] if node is False else [{}]
@@ -72,7 +73,7 @@ def _options(node: Any, root: Schema, followed: tuple[str, ...] = ()) -> Iterato
     if not branches:
         yield rest
     for branch in branches:
-        for option in _options(branch, root, followed):
+        for option in options_of(branch, root, followed):
             properties = rest.get("properties", {}) | option.get("properties", {})
             required = [*rest.get("required", ()), *option.get("required", ())]
             yield rest | option | {"properties": properties, "required": required}
@@ -86,7 +87,7 @@ def _lookup(root: Any, reference: str) -> Any:
     return root
 
 
-def _admits(option: Schema, value: Any) -> bool:
+def admits(option: Schema, value: Any) -> bool:
     """Whether it takes values of this JSON type. One that does not say takes any."""
     if "type" in option:
         kinds = option["type"]
@@ -100,7 +101,7 @@ def _unquoted(options: list[Schema], text: str) -> Any:
         spelled = parse(escape_controls(text))
     except ValueError:
         return text
-    return spelled if any(_admits(option, spelled) for option in options) else text
+    return spelled if any(admits(option, spelled) for option in options) else text
 
 
 def _has_room(option: Schema, value: dict[str, Any]) -> bool:

@@ -1,18 +1,15 @@
 """From what a function returned, or what a model got wrong, to a `ToolResult`."""
 
-import os
-from collections.abc import Mapping
 from typing import Any
 
-import msgspec
 from returns.result import Failure, Success
 
 from turnfold.core.values.config import ToolSpec
-from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import Document, Image, Text, ToolCall, ToolResult
 from turnfold.core.values.results import NO_OUTPUT
 
 from . import Deferred, OutcomeUnknown
+from .readable import readable
 
 _MEDIA = Image | Document
 
@@ -40,7 +37,9 @@ def result_of(call: ToolCall, value: Any) -> ToolResult:
             return ToolResult(call.id, _text(value))
         prose = [_text(item) for item in items if not isinstance(item, _MEDIA)]
         return ToolResult(call.id, "\n".join(prose), attachments=media)
-    except (TypeError, ValueError) as error:
+    except OutcomeUnknown:
+        raise
+    except Exception as error:  # an iterator or a `__str__` is the user's code
         # Say that it ran, or the model will take the effect for undone and ask for it again.
         return ToolResult(call.id, f"{call.name} ran, but its result was lost: {error}", True)
 
@@ -63,20 +62,4 @@ def _failure(call: ToolCall, reason: Any) -> ToolResult:
 def _text(value: Any) -> str:
     if isinstance(value, (str, Text)):
         return value.text if isinstance(value, Text) else str.__str__(value)
-    try:
-        return dump(value)
-    except TypeError:
-        return dump(msgspec.to_builtins(value, enc_hook=_plain, str_keys=True))
-
-
-def _plain(value: Any) -> Any:
-    """Values that tools often return, and whose JSON form is plain to see."""
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
-        return value.tolist()
-    raise TypeError(f"{type(value).__name__} cannot be written as JSON")
+    return readable(value)

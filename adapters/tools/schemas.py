@@ -8,7 +8,7 @@ Schema = dict[str, Any]
 _HOLDS_NAMED_SCHEMAS = ("properties", "patternProperties")
 _HOLDS_SCHEMA_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
 _HOLDS_ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "not")
-_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
+JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
 def tidy(schema: Schema) -> Schema:
@@ -36,17 +36,37 @@ def tidy(schema: Schema) -> Schema:
                 node[key] = [visit(child, inside) for child in value]
             elif key in _HOLDS_ONE_SCHEMA:
                 node[key] = visit(value, inside)
-        kinds = {_JSON_TYPES.get(type(choice)) for choice in node.get("enum", ())}
+        kinds = {JSON_TYPES.get(type(choice)) for choice in node.get("enum", ())}
         if len(kinds) == 1 and None not in kinds:  # some providers refuse an enum with no type
             node.setdefault("type", kinds.pop())
         if "properties" in node:
             node.setdefault("additionalProperties", False)
+        if node.get("type") == "array" and not isinstance(node.get("items"), dict):
+            node["items"] = _any_of(node.get("prefixItems", []))  # OpenAI refuses one without
         return node
 
     flat: Schema = visit(schema, ())
     for name in recursive:  # which grows as its definitions are visited
         flat.setdefault("$defs", {})[name] = visit(definitions[name], (name,))
     return flat
+
+
+def _any_of(options: list[Schema]) -> Schema:
+    distinct = [option for n, option in enumerate(options) if option not in options[:n]]
+    if not distinct or {} in distinct:
+        return {}
+    return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
+
+
+def has_union_of_objects(node: Any) -> bool:
+    if isinstance(node, list):
+        return any(map(has_union_of_objects, node))
+    if not isinstance(node, dict):
+        return False
+    options = [option for option in node.get("anyOf", ()) if isinstance(option, dict)]
+    scalars = (*JSON_TYPES.values(), "null")
+    is_one = sum(option.get("type") not in scalars for option in options) > 1
+    return is_one or any(map(has_union_of_objects, node.values()))
 
 
 def hoist(schema: Schema, definitions: Schema) -> Schema:

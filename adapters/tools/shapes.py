@@ -4,6 +4,7 @@ msgspec does the work. Types that belong to pydantic go to pydantic, which their
 already imported.
 """
 
+import inspect
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -16,9 +17,10 @@ import msgspec
 
 from turnfold.core.values.jsontext import dump
 
+from .converted import lost_a_field
 from .hints import alternatives, description_in, fields_in, needs_pydantic
 from .mending import mended
-from .schemas import Schema, hoist, tidy, unknown_fields, with_definitions
+from .schemas import Schema, has_union_of_objects, hoist, tidy, unknown_fields, with_definitions
 
 _MAX_FAULTS = 10
 
@@ -131,11 +133,18 @@ def _pydantic_shape(annotation: Any) -> Shape:
 
     adapter = pydantic.TypeAdapter(annotation)
     schema = tidy(_describe_fields(adapter.json_schema(), annotation))
+    has_union = has_union_of_objects(schema)
 
     def convert(value: Any) -> Any:
         _refuse_unknown_fields(schema, value)
         try:  # from JSON, so that a strict model still takes a date as text
-            return _finite(adapter.validate_json(dump(value)))
+            converted = adapter.validate_json(dump(value))
+            # If the class that was meant fails, pydantic takes another and ignores the fields.
+            if has_union and lost_a_field(value, converted):
+                if "extra" not in inspect.signature(adapter.validate_json).parameters:  # < 2.12
+                    raise Invalid("It fits no alternative")
+                converted = adapter.validate_json(dump(value), extra="forbid")
+            return _finite(converted)
         except pydantic.ValidationError as error:
             faults = error.errors()[:_MAX_FAULTS]
             raise Invalid("; ".join(at(fault["msg"], fault["loc"]) for fault in faults)) from None

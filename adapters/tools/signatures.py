@@ -55,9 +55,17 @@ def fixed_keywords(function: Any) -> set[str]:
     return {name for it in layers(function) if isinstance(it, partial) for name in it.keywords}
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):  # which would raise for a name that only checkers import
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
 def open_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     fixed = fixed_keywords(function)
-    return [p for p in inspect.signature(function).parameters.values() if p.name not in fixed]
+    return [p for p in signature_of(function).parameters.values() if p.name not in fixed]
 
 
 def annotation_of(parameter: inspect.Parameter, function: Any) -> Any:
@@ -77,6 +85,7 @@ def asks_for_context(parameter: inspect.Parameter, function: Any) -> bool:
     """Whether it is annotated as a context, even one whose names only a type checker imports."""
     try:
         annotation = annotation_of(parameter, function)
+        annotation = getattr(annotation, "__value__", annotation)  # an alias made with `type`
     except NameError:
         return bool(_NAMES_A_CONTEXT.fullmatch(_source_of(parameter.annotation)))
     members = [get_origin(it) or it for it in alternatives(annotation) if it is not NoneType]

@@ -7,6 +7,7 @@ from typing import Any
 from turnfold.core.values.jsontext import dump, parse
 
 from .mending import mended
+from .patterns import format_checker, with_patterns
 from .schemas import Schema
 from .shapes import Invalid, at
 
@@ -33,7 +34,7 @@ def validator(schema: Schema) -> Callable[[dict[str, Any]], dict[str, Any]]:
 
     dialect = validator_for(schema, default=Draft202012Validator)
     try:
-        dialect.check_schema(schema)
+        dialect.check_schema(schema, format_checker=format_checker(dialect))
     except SchemaError as error:
         raise TypeError(f"the schema is invalid: {at(error.message, error.path)}") from None
     registry: Registry[Any] = Registry()  # an empty registry has no way to fetch anything
@@ -49,7 +50,9 @@ def validator(schema: Schema) -> Callable[[dict[str, Any]], dict[str, Any]]:
 
     root = Resource.from_contents(schema, default_specification=DRAFT202012)
     check_references(root, registry.resolver_with_root(root))
-    prebuilt = dialect(schema, registry=registry)
+    # At a `$schema`, jsonschema would go back to its own class for that dialect.
+    unmarked = {key: value for key, value in schema.items() if key != "$schema"}
+    prebuilt = with_patterns(dialect)(unmarked, registry=registry)
 
     def validate(arguments: dict[str, Any]) -> dict[str, Any]:
         if prebuilt.is_valid(arguments):

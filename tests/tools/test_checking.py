@@ -49,6 +49,7 @@ class Pin(msgspec.Struct, rename="camel", tag=True, omit_defaults=True):
 class Payment(pydantic.BaseModel):
     sku: str = pydantic.Field(serialization_alias="code")
     cents: Annotated[int, pydantic.AfterValidator(lambda dollars: dollars * 100)] = 0
+    fee: Annotated[int, pydantic.AfterValidator(lambda dollars: dollars * 100)] = 50
     token: pydantic.SecretStr = pydantic.SecretStr("hidden")
     id: uuid.UUID = pydantic.Field(default_factory=uuid.uuid4, exclude=True)
 
@@ -115,7 +116,7 @@ def test_a_validator_is_applied_once_and_a_secret_default_is_not_shown():
     checked_tool, seen = probe(Payment)
     shown = screen_and_run(checked_tool, call(value={"sku": "a", "cents": 5}))["value"]
     assert shown == {"sku": "a", "cents": 5, "id": str(seen[0].id)}
-    assert (seen[0].cents, seen[0].token.get_secret_value()) == (500, "hidden")
+    assert (seen[0].cents, seen[0].fee, seen[0].token.get_secret_value()) == (500, 50, "hidden")
 
 
 @pytest.mark.parametrize(
