@@ -13,8 +13,8 @@ _FIRST_KEY = re.compile(r"""\{\s*["']([^"']*)""")
 _STARTS_A_LINE = re.compile(r"(\n|```\w*)[ \t]*\Z")
 _ENDS_A_LINE = re.compile(r"[ \t]*(\r?\n|```|\Z)")
 _COULD_BE_PROSE = re.compile(r"\[[\d\s,\[\]-]*\]|\{\s*\}")  # [1], [2, 3], [ ] and {}
-_LEAD_IN = re.compile(r":\s*\Z")
-_CITES = re.compile(r"(?i)\b(see|sources?|ref(erence)?s?|citations?)\W*\Z")
+_LEAD_IN = re.compile(r"(\A|:|\bis|\bare)\s*\Z")
+_CITES = re.compile(r"(?i)\b(see|sources?|ref(erence)?s?|citations?)( is| are)?\W*\Z")
 _LOOK_BACK = 40  # characters
 
 

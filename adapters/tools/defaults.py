@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
+from .hints import is_field
 from .schemas import Schema
 
 _NONE = inspect.Parameter.empty
@@ -17,10 +18,10 @@ class Declared(NamedTuple):
 
 
 def declared(annotation: Any, default: Any) -> Declared:
-    if _is_field(default):
+    if is_field(default):
         annotation, default = Annotated[annotation, default], _NONE
     notes = get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
-    fields = [note for note in notes if _is_field(note) and not note.is_required()]
+    fields = [note for note in notes if is_field(note) and not note.is_required()]
     if default is not _NONE or not fields:
         return Declared(annotation, default)
     field = fields[-1]
@@ -34,7 +35,3 @@ def stated_default(default: Any) -> Schema:
     # Only plain defaults are shown: a set has no fixed order, and an object may hold anything.
     shown = isinstance(default, str | int | float) and default == default
     return {"default": default} if shown else {}
-
-
-def _is_field(value: Any) -> bool:
-    return any(kind.__name__ == "FieldInfo" for kind in type(value).__mro__)

@@ -1,5 +1,6 @@
 """Looking inside annotations."""
 
+import dataclasses
 from collections.abc import Iterator
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
@@ -37,8 +38,22 @@ def needs_pydantic(annotation: Any) -> bool:
     """Whether it names a pydantic type, or has a constraint anywhere that msgspec would ignore."""
     if any(map(_is_pydantic, _parts(annotation))):
         return True
-    parts = (part for *_, field in fields_in(annotation, set()) for part in _parts(field))
+    parts = (
+        part
+        for owner, name, field in fields_in(annotation, set())
+        for part in (*_parts(field), *_field_default(owner, name))
+    )
     return any(_is_pydantic(part) and not isinstance(part, type) for part in parts)
+
+
+def is_field(value: Any) -> bool:
+    """Whether it is what pydantic's `Field(...)` gives."""
+    return any(kind.__name__ == "FieldInfo" for kind in type(value).__mro__)
+
+
+def _field_default(owner: type, name: str) -> list[Any]:
+    fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
+    return [field.default for field in fields if field.name == name and is_field(field.default)]
 
 
 def _parts(annotation: Any) -> Iterator[Any]:

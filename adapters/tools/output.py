@@ -37,7 +37,7 @@ class OutputType(Generic[T]):
         fields = {name for option in options for name in option.get("properties", ())}
         self._keys = [{_BOX}, fields] if self._boxed else [fields]
         self._openings = "".join(
-            dump(empty)[0] for empty in ([], {}) if any(admits(it, empty) for it in options)
+            pair[0] for pair in ("[]", "{}") if any(admits(it, parse(pair)) for it in options)
         )
 
     def parse(self, text: str) -> Result[T, str]:

@@ -26,7 +26,7 @@ def readable(value: Any) -> str:
     def plain(item: Any) -> Any:
         if (data := _as_data(item)) is not NotImplemented:
             return _with_text_keys(data)
-        if type(item).__str__ is not object.__str__ or type(item).__repr__ is not object.__repr__:
+        if any({"__str__", "__repr__"} & vars(kind).keys() for kind in type(item).__mro__[:-1]):
             return repr(item) if isinstance(item, BaseException) else str(item)
         # Objects may refer to each other, so each is opened only once.
         attributes = {} if id(item) in opened else _public_attributes(item)

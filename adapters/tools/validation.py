@@ -32,7 +32,7 @@ def validator(schema: Schema) -> Callable[[dict[str, Any]], dict[str, Any]]:
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
 
-    dialect = validator_for(schema, default=Draft202012Validator)
+    dialect: Any = validator_for(schema, default=Draft202012Validator)
     try:
         dialect.check_schema(schema, format_checker=format_checker(dialect))
     except SchemaError as error:

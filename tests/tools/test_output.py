@@ -122,12 +122,14 @@ def test_each_class_of_a_union_can_be_the_answer():
         (list[int], "[1] says so. " * 60 + '{"value": [4, 5]}\n[2]', [4, 5]),
         (list[int], "As in [1]:\n```json\n[4]\n```\nSee [2, 3].", [4]),
         (list[int], "Here they are: [4, 5]. See [1].", [4, 5]),
+        (list[int], "[4, 5] See source [1].", [4, 5]),
+        (list[int], "They are [4, 5]. The sources are [1, 2].", [4, 5]),
         (list[str], 'They are ["a"], from row["tags"].', ["a"]),
         (dict[str, int], 'It is {"a": 1}, and not {} [1].', {"a": 1}),
         (NoFlightFound, '{"reason": "a\nb"} I did not use {} or {"page": 2}.', {"reason": "a\nb"}),
         (Flight | NoFlightFound, 'Found {"price": 3}, so not {}.', Flight(price=3)),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_stray_json_does_not_displace_the_answer(kind, text, value):
     expected = kind(**value) if kind is NoFlightFound else value

@@ -126,6 +126,14 @@ def test_a_default_in_a_field(probe):
     assert answer([probe], "probe", {"value": "x"}).is_error
 
 
+def test_a_field_inside_a_plain_dataclass():
+    @dataclasses.dataclass
+    class Place:
+        town: str = Field(default="Ely")
+
+    assert answer([taking(Place)], "probe", {"value": {}}).content.endswith("Place(town='Ely')")
+
+
 def test_a_field_without_a_default_is_required():
     assert "required" in answer([taking(str, Field(description="Where."))], "probe").content
 
@@ -171,11 +179,10 @@ def test_a_partial_is_described_by_its_function():
 def test_a_pattern_in_javascript_s_syntax(pattern, good, bad):
     schema = {
         "$schema": "http://json-schema.org/draft-07/schema#",
-        "properties": {"name": {"pattern": pattern}, "more": {"$ref": "#"}},
+        "properties": {"_name": {"pattern": pattern}, "_more": {"$ref": "#"}},
         "patternProperties": {pattern: {"type": "string"}, "^$": {}},
         "additionalProperties": False,
     }
-    schema["properties"] = {f"_{key}": it for key, it in schema["properties"].items()}
     greet = tool(lambda **given: "ran", name="greet", schema=schema)
     assert answer([greet], "greet", {"_more": {"_name": good}, good: "x"}).content == "ran"
     for arguments in ({"_name": bad}, {good: 1}, {bad: "x"}):
