@@ -1,26 +1,14 @@
 """A damaged row is reported by log and position, and other logs stay readable."""
 
 import asyncio
-import sqlite3
 from contextlib import closing
 
 import pytest
 
-from support.stores import opened, queued
+from support.stores import execute, opened, queued
 from turnfold.adapters import StoreError, open_store
 
 run = asyncio.run
-
-
-def execute(location, sql):
-    if location.startswith("postgres"):
-        import psycopg
-
-        with psycopg.connect(location) as db:
-            db.execute(sql.format(events="turnfold_events"))
-    else:
-        with closing(sqlite3.connect(location)) as db, db:
-            db.execute(sql.format(events="event_rows"))
 
 
 @pytest.mark.parametrize(
@@ -48,3 +36,37 @@ def test_a_damaged_event_is_named(store_location, damage, seq, kind):
         assert (raised.value.kind, raised.value.transient) == (kind, False)
         assert run(store.read("well")) == [opened()]
         assert run(store.delete("hurt"))
+
+
+def flipped(value):
+    """The value with one bit of each byte changed, and every bit of a number's lowest byte."""
+    if isinstance(value, int):
+        return [value ^ (1 << bit) for bit in (*range(8), 30)]
+    return [
+        value[:n] + chr(ord(each) ^ 1 << n % 5) + value[n + 1 :] for n, each in enumerate(value)
+    ]
+
+
+@pytest.mark.parametrize("column", ["seq", "v", "id", "at", "type", "data", "checksum"])
+def test_a_flipped_bit_is_found_in_any_column(store_location, column):
+    with closing(open_store(store_location)) as store:
+        run(store.append("hurt", [queued(1, "100")]))
+        [(true,)] = execute(store_location, f"SELECT {column} FROM {{events}}")
+        for value in flipped(true)[:: 7 if column == "data" else 2]:
+            execute(store_location, f"UPDATE {{events}} SET {column} = ?", value)
+            with pytest.raises(StoreError, match="event 1 of the log 'hurt'") as raised:
+                run(store.read("hurt"))
+            assert raised.value.kind == "corrupt_log"
+        assert run(store.list_logs())[0].status == "failed"
+
+
+@pytest.mark.parametrize("column", ["id", "type", "data"])
+@pytest.mark.parametrize("checksum", ["checksum", "NULL"])
+def test_invalid_utf8_is_damage(tmp_path, column, checksum):
+    with closing(open_store(path := str(tmp_path / "store.db"))) as store:
+        run(store.append("hurt", [queued(1)]))
+        invalid = f"replace({column}, 'e', CAST(x'e5' AS TEXT))"
+        execute(path, f"UPDATE event_rows SET {column} = {invalid}, checksum = {checksum}")
+        with pytest.raises(StoreError, match="event 1 of the log 'hurt'") as raised:
+            run(store.read("hurt"))
+        assert raised.value.kind == "corrupt_log"

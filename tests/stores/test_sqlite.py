@@ -6,8 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from support.stores import file_bytes, opened, queued
+from support.stores import file_bytes, opened, queued, until
 from turnfold.adapters import StoreError, open_store
+from turnfold.adapters.stores import Snapshot
 from turnfold.adapters.stores.sqlite import SqliteStore
 from turnfold.core.context.memory import Fact
 from turnfold.core.values.events import TurnEnded
@@ -143,6 +144,8 @@ def test_deleting_leaves_no_trace_in_the_files(path, by_user):
         scope = {"conversation_id": id, "user_id": f"user-{word}"}
         said = queued(2, f"the word is {word} " * 500)
         await store.append(id, [opened(scope["user_id"]), said, TurnEnded(1, seq=3)])
+        snapshot = Snapshot("r", 2, "e2", word.encode())
+        assert await store.save_snapshot(id, snapshot, {word: word}, base=0)
         await store.memory.remember([Fact("entity", f"likes {word}")], **scope)
         assert await store.memory.search_messages(word, **scope)
 
@@ -155,6 +158,53 @@ def test_deleting_leaves_no_trace_in_the_files(path, by_user):
         )
         assert b"ylograph" not in file_bytes(path)
         assert b"quokka" in file_bytes(path)
+
+
+def test_deleting_beside_a_reader_holds_up_no_writer_and_is_finished_later(path):
+    async def scenario():
+        await store.append("secret", [opened(), queued(2, "xylograph")])
+        with closing(sqlite3.connect(path, isolation_level=None)) as reader:
+            reader.execute("BEGIN")
+            reader.execute("SELECT count(*) FROM events").fetchall()
+            deletion = asyncio.create_task(store.delete("secret"))
+            seq = 0
+            while not deletion.done():
+                assert await rival.append("a", [queued(seq := seq + 1)])
+            assert await deletion
+            assert b"ylograph" in file_bytes(path)
+        await until(lambda: b"ylograph" not in file_bytes(path))
+
+    with closing(open_store(path)) as store, closing(SqliteStore(path, busy_seconds=3)) as rival:
+        run(scenario())
+
+
+def test_deleting_a_user_changes_few_pages_however_much_others_remember(path):
+    def remember(user, texts):
+        with closing(open_store(path)) as store:
+            facts = [Fact("entity", text) for text in texts]
+            run(store.memory.remember(facts, conversation_id=user, user_id=user))
+
+    remember("bob", (f"fact {n} about {n * 7919} and {n * 104729}" for n in range(5000)))
+    remember("ann", ["a fact about Ann"])
+    before = path.read_bytes()
+    with closing(open_store(path)) as store:
+        run(store.delete_user("ann"))
+    after, starts = path.read_bytes(), range(0, len(before), 4096)
+    assert 0 < sum(before[n : n + 4096] != after[n : n + 4096] for n in starts) < 20
+
+
+def test_an_append_does_not_wait_for_a_long_read_to_end(path):
+    async def scenario():
+        await store.append("long", [queued(seq) for seq in range(1, 3000)])
+        reading = asyncio.create_task(store.read("long"))
+        await asyncio.sleep(0)
+        await store.append("a", [opened()])
+        assert not reading.done()
+        await store.delete("long")
+        assert len(await reading) in (0, 2999)
+
+    with closing(open_store(path)) as store:
+        run(scenario())
 
 
 def test_a_link_to_the_file_shares_its_locks_and_closing_it_drops_none(path, store_process):

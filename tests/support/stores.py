@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import os
+import shutil
+import sqlite3
 import subprocess
 import sys
 import time
@@ -11,9 +13,13 @@ from pathlib import Path
 
 import pytest
 
+from turnfold.adapters.stores import Batch
 from turnfold.adapters.stores.opening import close_lingering, open_store
 from turnfold.core.values.events import InputQueued, Opened
 from turnfold.core.values.messages import said
+from turnfold.core.views.standing import Standing
+
+GOLDEN = Path(__file__).parent.parent / "golden"
 
 
 @contextlib.contextmanager
@@ -97,6 +103,34 @@ def opened(user_id=None, at=1):
 
 def queued(seq, text="hello", at=None):
     return InputQueued(said("user", text), seq=seq, id=f"e{seq}", at=at or seq)
+
+
+def batch(events, follows="", status="idle", **standing):
+    return Batch(events, follows=follows, standing=Standing(status, **standing))
+
+
+def execute(location, sql, *values):
+    """Run SQL on a store's database. It may hold `{prefix}`, `{events}`, and `?` for values."""
+    if location.startswith("postgres"):
+        import psycopg
+
+        sql = sql.format(prefix="turnfold_", events="turnfold_events").replace("?", "%s")
+        with psycopg.connect(location) as db:
+            cursor = db.execute(sql, values)
+            return cursor.fetchall() if cursor.description else []
+    with contextlib.closing(sqlite3.connect(location)) as db, db:
+        return db.execute(sql.format(prefix="", events="event_rows"), values).fetchall()
+
+
+def restore(location, version=1):
+    """Fill an empty location from the golden store of that schema."""
+    if location.startswith("postgres"):
+        import psycopg
+
+        with psycopg.connect(location) as db:
+            db.execute((GOLDEN / f"store-v{version}.sql").read_text(encoding="utf-8"))
+    else:
+        shutil.copy(GOLDEN / f"store-v{version}.db", location)
 
 
 async def until(condition, seconds=30):
