@@ -48,7 +48,7 @@ def main() -> None:
             reply = chat.send_message("What do the prices in sales.csv come to?").unwrap()
             while reply.pending:
                 asked = reply.pending[0]
-                if input(f"Run {asked.name} {asked.arguments!r}? [y/N] ").lower() == "y":
+                if input(f"Run {asked.name} {asked.checked_arguments!r}? [y/N] ").lower() == "y":
                     reply = chat.approve(asked.id).unwrap()
                 else:
                     reply = chat.deny(asked.id, "The user said no.").unwrap()

@@ -81,7 +81,7 @@ class Toolbox:
             from .workspace import toolkit
 
             self._toolkit = toolkit.Toolkit(skills, asked, executor, context)
-            first = min(found.index(each) for each in (*skills[:1], *asked[:1]))
+            first = next(n for n, it in enumerate(found) if isinstance(it, Skill | WorkspaceTool))
             self._entries[first:first] = self._toolkit.tools
             builtin += self._toolkit.tools
         self.builtin_names = frozenset(tool.spec.name for tool in builtin)

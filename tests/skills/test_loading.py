@@ -43,6 +43,8 @@ def archive(path, entries):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "  \n\n"),
         CLEAN.replace(": ", ":\t"),
+        CLEAN.replace(" ", "\xa0"),
+        CLEAN.replace("too.", "too.\0"),
         "\n<!-- Licence -->\n" + CLEAN,
         CLEAN.partition("\n# Body")[0],
     ],

@@ -113,3 +113,11 @@ def test_what_cannot_be_filled_in_is_refused_by_name(tmp_path, entry, cause):
     with pytest.raises(ValueError, match=f"'shop': .*{re.escape(cause)}") as raised:
         server(**entry)
     assert "hunter2" not in str(raised.value)
+
+
+def test_numbers_and_switches_are_read_as_they_were_typed(tmp_path):
+    (path := tmp_path / "mcp.json").write_text(
+        '{"a": {"command": "uvx", "args": ["--python", 3.10]},'
+        ' "b": {"command": "x", "disabled": 1}, "c": {"command": "x", "enabled": "No"}}'
+    )
+    assert [each.args for each in read_servers(path)] == [("--python", "3.10")]

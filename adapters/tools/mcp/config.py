@@ -55,7 +55,8 @@ def _read(path: Path) -> Any:
     for noise in (_COMMENT, _TRAILING_COMMA):  # blanked, so that an error's position holds
         text = noise.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        # As text, so that an argument 3.10 does not become 3.1.
+        return json.loads(text, object_pairs_hook=_without_repeats, parse_float=str)
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON: {error}") from None
 
@@ -87,9 +88,8 @@ def _url_in(entry: Mapping[str, Any]) -> Any:
 
 
 def _is_disabled(entry: Mapping[str, Any]) -> bool:
-    return (
-        str(entry.get("disabled")).lower() == "true" or str(entry.get("enabled")).lower() == "false"
-    )
+    disabled, enabled = (str(entry.get(key)).strip().lower() for key in ("disabled", "enabled"))
+    return disabled in ("true", "yes", "on", "1") or enabled in ("false", "no", "off", "0")
 
 
 def _server(name: str, entry: Any, workspace: Path) -> Server:

@@ -34,8 +34,10 @@ def load(path: str | os.PathLike[str], skip_broken: bool) -> Result[list[Skill],
     if not found:
         return Failure(Problem("invalid_skill", f"{path}: it holds no SKILL.md or .skill file"))
     if faults and not (skip_broken and skills):
-        advice = [] if skip_broken else ["To leave broken skills out, pass skip_broken=True."]
-        return Failure(Problem("invalid_skill", "\n".join(faults + advice)))
+        advice = " (skip_broken=True leaves broken skills out)"
+        helps = os.path.isdir(root) or bool(skills)
+        message = "\n".join(faults) + (advice if helps and not skip_broken else "")
+        return Failure(Problem("invalid_skill", message))
     for fault in faults:
         _warn(f"skipped {fault}")
     for name, uses in Counter(skill.name for skill in skills).items():
@@ -143,4 +145,6 @@ def _read(manifest: Path) -> Skill:
 def _text(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_text, value))
-    return dump(value) if isinstance(value, dict) else clean(value or "").strip()
+    if isinstance(value, dict):
+        return dump(value)
+    return clean(value or "").replace("\xa0", " ").replace("\0", "").strip()

@@ -3,8 +3,6 @@
 import os
 from collections.abc import Sequence
 
-from attrs import evolve
-
 from turnfold.core.context.builtin_prompts import workspace_prompt
 
 from ...executors import ExecutionContext, Executor
@@ -40,7 +38,7 @@ class Toolkit:
         self.commands = Commands(executor, context, read_only)
 
         bash = self.commands.for_workspace if asked else self.commands.for_skills
-        write = tool(needs_approval=context.needs_approval)
+        write = tool(needs_approval=context.needs_approval, exclusive=True)
         functions = (
             tool(files.view, repeatable=True),
             write(tool(bash, name="bash_tool", timeout=context.timeout + _GRACE_SECONDS)),
@@ -49,8 +47,6 @@ class Toolkit:
         )
         wanted = TOOL_NAMES if skills else {each.name for each in asked}
         tools = [as_tool(function) for function in functions]
-        for each in tools[1:]:
-            each.spec = evolve(each.spec, exclusive=True)
         self.tools: list[Tool] = [each for each in tools if each.spec.name in wanted]
         self.prompts = [skills_prompt(skills)]
         if asked:
