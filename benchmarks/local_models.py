@@ -1,6 +1,6 @@
 """Local models on 20 small tasks of one to four tool calls. Needs the extra `local`, and Linux.
 
-python benchmarks/local_models.py [MODEL ...] [--transcripts FILE]
+python benchmarks/local_models.py [MODEL ...] [--results FILE]
 
 A task passes if the model makes every call that it needs, changes nothing else, and gives the
 facts in its answer. Needless look-ups are forgiven.
@@ -12,7 +12,7 @@ import json
 import os
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ MAX_TOKENS = 256
 
 
 class Attempt(NamedTuple):
-    task: Task
+    task: str  # its prompt
     calls: list[Call]
     answer: str
     replies: int
@@ -83,21 +83,34 @@ def attempt(chosen: Any, task: Task) -> Attempt:
         raise SystemExit(outcome.failure().message)
     answer = reply.content if reply else ""
     flaw = flaw_in(task, calls, answer) if reply else outcome.failure().kind
-    return Attempt(task, calls, answer, len(replies), cpu_seconds, flaw)
+    return Attempt(task.prompt, calls, answer, len(replies), cpu_seconds, flaw)
 
 
-def score(attempts: Sequence[Attempt]) -> str:
-    return f"{sum(each.flaw is None for each in attempts)} of {len(attempts)}"
+def attempts_of(name: str, results: Path) -> Iterator[Attempt]:
+    """One for each task. Those in `results` are not made again, and new ones are added to it."""
+    records = map(json.loads, results.read_text().splitlines() if results.exists() else [])
+    saved = {each["task"]: Attempt(**each) for each in records if each.pop("model") == name}
+    chosen = model(name, settings={"max_tokens": MAX_TOKENS}, timeout=3600)
+    for task in TASKS:
+        if task.prompt not in saved:
+            saved[task.prompt] = attempt(chosen, task)
+            with results.open("a") as out:
+                print(json.dumps({"model": name, **saved[task.prompt]._asdict()}), file=out)
+        yield saved[task.prompt]
 
 
 def summary(name: str, attempts: Sequence[Attempt]) -> list[str]:
+    def score(is_counted: Callable[[Task], bool]) -> str:
+        flaws = [each.flaw for task, each in zip(TASKS, attempts, strict=True) if is_counted(task)]
+        return f"{flaws.count(None)} of {len(flaws)}"
+
     first, *warm = attempts  # the first loads the model and reads the tools' definitions
     return [
         name,
-        score(attempts),
-        score([each for each in attempts if len(each.task.calls) == 1]),
-        score([each for each in attempts if len(each.task.calls) > 1 and not each.task.is_chain]),
-        score([each for each in attempts if each.task.is_chain]),
+        score(lambda task: True),
+        score(lambda task: len(task.calls) == 1),
+        score(lambda task: len(task.calls) > 1 and not task.is_chain),
+        score(lambda task: task.is_chain),
         number(first.cpu_seconds),
         number(statistics.median(each.cpu_seconds / each.replies for each in warm)),
     ]
@@ -106,22 +119,25 @@ def summary(name: str, attempts: Sequence[Attempt]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["local", "local:smollm3"])
-    parser.add_argument("--transcripts", default=os.devnull, help="add calls and answers, as JSONL")
+    parser.add_argument(
+        "--results",
+        type=Path,
+        default=os.devnull,
+        help="keeps each attempt's calls and answer as JSONL, so that a stopped run can go on",
+    )
     options = parser.parse_args()
 
     print(machine(), end="\n\n")
     print(heading("Model", "Task", "Result", "Replies", "CPU s"), flush=True)
     summaries = []
     for name in options.models:
-        chosen, attempts = model(name, settings={"max_tokens": MAX_TOKENS}, timeout=3600), []
-        for task in TASKS:
-            attempts.append(done := attempt(chosen, task))
-            result = verdict(done.flaw is None) + (f": {done.flaw}" if done.flaw else "")
-            cells = [name, task.prompt, result, done.replies, number(done.cpu_seconds)]
-            print(line(cells), flush=True)
-            with open(options.transcripts, "a") as transcripts:
-                record = {"model": name, **done._asdict(), "task": task.prompt}
-                print(json.dumps(record), file=transcripts)
+        attempts = []
+        for each in attempts_of(name, options.results):
+            attempts.append(each)
+            result = verdict(each.flaw is None) + (f": {each.flaw}" if each.flaw else "")
+            print(
+                line([name, each.task, result, each.replies, number(each.cpu_seconds)]), flush=True
+            )
         summaries.append(summary(name, attempts))
     names = ["Passed", "One call", "Independent calls", "Chains", "First task, CPU s"]
     print("\n" + table(["Model", *names, "A reply, CPU s"], summaries))

@@ -42,3 +42,13 @@ def test_every_task_can_be_done_with_the_tools(benchmark):
         assert benchmark.flaw_in(task, task.calls[1:], results) is not None
     assert len(benchmark.TASKS) == 20
     assert {len(task.calls) for task in benchmark.TASKS} == {1, 2, 3, 4}
+
+
+def test_a_stopped_run_goes_on_and_is_summed_up(benchmark, monkeypatch, tmp_path):
+    results = tmp_path / "results.jsonl"
+    first = ScriptedModel([call("lookup_order", order_id=1042), "On Thursday."])
+    monkeypatch.setattr(benchmark, "model", lambda name, **options: first)
+    next(benchmark.attempts_of("m", results))
+    monkeypatch.setattr(benchmark, "model", lambda name, **options: ScriptedModel(["No."] * 19))
+    summary = benchmark.summary("m", list(benchmark.attempts_of("m", results)))
+    assert summary[:5] == ["m", "1 of 20", "1 of 5", "0 of 5", "0 of 10"]
