@@ -1,24 +1,27 @@
-"""Connections that all the models on an event loop share.
+"""The httpx clients that all the models on an event loop share.
 
 An httpx pool scans every connection for every request, so one large pool is quadratic. Here each
-call borrows a transport of its own, which holds one connection, from a stack of idle ones.
+call borrows a client of its own, which holds one connection, from a stack of idle ones.
 """
 
 import asyncio
+import contextlib
 import os
+import socket
 import ssl
 import sys
 import time
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from functools import cache
-from typing import NamedTuple
-from urllib.parse import urlsplit
+from typing import Any, NamedTuple
 
-from .direct import DirectTransport
-from .light_httpx import httpx
+import certifi
+import httpx
 
 _IDLE_SECONDS = 30  # after which a router on the way may have dropped the connection in silence
+# A NAT forgets a connection that is silent for a few minutes, as one is while a model thinks.
+_PROBES = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 5}
 
 
 class Route(NamedTuple):
@@ -26,44 +29,87 @@ class Route(NamedTuple):
     proxy: str | None
 
 
-def route_to(server: str) -> Route:
-    """By way of the proxy that the environment names, unless the server is on this machine."""
-    address = urlsplit(server)
-    if address.hostname in ("localhost", "127.0.0.1", "::1"):
-        return Route(server, None)
-    from urllib.request import getproxies, proxy_bypass
+@contextlib.asynccontextmanager
+async def send(request: httpx.Request, route: Route) -> AsyncIterator[httpx.Response]:
+    """A reply that is left unread, as on a cancel, closes its connection."""
+    connections = await Connections.of_this_loop()
+    client = await connections.borrow(route)
+    opened: list[Any] = []
 
-    proxies = getproxies()
-    proxy = proxies.get(address.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(address.netloc):
-        return Route(server, None)
-    return Route(server, proxy if "://" in proxy else f"http://{proxy}")
+    async def on_step(name: str, details: Mapping[str, Any]) -> None:
+        if name.endswith(".connect_tcp.complete"):
+            opened.append(details["return_value"])
+            _keep_alive(opened[-1].get_extra_info("socket"))
+
+    request.extensions["trace"] = on_step
+    try:
+        async with contextlib.aclosing(await client.send(request, stream=True)) as reply:
+            yield reply
+    except BaseException:
+        await client.aclose()
+        for stream in opened:  # httpcore loses hold of one that is cancelled in its handshake
+            await stream.aclose()
+        raise
+    if reply.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
+        await client.aclose()  # the rest of the request may lie unread on its connection
+    else:
+        await connections.give_back(route, client)
+
+
+def _keep_alive(connection: socket.socket) -> None:
+    """httpx has `socket_options`, but does not apply them to a connection through a proxy."""
+    with contextlib.suppress(OSError):
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _PROBES.items():
+            if hasattr(socket, name):
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 @cache
 def _tls() -> ssl.SSLContext:
-    """Loading certificates takes tens of milliseconds: do it once, and only when needed."""
+    """Trust what the environment names, or else the system's store and certifi's list."""
     try:
-        context = httpx.create_ssl_context()
+        if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
+            return httpx.create_ssl_context()
+        if sys.platform == "linux":  # where truststore would read the store for each connection
+            context = httpx.create_ssl_context()
+            context.load_default_certs()
+        else:
+            import truststore
+
+            context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.load_verify_locations(certifi.where())
     except OSError as error:
         why = f"no certificates could be loaded (see SSL_CERT_FILE): {error}"
         raise httpx.UnsupportedProtocol(why) from None
-    context.set_alpn_protocols(["http/1.1"])
     return context
 
 
-def _open(route: Route) -> httpx.AsyncBaseTransport:
-    if route.proxy is None:
-        return DirectTransport(_tls() if route.server.startswith("https:") else None)
+@cache
+def _trust_nobody() -> ssl.SSLContext:
+    """Loading certificates takes tens of milliseconds, which plain HTTP need not spend."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _open(route: Route) -> httpx.AsyncClient:
+    tls = _tls() if route.server.startswith("https:") else _trust_nobody()
     limits = httpx.Limits(max_connections=1, keepalive_expiry=_IDLE_SECONDS)
-    return httpx.AsyncHTTPTransport(verify=_tls(), proxy=route.proxy, limits=limits)
+    try:
+        proxy = None
+        if route.proxy is not None:
+            proxy_tls = _tls() if route.proxy.startswith("https:") else None
+            proxy = httpx.Proxy(route.proxy, ssl_context=proxy_tls)
+        transport = httpx.AsyncHTTPTransport(verify=tls, proxy=proxy, limits=limits)
+    except (ValueError, ImportError, httpx.InvalidURL):  # their text may quote a password
+        raise httpx.UnsupportedProtocol("the environment's proxy cannot be used") from None
+    return httpx.AsyncClient(transport=transport, trust_env=False)
 
 
 class Connections:
-    """The idle connections of one event loop, which closes them as it shuts down."""
+    """The idle clients of one event loop, which closes them as it shuts down."""
 
     def __init__(self) -> None:
-        self._idle: dict[Route, deque[tuple[float, httpx.AsyncBaseTransport]]] = {}
+        self._idle: dict[Route, deque[tuple[float, httpx.AsyncClient]]] = {}
         self._is_open = True
         self._lifetime = self._until_shutdown()
 
@@ -92,17 +138,17 @@ class Connections:
                     while idle:
                         await idle.pop()[1].aclose()
 
-    async def borrow(self, route: Route) -> httpx.AsyncBaseTransport:
+    async def borrow(self, route: Route) -> httpx.AsyncClient:
         for idle in list(self._idle.values()):  # every route's, or a burst's would stay for good
             while idle and time.monotonic() - idle[0][0] > _IDLE_SECONDS:
                 await idle.popleft()[1].aclose()
         return self._idle[route].pop()[1] if self._idle.get(route) else _open(route)
 
-    async def give_back(self, route: Route, transport: httpx.AsyncBaseTransport) -> None:
+    async def give_back(self, route: Route, client: httpx.AsyncClient) -> None:
         if self._is_open:
-            self._idle.setdefault(route, deque()).append((time.monotonic(), transport))
+            self._idle.setdefault(route, deque()).append((time.monotonic(), client))
         else:
-            await transport.aclose()
+            await client.aclose()
 
 
 _BY_LOOP: dict[tuple[int, asyncio.AbstractEventLoop], Connections] = {}

@@ -1,43 +1,55 @@
-"""Where a model's requests go, what opens the door there, and keeping that out of errors."""
+"""Where a model's requests go, and the headers that they carry."""
 
 import re
 from base64 import b64encode
 from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
 
-from turnfold.core.values.config import DialectName
+import httpx
+
+from turnfold.core.formats.dialects import dialect
+from turnfold.core.values.config import ModelSpec
 
 from ..urls import is_web_address, query_spellings
+from .bodies import ACCEPTED_ENCODINGS
+from .redaction import Secrets
 
-_PATHS: dict[DialectName, str] = {
-    "anthropic": "/v1/messages",
-    "openai": "/chat/completions",
-    "openai-responses": "/responses",
-}
+KEY_HEADERS = frozenset({"authorization", "x-api-key", "api-key", "x-goog-api-key"})
+
+_BAD_ADDRESS = "a model's base URL must look like https://host/path"
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[ -~]*")
 _SECRET_NAME = re.compile(r"key|auth|token|secret|sig|pass|cookie|credential|code", re.IGNORECASE)
 
 
 class Endpoint:
-    """Raises `ValueError` for a bad address or header, without quoting what may be secret."""
+    """Raises `ValueError` for a bad address or header, without quoting what may be secret.
+
+    `key_header` carries the key, for a provider that does not take it as its format does.
+    """
 
     def __init__(
-        self, dialect: DialectName, base_url: str, api_key: str, headers: Mapping[str, str]
+        self,
+        spec: ModelSpec,
+        base_url: str,
+        api_key: str,
+        headers: Mapping[str, str],
+        key_header: str | None = None,
     ) -> None:
         if not is_web_address(base_url.strip()):
-            raise ValueError("a model's base URL must look like https://host/path")
-        address = urlsplit(base_url.strip())
-        path = address.path.rstrip("/").removesuffix(_PATHS[dialect])
-        path = path.removesuffix("/v1") if dialect == "anthropic" else path
+            raise ValueError(_BAD_ADDRESS)
+        form, address = dialect(spec.dialect), urlsplit(base_url.strip())
         host = address.netloc.rpartition("@")[2]
         self.server = f"{address.scheme}://{host}"  # all of the address that errors may show
-        self.url = self.server + path + _PATHS[dialect] + (address.query and f"?{address.query}")
+        paths = (form.path(address.path.rstrip("/"), spec.name, each) for each in (False, True))
+        self.url, self.stream_url = (_url(self.server, path, address.query) for path in paths)
 
-        self.headers = {"content-type": "application/json", "user-agent": "turnfold"}
+        self.headers = {
+            "content-type": "application/json",
+            "accept-encoding": ACCEPTED_ENCODINGS,
+            "user-agent": "turnfold",
+        }
         secrets = [api_key, *api_key.split()]
-        if dialect == "anthropic":
-            self.headers["anthropic-version"] = "2023-06-01"
         if address.username or address.password:
             login = f"{unquote(address.username or '')}:{unquote(address.password or '')}"
             token = b64encode(login.encode()).decode()
@@ -45,24 +57,25 @@ class Endpoint:
             password = address.password or address.username or ""
             secrets += [token, password, unquote(password)]
         self.key_is_usable = bool(_HEADER_VALUE.fullmatch(api_key))
-        if api_key and dialect == "anthropic":
-            self.headers["x-api-key"] = api_key
-        elif api_key:
-            self.headers["authorization"] = f"Bearer {api_key}"
+        self.headers |= {key_header: api_key} if key_header and api_key else form.headers(api_key)
         for name, value in headers.items():
             self.headers[name.lower()] = _header_value(name, value)
             if _SECRET_NAME.search(name):
                 secrets += value.split()[-1:]  # without a scheme such as "Bearer"
         query = query_spellings(address.query)
-        secrets += [value for name, value in query if _SECRET_NAME.search(name)]
-        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        in_query = [value for name, value in query if _SECRET_NAME.search(name)]
+        self.secrets = Secrets([*secrets, *in_query])
+        if in_query:
+            self.secrets.hide_in_logs()
+        self.has_key = bool(in_query or self.headers.keys() & KEY_HEADERS)
 
-    def redact(self, text: str) -> str:
-        for secret in self._secrets:
-            # A stand-in key such as "x" must not take letters out of other words.
-            edge = r"(?<!\w){}(?!\w)" if len(secret) < 8 else "{}"
-            text = re.sub(edge.format(re.escape(secret)), "[hidden]", text)
-        return text
+
+def _url(server: str, path: str, query: str) -> httpx.URL:
+    separator = "&" if "?" in path else "?"
+    try:
+        return httpx.URL(server + path + (query and separator + query))
+    except (httpx.InvalidURL, UnicodeError):
+        raise ValueError(_BAD_ADDRESS) from None
 
 
 def _header_value(name: str, value: str) -> str:

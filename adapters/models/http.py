@@ -1,11 +1,13 @@
-"""A model behind an HTTP API, in any of the three wire formats."""
+"""A model behind an HTTP API, in any wire format."""
 
 import asyncio
 import contextlib
-import errno
+import sys
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
+from types import ModuleType
 
+import httpx
 from attrs import evolve
 from returns.result import Failure, Result
 
@@ -15,20 +17,28 @@ from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.messages import Message
 from turnfold.core.values.problem import Problem
 
-from .connections import Connections, route_to
-from .endpoint import Endpoint
-from .light_httpx import httpx
+from . import connections
+from .bodies import Unreadable, chunks_of
+from .credentials import Credentials, NoCredentials, Signed
+from .deadline import deadline
+from .endpoint import KEY_HEADERS, Endpoint
+from .failures import transport_fault
+from .proxies import proxy_for
+from .redaction import Secrets
 
 MAX_REPLY_BYTES = 100_000_000
 _MAX_ERROR_BYTES = 1_000_000
 _CONNECT_SECONDS = 5.0
 _LINGER_SECONDS = 0.25
 
+_OnDelta = Callable[[Delta], None]
+
 
 class HttpModel:
-    """Makes one attempt for each call. `timeout` bounds each wait for the server, in seconds.
+    """Makes one attempt for each call. `timeout` bounds each wait for more of the reply.
 
     `key_variable` names where a key should have come from, if the server is known to need one.
+    `credentials` sign the requests, unless there is a key.
     """
 
     def __init__(
@@ -41,26 +51,26 @@ class HttpModel:
         client: httpx.AsyncClient | None = None,
         timeout: float = 600.0,
         key_variable: str | None = None,
+        key_header: str | None = None,
+        credentials: Credentials | None = None,
     ) -> None:
         if spec.dialect is None:
             raise ValueError(f"{spec} has no wire format")
-        if client is not None and not isinstance(client, httpx.AsyncClient):
-            raise TypeError(f"client must be an httpx.AsyncClient, not {type(client).__name__}")
+        self._library = httpx if client is None else _library_of(client)
         if not timeout > 0:
             raise ValueError("timeout must be a positive number of seconds")
-        api_key = (api_key or "").strip()
-        self._spec, self._dialect, self._client = spec, spec.dialect, client
-        self._endpoint = Endpoint(spec.dialect, base_url, api_key, headers or {})
-        try:
-            self._url = httpx.URL(self._endpoint.url)
-        except (httpx.InvalidURL, UnicodeError):
-            raise ValueError("a model's base URL must look like https://host/path") from None
-        self._route = route_to(self._endpoint.server)
-        self._timeouts = httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)).as_dict()
+        self._spec, self._dialect = spec, spec.dialect
+        self._client, self._timeout = client, timeout
+        endpoint = Endpoint(spec, base_url, (api_key or "").strip(), headers or {}, key_header)
+        self._endpoint = endpoint
+        self._route = connections.Route(endpoint.server, proxy_for(endpoint.server))
+        self._timeouts = httpx.Timeout(None, connect=min(timeout, _CONNECT_SECONDS)).as_dict()
+        client_signs = client is not None and (client.auth or client.headers.keys() & KEY_HEADERS)
+        self._credentials = None if endpoint.has_key or client_signs else credentials
         self._key_problem = ""
-        if not self._endpoint.key_is_usable:
+        if not endpoint.key_is_usable:
             self._key_problem = "the API key holds a line break or a character that is not ASCII"
-        elif key_variable and not self._endpoint.headers.keys() & {"authorization", "x-api-key"}:
+        elif key_variable and not endpoint.has_key:
             self._key_problem = f"no API key: set {key_variable}, or pass api_key to model()"
 
     @property
@@ -70,89 +80,95 @@ class HttpModel:
     def __repr__(self) -> str:
         return f"<model {self._spec} at {self._endpoint.server}>"
 
-    async def respond(
-        self, request: Request, on_delta: Callable[[Delta], None]
-    ) -> Result[Response, Fault]:
+    async def respond(self, request: Request, on_delta: _OnDelta) -> Result[Response, Fault]:
         if self._key_problem:
             return Failure(Fault(Problem("model_error", f"{self._spec}: {self._key_problem}")))
+        endpoint, body = self._endpoint, encode_request(request)
+        signed = Signed(endpoint.stream_url if request.stream else endpoint.url, {})
+        on_delta = on_delta if request.stream else _ignore
+        result: Result[Response, Fault]
         try:
-            async with self._post(encode_request(request)) as reply:
-                if reply.is_success:
-                    result = await self._read(reply, on_delta if request.stream else _ignore)
-                else:
-                    result = Failure(await _refusal(reply))
-        except (httpx.HTTPError, OSError) as error:
-            result = Failure(self._transport_fault(error))
-        return result.alt(self._presentable)
+            async with deadline(self._timeout) as renew:
+                if self._credentials is not None:
+                    signed = await self._credentials.sign(signed.url, body)
+                async with self._post(signed, body) as reply:
+                    renew()
+                    if reply.is_success:
+                        result = await self._read(reply, on_delta, renew)
+                    else:
+                        result = Failure(await _refusal(reply))
+        except NoCredentials as error:
+            result = Failure(error.fault)
+        except Unreadable as error:
+            result = Failure(Fault(Problem("invalid_response", str(error))))
+        except (httpx.HTTPError, self._library.HTTPError, OSError) as error:
+            result = Failure(transport_fault(error, self._library, endpoint.server, self._timeout))
+        return result.alt(lambda fault: self._presentable(fault, signed))
 
     @contextlib.asynccontextmanager
-    async def _post(self, body: bytes) -> AsyncIterator[httpx.Response]:
-        """A reply that is left unread, as on a cancel, closes its connection."""
-        build = httpx.Request if self._client is None else self._client.build_request
-        post = build("POST", self._url, headers=self._endpoint.headers, content=body)
-        post.extensions["timeout"] = self._timeouts
-        if self._client is not None:
-            # A redirect could carry the key to another host.
-            reply = await self._client.send(post, stream=True, follow_redirects=False)
-            async with contextlib.aclosing(reply):
+    async def _post(self, signed: Signed, body: bytes) -> AsyncIterator[httpx.Response]:
+        headers = self._endpoint.headers | signed.headers
+        extensions = {"timeout": self._timeouts}
+        if self._client is None:
+            post = httpx.Request(
+                "POST", signed.url, headers=headers, content=body, extensions=extensions
+            )
+            async with connections.send(post, self._route) as reply:
                 yield reply
             return
-        connections = await Connections.of_this_loop()
-        try:
-            transport = await connections.borrow(self._route)
-        except (ValueError, ImportError, httpx.InvalidURL):  # their text may quote a password
-            raise httpx.UnsupportedProtocol("the environment's proxy cannot be used") from None
-        try:
-            async with contextlib.aclosing(await transport.handle_async_request(post)) as reply:
-                yield reply
-        except BaseException:
-            await transport.aclose()
-            raise
-        await connections.give_back(self._route, transport)
+        post = self._client.build_request(
+            "POST", str(signed.url), headers=headers, content=body, extensions=extensions
+        )
+        # A redirect could carry the key to another host.
+        reply = await self._client.send(post, stream=True, follow_redirects=False)
+        async with contextlib.aclosing(reply):
+            yield reply
 
     async def _read(
-        self, reply: httpx.Response, on_delta: Callable[[Delta], None]
+        self, reply: httpx.Response, on_delta: _OnDelta, renew: Callable[[], None]
     ) -> Result[Response, Fault]:
         reader = ReplyReader(self._dialect, self._spec.provider)
-        size = 0
-        chunks = reply.aiter_bytes()
+        chunks = chunks_of(reply, MAX_REPLY_BYTES)
         async for chunk in chunks:
-            size += len(chunk)
-            if size > MAX_REPLY_BYTES:
-                why = f"the reply is larger than {MAX_REPLY_BYTES:,} bytes"
-                return Failure(Fault(Problem("invalid_response", why)))
+            before = reader.progress
             for delta in reader.feed(chunk):
                 on_delta(delta)
+            if reader.progress != before:
+                renew()
             if reader.finished:
-                await _linger(chunks)
+                await self._linger(chunks)
                 break
         result = reader.result()
         if not reader.is_stream and not isinstance(result, Failure):
             _show_whole(result.unwrap().message, on_delta)
         return result
 
-    def _transport_fault(self, error: Exception) -> Fault:
-        server = self._endpoint.server
-        cause = _root_cause(error)
-        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-            why = f"could not connect to {server}: {cause}"
-        elif isinstance(error, httpx.TimeoutException):
-            why = f"{server} timed out: nothing came for {self._timeouts['read']:g} s"
-        else:
-            why = f"the connection to {server} failed: {cause}"
-        is_ours = isinstance(error, httpx.LocalProtocolError | httpx.UnsupportedProtocol)
-        is_lasting = is_ours or "CERTIFICATE_VERIFY_FAILED" in cause
-        return Fault(Problem("model_error", why), "fatal" if is_lasting else "transient")
+    async def _linger(self, chunks: AsyncIterator[bytes]) -> None:
+        """Read a finished stream to its end, if that comes soon, to use its connection again."""
+        with contextlib.suppress(OSError, Unreadable, httpx.HTTPError, self._library.HTTPError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                async for _ in chunks:
+                    pass
 
-    def _presentable(self, fault: Fault) -> Fault:
-        message = f"{self._spec}: {self._endpoint.redact(fault.problem.message)}"
+    def _presentable(self, fault: Fault, signed: Signed) -> Fault:
+        message = Secrets(signed.secrets).redact(fault.problem.message)
+        message = f"{self._spec}: {self._endpoint.secrets.redact(message)}"
         return evolve(fault, problem=Problem(fault.problem.kind, message))
+
+
+def _library_of(client: object) -> ModuleType:
+    """httpx2, which the providers' own SDKs use, has httpx's interface and classes of its own."""
+    for library in (httpx, sys.modules.get("httpx2")):
+        if library is not None and isinstance(client, library.AsyncClient):
+            return library
+    kind = f"{type(client).__module__}.{type(client).__name__}"
+    raise TypeError(f"client must be an httpx.AsyncClient or an httpx2.AsyncClient, not {kind}")
 
 
 async def _refusal(reply: httpx.Response) -> Fault:
     body = bytearray()
-    with contextlib.suppress(httpx.HTTPError):  # the status still says enough
-        async for chunk in reply.aiter_bytes():
+    with contextlib.suppress(Exception):  # the status still says enough
+        async for chunk in chunks_of(reply, MAX_REPLY_BYTES):
             body += chunk
             if len(body) > _MAX_ERROR_BYTES:
                 break
@@ -160,31 +176,10 @@ async def _refusal(reply: httpx.Response) -> Fault:
     return http_fault(reply.status_code, reply.headers, bytes(body[:_MAX_ERROR_BYTES]), now_ms)
 
 
-async def _linger(chunks: AsyncIterator[bytes]) -> None:
-    """Read a finished stream to its end, if that comes soon, so its connection can be reused."""
-    with contextlib.suppress(TimeoutError, httpx.HTTPError):
-        async with asyncio.timeout(_LINGER_SECONDS):
-            async for _ in chunks:
-                pass
-
-
-def _show_whole(message: Message, on_delta: Callable[[Delta], None]) -> None:
+def _show_whole(message: Message, on_delta: _OnDelta) -> None:
     if on_delta is not _ignore and (text := message.text):
         on_delta(Delta("text", text))
 
 
 def _ignore(delta: Delta) -> None:
     pass
-
-
-def _root_cause(error: BaseException) -> str:
-    """Neither httpx nor asyncio repeats the system's "Connection refused"."""
-    cause: BaseException | None = error
-    while cause is not None:
-        # For a name with several addresses, only the text of each error is kept.
-        if isinstance(cause, ConnectionRefusedError) or f"[Errno {errno.ECONNREFUSED}]" in str(
-            cause
-        ):
-            return "connection refused"
-        cause = cause.__cause__ or cause.__context__
-    return str(error) or type(error).__name__

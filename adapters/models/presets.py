@@ -1,23 +1,26 @@
 """Models by name: `model("provider:name")`."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from turnfold.core.values.config import DialectName, ModelSpec
 from turnfold.core.values.jsontext import clean, dump
 
-from . import Model
+from . import Model, clouds
 
 if TYPE_CHECKING:
     import httpx
 
 
 class _Preset(NamedTuple):
-    variables: str  # it reads <this>_API_KEY and <this>_BASE_URL, and no others
+    variables: str  # it reads <this>_API_KEY and <this>_BASE_URL
     base_url: str
     dialect: DialectName = "openai"
     is_hosted: bool = True
+    other_key_variable: str = ""  # one that the provider's own SDK reads
+    key_header: str | None = None  # if not the format's own
+    # For a cloud: from the address given, if any, the model's name and whether there is a key.
+    access: Callable[[str, str, bool], clouds.Access] | None = None
 
 
 _PRESETS = {
@@ -29,13 +32,31 @@ _PRESETS = {
     "mistral": _Preset("MISTRAL", "https://api.mistral.ai/v1"),
     "deepseek": _Preset("DEEPSEEK", "https://api.deepseek.com"),
     "gemini": _Preset("GEMINI", "https://generativelanguage.googleapis.com/v1beta/openai"),
+    "google": _Preset(
+        "GOOGLE",
+        "https://generativelanguage.googleapis.com/v1beta",
+        "google",
+        other_key_variable="GEMINI_API_KEY",
+    ),
+    "vertex": _Preset("VERTEX", "", "google", access=clouds.vertex),
+    "bedrock": _Preset(
+        "BEDROCK",
+        "",
+        "bedrock",
+        other_key_variable="AWS_BEARER_TOKEN_BEDROCK",
+        access=clouds.bedrock,
+    ),
+    "azure": _Preset("AZURE_OPENAI", "", key_header="api-key", access=clouds.azure),
     "ollama": _Preset("OLLAMA", "http://localhost:11434", is_hosted=False),
     "llamacpp": _Preset("LLAMACPP", "http://localhost:8080", is_hosted=False),
     "vllm": _Preset("VLLM", "http://localhost:8000", is_hosted=False),
 }
 
 # The fields of a request that come from the conversation.
-_NOT_SETTINGS = ("messages", "input", "system", "instructions", "stream")
+_NOT_SETTINGS = (
+    *("messages", "input", "system", "instructions", "stream"),
+    *("contents", "systemInstruction", "system_instruction"),
+)
 
 
 def model(
@@ -75,19 +96,27 @@ def model(
 
     preset = _PRESETS[provider]
     key_variable = f"{preset.variables}_API_KEY"
-    base_url = base_url or os.environ.get(f"{preset.variables}_BASE_URL", "").strip()
-    base_url = (base_url or preset.base_url).strip().rstrip("/")
-    needs_key = preset.is_hosted and base_url == preset.base_url and client is None
+    wants_no_key = api_key == ""
+    if api_key is None:
+        api_key = clouds.variable(key_variable, preset.other_key_variable)
+    base_url = base_url or clouds.variable(f"{preset.variables}_BASE_URL") or preset.base_url
+    base_url, credentials = base_url.strip().rstrip("/"), None
+    if preset.access:
+        base_url, credentials = preset.access(base_url, model_name, bool(api_key))
+    is_providers_own = base_url == preset.base_url or (provider == "azure" and not wants_no_key)
+    needs_key = preset.is_hosted and is_providers_own and client is None
     if not preset.is_hosted and base_url.count("/") == 2:
         base_url += "/v1"
     return HttpModel(
         ModelSpec(provider, model_name, preset.dialect, dump(settings), stream),
         base_url=base_url,
-        api_key=os.environ.get(key_variable) if api_key is None else api_key,
+        api_key=api_key,
         headers=headers,
         client=client,
         timeout=timeout,
         key_variable=key_variable if needs_key else None,
+        key_header=preset.key_header,
+        credentials=None if wants_no_key else credentials,
     )
 
 

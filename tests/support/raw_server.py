@@ -20,6 +20,9 @@ class Peer:
         length = re.search(rb"(?i)content-length: (\d+)", head)
         return head + self._incoming.read(int(length[1]) if length else 0)
 
+    def discard(self, size):
+        self._incoming.read(size)
+
     def send(self, data):
         self.socket.sendall(data)
 

@@ -218,25 +218,24 @@ def test_a_broken_reply_may_be_tried_again(ask, tls, serve, why):
     assert (fault.nature, why in fault.problem.message) == ("transient", True), fault
 
 
-def test_a_refusal_that_comes_before_the_request_is_all_sent_is_read(ask, tls):
-    def serve(peer):
-        peer.head()
-        peer.send(b"HTTP/1.1 413 Too Large\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
-        done.wait(30)
+def refuse_at_once(peer, header=b""):
+    """As nginx does, it answers the head of a request and then throws the body away."""
+    peer.head()
+    peer.send(b"HTTP/1.1 413 Too Large\r\n%bcontent-length: 0\r\n\r\n" % header)
+    peer.discard(len(LARGE))
 
-    done = threading.Event()
-    with RawServer(serve, tls=tls) as server:
-        fault = ask(server.url, LARGE, timeout=5).failure()
-        done.set()
+
+def test_a_refusal_that_comes_before_the_request_is_all_sent_is_read(ask, tls):
+    with RawServer(lambda peer: refuse_at_once(peer, b"connection: close\r\n"), tls=tls) as server:
+        fault = ask(server.url, LARGE).failure()
     assert fault.nature == "overflow"
 
 
-def test_a_call_does_not_queue_behind_a_refused_request_that_was_never_all_sent(ask, tls):
+def test_a_call_does_not_queue_behind_a_refused_request_that_was_never_all_read(ask, tls):
     def serve(peer):
         if server.connections > 1:
             return once(OK)(peer)
-        peer.head()
-        peer.send(b"HTTP/1.1 413 Too Large\r\ncontent-length: 0\r\n\r\n")
+        refuse_at_once(peer)
         return done.wait(30)
 
     done = threading.Event()

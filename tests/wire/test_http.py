@@ -244,8 +244,8 @@ def test_the_environments_proxy_is_used_except_for_this_machine(monkeypatch):
 PROGRAM = """
 import asyncio, os, sys
 from turnfold.adapters.models.presets import model
-from turnfold.core.exchange import Request
-from turnfold.core.messages import said
+from turnfold.core import Request
+from turnfold.core.values.messages import said
 assert "httpx" not in sys.modules
 claude = model("anthropic:m")
 
@@ -261,7 +261,7 @@ with asyncio.Runner() as runner:
         os._exit(0)
     assert os.wait()[1] == 0
     runner.run(ask())
-assert not {"click", "rich"} & sys.modules.keys()
+assert not {"botocore", "google.auth"} & sys.modules.keys()
 """
 
 
