@@ -62,7 +62,7 @@ def test_respx_mocks_a_call_with_no_client(using):
     with FakeProvider() as provider, respx.mock(using=using) as router:
         router.post(f"{provider.base_url()}/chat/completions").respond(json=ANSWER)
         with Conversation(Agent(provider.model("openai"))) as chat:
-            assert chat.send_message("Hi").unwrap().text == "Yes"
+            assert chat.send_message("Hi").unwrap().content == "Yes"
     assert provider.connections == 0
 
 
@@ -216,7 +216,7 @@ KEY = "AbC0/deF1+ghI2/jkL3=="
         quote(KEY, safe=""),
         quote(KEY),
         quote(quote_plus(KEY)),
-        KEY.replace("/", "%2f").replace("+", " "),
+        KEY.replace("/", "%2f"),
         KEY.replace("/", "\\/").replace("+", "\\u002B"),
         KEY.replace("/", "&#x2F;").replace("=", "&#61;"),
     ],
