@@ -56,6 +56,8 @@ def bedrock(base_url: str, model: str, has_key: bool) -> Access:
     from .credentials import AwsCredentials
 
     base_url = base_url or variable("AWS_ENDPOINT_URL_BEDROCK_RUNTIME")
+    if base_url and has_key:
+        return Access(base_url)
     in_address = re.search(r"bedrock-runtime(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)\.", base_url)
     named = in_address or re.match(r"arn:[\w-]+:bedrock:([a-z0-9-]+):", model)
     region = named[1] if named else _region("AWS_REGION", "AWS_DEFAULT_REGION")

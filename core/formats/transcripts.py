@@ -1,7 +1,6 @@
 """A caller's own list of dicts, in a provider's format, as `run_loop` reads and extends it."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from itertools import groupby
 from typing import Any
 
 from attrs import frozen
@@ -9,11 +8,13 @@ from returns.result import Failure
 
 from ..context.pairing import no_result, pair, unanswered
 from ..values.config import DialectName, ModelSpec
-from ..values.messages import Message
+from ..values.messages import Message, ToolCall, from_model
 from ..values.problem import Problem
 from .dialects import dialect, dialect_of_messages
 from .dialects.shapes import plain
 from .histories import is_foreign, read_history
+
+_RESULTS_TOGETHER = ("anthropic", "google", "bedrock")
 
 
 @frozen
@@ -40,13 +41,22 @@ def read(dicts: Sequence[Any], models: Sequence[ModelSpec]) -> Given | Problem:
         return problem
     messages = read.unwrap()
     open_calls = unanswered(messages)
-    if open_calls and form == "anthropic" and messages[-1].role == "tool_result":
-        # This format wants all the results in one message, and given dicts are never rewritten.
+    if open_calls and form in _RESULTS_TOGETHER and messages[-1].role == "tool_result":
+        # These formats want all the results in one message, and given dicts are never rewritten.
         return Problem(
             "invalid_input", f"call {open_calls[0].id!r} has no result beside the others"
         )
-    closing = write(map(no_result, open_calls), reading, models, {call.id for call in open_calls})
+    closing = _closing(open_calls, reading, models) if open_calls else []
     return Given(form, paired.unwrap(), [*map(_copy, dicts), *closing])
+
+
+def _closing(
+    calls: tuple[ToolCall, ...], form: DialectName, models: Sequence[ModelSpec]
+) -> list[dict[str, Any]]:
+    """Only the results, though a format may need their calls in order to write them."""
+    asked, ids = from_model(calls), {call.id for call in calls}
+    step = write([asked, *map(no_result, calls)], form, models, ids)
+    return step[len(write([asked], form, models, ids)) :]
 
 
 def _converted(messages: list[Message], models: Sequence[ModelSpec]) -> Given | Problem:
@@ -66,10 +76,12 @@ def write(
     keep_ids: Container[str] = (),
 ) -> list[dict[str, Any]]:
     wire, origin = dialect(form), _origin(form, models)
-    dicts: list[dict[str, Any]] = []
-    for _, step in groupby(messages, key=lambda each: each.role == "tool_result" or id(each)):
-        dicts += wire.write_messages(list(step), origin, keep_ids=keep_ids)
-    return dicts
+    steps: list[list[Message]] = []  # each message, with the results that follow it
+    for message in messages:
+        if not steps or message.role != "tool_result":
+            steps.append([])
+        steps[-1].append(message)
+    return [it for step in steps for it in wire.write_messages(step, origin, keep_ids=keep_ids)]
 
 
 def _copy(value: Any) -> Any:

@@ -13,7 +13,15 @@ from ..values.messages import Document, Image, Message, Part, Text, ToolCall, To
 
 Attributes = dict[str, Any]
 
-_PROVIDERS = {"openai-responses": "openai", "mistral": "mistral_ai", "gemini": "gcp.gemini"}
+_PROVIDERS = {
+    "openai-responses": "openai",
+    "mistral": "mistral_ai",
+    "gemini": "gcp.gemini",
+    "google": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
+    "bedrock": "aws.bedrock",
+    "azure": "azure.ai.openai",
+}
 _ROLES = {"tool_call": "assistant", "tool_result": "tool"}
 _FINISHES = {"complete": "stop", "truncated": "length", "refused": "content_filter"}
 _SETTINGS = {

@@ -24,7 +24,15 @@ PURE_MODULES = {
     *("itertools", "json", "math", "operator", "re", "textwrap", "types", "typing", "unicodedata"),
     *("attrs", "msgspec", "pyrsistent", "returns"),
 }
-PURE_NAMES = {"contextlib.suppress", "email.utils.parsedate_to_datetime", "datetime.UTC"}
+PURE_NAMES = {
+    "contextlib.suppress",
+    "email.utils.parsedate_to_datetime",
+    "datetime.UTC",
+    "binascii.crc32",
+    "urllib.parse.quote",
+    "struct.unpack_from",
+    "struct.error",
+}
 IMPURE_BUILTINS = {
     *("open", "print", "input", "breakpoint", "exit", "quit", "help"),
     *("eval", "exec", "compile", "__import__", "globals"),

@@ -25,6 +25,11 @@ from turnfold.testing.walk import Walk
 MODELS = [
     *(ModelSpec(provider, "m", preset.dialect) for provider, preset in _PRESETS.items()),
     *(ModelSpec("local", "m", dialect) for dialect in ("anthropic", "openai", "openai-responses")),
+    ModelSpec("google", "gemini-3-pro", "google"),
+    *(
+        ModelSpec("bedrock", name, "bedrock")
+        for name in ("anthropic.claude", "amazon.nova", "meta.x")
+    ),
 ]
 SEEDS = range(40)
 
@@ -53,7 +58,7 @@ def check(request):
     assert request.messages[-1] == list(request.messages)[-1]
     for model in MODELS:
         body = json.loads(encode_request(evolve(request, model=model)))
-        assert violations(model.dialect, body, model.provider) == [], model
+        assert violations(model.dialect, body, model.provider, model.name) == [], model
 
 
 def requests_of(log):

@@ -1,9 +1,9 @@
-"""A strict provider on loopback that speaks all three wire formats, streamed and not.
+"""A strict provider on loopback that speaks all five wire formats, streamed and not.
 
     with FakeProvider([Call("add", {"a": 1, "b": 2}), "It is 3."]) as provider:
         agent = Agent(provider.model("anthropic"), tools=[add])    # or any other preset
         ...
-    provider.requests      # every body received, parsed; `bodies` has the bytes, `headers` those
+    provider.requests      # every body received, parsed; see also `bodies`, `headers` and `paths`
     provider.rejections    # why any got a 400; leaving the block fails if there are some,
                            # unless `allow_rejections=True`
 
@@ -21,7 +21,8 @@ The script is a list, taken in order by the valid requests, or a function of the
     Say(..., gate=threading.Event())              the reply waits until the event is set
     Raw(status, body, headers)                    exactly this; `body` is bytes, text or JSON data
 
-Anthropic thinking is signed over everything before it, and checked when it comes back.
+`DIALECTS` names the formats of Anthropic and OpenAI; `ALL_DIALECTS` adds Gemini's and Bedrock's.
+Claude's thinking is signed over everything before it, and checked when it comes back.
 `context_window=N` refuses requests of over N tokens, at four bytes each, as an overflow. Other
 processes and the official SDKs use `provider.base_url(name)` or `provider.environment()`.
 `provider.wait_for(lambda: provider.hangups)` waits on any condition of the provider's.
@@ -33,14 +34,27 @@ import json
 import select
 import socket
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from . import wire_replies
-from .wire_rules import blocks_of, violations
+from .wire_rules import NATIVE, blocks_of, violations
 
-__all__ = ["DIALECTS", "Call", "FakeProvider", "Raw", "Say", "transcript", "violations"]
+__all__ = [
+    "ALL_DIALECTS",
+    "DIALECTS",
+    "Call",
+    "FakeProvider",
+    "Raw",
+    "Say",
+    "transcript",
+    "violations",
+]
 
 DIALECTS = ("anthropic", "openai", "openai-responses")
+ALL_DIALECTS = (*DIALECTS, *NATIVE)
+_MODELS = {"google": "gemini-3-fake", "vertex": "gemini-3-fake", "bedrock": "anthropic.claude-fake"}
 _ENDPOINTS = dict(zip(("messages", "chat/completions", "responses"), DIALECTS, strict=True))
 
 
@@ -78,6 +92,7 @@ class FakeProvider:
         self._next = script if steps is None else lambda body: next(steps, None)
         self._context_window, self._allow_rejections = context_window, allow_rejections
         self.requests, self.bodies, self.headers, self.rejections = [], [], [], []
+        self.paths = []
         self.overflows = self.connections = self.hangups = 0
         self._changed = threading.Condition()
         self._clients, self._crashes = set(), []
@@ -104,7 +119,7 @@ class FakeProvider:
 
     def base_url(self, provider="openai"):
         """The address names the provider, so that its own rules are applied."""
-        return f"{self.url}/{provider}" + ("" if provider == "anthropic" else "/v1")
+        return f"{self.url}/{provider}" + ("" if provider in ("anthropic", "bedrock") else "/v1")
 
     def environment(self):
         return {
@@ -114,11 +129,11 @@ class FakeProvider:
             "OPENAI_API_KEY": "fake-key",
         }
 
-    def model(self, provider="anthropic", **options):
+    def model(self, provider="anthropic", *, name=None, **options):
         from turnfold.adapters.models.presets import model
 
         defaults = {"base_url": self.base_url(provider), "api_key": "fake-key"}
-        return model(f"{provider}:fake", **defaults | options)
+        return model(f"{provider}:{name or _MODELS.get(provider, 'fake')}", **defaults | options)
 
     def wait_for(self, condition, timeout=30):
         with self._changed:
@@ -149,8 +164,7 @@ class FakeProvider:
 
     def _answer(self, client, path, headers, raw):
         """Write one reply, and say whether the connection stays open."""
-        prefix, _, endpoint = path.partition("?")[0].partition("/v1/")
-        dialect = _ENDPOINTS.get(endpoint)
+        provider, dialect, model, is_stream = _route(path)
         if dialect is None:
             return _send(client, Raw(404, {"error": {"message": f"no such path: {path}"}}))
         body = json.loads(raw)
@@ -158,8 +172,9 @@ class FakeProvider:
             self.requests.append(body)
             self.bodies.append(raw)
             self.headers.append(headers)
+            self.paths.append(path)
             serial = len(self.requests)
-            refusal = self._refusal(dialect, prefix.strip("/"), headers, body, len(raw) // 4)
+            refusal = self._refusal(dialect, provider, model, headers, body, len(raw) // 4)
             self._changed.notify_all()
         step = refusal or self._next(body)
         if step is None:
@@ -172,10 +187,14 @@ class FakeProvider:
         while reply.gate and not reply.gate.wait(0.02):
             if self._closed or select.select([client], [], [], 0)[0]:
                 return False
-        return _send_reply(client, dialect, body, reply, serial, len(raw) // 4)
+        usage = reply.usage or (len(raw) // 4, 1 + len(reply.text) // 4)
+        written = _written(dialect, body, reply, serial, usage)
+        return _send_reply(client, reply, is_stream or body.get("stream"), written)
 
-    def _refusal(self, dialect, provider, headers, body, tokens):
-        found = violations(dialect, body, provider)
+    def _refusal(self, dialect, provider, model, headers, body, tokens):
+        found, native = violations(dialect, body, provider, model), NATIVE.get(dialect)
+        if native and not found:
+            found += native.forgeries(body)
         if dialect == "anthropic" and not found:
             found += _forged_thinking(body)
             if self._container and not body.get("container"):
@@ -187,14 +206,29 @@ class FakeProvider:
         if not found and self._context_window and tokens > self._context_window:
             self.overflows += 1
             message = f"prompt is too long: {tokens} tokens > {self._context_window} maximum"
-            if dialect != "anthropic":
+            if native:
+                message = native.overflow(tokens, self._context_window)
+            elif dialect != "anthropic":
                 message = f"This model's maximum context length is {self._context_window} tokens."
+        if native and message:
+            return Raw(400, native.error(400, message))
         error = {"type": "invalid_request_error", "message": message}
         return Raw(400, {"type": "error", "error": error}) if message else None
 
 
+def _route(path):
+    """The provider, the format, and for a format that has them there, the model and `stream`."""
+    for dialect, native in NATIVE.items():
+        if found := native.route(path):
+            return path.split("/")[1], dialect, *found
+    prefix, _, endpoint = path.partition("?")[0].partition("/v1/")
+    return prefix.strip("/"), _ENDPOINTS.get(endpoint), "", False
+
+
 def transcript(body):
     """A request as (role, text) pairs: system, user, assistant, call (its name) or result."""
+    if "contents" in body or "model" not in body:
+        return NATIVE["google" if "contents" in body else "bedrock"].transcript(body)
     prompts = [body[key] for key in ("system", "instructions") if key in body]
     texts = ([block["text"] for block in blocks_of({"content": each})] for each in prompts)
     pairs = [("system", "\n\n".join(each)) for each in texts]
@@ -252,30 +286,48 @@ def _pending_search_results(body):
     ]
 
 
-def _send_reply(client, dialect, body, reply, serial, tokens):
+@dataclass(frozen=True)
+class _Written:
+    """A reply in one format: whole and as events, and likewise the error that it may end in."""
+
+    whole: dict
+    events: Callable[[dict], list]
+    error: Raw
+    error_event: bytes
+    content_type: str = "text/event-stream"
+
+
+def _written(dialect, body, reply, serial, usage):
+    if native := NATIVE.get(dialect):
+        whole = native.whole(reply, body, serial=serial, usage=usage)
+        error, event = Raw(503, native.error(503, reply.error)), native.error_event(reply.error)
+        return _Written(whole, native.events, error, event, native.CONTENT_TYPE)
     signature = list(_signatures(body))[-1][1] if reply.thinking and dialect == "anthropic" else ""
-    usage = reply.usage or (tokens, 1 + len(reply.text) // 4)
     whole = wire_replies.whole(dialect, reply, serial=serial, signature=signature, usage=usage)
     if dialect == "anthropic":
-        whole["content"][bool(reply.thinking) : bool(reply.thinking)] = _pending_search_results(
-            body
-        )
+        after_thinking = slice(bool(reply.thinking), bool(reply.thinking))
+        whole["content"][after_thinking] = _pending_search_results(body)
     error = {"type": "error", "error": {"type": "overloaded_error", "message": reply.error}}
+    events = partial(wire_replies.events, dialect)
+    return _Written(whole, events, Raw(529, error), wire_replies.event(error))
+
+
+def _send_reply(client, reply, is_stream, written):
     is_broken = reply.cut is not None or reply.stall
-    if not body.get("stream"):
-        message = _http(Raw(529, error) if reply.error else Raw(200, whole))
+    if not is_stream:
+        message = _http(written.error if reply.error else Raw(200, written.whole))
         missing = (
             len(message.partition(b"\r\n\r\n")[2]) // 2 if is_broken and not reply.error else 0
         )
         client.sendall(message[: len(message) - missing])
     else:
-        events = wire_replies.events(dialect, whole)
+        events = written.events(written.whole)
         if is_broken or reply.error:
-            events = events[: reply.cut or 0] + ([wire_replies.event(error)] if reply.error else [])
+            events = events[: reply.cut or 0] + ([written.error_event] if reply.error else [])
         chunks = b"".join(b"%x\r\n%b\r\n" % (len(event), event) for event in events)
-        head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked"
+        head = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\ntransfer-encoding: chunked"
         end = b"" if is_broken and not reply.error else b"0\r\n\r\n"
-        client.sendall(head + b"\r\n\r\n" + chunks + end)
+        client.sendall(head % written.content_type.encode() + b"\r\n\r\n" + chunks + end)
     if reply.stall:
         client.recv(1)
     return not is_broken or bool(reply.error)

@@ -7,7 +7,11 @@ import base64
 import json
 import re
 from collections import Counter
+from functools import partial
 
+from . import bedrock, gemini
+
+NATIVE = {"google": gemini, "bedrock": bedrock}
 TEMPLATES = {"mistral", "gemini", "ollama", "llamacpp", "vllm", "local"}
 MISTRAL_FIELDS = {
     *("model", "messages", "tools", "tool_choice", "parallel_tool_calls", "stream", "stop", "n"),
@@ -20,11 +24,14 @@ THINKING = ("thinking", "redacted_thinking")
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
-def violations(dialect, body, provider=None):
-    check = {"anthropic": _anthropic, "openai": _chat, "openai-responses": _responses}[dialect]
+def violations(dialect, body, provider=None, model=""):
+    """`model` is for the formats that name it in the path."""
+    checks = {"anthropic": _anthropic, "openai": _chat, "openai-responses": _responses}
+    check = checks.get(dialect) or partial(NATIVE[dialect].violations, model=model)
+    provider = "openai" if provider == "azure" else provider
     try:
         json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
-        found = [] if "model" in body else ["model is required"]
+        found = [] if "model" in body or dialect in NATIVE else ["model is required"]
         return found + list(check(body, provider or dialect))
     except UnicodeError:
         return ["the body holds a lone surrogate"]

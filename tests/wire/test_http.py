@@ -13,15 +13,24 @@ import httpx
 import pytest
 
 from support import wire_replies
-from support.fake_provider import DIALECTS, Call, FakeProvider, Raw, Say
+from support.fake_provider import ALL_DIALECTS, DIALECTS, Call, FakeProvider, Raw, Say
 from turnfold.adapters.models import http
 from turnfold.adapters.models.presets import model
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.exchange import Delta, Request
 from turnfold.core.values.messages import ToolResult, from_tool, said
 
-HOSTED = ("anthropic", "openai", "openrouter", "groq", "mistral", "deepseek", "gemini")
-PROVIDERS = (*HOSTED, "openai-responses", "ollama", "llamacpp", "vllm")
+HOSTED = ("anthropic", "openai", "openrouter", "groq", "mistral", "deepseek", "gemini", "google")
+PROVIDERS = (
+    *HOSTED,
+    "openai-responses",
+    "ollama",
+    "llamacpp",
+    "vllm",
+    "vertex",
+    "bedrock",
+    "azure",
+)
 KEY = "sk-very-secret-0123456789"
 HI = said("user", "Hi")
 
@@ -61,7 +70,7 @@ def test_a_tool_round_trip(name, stream):
 
 
 @both_ways
-@pytest.mark.parametrize("name", DIALECTS)
+@pytest.mark.parametrize("name", ALL_DIALECTS)
 def test_each_failure_is_one_attempt(name, stream):
     script = [
         Say("Some text", cut=2),

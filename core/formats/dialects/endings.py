@@ -25,11 +25,12 @@ _REASONS: dict[StopReason, tuple[str, ...]] = {
     ),
     "truncated": (
         *("length", "model_length", "max_tokens", "max_output_tokens", "incomplete"),
-        "model_context_window_exceeded",
+        *("model_context_window_exceeded", "continuation"),
     ),
     "refused": (
         *("refusal", "content_filter", "content_filtered", "guardrail_intervened", "sensitive"),
         *("safety", "image_safety", "recitation", "blocklist", "prohibited_content", "spii"),
+        *("image_prohibited_content", "image_recitation", "model_armor", "language"),
     ),
     "paused": ("pause_turn", "compaction"),
 }
@@ -37,6 +38,7 @@ _STOPS = {reason: stop for stop, reasons in _REASONS.items() for reason in reaso
 _BROKEN_OFF = (
     *("error", "network_error", "insufficient_system_resource", "abort", "timeout"),
     *("server_timeout", "schema_enforcement_failed"),
+    *("malformed_response", "malformed_model_output"),
 )
 _BAD_CALLS = (
     *("malformed_function_call", "malformed_tool_use", "unexpected_tool_call"),

@@ -17,7 +17,7 @@ LARGE_SIDE = 2000  # pixels
 _LEFT_OUT = "[An older image was left out here, as the request had too many.]"
 
 
-def within_image_limit(messages: Sequence[Message]) -> Sequence[Message]:
+def within_image_limit(messages: Sequence[Message], most: int = MOST_IMAGES) -> Sequence[Message]:
     """The history without its oldest images, if it has too many.
 
     They leave in batches, so that most requests still begin as the one before them did.
@@ -30,7 +30,7 @@ def within_image_limit(messages: Sequence[Message]) -> Sequence[Message]:
         elif images := message.derive("large images", _which_are_large):
             sent += images
             unseen += len(images)
-            limit = MOST_WITH_A_LARGE_ONE if any(sent) else MOST_IMAGES
+            limit = MOST_WITH_A_LARGE_ONE if any(sent) else most
             if len(sent) > limit:
                 keep = min(limit, max(unseen, limit * 3 // 4))
                 dropped, sent, edited_at = dropped + len(sent) - keep, sent[-keep:], at + 1

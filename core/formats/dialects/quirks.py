@@ -28,10 +28,11 @@ class Target(NamedTuple):
 
 _CHAT_TEMPLATE = Target(user_first=True, alternates=True)
 
+_OPENAI = Target(max_tokens_field="max_completion_tokens", system_anywhere=True, documents="file")
+
 _CHAT = {
-    "openai": Target(
-        max_tokens_field="max_completion_tokens", system_anywhere=True, documents="file"
-    ),
+    "openai": _OPENAI,
+    "azure": _OPENAI,
     "openrouter": Target(user_first=True, documents="file_or_link"),
     "groq": Target(system_anywhere=True, echoes=frozenset({"reasoning"})),
     "deepseek": Target(user_first=True, images=False, caller_defaults={"reasoning_content": ""}),

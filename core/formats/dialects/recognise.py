@@ -1,6 +1,6 @@
 """Telling which format a user's own response or transcript is in."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from returns.result import Failure, Result
@@ -9,8 +9,8 @@ from turnfold.core.values.config import DialectName
 from turnfold.core.values.exchange import Fault, Response
 
 from .faults import fault_in, invalid_response, reported
-from .registry import dialect
-from .shapes import peek, plain, preview
+from .registry import DIALECTS, dialect
+from .shapes import field_of, peek, plain, preview
 
 _PART_TYPES: dict[DialectName, tuple[str, ...]] = {
     "anthropic": (
@@ -23,6 +23,9 @@ _PART_TYPES: dict[DialectName, tuple[str, ...]] = {
 
 
 def dialect_of_response(body: object) -> DialectName | None:
+    for name, form in DIALECTS.items():
+        if form.is_response(body):
+            return name
     if peek(body, "choices") is not None:
         return "openai"
     if isinstance(peek(body, "output"), list) or peek(body, "object") == "response":
@@ -41,26 +44,24 @@ def dialect_of_messages(dicts: Iterable[object]) -> DialectName | None:
 
 
 def _dialect_of_message(message: object) -> DialectName | None:
-    role, content = _field(message, "role"), _field(message, "content")
-    if role in ("tool", "function") or _field(message, "tool_calls"):
+    for name, form in DIALECTS.items():
+        if form.is_entry(message):
+            return name
+    role, content = field_of(message, "role"), field_of(message, "content")
+    if role in ("tool", "function") or field_of(message, "tool_calls"):
         return "openai"
-    if _field(message, "function_call"):
+    if field_of(message, "function_call"):
         return "openai"
-    kind = _field(message, "type")
+    kind = field_of(message, "type")
     if isinstance(kind, str) and kind != "message" and not (role and content):
         return "openai-responses"
     for part in content if isinstance(content, list | tuple) else ():
-        if _field(part, "type") == "thinking":  # Mistral's is a list of parts
-            return "openai" if isinstance(_field(part, "thinking"), list) else "anthropic"
+        if field_of(part, "type") == "thinking":  # Mistral's is a list of parts
+            return "openai" if isinstance(field_of(part, "thinking"), list) else "anthropic"
         for name, kinds in _PART_TYPES.items():
-            if _field(part, "type") in kinds:
+            if field_of(part, "type") in kinds:
                 return name
     return None
-
-
-def _field(value: object, name: str) -> Any:
-    """People append an SDK's objects to their transcripts as they are."""
-    return value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
 
 
 def read_any_response(response: object) -> Result[tuple[DialectName, Response], Fault]:

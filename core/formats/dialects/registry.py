@@ -5,20 +5,20 @@ from functools import lru_cache
 from turnfold.core.values.config import DialectName, ModelSpec
 from turnfold.core.values.exchange import Request
 
-from . import anthropic, chat, responses
+from . import anthropic, bedrock, chat, google, responses
 from .portable import encoded, is_blank, is_instruction
 from .protocol import Dialect, Options
 
-DIALECTS = {each.DIALECT.name: each.DIALECT for each in (anthropic, chat, responses)}
+_FOLDERS = (anthropic, chat, responses, google, bedrock)
+DIALECTS: dict[DialectName, Dialect] = {each.DIALECT.name: each.DIALECT for each in _FOLDERS}
 
 _AFTER_THE_HISTORY = ("stream", "stream_options")
 
 
 def dialect(name: DialectName | None) -> Dialect:
-    if name not in DIALECTS:
+    if name is None or name not in DIALECTS:
         raise ValueError(f"{name!r} is not a wire format: use one of {', '.join(DIALECTS)}")
-    found: Dialect = DIALECTS[name]
-    return found
+    return DIALECTS[name]
 
 
 def has_native_output(spec: ModelSpec) -> bool:

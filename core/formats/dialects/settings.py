@@ -1,14 +1,14 @@
 """Merging a model's settings into the body of a request."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from turnfold.core.values.config import ToolSpec
+from turnfold.core.values.config import ModelSpec, ToolSpec
 from turnfold.core.values.jsontext import parse
 
 from .protocol import Options
 from .quirks import Target
-from .shapes import Json, peek, word
+from .shapes import Json, camel_case, other_fields, peek, word
 
 
 def flat_fields(options: Options, target: Target, define: Callable[[ToolSpec], Json]) -> Json:
@@ -21,6 +21,18 @@ def flat_fields(options: Options, target: Target, define: Callable[[ToolSpec], J
     if not tools:  # these are refused in a request without tools, such as a summary's
         fields |= {"tool_choice": None, "parallel_tool_calls": None}
     return fields | ({"stream": True} if options.stream else {"stream_options": None})
+
+
+def nested_settings(model: ModelSpec, group: str, moved: Mapping[str, str]) -> Json:
+    """The settings in camel case, with those that are `moved` put under `group` and renamed."""
+    settings = camel_case(parse(model.settings))
+    inner = {name: settings.pop(key) for key, name in moved.items() if key in settings}
+    return settings | {group: other_fields(inner | camel_case(settings.get(group)), ()) or None}
+
+
+def forced_tool(choice: Any) -> str:
+    """The tool that a `tool_choice` of Anthropic's or OpenAI's names, if it names one."""
+    return word(choice, "name") or word(choice, "function", "name")
 
 
 def extended(known: Any, more: Json) -> Json:

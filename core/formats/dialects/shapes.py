@@ -1,5 +1,6 @@
 """Looking into JSON that came from outside. A wrong shape raises `ValueError`, saying where."""
 
+import re
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ _CONTENT_ELSEWHERE = (
     *("contents", "toolCalls", "toolInvocations", "images"),
 )
 _IN_PLACE_OF_CONTENT = ("refusal", "audio", "reasoning", "reasoning_content", "reasoning_details")
+_SNAKE = re.compile(r"_([a-z])")
 
 
 def as_object(value: Any, what: str) -> Json:
@@ -51,6 +53,17 @@ def peek(value: Any, *path: str) -> Any:
     for key in path:
         value = value.get(key) if isinstance(value, dict | Mapping) else None
     return value
+
+
+def field_of(value: object, name: str) -> Any:
+    """People append an SDK's objects to their transcripts as they are."""
+    return value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+
+
+def camel_case(fields: Any) -> Json:
+    """A copy of an object with its own keys in camel case. Anything else gives an empty one."""
+    items = fields.items() if isinstance(fields, dict) else ()
+    return {_SNAKE.sub(lambda found: found[1].upper(), key): value for key, value in items}
 
 
 def word(value: Any, *path: str) -> str:
@@ -149,4 +162,4 @@ def preview(value: Any, limit: int = 300) -> str:
     return line[:limit].rstrip(_WORD_CHARACTERS) + "..."
 
 
-_WORD_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.+/="
+_WORD_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.+/=%&#;\\"

@@ -1,0 +1,35 @@
+"""Amazon Bedrock's Converse."""
+
+import re
+from urllib.parse import quote
+
+from ..protocol import Dialect
+from ..quirks import Target
+from . import body, read, write
+from .families import family_of
+from .frames import EventStream
+from .stream import ConverseFold
+
+_VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,64}").fullmatch
+
+
+def _path(base: str, model: str, stream: bool) -> str:
+    return f"{base}/model/{quote(model, safe='')}/{'converse-stream' if stream else 'converse'}"
+
+
+DIALECT = Dialect(
+    name="bedrock",
+    path=_path,
+    target=lambda provider: Target(provider, _VALID_ID),
+    tool_definition=write.tool_definition,
+    fields=body.fields,
+    history=body.history,
+    has_native_output=lambda model: family_of(model.name).has_native_output,
+    is_response=read.is_response,
+    read_body=read.read_response,
+    framing=EventStream,
+    fold=ConverseFold,
+    is_entry=read.is_entry,
+    write=write.write_messages,
+    read_entry=read.read_message,
+)
