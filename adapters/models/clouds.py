@@ -1,5 +1,8 @@
 """The address and the credentials of a model in a cloud, which depend on the account."""
 
+# The clouds' libraries are extras, and have few types.
+# mypy: disable-error-code="import-not-found, import-untyped, no-untyped-call"
+
 import os
 import re
 from typing import TYPE_CHECKING, NamedTuple

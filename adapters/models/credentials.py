@@ -3,6 +3,9 @@
 Those libraries block, and are extras, so they are imported and run on a thread.
 """
 
+# The clouds' libraries are extras, and have few types.
+# mypy: disable-error-code="import-not-found, import-untyped, no-untyped-call"
+
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

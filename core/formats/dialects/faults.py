@@ -98,7 +98,7 @@ def _classify(status: int | None, body: Any, heading: str) -> Fault:
 def _nature(status: int | None, clues: str) -> _Nature:
     if says(symptoms.NO_CREDIT, clues):
         return "fatal"
-    if "tool_use_failed" in clues:
+    if says(symptoms.BAD_CALL, clues):
         return "mistake"
     if status == 429 or (status not in (401, 403) and says(symptoms.RATE_LIMIT, clues)):
         if status != 413 and not symptoms.outgrown_allowance(clues):
@@ -110,7 +110,7 @@ def _nature(status: int | None, clues: str) -> _Nature:
     is_account = status in (401, 402) or says(symptoms.ACCOUNT, clues)
     if not is_account and says(symptoms.TOO_LONG, clues):
         return "overflow"
-    if status is not None and (status in (408, 409) or status >= 500):
+    if status is not None and (status in (408, 409, 424) or status >= 500):  # 424: on Bedrock
         return "transient"
     if is_account or says(symptoms.MODEL, clues):
         return "fatal"

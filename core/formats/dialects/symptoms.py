@@ -23,6 +23,7 @@ SETTING = (
     r"|\btools[.\[]\d|invalid schema|response_format|output_config|content.type\b|\bheader"
 )
 PASSING = r"overloaded|server_error|api_error|internal|unavailable|time.?out|try again"
+BAD_CALL = r"tool_use_failed|invalid sequence as part of tool.?use"
 NEEDS_RESPONSES = r"v1/responses|responses api|function tools with reasoning_effort"
 
 # Phrases that mean an overflow whatever else the error says.
@@ -65,7 +66,7 @@ MODERATED = (
 )
 _MEDIA = (
     r"(\b|_)(image|pdf|document|file|audio|video|media|mime|attachment|base64|content|surrogate"
-    r"|multi.?modal|vision)s?(\b|_)"
+    r"|multi.?modal|vision|s3uri)s?(\b|_)"
 )
 _FLAW = (
     r"(invalid(?!_request|_argument)|\bbad\b(?!.request)|unsupported|n.t (be )?support|not a valid"
