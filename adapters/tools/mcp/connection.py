@@ -51,7 +51,9 @@ class Connection:
             except SessionNotFoundError:  # a restarted server has forgotten us, and ran nothing
                 result = await self._call_once(name, arguments, caller)
         # If the call changed the list, the next request should show it. The result matters more.
-        await self.listing.settled(min(_PATIENCE_SECONDS, (deadline - time.monotonic()) / 2))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(_PATIENCE_SECONDS, (deadline - time.monotonic()) / 2)):
+                await self.listing.settled(over_http=bool(self.server.url))
         return result
 
     async def _list(self) -> Listing:

@@ -14,12 +14,14 @@ MAX_PAGES = 100
 
 _PAUSE_SECONDS = 1  # between readings, should a server announce changes without end
 _LONGEST_PAUSE_SECONDS = 60
+_LAG_SECONDS = 0.025  # over HTTP, word of a change comes by another stream, just after the result
 _log = logging.getLogger("turnfold")
 
 
 class Listing(NamedTuple):
     tools: tuple[types.Tool, ...]
     instructions: str
+    may_change: bool
 
 
 async def read_listing(client: Client) -> Listing:
@@ -37,7 +39,12 @@ async def read_listing(client: Client) -> Listing:
             break
         tools |= listed
         cursor = page.next_cursor or None
-    return Listing(tuple(tools.values()), client.instructions or "")
+    return Listing(tuple(tools.values()), client.instructions or "", _may_change(client))
+
+
+def _may_change(client: Client) -> bool:
+    tools = client.server_capabilities.tools
+    return bool(tools and tools.list_changed)
 
 
 class CurrentListing:
@@ -63,10 +70,11 @@ class CurrentListing:
             self._fresh.clear()
             self._reader = asyncio.create_task(self._reread(), context=contextvars.Context())
 
-    async def settled(self, seconds: float) -> None:
-        """Wait for a reading that is under way, but no longer than that."""
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._fresh.wait(), seconds)
+    async def settled(self, *, over_http: bool) -> None:
+        """Wait for a reading that a call has just caused."""
+        if over_http and self.value and self.value.may_change:
+            await asyncio.sleep(_LAG_SECONDS)
+        await self._fresh.wait()
 
     def close(self) -> None:
         self.value = None
@@ -95,8 +103,7 @@ class CurrentListing:
 
 async def subscribe(client: Client, listening: asyncio.Event, changed: Callable[[], None]) -> None:
     """Servers of the newer protocol announce changes only to those who ask, and replay none."""
-    tools = client.server_capabilities.tools
-    is_wanted = client.protocol_version in MODERN_PROTOCOL_VERSIONS and tools and tools.list_changed
+    is_wanted = client.protocol_version in MODERN_PROTOCOL_VERSIONS and _may_change(client)
     pause = _PAUSE_SECONDS
     while is_wanted:
         with suppress(Exception):
