@@ -71,7 +71,7 @@ def read(row: Any) -> list[Message]:
     if role != "assistant":
         refuse_hidden_content(fields)
         return [Message(role, tuple(_parts(content, _refuse)))]
-    blocks = content if isinstance(content, list) else [content or ""]
+    blocks: list[Any] = content if isinstance(content, list) else [content or ""]
     calls = _calls(fields, [block for block in blocks if word(block, "type") in _CALL_BLOCKS])
     if not calls:
         refuse_hidden_content(fields)

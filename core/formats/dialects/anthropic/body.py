@@ -1,7 +1,7 @@
 """The body of a request to Anthropic's Messages."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from turnfold.core.values.config import ModelSpec, ToolSpec
@@ -82,13 +82,11 @@ def _last_container(messages: Sequence[Message], target: Target) -> str:
     for message in reversed(messages):
         if is_from_model(message):
             unanswered = 0
-            if found := message.derive(("container", target.origin), partial(_named_in, target)):
+            last = message.parts[-1] if message.parts else None  # where the reader puts it
+            if isinstance(last, Opaque) and (
+                found := word(restored(last, target.origin), "container")
+            ):
                 return found
         elif message.role == "user" and (unanswered := unanswered + 1) > 1:
             break
     return ""
-
-
-def _named_in(target: Target, reply: Message) -> str:
-    own = (restored(part, target.origin) for part in reply.parts if isinstance(part, Opaque))
-    return next(filter(None, (word(fields, "container") for fields in own)), "")
