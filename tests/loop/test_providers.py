@@ -202,3 +202,24 @@ def test_an_import_does_not_send_thinking_that_was_signed_elsewhere():
         second = Conversation(Agent(provider.model(), instructions="Two."))
         second.import_conversation(first.export_conversation()).unwrap()
         assert second.send_message("more").unwrap().content == "b"
+
+
+def test_a_spending_cap_takes_no_message_and_no_result_out_of_later_requests():
+    capped = Raw(400, {"error": {"message": "You have reached your specified API usage limits"}})
+    with FakeProvider([ADD, capped, capped, "ok"]) as provider:
+        chat = Conversation(Agent(provider.model(), tools=[add]))
+        for text in ("go", "well?"):
+            assert "usage limits" in chat.send_message(text).failure().message
+        chat.send_message("now?").unwrap()
+    last = transcript(provider.requests[-1])
+    assert last[-3:] == [("result", "3"), ("user", "well?"), ("user", "now?")]
+
+
+@pytest.mark.parametrize("text", ["<think>Cross.</think>Hello.", "They seem cross.</think>Hello."])
+def test_tagged_reasoning_is_in_neither_the_answer_nor_what_stays_on_show(text):
+    with FakeProvider([text]) as provider:
+        *items, result = Conversation(Agent(provider.model("vllm"))).stream_message("hi")
+    shown = ""
+    for delta in (item for item in items if isinstance(item, Delta) and item.type != "reasoning"):
+        shown = "" if delta.type == "reset" else shown + delta.text
+    assert shown == result.unwrap().content == "Hello."

@@ -140,3 +140,8 @@ def test_an_error_keeps_the_tokens_that_it_bills():
     body = {"error": {"code": 502}, "usage": {"prompt_tokens": 7, "completion_tokens": 2}}
     assert read_any_response(body).failure().usage == Usage(7, 2)
     assert http_fault(502, {}, json.dumps(body), 0).usage == Usage(7, 2)
+
+
+def test_a_refused_tool_call_is_quoted():
+    found = fault("Bad call", code="tool_use_failed", failed_generation="add(1")
+    assert found.nature == "mistake" and "the model wrote: add(1" in found.problem.message

@@ -230,3 +230,15 @@ def test_reasoning_that_never_ends_is_no_answer():
     assert chat({"content": "<think>Hm"})[0].failure().nature == "transient"
     for outcome in both_ways("openai", Say("<think>Hm", stop="truncated")):
         assert (outcome.unwrap().stop, outcome.unwrap().message.text) == ("truncated", "")
+
+
+def test_only_a_reply_that_was_stopped_may_have_no_message():
+    _, reply = read_any_response({"choices": [{"finish_reason": "content_filter"}]}).unwrap()
+    assert reply.stop == "refused"
+    fault = read_any_response({"choices": [{"finish_reason": "stop"}]}).failure()
+    assert fault.problem.kind == "invalid_response"
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+def test_a_system_message_without_content_is_refused(name):
+    assert "no content" in dialect(name).read_messages([{"role": "system"}], name).failure().message
