@@ -79,7 +79,6 @@ class Relay(LiveText):
     def publish(self, id: str, basis: int, delta: Delta | None) -> None:
         with contextlib.suppress(StoreError, TypeError, RuntimeError), self._mutex:
             check_ids(id)
-            self._fetched.pop(id, None)
             super().publish(id, basis, delta)
             if delta is None:
                 self._ended[id] = basis
@@ -118,7 +117,7 @@ class Relay(LiveText):
             time.sleep(_TICK_SECONDS)
             try:
                 self._exchange()
-            except StoreError as error:
+            except Exception as error:  # this thread serves every log, so it must go on
                 _logger.debug("live text is held up: %s", error)
                 if self._is_closed:
                     self._posted, self._ended = (

@@ -30,6 +30,7 @@ SELECT key, id, length FROM {{logs}} WHERE standing_seq < length AND key > :afte
 ORDER BY key LIMIT {STALE_PAGE}
 """
 
+# Workers ask several times a second, so the same query tells of a stale log, as a row of NULL.
 _WORK = """
 SELECT id FROM (
     SELECT * FROM (
@@ -38,7 +39,9 @@ SELECT id FROM (
     ) AS working UNION ALL SELECT * FROM (
         SELECT id, due_at FROM {logs} WHERE due_at <= :now AND kind = 'conversation'
         ORDER BY due_at LIMIT :limit
-    ) AS due
+    ) AS due UNION ALL SELECT * FROM (
+        SELECT CAST(NULL AS text), key FROM {logs} WHERE standing_seq < length ORDER BY key LIMIT 1
+    ) AS stale
 ) AS waiting GROUP BY id ORDER BY min(since), id
 """
 
@@ -110,10 +113,11 @@ class SqlStore(ABC):
 
     async def find_work(self, now: int, *, limit: int, skip: Collection[str] = ()) -> Sequence[str]:
         check_limit(limit)
-        await self._refresh(None)
-        skipped = set(skip)
+        query, skipped = _WORK.format(logs=self._LOGS), {None, *skip}
         values = {"now": now, "limit": limit + len(skipped)}
-        rows = await self._query(_WORK.format(logs=self._LOGS), values)
+        if (None,) in (rows := await self._query(query, values)):
+            await self._refresh(None)
+            rows = await self._query(query, values)
         return [id for (id,) in rows if id not in skipped][:limit]
 
     async def _refresh(self, user_id: str | None) -> None:

@@ -1,53 +1,19 @@
-"""Stores written under schema version 1 must open for ever. Never regenerate these files."""
+"""Stores written under each schema must open for ever. Never regenerate these files."""
 
 import asyncio
-import shutil
-import sqlite3
 from contextlib import closing
-from pathlib import Path
 
-from support.stores import fresh_postgres_schema
+import pytest
+
+from support.stores import execute, fresh_postgres_schema, restore, shape
 from turnfold import Agent, Conversation, tool
-from turnfold.adapters import open_store
+from turnfold.adapters import StoreError, open_store
+from turnfold.adapters.stores import Snapshot
 from turnfold.adapters.stores.rows import fingerprint
 from turnfold.core.context.memory import Fact
 from turnfold.testing import ScriptedModel
 
 run = asyncio.run
-
-GOLDEN = Path(__file__).parent.parent / "golden"
-
-POSTGRES_SHAPE = """
-SELECT concat_ws(' ', table_name, column_name, data_type, is_nullable, column_default, is_identity)
-FROM information_schema.columns WHERE table_schema = current_schema()
-UNION SELECT replace(indexdef, current_schema(), '') FROM pg_indexes
-WHERE schemaname = current_schema()
-UNION SELECT pg_get_constraintdef(oid) FROM pg_constraint
-WHERE connamespace = current_schema()::regnamespace
-"""
-
-
-def restore(location):
-    if location.startswith("postgres"):
-        import psycopg
-
-        with psycopg.connect(location) as db:
-            db.execute((GOLDEN / "store-v1.sql").read_text(encoding="utf-8"))
-    else:
-        shutil.copy(GOLDEN / "store-v1.db", location)
-
-
-def shape(location):
-    with closing(open_store(location)) as store:
-        run(store.list_logs())
-    if location.startswith("postgres"):
-        import psycopg
-
-        with psycopg.connect(location) as db:
-            return sorted(db.execute(POSTGRES_SHAPE))
-    with closing(sqlite3.connect(location)) as db:
-        ours = "SELECT name, sql FROM sqlite_master WHERE name NOT GLOB 'memory_terms_*'"
-        return sorted(db.execute(ours))
 
 
 def test_an_old_store_goes_on_where_it_stopped(store_location):
@@ -86,3 +52,32 @@ def test_a_new_postgres_store_has_the_schema_of_its_version(postgres_url):
 
 def test_locks_keep_their_numbers_so_that_releases_can_run_side_by_side():
     assert fingerprint("golden") == 592064627460414226
+
+
+def test_checksums_names_and_words_keep_their_meaning(store_location):
+    restore(store_location, version=2)
+    with closing(open_store(store_location)) as store:
+        [log] = run(store.list_logs(status="awaiting_approval"))
+        last = run(store.read("golden"))[-1]
+        assert (log.id, log.length) == ("golden", last.seq)
+        assert run(store.load_snapshot("golden")) == Snapshot(
+            "golden", last.seq, last.id, b"\0\xff"
+        )
+        found = run(store.look_up("golden", ["key\0é", "other"], release="golden", base=1))
+        assert found == {"key\0é": "東京"}
+        facts = run(store.memory.recall("cafes", conversation_id="another", user_id="ann"))
+        assert facts == [Fact("preference", "Likes a café")]
+        execute(store_location, "UPDATE {events} SET at = at + 1")
+        with pytest.raises(StoreError, match="checksum"):
+            run(store.read("golden"))
+
+
+def test_a_new_sqlite_store_has_schema_2(tmp_path):
+    restore(golden := str(tmp_path / "golden.db"), version=2)
+    assert shape(str(tmp_path / "new.db")) == shape(golden)
+
+
+def test_a_new_postgres_store_has_schema_2(postgres_url):
+    restore(postgres_url, version=2)
+    with fresh_postgres_schema() as new:
+        assert shape(new) == shape(postgres_url)

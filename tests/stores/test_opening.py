@@ -70,3 +70,14 @@ except StoreError as error:
     loaded, error = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert loaded == "False False"
     assert "turnfold[postgres]" in error
+
+
+def test_the_sqlite_store_imports_without_posix():
+    script = """
+import asyncio, os, sqlite3, sys, types
+import turnfold.adapters
+del os.register_at_fork
+sys.platform, sys.modules["fcntl"], sys.modules["msvcrt"] = "win32", None, types.ModuleType("")
+print(turnfold.adapters.open_store("never-used.db"))
+"""
+    assert "SqliteStore" in subprocess.check_output([sys.executable, "-c", script], text=True)

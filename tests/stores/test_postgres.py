@@ -160,3 +160,11 @@ def test_a_lease_is_renewed_until_its_holder_freezes(postgres_url, store, admin,
         await until(lambda: store.try_lock("a"))
 
     run(scenario())
+
+
+def test_an_append_may_be_larger_than_a_jsonb_value(store, admin):
+    photo = "x" * (4 * 2**20 * 4 // 3)
+    assert run(store.append("a", [queued(seq, photo) for seq in range(1, 53)]))
+    [(size,)] = admin.execute("SELECT sum(octet_length(data)) FROM turnfold_events")
+    assert size > 2**28
+    assert run(store.read("a", 51)) == [queued(52, photo)]

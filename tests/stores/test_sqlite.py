@@ -39,6 +39,17 @@ def test_rows_are_plain_to_read(path):
     assert execute(path, "PRAGMA journal_mode") == [("wal",)]
 
 
+def test_a_snapshot_leaves_later_appends_fully_synced(path):
+    fill(path)
+    with closing(open_store(path)) as store:
+        for seq in (2, 3):
+            run(store.save_snapshot("a", Snapshot("r", seq, "e2", b""), {}, base=0))
+            for setting, value in (("synchronous", 2), ("fullfsync", 1)):
+                assert store._database.call(
+                    lambda db, it=setting: [*db.execute(f"PRAGMA {it}")]
+                ) == [(value,)]
+
+
 def test_a_missing_folder_is_made_on_first_use(tmp_path):
     path = tmp_path / "new folder?" / "é#%.db"
     open_store(path).close()

@@ -133,6 +133,29 @@ def restore(location, version=1):
         shutil.copy(GOLDEN / f"store-v{version}.db", location)
 
 
+POSTGRES_SHAPE = """
+SELECT concat_ws(' ', table_name, column_name, data_type, is_nullable, column_default, is_identity)
+FROM information_schema.columns WHERE table_schema = current_schema()
+UNION SELECT replace(indexdef, current_schema(), '') FROM pg_indexes
+WHERE schemaname = current_schema()
+UNION SELECT pg_get_constraintdef(oid) FROM pg_constraint
+WHERE connamespace = current_schema()::regnamespace
+"""
+
+
+def shape(location):
+    with contextlib.closing(open_store(location)) as store:
+        asyncio.run(store.list_logs())
+    if location.startswith("postgres"):
+        import psycopg
+
+        with psycopg.connect(location) as db:
+            return sorted(db.execute(POSTGRES_SHAPE))
+    with contextlib.closing(sqlite3.connect(location)) as db:
+        ours = "SELECT name, sql FROM sqlite_master WHERE name NOT GLOB 'memory_terms_*'"
+        return sorted(db.execute(ours))
+
+
 async def until(condition, seconds=30):
     """Wait for a plain or async function to give something true."""
     deadline = time.monotonic() + seconds

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 
 from ..forks import reset_after_fork
 
-_CHECK_SECONDS = 0.25
+_CHECK_SECONDS = 0.5
+_IDLE_SECONDS = 5  # the next statement should not pay for a new thread
 
 
 class _Watchdog:
@@ -25,6 +26,7 @@ class _Watchdog:
             self._deadlines.popitem()[0].close()
         self._mutex = threading.Lock()
         self._is_running = False
+        self._used_at = 0.0
 
     @contextlib.contextmanager
     def deadline(self, descriptor: int, seconds: float) -> Iterator[None]:
@@ -32,7 +34,8 @@ class _Watchdog:
         # A copy, since libpq may close its own descriptor, whose number is then used again.
         with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as copy:
             with self._mutex:
-                self._deadlines[copy] = time.monotonic() + seconds
+                self._used_at = time.monotonic()
+                self._deadlines[copy] = self._used_at + seconds
                 if not self._is_running:
                     threading.Thread(
                         target=self._run, name="turnfold-deadline", daemon=True
@@ -57,7 +60,7 @@ class _Watchdog:
                     del self._deadlines[late]
                     with contextlib.suppress(OSError):
                         late.shutdown(socket.SHUT_RDWR)
-                if not self._deadlines:
+                if not self._deadlines and now - self._used_at > _IDLE_SECONDS:
                     self._is_running = False
                     return
 

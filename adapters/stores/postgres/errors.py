@@ -18,6 +18,10 @@ _LOST_PREPARATION_STATES = ("26000", "42P05")
 _OUTDATED_STATES = ("25006", "42P01")
 
 
+class Unreached(StoreError):
+    """There was no connection, so nothing has happened."""
+
+
 class Outdated(StoreError):
     """The connection leads to the wrong place. A new one may not."""
 

@@ -22,7 +22,8 @@ from ..forks import reset_after_fork
 from ..rows import fingerprint
 from .address import Address
 from .deadlines import deadline
-from .errors import Outdated, explain, explain_refusal, shared_sessions
+from .errors import Outdated, Unreached, explain, explain_refusal, shared_sessions
+from .outages import ride_out
 from .schema import VERSION, migrate, prepare
 
 T = TypeVar("T")
@@ -30,20 +31,14 @@ Connection = psycopg.Connection[Any]
 
 POOL_SIZE = 6
 BULK_SECONDS = 300  # more time for a migration or a deletion, whose size we cannot know
+_SILENCE_SECONDS = 5
 
-_OUTAGE_SECONDS = 10
-_RETRY_SECONDS = 0.2
-
-_SETTINGS = "SET lock_timeout = '10s'; SET default_transaction_isolation = 'read committed'"
+# A plan is kept, so one that scans a table while it is small would still do so when it is large.
+_SETTINGS = """
+SET lock_timeout = '10s'; SET default_transaction_isolation = 'read committed';
+SET enable_seqscan = off; SET jit = off
+"""
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
-
-# The servers that have answered this process, each with when it went away, if it is away. One that
-# has never answered may be a wrong address, so it is not waited for.
-_away_since: dict[object, float | None] = {}
-
-
-class _Unreached(StoreError):
-    """There was no connection, so nothing has happened."""
 
 
 class Server:
@@ -52,6 +47,7 @@ class Server:
         self.namespace = ""  # keeps stores in one database apart; known once connected
         self.is_closed = False
         self._has_own_sessions = False
+        self._silent_until = 0.0
         self._threads = Threads("turnfold-postgres", limit=POOL_SIZE)
         self._idle: deque[Connection] = deque()
         self._all: WeakSet[Connection] = WeakSet()
@@ -78,26 +74,11 @@ class Server:
         return self._threads.run(lambda: self.patiently(self.call, work, repeatable=True))
 
     def patiently(self, attempt: Callable[..., T], *args: Any, repeatable: bool = False) -> T:
-        """Ride out the first seconds of an outage, without repeating what may have happened."""
-        server, is_first = self.address.server, True
-        while True:
-            started = time.monotonic()
-            try:
-                result = attempt(*args)
-            except StoreError as error:
-                if error.transient and server in _away_since:
-                    since = _away_since[server] = _away_since[server] or started
-                    is_brief = time.monotonic() - since < _OUTAGE_SECONDS
-                else:
-                    is_brief = is_first and isinstance(error, Outdated)
-                is_safe = repeatable or isinstance(error, Outdated | _Unreached)
-                if self.is_closed or not (is_brief and is_safe):
-                    raise
-            else:
-                _away_since[server] = None
-                return result
-            is_first = False
-            time.sleep(_RETRY_SECONDS)
+        return ride_out(
+            self.address.server,
+            lambda: attempt(*args),
+            lambda had_no_effect: (had_no_effect or repeatable) and not self.is_closed,
+        )
 
     def call(self, work: Callable[[Connection], T], extra_seconds: float = 0) -> T:
         """`work(connection)` on this thread, once."""
@@ -124,13 +105,19 @@ class Server:
                 self._prepare(connection)
                 on_failure.pop_all()
         except StoreError as error:
-            raise _Unreached(str(error), kind=error.kind, transient=error.transient) from None
+            raise Unreached(str(error), kind=error.kind, transient=error.transient) from None
         return connection
 
     def _open(self) -> Connection:
+        if time.monotonic() < self._silent_until:  # or each caller in the queue would wait in turn
+            raise StoreError(
+                f"cannot connect to {self.address}: it gives no answer", transient=True
+            )
         try:
             connection = psycopg.connect(**self.address.parameters, autocommit=True)
         except (psycopg.Error, UnicodeError) as error:
+            if isinstance(error, psycopg.errors.ConnectionTimeout):
+                self._silent_until = time.monotonic() + _SILENCE_SECONDS
             raise explain_refusal(self.address, error) from None
         self._all.add(connection)
         return connection

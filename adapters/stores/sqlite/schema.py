@@ -118,6 +118,8 @@ VERSION = len(_STEPS)
 
 def prepare(connection: sqlite3.Connection, where: str, patience: float) -> None:
     version = _version(connection, where)  # before any write, so that a refused file is untouched
+    if not version:  # an append writes five whole pages, to change a few hundred bytes
+        connection.execute("PRAGMA page_size = 2048")
     _switch_to_wal(connection, patience)
     # On macOS, only `fullfsync` gets a write past the drive's cache.
     for setting in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
