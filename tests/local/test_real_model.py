@@ -1,4 +1,4 @@
-"""A tool round trip with the real default model. The first run downloads it."""
+"""A tool round trip with the real models. The first run downloads them."""
 
 import os
 import runpy
@@ -12,7 +12,7 @@ from turnfold.adapters.models.local import local_model
 pytestmark = [
     pytest.mark.skipif(
         os.environ.get("TURNFOLD_TEST_LOCAL") != "1",
-        reason="runs a real model (a 3.4 GB download): set TURNFOLD_TEST_LOCAL=1",
+        reason="runs real models (downloads of 3.4 and 6.2 GB): set TURNFOLD_TEST_LOCAL=1",
     ),
     pytest.mark.timeout(3600),
 ]
@@ -30,9 +30,10 @@ class Watched:
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("dialect", ["openai", "anthropic", "openai-responses"])
-def test_it_answers_from_the_tools_result(dialect, stream):
+@pytest.mark.parametrize("name", ["smollm2", "smollm3"])
+def test_it_answers_from_the_tools_result(name, dialect, stream):
     shop = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "tools.py"))
-    model = Watched(local_model(None, dialect=dialect, stream=stream))
+    model = Watched(local_model(name, dialect=dialect, stream=stream))
     calls = []
 
     messages = turnfold.run_loop(

@@ -144,7 +144,7 @@ print(json.dumps(prompts))
     assert first.endswith("assistant\n<think>\n\n</think>\n")
     assert second.startswith(first + '<tool_call>\n{"name": "add"')  # so the cache is reused
     assert third.startswith(second)
-    assert third.count("</tool_response>") == 2
+    assert third.count("</tool_response>") == first.count("</tool_response>") + 2
     assert "Mode: /think" in thinking
     assert thinking.endswith("assistant\n")
 
