@@ -81,7 +81,7 @@ class GoogleCredentials(Credentials):
             if not (project := project or credentials.quota_project_id):
                 raise NoCredentials("the credentials name no project: set GOOGLE_CLOUD_PROJECT")
             url = httpx.URL(str(url).replace(unnamed, f"/projects/{project}/", 1))
-        return Signed(url, headers, [credentials.token])
+        return Signed(url, headers, [credentials.token or ""])
 
 
 class AwsCredentials(Credentials):
@@ -111,4 +111,4 @@ class AwsCredentials(Credentials):
         request = AWSRequest("POST", str(url), data=body)
         SigV4Auth(keys, "bedrock", self._region).add_auth(request)
         headers = {name.lower(): value for name, value in request.headers.items()}
-        return Signed(url, headers, [keys.secret_key, keys.token])
+        return Signed(url, headers, [keys.secret_key, keys.token or ""])

@@ -13,6 +13,7 @@ async def deadline(seconds: float) -> AsyncIterator[Callable[[], None]]:
     """Raises `TimeoutError` once the function that it gives has not been called for `seconds`."""
     loop = asyncio.get_running_loop()
     latest = loop.time()
+    timer: asyncio.TimerHandle
 
     def renew() -> None:
         nonlocal latest

@@ -29,7 +29,6 @@ PATHS = sorted((Path(__file__).parents[3] / "shared" / "wire-native").glob("*/*.
 pytestmark = pytest.mark.skipif(not PATHS, reason="no recordings beside the project")
 
 
-
 def load(path):
     recording = json.loads(path.read_text(encoding="utf-8"))
     body = b64decode(recording.get("body_base64", "")) or recording["body"].encode()

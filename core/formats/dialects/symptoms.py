@@ -21,6 +21,7 @@ SETTING = (
     r"(unsupported|unknown|unrecognized).(parameter|request argument)|extra.(inputs|forbidden)"
     r"|\b(max_(completion_|output_)?tokens|temperature|top_[pk]|tool_choice|budget_tokens|effort)\b"
     r"|\btools[.\[]\d|invalid schema|response_format|output_config|content.type\b|\bheader"
+    r"|response.?(mime|(json.?)?schema)|(generation|tool|inference|output).?config"
 )
 PASSING = r"overloaded|server_error|api_error|internal|unavailable|time.?out|try again"
 BAD_CALL = r"tool_use_failed|invalid sequence as part of tool.?use"

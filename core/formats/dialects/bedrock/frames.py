@@ -31,7 +31,7 @@ class EventStream:
 
     def feed(self, chunk: bytes) -> list[tuple[str, str]]:
         self._unread += chunk
-        events = []
+        events: list[tuple[str, str]] = []
         while len(self._unread) >= _PRELUDE:
             length, headers_length, checksum = unpack_from(">III", self._unread)
             if checksum != crc32(self._unread[:8]) or length < _PRELUDE + _CHECKSUM:

@@ -9,6 +9,7 @@ from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import (
     Message,
     Part,
+    Role,
     ToolCall,
     ToolResult,
     from_model,
@@ -115,7 +116,8 @@ def read_message(entry: Json, origin: str) -> list[Message]:
     role = entry.get("role") or "user"
     if role not in ("user", "model", "assistant", "system", "function", "tool"):
         raise ValueError(f"the role {role!r} is not user or model")
-    is_reply, side = role in ("model", "assistant"), "system" if role == "system" else "user"
+    is_reply = role in ("model", "assistant")
+    side: Role = "system" if role == "system" else "user"
     if "parts" not in entry and isinstance(text := entry.get("content"), str):
         return [said("assistant" if is_reply else side, text)]
     if entry.get("parts") is None:
