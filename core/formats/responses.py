@@ -1,6 +1,6 @@
 """The steps of the loop, one at a time, for people who drive it themselves.
 
-Each takes a response as a dict or an official SDK's object, in any of the three formats.
+Each takes a response as a dict or an official SDK's object, in any of the wire formats.
 """
 
 from collections.abc import Iterable, Sequence

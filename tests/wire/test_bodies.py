@@ -5,12 +5,13 @@ import json
 import pytest
 
 from support.fake_provider import ALL_DIALECTS, violations
+from support.recordings import PNG
 from support.sdk_types import sdk_violations
-from turnfold import model
-from turnfold.core import ModelSpec, Request
+from turnfold import Document, Image, model
+from turnfold.core import Message, ModelSpec, Request, Text, ToolCall, ToolResult
 from turnfold.core.formats.dialects import encode_request, has_native_output
 from turnfold.core.values.config import ToolSpec
-from turnfold.core.values.messages import said
+from turnfold.core.values.messages import from_model, from_tool, said
 
 TOOLS = (ToolSpec("add"),)
 CLAUDE = "bedrock:us.anthropic.claude-sonnet-4-6"
@@ -175,3 +176,26 @@ def test_bedrock_caches_the_stable_instructions_and_the_history():
     assert longer["system"][1]["cachePoint"]["ttl"] == "1h"
     for body in (body_of(CLAUDE, {"cache_control": None}), body_of("bedrock:meta.llama", **prompt)):
         assert "cache" not in json.dumps(body)
+
+
+@pytest.mark.parametrize("name", ALL_DIALECTS)
+def test_a_full_body_is_valid_by_the_official_sdks_types(name):
+    media = (Image(PNG), Document(b"%PDF-1.4", name="terms"))
+    history = [
+        Message("user", (Text("Hi"), *media, Image(url="https://a.test/a.png"))),
+        from_model((Text("Adding."), ToolCall("a", "add", {"a": 1}), ToolCall("b", "add"))),
+        from_tool(ToolResult("a", "1", attachments=media)),
+        from_tool(ToolResult("b", "No", True)),
+        said("assistant", "It is 1."),
+        said("system", "Be brief."),
+        said("user", "More"),
+    ]
+    choice = {"type": "any"} if name == "anthropic" else "required"
+    spec = ModelSpec(name, "claude", name, json.dumps({"max_tokens": 99, "tool_choice": choice}))
+    fields = {"volatile_system": "State", "has_called": True, "output_schema": json.dumps(SCHEMA)}
+    body = json.loads(
+        encode_request(Request(spec, "Help\n\nState", TOOLS, history, True, **fields))
+    )
+    assert sdk_violations(name, body) == []
+    next(body[key] for key in ("messages", "input", "contents") if key in body)[0]["typo"] = 1
+    assert sdk_violations(name, body) != []

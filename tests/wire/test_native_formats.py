@@ -16,6 +16,7 @@ from turnfold.core import Message, ModelSpec, Request, Text, ToolCall, ToolResul
 from turnfold.core.formats.dialects import ReplyReader, dialect, encode_request, http_fault
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.messages import Opaque, from_model, from_tool, said
+from turnfold.testing import ScriptedModel
 
 both_formats = pytest.mark.parametrize("name", ["google", "bedrock"])
 TOOLS = (ToolSpec("add"),)
@@ -76,7 +77,7 @@ def test_a_history_moves_between_formats(first, second):
 def test_a_transcript_in_the_providers_own_format_goes_on(name):
     asks = dialect(name).write_messages(step()[:2], name)
     with FakeProvider([Call("add", {"a": 1, "b": 2}), "It is 3."]) as provider:
-        messages = run_loop(asks, [add], provider.model(name)).unwrap().messages
+        messages = run_loop(asks, [add], provider.model(name)).unwrap()
     key = "contents" if name == "google" else "messages"
     body = provider.requests[-1] | {key: messages[:-1]}
     assert violations(name, body) == [] and transcript(body) == transcript(provider.requests[-1])
@@ -84,12 +85,13 @@ def test_a_transcript_in_the_providers_own_format_goes_on(name):
 
 @both_formats
 def test_a_transcript_reads_as_it_was_written(name):
-    history = (said("user", "Go"), said("assistant", "Yes"), Message("user", (Image(PNG),)))
+    shown = Message("user", (Text("See"), Image(PNG), Document(b"%PDF-1.4")))
+    history = (said("user", "Go"), said("assistant", "Yes"), shown)
     calls = from_model((ToolCall("a", "add", {"a": 1}),))
     history += (calls, from_tool(ToolResult("a", "No", True)), HI)
     back = dialect(name).read_messages(dialect(name).write_messages(history, name), name).unwrap()
     assert [it.content for it in back] == [it.content for it in history]
-    assert back[2] == history[2]
+    assert (*back[2].parts[:2], evolve(back[2].parts[2], name="")) == shown.parts
     plain = [{"role": role, "content": "Hi"} for role in ("system", "user", "assistant")]
     wanted = tuple(said(it["role"], "Hi") for it in plain)
     assert dialect(name).read_messages(plain, name).unwrap() == wanted
@@ -152,7 +154,9 @@ def test_errors(status, message, nature):
 
 def test_geminis_overflow_names_its_window():
     with FakeProvider(context_window=5) as provider:
-        failure = run_loop([{"role": "user", "content": "Hi"}], [], provider.model("google")).failure()
+        failure = run_loop(
+            [{"role": "user", "content": "Hi"}], [], provider.model("google")
+        ).failure()
     assert (failure.kind, http_fault(400, {}, failure.message, 0).window) == ("context_overflow", 5)
 
 
@@ -260,6 +264,18 @@ def test_gemini_is_told_the_type_of_a_link():
     *parts, note = sent("google", "g", Message("user", media))[0]
     types = ["video/mp4", "audio/mp3", "application/pdf", "image/jpeg"]
     assert [it["fileData"]["mimeType"] for it in parts] == types and "image/gif" in note["text"]
+
+
+def test_calls_without_ids_are_answered_by_name_and_in_order():
+    calls = [{"function_call": {"name": "add", "args": {"a": a}}} for a in (1, 2)]
+    answers = [{"function_response": {"name": "add", "response": {"sum": a}}} for a in (1, 2)]
+    rows = [{"role": "model", "parts": calls}, {"role": "user", "parts": answers}]
+    with Conversation(Agent(ScriptedModel([]))) as chat:
+        chat.import_conversation({"messages": rows}).unwrap()
+        asked, *results = chat.get_messages()
+    assert [(it.tool_result.call_id, it.tool_result.content) for it in results] == [
+        (call.id, f'{{"sum":{call.arguments["a"]}}}') for call in asked.tool_calls
+    ]
 
 
 def test_the_sdks_own_objects_are_read():
