@@ -11,7 +11,7 @@ import httpx
 from attrs import evolve
 from returns.result import Failure, Result
 
-from turnfold.core.formats.dialects import ReplyReader, encode_request, http_fault
+from turnfold.core.formats.dialects import ReplyReader, dialect, encode_request, http_fault
 from turnfold.core.values.config import ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.messages import Message
@@ -141,6 +141,8 @@ class HttpModel:
         result = reader.result()
         if not reader.is_stream and not isinstance(result, Failure):
             _show_whole(result.unwrap().message, on_delta)
+        if header := dialect(self._dialect).id_header:
+            return result.map(lambda read: evolve(read, id=reply.headers.get(header, "")))
         return result
 
     async def _linger(self, chunks: AsyncIterator[bytes]) -> None:

@@ -126,7 +126,7 @@ def native_schema(name, schema=SCHEMA, settings=None):
     return body["response_format"]["json_schema"]
 
 
-@pytest.mark.parametrize("name", ["google", "llamacpp"])
+@pytest.mark.parametrize("name", ["google", "gemini"])
 def test_a_provider_that_takes_any_schema_gets_it_as_it_is(name):
     assert native_schema(name)["schema"] == SCHEMA
 
@@ -151,6 +151,21 @@ def test_openai_is_strict_wherever_that_forbids_no_right_answer(name):
         schema = {"type": "object", "properties": {"extra": loose}}
         form = native_schema(name, schema)
         assert (form["strict"], form["schema"]) == (False, schema)
+
+
+def test_a_grammar_is_imposed_only_where_it_keeps_the_model_from_no_tool():
+    def body(tools, *later):
+        history = [said("user", "Hi"), *later]
+        spec, schema = ModelSpec("local", "", "openai"), json.dumps(SCHEMA)
+        sent = json.loads(encode_request(Request(spec, "", tools, history, output_schema=schema)))
+        assert sent["messages"][0]["content"].endswith(schema)
+        return sent
+
+    again = Message("user", (Text("Try again."),), source="loop")
+    assert body(())["response_format"]["json_schema"]["schema"] == SCHEMA
+    assert "response_format" in body(TOOLS, said("assistant", "Friday"), again)
+    assert "response_format" not in body(TOOLS)
+    assert "response_format" not in body(TOOLS, said("assistant", "<tool_call>"), again)
 
 
 def test_native_output_keeps_the_settings_beside_it():

@@ -205,3 +205,9 @@ def test_vertex_gets_one_token_for_many_calls_and_the_credentials_project(monkey
     assert second.failure().problem.message.endswith("[hidden]")
     assert provider.headers[0]["authorization"] == "Bearer made-up-token"
     assert "/v1/projects/shop/locations/global/publishers/google/models/" in provider.paths[0]
+
+
+def test_bedrocks_id_for_a_reply_comes_from_its_header():
+    body = {"output": {"message": {"content": [{"text": "Yes"}]}}, "stopReason": "end_turn"}
+    with FakeProvider([Raw(200, body, {"x-amzn-RequestId": "r-1"})]) as provider:
+        assert ask(provider.model("bedrock")).unwrap().id == "r-1"

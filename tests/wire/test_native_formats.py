@@ -1,18 +1,21 @@
 """Gemini's and Bedrock's formats, in the cases that recordings lack."""
 
+import copy
 import json
+import random
 from itertools import permutations
 
 import pytest
 from attrs import evolve
 
-from support import bedrock
+from support import bedrock, gemini
 from support.agents import add
 from support.fake_provider import ALL_DIALECTS, Call, FakeProvider, Say, transcript, violations
 from support.recordings import PNG
 from support.sdk_types import sdk_violations
 from turnfold import Agent, Conversation, Document, Image, process_response, run_loop
 from turnfold.core import Message, ModelSpec, Request, Text, ToolCall, ToolResult, Usage
+from turnfold.core.context.pairing import unique_call_ids
 from turnfold.core.formats.dialects import ReplyReader, dialect, encode_request, http_fault
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.messages import Opaque, from_model, from_tool, said
@@ -158,6 +161,36 @@ def test_geminis_overflow_names_its_window():
             [{"role": "user", "content": "Hi"}], [], provider.model("google")
         ).failure()
     assert (failure.kind, http_fault(400, {}, failure.message, 0).window) == ("context_overflow", 5)
+
+
+def places_in(value):
+    for key in value if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places_in(value[key])
+
+
+@both_formats
+def test_a_reply_with_any_value_in_any_place_is_read_or_refused_and_can_be_sent_on(name):
+    chance, native = random.Random(0), gemini if name == "google" else bedrock
+    reply = Say("Adding.", [Call("add", {"a": 1}, "c")], "Hm")
+    whole = native.whole(reply, {"messages": []}, serial=1, usage=(1, 1))
+    outcomes = set()
+    for _ in range(300):
+        body = copy.deepcopy(whole)
+        holder, key = chance.choice(list(places_in(body)))
+        holder[key] = chance.choice([None, 7, "", "x", True, [], [7], {}, {"text": 7}, [{}]])
+        reader = ReplyReader(name, name)
+        reader.feed(
+            sse(body) if name == "google" and chance.random() < 0.5 else json.dumps(body).encode()
+        )
+        outcomes.add(bool(answer := reader.result().value_or(None)))
+        if answer:
+            message = unique_call_ids(answer.message, ())
+            results = [from_tool(ToolResult(call.id, "1")) for call in message.tool_calls]
+            request = Request(ModelSpec(name, "m", name), "", TOOLS, [HI, message, *results])
+            assert json.loads(encode_request(request))
+    assert outcomes == {True, False}
 
 
 # Gemini.
@@ -331,6 +364,11 @@ def test_every_kind_of_block_in_a_stream():
         "text toolUse",
     ]
     assert keys(sent("bedrock", CLAUDE, *history, tools=()))[1:] == ["text text", "text cachePoint"]
+
+
+def test_text_that_is_marked_for_a_guardrail_is_still_the_users():
+    entry = {"role": "user", "content": [{"guardContent": {"text": {"text": "Hi"}}}]}
+    assert dialect("bedrock").read_messages([entry], "bedrock").unwrap() == (HI,)
 
 
 def test_a_block_of_an_unknown_kind_is_kept():

@@ -83,6 +83,7 @@ class Dialect:
     # Reading a reply. Formats that resemble each other are told apart in recognise.py instead.
     is_response: Callable[[object], bool] = lambda body: False
     read_body: Callable[[Json, str], Response | Fault]
+    id_header: str = ""  # for a format whose body does not hold the reply's id
     framing: Callable[[], Framing] = ServerSentEvents
     fold: Callable[[Callable[[Json], Result[Response, Fault]]], StreamFold]
 

@@ -23,7 +23,16 @@ from ..shapes import (
 )
 from .media import read_media
 
-_BLOCKS = {"text", "image", "document", "video", "toolUse", "toolResult", "reasoningContent"}
+_BLOCKS = {
+    "text",
+    "image",
+    "document",
+    "video",
+    "toolUse",
+    "toolResult",
+    "reasoningContent",
+    "guardContent",
+}
 
 
 def is_response(body: object) -> bool:
@@ -100,6 +109,8 @@ def _parts(content: Any, origin: str) -> tuple[Part, ...]:
 def _part(block: Json, origin: str) -> Part:
     if "text" in block:
         return Text(as_text(block["text"], "a block's text"))
+    if guarded := word(block, "guardContent", "text", "text"):
+        return Text(guarded)
     if "toolUse" in block and word(block, "toolUse", "type") != "server_tool_use":
         call = as_object(block["toolUse"], "a call")
         return tool_call(call.get("toolUseId"), call.get("name"), call.get("input"), None)

@@ -42,7 +42,8 @@ def encode_history(system: str, messages: Sequence[Message], target: Target) -> 
         if message.role == "tool_result":
             return Piece("tool", encoded_items(_items(message, target)))
         if message.role in ("assistant", "tool_call"):
-            return Piece("assistant", encoded_items(_items(message, target)))
+            items = [_as_input(item, target) for item in _items(message, target)]
+            return Piece("assistant", encoded_items(items))
         if target.system_anywhere and portable.is_instruction(message):
             return Piece("system", encoded_items(_items(message, target)))
         return user_piece(_user_parts(message, target))
@@ -50,6 +51,18 @@ def encode_history(system: str, messages: Sequence[Message], target: Target) -> 
     turns = arrange([message.derive(key, encode) for message in messages], target, _NOD)
     head = b'"instructions":%b,' % encoded(system) if system else b""
     return [head, b'"input":[', b",".join(turns), b"]"]
+
+
+def _as_input(item: Json, target: Target) -> Json:
+    """By OpenAI's types, a reply that has no id of theirs is given as plain text."""
+    text = _first_text(item)
+    is_bare = target.origin == "openai-responses" and item == _said(text)
+    return item | {"content": text} if is_bare else item
+
+
+def _first_text(item: Json) -> str:
+    parts = item.get("content")
+    return word(parts[0], "text") if isinstance(parts, list) and parts else ""
 
 
 def _items(message: Message, target: Target) -> list[Json]:
