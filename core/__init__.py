@@ -1,8 +1,10 @@
 """The pure core: `reduce` folds events into a `State`, and `decide` says what comes next.
 
-Nothing here does I/O or reads a clock. Start reading at `reducer.py` and `decider.py`.
+Nothing here does I/O or reads a clock. Start reading at `machine/reducer.py` and
+`machine/decider.py`.
 """
 
+from .context.request import build_request
 from .context.timeline import Timeline
 from .formats.codec import decode_event, encode_event
 from .formats.responses import Continue, Done, Error, process_response
@@ -10,8 +12,11 @@ from .machine.decider import decide, needs_user_input
 from .machine.groups import GroupState, replay
 from .machine.reducer import Rejected, reduce
 from .machine.state import State
+from .toolkit import approve, cancel, deny, record_reply, resolve, send
+from .values.analytics import Analytics
 from .values.commands import (
     AwaitApproval,
+    AwaitResults,
     AwaitTools,
     AwaitUser,
     CallModel,
@@ -29,9 +34,15 @@ from .values.commands import (
 from .values.config import Config, HistoryMode, ModelSpec, ToolSpec
 from .values.events import (
     AnswerChecked,
+    Answered,
     CallApproved,
+    CallBackgrounded,
+    CallDeferred,
     CallDenied,
+    CallResolved,
     CallScreened,
+    ChildStarted,
+    ChildStep,
     CompactionRequested,
     Configured,
     Distilled,
@@ -41,42 +52,57 @@ from .values.events import (
     Forked,
     HistoryModeSet,
     Imported,
+    InputGuarded,
     InputQueued,
+    InputScheduled,
+    MessageAdded,
     ModelFailed,
     ModelReplied,
     Nudged,
     Opened,
     Paused,
+    Prepared,
+    ReplyDiscarded,
     Reset,
+    ResultsShortened,
     Resumed,
     Steered,
     Summarized,
     SummaryFailed,
     ToolFinished,
+    ToolsFound,
     ToolStarted,
     Transferred,
     TurnEnded,
     TurnStarted,
+    Unscheduled,
     ValueSet,
     Withdrawn,
 )
 from .values.exchange import Fault, Request, Response, Usage
 from .values.messages import Message, Text, ToolCall, ToolResult
 from .values.problem import Problem
-from .views.analytics import Analytics
 from .views.replay.moments import request_at, request_body
+from .views.spending import spending
 
 __all__ = [
     "Analytics",
     "AnswerChecked",
+    "Answered",
     "AwaitApproval",
+    "AwaitResults",
     "AwaitTools",
     "AwaitUser",
     "CallApproved",
+    "CallBackgrounded",
+    "CallDeferred",
     "CallDenied",
     "CallModel",
+    "CallResolved",
     "CallScreened",
     "CheckAnswer",
+    "ChildStarted",
+    "ChildStep",
     "Command",
     "CompactionRequested",
     "Config",
@@ -96,20 +122,26 @@ __all__ = [
     "HistoryMode",
     "HistoryModeSet",
     "Imported",
+    "InputGuarded",
     "InputQueued",
+    "InputScheduled",
     "Message",
+    "MessageAdded",
     "ModelFailed",
     "ModelReplied",
     "ModelSpec",
     "Nudged",
     "Opened",
     "Paused",
+    "Prepared",
     "Problem",
     "Record",
     "Rejected",
+    "ReplyDiscarded",
     "Request",
     "Reset",
     "Response",
+    "ResultsShortened",
     "Resumed",
     "RunTools",
     "ScreenCall",
@@ -127,19 +159,29 @@ __all__ = [
     "ToolResult",
     "ToolSpec",
     "ToolStarted",
+    "ToolsFound",
     "Transferred",
     "TurnEnded",
     "TurnStarted",
+    "Unscheduled",
     "Usage",
     "ValueSet",
     "Withdrawn",
+    "approve",
+    "build_request",
+    "cancel",
     "decide",
     "decode_event",
+    "deny",
     "encode_event",
     "needs_user_input",
     "process_response",
+    "record_reply",
     "reduce",
     "replay",
     "request_at",
     "request_body",
+    "resolve",
+    "send",
+    "spending",
 ]

@@ -1,8 +1,10 @@
 """The loop between a user, a language model and tools, as a fold over one log."""
 
 from turnfold.adapters.executors import ExecutionContext
+from turnfold.adapters.guards import Block, Guard, Replace
 from turnfold.adapters.models.presets import model
-from turnfold.adapters.tools import OutcomeUnknown, ToolContext
+from turnfold.adapters.prices import Price
+from turnfold.adapters.tools import Deferred, OutcomeUnknown, RunContext, ToolContext
 from turnfold.adapters.tools.functions import tool
 from turnfold.adapters.tools.memory import memory_tools
 from turnfold.adapters.tools.skills import skills_prompt
@@ -40,22 +42,28 @@ __all__ = [
     "Agent",
     "AsyncConversation",
     "AsyncGroup",
+    "Block",
     "Compaction",
     "Continue",
     "Conversation",
+    "Deferred",
     "Delta",
     "Document",
     "Done",
     "Error",
     "ExecutionContext",
     "Group",
+    "Guard",
     "Handlers",
     "Image",
     "LoopError",
     "Message",
     "OutcomeUnknown",
+    "Price",
     "Progress",
+    "Replace",
     "Reply",
+    "RunContext",
     "Summarizer",
     "Timeline",
     "ToolCall",

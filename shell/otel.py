@@ -2,23 +2,23 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
-
-from returns.result import Failure, Result
+from collections.abc import Awaitable, Callable, Iterator
 
 try:
     from opentelemetry import trace
 except ImportError as error:
     raise ImportError("tracing needs `pip install 'turnfold[otel]'`") from error
 
-from turnfold.adapters.models import Model
-from turnfold.adapters.tools import Tool, ToolContext
+from turnfold.core.machine import tree
+from turnfold.core.machine.decider import Task
+from turnfold.core.machine.ledger import TURNS
 from turnfold.core.machine.state import State, Turn
-from turnfold.core.values.exchange import Delta, Fault, Request, Response
-from turnfold.core.values.messages import ToolCall, ToolResult
-from turnfold.core.values.problem import Problem
+from turnfold.core.values import events as e
+from turnfold.core.values.commands import RunTools
+from turnfold.core.values.exchange import Request, Response
+from turnfold.core.values.messages import ToolCall
 from turnfold.core.views import genai
-from turnfold.core.views.replies import reply_of_turn
+from turnfold.core.views.replies import standstill
 
 from .engine import tracing
 
@@ -34,14 +34,14 @@ def instrument(
     """
     global _active
     _active = _Recorder(trace.get_tracer("turnfold", None, tracer_provider), capture_content)
-    tracing.new_spans = _TurnSpans
+    tracing.new_tracer = _Tracer
 
 
 def uninstrument() -> None:
     """Trace no more turns, in any conversation."""
     global _active
     _active = None
-    tracing.new_spans = tracing.Spans
+    tracing.new_tracer = None
 
 
 class _Recorder:
@@ -59,6 +59,7 @@ class _Recorder:
 
 
 _active: _Recorder | None = None
+_CLIENT = trace.SpanKind.CLIENT
 
 
 def _current(span: trace.Span, *, ends: bool) -> contextlib.AbstractContextManager[trace.Span]:
@@ -66,106 +67,136 @@ def _current(span: trace.Span, *, ends: bool) -> contextlib.AbstractContextManag
 
 
 class _TurnSpan:
-    """As much of a turn as one driver does at a stretch."""
+    """As much of a turn as one driver does at a stretch. A subagent's is inside its call's."""
 
-    def __init__(self, recorder: _Recorder, conversation_id: str, state: State, turn: Turn) -> None:
-        self.recorder, self.turn = recorder, turn
-        self._shared = {"gen_ai.conversation.id": conversation_id}
-        name, attributes = genai.turn_span(state, turn)
-        self.span = recorder.tracer.start_span(name, attributes=attributes | self._shared)
+    def __init__(
+        self, recorder: _Recorder, id: str, state: State, turn: Turn, parent: trace.Span | None
+    ) -> None:
+        self.recorder, self.turn, self.latest = recorder, turn, state
+        self.call_span: trace.Span | None = None  # of the call that it serves
+        self._shared = {"gen_ai.conversation.id": id}
+        self.span = self.start(*genai.turn_span(state, turn), parent)
 
-    @contextlib.contextmanager
-    def child(
-        self, name: str, attributes: genai.Attributes, kind: trace.SpanKind
-    ) -> Iterator[trace.Span]:
-        parent = trace.set_span_in_context(self.span)
-        span = self.recorder.tracer.start_span(name, parent, kind, attributes | self._shared)
-        with _current(span, ends=True):
-            try:
-                yield span
-            except asyncio.CancelledError:
-                self.recorder.fail(span, "cancelled")
-                raise
-            except BaseException as error:
-                self.recorder.fail(span, type(error).__name__, str(error))
-                raise
+    def start(
+        self,
+        name: str,
+        attributes: genai.Attributes,
+        parent: trace.Span | None,
+        kind: trace.SpanKind = trace.SpanKind.INTERNAL,
+    ) -> trace.Span:
+        context = None if parent is None else trace.set_span_in_context(parent)
+        return self.recorder.tracer.start_span(name, context, kind, attributes | self._shared)
 
-    def end(self, state: State) -> None:
+    def start_tool(self, call: ToolCall) -> trace.Span:
+        span = self.start(*genai.tool_span(call), self.span)
+        self.recorder.content(span, lambda: {"gen_ai.tool.call.arguments": call.arguments_json})
+        return span
+
+    def is_of(self, state: State | None) -> bool:
+        is_same = state is not None and state.setup.restarted_seq == self.latest.setup.restarted_seq
+        return bool(state and is_same and state.turn and state.turn.number == self.turn.number)
+
+    def end(self, state: State | None, root: State) -> None:
+        """`state` is None if its child has left the log."""
         number = self.turn.number
-        turn = state.turn if state.turn and state.turn.number == number else state.turns[number - 1]
-        self.span.set_attributes(genai.usage(turn.usage, since=self.turn.usage))
-        match reply_of_turn(state, number):
-            case None:  # the store failed, or another driver took over
-                self.recorder.fail(self.span, "interrupted")
-            case Problem(kind, message):
-                self.recorder.fail(self.span, kind, message)
-            case reply:
-                self.span.set_attribute("turnfold.turn.status", reply.status)
+        turn = _turn_in(state or self.latest, number) or self.latest.turn or self.turn
+        self.span.set_attributes(genai.bill(turn.bill, since=self.turn.bill))
+        waiting = None if turn.ending else standstill(root)
+        if turn.problem is not None:
+            self.recorder.fail(self.span, turn.problem.kind, turn.problem.message)
+        elif turn.ending or waiting:
+            self.span.set_attribute("turnfold.turn.status", waiting.status if waiting else "done")
+        else:  # the store failed, or another driver took over
+            self.recorder.fail(self.span, "interrupted")
         self.span.end()
+        if self.call_span is not None:
+            if turn.problem is not None:
+                self.recorder.fail(self.call_span, "tool_error", turn.problem.message)
+            self.call_span.end()
 
 
-class _TurnSpans(tracing.Spans):
-    _open: _TurnSpan | None = None
-
-    def follow(self, state: State) -> None:
-        turn = state.turn
-        if self._open and (turn is None or turn.number != self._open.turn.number):
-            self.stop(state)
-        if turn is not None and self._open is None and _active is not None:
-            self._open = _TurnSpan(_active, self.conversation_id, state, turn)
-
-    def stop(self, state: State) -> None:
-        ending, self._open = self._open, None
-        if ending is not None:
-            ending.end(state)
-
-    def inside_turn(self) -> contextlib.AbstractContextManager[object]:
-        return _current(self._open.span, ends=False) if self._open else super().inside_turn()
-
-    def model(self, model: Model, state: State) -> Model:
-        return _TracedModel(model, self._open) if self._open else model
-
-    def tool(self, tool: Tool, state: State) -> Tool:
-        return _TracedTool(tool, self._open) if self._open else tool
+def _turn_in(state: State, number: int) -> Turn | None:
+    turns = (state.turn, state.last_turn, TURNS.peek(state, number))
+    return next((turn for turn in turns if turn and turn.number == number), None)
 
 
-class _TracedModel:
-    def __init__(self, model: Model, turn: _TurnSpan) -> None:
-        self.spec = model.spec
-        self._model, self._turn = model, turn
+class _Tracer:
+    def __init__(self, conversation_id: str) -> None:
+        self._id = conversation_id
+        self._open: dict[tree.Path, _TurnSpan] = {}
+        self._raised: dict[str, str] = {}  # the type of the exception, by call id
 
-    async def respond(
-        self, request: Request, on_delta: Callable[[Delta], None]
-    ) -> Result[Response, Fault]:
-        recorder = self._turn.recorder
-        with self._turn.child(*genai.model_span(request), trace.SpanKind.CLIENT) as span:
+    def follow(self, root: State) -> None:
+        for path, span in reversed(list(self._open.items())):
+            state = tree.at_path(root, path)
+            if not span.is_of(state):
+                self._open.pop(path).end(state, root)
+            elif state is not None:
+                span.latest = state
+        for path, state in tree.walk(root) if _active is not None else ():
+            if state.turn is not None and path not in self._open and _active is not None:
+                self._open[path] = self._begin(_active, root, path, state, state.turn)
+
+    def _begin(
+        self, recorder: _Recorder, root: State, path: tree.Path, state: State, turn: Turn
+    ) -> _TurnSpan:
+        above = self._open.get(path[:-1]) if path else None
+        call = above and above.latest.call(e.served_call(path[-1]) or "")
+        call_span = above.start_tool(call.request) if above and call else None
+        span = _TurnSpan(
+            recorder, self._id, state, turn, call_span or (above.span if above else None)
+        )
+        span.call_span = call_span
+        return span
+
+    def stop(self, root: State) -> None:
+        while self._open:
+            path, span = self._open.popitem()
+            span.end(tree.at_path(root, path), root)
+
+    def raised(self, call: ToolCall, error: BaseException) -> None:
+        self._raised[call.id] = type(error).__name__
+
+    async def effect(self, task: Task, work: Awaitable[list[e.Event]]) -> list[e.Event]:
+        if (turn := self._open.get(task.path)) is None:
+            return await work
+        if not isinstance(task.command, RunTools):
+            with _current(turn.span, ends=False):
+                return await work
+        with _within(turn.start_tool(task.command.calls[0]), turn.recorder) as span:
+            events = await work
+            if isinstance(finished := events[-1], e.ToolFinished):
+                text = finished.result.content
+                kind = self._raised.pop(finished.result.call_id, "tool_error")
+                if finished.result.is_error:
+                    turn.recorder.fail(span, kind, text)
+                else:
+                    turn.recorder.content(span, lambda: {"gen_ai.tool.call.result": text})
+            return events
+
+    async def model(
+        self, task: Task, request: Request, work: Awaitable[tracing.Answer]
+    ) -> tracing.Answer:
+        if (turn := self._open.get(task.path)) is None:
+            return await work
+        recorder, span = turn.recorder, turn.start(*genai.model_span(request), turn.span, _CLIENT)
+        with _within(span, recorder):
             recorder.content(span, lambda: genai.request_content(request))
-            result = await self._model.respond(request, on_delta)
-            if isinstance(result, Failure):
-                problem = result.failure().problem
-                recorder.fail(span, problem.kind, problem.message)
-            else:
-                span.set_attributes(genai.response(result.unwrap()))
-                recorder.content(span, lambda: genai.response_content(result.unwrap()))
-            return result
+            answer, event = await work
+            span.set_attributes(genai.cost(event.cost))
+            if isinstance(event, e.ModelFailed):
+                recorder.fail(span, event.fault.problem.kind, event.fault.problem.message)
+            elif isinstance(answer, Response):
+                span.set_attributes(genai.response(answer))
+                recorder.content(span, lambda: genai.response_content(answer))
+            return answer, event
 
 
-class _TracedTool:
-    def __init__(self, tool: Tool, turn: _TurnSpan) -> None:
-        self.spec, self.timeout = tool.spec, tool.timeout
-        self._tool, self._turn = tool, turn
-
-    async def screen(self, call: ToolCall) -> bool | ToolResult:
-        with _current(self._turn.span, ends=False):
-            return await self._tool.screen(call)
-
-    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult:
-        recorder = self._turn.recorder
-        with self._turn.child(*genai.tool_span(call), trace.SpanKind.INTERNAL) as span:
-            recorder.content(span, lambda: {"gen_ai.tool.call.arguments": call.arguments_json})
-            result = await self._tool.run(call, context)
-            if result.is_error:
-                recorder.fail(span, "tool_error", result.content)
-            else:
-                recorder.content(span, lambda: {"gen_ai.tool.call.result": result.content})
-            return result
+@contextlib.contextmanager
+def _within(span: trace.Span, recorder: _Recorder) -> Iterator[trace.Span]:
+    with _current(span, ends=True):
+        try:
+            yield span
+        except asyncio.CancelledError:
+            recorder.fail(span, "cancelled")
+            raise

@@ -12,7 +12,8 @@ from zlib import crc32
 import msgspec
 from returns.result import Failure
 
-from turnfold.core.formats.codec import FORMAT_VERSION, read_record, to_data
+from turnfold.core.formats.codec import FORMAT_VERSION, read_record
+from turnfold.core.formats.plain import to_data
 from turnfold.core.machine.groups import is_group_log
 from turnfold.core.values.events import Event, Opened
 from turnfold.core.views.standing import Standing

@@ -12,3 +12,16 @@ async def call_user(function: Callable[..., Any], *args: Any) -> Any:
     """What `function` gives or raises. A plain one runs on a thread, and may give an awaitable."""
     answer = function(*args) if is_async(function) else await user_threads.run(function, *args)
     return await answer if inspect.isawaitable(answer) else answer
+
+
+def report(source: str, error: BaseException, hide_message: bool) -> None:
+    """Log what a user's function raised. A message that no guard has seen is left out."""
+    import logging
+    import traceback
+
+    log = logging.getLogger("turnfold")
+    if hide_message:
+        frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+        log.error("%s raised %s\n%s", source, type(error).__name__, frames)
+    else:
+        log.error("%s raised %s", source, type(error).__name__, exc_info=error)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, Generic, cast
 from attrs import field, frozen
 from typing_extensions import TypeVar
 
-from turnfold.core.values.jsontext import clean, dump, parse, set_path
+from turnfold.core.values.json_object import NO_VALUES, JsonObject
+from turnfold.core.values.jsontext import clean, dump, parse
 
 if TYPE_CHECKING:
     from ..stores import Store
@@ -21,12 +22,12 @@ class RunContext(Generic[Deps]):
     conversation_id: str = ""
     user_id: str | None = None
     deps: Deps = field(default=cast(Any, None))
-    _state_json: str = field(default="{}", repr=False)
+    _values: JsonObject = field(default=NO_VALUES, repr=False)
 
     @property
     def state(self) -> Mapping[str, Any]:
         """A copy of the conversation's state as the call started."""
-        state: dict[str, Any] = parse(self._state_json)
+        state: dict[str, Any] = parse(self._values.text)
         return state
 
 
@@ -43,13 +44,13 @@ class ToolContext(RunContext[Deps]):
     @property
     def state(self) -> Mapping[str, Any]:
         """A copy of the conversation's state as the call started, with what the call has set."""
-        state: dict[str, Any] = parse(self._changed())
+        state: dict[str, Any] = parse(self._changed().text)
         return state
 
     def set_state(self, key: str, value: object) -> None:
         """Set a JSON value in the state. It is stored with this call's result. Dots nest."""
         change = clean(key), dump(value)
-        set_path(self._changed(), *change)  # raises now, in the tool, if it cannot go there
+        self._changed().set(*change)  # raises now, in the tool, if it cannot go there
         self._changes.append(change)
 
     def progress(self, text: str) -> None:
@@ -57,8 +58,13 @@ class ToolContext(RunContext[Deps]):
         if self._show is not None:
             self._show(clean(text))
 
-    def _changed(self) -> str:
-        document = self._state_json
+    def _changed(self) -> JsonObject:
+        values = self._values
         for change in self._changes:
-            document = set_path(document, *change)
-        return document
+            values = values.set(*change)
+        return values
+
+
+def values_set(context: ToolContext) -> list[tuple[str, str]]:
+    """Each key that the tool has set, with its JSON."""
+    return context._changes.copy()

@@ -15,25 +15,19 @@ from ..values.results import OUTCOME_UNKNOWN, outcome_unknown
 def unique_call_ids(message: Message, taken: Container[str]) -> Message:
     """Replace the call ids that are empty, repeated in `message`, or already `taken`."""
     seen: set[str] = set()
-    parts = list(message.parts)
+    # Counting on from the number taken finds a free id at once, however often one is reused.
+    parts, attempts = list(message.parts), count(len(taken) if isinstance(taken, Sized) else 0)
     repaired = False
     for index, part in enumerate(parts):
-        if not isinstance(part, ToolCall):
-            continue
-        if not part.id or part.id in seen or part.id in taken:
-            fresh = next(id for id in _ids_for(part, taken) if id not in seen and id not in taken)
-            parts[index] = part = evolve(part, id=fresh)
-            repaired = True
-        seen.add(part.id)
+        if isinstance(part, ToolCall):
+            id = part.id
+            while not id or id in seen or id in taken:
+                # Nine alphanumerics satisfy every known provider.
+                id = sha256(f"{part.id}:{next(attempts)}".encode()).hexdigest()[:9]
+            if id != part.id:
+                parts[index], repaired = evolve(part, id=id), True
+            seen.add(id)
     return Message(message.role, tuple(parts)) if repaired else message
-
-
-def _ids_for(call: ToolCall, taken: Container[str]) -> Iterator[str]:
-    # Counting on from the number taken finds a free id at once, however often one is reused.
-    first = len(taken) if isinstance(taken, Sized) else 0
-    for attempt in count(first):  # pragma: no branch (it has no end)
-        # Nine alphanumerics satisfy every known provider.
-        yield sha256(f"{call.id}:{attempt}".encode()).hexdigest()[:9]
 
 
 def pair(

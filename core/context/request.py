@@ -1,63 +1,75 @@
-"""The request that a state calls for, and the event that its response becomes."""
+"""The request that a state calls for."""
 
 from collections.abc import Iterator, Sequence
 from typing import overload
 
-from attrs import evolve
-
-from ..machine.state import State
-from ..values.exchange import Request, Response
-from ..values.messages import Message, Opaque, Text, from_tool, said
-from .pairing import unique_call_ids
-from .timeline import CHARS_PER_TOKEN
+from ..machine.state import Setup, State
+from ..values.config import size_of_tools
+from ..values.exchange import Request
+from ..values.json_object import NO_VALUES
+from ..values.messages import Message, Opaque, said
+from ..values.sizes import size_of, tokens_in
+from .own_tools import offered
 
 _SUMMARY = "This is a summary of the conversation so far:\n\n"
+_SUMMARY_OF_TURN = (
+    "This is a summary of the conversation so far, with your work on the request above:\n\n"
+)
 _STATE = "The current state of this conversation, as JSON data:\n"
 _OUTPUT = "Give your final answer as JSON and nothing else, valid under this JSON Schema:\n"
-_WITHDRAWN_RESULT = "The call was answered, but the provider would not take its result."
 
 
 def build_request(state: State, model: int = 0, *, stream: bool = False) -> Request:
-    config = state.config
-    system = system_prompt(state)
-    estimate = state.timeline.token_estimate + len(system) // CHARS_PER_TOKEN
-    is_shared = config.share_state and state.values != "{}"
+    """What the model at this index of the config is to be sent now."""
+    config, system, tools = state.config, system_prompt(state), offered(state)
+    tools_size = config.tools_size if tools is config.tools else size_of_tools(tools)
     return Request(
         config.models[model],
         system,
-        config.tools,
+        tools,
         Window(state),
         stream,
-        estimate,
-        volatile_system=_STATE + state.values if is_shared else "",
+        tokens_in(state.history.size + size_of(system) + tools_size),
+        volatile_system=_shared_values(state),
         has_called=state.turn is not None and len(state.turn.made) > 0,
+        output_schema=config.output_schema if config.native_output else None,
     )
 
 
 def system_prompt(state: State) -> str:
-    config = state.config
-    system = config.instructions or state.imported_system
-    if config.output_schema is not None:
-        system = _joined(system, _OUTPUT + config.output_schema)
-    if config.share_state and state.values != "{}":
-        system = _joined(system, _STATE + state.values)  # last, as it changes most often
-    return system
+    config, schema = state.config, state.config.output_schema
+    sections = (
+        instructions(state.setup),
+        "" if schema is None or config.native_output else _OUTPUT + schema,
+        _shared_values(state),  # last, as it changes most often
+    )
+    return "\n\n".join(filter(None, sections))
 
 
-def _joined(first: str, second: str) -> str:
-    return f"{first}\n\n{second}" if first else second
+def instructions(setup: Setup) -> str:
+    if setup.instructions and setup.config.instructions:
+        return f"{setup.instructions}\n\n{setup.config.instructions}"
+    return setup.instructions or setup.config.instructions or setup.imported_system
+
+
+def _shared_values(state: State) -> str:
+    values = state.setup.values
+    is_shared = values is not NO_VALUES and state.config.share_state and values.text != "{}"
+    return _STATE + values.text if is_shared else ""
 
 
 def window_start(state: State) -> int:
-    """The position of the first message that is sent. The current turn is always whole."""
-    evicted, history_mode = len(state.archive), state.history_mode
-    if history_mode.mode == "full":
-        return evicted
-    turn_start = state.length if state.turn is None else max(state.turn.start, evicted)
-    if history_mode.mode == "none":
+    """The position of the first message that is sent. A mode never cuts the current turn."""
+    history, mode = state.history, state.setup.history_mode
+    if mode.mode == "full":
+        return history.evicted
+    turn_start = history.length if state.turn is None else max(state.turn.start, history.evicted)
+    if mode.mode == "none":
         return turn_start
-    start = max(min(turn_start, state.length - history_mode.limit), evicted)
-    while start < turn_start and state.timeline.items[start - evicted].role == "tool_result":
+    start = max(min(turn_start, history.length - mode.limit), history.evicted)
+    while (
+        start < turn_start and state.timeline.items[start - history.evicted].role == "tool_result"
+    ):
         start += 1  # its call is outside the window
     return start
 
@@ -65,16 +77,15 @@ def window_start(state: State) -> int:
 class Window(Sequence[Message]):
     """The messages of a request. It costs nothing until it is read, however long the history."""
 
-    __slots__ = ("_first", "_items", "_listed", "_signed", "_start", "_summary", "_withdrawn")
+    __slots__ = ("_has_summary", "_history", "_listed", "_signed_from", "_start")
 
     def __init__(self, state: State) -> None:
+        self._history = history = state.history
         self._start = start = window_start(state)
-        self._items, self._first = state.timeline.items, start - len(state.archive)
         # A window that has moved is an edited prefix too.
-        self._signed = (state.signed_from if start == state.window else state.length) - start
-        reaches_summary = self._first == 0 and state.history_mode.mode != "none"
-        self._summary = state.timeline.summary if reaches_summary else None
-        self._withdrawn = state.withdrawn
+        is_in_place = start == history.prefix.window
+        self._signed_from = history.prefix.signed_from if is_in_place else history.length
+        self._has_summary = bool(start) and start == history.evicted and _reaches_back(state)
         self._listed: list[Message] | None = None
 
     @property
@@ -84,22 +95,26 @@ class Window(Sequence[Message]):
         return self._listed
 
     def _list(self) -> list[Message]:
-        messages = list(self._items[self._first :])
-        for index in range(self._signed):
+        history, start = self._history, self._start
+        messages = list(history.timeline.items[start - history.evicted :])
+        for index in range(self._signed_from - start):
             messages[index] = messages[index].derive("unsigned", _unsigned) or messages[index]
-        for position in sorted(self._withdrawn, reverse=True):
-            if (index := position - self._start) >= 0:
-                messages[index : index + 1] = _in_place_of(messages[index])
-        if self._summary:
-            messages.insert(0, said("user", _SUMMARY + self._summary))
+        for position, substitute in sorted(history.substitutes.items(), reverse=True):
+            if position >= start:
+                messages[position - start : position - start + 1] = (
+                    [substitute] if substitute else []
+                )
+        if self._has_summary:
+            heading = _SUMMARY_OF_TURN if history.pinned else _SUMMARY
+            messages[:0] = [*history.pinned, said("user", f"{heading}{history.timeline.summary}")]
         return messages
 
     @property
     def _is_plain(self) -> bool:
-        return not self._withdrawn and not self._summary
+        return not self._history.substitutes and not self._has_summary
 
     def __len__(self) -> int:
-        return len(self._items) - self._first if self._is_plain else len(self._all)
+        return self._history.length - self._start if self._is_plain else len(self._all)
 
     def __iter__(self) -> Iterator[Message]:
         return iter(self._all)
@@ -109,8 +124,10 @@ class Window(Sequence[Message]):
     @overload
     def __getitem__(self, index: slice) -> Sequence[Message]: ...
     def __getitem__(self, index: int | slice) -> Message | Sequence[Message]:
-        if index == -1 and self._is_plain and len(self) > max(self._signed, 0):
-            return self._items[-1]  # what a scripted model mostly reads
+        history = self._history
+        is_as_said = history.length - 1 not in history.substitutes
+        if index == -1 and is_as_said and history.length > max(self._signed_from, self._start):
+            return history.timeline.items[-1]  # what a scripted model mostly reads
         return self._all[index]
 
     def __eq__(self, other: object) -> bool:
@@ -120,24 +137,13 @@ class Window(Sequence[Message]):
         return repr(self._all)
 
 
+def _reaches_back(state: State) -> bool:
+    """The mode `none` has no summary, unless one stands for a part of the current turn."""
+    is_cut = state.turn is not None and state.turn.start < state.history.evicted
+    return is_cut or state.setup.history_mode.mode != "none"
+
+
 def _unsigned(message: Message) -> Message | None:
     """The message without its signed thinking; None if it has none."""
     parts = tuple(part for part in message.parts if not (isinstance(part, Opaque) and part.bound))
     return None if len(parts) == len(message.parts) else Message(message.role, parts)
-
-
-def _in_place_of(withdrawn: Message) -> list[Message]:
-    """Calls and results stay, so that the model knows what has already been done."""
-    if result := withdrawn.tool_result:
-        return [from_tool(evolve(result, content=_WITHDRAWN_RESULT, attachments=()))]
-    return [withdrawn] if withdrawn.role == "tool_call" else []
-
-
-def admit(state: State, response: Response) -> Message:
-    """Clean a reply on its way into the log."""
-    message = response.message
-    if response.stop in ("truncated", "refused"):
-        # A call that was cut short is never run, repaired or stored. Nor is half a thought.
-        texts = (Text(part.text) for part in message.parts if isinstance(part, Text))
-        return Message("assistant", tuple(texts))
-    return unique_call_ids(message, state.call_ids)

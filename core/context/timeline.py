@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from attrs import field, frozen
 from pyrsistent import pmap
@@ -11,12 +11,11 @@ from pyrsistent.typing import PMap
 from ..values.copying import copy_with
 from ..values.jsontext import clean
 from ..values.messages import Message, ToolCall, ToolResult, Transfer, from_tool, said
+from ..values.sizes import tokens_in
 from ..values.vector import EMPTY, Vector
 from .rows import is_malformed, read_row, replay_item
 
 T = TypeVar("T")
-
-CHARS_PER_TOKEN = 4
 
 
 @frozen(slots=False)
@@ -51,7 +50,8 @@ class Timeline:
     _checkpoints: PMap[str, int] = field(default=(), converter=_at_start, repr=False)
     _items: Vector[Message] = field(init=False, default=EMPTY)
     _summary: str | None = field(init=False, default=None)
-    _chars: int = field(init=False, default=0, repr=False)
+    # None in a conversation, which has an estimate of its own and seldom needs this one.
+    _chars: int | None = field(init=False, default=0, repr=False, eq=False)
     # The id and position of each pending reservation, oldest first.
     _reserved: tuple[tuple[str, int], ...] = field(init=False, default=(), repr=False)
     _dropped: int = field(init=False, default=0, repr=False)  # items evicted or cleared
@@ -69,7 +69,8 @@ class Timeline:
     @property
     def token_estimate(self) -> int:
         """A quarter of the characters in all items and the summary, rounded up."""
-        return -(-(self._chars + len(self._summary or "")) // CHARS_PER_TOKEN)
+        chars = _chars_in(self._items) if self._chars is None else self._chars
+        return tokens_in(chars + len(self._summary or ""))
 
     def add_user_message(self, content: str) -> "Timeline":
         return self.append(said("user", _checked(str, content)))
@@ -88,10 +89,11 @@ class Timeline:
         return self.append(Message("transfer", (transfer,)))
 
     def append(self, *messages: Message) -> "Timeline":
-        chars = self._chars
-        for message in messages:
-            chars += len(message.content)
-        return self._with(_items=self._items.extend(messages), _chars=chars)
+        if self._chars is None:
+            return copy_with(self, _items=self._items.extend(messages))
+        return copy_with(
+            self, _items=self._items.extend(messages), _chars=self._recounted(messages, ())
+        )
 
     def load_items(
         self, items: Iterable[Message | Mapping[str, Any]], *, already_persisted: bool = True
@@ -103,12 +105,12 @@ class Timeline:
             return loaded
         if spans and spans[-1].stop == start:  # loading page by page makes one span
             spans, start = spans[:-1], spans[-1].start
-        return loaded._with(_persisted=(*spans, range(start, len(loaded._items))))
+        return copy_with(loaded, _persisted=(*spans, range(start, len(loaded._items))))
 
     def clear(self) -> tuple["Timeline", int]:
         """Drop every item and reservation, keep the summary, and count the items dropped."""
         empty = Timeline(checkpoints=self._checkpoints)
-        kept = empty._with(_summary=self._summary, _dropped=self._dropped + len(self._items))
+        kept = copy_with(empty, _summary=self._summary, _dropped=self._dropped + len(self._items))
         return kept, len(self._items)
 
     @property
@@ -124,7 +126,7 @@ class Timeline:
         id = f"reservation-{self._dropped + len(self._items) + 1}"
         reserved = (*self._reserved, (id, len(self._items)))
         timeline = self.add_user_message(provisional_content)
-        return timeline._with(_reserved=reserved), id
+        return copy_with(timeline, _reserved=reserved), id
 
     def seal_user_message(
         self, id: str, final_content: str | None = None
@@ -136,9 +138,10 @@ class Timeline:
         old = self._items[position]
         final = _checked(str, final_content or "")
         new = said("user", final) if final.strip() else old
-        sealed = self._with(
+        sealed = copy_with(
+            self,
             _items=self._items.set(position, new),
-            _chars=self._chars + len(new.content) - len(old.content),
+            _chars=self._recounted([new], [old]),
             _reserved=tuple(each for each in self._reserved if each[0] != id),
         )
         return sealed, True
@@ -154,7 +157,7 @@ class Timeline:
         position = self._checkpoints.get(name, 0)
         for handled in islice(self._unhandled(name), count):
             position = handled + 1
-        return self._with(_checkpoints=self._checkpoints.set(name, position))
+        return copy_with(self, _checkpoints=self._checkpoints.set(name, position))
 
     def set_summary(self, summary: str) -> "Timeline":
         """Store a summary, and evict the items that every consumer has handled."""
@@ -162,11 +165,12 @@ class Timeline:
             raise ValueError("an empty summary cannot stand for the items that it would evict")
         names = self._checkpoints or ["default"]
         cut = min(next(self._unhandled(name), self._barrier) for name in names)
-        return self._with(
+        return copy_with(
+            self,
             _summary=clean(summary),
             _items=self._items[cut:],
             _dropped=self._dropped + cut,
-            _chars=self._chars - sum(len(item.content) for item in self._items[:cut]),
+            _chars=self._recounted((), self._items[:cut]),
             _checkpoints=pmap({name: max(at - cut, 0) for name, at in self._checkpoints.items()}),
             _reserved=tuple((id, position - cut) for id, position in self._reserved),
             _persisted=tuple(
@@ -207,6 +211,9 @@ class Timeline:
                 log(f"dropped a malformed {message.role} row at position {position}")
         return content
 
+    def _recounted(self, added: Iterable[Message], removed: Iterable[Message]) -> int | None:
+        return None if self._chars is None else self._chars + _chars_in(added) - _chars_in(removed)
+
     @property
     def _barrier(self) -> int:
         return self._reserved[0][1] if self._reserved else len(self._items)
@@ -218,4 +225,11 @@ class Timeline:
             position = max(position, span.stop)
         yield from range(position, barrier)
 
-    _with: ClassVar[Callable[..., "Timeline"]] = copy_with  # a checker does not know private fields
+
+def _chars_in(messages: Iterable[Message]) -> int:
+    return sum(len(message.content) for message in messages)
+
+
+def timeline_of(items: Iterable[Message], summary: str | None) -> Timeline:
+    """The timeline of a conversation."""
+    return copy_with(Timeline(), _items=EMPTY.extend(tuple(items)), _summary=summary, _chars=None)

@@ -8,13 +8,14 @@ from typing import Any
 from returns.result import Failure
 
 from ..context.pairing import pair
+from ..values.analytics import Analytics
 from ..values.events import Imported
 from ..values.jsontext import clean_data, dump, parse
 from ..values.messages import Message
 from ..values.problem import Problem
-from ..views.analytics import Analytics
-from .codec import FORMAT_VERSION, from_data, to_data
+from .codec import FORMAT_VERSION
 from .histories import read_history
+from .plain import from_data, to_data
 
 _RENAMED = {"duration": "duration_ms", "avg_response_time": "avg_response_time_ms"}
 

@@ -1,30 +1,52 @@
-"""`decide`: what should happen next. All policy starts here, and the state is its only input."""
+"""`decide`: what should happen next. All policy starts here, and the state is its only input.
 
-from ..context.compaction import summary_due
+A conversation does one thing at a time, and `decide` names it. Its children and its background
+calls work beside it, and `agenda` names what each of those does too.
+"""
+
+from typing import NamedTuple
+
+from ..context import compaction
 from ..values import commands as c
 from ..values import events as e
 from ..values.problem import Problem
-from .calls import next_for_calls
-from .retry import next_attempt
-from .state import State, Turn
+from .policy import answers, closing, jobs, scheduling
+from .policy.answers import fail
+from .policy.inherited import Inherited, of_child, of_root, over_budget
+from .policy.retry import next_attempt
+from .state import Call, State, Turn
+from .tree import Path
 
 MAX_PAUSES = 10  # server-side pauses in a row
-MAX_COMPLAINTS = 2  # answers sent back for not being of the output type
+ENDED = Problem("ended", "the conversation has ended")
 
 _GO_ON = "Continue from where you stopped."
 
 
+class Task(NamedTuple):
+    path: Path  # of the conversation or the child that it is for
+    state: State  # that one's
+    command: c.Command | c.Ask | c.Remember
+    is_background: bool = False
+
+    @property
+    def call(self) -> Call | None:
+        """The one that the command is about, or the first of them."""
+        match self.command:
+            case c.RunTools(calls):
+                return self.state.call(calls[0].id)
+            case c.ScreenCall(call) | c.Delegate(call) | c.GuardResult(call):
+                return self.state.call(call.id)
+            case _:
+                return None
+
+
 def decide(state: State) -> c.Command:
-    turn = state.turn
-    if state.ended:
-        return c.Stop("ended")
-    if turn is None:
-        return _between_turns(state)
-    if turn.calls:
-        return next_for_calls(state, turn)
-    if turn.answer is not None:
-        return _after_answer(state, turn, turn.answer.text)
-    return _toward_the_model(state, turn)
+    command = next_in_turn(state)
+    if state.background and isinstance(command, c.Idle):
+        beside = next_in_background(state, *state.background.values())
+        return command if isinstance(beside, c.Idle) else beside
+    return command
 
 
 def needs_user_input(state: State) -> bool:
@@ -35,29 +57,99 @@ def has_work(state: State) -> bool:
     return not isinstance(decide(state), c.Idle)
 
 
-def is_overtaken(began: State, now: State) -> bool:
-    """Whether an effect that was decided in `began` has lost its point, as after a cancel."""
-    return (
-        (began.turn and began.turn.number) != (now.turn and now.turn.number)
-        or began.epoch != now.epoch
-        or began.restarted_seq != now.restarted_seq
-        or now.ended
-    )
+def agenda(state: State) -> list[Task]:
+    """All that there is to do, at any depth.
+
+    What needs no effect comes first, so that a doubt anywhere is known before any call starts.
+    """
+    tasks = _agenda(state, (), of_root(state, asks_tools=True))
+    if len(tasks) > 1:
+        tasks.sort(key=lambda task: not isinstance(task.command, c.Record))
+    return tasks
+
+
+def next_in_turn(state: State) -> c.Command:
+    return _next(state, of_root(state))
+
+
+def next_in_background(state: State, *calls: Call) -> c.Command:
+    inherited = of_root(state)
+    return scheduling.next_for(state, calls, inherited, _stalled(state, inherited))
+
+
+def is_busy_in_background(state: State) -> bool:
+    calls = state.background.values()
+    return bool(calls) and not isinstance(next_in_background(state, *calls), c.Idle)
+
+
+def is_in_background(task: Task, root: State) -> bool:
+    """Whether it is the work of a subagent that runs in the background."""
+    return bool(task.path) and e.served_call(task.path[0]) in root.background
+
+
+def _agenda(state: State, path: Path, inherited: Inherited) -> list[Task]:
+    tasks, command = [], _next(state, inherited)
+    working = [name for name in state.children if e.served_call(name) is not None]
+    if isinstance(command, c.Summarize | c.Distill):
+        if (step := jobs.next_for(state, command)) is not None:
+            tasks.append(Task(path, state, step))
+        else:
+            working.append(e.SUMMARY if isinstance(command, c.Summarize) else e.DISTILLER)
+    elif not isinstance(command, c.Idle):
+        tasks.append(Task(path, state, command))
+    if state.background:
+        beside = next_in_background(state, *state.background.values())
+        tasks += [] if isinstance(beside, c.Idle) else [Task(path, state, beside, True)]
+    for name in working:
+        if (child := state.children[name].state).turn is not None:
+            tasks += _agenda(child, (*path, name), of_child(state, name, inherited))
+    return tasks
+
+
+def _stalled(state: State, inherited: Inherited) -> list[str]:
+    """The children that can do nothing but wait."""
+    return [
+        name
+        for name, child in state.children.items()
+        if isinstance(_next(child.state, of_child(state, name, inherited)), c.Idle)
+    ]
+
+
+def _next(state: State, inherited: Inherited) -> c.Command:
+    turn = state.turn
+    if state.ended:
+        return c.Stop("ended")
+    if turn is None:
+        return _between_turns(state)
+    if turn.calls:
+        stalled = _stalled(state, inherited) if state.children else ()
+        return scheduling.next_for(state, turn.calls.values(), inherited, stalled)
+    if turn.step.answer is not None:
+        return answers.after_answer(state, turn, turn.step.answer.text)
+    return _toward_the_model(state, turn, inherited)
 
 
 def _between_turns(state: State) -> c.Command:
-    config = state.config
-    if config.max_turns is not None and state.tally.turns >= config.max_turns:
-        return c.Record((e.Ended(),))
+    config, upkeep = state.config, state.upkeep
+    if config.max_turns is not None and state.analytics.turn_count >= config.max_turns:
+        return c.Record((*closing.close_background(state, ENDED), e.Ended()))
     if state.paused:
         return c.Stop("paused")
-    if upto := summary_due(state):
-        return c.Summarize(upto)
-    if config.distill_every is not None and state.turns_undistilled >= config.distill_every:
-        return c.Distill(state.distilled_upto, state.length)
+    if upkeep.compact_upto:
+        return c.Summarize(upkeep.compact_upto)
+    if config.distill_every is not None and upkeep.turns_undistilled >= config.distill_every:
+        return c.Distill(upkeep.distilled_upto, state.history.length)
     if state.inbox:
-        return c.StartTurn((*withdrawals(state), e.TurnStarted()))
+        return _unguarded(state) or c.StartTurn((*withdrawals(state), e.TurnStarted()))
     return c.AwaitUser()
+
+
+def _unguarded(state: State) -> c.GuardInput | None:
+    """A message from a client that lacked the guards. A call's notice has passed its own."""
+    for queued in state.inbox if "input" in state.config.guards else ():
+        if queued.guarded is None and queued.call_id is None:
+            return c.GuardInput(queued)
+    return None
 
 
 def withdrawals(state: State) -> tuple[e.Withdrawn, ...]:
@@ -65,73 +157,69 @@ def withdrawals(state: State) -> tuple[e.Withdrawn, ...]:
 
     This waits for the next turn, so that `resume` can send it again once the cause is mended.
     """
-    failed = state.last_turn
-    if failed is None or failed.problem is None:
+    failed, history = state.last_turn, state.history
+    if failed is None or failed.ending is None or failed.problem is None:
         return ()
-    start = state.length
-    fault = failed.fault
+    start = stop = failed.ending.position
+    fault = failed.step.fault
     if fault and fault.problem == failed.problem and fault.nature in ("rejected", "overflow"):
-        start = state.accepted
-    if failed.stop == "paused":  # a server-side turn left half done
-        roles = [message.role for message in state.history(failed.start, state.length)]
+        start = history.accepted
+    if failed.step.stop == "paused":  # a server-side turn left half done
+        roles = [message.role for message in history.between(failed.start, stop)]
+        spoken = len(roles)
         while roles and roles[-1] in ("assistant", "transfer"):
             roles.pop()
-        start = min(start, failed.start + len(roles))
-    return (e.Withdrawn(start),) if start < state.length else ()
+        start = min(start, stop - spoken + len(roles))
+    if start >= stop:
+        return ()
+    return (e.Withdrawn(start, stop=None if stop == history.length else stop),)
 
 
-def _after_answer(state: State, turn: Turn, text: str) -> c.Command:
-    if turn.stop == "truncated":
-        return _fail(turn, "truncated", "the reply was cut off at the model's token limit")
-    if turn.stop == "refused":
-        return _fail(turn, "refused", f"the model refused: {text}" if text else "the model refused")
-    if state.config.output_schema is not None and not turn.checked:
-        return c.CheckAnswer(text)
-    if turn.complaint is None:
-        return c.Record((e.TurnEnded(turn.number),))
-    if turn.complaints > MAX_COMPLAINTS:
-        return _fail(turn, "invalid_output", f"no answer was of the output type: {turn.complaint}")
-    return c.Record((e.Nudged(turn.complaint),))
-
-
-def _toward_the_model(state: State, turn: Turn) -> c.Command:
-    if state.paused:
+def _toward_the_model(state: State, turn: Turn, inherited: Inherited) -> c.Command:
+    config, step = state.config, turn.step
+    if config.has_final_tools and (final := answers.final_answer(state, turn)):
+        return final
+    if inherited.paused:
         return c.Stop("paused")
-    if over_limit := _over_limit(state, turn):
-        return over_limit
-    if state.agent is not None and state.agent != state.config.name:
-        return c.Configure(state.agent)
-    if upto := summary_due(state):
-        return c.Summarize(upto)
-    if turn.fault is not None:
-        if turn.fault.nature == "mistake":
-            return c.Record(
-                (e.Nudged(f"Your tool call was refused: {turn.fault.problem.message}"),)
-            )
-        retry = next_attempt(state.config, turn, turn.fault)
-        return retry or c.Record((e.TurnEnded(turn.number, turn.fault.problem),))
-    if turn.stop != "paused":  # a paused reply goes back exactly as it came
-        if state.inbox and any(queued.steers for queued in state.inbox):
-            return c.Record((e.Steered(),))
-        if (items := state.timeline.items) and items[-1].role == "assistant":
-            return c.Record((e.Nudged(_GO_ON),))  # providers want the last word to be the user's
-    return c.CallModel(turn.model)
+    if problem := inherited.over_budget or _over_limit(state, turn):
+        return fail(turn, problem.kind, problem.message)
+    if state.setup.agent is not None and state.setup.agent != config.name:
+        return c.Configure(state.setup.agent)
+    if make_room := compaction.next_for(state, turn):
+        return make_room
+    if step.fault is not None:
+        if step.fault.nature == "mistake":
+            refusal = f"Your tool call was refused: {step.fault.problem.message}"
+            return c.Record((e.Nudged(refusal),))
+        retry = next_attempt(config, step, step.fault)
+        return retry or c.Record((e.TurnEnded(turn.number, step.fault.problem),))
+    if step.stop != "paused" and (
+        news := _news(state, turn)
+    ):  # a paused reply goes back as it came
+        return news
+    return c.CallModel(step.model)
 
 
-def _over_limit(state: State, turn: Turn) -> c.Record | None:
-    config = state.config
-    if turn.steps >= config.max_iterations:
-        return _fail(turn, "max_iterations", f"no answer after {turn.steps} model calls")
-    if turn.pauses > MAX_PAUSES:
-        return _fail(turn, "max_iterations", f"the provider paused {turn.pauses} times in a row")
-    if config.max_total_tokens is not None and turn.tokens >= config.max_total_tokens:
-        spent = f"{turn.tokens} tokens of its {config.max_total_tokens}"
-        return _fail(turn, "budget_exceeded", f"the turn has used {spent}")
-    if config.max_tool_calls is not None and turn.tools_asked > config.max_tool_calls:
-        limit = config.max_tool_calls
-        return _fail(turn, "budget_exceeded", f"the turn asked for more than {limit} tool calls")
+def _news(state: State, turn: Turn) -> c.Record | c.GuardInput | None:
+    """What the model should hear before it is called."""
+    if state.history.held or (state.inbox and any(queued.steers for queued in state.inbox)):
+        return _unguarded(state) or c.Record((e.Steered(),))
+    if (limit := state.config.max_repeats) and (stuck := answers.stuck(state, turn, limit)):
+        return stuck
+    if (items := state.timeline.items) and items[-1].role == "assistant":
+        return c.Record((e.Nudged(_GO_ON),))  # providers want the last word to be the user's
     return None
 
 
-def _fail(turn: Turn, kind: str, message: str) -> c.Record:
-    return c.Record((e.TurnEnded(turn.number, Problem(kind, message)),))
+def _over_limit(state: State, turn: Turn) -> Problem | None:
+    config, allowance = state.config, turn.allowance
+    if turn.steps >= config.max_iterations:
+        return Problem("max_iterations", f"no answer after {turn.steps} model calls")
+    if turn.step.pauses > MAX_PAUSES:
+        return Problem("max_iterations", f"the provider paused {turn.step.pauses} times in a row")
+    if spent := over_budget(config, turn.bill, allowance.bill_before):
+        return spent
+    limit = config.max_tool_calls
+    if limit is not None and len(turn.made) - allowance.calls_before > limit:
+        return Problem("budget_exceeded", f"the turn asked for more than {limit} tool calls")
+    return None

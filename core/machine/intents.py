@@ -9,23 +9,26 @@ from typing import Literal
 from ..context import compaction
 from ..context.pairing import uncertain_calls
 from ..values import events as e
+from ..values import results
 from ..values.config import Config, HistoryMode
 from ..values.copying import copy_with
-from ..values.jsontext import dump
+from ..values.jsontext import dump, parse
 from ..values.messages import Message
 from ..values.problem import Problem
-from .calls import close_calls
-from .reducer import reduce, revives
+from . import ledger, tree
+from .decider import ENDED
+from .policy.closing import close_background, cut_short
+from .reducer import fold, revives, step
 from .state import State
 
 When = Literal["after_turn", "next_step", "now"]
 Intent = Sequence[e.Event] | Problem
 
-ENDED = Problem("ended", "the conversation has ended")
+_CANCELLED = Problem("cancelled", "the turn was cancelled")
 
 
 def wrong_user(state: State, user_id: str | None) -> Problem | None:
-    if state.seq and user_id not in (None, state.user_id):
+    if state.seq and user_id not in (None, state.setup.user_id):
         return Problem("invalid_input", "the conversation does not belong to this user_id")
     return None
 
@@ -37,45 +40,124 @@ def unless_ended(state: State, intent: Intent) -> Intent:
     return intent
 
 
-def send(state: State, message: Message, when: When, key: str | None) -> Intent:
-    if key is not None and key in state.keys:
+def is_repeat(state: State, key: str | None) -> bool:
+    return key is not None and ledger.KEYS.get(state, key) is not None
+
+
+def send(
+    state: State,
+    message: Message,
+    when: When,
+    key: str | None,
+    *,
+    due_at: int | None = None,
+    guarded: e.Guarded | None = None,
+) -> Intent:
+    if is_repeat(state, key):
         return []
+    if guarded is not None and guarded.action == "blocked":
+        return [e.InputGuarded(guarded, key=key)]
+    steers = when == "next_step"
+    if due_at is not None:
+        return [e.InputScheduled(message, due_at, steers, key, guarded=guarded)]
     interruption = cancel(state) if when == "now" else []
-    return [*interruption, e.InputQueued(message, steers=when == "next_step", key=key)]
+    return [*interruption, e.InputQueued(message, steers, key, guarded=guarded)]
+
+
+def refusal(guarded: e.Guarded | None) -> Problem | None:
+    return Problem("blocked", guarded.reason) if guarded and guarded.action == "blocked" else None
+
+
+def add_message(state: State, added: e.MessageAdded) -> Intent:
+    if added.guarded is not None and refusal(added.guarded):
+        return [e.InputGuarded(added.guarded)]
+    return _lacks_guards(state, added, "input" if added.message.role == "user" else "output") or [
+        added
+    ]
+
+
+def _lacks_guards(state: State, event: e.MessageAdded | e.Imported, *stages: str) -> Problem | None:
+    """These join the history at once, so no driver could put them to the guards first."""
+    if event.guarded is None and any(stage in state.config.guards for stage in stages):
+        return Problem("blocked", "the agent has guards, so give this client its `guards` too")
+    return None
+
+
+def unschedule(state: State, key: str) -> Intent:
+    return [e.Unscheduled(key)] if any(timer.key == key for timer in state.timers) else []
 
 
 def judge(state: State, verdict: e.CallApproved | e.CallDenied) -> Intent:
     """An approval is spent once: repeating a verdict adds nothing, and opposing one fails."""
-    call_id = verdict.call_id
-    if call_id in state.verdicts:
-        was_approved, _ = state.verdicts[call_id]
-        if was_approved == isinstance(verdict, e.CallApproved):
+    id = verdict.call_id
+    if (earlier := ledger.VERDICTS.get(state, id)) is not None:
+        return _judge_again(earlier, verdict)
+    found = tree.find_call(state, id)
+    if found is None or all(call.id != id for call in state.pending_approvals):
+        return Problem("invalid_input", f"call {id!r} is not awaiting approval")
+    path, call = found
+    edit = verdict.arguments if isinstance(verdict, e.CallApproved) else None
+    if edit is not None and parse(edit) == call.request.checked_arguments:
+        verdict = copy_with(verdict, arguments=None)
+    return tree.nest(path, [verdict])
+
+
+def _judge_again(earlier: ledger.Verdict, verdict: e.CallApproved | e.CallDenied) -> Intent:
+    if isinstance(verdict, e.CallDenied):
+        is_same = earlier.outcome == "denied"
+    elif verdict.arguments is None:
+        is_same = earlier.outcome == "approved" and not earlier.is_edit
+    else:
+        is_same = earlier.arguments == ledger.digest(parse(verdict.arguments))
+    return [] if is_same else conflict(verdict.call_id, earlier)
+
+
+def conflict(call_id: str, earlier: ledger.Verdict) -> Problem:
+    how = {
+        "approved": "has already been approved" + " with other arguments" * earlier.is_edit,
+        "denied": "has already been denied",
+        "expired": "has already been denied, as nobody decided in time",
+        "replaced": "would now run with other arguments, so it awaits approval under a new id",
+    }
+    return Problem("conflict", f"call {call_id!r} {how[earlier.outcome]}")
+
+
+def resolve(state: State, resolved: e.CallResolved) -> Intent:
+    """The first result wins. The same again adds nothing, and another fails."""
+    id = resolved.result.call_id
+    if (earlier := ledger.RESULTS.get(state, id)) is not None:
+        if earlier == ledger.digest_of_result(resolved):
             return []
-        earlier = "approved" if was_approved else "denied"
-        return Problem("conflict", f"call {call_id!r} has already been {earlier}")
-    if all(call.id != call_id for call in state.pending_approvals):
-        return Problem("invalid_input", f"call {call_id!r} is not awaiting approval")
-    return [verdict]
+        return Problem("conflict", f"call {id!r} has already been given another result")
+    for path, each in tree.walk(state):
+        if (call := each.call(id)) is not None and each.can_resolve(call):
+            result = results.capped(resolved.result, call.request, each.config.max_result_chars)
+            given = ledger.digest_of_result(resolved) if result is not resolved.result else None
+            return tree.nest(path, [copy_with(resolved, result=result, digest=given)])
+        if call is not None and call.status != "finished":
+            return Problem("invalid_input", f"call {id!r} is not waiting for a result")
+    if ledger.CALLS.get(state, id) is None:
+        return Problem("invalid_input", f"there is no call {id!r}")
+    return Problem("conflict", f"call {id!r} has already finished, timed out or been cancelled")
 
 
 def cancel(state: State, number: int | None = None) -> list[e.Event]:
-    """Cancel the running turn, unless another `number` was meant."""
+    """Cancel the running turn, unless another `number` was meant. Background calls go on."""
     if state.turn is None or number not in (None, state.turn.number):
         return []
-    return _cut_short(state, Problem("cancelled", "the turn was cancelled"))
+    return cut_short(state, _CANCELLED)
 
 
-def _cut_short(state: State, problem: Problem) -> list[e.Event]:
-    if state.turn is None:
-        return []
-    return [*close_calls(state.turn, problem.message), e.TurnEnded(state.turn.number, problem)]
+def leave(state: State, own_inputs: Sequence[int]) -> list[e.Event]:
+    """A caller has stopped waiting. That cancels a turn only if it answers nobody else."""
+    turn = state.turn
+    return cancel(state) if turn and set(turn.inputs) <= set(own_inputs) else []
 
 
 def closed(state: State) -> State:
     """The state with every open call answered: a history that can be taken elsewhere."""
-    for event in _cut_short(state, Problem("interrupted", "the turn was interrupted")):
-        state = reduce(state, event).unwrap()
-    return state
+    closing = cut_short(state, Problem("interrupted", "the turn was interrupted"))
+    return fold(step, state, closing).unwrap()
 
 
 def visible_history(state: State, user_id: str | None) -> Sequence[Message]:
@@ -97,64 +179,70 @@ def pause(state: State) -> Intent:
 def resume(state: State) -> Intent:
     if state.ended:
         return ENDED
-    last = state.last_turn if state.turn is None else None
-    if last is not None and last.can_reopen:
+    if state.last_turn is not None and state.last_turn.can_reopen:
         return [e.Resumed(reopens=True)]
     return [e.Resumed()] if state.paused else []
 
 
 def transfer(state: State, agent: str) -> Intent:
-    return [] if state.agent == agent else [e.Transferred(agent)]
+    return [] if state.setup.agent == agent else [e.Transferred(agent)]
 
 
 def compact(state: State) -> Intent:
-    if state.paused or state.pending_approvals:
-        return Problem("busy", "the conversation is paused, or is awaiting approval")
+    waits = state.narrowed_to(state.turn.calls.values() if state.turn else ())
+    if state.paused or waits.pending_approvals or waits.deferred_calls:
+        return Problem("busy", "the conversation is paused, or is awaiting approval or a result")
     spec = state.config.compaction or compaction.ON_REQUEST
     upto = compaction.cut(state, spec.keep_recent)
     return [e.CompactionRequested(upto)] if upto else []
 
 
 def end(state: State) -> Intent:
-    return [] if state.ended else [*cancel(state), e.Ended()]
+    return [] if state.ended else [*cancel(state), *close_background(state, ENDED), e.Ended()]
 
 
 def reset(state: State) -> Intent:
-    return [*cancel(state), e.Reset()]
+    problem = Problem("cancelled", "the conversation was reset")
+    return [*cancel(state), *close_background(state, problem), e.Reset()]
 
 
 def restore(state: State, imported: e.Imported) -> Intent:
-    if state.turn is not None or state.inbox:
+    if state.turn is not None or state.inbox or state.background or state.timers:
         return Problem("busy", "an import needs an idle conversation, and this one has work to do")
-    return [imported]
+    return _lacks_guards(state, imported, "input", "result", "output") or [imported]
 
 
 def begin_with(state: State, initial: e.Imported | Problem) -> Intent:
     """Begin a conversation with the messages that `on_conversation_started` gave."""
-    if state.length:
+    if state.history.length:
         return Problem("busy", "initial_messages came after the conversation had begun")
     if isinstance(initial, Problem):
         return initial
-    return [copy_with(initial, state=state.values, metadata=state.metadata)]
+    setup = state.setup
+    return [copy_with(initial, state=setup.values.text, metadata=setup.metadata.text)]
 
 
-def answer(config: Config, history: Sequence[Message]) -> list[e.Event]:
+def answer(
+    config: Config, history: Sequence[Message], guarded: e.Guarded | None = None
+) -> list[e.Event]:
     """Open a new log on a history from outside, and start a turn that carries it on."""
-    imported = e.Imported(tuple(history), same_prefix=True)
+    imported = e.Imported(tuple(history), same_prefix=True, guarded=guarded)
     return [e.Opened(), e.Configured(config), imported, e.TurnStarted(uncertain_calls(history))]
 
 
-def introduce(state: State, user_id: str | None, config: Config, mode: HistoryMode) -> Intent:
-    """What an object appends before its first input."""
+def introduce(
+    state: State, user_id: str | None, config: Config | None, mode: HistoryMode
+) -> Intent:
+    """What an object appends before its first input. A remote client has no `config`."""
     if problem := wrong_user(state, user_id):
         return problem
-    opening = [] if state.seq else [e.Opened(user_id), e.Configured(config)]
-    if mode == state.history_mode or state.ended:
+    opening = [] if state.seq else [e.Opened(user_id), *([e.Configured(config)] if config else [])]
+    if mode == state.setup.history_mode or state.ended:
         return opening
     return [*opening, e.HistoryModeSet(mode)]
 
 
 def fork(state: State, parent: str) -> list[e.Event]:
     """What follows the copied events in a fork's log. `resume` goes on with a turn cut here."""
-    cut = _cut_short(state, Problem("forked", "the conversation was forked"))
-    return [*cut, e.Forked(parent)]
+    problem = Problem("forked", "the conversation was forked")
+    return [*cut_short(state, problem), *close_background(state, problem), e.Forked(parent)]

@@ -4,7 +4,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from .events import Event
+from .events import Chunk, Distilled, Event, InputQueued, ToolFinished
 from .messages import ToolCall
 
 
@@ -15,6 +15,13 @@ class AwaitUser:
 
 @frozen(slots=False)
 class AwaitApproval:
+    calls: tuple[ToolCall, ...]
+
+
+@frozen(slots=False)
+class AwaitResults:
+    """These calls are deferred, and nothing can go on until one is resolved."""
+
     calls: tuple[ToolCall, ...]
 
 
@@ -93,6 +100,53 @@ class Distill:
     upto: int
 
 
-Idle = AwaitUser | AwaitApproval | Stop
-Effect = CallModel | ScreenCall | CheckAnswer | Summarize | Distill
-Command = Idle | Effect | Record | StartTurn | Configure | RunTools | AwaitTools
+# These come only of a config that has subagents or guards.
+
+
+@frozen(slots=False)
+class Delegate:
+    """Write the subagent's prompt, and append `ToolStarted` and `ChildStarted` together."""
+
+    call: ToolCall
+
+
+@frozen(slots=False)
+class GuardInput:
+    """Ask the guards about a message that was stored without them, and append `InputGuarded`."""
+
+    queued: InputQueued
+
+
+@frozen(slots=False)
+class GuardResult:
+    """Ask the guards about a result that no tool of ours gave, and append what is left of it."""
+
+    call: ToolCall
+    finished: ToolFinished
+
+
+# The steps by which `agenda` has a child carry out `Summarize` and `Distill`.
+
+
+@frozen(slots=False)
+class Ask:
+    """Append `ChildStarted`, for an agent with the instructions of this kind of child."""
+
+    child: str
+    prompt: str
+    chunk: Chunk
+
+
+@frozen(slots=False)
+class Remember:
+    """Put the facts of this text in memory, and append `done`, with a problem if that fails."""
+
+    text: str
+    done: Distilled
+
+
+Idle = AwaitUser | AwaitApproval | AwaitResults | Stop
+Question = CallModel | ScreenCall | CheckAnswer | Delegate | GuardInput | GuardResult
+Command = (
+    Idle | Question | Summarize | Distill | Record | StartTurn | Configure | RunTools | AwaitTools
+)

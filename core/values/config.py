@@ -1,14 +1,19 @@
 """An agent as the log knows it: all that `decide` and a request need, and never a key."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from functools import cached_property
 from typing import Any, Literal, get_args
 
 from attrs import field, frozen
 
 from .jsontext import clean
+from .scalars import flag, optional_flag
+from .sizes import size_of
 
 DialectName = Literal["anthropic", "openai", "openai-responses", "google", "bedrock"]
 HistoryModeName = Literal["full", "none", "last-n"]
+GuardStage = Literal["input", "call", "result", "output"]
 
 
 @frozen
@@ -19,10 +24,17 @@ class ModelSpec:
     name: str = ""
     dialect: DialectName | None = None  # None for a model with no wire format
     settings: str = "{}"  # a JSON object, merged into each request body
-    stream: bool | None = None  # None streams only while someone reads the deltas
+    # None streams only while someone reads the deltas.
+    stream: bool | None = field(default=None, converter=optional_flag)
 
     def __str__(self) -> str:
         return f"{self.provider}:{self.name}" if self.name else self.provider
+
+
+@frozen
+class SubagentSpec:
+    asks: bool = False  # its calls that need approval wait for it, and are not denied
+    timeout_ms: int | None = None  # of its own work, less its waits
 
 
 @frozen
@@ -30,20 +42,24 @@ class ToolSpec:
     name: str
     description: str = field(default="", converter=clean)
     schema: str = '{"type":"object","properties":{}}'  # JSON Schema of the arguments
-    repeatable: bool = False
-    guarded: bool = False  # its calls may need approval, so each is screened before it runs
+    repeatable: bool = field(default=False, converter=flag)
+    # Its calls may need approval, so each is screened before it runs.
+    guarded: bool = field(default=False, converter=flag)
     transfer_to: str | None = None  # calling it hands the conversation to this agent
     approval_timeout: float | None = field(default=None, kw_only=True)  # seconds
     background: bool = field(default=False, kw_only=True)  # the conversation goes on meanwhile
     exclusive: bool = field(default=False, kw_only=True)  # it runs alone, in call order
     searchable: bool = field(default=False, kw_only=True)  # it is offered only once it is found
     final: bool = field(default=False, kw_only=True)  # its result is the turn's answer
+    subagent: SubagentSpec | None = field(default=None, kw_only=True)
 
 
 @frozen
 class CompactionSpec:
     max_tokens: int
     keep_recent: int
+    keep_tool_results: int | None = None
+    within_turn: bool = False  # whether the running turn may be cut too
 
 
 @frozen
@@ -64,11 +80,37 @@ class Config:
     compaction: CompactionSpec | None = None
     distill_every: int | None = None
 
+    guards: tuple[GuardStage, ...] = field(default=(), kw_only=True)  # those that it has
+    validates_output: bool = field(default=False, kw_only=True)
+    native_output: bool = field(default=False, kw_only=True)  # the provider enforces the schema
+    max_repeats: int | None = field(default=None, kw_only=True)
+    max_cost: Decimal | None = field(default=None, kw_only=True)
+    # It has one turn only, so no call can be left in the background.
+    foreground_only: bool = field(default=False, kw_only=True)
+
     def tool(self, name: str) -> ToolSpec | None:
-        for tool in self.tools:
-            if tool.name == name:
-                return tool
-        return None
+        return self._by_name.get(name)
+
+    @cached_property
+    def _by_name(self) -> dict[str, ToolSpec]:
+        return {tool.name: tool for tool in reversed(self.tools)}
+
+    @cached_property
+    def has_final_tools(self) -> bool:
+        return any(tool.final for tool in self.tools)
+
+    @cached_property
+    def has_searchable_tools(self) -> bool:
+        return any(tool.searchable for tool in self.tools)
+
+    @cached_property
+    def tools_size(self) -> int:
+        """Of the tools that are always offered."""
+        return size_of_tools(tool for tool in self.tools if not tool.searchable)
+
+
+def size_of_tools(tools: Iterable[ToolSpec]) -> int:
+    return sum(size_of(f"{tool.name}{tool.description}{tool.schema}") for tool in tools)
 
 
 @frozen

@@ -4,18 +4,38 @@ An event records an outcome, never the rule that led to it, so a better rule rea
 Each class names its `type` in the log; that string and the field names are the stored format.
 """
 
+from decimal import Decimal
 from typing import ClassVar, Literal
 
 from attrs import field, frozen
 
-from ..views.analytics import Analytics
+from .analytics import Analytics
 from .config import Config, HistoryMode
 from .exchange import NO_USAGE, Fault, StopReason, Usage
 from .jsontext import clean
 from .messages import Message, ToolCall, ToolResult
 from .problem import Problem
+from .scalars import optional_whole
 
 GROUP_PREFIX = "group_"  # the `type` of each of a group's own events starts with this
+
+
+@frozen
+class Guarded:
+    """What an agent's guards did with a text. The text that they refused is never stored."""
+
+    action: Literal["passed", "replaced", "blocked"] = "passed"
+    reason: str = field(default="", converter=clean)
+
+
+@frozen
+class Chunk:
+    """The part of the history before `upto` that a summariser or the distiller is given."""
+
+    upto: int
+    start: int  # in characters of the transcript
+    size: int
+    so_far: str | None = None  # what the chunks before it came to
 
 
 @frozen(kw_only=True, slots=False)
@@ -28,6 +48,11 @@ class Event:
     id: str = ""
     at: int = 0  # UTC milliseconds
     epoch: int = 0  # the `seq` of its driver's `DriverStarted`; 0 if no driver wrote it
+
+
+@frozen(kw_only=True, slots=False)
+class CallEvent(Event):
+    """Something has happened to one open call."""
 
 
 # Input: any process may append these.
@@ -45,19 +70,75 @@ class InputQueued(Event):
     message: Message
     steers: bool = False  # a running turn takes it at its next model call
     key: str | None = None
+    guarded: Guarded | None = field(default=None, kw_only=True)
+    timer: int = field(default=0, kw_only=True)  # the `seq` of the `InputScheduled` that is due
+    call_id: str | None = field(default=None, kw_only=True)  # the background call that has ended
 
 
 @frozen(slots=False)
-class CallApproved(Event):
+class InputScheduled(Event):
+    """A timer: the message joins the inbox at `due_at`."""
+
+    type = "input_scheduled"
+    message: Message
+    due_at: int
+    steers: bool = False
+    key: str | None = None
+    guarded: Guarded | None = field(default=None, kw_only=True)
+
+
+@frozen(slots=False)
+class Unscheduled(Event):
+    type = "unscheduled"
+    key: str
+
+
+@frozen(slots=False)
+class InputGuarded(Event):
+    """The guards' verdict on the message whose `seq` is `queued`, or on one that they kept out."""
+
+    type = "input_guarded"
+    guarded: Guarded
+    queued: int = 0
+    message: Message | None = None  # in its place
+    key: str | None = None  # of one that was kept out
+
+
+@frozen(slots=False)
+class MessageAdded(Event):
+    """It joins the history at the next safe place, and starts no turn."""
+
+    type = "message_added"
+    message: Message
+    author: str | None = None
+    guarded: Guarded | None = field(default=None, kw_only=True)
+
+
+@frozen(slots=False)
+class CallApproved(CallEvent):
     type = "call_approved"
     call_id: str
+    by: str | None = field(default=None, kw_only=True)
+    arguments: str | None = field(default=None, kw_only=True)  # as the approver edited them
 
 
 @frozen(slots=False)
-class CallDenied(Event):
+class CallDenied(CallEvent):
     type = "call_denied"
     call_id: str
     reason: str = field(default="", converter=clean)
+    by: str | None = field(default=None, kw_only=True)
+    expired: bool = field(default=False, kw_only=True)  # nobody decided in time
+
+
+@frozen(slots=False)
+class CallResolved(CallEvent):
+    """The result of a deferred call has come from outside, perhaps before its tool has returned."""
+
+    type = "call_resolved"
+    result: ToolResult
+    digest: str | None = field(default=None, kw_only=True)  # of the whole, if `result` was cut
+    guarded: Guarded | None = field(default=None, kw_only=True)
 
 
 @frozen(slots=False)
@@ -109,6 +190,7 @@ class Imported(Event):
     analytics: Analytics = field(factory=Analytics)
     same_prefix: bool = False  # its signed thinking was made under this agent, and may be sent
     withdrawn: tuple[int, ...] = ()  # the positions of messages that a provider rejected
+    guarded: Guarded | None = field(default=None, kw_only=True)
 
 
 @frozen(slots=False)
@@ -146,6 +228,15 @@ class Configured(Event):
 
 
 @frozen(slots=False)
+class Prepared(Event):
+    """The agent's functions have given other instructions, or enabled other tools."""
+
+    type = "prepared"
+    instructions: str | None = None  # None if they are as before
+    disabled: tuple[str, ...] = ()
+
+
+@frozen(slots=False)
 class TurnStarted(Event):
     """Takes everything in the inbox."""
 
@@ -155,7 +246,7 @@ class TurnStarted(Event):
 
 @frozen(slots=False)
 class Steered(Event):
-    """Takes the inbox's steering messages into the running turn."""
+    """Takes the inbox's steering messages, and any that were added, into the running turn."""
 
     type = "steered"
 
@@ -170,10 +261,11 @@ class Nudged(Event):
 
 @frozen(slots=False)
 class Withdrawn(Event):
-    """The history from position `start` to here leaves later requests."""
+    """The history from position `start` to `stop`, or to here, leaves later requests."""
 
     type = "withdrawn"
     start: int
+    stop: int | None = field(default=None, kw_only=True)
 
 
 @frozen(kw_only=True, slots=False)
@@ -184,6 +276,7 @@ class ModelCalled(Event):
     basis: int = 0  # the `seq` of the state that the request was built from; others may append
     streamed: bool = False
     took_ms: int = 0
+    cost: Decimal | None = None  # in dollars, where the price is known
 
 
 @frozen(slots=False)
@@ -192,8 +285,13 @@ class ModelReplied(ModelCalled):
     message: Message
     stop: StopReason = "complete"
     usage: Usage = NO_USAGE
-    context_tokens: int | None = None
+    context_tokens: int | None = field(default=None, converter=optional_whole)
     window: int = 0  # the position in the history at which the request began
+    guarded: Guarded | None = field(default=None, kw_only=True)
+
+    @property
+    def billed(self) -> Usage:
+        return self.usage
 
 
 @frozen(slots=False)
@@ -202,27 +300,80 @@ class ModelFailed(ModelCalled):
     fault: Fault
     jitter: float = 0.0  # from 0 to 1, for the wait before the next attempt
 
+    @property
+    def billed(self) -> Usage:
+        return self.fault.usage
+
 
 @frozen(slots=False)
-class CallScreened(Event):
+class ReplyDiscarded(Event):
+    """A reply came after its turn was cancelled. It is not kept, but it was billed."""
+
+    type = "reply_discarded"
+    agent: str
+    model: str
+    usage: Usage
+    cost: Decimal | None = None
+
+
+@frozen(slots=False)
+class CallScreened(CallEvent):
     type = "call_screened"
     call_id: str
     needs_approval: bool
+    arguments: str | None = field(default=None, kw_only=True)  # as a guard replaced them
+    checked: str | None = field(default=None, kw_only=True)  # what the function will get
+    new_id: str | None = field(default=None, kw_only=True)  # under which approval is asked again
+    guarded: Guarded | None = field(default=None, kw_only=True)
 
 
 @frozen(slots=False)
-class ToolStarted(Event):
+class CallBackgrounded(CallEvent):
+    """The model gets `result` for now, and the call goes on beside the conversation."""
+
+    type = "call_backgrounded"
+    result: ToolResult
+
+
+@frozen(slots=False)
+class ToolStarted(CallEvent):
     type = "tool_started"
     call_id: str
 
 
 @frozen(slots=False)
-class ToolFinished(Event):
+class CallDeferred(CallEvent):
+    """The tool has returned, and its result will come from outside."""
+
+    type = "call_deferred"
+    call_id: str
+    timeout_ms: int | None = None
+
+
+@frozen(slots=False)
+class ToolFinished(CallEvent):
     type = "tool_finished"
     result: ToolResult
     # `unknown`: it may have taken effect. `not_run`: the loop answered in the tool's place.
     outcome: Literal["ran", "unknown", "not_run"] = "ran"
     usage: Usage = NO_USAGE  # a subagent's
+    guarded: Guarded | None = field(default=None, kw_only=True)
+
+
+@frozen(slots=False)
+class ToolsFound(Event):
+    """These searchable tools are in requests from now on."""
+
+    type = "tools_found"
+    names: tuple[str, ...]
+
+
+@frozen(slots=False)
+class Answered(Event):
+    """The result of a final tool is the turn's answer."""
+
+    type = "answered"
+    text: str = field(converter=clean)
 
 
 @frozen(slots=False)
@@ -236,6 +387,16 @@ class TurnEnded(Event):
     type = "turn_ended"
     turn: int
     problem: Problem | None = None
+
+
+@frozen(slots=False)
+class ResultsShortened(Event):
+    """In requests, the tool results from `start` to `upto` are cut to `chars`, or else cleared."""
+
+    type = "results_shortened"
+    start: int
+    upto: int
+    chars: int = 0
 
 
 @frozen(slots=False)
@@ -263,3 +424,36 @@ class Distilled(Event):
     upto: int
     usage: Usage = NO_USAGE
     problem: Problem | None = None
+
+
+# Children: conversations of one turn, inside this log. Each has a name.
+
+SUMMARY, DISTILLER = "summary", "distiller"
+_CALL = "call:"
+
+
+def child_of(call_id: str) -> str:
+    """The name of the subagent that serves this call."""
+    return _CALL + call_id
+
+
+def served_call(child: str) -> str | None:
+    return child.removeprefix(_CALL) if child.startswith(_CALL) else None
+
+
+@frozen(slots=False)
+class ChildStarted(Event):
+    type = "child_started"
+    child: str
+    config: Config
+    prompt: str = field(converter=clean)
+    chunk: Chunk | None = None
+
+
+@frozen(slots=False)
+class ChildStep(Event):
+    """The next event of a child. It takes its `id` and `at` from this one."""
+
+    type = "child_step"
+    child: str
+    event: Event

@@ -1,6 +1,7 @@
 """What goes to a model and what comes back, in no provider's format."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Literal
 
 from attrs import field, frozen
@@ -8,6 +9,7 @@ from attrs import field, frozen
 from .config import ModelSpec, ToolSpec
 from .messages import Message
 from .problem import Problem
+from .scalars import optional_whole, whole
 
 
 @frozen(slots=False)
@@ -32,10 +34,10 @@ class Request:
 class Usage:
     """Token counts. For every provider, `input_tokens` includes cache reads and writes."""
 
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
+    input_tokens: int = field(default=0, converter=whole)
+    output_tokens: int = field(default=0, converter=whole)
+    cache_read_tokens: int = field(default=0, converter=whole)
+    cache_write_tokens: int = field(default=0, converter=whole)
 
     @property
     def total_tokens(self) -> int:
@@ -52,6 +54,24 @@ class Usage:
 
 NO_USAGE = Usage()
 
+
+@frozen(slots=False)
+class Bill:
+    """What some model calls came to. `cost` is in dollars, and None if any price is unknown."""
+
+    usage: Usage = NO_USAGE
+    cost: Decimal | None = None
+
+    def plus(self, usage: Usage, cost: Decimal | None = None) -> "Bill":
+        if self.cost is None:
+            return Bill(self.usage + usage, None if self.usage.total_tokens else cost)
+        if cost is None:
+            return Bill(self.usage + usage, None if usage.total_tokens else self.cost)
+        return Bill(self.usage + usage, self.cost + cost)
+
+
+NO_BILL = Bill()
+
 # `complete` covers answers and tool calls alike; `paused` is a server-side turn to be sent again.
 StopReason = Literal["complete", "paused", "truncated", "refused"]
 
@@ -64,7 +84,7 @@ class Response:
     stop: StopReason = "complete"
     usage: Usage = NO_USAGE
     # The size of the last prompt, where `usage` sums several (Anthropic's server tools).
-    context_tokens: int | None = None
+    context_tokens: int | None = field(default=None, converter=optional_whole)
     # For traces, where the provider says.
     id: str = field(default="", kw_only=True, eq=False)
     model: str = field(default="", kw_only=True, eq=False)
@@ -84,9 +104,10 @@ class Fault:
 
     problem: Problem
     nature: Literal["transient", "rejected", "overflow", "mistake", "fatal"] = "fatal"
-    retry_after_ms: int | None = None
+    retry_after_ms: int | None = field(default=None, converter=optional_whole)
     usage: Usage = field(default=NO_USAGE, kw_only=True)  # what the attempt was billed
-    window: int | None = field(default=None, kw_only=True)  # in tokens, if an overflow names it
+    # The context window in tokens, if an overflow names it.
+    window: int | None = field(default=None, kw_only=True, converter=optional_whole)
 
 
 @frozen(slots=False)

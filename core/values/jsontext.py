@@ -93,20 +93,6 @@ def mend_object(text: str) -> str:
     return meant if meant != text and is_object(meant) else text
 
 
-def set_path(document: str, path: str, value: str) -> str:
-    """Put a JSON value at a dotted path in a JSON object. Raises `ValueError` if it cannot go."""
-    *parents, last = names = path.split(".")
-    if not all(names):
-        raise ValueError(f"the key {path!r} has an empty part")
-    root = target = parse(document)
-    for name in parents:
-        target = target.setdefault(name, {})
-        if not isinstance(target, dict):
-            raise ValueError(f"cannot set {path!r}: {name!r} holds a value that is not an object")
-    target[last] = parse(value)
-    return dump(clean_data(root))
-
-
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)

@@ -7,14 +7,17 @@ from base64 import b64encode
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
-from attrs import Factory, field, frozen
+from attrs import Factory, evolve, field, frozen
 
 from .jsontext import clean, dump, mend_object, parse
+from .scalars import flag
 
 T = TypeVar("T")
 
 # A model's reply is a `tool_call` message if it asks for tools, and an `assistant` one otherwise.
 Role = Literal["system", "user", "assistant", "tool_call", "tool_result", "transfer"]
+# Who speaks under the role `user`, if not the user: the application, or the loop itself.
+Source = Literal["app", "loop"]
 
 
 @frozen
@@ -26,7 +29,7 @@ class Opaque:
 
     origin: str
     json: str = field(converter=clean)
-    bound: bool = False
+    bound: bool = field(default=False, converter=flag)
 
 
 @frozen
@@ -133,7 +136,7 @@ class ToolResult:
 
     call_id: str = field(converter=clean)
     content: str = field(converter=_result_text)
-    is_error: bool = False
+    is_error: bool = field(default=False, converter=flag)
     attachments: tuple[Image | Document, ...] = field(default=(), kw_only=True)
 
 
@@ -153,8 +156,7 @@ class Message:
 
     role: Role
     parts: tuple[Part, ...]
-    # Who speaks under the role `user`, if not the user: the application, or the loop itself.
-    source: Literal["app", "loop"] | None = field(default=None, kw_only=True, eq=False)
+    source: Source | None = field(default=None, kw_only=True, eq=False)
     _derived: dict[Hashable, Any] = field(init=False, factory=dict, eq=False, repr=False)
 
     @property
@@ -208,11 +210,15 @@ def checked_json(call: ToolCall) -> str | None:
     return call._checked_json
 
 
+def with_checked(call: ToolCall, json: str | None) -> ToolCall:
+    return call if json == call._checked_json else evolve(call, checked_json=json)
+
+
 def said(role: Role, text: str) -> Message:
     return Message(role, (Text(text),))
 
 
-def user_message(content: Content) -> Message:
+def user_message(content: Content, source: Source | None = None) -> Message:
     items = content if isinstance(content, list | tuple) else [content]
     parts: list[Any] = [Text(item) if isinstance(item, str) else item for item in items]
     for part in parts:
@@ -220,7 +226,7 @@ def user_message(content: Content) -> Message:
             raise TypeError(
                 f"content is text, Image and Document values, not {type(part).__name__}"
             )
-    return Message("user", tuple(parts))
+    return Message("user", tuple(parts), source=source)
 
 
 def from_model(parts: tuple[Part, ...]) -> Message:
@@ -229,6 +235,19 @@ def from_model(parts: tuple[Part, ...]) -> Message:
         if isinstance(part, ToolCall):
             return Message("tool_call", parts)
     return Message("assistant", parts)
+
+
+def reworded(message: Message, text: str) -> Message:
+    """With other text. Its attachments and calls stay, and any thinking goes."""
+    kept = (part for part in message.parts if not isinstance(part, Text | Opaque))
+    return evolve(message, parts=(*([Text(text)] if text else []), *kept))
+
+
+def is_blank(message: Message) -> bool:
+    for part in message.parts:  # noqa: SIM110 (a generator costs more, on every step)
+        if not isinstance(part, Text) or part.text.strip():
+            return False
+    return True
 
 
 def from_tool(result: ToolResult) -> Message:

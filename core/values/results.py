@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable
 
+from attrs import evolve
+
 from .messages import ToolCall, ToolResult
 
 MAX_ATTACHMENT_CHARS = 7_000_000  # base64 for 5 MB, the smallest limit among providers
 NO_OUTPUT = "(no output)"
 OUTCOME_UNKNOWN = "This call has its outcome unknown"
+NOBODY_APPROVES = "nobody here can approve it"
+NOT_AS_APPROVED = "the tool has changed, and would not get the arguments that were approved"
 _QUOTED_CHARS = 500
 
 
@@ -39,6 +43,44 @@ def not_repeated(call: ToolCall) -> ToolResult:
 def denied(call: ToolCall, reason: str) -> ToolResult:
     refusal = "This call was not run, because approval was denied"
     return error(call, f"{refusal}: {reason}" if reason else f"{refusal}.")
+
+
+def under_way(call: ToolCall, awaits_approval: bool) -> ToolResult:
+    status = "awaits a person's approval" if awaits_approval else "is under way"
+    return ToolResult(
+        call.id,
+        f"This call {status} in the background. A notice will tell you how it ended. "
+        "Do not make it again.",
+    )
+
+
+def already_under_way(call: ToolCall) -> ToolResult:
+    return not_run(call, "the same call is under way, and a notice will tell you how it ended")
+
+
+def after_edit(result: ToolResult, call: ToolCall) -> ToolResult:
+    note = f"\n\nNote: whoever approved this call changed its arguments to {call.arguments_json}."
+    return evolve(result, content=result.content + note)
+
+
+def blocked(call: ToolCall, reason: str) -> ToolResult:
+    return error(call, f"This call was not run, because it was blocked: {reason}")
+
+
+def withheld(call_id: str, reason: str) -> ToolResult:
+    return ToolResult(call_id, f"The call was answered, but its result was blocked: {reason}", True)
+
+
+def cannot_wait(call: ToolCall) -> ToolResult:
+    return outcome_unknown(
+        call, "its result was deferred, and only a conversation can wait for one"
+    )
+
+
+def not_a_result(call: ToolCall, value: object) -> ToolResult:
+    return error(
+        call, f"{call.name} ran, but gave {type(value).__name__} in place of a ToolResult."
+    )
 
 
 def unknown_tool(call: ToolCall, tool_names: Iterable[str]) -> ToolResult:

@@ -3,11 +3,12 @@
 Only the functions named `..._content` give anything that a user, a model or a tool wrote.
 """
 
+from decimal import Decimal
 from typing import Any
 
 from ..machine.state import State, Turn
 from ..values.config import ModelSpec
-from ..values.exchange import NO_USAGE, Request, Response, Usage
+from ..values.exchange import NO_USAGE, Bill, Request, Response, Usage
 from ..values.jsontext import dump, parse
 from ..values.messages import Document, Image, Message, Part, Text, ToolCall, ToolResult
 
@@ -85,6 +86,15 @@ def usage(used: Usage, since: Usage = NO_USAGE) -> Attributes:
         "cache_creation.input_tokens": used.cache_write_tokens - since.cache_write_tokens,
     }
     return {f"gen_ai.usage.{name}": count for name, count in counts.items()}
+
+
+def bill(spent: Bill, since: Bill) -> Attributes:
+    dollars = None if spent.cost is None else spent.cost - (since.cost or 0)
+    return usage(spent.usage, since.usage) | cost(dollars)
+
+
+def cost(dollars: Decimal | None) -> Attributes:
+    return {} if dollars is None else {"turnfold.cost": float(dollars)}
 
 
 def request_content(request: Request) -> Attributes:

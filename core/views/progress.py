@@ -3,17 +3,22 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
-from ..machine.retry import next_attempt
+from ..machine import tree
+from ..machine.policy.retry import next_attempt
 from ..machine.state import State
 from ..values import events as e
+from ..values.copying import copy_with
+from ..values.exchange import Delta
 from ..values.messages import Message, ToolCall
 
+ProgressType = Literal["thinking", "tool_execution", "tool_result", "complete", "info", "error"]
 
-@frozen
+
+@frozen(slots=False)
 class Progress:
-    type: Literal["thinking", "tool_execution", "tool_result", "complete", "info", "error"]
+    type: ProgressType
     message: str
     timestamp: int  # UTC milliseconds
     metadata: Mapping[str, Any] = field(factory=dict, hash=False)
@@ -23,26 +28,61 @@ def thinking(now: int) -> Progress:
     return Progress("thinking", "Thinking", now)
 
 
+def of_running_tool(call: ToolCall, text: str, now: int) -> Progress:
+    return Progress("info", text, now, _about(call) | {"from_tool": True})
+
+
+def shown(before: State, logged: e.Event, after: State) -> Progress | Delta | None:
+    """What a watcher of the root is shown, for an event at any depth."""
+    path, event = tree.unnest(logged)
+    event = copy_with(event, at=logged.at) if path else event
+    if isinstance(event, e.Nudged) and not path and before.turn and before.turn.step.answer:
+        return Delta("reset")  # the answer was sent back
+    if isinstance(event, e.Answered) and not path:
+        return Delta("text", event.text)
+    old, new = tree.at_path(before, path), tree.at_path(after, path)
+    progress = progress_of(old, event, new) if old and new else None
+    return progress and from_child(before, path, progress)
+
+
+def from_child(root: State, path: tree.Path, progress: Progress) -> Progress | None:
+    """A child's progress as its root shows it. That of a summary or the distiller is not shown."""
+    if not path:
+        return progress
+    child, calls = tree.at_path(root, path), [e.served_call(name) for name in path]
+    if child is None or None in calls:
+        return None
+    # The root's turn is neither complete nor failed when a subagent's is.
+    kind = "info" if progress.type in ("complete", "error") else progress.type
+    metadata = {"subagent": child.config.name, "parent_call_id": calls[-1], **progress.metadata}
+    return evolve(progress, type=kind, metadata=metadata)
+
+
 def progress_of(before: State, event: e.Event, after: State) -> Progress | None:
+    def about_call(kind: ProgressType, id: str, text: str, **details: object) -> Progress:
+        call = open_call(before, id)
+        return Progress(kind, text.format(call.name), event.at, _about(call) | details)
+
     match event:
-        case e.ToolStarted():
-            call = open_call(before, event.call_id)
-            return Progress("tool_execution", f"Running {call.name}", event.at, _about(call))
+        case e.ToolStarted(id):
+            return about_call("tool_execution", id, "Running {}")
         case e.ToolFinished(result):
-            call = open_call(before, result.call_id)
-            about = _about(call) | {"result": result.content, "is_error": result.is_error}
-            verb = "failed" if result.is_error else "finished"
-            return Progress("tool_result", f"{call.name} {verb}", event.at, about)
-        case e.CallScreened(needs_approval=True):
-            call = open_call(before, event.call_id)
-            return Progress("info", f"{call.name} needs approval", event.at, _about(call))
+            text = "{} failed" if result.is_error else "{} finished"
+            details = {"result": result.content, "is_error": result.is_error}
+            return about_call("tool_result", result.call_id, text, **details)
+        case e.CallScreened(id, needs_approval=True):
+            return about_call("info", id, "{} needs approval")
+        case e.CallDeferred(id):
+            return about_call("info", id, "{} is waiting for its result")
+        case e.CallBackgrounded(result):
+            return about_call("info", result.call_id, "{} goes on in the background")
         case e.ModelFailed(fault) if after.turn is not None:
-            retry = next_attempt(after.config, after.turn, fault)
+            retry = next_attempt(after.config, after.turn.step, fault)
             if retry is None:
                 return None
             plan = f"Trying {after.config.models[retry.model]} in {retry.delay_ms / 1000:.1f} s"
-            details = {"kind": fault.problem.kind, "delay_ms": retry.delay_ms}
-            return Progress("info", f"{plan}, after: {fault.problem.message}", event.at, details)
+            cause = {"kind": fault.problem.kind, "delay_ms": retry.delay_ms}
+            return Progress("info", f"{plan}, after: {fault.problem.message}", event.at, cause)
         case e.TurnEnded(problem=None):
             return Progress("complete", "Response ready", event.at, {"turn": event.turn})
         case e.TurnEnded(turn, problem) if problem is not None:
@@ -50,10 +90,13 @@ def progress_of(before: State, event: e.Event, after: State) -> Progress | None:
                 "error", problem.message, event.at, {"turn": turn, "kind": problem.kind}
             )
         case e.Summarized():
-            count = event.upto - len(before.archive)
+            count = event.upto - before.history.evicted
             return Progress("info", f"Summarised {count} earlier messages", event.at)
         case e.SummaryFailed(problem):
             return Progress("info", f"The summary failed: {problem.message}", event.at)
+        case e.ResultsShortened():
+            text = "Cut a long result to fit" if event.chars else "Cleared older results"
+            return Progress("info", text, event.at)
         case e.Distilled(problem=problem) if problem is not None:
             return Progress("info", f"Distilling facts failed: {problem.message}", event.at)
         case e.Transferred(agent):
@@ -64,17 +107,16 @@ def progress_of(before: State, event: e.Event, after: State) -> Progress | None:
 
 def open_call(state: State, call_id: str) -> ToolCall:
     """The call that an accepted event names."""
-    call = state.turn.call(call_id) if state.turn else None
-    if call is None:
+    if (call := tree.own_call(state, call_id)) is None:
         raise KeyError(call_id)
     return call.request
 
 
 def added_messages(before: State, after: State) -> tuple[Message, ...]:
     """The messages that one event put at the end of the history."""
-    if before.restarted_seq != after.restarted_seq:
-        return after.history(0, after.length)
-    return after.history(before.length, after.length) if after.length > before.length else ()
+    is_restarted = before.setup.restarted_seq != after.setup.restarted_seq
+    start, stop = 0 if is_restarted else before.history.length, after.history.length
+    return after.history.between(start, stop) if stop > start else ()
 
 
 def _about(call: ToolCall) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from ..machine.decider import has_work
 from ..machine.groups import GroupState
 from ..machine.state import State
+from ..machine.waits import next_deadline
 
 Status = Literal["idle", "working", "awaiting_approval", "waiting", "paused", "failed", "ended"]
 
@@ -15,19 +16,28 @@ class Standing(NamedTuple):
     due_at: int | None = None  # its next deadline, in UTC milliseconds
 
 
+_WORKING = Standing("working", True)
+
+
 def standing(state: State | GroupState) -> Standing:
     if isinstance(state, GroupState):  # workers do not drive groups
         return Standing("working" if state.open_speech else "idle")
-    return Standing(_status(state), has_work(state))
+    if state.turn is not None and not state.paused and not state.may_wait:
+        return _WORKING
+    is_at_work = has_work(state)
+    due_at = None if state.paused else next_deadline(state)
+    return Standing(_status(state, is_at_work), is_at_work, due_at)
 
 
-def _status(state: State) -> Status:
+def _status(state: State, is_at_work: bool) -> Status:
     if state.ended:
         return "ended"
     if state.pending_approvals:
         return "awaiting_approval"
-    if has_work(state):
-        return "working"
     if state.paused:
         return "paused"
-    return "failed" if state.last_turn and state.last_turn.can_reopen else "idle"
+    if is_at_work:
+        return "working"
+    if state.last_turn and state.last_turn.can_reopen:
+        return "failed"
+    return "waiting" if state.deferred_calls else "idle"

@@ -1,13 +1,15 @@
-"""Checks on what a caller gives a conversation. A mistake here is the programmer's, and raises."""
+"""Checks on what a caller gives. A mistake here is the programmer's, and raises."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import get_args
+from datetime import datetime
+from typing import Any, get_args
+
+from attrs import Attribute
 
 from turnfold.core.machine import intents
-from turnfold.core.machine.state import State
 from turnfold.core.values.jsontext import clean
-from turnfold.core.values.messages import Content, user_message
+
+Validator = Callable[[object, "Attribute[Any]", object], None]
 
 
 def check_names(**names: object) -> None:
@@ -16,11 +18,43 @@ def check_names(**names: object) -> None:
             raise ValueError(f"{name} must be text, and not empty: {value!r}")
 
 
-def sending(
-    content: Content, when: intents.When, key: str | None
-) -> Callable[[State], intents.Intent]:
+def check_count(name: str, value: object, minimum: int = 1) -> None:
+    if value is not None and (type(value) is not int or value < minimum):
+        raise ValueError(f"{name} must be a whole number, at least {minimum}, not {value!r}")
+
+
+def check_sending(when: intents.When, key: str | None) -> None:
     if when not in get_args(intents.When):
         raise ValueError(f"when must be 'after_turn', 'next_step' or 'now', not {when!r}")
     if key is not None and not (isinstance(key, str) and key == clean(key)):
         raise TypeError(f"key must be text, not {key!r}")
-    return partial(intents.send, message=user_message(content), when=when, key=key)
+
+
+def due_at(at: datetime | None, when: intents.When) -> int | None:
+    """In UTC milliseconds."""
+    if at is None:
+        return None
+    if not isinstance(at, datetime):
+        raise TypeError(f"at must be a datetime, not {type(at).__name__}")
+    if at.utcoffset() is None:
+        raise ValueError(
+            "at must be an aware datetime, such as datetime.now(UTC); this one is naive"
+        )
+    if when == "now":
+        raise ValueError("a message with `at` cannot cancel a turn, so `when` cannot be 'now'")
+    return round(at.timestamp() * 1000)
+
+
+def count(minimum: int, *, optional: bool = False) -> Validator:
+    def check(_: object, attribute: "Attribute[Any]", value: object) -> None:
+        check_count(attribute.name, "None" if value is None and not optional else value, minimum)
+
+    return check
+
+
+def kind(description: str, is_right: Callable[[Any], object]) -> Validator:
+    def check(_: object, attribute: "Attribute[Any]", value: object) -> None:
+        if not is_right(value):
+            raise TypeError(f"{attribute.name} must be {description}, not {type(value).__name__}")
+
+    return check

@@ -1,34 +1,33 @@
 """`AsyncGroup`: several agents who take turns to add to one transcript."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from attrs import field, frozen
 from returns.result import Result
 
-from turnfold.core.machine.groups import intents
+from turnfold.adapters.prices import Prices
+from turnfold.core.machine.groups.decider import Plan, is_summary_due
 from turnfold.core.machine.groups.events import LineAdded
-from turnfold.core.machine.groups.plans import Replacements, Templates, plan
 from turnfold.core.machine.groups.prompts import summary_instructions
-from turnfold.core.machine.groups.state import SUMMARY_SPEAKER, Entry
+from turnfold.core.machine.groups.speakers import Replacements, Templates, plan
+from turnfold.core.machine.groups.state import SUMMARY_SPEAKER
+from turnfold.core.values.config import Config
 from turnfold.core.values.jsontext import clean
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.replies import Reply
 
-from ..conversations.handle import StoreChoice
-from ..engine.audience import Audience
-from ..engine.oneshot import Approve
-from ..engine.world import current_world
-from ..errors import LoopError, attempt, loop_error
-from ..groups.floor import Floor
-from ..groups.getters import GroupFields, show
-from ..opening import OpensLog
-from ..sync.calls import block, invoke
-from .agent import Agent, ModelChoice, check_count, resolve_models
-from .checks import check_names
-
-T = TypeVar("T")
+from ..engine.one_turn import Approve
+from ..engine.registry import BuiltAgent
+from ..errors import LoopError
+from ..sync.calls import block
+from .agent import ModelChoice, built, resolve_models
+from .checks import check_count
+from .group_fields import GroupFields, show
+from .group_handle import GroupHandle
+from .handle import StoreChoice
+from .opening import OpensLog
 
 
 @frozen(kw_only=True, eq=False)
@@ -52,6 +51,8 @@ class Summarizer:
 class AsyncGroup(GroupFields, OpensLog):
     """Any number of objects, in any processes, may have the same `id` and `store` open at once."""
 
+    _handle: GroupHandle
+
     def __init__(
         self,
         topic: str,
@@ -67,20 +68,8 @@ class AsyncGroup(GroupFields, OpensLog):
             raise TypeError(f"topic must be text, not {type(topic).__name__}")
         if not isinstance(summarizer, Summarizer | None):
             raise TypeError(f"expected a Summarizer, not {type(summarizer).__name__}")
-        check_names(id=id)
         self._prompts, self._summarizer = dict(prompts or {}), summarizer
-        self._floor = Floor(clean(topic), id or current_world.get().token(), store, approve, deps)
-
-    async def _read_log(self) -> Result[object, LoopError]:
-        return await self.refresh()
-
-    async def close(self) -> None:
-        """Let go of the store. The group itself stays as it is."""
-        self._floor.release()
-
-    async def refresh(self) -> Result[None, LoopError]:
-        """Catch up with other writers."""
-        return await self._attempt(self._floor.refresh())
+        self._handle = GroupHandle(clean(topic), id, store, approve, deps)
 
     async def add_message(
         self, speaker: str, text: str, *, verbose: bool = False
@@ -92,12 +81,12 @@ class AsyncGroup(GroupFields, OpensLog):
             raise ValueError("a speaker's name must not be empty")
 
         async def work() -> None:
-            await self._floor.append(lambda _: [LineAdded(speaker, text)])
-            if self._is_summary_due and not self._floor.is_waiting_for_caller:
-                async with self._floor.taken():
-                    await self._tidy(verbose)
+            await self._handle.append(lambda _: [LineAdded(speaker, text)])
+            threshold = self._summarizer.threshold if self._summarizer else None
+            if is_summary_due(self._state, threshold) and not self._handle.is_holding_up:
+                await self._carry_out(verbose, tidies=True)
 
-        return await self._attempt(work())
+        return await self._handle.attempt(work())
 
     async def converse(
         self,
@@ -132,51 +121,37 @@ class AsyncGroup(GroupFields, OpensLog):
         async def work() -> list[Reply] | Problem:
             if isinstance(cues, Problem):
                 return cues
-            async with self._floor.taken():
-                await self._finish_interrupted(verbose)
-                return [await self._hear(self._floor.speak(cue), verbose) for cue in cues]
+            done = await self._carry_out(verbose, finishes="interrupted", cues=tuple(cues))
+            return [
+                self._handle.reply_of(each) for each in done.spoken[len(done.spoken) - len(cues) :]
+            ]
 
-        return await self._attempt(work())
+        return await self._handle.attempt(work())
 
     async def resume(self, *, verbose: bool = False) -> Result[Reply | None, LoopError]:
         """Go on with the latest speech after a crash or a failure. None if there is no need."""
 
         async def work() -> Reply | None:
-            async with self._floor.taken():
-                speech = intents.to_resume(self._state)
-                return await self._hear(self._floor.resume(speech), verbose) if speech else None
+            done = await self._carry_out(verbose, finishes="failed too")
+            return self._handle.reply_of(done.spoken[0]) if done.spoken else None
 
-        return await self._attempt(work())
+        return await self._handle.attempt(work())
 
     async def maybe_summarize_conversation(
         self, *, verbose: bool = False
     ) -> Result[bool, LoopError]:
         """Summarise if there is a summarizer and the history is over its threshold."""
-
-        async def work() -> bool | Problem:
-            async with self._floor.taken():
-                return self._is_summary_due and await self._summarize(verbose)
-
-        return await self._attempt(work())
+        done = await self._handle.attempt(self._carry_out(verbose, summarizes="if due"))
+        return done.map(lambda plan: plan.has_summarized)
 
     async def summarize_conversation(self, *, verbose: bool = False) -> Result[bool, LoopError]:
         """Summarise now. False if the history is empty."""
-
-        async def work() -> bool | Problem:
-            async with self._floor.taken():
-                await self._finish_interrupted(verbose)
-                return bool(self._state.history) and await self._summarize(verbose)
-
-        return await self._attempt(work())
+        work = self._carry_out(verbose, finishes="interrupted", summarizes="now")
+        return (await self._handle.attempt(work)).map(lambda plan: plan.has_summarized)
 
     async def reset_conversation(self) -> Result[None, LoopError]:
         """Clear the history and the agents' memories. The full history and the totals stay."""
-
-        async def work() -> None:
-            async with self._floor.taken():
-                await self._floor.append(intents.reset)
-
-        return await self._attempt(work())
+        return (await self._handle.attempt(self._carry_out(False, resets=True))).map(lambda _: None)
 
     def clone(self) -> "AsyncGroup":
         """An independent group in memory. It does not inherit a speech that is under way."""
@@ -184,48 +159,29 @@ class AsyncGroup(GroupFields, OpensLog):
             self.topic,
             prompts=self._prompts,
             summarizer=self._summarizer,
-            approve=self._floor.approve,
-            deps=self._floor.deps,
+            approve=self._handle.approve,
+            deps=self._handle.deps,
         )
-        twin._floor.agents.update(self.agents)
-        block(twin._floor.inherit(self.events()), shared=False)
+        twin._handle.agents.update(self.agents)
+        block(twin._handle.inherit(self.events()), shared=False)
         return twin
 
-    async def _attempt(self, work: Awaitable[T | Problem]) -> Result[T, LoopError]:
-        return await attempt(self._floor.home.run(work), lambda: self._floor.journal.state.history)
-
-    async def _finish_interrupted(self, verbose: bool) -> None:
-        if (speech := self._state.open_speech) is not None:
-            await self._hear(self._floor.resume(speech), verbose)
-
-    async def _hear(self, speech: Awaitable[Reply | Problem], verbose: bool) -> Reply:
-        reply = await speech
-        if isinstance(reply, Problem):
-            raise loop_error(reply)
-        if verbose and (episode := self._state.episode):
-            await invoke(show, str(Entry(episode.speaker, reply.content)))
-        await self._tidy(verbose)
-        return reply
-
-    @property
-    def _is_summary_due(self) -> bool:
-        policy = self._summarizer
-        return policy is not None and intents.is_summary_due(self._state, policy.threshold)
-
-    async def _tidy(self, verbose: bool) -> None:
-        """The automatic summary. The line before it is stored, so a failure is only reported."""
-        if self._is_summary_due and isinstance(outcome := await self._summarize(verbose), Problem):
-            Audience().on_error(loop_error(outcome), "the group's summary")
-
-    async def _summarize(self, verbose: bool) -> bool | Problem:
+    async def _carry_out(self, verbose: bool, **asked: Any) -> Plan:
         policy, first = self._summarizer or Summarizer(), next(iter(self.agents.values()), None)
-        model = policy.model or (first._models if first else None)
-        if model is None:
-            return Problem("invalid_input", "a summary needs a Summarizer's model, or an agent")
-        instructions = summary_instructions(policy.summary_length)
-        agent = Agent(model, name=SUMMARY_SPEAKER, instructions=instructions)
-        if problem := await self._floor.summarize(agent, policy.prompt):
-            return problem
-        if verbose:
-            await invoke(show, str(self._state.history[0]))
-        return True
+        summarizer = None
+        if (
+            models := resolve_models(policy.model)
+            if policy.model
+            else first and built(first).models
+        ):
+            limits = Config(SUMMARY_SPEAKER, summary_instructions(policy.summary_length))
+            prices = built(first).prices if first else Prices()
+            summarizer = BuiltAgent(limits=limits, models=models, prices=prices)
+        plan = Plan(
+            speakers=frozenset(self.agents),
+            threshold=policy.threshold if self._summarizer else None,
+            template=policy.prompt,
+            can_summarize=summarizer is not None,
+            **asked,
+        )
+        return await self._handle.carry_out(plan, summarizer, show if verbose else None)

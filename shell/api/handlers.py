@@ -1,6 +1,5 @@
 """A conversation's handlers, and which of them each event calls."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict, get_type_hints
 
@@ -10,16 +9,16 @@ from turnfold.adapters.stores import StoreError
 from turnfold.core.machine import intents
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
+from turnfold.core.values.analytics import Analytics
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import Message, ToolResult
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.analytics import Analytics
-from turnfold.core.views.progress import Progress, added_messages, open_call, progress_of
-from turnfold.core.views.replies import Reply, reply_of_turn, standstill
+from turnfold.core.views.progress import Progress, added_messages, open_call, shown
+from turnfold.core.views.replies import Reply, reply_of_turn
 
-from ..engine.audience import Audience
-from ..engine.journal import Change
+from ..engine.log import Change
+from ..engine.observer import Observer
 from ..errors import LoopError, loop_error
 
 
@@ -83,42 +82,45 @@ def gather_callbacks(handlers: Handlers | None, **options: Callable[..., Any] | 
     return {name: callback for name, callback in callbacks.items() if callback is not None}
 
 
-class Dispatcher(Audience):
+class Dispatcher(Observer):
     def __init__(
-        self, id: str, callbacks: Callbacks, with_output: Callable[[Reply], Reply]
+        self, id: str, callbacks: Callbacks, typed: Callable[[Reply], Reply | Problem]
     ) -> None:
         super().__init__()
         self.callbacks = callbacks
         self.taps: list[Tap] = []  # the readers of `stream_message`
-        self._id, self._with_output = id, with_output
-        self._flushing: asyncio.Task[None] | None = None
+        self._id, self._typed = id, typed
 
     @property
     def wants_deltas(self) -> bool:
         return bool(self.taps) or "on_delta" in self.callbacks
 
+    @property
+    def wants_progress(self) -> bool:
+        return bool(self.taps) or "on_progress" in self.callbacks
+
     def context(self, state: State) -> HandlerContext:
-        return HandlerContext(state.user_id, self._id)
+        return HandlerContext(state.setup.user_id, self._id)
 
     def on_commit(self, changes: list[Change[State]]) -> None:
         for before, event, after in changes if self.callbacks or self.taps else ():
-            if progress := progress_of(before, event, after):
-                self.on_live(progress, before)
+            self.on_live(shown(before, event, after), before)
             self._about_history(before, event, after)
             self._about_event(before, event, after)
 
-    def on_live(self, item: Progress | Delta, state: State) -> None:
+    def on_live(self, item: Progress | Delta | None, state: State) -> None:
+        if item is None:
+            return
         for tap in self.taps:
             tap(item, state)
         if isinstance(item, Progress):
             self._fire("on_progress", item)
-        elif "on_delta" in self.callbacks:
+        else:
             self._fire("on_delta", item)
-            if self._flushing is None or self._flushing.done():  # the driver is busy reading
-                self._flushing = asyncio.create_task(self.flush())
+            self.flush_soon()
 
-    def on_standstill(self, state: State) -> None:
-        self._fire("on_message", standstill(state))
+    def on_standstill(self, reply: Reply) -> None:
+        self._fire("on_message", reply)
 
     def on_error(self, error: Exception, source: object) -> None:
         report = self.callbacks.get("on_error")
@@ -133,18 +135,17 @@ class Dispatcher(Audience):
         return self.tell(report, error)
 
     def _about_history(self, before: State, event: e.Event, after: State) -> None:
-        if before.restarted_seq != after.restarted_seq and (
-            before.length or isinstance(event, e.Reset)
-        ):
+        if isinstance(event, e.Reset) or (isinstance(event, e.Imported) and before.history.length):
             self._fire("history.on_cleared")
         for message in added_messages(before, after):
             self._fire("history.on_message_added", message)
-            if isinstance(event, e.TurnStarted | e.Steered):
+            is_input = isinstance(event, e.TurnStarted | e.Steered) and message.role == "user"
+            if is_input and message.source is None:
                 self._fire("manager.on_user_message_added", message.text)
 
     def _about_event(self, before: State, event: e.Event, after: State) -> None:
         match event:
-            case e.InputQueued(message):
+            case e.InputQueued(message) if message.source is None:
                 self._fire("loop.on_message_sent", message.text, self.context(after))
             case e.ToolFinished(result):
                 call = open_call(before, result.call_id)
@@ -163,10 +164,10 @@ class Dispatcher(Audience):
                 self._fire("on_complete", after.analytics)
 
     def _about_reply(self, outcome: Reply | Problem | None, state: State) -> None:
-        if isinstance(outcome, Problem):
-            self._fire("on_error", loop_error(outcome, intents.closed(state).messages))
-        elif outcome is not None:
-            reply = self._with_output(outcome)
+        reply = self._typed(outcome) if isinstance(outcome, Reply) else outcome
+        if isinstance(reply, Problem):
+            self._fire("on_error", loop_error(reply, intents.closed(state).messages))
+        elif reply is not None:
             self._fire("manager.on_agent_response_processed", reply)
             self._fire("loop.on_response_received", reply, self.context(state))
             self._fire("on_message", reply)

@@ -3,18 +3,22 @@
 import asyncio
 import contextlib
 import math
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from returns.result import Failure, Result
 
 from turnfold.adapters.stores import StoreError
 from turnfold.core.machine.burst import Burst
-from turnfold.core.machine.decider import decide, has_work
+from turnfold.core.machine.decider import decide
 from turnfold.core.machine.state import State
+from turnfold.core.machine.waits import next_deadline
 from turnfold.core.values.commands import StartTurn
 
-from ..engine.pilot import LONGEST_POLL, Pilot
+from ..engine.log import LONGEST_POLL
+from ..engine.runner import Leaving, Runner
 from ..errors import LoopError
 
 T = TypeVar("T")
@@ -35,8 +39,8 @@ async def drain_burst(
     burst = Burst.starting(clock(), settle, max_wait)
     try:
         with contextlib.suppress(TimeoutError):
-            while clock() < burst.ends_at or not queue.empty():
-                async with asyncio.timeout_at(burst.ends_at):
+            while (has_more := _has_more(queue)) or clock() < burst.ends_at:
+                async with asyncio.timeout_at(None if has_more else burst.ends_at):
                     items.append(await queue.get())
                 burst = burst.extended(clock())
     except asyncio.CancelledError:
@@ -45,14 +49,30 @@ async def drain_burst(
     return items
 
 
+# What a bounded queue had no room for. It goes in as soon as there is.
+_returning: "WeakKeyDictionary[asyncio.Queue[Any], deque[Any]]" = WeakKeyDictionary()
+_putting: set["asyncio.Task[None]"] = set()
+
+
 def _put_back(queue: "asyncio.Queue[T]", items: Sequence[T]) -> None:
-    later = [queue.get_nowait() for _ in range(queue.qsize())]
-    for item in (*items, *later):
-        if queue.full():
-            queue._put(item)  # over its bound for a moment, rather than lose a message
-        else:
-            queue.put_nowait(item)
-            queue.task_done()  # it was counted when it was first put
+    async def put_rest() -> None:
+        while left:
+            await queue.put(left[0])
+            left.popleft()
+            queue.task_done()
+
+    left = deque([*items, *(queue.get_nowait() for _ in range(queue.qsize()))])
+    while left and not queue.full():
+        queue.put_nowait(left.popleft())
+        queue.task_done()  # it was counted when it was first put
+    if left:
+        _returning[queue] = left
+        _putting.add(task := asyncio.create_task(put_rest()))
+        task.add_done_callback(_putting.discard)
+
+
+def _has_more(queue: "asyncio.Queue[Any]") -> bool:
+    return not queue.empty() or bool(_returning.get(queue))
 
 
 class Listener:
@@ -60,35 +80,37 @@ class Listener:
 
     def __init__(
         self,
-        pilot: Pilot,
+        runner: Runner,
         submit: Callable[[Any, str], Awaitable[Result[None, LoopError]]],
         settle: float,
+        leaving: Leaving,
     ) -> None:
-        self._pilot, self._journal, self._submit = pilot, pilot.journal, submit
-        self._settle = settle
+        self._runner, self._log, self._submit = runner, runner.context.log, submit
+        self._settle, self._leaving = settle, leaving
         self._clock = asyncio.get_running_loop().time
         self._burst: Burst | None = None
 
     async def run(self, queue: "asyncio.Queue[Any]") -> None:
-        with self._journal.watching():
+        with self._log.watching():
             reading = asyncio.create_task(self._read(queue))
             try:
-                while not self._journal.state.ended:
+                while not self._log.state.ended:
                     await self._work_or_wait()
             finally:
                 reading.cancel()
                 await asyncio.wait([reading])
 
     async def _work_or_wait(self) -> None:
-        journal, state = self._journal, self._journal.state
-        if not has_work(state):
-            await journal.changed(None)
+        log, state = self._log, self._log.state
+        if not self._runner.has_work():
+            due_at = None if state.paused else next_deadline(state)
+            await log.changed(None if due_at is None else (due_at - log.clock.now_ms()) / 1000)
         elif isinstance(decide(state), StartTurn) and self._burst and not self._has_settled(state):
-            await journal.changed(self._burst.ends_at - self._clock())
+            await log.changed(self._burst.ends_at - self._clock())
         else:
             try:
-                if not await self._pilot.drive(self._has_settled):
-                    await journal.changed(LONGEST_POLL)
+                if not await self._runner.drive(self._has_settled, self._leaving):
+                    await log.changed(LONGEST_POLL)
             except (LoopError, StoreError) as error:
                 if error.kind not in ("store_error", "lock_lost"):  # waiting would not mend it
                     raise
@@ -100,17 +122,17 @@ class Listener:
     async def _read(self, queue: "asyncio.Queue[Any]") -> None:
         while True:
             item = await queue.get()
-            if self._burst is None or not self._journal.state.inbox:
+            if self._burst is None or not self._log.state.inbox:
                 self._burst = Burst.starting(self._clock(), self._settle)
             self._burst = self._burst.extended(math.inf)  # storing it is not the user's silence
             if not await self._store(queue, item):
                 return
             self._burst = self._burst.extended(self._clock())
-            self._journal.notify()
+            self._log.notify()
 
     async def _store(self, queue: "asyncio.Queue[Any]", item: Any) -> bool:
         """Whatever happens, the item ends in the log, back in the queue, or reported as invalid."""
-        key, is_settled = self._journal.world.token(), False
+        key, is_settled = self._log.clock.token(), False
         try:
             while not is_settled:
                 storing = asyncio.ensure_future(self._submit(item, key))
@@ -119,7 +141,7 @@ class Listener:
                 finally:
                     result = await storing  # even if we are cancelled
                     error = result.failure() if isinstance(result, Failure) else None
-                    is_settled = error is None or error.kind == "invalid_input"
+                    is_settled = error is None or error.kind in ("invalid_input", "blocked")
                 if error is not None and error.kind == "ended":
                     return False
                 if error is not None:
@@ -129,6 +151,6 @@ class Listener:
         return True
 
     async def _report(self, error: Exception, pause: float) -> None:
-        self._pilot.audience.on_error(error, self)
-        await self._pilot.audience.flush()
+        self._runner.context.observer.on_error(error, self)
+        await self._runner.context.observer.flush()
         await asyncio.sleep(pause)

@@ -14,10 +14,10 @@ from turnfold.core.values.config import DialectName, ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.messages import ToolCall, ToolResult, from_model, said
 
-from ..engine.oneshot import Approve, run_turn
+from ..engine.one_turn import Approve, run_turn
 from ..errors import LoopError, loop_error
 from ..sync.calls import block
-from .agent import Agent
+from .agent import Agent, built
 
 if TYPE_CHECKING:
     from turnfold.adapters.executors import ExecutionContext, Executor
@@ -46,7 +46,7 @@ def execute_tool_calls(
     if not all(isinstance(call, ToolCall) for call in asked):
         raise TypeError("calls must be ToolCall values, as extract_tool_uses gives them")
     agent = Agent(_Asks(asked), tools=[tools], max_iterations=1, executor=executor, context=context)
-    work = run_turn(agent, [said("user", "Run these.")], approve=approve, deps=deps)
+    work = run_turn(built(agent), [said("user", "Run these.")], approve=approve, deps=deps)
     state, _ = block(work, shared=False)
     results = filter(None, (message.tool_result for message in state.messages))
     return [evolve(result, call_id=call.id) for call, result in zip(asked, results, strict=True)]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from returns.result import Failure, Result, Success
 
+from turnfold.adapters.guards import Guard, guards_in
 from turnfold.adapters.models import Model
 from turnfold.adapters.threads import user_threads
 from turnfold.core.formats import transcripts
@@ -21,12 +22,12 @@ from turnfold.core.values.messages import ToolCall, ToolResult
 from turnfold.core.values.problem import Problem
 from turnfold.core.values.results import shorten
 
-from ..engine.audience import Audience
-from ..engine.journal import Change
-from ..engine.oneshot import Approve, run_turn
+from ..engine.log import Change
+from ..engine.observer import Observer
+from ..engine.one_turn import Approve, run_turn
 from ..errors import LoopError, loop_error
 from ..sync.calls import block, blocked_caller, invoke
-from .agent import Agent, ModelChoice
+from .agent import Agent, ModelChoice, built
 
 if TYPE_CHECKING:
     from turnfold.adapters.executors import ExecutionContext, Executor
@@ -48,6 +49,7 @@ async def arun_loop(
     on_event: Callable[[e.Event], object] | None = None,
     approve: Approve | None = None,
     deps: Any = None,
+    guards: Iterable[Guard] = (),
 ) -> Result[Dicts, LoopError]:
     """Call the model and run its tools until it answers. Gives `messages` and all that is new.
 
@@ -62,13 +64,16 @@ async def arun_loop(
         max_iterations=max_iterations,
         executor=executor,
         context=context,
+        guards=guards_in(guards),
     )
     given = transcripts.read(messages, agent._config.models)
     if isinstance(given, Problem):
         return Failure(loop_error(given, messages if isinstance(messages, list | tuple) else ()))
     run.begin(given, agent._config.models)
     try:
-        _, outcome = await run_turn(agent, given.history, audience=run, approve=approve, deps=deps)
+        _, outcome = await run_turn(
+            built(agent), given.history, observer=run, approve=approve, deps=deps
+        )
     except LoopError as error:
         outcome = Problem(error.kind, error.message)
     if not isinstance(outcome, Problem):
@@ -91,6 +96,7 @@ def run_loop(
     on_event: Callable[[e.Event], object] | None = None,
     approve: Approve | None = None,
     deps: Any = None,
+    guards: Iterable[Guard] = (),
 ) -> Result[Dicts, LoopError]:
     """`arun_loop`, blocking. Plain callbacks run on the calling thread."""
     work = arun_loop(
@@ -105,11 +111,12 @@ def run_loop(
         on_event=on_event,
         approve=approve,
         deps=deps,
+        guards=guards,
     )
     return block(work, shared=False)
 
 
-class _Run(Audience):
+class _Run(Observer):
     """Follows the log: feeds the caller's callbacks, and extends the caller's transcript."""
 
     def __init__(self, *callbacks: Callable[[Any], object] | None) -> None:
@@ -123,6 +130,8 @@ class _Run(Audience):
         self.form: DialectName = given.form or models[0].dialect or "anthropic"
 
     def on_commit(self, changes: list[Change[State]]) -> None:
+        if not self._state.seq and any(_has_replaced(event) for _, event, _ in changes):
+            self._dicts, self._written = [], 0  # what a guard took out must not be sent
         self._state = changes[-1][2]
         for _, event, _ in changes if self._has_callbacks else ():
             self.tell(self._on_event, event)
@@ -134,10 +143,15 @@ class _Run(Audience):
 
     def transcript(self) -> Dicts:
         """A new list each time, so that whoever gets it may keep it."""
-        new = self._state.history(self._written, self._state.length)
+        history = self._state.history
+        new = history.between(self._written, history.length)
         self._dicts += transcripts.write(new, self.form, self._models)
         self._written += len(new)
         return self._dicts.copy()
+
+
+def _has_replaced(event: e.Event) -> bool:
+    return isinstance(event, e.Imported) and event.guarded == e.Guarded("replaced")
 
 
 class _Callback(Model):

@@ -16,8 +16,8 @@ from turnfold.core.views.replay import narration
 from turnfold.core.views.replay.moments import Moment, request_at, request_body
 
 from ..api.logfiles import write_log
+from ..engine.clock import current_clock
 from ..engine.forking import fork_log
-from ..engine.world import current_world
 from ..errors import loop_error
 from ..terminal_text import safe
 from . import sources
@@ -109,11 +109,11 @@ def _state(moment: Moment, length: int) -> Iterator[tuple[str, str]]:
     state, group, usage = moment.state, moment.group, narration.usage_of(moment)
     yield "event", f"{moment.seq} of {length} ({moment.event.type})"
     if group is None:
-        yield "agent", state.agent or "none"
+        yield "agent", state.setup.agent or "none"
         yield "messages", f"{len(state.messages)}, and {len(state.inbox)} queued"
         yield "turns", f"{state.analytics.turn_count} answered"
-        yield "state", state.values
-        yield "metadata", state.metadata
+        yield "state", state.setup.values.text
+        yield "metadata", state.setup.metadata.text
     else:
         yield "topic", group.topic
         yield "speaker", group.episode.speaker if group.episode else "none"
@@ -142,7 +142,7 @@ def fork(source: str, at: int | None, new_id: str | None, output: str | None, st
         raise click.UsageError(f"{output} exists; a fork never overwrites anything")
     events = [moment.logged for moment in moments_until(read_source(source, store), at)]
     parent = clean(Path(source).name if sources.is_file(source) else source)
-    id = new_id or current_world.get().token()
+    id = new_id or current_clock.get().token()
     target = store if output is None else None
     forked = sources.use_store(target, lambda it: fork_log(events, len(events), parent, it, id))
     if output is not None:

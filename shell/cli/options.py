@@ -13,9 +13,9 @@ from turnfold.adapters.executors import ExecutionContext
 from turnfold.adapters.stores.opening import resolve
 
 from ..api.agent import Agent
+from ..api.getters import Getters
 from ..api.logfiles import write_log
 from ..api.manual import load_skills
-from ..conversations.getters import Getters
 from .common import note, unwrap
 from .tool_file import load_tools
 
@@ -133,5 +133,7 @@ class Options:
 
 def warn_of_missing_tools(chat: Getters, agent: Agent) -> None:
     """Tools are code, so the log cannot bring them back: they must be given again."""
-    for name in sorted({call.name for call in chat.pending_approvals()} - {*agent._toolbox.tools}):
+    for name in sorted(
+        {call.name for call in chat.pending_approvals()} - {*agent._built.toolbox.tools}
+    ):
         note(f"warning: a call to {name} awaits approval, but no option gives that tool")

@@ -6,8 +6,7 @@ from typing import Any, Protocol
 
 from returns.result import Failure
 
-from turnfold.core.machine.decider import has_work
-from turnfold.core.machine.intents import ENDED
+from turnfold.core.machine.decider import ENDED, has_work
 from turnfold.core.machine.state import State
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import ToolCall
@@ -53,7 +52,7 @@ class Session:
         self.has_failed = False  # whether any turn has, other than by a cancel
         self.is_leaving = False
         self._face, self._approves_all = face, yes
-        self._journal = self.chat._handle.journal
+        self._log = self.chat._handle.log
         self._typed: asyncio.Queue[str] = asyncio.Queue()
         self._turns_seen = 0
         self._turns_shown: set[int] = set()
@@ -63,11 +62,11 @@ class Session:
 
     @property
     def state(self) -> State:
-        return self._journal.state
+        return self._log.state
 
     async def run(self) -> None:
         """Until input has ended and been answered. Cancelling this cancels the running turn."""
-        self._turns_seen = len(self.state.turns)
+        self._turns_seen = self.state.turns_ended
         try:
             self._start(self._face.serve(self))
             self._start(self._listen())
@@ -128,7 +127,7 @@ class Session:
             if self._orders:
                 await asyncio.wait(self._orders)
             elif has_work(self.state) or (self._approves_all and self._awaiting()):
-                await self._journal.changed(None)
+                await self._log.changed(None)
             else:
                 break
         await self._show_others_turns()
@@ -138,13 +137,13 @@ class Session:
         while True:
             await self._flush()  # a question comes after what led to it
             if (call := self._awaiting()) is None:
-                await self._journal.changed(None)
+                await self._log.changed(None)
             elif self._approves_all:
                 await self._judge(call, approved=True)
             else:
                 asking = self._start(self._face.ask(call))
                 while call in self.state.pending_approvals:  # another process may settle it
-                    await self._journal.changed(None)
+                    await self._log.changed(None)
                 asking.cancel()
 
     async def _follow_others(self) -> None:
@@ -152,23 +151,23 @@ class Session:
             state = self.state
             await self._show_others_turns()
             if self.state is state:
-                await self._journal.changed(None)
+                await self._log.changed(None)
 
     async def _show_others_turns(self) -> None:
         """Callbacks tell only of our own work, and another process may be the one that answers."""
         state = self.state
         await self._flush()
-        for number in range(self._turns_seen + 1, len(state.turns) + 1):
+        for number in range(self._turns_seen + 1, state.turns_ended + 1):
             if number not in self._turns_shown and (outcome := reply_of_turn(state, number)):
                 self._turns_shown.add(number)
                 if isinstance(outcome, Reply):
                     self._face.on_reply(outcome)
                 else:
                     self._on_error(loop_error(outcome))
-        self._turns_seen = len(state.turns)
+        self._turns_seen = state.turns_ended
 
     async def _flush(self) -> None:
-        await self.chat._handle.dispatcher.flush()
+        await self.chat._handle.observer.flush()
 
     def _awaiting(self) -> ToolCall | None:
         reply = standstill(self.state)

@@ -204,7 +204,7 @@ class Terminal:
         state = self._session.state
         if not has_work(state):
             return ""
-        calls = state.turn.calls if state.turn else ()
+        calls = state.turn.calls.values() if state.turn else ()
         running = ", ".join(call.request.name for call in calls if call.status == "running")
         parts = [f"Running {one_line(running, 40)}" if running else "Thinking"]
         if state.turn and state.inbox:

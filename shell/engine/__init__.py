@@ -1,1 +1,1 @@
-"""What runs a conversation. Start with `driver.py`, then `pilot.py` and `journal.py`."""
+"""The effects around the core: the log client, the driver, and what it starts. No rule is here."""

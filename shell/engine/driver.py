@@ -1,157 +1,189 @@
-"""The driver: decide, perform, append, reduce. It holds no rule, and runs only under the lock."""
+"""The driver: commit, decide, start effects, await the next outcome. It runs under the lock."""
 
 import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from turnfold.adapters.stores import StoreError
-from turnfold.core.machine import intents
-from turnfold.core.machine.decider import decide, has_work, is_overtaken
+from turnfold.core.machine import outcomes, tree, waits
+from turnfold.core.machine.decider import Task, agenda, has_work, is_in_background
 from turnfold.core.machine.state import State
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values.problem import Problem
 
-from ..errors import loop_error
-from .effects import perform
-from .journal import Draft
-from .setting import Setting
-from .toolruns import ToolRuns
+from ..errors import LoopError, loop_error
+from .context import Context
+from .log import Draft
+from .registry import BuiltAgent
+from .running import Running
 
-_LOCK_LOST = Problem("lock_lost", "another process has taken over this conversation")
+Due = list[tuple[Task, BuiltAgent]]  # effects to start, once their draft is stored
 
 
 class Driver:
-    """Drives a conversation until it has no work, or until `may_start_turn` says no."""
+    """Drives a conversation until it has nothing to do but wait, or `may_start_turn` says no."""
 
-    def __init__(self, setting: Setting, may_start_turn: Callable[[State], bool]) -> None:
-        self._setting, self._journal = setting, setting.journal
-        self._may_start_turn = may_start_turn
-        self._tools = ToolRuns(setting)
-        self._epoch = self._decided_at = 0
-        self._facts: Sequence[e.Event] = ()  # what has happened, and is not yet in the log
-        self._effect_began: State | None = None  # the state that the facts' effect was decided in
-        self._effect: asyncio.Timeout | None = None
+    def __init__(self, context: Context, may_start_turn: Callable[[State], bool]) -> None:
+        self._context, self._may_start_turn = context, may_start_turn
+        self._running = Running(context)
+        self._agents: dict[tree.Path, BuiltAgent] = {}  # whose config each conversation has
+        self._epoch = self._decided_at = self._recorded = 0
+        self._has_started = self.is_stopping = False
+        # What to append if the task that runs this is cancelled.
+        self.on_cancel: Callable[[State], Sequence[e.Event]] = lambda state: ()
 
     async def run(self) -> None:
-        self._journal.listeners.append(self._on_change)
-        try:
-            await self._loop()
-        except asyncio.CancelledError:
-            self._facts = (*self._facts, *self._tools.collect())
-            self._tools.abandon()
-            with contextlib.suppress(StoreError):  # the next driver will take it for a crash
-                await self._journal.commit(self._draft_cancel, fresh=True)
-            raise
-        finally:
-            self._journal.listeners.remove(self._on_change)
-            self._tools.abandon()
-            self._setting.spans.stop(self._journal.state)
+        self._has_started = False
+        with self._running.watching_log():
+            try:
+                await self._loop()
+            except asyncio.CancelledError:
+                self._running.cancel(lambda task: True)
+                with contextlib.suppress(StoreError, LoopError):  # then it is taken for a crash
+                    await self._context.log.commit(self._draft_last, fresh=True)
+                raise
 
     async def _loop(self) -> None:
-        command = await self._record(self._draft_start)
+        context, running = self._context, self._running
         while True:
-            match command:
-                case c.RunTools(calls):
-                    self._tools.start(calls, self._epoch)
-                    self._facts = await self._tools.finished(since=self._decided_at + len(calls))
-                case c.AwaitTools():
-                    self._facts = await self._tools.finished(since=self._decided_at)
-                case Problem():
-                    raise loop_error(command)
-                case c.AwaitApproval() if self._epoch:
-                    return self._setting.audience.on_standstill(self._journal.state)
-                case _ if isinstance(command, c.Effect):
-                    self._facts = await self._perform(command)
-                case _:
-                    return None
-            command = await self._record(self._draft_facts)
+            due = await context.log.commit(self._draft)
+            self._has_started = True
+            del running.finished[: self._recorded]
+            running.cancel(self._is_unwanted)
+            if not self._epoch:
+                return
+            await context.observer.settle(context.state)
+            is_current = context.log.state.seq == self._decided_at  # or someone has appended since
+            for task, agent in due:
+                if (is_current or self._is_started_call(task)) and not self._is_unwanted(task):
+                    running.start(task, agent)
+            if is_current and not running.finished:
+                if not running.tasks:
+                    return
+                await running.next_news(waits.next_deadline(context.state, driving=True))
 
-    async def _record(
-        self, write: Callable[[Draft[State]], c.Command | Problem]
-    ) -> c.Command | Problem:
-        """Store what has happened, tell the audience, and give the next command."""
-        while True:
-            command = await self._journal.commit(write)
-            self._facts, self._effect_began = (), None
-            await self._setting.audience.flush()
-            if isinstance(command, (c.RunTools, Problem)) or not self._epoch:
-                return command
-            if self._journal.state.seq == self._decided_at:
-                return command
-            write = self._draft_facts  # a handler or another writer has changed things
+    def stop(self) -> None:
+        """Let the calls that are running finish, and leave the rest to the next driver."""
+        self.is_stopping = True
+        self._running.wake()
 
-    def _draft_start(self, draft: Draft[State]) -> c.Command | Problem:
-        self._epoch = 0
-        agent = self._setting.roster.acting(draft.state)
-        if not has_work(draft.state):
-            return c.AwaitUser()
-        if isinstance(agent, Problem):
+    def _is_unwanted(self, task: Task) -> bool:
+        state = self._context.state
+        if state.epoch != self._epoch or outcomes.is_overtaken(task, state):
+            return True
+        return self.is_stopping and not (
+            self._is_started_call(task) or is_in_background(task, state)
+        )
+
+    @staticmethod
+    def _is_started_call(task: Task) -> bool:
+        return isinstance(task.command, c.RunTools)
+
+    # All that needs no effect goes in one draft with the outcomes, and so shares their sync.
+
+    def _draft(self, draft: Draft[Any]) -> Due:
+        if not self._has_started and not self._take_over(draft):
+            return []
+        state = self._record_outcomes(draft)
+        while state.may_wait and (expired := waits.overdue(state, draft.now, driving=True)):
+            state = self._add(draft, expired)
+        due: Due = []
+        while events := self._next_events(state, due):
+            state = self._add(draft, events)
+        self._decided_at = draft.state.seq
+        return due
+
+    def _take_over(self, draft: Draft[Any]) -> bool:
+        """Begin an epoch, if there is any work. Then bring each config up to date."""
+        self._epoch, self._agents = 0, {}
+        state = self._context.conversation_in(draft.state)
+        if not has_work(state) and not waits.overdue(state, draft.now):
+            return False
+        state = self._add(draft, [e.DriverStarted()])
+        self._epoch = state.epoch
+        for path, each in list(tree.walk(state)):
+            agent = self._context.registry.at_path(state, path)
+            if not path or (each.turn and not isinstance(agent, Problem)):
+                state = self._add(draft, self._configure(state, path, each))
+        return True
+
+    def _record_outcomes(self, draft: Draft[Any]) -> State:
+        state = self._context.conversation_in(draft.state)
+        if state.epoch != self._epoch:
+            raise LoopError("lock_lost", "another process has taken over this conversation")
+        self._recorded = len(self._running.finished)
+        for task, events in self._running.finished:
+            if isinstance(events, BaseException):
+                raise events
+            state = self._add(draft, outcomes.to_record(task, events, state))
+        return state
+
+    def _next_events(self, state: State, due: Due) -> Sequence[e.Event]:
+        """The next that need no effect. When there are none left, the effects are put in `due`."""
+        questions = []
+        for task in agenda(state):
+            command, path = task.command, task.path
+            if isinstance(command, c.AwaitTools) or self._running.is_busy(task, state):
+                continue
+            if isinstance(command, c.Record):
+                return tree.nest(path, command.events)
+            if self.is_stopping and not is_in_background(task, state):
+                continue
+            if isinstance(command, c.StartTurn):
+                if self._may_start_turn(state):
+                    return command.events
+            elif isinstance(command, c.RunTools):
+                for call in command.calls:
+                    one = Task(path, task.state, c.RunTools((call,)), task.is_background)
+                    due.append((one, self._agent(state, one)))
+                return tree.nest(path, [e.ToolStarted(call.id) for call in command.calls])
+            elif isinstance(command, c.Ask):
+                config = self._agent(state, task).for_job(command.child).config
+                started = e.ChildStarted(command.child, config, command.prompt, command.chunk)
+                return tree.nest(path, [started])
+            elif isinstance(command, c.CallModel | c.Configure) and (
+                configured := self._configure(state, path, task.state)
+            ):
+                return configured
+            else:
+                questions.append((task, self._agent(state, task)))
+        due += questions
+        return ()
+
+    def _configure(self, root: State, path: tree.Path, state: State) -> list[e.Event]:
+        """Between its steps, a conversation takes on its agent as that is now."""
+        agent = _found(self._context.registry.at_path(root, path))
+        self._agents[path] = agent
+        is_logged = agent.config is state.config or agent.config == state.config
+        if is_logged and state.setup.agent is not None:
+            return []
+        return tree.nest(path, [e.Configured(agent.config)])
+
+    def _agent(self, root: State, task: Task) -> BuiltAgent:
+        if not task.is_background and (agent := self._agents.get(task.path)):
             return agent
-        draft.add([e.DriverStarted()])
-        self._epoch = draft.epoch = draft.state.epoch
-        if (config := self._setting.roster.config(agent)) != draft.state.config:
-            draft.add([e.Configured(config)])
-        return self._draft_decisions(draft)
+        return _found(self._context.registry.at_path(root, task.path, task.call))
 
-    def _draft_facts(self, draft: Draft[State]) -> c.Command | Problem:
-        if draft.state.epoch != self._epoch:
-            return _LOCK_LOST
-        draft.epoch = self._epoch
-        if self._effect_began is None or not is_overtaken(self._effect_began, draft.state):
-            for fact in self._facts:
-                reason = draft.offer(fact)
-                # A cancel may have answered a call first. Any other refusal would only recur.
-                if reason is not None and not isinstance(fact, e.ToolFinished):
-                    return Problem("invalid_response", reason)
-        return self._draft_decisions(draft)
+    def _add(self, draft: Draft[Any], events: Sequence[e.Event]) -> State:
+        for event in events:
+            impossible = draft.offer(self._context.wrapped(event), self._epoch)
+            if impossible and isinstance(event, e.ValueSet):  # another writer changed its parent
+                self._context.observer.on_error(LoopError("conflict", impossible.reason), event)
+            elif impossible:
+                raise LoopError("invalid_response", impossible.reason)
+        return self._context.conversation_in(draft.state)
 
-    def _draft_decisions(self, draft: Draft[State]) -> c.Command | Problem:
-        """Add all that needs no effect, so that it shares one sync with the facts."""
-        while True:
-            self._decided_at = draft.state.seq
-            match command := decide(draft.state):
-                case c.RunTools(calls):
-                    draft.add([e.ToolStarted(call.id) for call in calls])
-                    return command
-                case c.Record(events):
-                    draft.add(events)
-                case c.StartTurn(events) if self._may_start_turn(draft.state):
-                    draft.add(events)
-                case c.Configure():
-                    agent = self._setting.roster.acting(draft.state)
-                    if isinstance(agent, Problem):
-                        return agent
-                    draft.add([e.Configured(self._setting.roster.config(agent))])
-                case _:
-                    return command
+    def _draft_last(self, draft: Draft[Any]) -> None:
+        """A call that has finished keeps its result."""
+        finished = self._running.finished
+        finished[:] = [each for each in finished if self._is_started_call(each[0])]
+        if self._epoch:
+            self._add(draft, self.on_cancel(self._record_outcomes(draft)))
 
-    def _draft_cancel(self, draft: Draft[State]) -> None:
-        if self._epoch and draft.state.epoch == self._epoch:
-            draft.epoch = self._epoch
-            for fact in self._facts:
-                if isinstance(fact, e.ToolFinished):  # a finished call keeps its result
-                    draft.offer(fact)
-            draft.add(intents.cancel(draft.state))
 
-    async def _perform(self, command: c.Effect) -> Sequence[e.Event]:
-        self._effect_began = state = self._journal.state
-        scope = asyncio.timeout(None)  # `_on_change` brings the deadline forward
-        try:
-            async with scope:
-                self._effect = scope
-                return await perform(self._setting, command, state)
-        except TimeoutError:
-            if not scope.expired():
-                raise
-            return ()
-        finally:
-            self._effect = None
-
-    def _on_change(self) -> None:
-        state = self._journal.state
-        self._setting.spans.follow(state)
-        self._tools.follow(state, self._epoch)
-        if self._effect and self._effect_began and is_overtaken(self._effect_began, state):
-            self._effect.reschedule(0)
-            self._effect = None
+def _found(agent: BuiltAgent | Problem) -> BuiltAgent:
+    if isinstance(agent, Problem):
+        raise loop_error(agent)
+    return agent

@@ -1,112 +1,109 @@
-"""The effects other than running tools. Each gives the events that say what happened."""
+"""The table of effects. Each gives the events that say what happened."""
 
-import asyncio
-from collections.abc import Sequence
-from typing import assert_never
+from collections.abc import Awaitable
+from typing import assert_never, cast
 
 from returns.result import Failure
 
-from turnfold.core.context.request import admit, build_request, window_start
-from turnfold.core.machine.decider import decide
-from turnfold.core.machine.state import State
+from turnfold.adapters import guards
+from turnfold.adapters.stores import StoreError
+from turnfold.adapters.stores.memory import memory_of
+from turnfold.adapters.tools.callbacks import call_user
+from turnfold.core.context import prompts
+from turnfold.core.machine.policy import closing
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values import results
-from turnfold.core.values.exchange import Delta, Fault, Request, Response
+from turnfold.core.values.copying import copy_with
 from turnfold.core.values.messages import ToolCall
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.progress import thinking
 
+from ..errors import loop_error
 from ..sync.calls import in_user_loop
-from .setting import Setting
+from . import model_calls, tool_calls
+from .context import Job
+
+Effect = c.Question | c.RunTools | c.Remember
 
 
-async def perform(setting: Setting, command: c.Effect, state: State) -> Sequence[e.Event]:
-    match command:
+def perform(job: Job) -> Awaitable[list[e.Event]]:
+    match command := cast(Effect, job.task.command):
         case c.CallModel():
-            if command.delay_ms:
-                await asyncio.sleep(command.delay_ms / 1000)
-                state = setting.journal.state
-                if decide(state) != command:  # paused meanwhile, say
-                    return ()
-            return [await _call_model(setting, command.model, state)]
+            return model_calls.call(job, command)
+        case c.RunTools(calls):
+            return tool_calls.run(job, calls[0])
         case c.ScreenCall(call):
-            return [await _screen(setting, call, state)]
+            return tool_calls.screen(job, call)
+        case c.Delegate(call):
+            return _delegate(job, call)
         case c.CheckAnswer(text):
-            output = setting.agent(state)._output
-            parsed = output.parse(text) if output else None
-            return [e.AnswerChecked(parsed.failure() if isinstance(parsed, Failure) else None)]
-        case c.Summarize() | c.Distill():
-            from . import sidejobs  # which runs drivers of its own
-
-            with setting.spans.inside_turn():
-                return [await sidejobs.perform(setting, command, state)]
+            return _check_answer(job, text)
+        case c.GuardInput(queued):
+            return _guard_input(job, queued)
+        case c.GuardResult(call, finished):
+            return _guard_result(job, call, finished)
+        case c.Remember(text, done):
+            return _remember(job, text, done)
         case _:
             assert_never(command)
 
 
-async def _call_model(setting: Setting, index: int, state: State) -> e.Event:
-    world, audience = setting.journal.world, setting.audience
-    stream = state.config.models[index].stream
-    request = build_request(
-        state, index, stream=audience.wants_deltas if stream is None else stream
-    )
-    began = world.now_ms()
-    audience.on_live(thinking(began), state)
-    await audience.flush()
-    answer = await _ask(setting, index, request, state)
-    took_ms = world.now_ms() - began
-    if isinstance(answer, Fault):
-        return e.ModelFailed(
-            answer,
-            world.jitter(),
-            model=index,
-            basis=state.seq,
-            streamed=request.stream,
-            took_ms=took_ms,
-        )
-    return e.ModelReplied(
-        admit(state, answer),
-        answer.stop,
-        answer.usage,
-        answer.context_tokens,
-        window_start(state),
-        model=index,
-        basis=state.seq,
-        streamed=request.stream,
-        took_ms=took_ms,
-    )
+async def _delegate(job: Job, call: ToolCall) -> list[e.Event]:
+    task, user = prompts.task_of(call), job.context.for_user()
+    if task is None:
+        return [closing.not_run(results.error(call, prompts.NO_TASK))]
+    registry = job.agent.below[call.name]
+    if isinstance(agent := registry.named(registry.first), Problem):
+        raise loop_error(agent)
+    facts: list[str] = []
+    if memory := memory_of(job.context.log.store):
+        try:
+            found = await memory.recall(
+                task, conversation_id=user.conversation_id, user_id=user.user_id
+            )
+        except StoreError as error:
+            return [closing.not_run(results.raised(call, error))]
+        facts = [fact.text for fact in found]
+    shown = job.agent.subagents[call.name].history
+    prompt = prompts.subagent_prompt(job.task.state.history, task, facts, shown)
+    return [e.ToolStarted(call.id), e.ChildStarted(e.child_of(call.id), agent.config, prompt)]
 
 
-async def _ask(setting: Setting, index: int, request: Request, state: State) -> Response | Fault:
-    loop, audience = asyncio.get_running_loop(), setting.audience
-    has_shown = False
-
-    def show(delta: Delta) -> None:
-        nonlocal has_shown
-        has_shown = True
-        if asyncio.get_running_loop() is loop:
-            audience.on_live(delta, state)
-        else:
-            loop.call_soon_threadsafe(audience.on_live, delta, state)
-
+async def _check_answer(job: Job, text: str) -> list[e.Event]:
+    output, validate = job.agent.output, job.agent.validate_output
+    parsed = output.parse(text) if output else None
+    if isinstance(parsed, Failure):
+        return [e.AnswerChecked(parsed.failure())]
+    if validate is None:
+        return [e.AnswerChecked()]
     try:
-        result = await in_user_loop(setting.model(state, index).respond(request, show))
-        answer = result.failure() if isinstance(result, Failure) else result.unwrap()
+        value = text if parsed is None else parsed.unwrap()
+        complaint = await in_user_loop(call_user(validate, value, job.context.for_user()))
+        if not (complaint is None or (isinstance(complaint, str) and complaint.strip())):
+            raise TypeError(f"it gave {complaint!r}, and not None or a complaint as text")
     except Exception as error:
-        answer = Fault(Problem("model_error", f"{type(error).__name__}: {error}"))
-    if has_shown and isinstance(answer, Fault):
-        show(Delta("reset"))
-    return answer
+        return [model_calls.failure(job, "validate_output", error)]
+    return [e.AnswerChecked(complaint)]
 
 
-async def _screen(setting: Setting, call: ToolCall, state: State) -> e.Event:
-    tool = setting.tool(state, call.name)
+async def _guard_input(job: Job, queued: e.InputQueued) -> list[e.Event]:
+    work = guards.on_message(job.agent.guards, "input", queued.message, job.context.for_user())
+    message, guarded = await in_user_loop(work)
+    replaced = message if message is not queued.message else None
+    return [e.InputGuarded(guarded or e.Guarded(), queued.seq, replaced)]
+
+
+async def _guard_result(job: Job, call: ToolCall, finished: e.ToolFinished) -> list[e.Event]:
+    return [await tool_calls.fit_to_store(job, call, finished)]
+
+
+async def _remember(job: Job, text: str, done: e.Distilled) -> list[e.Event]:
+    user = job.context.for_user()
     try:
-        verdict = await in_user_loop(tool.screen(call))
-    except Exception as error:
-        setting.audience.on_error(error, tool)
-        verdict = True  # when in doubt, ask
-    if isinstance(verdict, bool):
-        return e.CallScreened(call.id, verdict)
-    return e.ToolFinished(results.capped(verdict, call, state.config.max_result_chars), "not_run")
+        if (memory := memory_of(job.context.log.store)) is None:
+            raise StoreError("the store has no memory")
+        facts = prompts.read_facts(text)
+        await memory.remember(facts, conversation_id=user.conversation_id, user_id=user.user_id)
+    except StoreError as error:
+        return [copy_with(done, problem=Problem(error.kind, str(error)))]
+    return [done]

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from turnfold.adapters.stores import Store
-from turnfold.core.machine import groups as group
-from turnfold.core.machine import intents
+from turnfold.core.machine import groups, intents
 from turnfold.core.machine.groups.intents import cancel as cancel_speech
 from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.values.events import Event
 
 from ..errors import LoopError
-from .journal import Draft, Journal
+from .log import Draft, Log
 
 
 async def fork_log(
@@ -21,20 +20,21 @@ async def fork_log(
     """Store the events up to `seq` `at` under `id`, with whatever was unfinished closed."""
     if type(at) is not int or not 1 <= at <= len(events):
         raise LoopError("invalid_input", f"cannot fork at {at!r}: the log has {len(events)} events")
-    is_group = group.is_group_log(events)
+    is_group = groups.is_group_log(events)
 
     def write(draft: Draft[Any]) -> None:
         if draft.state.seq:
             raise LoopError("conflict", f"the id {id!r} is taken")
         for event in events[:at]:
-            if (reason := draft.copy(event)) is not None:
-                raise LoopError("corrupt_log", f"event {event.seq} cannot be applied: {reason}")
+            if impossible := draft.copy(event):
+                cause = f"event {event.seq} cannot be applied: {impossible.reason}"
+                raise LoopError("corrupt_log", cause)
         draft.add(cancel_speech(draft.state) if is_group else intents.fork(draft.state, parent))
 
-    journal: Journal[Any] = (
-        Journal(store, id, group.GroupState(), group.step)
+    log: Log[Any] = (
+        Log(store, id, groups.GroupState(), groups.step)
         if is_group
-        else Journal(store, id, State(), step)
+        else Log(store, id, State(), step)
     )
-    await journal.commit(write)
-    return journal.events
+    await log.commit(write)
+    return log.events or ()

@@ -1,18 +1,19 @@
-"""Where tracing attaches to the driver. Until it is turned on, nothing is wrapped."""
+"""Where tracing attaches to the engine. Until it is turned on, there is no tracer."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Awaitable, Callable
+from typing import Protocol
 
-from turnfold.adapters.models import Model
-from turnfold.adapters.tools import Tool
+from turnfold.core.machine.decider import Task
 from turnfold.core.machine.state import State
+from turnfold.core.values.events import Event, ModelFailed, ModelReplied
+from turnfold.core.values.exchange import Fault, Request, Response
+from turnfold.core.values.messages import ToolCall
+
+Answer = tuple[Response | Fault, ModelReplied | ModelFailed]  # as the guards have left it
 
 
-class Spans:
+class Tracer(Protocol):
     """The spans of one conversation object."""
-
-    def __init__(self, conversation_id: str) -> None:
-        self.conversation_id = conversation_id
 
     def follow(self, state: State) -> None:
         """The log has grown while we drive it."""
@@ -20,15 +21,16 @@ class Spans:
     def stop(self, state: State) -> None:
         """We have stopped driving."""
 
-    def inside_turn(self) -> AbstractContextManager[object]:
-        """Around a side job, such as a summary, so that it counts as part of the running turn."""
-        return nullcontext()
+    def raised(self, call: ToolCall, error: BaseException) -> None:
+        """The error result that this call is about to give comes of an exception."""
 
-    def model(self, model: Model, state: State) -> Model:
-        return model
+    async def effect(self, task: Task, work: Awaitable[list[Event]]) -> list[Event]: ...
 
-    def tool(self, tool: Tool, state: State) -> Tool:
-        return tool
+    async def model(self, task: Task, request: Request, work: Awaitable[Answer]) -> Answer: ...
 
 
-new_spans: Callable[[str], Spans] = Spans
+new_tracer: Callable[[str], Tracer] | None = None
+
+
+def tracer_for(conversation_id: str) -> Tracer | None:
+    return None if new_tracer is None else new_tracer(conversation_id)

@@ -39,7 +39,8 @@ def facts(moments: Sequence[Moment], title: str) -> Json:
         if asking is not None and asking is not shown:
             requests.append(_request(shown := asking, versions))
         entries += map(_entry, narration.entries(moment))
-        values = f'{{"state":{moment.state.values},"metadata":{moment.state.metadata}}}'
+        setup = moment.state.setup
+        values = f'{{"state":{setup.values.text},"metadata":{setup.metadata.text}}}'
         positions = {
             "entries": len(entries),
             "request": len(requests) - 1 if requests else None,
@@ -65,7 +66,7 @@ def _request(asking: Asking, versions: Versions) -> Json:
     request = asking.request()
     body, model, basis = request_body(request), request.model, asking.basis
     # Requests resemble each other only in one format, and under one kind of window.
-    lane = (model.provider, model.dialect, basis.state.history_mode.mode)
+    lane = (model.provider, model.dialect, basis.state.setup.history_mode.mode)
     if asking.outcome is None:
         when = f"Due at #{basis.seq}"
     else:
@@ -97,16 +98,16 @@ def _step(moment: Moment) -> Json:
 
 def _state(moment: Moment) -> list[str]:
     state, group, turn = moment.state, moment.group, moment.state.turn
-    calls = turn.calls[:10] if turn else ()
+    calls = list(turn.calls.values())[:10] if turn else ()
     open_calls = ", ".join(f"{call.request.name} ({call.status})" for call in calls) or "none"
     common = [f"{narration.usage_of(moment).total_tokens:,}", open_calls]
     if group is not None:
         speaker = group.episode.speaker if group.episode else "nobody"
         return [speaker, narration.counted(len(group.history), "line"), f"{group.words:,}", *common]
     return [
-        state.agent or "none",
-        f"{turn.number}, step {turn.steps}" if turn else f"{len(state.turns)} ended",
-        f"{state.length:,}" + (f" + {len(state.inbox):,} queued" if state.inbox else ""),
+        state.setup.agent or "none",
+        f"{turn.number}, step {turn.steps}" if turn else f"{state.turns_ended} ended",
+        f"{state.history.length:,}" + (f" + {len(state.inbox):,} queued" if state.inbox else ""),
         *common,
     ]
 

@@ -51,13 +51,19 @@ class Caller:
         context.run(_caller.set, self)
         tasks: list[asyncio.Task[T]] = []
 
+        is_over, jobs = threading.Event(), self._jobs
+
         def start() -> None:
             tasks.append(loop.create_task(work, context=context))
-            tasks[0].add_done_callback(lambda _: self._jobs.put(lambda: None))
+            tasks[0].add_done_callback(finish)
+
+        def finish(_: object) -> None:
+            self._on_finish()
+            jobs.put(is_over.set)  # behind every callback that was left for this thread
 
         def serve() -> None:
-            while not (tasks and tasks[0].done()):
-                self._jobs.get()()
+            while not is_over.is_set():
+                jobs.get()()
 
         loop.call_soon_threadsafe(start)
         try:
@@ -80,6 +86,10 @@ class Caller:
         self._post(lambda: fulfil(future, lambda: context.run(function, *args)))
         return asyncio.wrap_future(future)
 
+    def _on_finish(self) -> None:
+        """A driver may go on without us, and its callbacks then go to other threads."""
+        self.is_waiting = False
+
     def _post(self, job: Callable[[], None]) -> None:
         self._jobs.put(job)
 
@@ -100,6 +110,9 @@ class _Reader(Caller):
             return super().wait(work, level)
         finally:
             self._is_present = False
+
+    def _on_finish(self) -> None:
+        """It will be back for the next item."""
 
     def _post(self, job: Callable[[], None]) -> None:
         loop, claim = asyncio.get_running_loop(), threading.Lock()
@@ -130,10 +143,7 @@ def blocked_caller() -> Caller | None:
 def block(work: Coroutine[Any, Any, T], *, shared: bool = True) -> T:
     """Run `work` to its end. What nobody else can reach is not `shared`, and skips the engine."""
     caller = Caller()
-    try:
-        return caller.wait(work, ENGINE if shared else caller.user_level)
-    finally:
-        caller.is_waiting = False
+    return caller.wait(work, ENGINE if shared else caller.user_level)
 
 
 def blocking(
@@ -180,6 +190,10 @@ def in_user_loop(work: Awaitable[T]) -> Awaitable[T]:
 
 async def invoke(function: Callable[..., Any], *args: Any) -> Any:
     """Call a user's callback, plain or async."""
-    caller = blocked_caller()
-    result = function(*args) if caller is None else await caller.run(function, *args)
+    if (caller := blocked_caller()) is not None:
+        result = await caller.run(function, *args)
+    elif this_thread.level == ENGINE:  # its caller has gone
+        result = await user_threads.run(function, *args)
+    else:
+        result = function(*args)
     return await in_user_loop(result) if inspect.isawaitable(result) else result

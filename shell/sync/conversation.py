@@ -2,45 +2,45 @@
 
 import copy
 from collections.abc import Callable, Generator
-from typing import Any
+from typing import Generic, Self
 
-from returns.result import Failure, Result
+from returns.result import Failure, Result, Success
 
 from turnfold.core.machine import intents
+from turnfold.core.values.analytics import Analytics
 from turnfold.core.values.config import HistoryModeName
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import Content
-from turnfold.core.views.analytics import Analytics
 from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply
 
-from ..api.agent import Agent, Compaction
+from ..api.agent import Agent, Compaction, Deps, Output
 from ..api.conversation import AsyncConversation
+from ..api.getters import Getters
+from ..api.handle import StoreChoice
 from ..api.handlers import Handlers
-from ..conversations.getters import Getters
-from ..conversations.handle import Handle, StoreChoice
 from ..errors import LoopError
-from ..opening import BlockingFace
 from .calls import block, blocking, iterate
+from .client import BlockingClient
 
 
-class Conversation(Getters, BlockingFace):
+class Conversation(Getters, BlockingClient[Output], Generic[Deps, Output]):
     """`AsyncConversation` without `await` or `listen`. Any thread may call it.
 
     Plain handlers run on the thread that is waiting for the call.
     """
 
-    _async: AsyncConversation
+    _async: AsyncConversation[Deps, Output]
 
     def __init__(
         self,
-        agent: Agent,
+        agent: Agent[Deps, Output],
         *,
         id: str | None = None,
         store: StoreChoice = None,
         user_id: str | None = None,
         handlers: Handlers | None = None,
-        on_message: Callable[[Reply], object] | None = None,
+        on_message: Callable[[Reply[Output]], object] | None = None,
         on_error: Callable[[LoopError], object] | None = None,
         on_complete: Callable[[Analytics], object] | None = None,
         on_progress: Callable[[Progress], object] | None = None,
@@ -50,7 +50,8 @@ class Conversation(Getters, BlockingFace):
         history_limit: int | None = None,
         compaction: Compaction | None = None,
         distill: bool = False,
-        deps: Any = None,
+        deps: Deps | None = None,
+        lazy: bool = False,
     ) -> None:
         self._async = AsyncConversation(
             agent,
@@ -69,49 +70,26 @@ class Conversation(Getters, BlockingFace):
             compaction=compaction,
             distill=distill,
             deps=deps,
+            lazy=lazy,
         )
         self._handle = self._async._handle
 
-    def _loaded(self) -> Handle:
-        if not self._handle.journal.is_loaded and isinstance(result := self.refresh(), Failure):
-            raise result.failure()
-        return self._handle
-
-    send_message = blocking(AsyncConversation.send_message)
-    approve = blocking(AsyncConversation.approve)
-    deny = blocking(AsyncConversation.deny)
-    resume = blocking(AsyncConversation.resume)
-    compact = blocking(AsyncConversation.compact)
-    submit = blocking(AsyncConversation.submit)
-    cancel = blocking(AsyncConversation.cancel)
-    pause = blocking(AsyncConversation.pause)
     transfer = blocking(AsyncConversation.transfer)
-    update_state = blocking(AsyncConversation.update_state)
-    update_metadata = blocking(AsyncConversation.update_metadata)
-    set_history_mode = blocking(AsyncConversation.set_history_mode)
-    import_conversation = blocking(AsyncConversation.import_conversation)
-    end_conversation = blocking(AsyncConversation.end_conversation)
-    reset_conversation = blocking(AsyncConversation.reset_conversation)
-    refresh = blocking(AsyncConversation.refresh)
-    close = blocking(AsyncConversation.close)
+    load_history = blocking(AsyncConversation.load_history)
 
     def stream_message(
         self, content: Content, *, when: intents.When = "after_turn", key: str | None = None
-    ) -> Generator[Delta | Progress | Result[Reply, LoopError], None, None]:
+    ) -> Generator[Delta | Progress | Result[Reply[Output], LoopError], None, None]:
         """`send_message`, yielding deltas and progress, and last the result.
 
         Closing it early cancels the turn.
         """
         return iterate(self._async.stream_message(content, when=when, key=key))
 
-    def fork(
-        self, at: int | None = None, *, id: str | None = None
-    ) -> Result["Conversation", LoopError]:
+    def fork(self, at: int | None = None, *, id: str | None = None) -> Result[Self, LoopError]:
         """A new conversation in the same store, as this one was at `seq` `at` (now, by default)."""
-
-        def face(fork: AsyncConversation) -> Conversation:
-            blocking_fork = copy.copy(self)
-            blocking_fork._async, blocking_fork._handle = fork, fork._handle
-            return blocking_fork
-
-        return block(self._async.fork(at, id=id)).map(face)
+        if isinstance(forked := block(self._async.fork(at, id=id)), Failure):
+            return Failure(forked.failure())
+        face = copy.copy(self)
+        face._async, face._handle = forked.unwrap(), forked.unwrap()._handle
+        return Success(face)

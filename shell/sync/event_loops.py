@@ -10,7 +10,7 @@ import concurrent.futures
 import contextlib
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -108,21 +108,27 @@ class Home:
         self._mutex = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._callers = 0
+        self._pid = os.getpid()
 
-    async def run(self, work: Awaitable[T]) -> T:
+    async def run(self, work: Coroutine[Any, Any, T]) -> T:
+        if self._pid != os.getpid():
+            if self._callers:  # the work is the parent's, and its threads are not here
+                work.close()
+                raise RuntimeError(
+                    "this object was at work when the process forked; open another with its id"
+                )
+            self._mutex, self._pid = threading.Lock(), os.getpid()
+        with self.staying() as loop:
+            return await on_loop(loop, work)
+
+    @contextlib.contextmanager
+    def staying(self) -> Iterator[asyncio.AbstractEventLoop]:
         with self._mutex:
             if self._loop is None or not self._callers or not self._loop.is_running():
                 self._loop = asyncio.get_running_loop()
             self._callers += 1
         try:
-            return await on_loop(self._loop, work)
+            yield self._loop
         finally:
             with self._mutex:
                 self._callers -= 1
-
-
-class Mutex(asyncio.Lock):
-    """An `asyncio.Lock` that outlives its loop, as across calls of `asyncio.run`."""
-
-    def _get_loop(self) -> asyncio.AbstractEventLoop:
-        return asyncio.get_running_loop()

@@ -10,11 +10,11 @@ from returns.result import Result
 from turnfold.core.views.replies import Reply
 
 from ..api.group import AsyncGroup, Summarizer
-from ..conversations.handle import StoreChoice
-from ..engine.oneshot import Approve
+from ..api.group_fields import GroupFields
+from ..api.handle import StoreChoice
+from ..api.opening import BlockingFace
+from ..engine.one_turn import Approve
 from ..errors import LoopError
-from ..groups.getters import GroupFields
-from ..opening import BlockingFace
 from .calls import blocking
 
 
@@ -53,8 +53,6 @@ class Group(GroupFields, BlockingFace):
     maybe_summarize_conversation = blocking(AsyncGroup.maybe_summarize_conversation)
     summarize_conversation = blocking(AsyncGroup.summarize_conversation)
     reset_conversation = blocking(AsyncGroup.reset_conversation)
-    refresh = blocking(AsyncGroup.refresh)
-    close = blocking(AsyncGroup.close)
 
     def __or__(self, agent_id: str) -> Callable[..., Result[Reply, LoopError]]:
         """`(group | "Solver")(template, replacements)` is `converse`."""
@@ -67,4 +65,4 @@ class Group(GroupFields, BlockingFace):
         return twin
 
     def _front(self, group: AsyncGroup) -> None:
-        self._async, self._floor, self._prompts = group, group._floor, group._prompts
+        self._async, self._handle, self._prompts = group, group._handle, group._prompts

@@ -1,13 +1,17 @@
 """`RemoteConversation`: the blocking face of `AsyncRemoteConversation`."""
 
-from ..conversations.handle import StoreChoice
-from ..opening import BlockingFace
+from collections.abc import Iterable
+
+from turnfold.adapters.guards import Guard
+
+from ..api.handle import StoreChoice
 from ..sync.calls import blocking
+from ..sync.client import BlockingClient
 from .engine import TASK_QUEUE
 from .remote import AsyncRemoteConversation
 
 
-class RemoteConversation(BlockingFace):
+class RemoteConversation(BlockingClient):
     """`AsyncRemoteConversation` without `await`. Any thread may call it."""
 
     _async: AsyncRemoteConversation
@@ -21,6 +25,7 @@ class RemoteConversation(BlockingFace):
         user_id: str | None = None,
         task_queue: str = TASK_QUEUE,
         timeout: float | None = None,
+        guards: Iterable[Guard] = (),
     ) -> None:
         self._async = AsyncRemoteConversation(
             store=store,
@@ -29,17 +34,7 @@ class RemoteConversation(BlockingFace):
             user_id=user_id,
             task_queue=task_queue,
             timeout=timeout,
+            guards=guards,
         )
 
-    @property
-    def id(self) -> str:
-        return self._async.id
-
     read = blocking(AsyncRemoteConversation.read)
-    submit = blocking(AsyncRemoteConversation.submit)
-    send_message = blocking(AsyncRemoteConversation.send_message)
-    approve = blocking(AsyncRemoteConversation.approve)
-    deny = blocking(AsyncRemoteConversation.deny)
-    resume = blocking(AsyncRemoteConversation.resume)
-    cancel = blocking(AsyncRemoteConversation.cancel)
-    close = blocking(AsyncRemoteConversation.close)

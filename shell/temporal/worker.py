@@ -16,8 +16,8 @@ from temporalio.worker import Worker
 
 from turnfold.adapters.stores import Store, StoreError
 
-from ..conversations.getters import Getters
-from ..conversations.handle import Handle
+from ..api.getters import Getters
+from ..api.local_handle import LocalHandle
 from ..errors import LoopError
 from ..sync.calls import invoke
 from .engine import Engine
@@ -106,9 +106,9 @@ class ConversationWorker:
             _log.exception("conversation %r failed", id)
             return "worker_error"
 
-    async def _open(self, id: str) -> Handle:
+    async def _open(self, id: str) -> LocalHandle:
         chat = await invoke(lambda: self._opener(id=id, store=self._store))
         handle = chat._handle if isinstance(chat, Getters) else None
-        if handle is None or handle.journal.id != id or handle.journal.store is not self._store:
+        if handle is None or handle.log.id != id or handle.log.store is not self._store:
             raise TypeError("--agent must give a conversation with the id and store it was passed")
         return handle

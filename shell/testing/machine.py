@@ -26,7 +26,7 @@ from .processes import Process
 from .promises import assert_promises, unpaired
 from .stand_ins import Job, Question, Stage
 from .strategies import TEXT, DrawnDice
-from .virtual_time import VirtualLoop, VirtualWorld
+from .virtual_time import VirtualClock, VirtualLoop
 
 _SETTLE = 10  # virtual seconds after each rule: longer than any back-off
 _WORDS = TEXT.filter(str.strip)
@@ -52,7 +52,7 @@ class AgentMachine(RuleBasedStateMachine):
         self.approved: list[ToolCall] = []
         self._stage = Stage(self.agent, self.real_tools)
         self._loop, self._disk = VirtualLoop(), MemoryStore()
-        self._world = VirtualWorld(self._loop, random.Random(0))
+        self._clock = VirtualClock(self._loop, random.Random(0))
         self._locks: dict[str, Process] = {}
         self._start_process()
 
@@ -148,7 +148,7 @@ class AgentMachine(RuleBasedStateMachine):
         assert Counter(call.id for call in self.tool_runs) <= started, "a tool ran unlogged"
 
     def _start_process(self) -> None:
-        self._process = process = Process(self._loop, self._world, self._disk, self._locks)
+        self._process = process = Process(self._loop, self._clock, self._disk, self._locks)
         self.chat = process.context.run(
             AsyncConversation, self._stage.agent, id="machine", store=process, deps=self.deps
         )

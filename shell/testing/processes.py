@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from turnfold.adapters.stores import LogInfo, Store, StoreError
 from turnfold.core.values.events import Event
 
-from ..engine.world import World, current_world
+from ..engine.clock import Clock, current_clock
 from .virtual_time import VirtualLoop
 
 T = TypeVar("T")
@@ -23,12 +23,12 @@ class Process:
     and models and tools must call `check_alive`, so none of that clean-up has any effect.
     """
 
-    def __init__(self, loop: VirtualLoop, world: World, disk: Store, locks: dict[str, Any]) -> None:
+    def __init__(self, loop: VirtualLoop, clock: Clock, disk: Store, locks: dict[str, Any]) -> None:
         self.is_alive = True
         self.tasks: list[asyncio.Task[Any]] = []
         self._loop, self._disk, self._locks = loop, disk, locks
         self.context = contextvars.copy_context()
-        self.context.run(current_world.set, world)
+        self.context.run(current_clock.set, clock)
         self.context.run(current_process.set, self)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":

@@ -8,6 +8,7 @@ from typing import Any
 from returns.result import Failure
 
 from turnfold.adapters.stores.in_memory import MemoryStore
+from turnfold.core.machine.decider import Task
 from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.values import commands as c
@@ -16,16 +17,14 @@ from turnfold.core.values.problem import Problem
 from turnfold.core.views.replay.moments import Moment, unfold
 from turnfold.core.views.replay.rerun import Divergence, Recheck, rerun
 
-from ..api.agent import Agent
+from ..api.agent import Agent, built
+from ..api.group_fields import GroupFields
 from ..api.logfiles import read_log
-from ..engine.audience import Audience
-from ..engine.effects import perform
-from ..engine.journal import Journal
-from ..engine.roster import Roster
-from ..engine.setting import Setting
-from ..engine.subagent import Subagent
-from ..engine.toolruns import ToolRuns
-from ..groups.getters import GroupFields
+from ..engine.context import Context
+from ..engine.log import Log
+from ..engine.observer import Observer
+from ..engine.registry import BuiltAgent, Registry
+from ..engine.running import Running
 from ..sync.calls import block
 
 
@@ -44,8 +43,8 @@ def assert_replays(
     moments = _moments(log)
     if isinstance(moments, str):
         raise AssertionError(moments)
-    roster = _roster(agent, moments)
-    divergence = block(_first_divergence(moments, roster, run_tools, deps), shared=False)
+    registry = _registry(agent)
+    divergence = block(_first_divergence(moments, registry, run_tools, deps), shared=False)
     if divergence is not None:
         raise AssertionError(str(divergence))
 
@@ -64,27 +63,32 @@ def _moments(log: str | os.PathLike[str] | Iterable[e.Event]) -> list[Moment] | 
     return moments or "the log is empty, so there is nothing to replay"
 
 
-def _roster(given: Agent | Iterable[Agent] | GroupFields, moments: Sequence[Moment]) -> Roster:
+def _registry(given: Agent | Iterable[Agent] | GroupFields) -> Registry:
     several = given.agents if isinstance(given, GroupFields) else given
     several = several.values() if isinstance(several, Mapping) else several
     agents: list[Any] = list(several) if isinstance(several, Iterable) else [several]
     if not agents:
         raise ValueError("assert_replays needs at least one agent")
-    roster = Roster(agents[0])
+    registry = Registry(built(agents[0]))
     for other in agents[1:]:
-        roster.enrol(other)
-    first = next((moment.state.agent for moment in moments if moment.state.agent), None)
-    if first is not None and moments[0].group is None:
-        roster.agents.setdefault(first, roster.first)  # `run_loop` has no say in its agent's name
-    return roster
+        registry.enrol(built(other))
+    return registry
 
 
 async def _first_divergence(
-    moments: Sequence[Moment], roster: Roster, run_tools: bool, deps: Any
+    moments: Sequence[Moment], registry: Registry, run_tools: bool, deps: Any
 ) -> Divergence | None:
-    configs = {name: agent._config for name, agent in roster.agents.items()}
+    agents = {
+        name: it for name in registry.names if isinstance(it := registry.named(name), BuiltAgent)
+    }
+    first = next((it.root.setup.agent for it in moments if it.root.setup.agent), None)
+    if first is not None and moments[0].group is None:
+        agents.setdefault(
+            first, agents[registry.first]
+        )  # `run_loop` has no say in its agent's name
+    configs = {name: agent.config for name, agent in agents.items()}
     with closing(MemoryStore()) as store:
-        setting = Setting(Journal(store, "replay", State(), step), roster, Audience(), deps)
+        context = Context(Log(store, "replay", State(), step), registry, Observer(), deps)
         stored = 0
         try:
             for found in rerun(moments, configs, run_tools=run_tools):
@@ -92,29 +96,26 @@ async def _first_divergence(
                     return found
                 if run_tools:  # memory tools search the log so far
                     if news := [moment.logged for moment in moments[stored : found.seq - 1]]:
-                        await store.append(setting.journal.id, news)
+                        await store.append(context.log.id, news)
                     stored = found.seq - 1
-                if divergence := found.compare(await _again(setting, found)):
+                today = await _again(context, agents[found.state.config.name], found)
+                if divergence := found.compare(today):
                     return divergence
         finally:
-            await roster.clean_up()
+            await registry.clean_up()
     return None
 
 
-async def _again(setting: Setting, check: Recheck) -> e.Event:
+async def _again(context: Context, agent: BuiltAgent, check: Recheck) -> e.Event:
     """What the driver would record today, by the driver's own means."""
-    state = setting.journal.state = check.state
-    if not isinstance(check.command, c.RunTools):
-        (event,) = await perform(setting, check.command, state)
-        return event
-    (call,) = check.command.calls
-    tool = setting.agent(state)._toolbox.tools.get(call.name)
-    if isinstance(tool, Subagent):  # it would call a model
-        return check.recorded
-    runs = ToolRuns(setting)
-    try:
-        runs.start([call], state.epoch)
-        (finished,) = await runs.finished(since=state.seq)
-    finally:
-        runs.abandon()
-    return finished
+    command, running = check.command, Running(context)
+    if isinstance(command, c.RunTools) and command.calls[0].name in agent.subagents:
+        return check.recorded  # it would call a model
+    context.log.state = check.state
+    with running.watching_log():
+        running.start(Task((), check.state, command), agent)
+        await running.next_news(None)
+    ((_, outcome),) = running.finished
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return outcome[-1]

@@ -6,11 +6,11 @@ from typing import Any
 
 from returns.result import Failure, Result, Success
 
-from turnfold.core.context.timeline import CHARS_PER_TOKEN
 from turnfold.core.values.config import ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response, Usage
 from turnfold.core.values.messages import Part, Text, ToolCall, from_model
 from turnfold.core.values.problem import Problem
+from turnfold.core.values.sizes import tokens_in
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:
@@ -71,7 +71,7 @@ class ScriptedModel:
                 chars += len(item)
             else:
                 raise TypeError(f"a script holds text and call(...), not {type(item).__name__}")
-        usage = Usage(request.token_estimate, -(-chars // CHARS_PER_TOKEN))
+        usage = Usage(request.token_estimate, tokens_in(chars))
         return Response(from_model(tuple(parts)), "complete", usage)
 
 

@@ -13,9 +13,9 @@ from turnfold.core.values.config import ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.messages import ToolCall, ToolResult
 
-from ..api.agent import Agent
-from ..engine.roster import Roster
-from ..engine.subagent import Subagent
+from ..api.agent import Agent, built
+from ..api.subagent import Subagent
+from ..engine.registry import Registry
 from ..sync.calls import block
 from .processes import current_process
 
@@ -40,7 +40,7 @@ class Stage:
         self.real_tools = frozenset(real_tools)
         self.questions: list[Question] = []
         self.jobs: list[Job] = []
-        self.originals = Roster(agent)
+        self.originals = Registry(built(agent))
         self._check_real_tools()
         self._outside = contextvars.copy_context()
         self.agent = self._copy(agent, set())
@@ -59,14 +59,14 @@ class Stage:
             agent,
             instructions=agent._config.instructions,  # with the persona and the list of skills
             persona=None,
-            model=[_Model(self, model.spec) for model in agent._models],
-            tools=[_Tool(self, tool) for tool in agent._toolbox.tools.values()],
+            model=[_Model(self, model.spec) for model in built(agent).models],
+            tools=[_Tool(self, tool) for tool in built(agent).toolbox.tools.values()],
             transfers=transfers,
         )
 
     def _check_real_tools(self) -> None:
-        agents = self.originals.agents.values()
-        tools = [tool for agent in agents for tool in agent._toolbox.tools.values()]
+        agents = self.originals.agents()
+        tools = [tool for agent in agents for tool in agent.toolbox.tools.values()]
         if unknown := self.real_tools - {tool.spec.name for tool in tools}:
             raise ValueError(f"real_tools names {min(unknown)!r}, and the agent has no such tool")
         for tool in tools:

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from ..engine.world import World
+from ..engine.clock import Clock
 
 _NEW_YEAR_2026_MS = 1_767_225_600_000
 _MAX_CALLBACKS = 200_000  # in one `run`; more than this is a spin
@@ -99,7 +99,7 @@ class VirtualLoop:
         return True
 
 
-class VirtualWorld(World):
+class VirtualClock(Clock):
     def __init__(self, loop: VirtualLoop, dice: random.Random) -> None:
         self._loop, self._dice = loop, dice
 

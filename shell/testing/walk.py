@@ -9,13 +9,15 @@ from typing import assert_never
 
 from returns.result import Failure
 
-from turnfold.core.context.request import admit, build_request, system_prompt, window_start
+from turnfold.core.context.request import build_request, system_prompt
 from turnfold.core.formats import exports, imports
 from turnfold.core.machine import intents
-from turnfold.core.machine.calls import lost_track
-from turnfold.core.machine.decider import decide, has_work, is_overtaken
+from turnfold.core.machine.decider import Task, decide, has_work
+from turnfold.core.machine.outcomes import is_overtaken
+from turnfold.core.machine.policy.closing import lost_track
 from turnfold.core.machine.reducer import reduce
 from turnfold.core.machine.state import State
+from turnfold.core.toolkit import record_reply
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values.config import HistoryMode, ToolSpec
@@ -31,6 +33,7 @@ _ACTS = (
     *["cancel", "transfer", "set"] * 2,
     *["pause", "import", "fork", "reset", "end"],
 )
+Effect = c.CallModel | c.ScreenCall | c.CheckAnswer | c.Summarize | c.Distill
 _PROBLEM = Problem("model_error", "the model is away")
 
 
@@ -38,7 +41,7 @@ class Walk:
     def __init__(self) -> None:
         self.state = State()
         self.events: list[e.Event] = []
-        self._in_flight: tuple[State, c.Effect] | None = None
+        self._in_flight: tuple[State, Effect] | None = None
         self._is_driving = False
 
     def move(self, dice: Dice) -> None:
@@ -74,7 +77,7 @@ class Walk:
                 self._record([e.Configured(samples.config(dice, state.acting_agent or AGENTS[0]))])
         elif self._in_flight is not None:
             (began, effect), self._in_flight = self._in_flight, None
-            if not is_overtaken(began, state):
+            if not is_overtaken(Task((), began, effect), state):
                 self._record([_outcome(dice, effect, began)])
         else:
             self._follow(dice, decide(state))
@@ -91,7 +94,7 @@ class Walk:
                 self._record([e.ToolStarted(call.id) for call in calls])
             case c.AwaitTools():
                 self._record([_finish_a_call(dice, self.state)])
-            case _ if isinstance(command, c.Effect):
+            case _ if isinstance(command, Effect):
                 self._in_flight = (self.state, command)
 
     def _intend(self, intent: intents.Intent) -> None:
@@ -143,17 +146,14 @@ def _intent(dice: Dice, kind: str, state: State) -> intents.Intent:
             return intent
 
 
-def _outcome(dice: Dice, effect: c.Effect, state: State) -> e.Event:
+def _outcome(dice: Dice, effect: Effect, state: State) -> e.Event:
     match effect:
         case c.CallModel(model):
             if one_in(dice, 5):
                 jitter = dice.pick([0.0, 0.5, 1.0])
                 return e.ModelFailed(samples.fault(dice), jitter, model=model, basis=state.seq)
             reply = samples.response(dice, build_request(state, model))
-            message, window = admit(state, reply), window_start(state)
-            return e.ModelReplied(
-                message, reply.stop, reply.usage, None, window, model=model, basis=state.seq
-            )
+            return record_reply(state, reply, model)
         case c.ScreenCall(call):
             return e.CallScreened(call.id, needs_approval=not one_in(dice, 4))
         case c.CheckAnswer():
@@ -168,7 +168,7 @@ def _outcome(dice: Dice, effect: c.Effect, state: State) -> e.Event:
 
 
 def _finish_a_call(dice: Dice, state: State) -> e.Event:
-    calls = state.turn.calls if state.turn else ()
+    calls = state.turn.calls.values() if state.turn else ()
     call = dice.pick([call.request for call in calls if call.status == "running"])
     if one_in(dice, 5):
         return lost_track(call, state.config.tool(call.name) or ToolSpec(call.name), "it timed out")

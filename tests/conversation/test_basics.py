@@ -178,7 +178,7 @@ def test_a_failed_turn_is_reopened_by_resume_or_left_by_a_send():
     assert chat.send_message("b").unwrap().content == "a+b"
 
 
-@pytest.mark.parametrize("budget", [{"max_tool_calls": 2}, {"max_total_tokens": 40}])
+@pytest.mark.parametrize("budget", [{"max_tool_calls": 2}, {"max_total_tokens": 100}])
 def test_a_budget_ends_the_turn_with_every_call_answered(budget):
     ledger = []
     model = ScriptedModel(lambda request: call("refund", order=str(len(request.messages))))

@@ -6,7 +6,7 @@ import pytest
 
 from support.walks import seeded_log, states_of
 from turnfold import ToolCall, ToolResult
-from turnfold.core import Problem, State, reduce, replay
+from turnfold.core import Problem, State, ValueSet, reduce, replay
 from turnfold.core.formats.exports import export
 from turnfold.core.formats.imports import read_export, read_initial
 from turnfold.core.machine.intents import begin_with, closed
@@ -119,7 +119,7 @@ def test_counters_are_taken_as_given_and_otherwise_counted():
 
 
 def test_initial_messages_keep_the_state_and_are_checked():
-    assert seed(State(values='{"a":1}'), [HI])[0].state == '{"a":1}'
+    assert seed(replay([ValueSet("state", "a", "1")]).unwrap(), [HI])[0].state == '{"a":1}'
     assert seed(replay(seed(State(), [HI])).unwrap(), [HI]).kind == "busy"
     cause = "initial_messages cannot be used: message 0: it is not an object"
     assert seed(State(), ["Hi"]) == Problem("invalid_input", cause)
@@ -130,7 +130,10 @@ def test_any_state_survives_export_and_import():
         data = json.loads(json.dumps(export(state, "Be brief.", now=0)))
         after = reduce(State(), read_export(data)).unwrap()
         assert after.messages == closed(state).messages
-        assert (after.values, after.metadata) == (state.values, state.metadata)
-        assert after.imported_system == "Be brief."
+        assert (after.setup.values, after.setup.metadata) == (
+            state.setup.values,
+            state.setup.metadata,
+        )
+        assert after.setup.imported_system == "Be brief."
         assert after.analytics.message_count == state.analytics.message_count
         assert after.analytics.usage == state.analytics.usage

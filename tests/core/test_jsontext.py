@@ -5,7 +5,8 @@ from types import MappingProxyType
 import pydantic
 import pytest
 
-from turnfold.core.values.jsontext import MAX_DEPTH, clean, dump, is_object, parse, set_path
+from turnfold.core.values.json_object import JsonObject
+from turnfold.core.values.jsontext import MAX_DEPTH, clean, dump, is_object, parse
 
 
 def lists(depth):
@@ -75,6 +76,10 @@ def test_dump_refuses_what_json_cannot_hold():
     circle.append(circle)
     with pytest.raises(ValueError, match="nested more than"):
         dump(circle)
+
+
+def set_path(document, path, value):
+    return JsonObject.of(parse(document)).set(path, value).text
 
 
 def test_set_path_nests_and_keeps_the_rest():

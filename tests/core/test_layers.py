@@ -22,7 +22,7 @@ PURE_MODULES = {
         "hashlib",
     ),
     *("itertools", "json", "math", "operator", "re", "textwrap", "types", "typing", "unicodedata"),
-    *("attrs", "msgspec", "pyrsistent", "returns"),
+    *("attrs", "msgspec", "pyrsistent", "returns", "typing_extensions"),
 }
 PURE_NAMES = {
     "contextlib.suppress",

@@ -1,6 +1,7 @@
 """What holds of `reduce` and `decide` in every state."""
 
 import copy
+from decimal import Decimal
 from functools import cache
 from types import NoneType, UnionType
 from typing import Literal, Union, get_args, get_origin
@@ -53,6 +54,8 @@ NAMES = [
 def arbitrary(dice, annotation):
     """Any value of this type, with no thought for what it means."""
     origin, options = get_origin(annotation), get_args(annotation)
+    if annotation is events.Event:  # one inside another
+        return arbitrary(dice, dice.pick(EVENT_TYPES[1:]))
     if annotation in (Image, Document):
         return annotation(url="https://example.com/a")
     if attrs.has(annotation):
@@ -68,6 +71,7 @@ def arbitrary(dice, annotation):
     if annotation is str:
         return dice.text() if dice.pick([False, False, True]) else dice.pick(NAMES)
     simple = {int: NUMBERS, float: [0.0, 1.0, -7.5], bool: [False, True], NoneType: [None]}
+    simple[Decimal] = [Decimal(0), Decimal("0.25")]
     return dice.pick(simple[annotation])
 
 

@@ -12,9 +12,9 @@ from support.walks import quick, seeded_log, states_of
 from support.wire_rules import violations
 from turnfold.adapters.models.presets import _PRESETS
 from turnfold.core import CallModel, ModelReplied, ModelSpec, decide
+from turnfold.core.context.history import History
 from turnfold.core.context.request import build_request
 from turnfold.core.formats.dialects import encode_request
-from turnfold.core.machine import history
 from turnfold.core.values.events import ModelCalled
 from turnfold.core.values.messages import Opaque
 from turnfold.testing.promises import unpaired
@@ -93,12 +93,13 @@ def test_long_walks_make_only_valid_requests_in_every_mix():
             check(request)
             roles = {message.role for message in request.messages}
             met.update(
-                window=len(request.messages) < state.length and state.history_mode.mode != "full",
+                window=len(request.messages) < state.history.length
+                and state.setup.history_mode.mode != "full",
                 summary=bool(state.timeline.summary),
-                withdrawal=bool(state.withdrawn),
+                withdrawal=bool(state.history.withdrawn),
                 transfer="transfer" in roles,
                 thinking=any(any(signatures(message)) for message in request.messages),
-                paused=state.turn.stop == "paused",
+                paused=state.turn.step.stop == "paused",
             )
     assert min(met.values()) >= 10, met
 
@@ -119,7 +120,7 @@ def test_thinking_is_kept_while_nothing_before_it_changes():
                     calls
                     and is_quiet
                     and not after.turn.calls
-                    and after.history_mode.mode == "full"
+                    and after.setup.history_mode.mode == "full"
                 ):
                     assert reply.message in list(build_request(after).messages)
                     kept += 1
@@ -127,7 +128,7 @@ def test_thinking_is_kept_while_nothing_before_it_changes():
 
 
 def test_thinking_sent_under_an_edited_prefix_would_be_noticed(monkeypatch):
-    monkeypatch.setattr(history, "edit_prefix", lambda state: state)
+    monkeypatch.setattr(History, "edited", lambda history, seq: history)
     with pytest.raises(AssertionError):
         for seed in SEEDS:
             for _, request in requests_of(seeded_log.__wrapped__(seed)):

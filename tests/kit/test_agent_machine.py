@@ -11,7 +11,7 @@ from hypothesis.stateful import invariant, run_state_machine_as_test
 
 from support.walks import quick
 from turnfold import Agent, ToolContext, tool, tool_definitions
-from turnfold.core.machine import calls
+from turnfold.core.machine.policy import scheduling
 from turnfold.testing import AgentMachine, ScriptedModel
 
 
@@ -116,7 +116,7 @@ def test_a_real_tool_runs_and_is_tried_by_crashes():
 
 
 def test_it_notices_a_loop_that_repeats_a_side_effect(monkeypatch):
-    monkeypatch.setattr(calls, "_is_same", lambda *_: False)
+    monkeypatch.setattr(scheduling, "is_same", lambda *_, **__: False)
 
     def charge(): ...
 

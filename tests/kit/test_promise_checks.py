@@ -7,7 +7,7 @@ from support.walks import seeded_log
 from turnfold import Agent, Group, ToolCall, ToolResult, run_loop, write_log
 from turnfold.core import Config, ToolSpec
 from turnfold.core.context import request
-from turnfold.core.machine import turns
+from turnfold.core.machine.transitions import calls, inputs
 from turnfold.core.values import events as e
 from turnfold.core.values.messages import from_model, from_tool, said
 from turnfold.testing import ScriptedModel, assert_promises, call
@@ -69,13 +69,13 @@ def test_a_broken_promise_is_named_with_its_event(promise, events, how):
 
 
 def test_a_core_that_dropped_queued_input_would_be_caught(monkeypatch):
-    monkeypatch.setattr(turns, "take_over", lambda state: turns.drop_inbox(state, "lost", ""))
+    monkeypatch.setattr(calls, "take_over", lambda state, now: inputs.drop_work(state))
     with pytest.raises(AssertionError, match=r"promise 2 .* the inbox should hold \['Hello'\]"):
         assert_promises(stamped([e.InputQueued(HELLO), CRASH]))
 
 
 def test_a_core_that_cut_requests_short_would_be_caught(monkeypatch):
-    monkeypatch.setattr(request, "window_start", lambda state: state.length - 1)
+    monkeypatch.setattr(request, "window_start", lambda state: state.history.length - 1)
     with pytest.raises(AssertionError, match=r"promise 1 .* out of place\n.* not sent 'Hello'"):
         assert_promises(stamped([asks("charge"), START, ends(), ANSWER]))
 

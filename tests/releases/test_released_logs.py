@@ -68,7 +68,6 @@ def test_a_log_is_read_whole_and_its_last_request_is_rebuilt(golden, name):
     assert b'"messages"' in request_body(request_at(events, len(events)).unwrap())
 
 
-@pytest.mark.xfail(strict=True, reason="a number in place of a bool or an int is not read yet")
 @pytest.mark.parametrize("name", ["repeatable", "is-error", "usage"])
 def test_what_the_release_wrote_and_could_not_read_opens(golden, agents, name):
     """`tool(repeatable=1)`, `ToolResult(is_error=1)` and `Usage(12.0, 3.5)`."""

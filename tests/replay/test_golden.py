@@ -13,7 +13,7 @@ from support.recordings import GOLDEN
 from turnfold import Agent, Conversation, read_log, write_log
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.core import Event, replay, request_at
-from turnfold.core.formats.codec import _PART_TYPES
+from turnfold.core.formats.plain import PART_TYPES
 from turnfold.core.values.messages import Part
 from turnfold.testing import ScriptedModel
 
@@ -46,7 +46,7 @@ def the_format():
         if annotation is Event:
             return "event"
         if attrs.has(annotation):
-            name = f"{_PART_TYPES[annotation]} part" if annotation in _PART_TYPES else None
+            name = f"{PART_TYPES[annotation]} part" if annotation in PART_TYPES else None
             return shape(name or annotation.__name__, annotation)
         return "null" if annotation is NoneType else annotation.__name__
 
@@ -103,7 +103,7 @@ def test_every_type_of_event_and_of_part_has_a_golden_line():
     assert {record["type"] for record in records} == {each.type for each in event_classes()}
     messages = [each for record in records for each in record["data"].get("messages", ())]
     parts = {part["type"] for message in messages for part in message["parts"]}
-    assert parts == {_PART_TYPES[each] for each in get_args(Part)}
+    assert parts == {PART_TYPES[each] for each in get_args(Part)}
 
 
 def test_the_golden_conversation_adds_up_to_the_golden_export():

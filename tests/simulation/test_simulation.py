@@ -12,9 +12,11 @@ from attrs import evolve
 from support.simulation.cluster import FAULTS
 from support.simulation.run import Failed, simulate
 from turnfold.core.context import request
-from turnfold.core.machine import calls, intents, turns
+from turnfold.core.machine import intents, ledger, outcomes
+from turnfold.core.machine.policy import scheduling
+from turnfold.core.machine.transitions import Impossible, calls
 from turnfold.core.values import events as e
-from turnfold.engine import driver, journal
+from turnfold.engine import log, tool_calls
 
 SWEEP = Path(__file__).with_name("sweep.py")
 
@@ -43,83 +45,80 @@ def test_a_seed_gives_the_same_run_in_any_process():
 
 def window_cuts_anywhere(patch):
     def window_start(state):
-        is_full = state.history_mode.mode == "full"
-        return max(0 if is_full else state.length - state.history_mode.limit, len(state.archive))
+        mode, history = state.setup.history_mode, state.history
+        return max(0 if mode.mode == "full" else history.length - mode.limit, history.evicted)
 
     patch(request, "window_start", window_start)
 
 
 def lost_race_counts_as_stored(patch):
-    append = journal.Journal._append
+    append = log.Log._append
 
     async def careless(self, draft):
         return await append(self, draft) or draft.changes[-1][1].type == "input_queued"
 
-    patch(journal.Journal, "_append", careless)
+    patch(log.Log, "_append", careless)
 
 
 def lost_acknowledgement_is_sent_again(patch):
-    append = journal.Journal._append
+    append = log.Log._append
 
     async def careless(self, draft):
         is_stored = await append(self, draft)
         was_heard = self.events[draft.state.seq - 1 :][:1] and self.state is draft.state
         return is_stored and bool(was_heard or draft.changes[-1][1].type != "input_queued")
 
-    patch(journal.Journal, "_append", careless)
+    patch(log.Log, "_append", careless)
 
 
 def crashed_calls_all_run_again(patch):
-    settle = calls._settle
+    settle = scheduling._settle
 
-    def careless(state, turn, call, tool):
-        return () if call.status == "interrupted" else settle(state, turn, call, tool)
+    def careless(state, call, *others):
+        return None if call.status == "interrupted" else settle(state, call, *others)
 
-    patch(calls, "_settle", careless)
+    patch(scheduling, "_settle", careless)
 
 
 def uncertain_calls_may_be_repeated(patch):
-    patch(calls, "_is_same", lambda *_: False)
+    patch(scheduling, "refusal_to_repeat", lambda *_: None)
+    patch(tool_calls, "refusal_to_repeat", lambda *_: None)
 
 
 def one_approval_clears_every_call(patch):
-    judge_call = turns.judge_call
+    judge = calls.judge
 
-    def careless(state, turn, event):
-        after = judge_call(state, turn, event)
-        if isinstance(after, str):
-            return after
-        opened = [
-            evolve(call, status="cleared") if call.status == "awaiting" else call
-            for call in after.turn.calls
-        ]
-        return evolve(after, turn=evolve(after.turn, calls=tuple(opened)))
+    def careless(state, event):
+        after = judge(state, event)
+        for call in () if isinstance(after, Impossible) else after.turn.calls.values():
+            if call.status == "awaiting":
+                after = calls.put(after, evolve(call, status="cleared"))
+        return after
 
-    patch(turns, "judge_call", careless)
+    patch(calls, "judge", careless)
 
 
 def opposing_verdicts_both_succeed(patch):
     judge = intents.judge
 
     def careless(state, verdict):
-        return [] if verdict.call_id in state.verdicts else judge(state, verdict)
+        return [] if ledger.VERDICTS.get(state, verdict.call_id) else judge(state, verdict)
 
     patch(intents, "judge", careless)
 
 
 def drivers_do_not_take_over_running_calls(patch):
-    patch(turns, "take_over", lambda state: evolve(state, epoch=state.seq))
+    patch(calls, "take_over", lambda state, now: state)
 
 
 def replies_forget_their_basis(patch):
-    perform = driver.perform
+    to_record = outcomes.to_record
 
-    async def careless(setting, command, state):
-        facts = await perform(setting, command, state)
-        now = setting.journal.state.seq
-        return [evolve(it, basis=now) if isinstance(it, e.ModelCalled) else it for it in facts]
+    def careless(task, events, root):
+        facts = to_record(task, events, root)
+        return [evolve(it, basis=root.seq) if isinstance(it, e.ModelCalled) else it for it in facts]
 
-    patch(driver, "perform", careless)
+    patch(outcomes, "to_record", careless)
 
 
 @pytest.mark.parametrize(

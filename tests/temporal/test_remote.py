@@ -70,7 +70,7 @@ def test_a_worker_answers_with_its_own_options(office, chat):
     reply = chat.send_message("whoami").unwrap()
     assert (reply.content, reply.tool_calls[0].name) == ("whoami", "whoami")
     assert results(state(chat).messages)[0].content == "the deps for ann"
-    assert state(chat).history_mode.limit == 9
+    assert state(chat).setup.history_mode.limit == 9
     wait_until(lambda: chat.id in office.noted("replied"))
 
 

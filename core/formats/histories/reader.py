@@ -13,9 +13,9 @@ from turnfold.core.values.config import DialectName
 from turnfold.core.values.jsontext import clean_data, parse
 from turnfold.core.values.messages import Message, Opaque, Text, from_model, from_tool
 
-from ..codec import from_data
 from ..dialects import dialect, dialect_of_messages
 from ..dialects.shapes import plain, refuse_hidden_content, word
+from ..plain import from_data
 from . import langchain, ollama, pydantic_ai, replay
 
 _LIBRARIES = (langchain, pydantic_ai, replay)

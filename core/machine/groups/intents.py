@@ -6,7 +6,7 @@ from turnfold.core.values.jsontext import clean
 
 from .. import intents as conversation
 from . import events as g
-from .state import Episode, GroupState
+from .state import GroupState
 
 
 def introduce(state: GroupState, topic: str) -> list[Event]:
@@ -30,16 +30,3 @@ def cancel(state: GroupState, seq: int | None = None) -> list[Event]:
 
 def reset(state: GroupState) -> list[Event]:
     return [*cancel(state), g.GroupReset()]
-
-
-def to_resume(state: GroupState) -> Episode | None:
-    """The latest speech, if it was interrupted or has failed."""
-    speech = state.episode
-    if speech is None or speech.purpose != "speech":
-        return None
-    return speech if speech.state.turn or conversation.resume(speech.state) else None
-
-
-def is_summary_due(state: GroupState, threshold: int) -> bool:
-    """Whoever finishes an open speech asks again afterwards."""
-    return state.words > threshold and state.open_speech is None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from .plans import Cue
+from .speakers import Cue
 from .state import SUMMARY_SPEAKER, Entry, GroupState
 
 _PLACEHOLDER = re.compile(r"\{\{([^{}]*)\}\}")

@@ -1,11 +1,9 @@
 """What a group's events add up to."""
 
 from attrs import field, frozen
-from pyrsistent import pmap, pvector
-from pyrsistent.typing import PMap, PVector
 
-from turnfold.core.values.events import Event
 from turnfold.core.values.exchange import NO_USAGE, Usage
+from turnfold.core.values.vector import EMPTY, Vector
 
 from ..state import State
 from .events import Purpose
@@ -37,7 +35,7 @@ class Episode:
     purpose: Purpose
     prompt: str
     state: State = field(default=State())
-    events: PVector[Event] = field(default=pvector())
+    usage_before: Usage = NO_USAGE  # the group's
 
 
 @frozen(slots=False)
@@ -49,14 +47,14 @@ class GroupState:
 
     seq: int = 0
     topic: str = ""
-    history: PVector[Entry] = field(default=pvector())
-    full_history: PVector[Entry] = field(default=pvector())
+    history: Vector[Entry] = EMPTY
+    full_history: Vector[Entry] = EMPTY
     last_response: str | None = None
     usage: Usage = NO_USAGE
 
     rendered: tuple[str, int] = ("", 0)  # the latest episode's transcript, and its entries
     words: int = 0  # in `history`
-    memories: PMap[str, Entry] = field(default=pmap())  # each agent's latest speech
+    memories: dict[str, Entry] = field(factory=dict, hash=False)  # each agent's latest speech
     episode: Episode | None = None  # the latest, which may have ended
 
     @property

@@ -6,36 +6,51 @@ from typing import NamedTuple
 from returns.result import Failure, Result, Success
 
 from turnfold.core.context.request import build_request
-from turnfold.core.formats.codec import to_data
 from turnfold.core.formats.dialects import encode_request
-from turnfold.core.machine import groups as group
+from turnfold.core.formats.plain import to_data
+from turnfold.core.machine import groups, tree
 from turnfold.core.machine.decider import decide
 from turnfold.core.machine.groups.events import GroupStep
 from turnfold.core.machine.reducer import Rejected, step
 from turnfold.core.machine.state import State
+from turnfold.core.machine.transitions import Impossible
 from turnfold.core.values import events as e
 from turnfold.core.values.commands import CallModel
+from turnfold.core.values.copying import copy_with
 from turnfold.core.values.exchange import Request
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.problem import Problem
 
 
+class Basis(NamedTuple):
+    """The state that a request is built from, and the event of the log that led to it."""
+
+    seq: int
+    state: State
+
+
 class Moment(NamedTuple):
-    """One event, and what it did. In a group, `event` and the states are the latest episode's."""
+    """One event, and what it did.
+
+    `event`, `before` and `state` are those of the conversation that it happened in: the child at
+    `path`, or the `root`. In a group, the root is the latest episode.
+    """
 
     seq: int
     logged: e.Event
     event: e.Event
     before: State
     state: State
-    group: group.GroupState | None
-    basis: "Moment | None"  # of a model call: the moment that its request was built from
+    group: groups.GroupState | None
+    basis: Basis | None  # of a model call
+    path: tree.Path
+    root: State
 
 
 class Asking(NamedTuple):
     """A request, before it is built."""
 
-    basis: Moment
+    basis: Basis
     model: int
     streamed: bool
     outcome: int | None  # the `seq` of its reply or failure; None if the log has neither
@@ -51,7 +66,7 @@ def request_at(events: Sequence[e.Event], seq: int) -> Result[Request, Problem]:
     moments = unfold(events)
     if isinstance(moments, Problem):
         return Failure(moments)
-    asking = list(askings(moments))[seq - 1]
+    asking = askings(moments)[seq - 1]
     if asking is None:
         return Failure(Problem("invalid_input", f"no request had been made by event {seq}"))
     return Success(asking.request())
@@ -80,42 +95,69 @@ def out_of_range(events: Sequence[e.Event], seq: int) -> Problem | None:
 def unfold(events: Sequence[e.Event]) -> list[Moment] | Problem:
     """Every moment of a conversation's log or a group's. States share their histories."""
     moments: list[Moment] = []
-    own: list[Moment] = []  # those of the conversation, or of the latest episode
-    state, whole = State(), group.GroupState() if group.is_group_log(events) else None
+    passed: dict[tree.Path, list[Basis]] = {}  # each conversation's states, by its own `seq`
+    root, whole = State(), groups.GroupState() if groups.is_group_log(events) else None
     for seq, logged in enumerate(events, 1):
-        before, event = state, logged
-        after = step(state, logged) if whole is None else group.step(whole, logged)
-        if isinstance(after, str):
-            return Problem("corrupt_log", str(Rejected(logged, after)))
+        old_root, event = root, logged
+        after = step(root, logged) if whole is None else groups.step(whole, logged)
+        if isinstance(after, Impossible):
+            return Problem("corrupt_log", str(Rejected(logged, after.reason)))
         if isinstance(after, State):
-            state = after
+            root = after
         else:
-            whole = after
-            state = whole.episode.state if whole.episode else State()
-            if whole.episode and isinstance(logged, GroupStep):
-                event = whole.episode.events[-1]
-        del own[state.seq :]  # a new episode starts again from nothing
+            if whole and whole.episode and isinstance(logged, GroupStep):
+                event = groups.unwrap(whole.episode, logged)
+            whole, root = after, after.episode.state if after.episode else State()
+        path, event, before, state = _innermost(event, old_root, root)
         basis = None
-        if isinstance(event, e.ModelCalled) and (basis := _basis(event, own)) is None:
+        if isinstance(event, e.ModelCalled) and (basis := _basis(event, passed[path])) is None:
             return Problem("corrupt_log", f"event {seq} has no request at its basis {event.basis}")
-        moments.append(Moment(seq, logged, event, before, state, whole, basis))
-        if state.seq > len(own):
-            own.append(moments[-1])
+        if root is not old_root:
+            _note_states(passed, path, Basis(seq, root))
+        moments.append(Moment(seq, logged, event, before, state, whole, basis, path, root))
     return moments
 
 
-def _basis(event: e.ModelCalled, own: list[Moment]) -> Moment | None:
+def _innermost(
+    outer: e.Event, before: State, after: State
+) -> tuple[tree.Path, e.Event, State, State]:
+    path, event = tree.unnest(outer)
+    old, new = tree.at_path(before, path) or State(), tree.at_path(after, path) or State()
+    if path:
+        event = copy_with(event, seq=new.seq, id=outer.id, at=outer.at, epoch=outer.epoch)
+    if isinstance(event, e.ChildStarted):  # the first moment of the child
+        return (*path, event.child), event, State(), new.children[event.child].state
+    return path, event, old, new
+
+
+def _note_states(passed: dict[tree.Path, list[Basis]], path: tree.Path, root: Basis) -> None:
+    """A child's event is a step of each conversation above it too."""
+    for above in (path[:depth] for depth in range(len(path) + 1)):
+        state = tree.at_path(root.state, above) or State()
+        # A new episode, or a new child of the same name, starts again from nothing.
+        passed.setdefault(above, [])[max(state.seq - 1, 0) :] = [Basis(root.seq, state)][
+            : state.seq
+        ]
+
+
+def _basis(event: e.ModelCalled, own: list[Basis]) -> Basis | None:
     if not 0 <= event.basis <= len(own):
         return None
     basis = own[event.basis - 1]  # an event that was made without a driver has 0: the one before
     return basis if event.model < len(basis.state.config.models) else None
 
 
-def askings(moments: Sequence[Moment]) -> Iterator[Asking | None]:
-    """The request at each moment.
+def askings(moments: Sequence[Moment]) -> list[Asking | None]:
+    """The request at each moment, in the conversation that the moment belongs to."""
+    by_path: dict[tree.Path, list[Moment]] = {}
+    for moment in moments:
+        by_path.setdefault(moment.path, []).append(moment)
+    found = {path: _askings(own) for path, own in by_path.items()}
+    return [next(found[moment.path]) for moment in moments]
 
-    A call that a crash or a cancel cut off left no event, but `decide` still says that it was due.
-    """
+
+def _askings(moments: Sequence[Moment]) -> Iterator[Asking | None]:
+    """A call that a crash or a cancel cut off left no event, but `decide` says that it was due."""
     recorded = (
         Asking(moment.basis, moment.event.model, moment.event.streamed, moment.seq)
         for moment in moments
@@ -133,5 +175,5 @@ def askings(moments: Sequence[Moment]) -> Iterator[Asking | None]:
             stream, neighbour = moment.state.config.models[due.model].stream, upcoming or latest
             if stream is None:  # up to the reader of the deltas, who is seldom replaced
                 stream = neighbour is not None and neighbour.streamed
-            latest = Asking(moment, due.model, stream, None)
+            latest = Asking(Basis(moment.seq, moment.state), due.model, stream, None)
         yield latest

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, assert_never
 
 from turnfold.core.machine.groups import events as g
+from turnfold.core.machine.tree import own_call
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values.exchange import Usage
@@ -19,6 +20,7 @@ from turnfold.core.values.messages import (
     Transfer,
 )
 
+from ..progress import added_messages
 from .moments import Moment
 
 Tone = Literal["user", "model", "tool", "wait", "bad", "plain"]
@@ -39,17 +41,19 @@ def entries(moment: Moment) -> Iterator[Entry]:
     """What this moment adds to the transcript."""
     seq, event, before, state = moment.seq, moment.event, moment.before, moment.state
     match event:
+        case _ if moment.path and e.served_call(moment.path[-1]) is None:
+            return  # a summary or the distiller at work; what it comes to is shown
         case e.Configured(config) if config.instructions != before.config.instructions:
             if moment.group is None:  # a group would repeat them before each speech
                 yield Entry(seq, "plain", "prose", "instructions", config.instructions)
         case e.Imported() if moment.group is None:
-            if before.length:
+            if before.history.length:
                 yield Entry(seq, "plain", "note", "imported", "what follows replaces the history")
             if event.system:
                 yield Entry(seq, "plain", "prose", "instructions", event.system)
             yield from _said(seq, event.messages, "assistant")
         case e.TurnStarted() | e.Steered():
-            yield from _said(seq, state.history(before.length, state.length), "user")
+            yield from _said(seq, added_messages(before, state), "user")
         case e.ModelReplied():
             yield from _said(seq, [event.message], state.config.name)
         case e.ToolFinished(result):
@@ -125,7 +129,7 @@ def _word(part: Part) -> str:
 
 
 def _name_of(moment: Moment, call_id: str) -> str:
-    call = moment.before.turn.call(call_id) if moment.before.turn else None
+    call = own_call(moment.before, call_id)
     return call.request.name if call else call_id
 
 
@@ -203,6 +207,14 @@ def meaning(command: c.Command) -> str:
             return "wait for the user"
         case c.AwaitApproval(calls):
             return f"wait for approval of {_names(calls)}"
+        case c.AwaitResults(calls):
+            return f"wait for the result of {_names(calls)}"
+        case c.Delegate(call):
+            return f"start the subagent {call.name}"
+        case c.GuardInput():
+            return "ask the guards about a message"
+        case c.GuardResult(call):
+            return f"ask the guards about the result of {call.name}"
         case c.AwaitTools():
             return "wait for the running tools"
         case c.Stop(reason):
@@ -238,4 +250,4 @@ def counted(number: int, noun: str) -> str:
 
 def usage_of(moment: Moment) -> Usage:
     """The tokens so far, as the conversation or the group counts them."""
-    return moment.state.analytics.usage if moment.group is None else moment.group.usage
+    return moment.root.analytics.usage if moment.group is None else moment.group.usage

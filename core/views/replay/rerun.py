@@ -12,9 +12,9 @@ from typing import NamedTuple, assert_never
 from attrs import evolve
 
 from turnfold.core.context.request import system_prompt, window_start
-from turnfold.core.formats.codec import to_data
+from turnfold.core.formats.plain import to_data
 from turnfold.core.machine import intents
-from turnfold.core.machine.decider import decide
+from turnfold.core.machine.decider import decide, next_in_background, next_in_turn
 from turnfold.core.machine.state import State
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
@@ -68,16 +68,20 @@ def rerun(
 
     def today(moment: Moment, state: State) -> State:
         config = configs.get(state.config.name) if _is_given(moment) else None
-        return state if config is None else copy_with(state, config=_as_run(config, state.config))
+        if config is None:
+            return state
+        return copy_with(state, setup=copy_with(state.setup, config=_as_run(config, state.config)))
 
     for moment in moments:
         seq, event, before = moment.seq, moment.event, today(moment, moment.before)
-        if isinstance(event, e.Configured) and _is_given(moment):
+        if moment.path:
+            pass
+        elif isinstance(event, e.Configured) and _is_given(moment):
             if event.config.name not in configs:
                 yield Divergence(seq, "the agent", event.config.name, ", ".join(configs))
         elif isinstance(event, e.ToolStarted):
             # An approval is spent once, and a test is no exception.
-            if run_tools and event.call_id not in before.verdicts:
+            if run_tools and (call := before.call(event.call_id)) and call.approval is None:
                 started[event.call_id] = today(moment, moment.state)
         elif isinstance(event, e.ToolFinished) and event.outcome == "ran":
             began = started.pop(event.result.call_id, None)
@@ -91,7 +95,7 @@ def rerun(
 def _is_given(moment: Moment) -> bool:
     """Whether the agent at work is the user's own, unlike the one that summarises for a group."""
     episode = moment.group and moment.group.episode
-    return not episode or episode.purpose == "speech"
+    return not moment.path and (not episode or episode.purpose == "speech")
 
 
 def _as_run(today: Config, recorded: Config) -> Config:
@@ -103,6 +107,7 @@ def _as_run(today: Config, recorded: Config) -> Config:
         max_turns=recorded.max_turns,
         compaction=recorded.compaction,
         distill_every=recorded.distill_every,
+        foreground_only=recorded.foreground_only,
     )
 
 
@@ -135,8 +140,7 @@ def _unexplained(moment: Moment) -> Divergence | None:
     seq, event = moment.seq, moment.event
     if isinstance(event, e.ToolStarted):
         command = decide(moment.before)
-        calls = command.calls if isinstance(command, c.RunTools) else ()
-        if all(call.id != event.call_id for call in calls):
+        if not _may_start(moment.before, event.call_id):
             return Divergence(seq, "what happens next", f"run {event.call_id}", _decision(command))
     elif moment.basis is not None:
         state = moment.basis.state
@@ -148,11 +152,22 @@ def _unexplained(moment: Moment) -> Divergence | None:
     return None
 
 
+def _may_start(state: State, call_id: str) -> bool:
+    call = state.call(call_id)
+    match next_in_background(state, call) if call and call.background else next_in_turn(state):
+        case c.RunTools(calls):
+            return any(each.id == call_id for each in calls)
+        case c.Delegate(due):
+            return due.id == call_id
+        case _:
+            return False
+
+
 def _answered(event: e.Event, before: State) -> c.ScreenCall | c.CheckAnswer | None:
     """The question for the agent's own code that this event answers, if any."""
     turn = before.turn
-    if turn is not None and turn.answer is not None and isinstance(event, e.AnswerChecked):
-        return c.CheckAnswer(turn.answer.text)
+    if turn is not None and turn.step.answer is not None and isinstance(event, e.AnswerChecked):
+        return c.CheckAnswer(turn.answer_text)
     if isinstance(event, e.CallScreened | e.ToolFinished):
         # A pause that came meanwhile did not stop the screening.
         command = decide(copy_with(before, paused=False))
@@ -169,7 +184,7 @@ def _answered(event: e.Event, before: State) -> c.ScreenCall | c.CheckAnswer | N
 def _result(
     moment: Moment, event: e.ToolFinished, today: State, began: State | None
 ) -> Iterator[Divergence | Recheck]:
-    text, call = event.result.content, today.running(event.result.call_id)
+    text, call = event.result.content, today.call(event.result.call_id)
     old, new = moment.before.config.max_result_chars, today.config.max_result_chars
     if old != new and (len(text) > new or len(text) == old):
         cuts = (f"a result is cut to {limit:,} characters" for limit in (old, new))

@@ -7,7 +7,7 @@ from collections import Counter
 from turnfold.adapters.stores import StoreError
 from turnfold.core import decode_event, encode_event
 from turnfold.testing.processes import Process
-from turnfold.testing.virtual_time import VirtualLoop, VirtualWorld
+from turnfold.testing.virtual_time import VirtualClock, VirtualLoop
 
 LOG = "simulated"
 
@@ -31,7 +31,7 @@ class Cluster:
     def __init__(self, seed):
         self.dice = dice = random.Random(seed)
         self.loop = VirtualLoop()
-        self.world = VirtualWorld(self.loop, dice)
+        self.clock = VirtualClock(self.loop, dice)
         # With a few faults on at a time, runs get deeper than with all of them.
         share = dice.choice([0.1, 0.4, 0.8])
         self.chances = {name: odds for name, odds in FAULTS.items() if dice.random() < share}
@@ -103,7 +103,7 @@ class Disk:
 
 class FlakyProcess(Process):
     def __init__(self, cluster):
-        super().__init__(cluster.loop, cluster.world, cluster.disk, cluster.locks)
+        super().__init__(cluster.loop, cluster.clock, cluster.disk, cluster.locks)
         self.cluster, self.name = cluster, f"p{len(cluster.processes)}"
 
     def may_crash(self, fault):

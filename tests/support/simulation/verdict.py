@@ -173,7 +173,7 @@ def _truth(cluster, application, events):
                 yield f"event {event.seq} answers no request that the model received"
     for caller in application.callers:
         if caller.process.is_alive:
-            live = caller.chat._handle.journal.state
+            live = caller.chat._handle.log.state
             if live.seq > len(events) or live != states[live.seq]:
                 yield f"the state of {caller.process.name} is not the replay of the log"
             elif application.has_caught_up and caller.chat.events() != events:

@@ -1,0 +1,188 @@
+"""Guards: the user's functions that pass, replace or block what goes into a conversation."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, Literal, get_args
+
+from attrs import evolve, field, frozen
+from attrs.validators import instance_of, is_callable, optional
+
+from turnfold.core.values import results
+from turnfold.core.values.config import GuardStage
+from turnfold.core.values.events import Guarded
+from turnfold.core.values.jsontext import dump
+from turnfold.core.values.messages import (
+    Message,
+    ToolCall,
+    ToolResult,
+    from_tool,
+    is_blank,
+    reworded,
+)
+
+from .tools.callbacks import call_user, report
+from .tools.context import Deps, RunContext
+
+TIMEOUT = 30.0  # seconds, for each function
+
+
+@frozen
+class Replace:
+    """Other text, or for a `call` guard other arguments."""
+
+    value: str | Mapping[str, Any]
+
+
+@frozen
+class Block:
+    reason: str = field(validator=instance_of(str))
+
+
+_Verdict = Replace | Block | None
+_OnText = Callable[[str, RunContext[Deps]], _Verdict | Awaitable[_Verdict]]
+_OnCall = Callable[[ToolCall, RunContext[Deps]], _Verdict | Awaitable[_Verdict]]
+
+
+@frozen(kw_only=True, slots=False)
+class Guard(Generic[Deps]):
+    """Plain or async functions of a value and a `RunContext`. Each gives None to let it pass."""
+
+    input: _OnText[Deps] | None = field(default=None, validator=optional(is_callable()))
+    call: _OnCall[Deps] | None = field(default=None, validator=optional(is_callable()))
+    result: _OnText[Deps] | None = field(default=None, validator=optional(is_callable()))
+    output: _OnText[Deps] | None = field(default=None, validator=optional(is_callable()))
+
+
+def guards_in(given: Iterable[Guard] | None) -> tuple[Guard, ...]:
+    found = (given,) if isinstance(given, Guard) or callable(given) else tuple(given or ())
+    for each in found:
+        if not isinstance(each, Guard):
+            raise TypeError(f"guards is a list such as [Guard(input=f)], and has {each!r}")
+    return tuple(each for each in found if isinstance(each, Guard))
+
+
+def stages_of(guards: Sequence[Guard]) -> tuple[GuardStage, ...]:
+    return tuple(it for it in get_args(GuardStage) if any(getattr(each, it) for each in guards))
+
+
+async def on_message(
+    guards: Sequence[Guard],
+    stage: Literal["input", "output"],
+    message: Message,
+    context: RunContext,
+) -> tuple[Message, Guarded | None]:
+    """A message that is blocked comes back with nothing in it."""
+    if stage == "output" and not message.text.strip():
+        return message, None
+    text, guarded = await _on_text(guards, stage, message.text, context)
+    if guarded is None or guarded.action == "passed":
+        return message, guarded
+    replaced = reworded(message, text)
+    if guarded.action == "replaced" and (stage == "output" or not is_blank(replaced)):
+        return replaced, guarded
+    nothing = Message("user" if message.role == "user" else "assistant", ())
+    return nothing, Guarded("blocked", guarded.reason or "a guard left nothing of the message")
+
+
+async def on_result(
+    guards: Sequence[Guard], result: ToolResult, context: RunContext
+) -> tuple[ToolResult, Guarded]:
+    text, guarded = await _on_text(guards, "result", result.content, context)
+    if guarded is None or guarded.action == "passed":
+        return result, Guarded()
+    if guarded.action == "replaced":
+        return evolve(result, content=text), guarded
+    return results.withheld(result.call_id, guarded.reason), guarded
+
+
+async def on_call(
+    guards: Sequence[Guard],
+    call: ToolCall,
+    context: RunContext,
+    check: Callable[[ToolCall], ToolCall | ToolResult],
+) -> tuple[ToolCall | ToolResult, Guarded | None]:
+    """The call as it may run, or else the result that it gets. Each replacement is `check`ed."""
+    guarded = None
+    for function in filter(None, (guard.call for guard in guards)):
+        # A guard judges what the function would get, and not how the model spelled it.
+        shown = evolve(call, arguments=call.checked_arguments)
+        verdict = await _ask(function, "call", shown, context)
+        guarded = guarded or Guarded()
+        if isinstance(verdict, Block):
+            return results.blocked(call, verdict.reason), Guarded("blocked", verdict.reason)
+        if isinstance(verdict, Replace):
+            guarded = Guarded("replaced")
+            replaced = check(evolve(call, arguments=verdict.value, checked_json=None))
+            if isinstance(replaced, ToolResult):
+                return replaced, guarded
+            call = replaced
+    return call, guarded
+
+
+async def on_history(
+    guards: Sequence[Guard], history: Sequence[Message], context: RunContext
+) -> tuple[tuple[Message, ...], Guarded]:
+    """A history from outside. One blocked message blocks it all; a result is only withheld."""
+    passed, overall = [], Guarded()
+    for message in history:
+        guarded: Guarded | None = None
+        if (result := message.tool_result) is not None:
+            result, guarded = await on_result(guards, result, context)
+            message = from_tool(result)
+        elif message.role in ("user", "assistant", "tool_call"):
+            stage: Literal["input", "output"] = "input" if message.role == "user" else "output"
+            message, guarded = await on_message(guards, stage, message, context)
+            if guarded and guarded.action == "blocked":
+                return (), guarded
+        passed.append(message)
+        overall = Guarded("replaced") if guarded and guarded.action != "passed" else overall
+    return tuple(passed), overall
+
+
+async def _on_text(
+    guards: Sequence[Guard], stage: GuardStage, text: str, context: RunContext
+) -> tuple[str, Guarded | None]:
+    guarded = None
+    for function in filter(None, (getattr(guard, stage) for guard in guards)):
+        verdict = await _ask(function, stage, text, context)
+        guarded = guarded or Guarded()
+        if isinstance(verdict, Block):
+            return "", Guarded("blocked", verdict.reason)
+        if isinstance(verdict, Replace) and verdict.value != text:
+            text, guarded = str(verdict.value), Guarded("replaced")
+    return text, guarded
+
+
+async def _ask(
+    function: Callable[..., Any], stage: GuardStage, value: object, context: RunContext
+) -> _Verdict:
+    """A guard that fails has not shown the value to be safe. What it says might quote that."""
+    asking = asyncio.ensure_future(_verdict(function, stage, value, context))
+    try:
+        done, _ = await asyncio.wait([asking], timeout=TIMEOUT)
+    finally:
+        asking.cancel()
+    if done and not asking.cancelled():
+        return asking.result()
+    cause = "was cancelled" if done else f"took over {TIMEOUT:g} s"
+    return Block(f"the {stage} guard {cause}")
+
+
+async def _verdict(
+    function: Callable[..., Any], stage: GuardStage, value: object, context: RunContext
+) -> _Verdict:
+    try:
+        verdict = await call_user(function, value, context)
+        if isinstance(verdict, Replace) and stage == "call":
+            dump(verdict.value)  # raises if it is no JSON
+    except (Exception, SystemExit) as error:
+        report(f"the {stage} guard", error, hide_message=True)
+        return Block(f"the {stage} guard raised {type(error).__name__}")
+    if not isinstance(verdict, Replace | Block | None):
+        return Block(f"the {stage} guard gave {type(verdict).__name__}, not None, Replace or Block")
+    if isinstance(verdict, Replace) and not isinstance(verdict.value, _REPLACES.get(stage, str)):
+        return Block(f"the {stage} guard gave {type(verdict.value).__name__} as its replacement")
+    return verdict
+
+
+_REPLACES: dict[str, type] = {"call": Mapping}

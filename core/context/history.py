@@ -1,0 +1,124 @@
+"""A conversation's messages, and how each of them is sent.
+
+Messages are only ever appended. A *position* is an index among them all. A summary, a withdrawal
+or a shortened result changes what requests hold, and never the messages.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from attrs import field, frozen
+
+from ..values.copying import copy_with
+from ..values.messages import Message, Opaque, Text, ToolCall, ToolResult
+from ..values.sizes import size_of, tokens_in
+from ..values.vector import EMPTY, Vector
+from .notices import as_sent
+from .timeline import Timeline, timeline_of
+
+_CALL_OVERHEAD = 40  # what a format wraps round a call or a result
+_ATTACHMENT_SIZE = 4_000
+
+
+@frozen(slots=False)
+class Prefix:
+    """Signed thinking is good only while all that was sent before it stays as it was."""
+
+    edited_seq: int = 0
+    signed_from: int = 0  # a position
+    window: int = 0  # the position at which the latest request began
+
+
+@frozen(slots=False)
+class History:
+    timeline: Timeline = field(default=timeline_of((), None))  # the summary, and what follows it
+    archive: Vector[Message] = EMPTY  # what summaries replaced; after a snapshot, only its end
+    evicted: int = 0  # the position of the timeline's first item
+    length: int = 0
+    turn_starts: Vector[int] = EMPTY  # the positions in the timeline at which turns began
+    held: tuple[Message, ...] = ()  # until there is a safe place for them
+
+    # How it is sent.
+    substitutes: dict[int, Message | None] = field(factory=dict, hash=False)  # None is left out
+    withdrawn: tuple[int, ...] = ()  # positions
+    pinned: tuple[Message, ...] = ()  # what a turn was asked, if a summary has cut into that turn
+    prefix: Prefix = field(default=Prefix())
+    accepted: int = 0  # a provider has taken the history before this position
+    size: int = 0  # of all that a request would hold
+    estimate_error: int = 0  # the provider's latest token count, less our estimate of then
+
+    @property
+    def tokens(self) -> int:
+        return tokens_in(self.size) + self.estimate_error
+
+    def append(self, *messages: Message) -> "History":
+        size, substitutes = self.size, self.substitutes
+        for position, message in enumerate(messages, self.length):
+            sent = as_sent(message) if message.role in ("user", "tool_result") else message
+            if sent is not message:
+                substitutes = substitutes | {position: sent}
+            size += size_of_message(sent)
+        return copy_with(
+            self,
+            timeline=self.timeline.append(*messages),
+            length=self.length + len(messages),
+            size=size,
+            substitutes=substitutes,
+        )
+
+    def release_held(self) -> "History":
+        return copy_with(self.append(*self.held), held=()) if self.held else self
+
+    def between(self, start: int, stop: int) -> tuple[Message, ...]:
+        """The messages as they were said."""
+        first = self.evicted - len(self.archive)
+        old = self.archive[max(start - first, 0) : max(stop - first, 0)]
+        recent = self.timeline.items[max(start - self.evicted, 0) : max(stop - self.evicted, 0)]
+        return (*old, *recent)
+
+    def sent(self, start: int, stop: int) -> Iterator[tuple[int, Message]]:
+        """The timeline's messages as a request holds them, each with its position."""
+        start = max(start, self.evicted)
+        for position, message in enumerate(self.between(start, stop), start):
+            if (sent := self.substitutes.get(position, message)) is not None:
+                yield position, sent
+
+    def substitute(self, substitutes: Mapping[int, Message | None]) -> "History":
+        changed = copy_with(self, substitutes={**self.substitutes, **substitutes})
+        return changed._measured()
+
+    def evict(self, upto: int, summary: str, pinned: Iterable[Message]) -> "History":
+        items, count = self.timeline.items, upto - self.evicted
+        return copy_with(
+            self,
+            timeline=timeline_of(items[count:], summary),
+            archive=self.archive.extend(tuple(items[:count])),
+            evicted=upto,
+            turn_starts=EMPTY.extend(tuple(at for at in self.turn_starts if at > upto)),
+            substitutes={at: sent for at, sent in self.substitutes.items() if at >= upto},
+            pinned=tuple(pinned),
+            estimate_error=0,
+        )._measured()
+
+    def edited(self, seq: int) -> "History":
+        """Note that the next request will not extend the last one, which voids signed thinking."""
+        return copy_with(self, prefix=Prefix(seq, self.length, self.prefix.window))
+
+    def _measured(self) -> "History":
+        messages = (*self.pinned, *(message for _, message in self.sent(0, self.length)))
+        size = size_of(self.timeline.summary or "") + sum(map(size_of_message, messages))
+        return copy_with(self, size=size)
+
+
+def size_of_message(message: Message) -> int:
+    size = 0
+    for part in message.parts:
+        if isinstance(part, Text):
+            size += size_of(part.text)
+        elif isinstance(part, ToolCall):
+            size += _CALL_OVERHEAD + len(part.name) + size_of(part.arguments_json)
+        elif isinstance(part, ToolResult):
+            size += _CALL_OVERHEAD + size_of(part.content)
+            size += _ATTACHMENT_SIZE * len(part.attachments)
+        elif message.role == "user" and not isinstance(part, Opaque):
+            size += _ATTACHMENT_SIZE
+    return size

@@ -1,0 +1,172 @@
+"""What an effect has brought back, as the events that record it.
+
+Others write to the log while an effect is under way, so its outcome may have lost its point.
+"""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import get_args
+
+from ..context.pairing import unique_call_ids
+from ..context.request import window_start
+from ..values import commands as c
+from ..values import events as e
+from ..values.copying import copy_with
+from ..values.exchange import Fault, Response, StopReason
+from ..values.jsontext import clean, parse
+from ..values.messages import Message, Text, ToolCall, checked_json, with_checked
+from ..values.problem import Problem
+from . import tree
+from .decider import Task
+from .ledger import CALLS
+from .state import Call, State
+
+_STOPS = get_args(StopReason)
+_NATURES = ("transient", "rejected", "overflow", "mistake", "fatal")
+
+
+def of_model(
+    state: State,
+    answer: Response | Fault,
+    model: int,
+    *,
+    streamed: bool = False,
+    took_ms: int = 0,
+    jitter: float = 0.0,
+    cost: Decimal | None = None,
+    guarded: e.Guarded | None = None,
+) -> e.ModelReplied | e.ModelFailed:
+    """The answer to the request that was built from `state`. Its call ids are still raw."""
+    basis = state.seq
+    if isinstance(answer, Response) and answer.stop in _STOPS:
+        return e.ModelReplied(
+            _cleaned(answer),
+            answer.stop,
+            answer.usage,
+            answer.context_tokens,
+            window_start(state),
+            model=model,
+            basis=basis,
+            streamed=streamed,
+            took_ms=took_ms,
+            cost=cost,
+            guarded=guarded,
+        )
+    if not isinstance(answer, Fault) or answer.nature not in _NATURES:
+        unknown = getattr(answer, "stop", None) or getattr(answer, "nature", type(answer).__name__)
+        answer = Fault(Problem("invalid_response", f"the model gave {unknown!r}, which is unknown"))
+    return e.ModelFailed(
+        answer, jitter, model=model, basis=basis, streamed=streamed, took_ms=took_ms, cost=cost
+    )
+
+
+def _cleaned(response: Response) -> Message:
+    message = response.message
+    if response.stop in ("truncated", "refused"):
+        # A call that was cut short is never run, repaired or stored. Nor is half a thought.
+        texts = (Text(part.text) for part in message.parts if isinstance(part, Text))
+        return Message("assistant", tuple(texts))
+    for part in message.parts:
+        if isinstance(part, ToolCall) and checked_json(part) is not None:  # that is ours to say
+            parts = (
+                with_checked(it, None) if isinstance(it, ToolCall) else it for it in message.parts
+            )
+            return Message(message.role, tuple(parts))
+    return message
+
+
+class _CallIds:
+    def __init__(self, root: State) -> None:
+        self._root = root
+
+    def __contains__(self, id: object) -> bool:
+        return CALLS.peek(self._root, str(id)) is not None
+
+    def __len__(self) -> int:
+        return self._root.seq  # no count, but it grows with them
+
+
+def with_unique_ids(root: State, event: e.ModelReplied) -> e.ModelReplied:
+    """Call ids are unique across the whole log, children included."""
+    message = unique_call_ids(event.message, _CallIds(root))
+    if root.snapshot_seq:
+        CALLS.require(root, (call.id for call in message.tool_calls))
+    return event if message is event.message else copy_with(event, message=message)
+
+
+def has_been_prepared(state: State) -> bool:
+    """Whether an agent's functions have left anything in its requests."""
+    return bool(state.setup.instructions or state.setup.disabled_tools)
+
+
+def of_preparing(state: State, instructions: str, disabled: tuple[str, ...]) -> list[e.Event]:
+    """Only changes are logged."""
+    changed = None if clean(instructions) == state.setup.instructions else clean(instructions)
+    is_same = changed is None and disabled == state.setup.disabled_tools
+    return [] if is_same else [e.Prepared(changed, disabled)]
+
+
+def of_screening(
+    state: State, call: Call, request: ToolCall, needs_approval: bool, guarded: e.Guarded | None
+) -> e.CallScreened:
+    """`request` is the call as it would now run, and `needs_approval` what its tool's rule said."""
+    id, checked, before = request.id, checked_json(request), checked_json(call.request)
+    is_replaced = guarded is not None and guarded.action == "replaced"
+    new_id = None
+    if call.approval is not None:  # an approval covers only what its approver saw
+        has_changed = is_replaced or (
+            before is not None and parse(before) != request.checked_arguments
+        )
+        needs_approval = has_changed or call.status == "awaiting"
+        new_id = f"{id}-{state.seq}" if has_changed else None
+    is_fixed = needs_approval or call.approval is not None or guarded is not None
+    return e.CallScreened(
+        id,
+        needs_approval,
+        arguments=request.arguments_json if is_replaced else None,
+        checked=checked if is_fixed else None,
+        new_id=new_id,
+        guarded=guarded,
+    )
+
+
+def is_overtaken(task: Task, root: State) -> bool:
+    """Whether an effect has lost its point since it was decided, as after a cancel."""
+    began, now = task.state, tree.at_path(root, task.path)
+    if now is None or now.ended or now.setup.restarted_seq != began.setup.restarted_seq:
+        return True
+    match task.command:
+        case c.RunTools([call, *_]):
+            running = now.call(call.id)
+            return running is None or running.status != "running"
+        case c.ScreenCall(call) | c.Delegate(call) | c.GuardResult(call):
+            return now.call(call.id) != began.call(call.id)
+        case c.GuardInput(queued):
+            return queued not in now.inbox
+        case _:
+            return (began.turn and began.turn.number) != (now.turn and now.turn.number)
+
+
+def to_record(task: Task, events: Sequence[e.Event], root: State) -> list[e.Event]:
+    """An effect's events, as the root's log is to hold them now."""
+    if is_overtaken(task, root):
+        return [] if root.ended else [it for each in events for it in _billed(task.state, each)]
+    recorded: list[e.Event] = []
+    for event in events:
+        if isinstance(event, e.ModelReplied):
+            event = with_unique_ids(root, event)
+        elif isinstance(event, e.ToolFinished) and isinstance(task.command, c.RunTools):
+            lane, id = tree.at_path(root, task.path), event.result.call_id
+            if lane and (call := lane.call(id)) and call.resolution:  # which came first, and wins
+                event = e.CallDeferred(id)
+        # There is one set of values, which a subagent's tools share.
+        is_roots = not task.path or isinstance(event, e.ValueSet)
+        recorded += [event] if is_roots else tree.nest(task.path, [event])
+    return recorded
+
+
+def _billed(state: State, event: e.Event) -> list[e.Event]:
+    if not (isinstance(event, e.ModelReplied | e.ModelFailed) and event.billed.total_tokens):
+        return []
+    model = str(state.config.models[event.model])
+    return [e.ReplyDiscarded(state.config.name, model, event.billed, event.cost)]

@@ -1,0 +1,108 @@
+"""Whether a turn is over: what follows an answer, a final tool, or a model that is stuck."""
+
+import re
+from collections.abc import Iterator
+
+from turnfold.core.context.own_tools import offered
+from turnfold.core.values import commands as c
+from turnfold.core.values import events as e
+from turnfold.core.values.messages import Message, ToolCall, ToolResult
+from turnfold.core.values.problem import Problem
+
+from ..state import State, Turn
+
+MAX_COMPLAINTS = 2  # answers sent back for not being of the output type
+
+_WRITTEN_CALL = r"(?s)\s*(?:<tool_call>|<function_call>|<\|python_tag\|>|\[TOOL_CALLS\]|<function=)"
+_USE_A_REAL_CALL = (
+    "You wrote a tool call as text, so it was not run. Make it as a real tool call, or answer."
+)
+_STUCK = (
+    "You have made the same call several times in a row, with the same result. "
+    "Do something else, or answer."
+)
+
+
+def fail(turn: Turn, kind: str, message: str) -> c.Record:
+    return c.Record((e.TurnEnded(turn.number, Problem(kind, message)),))
+
+
+def after_answer(state: State, turn: Turn, text: str) -> c.Command:
+    config, step = state.config, turn.step
+    if step.blocked is not None:
+        return fail(turn, "blocked", step.blocked)
+    if step.stop == "truncated":
+        return fail(turn, "truncated", "the reply was cut off at the model's token limit")
+    if step.stop == "refused":
+        return fail(turn, "refused", f"the model refused: {text}" if text else "the model refused")
+    if _is_written_call(state, text) and not _was_told(state, turn, _USE_A_REAL_CALL):
+        return c.Record((e.Nudged(_USE_A_REAL_CALL),))
+    if (config.output_schema is not None or config.validates_output) and not step.checked:
+        return c.CheckAnswer(text)
+    if step.complaint is None:
+        return c.Record((e.TurnEnded(turn.number),))
+    if turn.allowance.complaints > MAX_COMPLAINTS:
+        return fail(turn, "invalid_output", f"no answer was of the output type: {step.complaint}")
+    return c.Record((e.Nudged(step.complaint),))
+
+
+def _is_written_call(state: State, text: str) -> bool:
+    """Whether the whole answer is a call in a chat template's own markup. It is never run."""
+    if not re.match(_WRITTEN_CALL, text):
+        return False
+    return any(re.search(rf"\b{re.escape(tool.name)}\b", text) for tool in offered(state))
+
+
+def _was_told(state: State, turn: Turn, text: str) -> bool:
+    said = state.history.sent(turn.start, state.history.length)
+    return any(message.source == "loop" and message.text == text for _, message in said)
+
+
+def final_answer(state: State, turn: Turn) -> c.Record | None:
+    """The first result of a final tool, if the latest step has one that is no error."""
+    step = next(_steps_back(state, turn), None)
+    for call, result in step if isinstance(step, list) else ():
+        if (tool := state.config.tool(call.name)) and tool.final and not result.is_error:
+            return c.Record((e.Answered(result.content),))
+    return None
+
+
+def stuck(state: State, turn: Turn, limit: int) -> c.Record | None:
+    """Tell a model that has made `limit` equal calls with equal results. Once more, it fails."""
+    latest, repeats = None, 0
+    is_told = False
+    for made in _calls_back(state, turn):
+        if made is None:
+            if latest is None:  # it has just been told
+                return None
+            is_told = True
+        elif latest not in (None, made):
+            break
+        elif is_told:
+            return fail(turn, "max_iterations", "the model kept making the same call")
+        else:
+            latest, repeats = made, repeats + 1
+    return c.Record((e.Nudged(_STUCK),)) if repeats >= limit else None
+
+
+def _calls_back(state: State, turn: Turn) -> Iterator[tuple[object, ...] | None]:
+    """The calls since anyone spoke, from the latest, with None where the model was told."""
+    for step in _steps_back(state, turn):
+        if isinstance(step, list):
+            for call, result in reversed(step):
+                yield call.name, call.arguments, result.content, result.attachments
+        elif step.source == "loop" and step.text == _STUCK:
+            yield None
+        else:
+            return
+
+
+def _steps_back(state: State, turn: Turn) -> Iterator[list[tuple[ToolCall, ToolResult]] | Message]:
+    """From the latest: the calls of each step with their results, or else a message as it is."""
+    items, found = state.timeline.items, []
+    for index in range(len(items) - 1, max(turn.start - state.history.evicted, 0) - 1, -1):
+        if result := (message := items[index]).tool_result:
+            found.append(result)
+        else:
+            yield list(zip(message.tool_calls, reversed(found), strict=True)) if found else message
+            found = []

@@ -1,0 +1,163 @@
+"""Which open calls run, which wait, and which the loop answers itself.
+
+The promise kept here: a side effect is never repeated without someone choosing to repeat it.
+"""
+
+from collections.abc import Container, Iterable
+from functools import partial
+
+from turnfold.core.context import notices, own_tools
+from turnfold.core.values import commands as c
+from turnfold.core.values import events as e
+from turnfold.core.values import results
+from turnfold.core.values.config import ToolSpec
+from turnfold.core.values.messages import ToolCall, ToolResult
+
+from ..state import Call, State
+from . import closing, subagents
+from .inherited import Inherited
+from .sameness import is_same, refusal_to_repeat
+
+MAX_ATTEMPTS = 3  # of a repeatable call, across crashes
+_LOOKAHEAD = 16  # calls that are screened before any starts; it keeps a huge reply linear
+
+
+def next_for(
+    state: State, calls: Iterable[Call], inherited: Inherited, stalled: Container[str]
+) -> c.Command:
+    """For a turn's open calls, or those in the background. `stalled` children can only wait."""
+    limit = state.config.max_parallel_tools
+    ready: list[tuple[ToolCall, ToolSpec]] = []
+    waiting: list[Call] = []
+    running = unstarted = 0
+    is_behind_exclusive = False
+    for index, call in enumerate(calls):
+        if call.status == "new" and unstarted >= limit and unstarted >= _LOOKAHEAD:
+            break
+        tool = state.tool_of(call)
+        if settled := _settle(state, call, tool, inherited):
+            return settled
+        if call.status == "running" and e.child_of(call.request.id) not in stalled:
+            running += 1
+        elif tool is None or call.status in ("running", "deferred", "finished"):
+            waiting.append(call)
+        elif _needs_screening(state, call, tool, inherited) and not inherited.paused:
+            return c.ScreenCall(call.request)
+        elif call.status == "awaiting":
+            waiting.append(call)
+        else:
+            unstarted += 1
+            if not is_behind_exclusive and not (tool.exclusive and index):
+                ready.append((call.request, tool))
+        is_behind_exclusive |= tool is not None and tool.exclusive
+
+    if ready and running < limit and not inherited.paused:
+        return _start(ready[: limit - running])
+    if running:
+        return c.AwaitTools()
+    return c.Stop("paused") if inherited.paused else _await(state, waiting)
+
+
+def _start(ready: list[tuple[ToolCall, ToolSpec]]) -> c.RunTools | c.Delegate:
+    calls = tuple([call for call, tool in ready if tool.subagent is None])
+    return c.RunTools(calls) if calls else c.Delegate(ready[0][0])
+
+
+def _await(state: State, waiting: list[Call]) -> c.AwaitApproval | c.AwaitResults:
+    part = state.narrowed_to(waiting)
+    pending = part.pending_approvals
+    return c.AwaitApproval(pending) if pending else c.AwaitResults(part.deferred_calls)
+
+
+def _needs_screening(state: State, call: Call, tool: ToolSpec, inherited: Inherited) -> bool:
+    if call.status != "new":
+        return call.needs_recheck
+    if tool.guarded or tool.background or "call" in state.config.guards:
+        return True
+    doubts = inherited.uncertain + inherited.under_way if inherited.asks_tools else ()
+    return bool(doubts) and any(other.name == tool.name for other in doubts)
+
+
+def _settle(
+    state: State, call: Call, tool: ToolSpec | None, inherited: Inherited
+) -> c.Record | c.GuardResult | None:
+    """What becomes of this call without its tool being run, if anything does."""
+    request = call.request
+    match call.status:
+        case "running":
+            finished = subagents.outcome(state, call, tool) if state.children else None
+            return _after_guards(state, request, finished) if finished else None
+        case "deferred" | "interrupted" if call.resolution is not None:
+            resolved = e.ToolFinished(call.resolution.result, guarded=call.resolution.guarded)
+            return _after_guards(state, request, [resolved])
+        case "deferred":
+            return None
+        case "interrupted":
+            if tool is not None and tool.repeatable and call.attempts < MAX_ATTEMPTS:
+                return None
+            return c.Record((closing.unknown(request, "the process that ran it stopped"),))
+        case "denied":
+            return _answer(results.denied(request, call.approval.denial if call.approval else ""))
+        case "finished":
+            return _announce(call)
+        case _:
+            return _settle_unstarted(state, call, tool, inherited)
+
+
+def _settle_unstarted(
+    state: State, call: Call, tool: ToolSpec | None, inherited: Inherited
+) -> c.Record | None:
+    request, config = call.request, state.config
+    if call.background is not None:
+        return None
+    if tool is None and (own := own_tools.answer(state, request)):
+        return c.Record(own)
+    if tool is None or (request.name in state.setup.disabled_tools):
+        names = [each.name for each in own_tools.offered(state)]
+        return _answer(results.unknown_tool(request, names))
+    if (cause := request.arguments_error) is not None:
+        return _answer(results.bad_arguments(request, cause))
+    is_in_doubt = inherited.uncertain or inherited.under_way
+    if is_in_doubt and (
+        refusal := refusal_to_repeat(request, inherited, partial(is_same, tool=tool))
+    ):
+        return _answer(refusal)
+    if config.max_tool_calls is not None and call.number > config.max_tool_calls:
+        return _answer(results.not_run(request, "the turn's budget of tool calls is spent"))
+    if tool.transfer_to is not None:
+        return _transfer(state, request, tool.transfer_to)
+    if call.status == "awaiting" and inherited.denies_approval and call.approval:
+        return c.Record((e.CallDenied(call.approval.id, results.NOBODY_APPROVES),))
+    if tool.background and call.status != "new" and not config.foreground_only:
+        stand_in = results.under_way(request, awaits_approval=call.status == "awaiting")
+        return c.Record((e.CallBackgrounded(stand_in),))
+    return None
+
+
+def _transfer(state: State, request: ToolCall, agent: str) -> c.Record:
+    active = state.setup.agent
+    if active != state.config.name or active == agent:
+        return _answer(results.not_run(request, f"{active} has the conversation"))
+    done = closing.not_run(ToolResult(request.id, f"Transferred to {agent}."))
+    return c.Record((e.Transferred(agent), done))
+
+
+def _announce(call: Call) -> c.Record | None:
+    background = call.background
+    if background is None or background.result is None or background.is_announced:
+        return None
+    notice = notices.end_of_call(call.request, background.result)
+    return c.Record((e.InputQueued(notice, call_id=call.request.id),))
+
+
+def _after_guards(state: State, call: ToolCall, events: list[e.Event]) -> c.Record | c.GuardResult:
+    """`events` end in a result that no guard may have seen yet."""
+    match events:
+        case [e.ToolFinished(guarded=None) as finished] if "result" in state.config.guards:
+            return c.GuardResult(call, finished)
+        case _:
+            return c.Record(tuple(events))
+
+
+def _answer(result: ToolResult) -> c.Record:
+    return c.Record((closing.not_run(result),))

@@ -1,0 +1,182 @@
+"""A call's way from `new` to `finished`, in its turn or in the background."""
+
+from attrs import evolve
+
+from turnfold.core.values import events as e
+from turnfold.core.values import results
+from turnfold.core.values.copying import copy_with
+from turnfold.core.values.jsontext import is_object
+from turnfold.core.values.messages import ToolCall, ToolResult, from_tool, with_checked
+from turnfold.core.values.vector import EMPTY
+
+from .. import tree
+from ..state import WAITING, Approval, Background, Call, State, Turn
+from . import Impossible
+from .turns import add_to_bill
+
+
+def advance(state: State, event: e.CallEvent) -> State | Impossible:
+    match event:
+        case e.ToolStarted():
+            return _start(state, event)
+        case e.ToolFinished():
+            return _finish(state, event)
+        case e.CallScreened():
+            return _screen(state, event)
+        case e.CallApproved() | e.CallDenied():
+            return judge(state, event)
+        case e.CallBackgrounded():
+            return _send_to_background(state, event)
+        case e.CallDeferred():
+            return _defer(state, event)
+        case e.CallResolved():
+            return _resolve(state, event)
+        case _:
+            return Impossible("it is no event of a call")
+
+
+def put(state: State, call: Call) -> State:
+    """The state with this version of one of its calls."""
+    if call.background is not None or (turn := state.turn) is None:
+        return copy_with(state, background=state.background | {call.request.id: call})
+    calls, has_waits = turn.calls | {call.request.id: call}, call.status in WAITING
+    return copy_with(
+        state, turn=copy_with(turn, calls=calls, has_waits=turn.has_waits or has_waits)
+    )
+
+
+def _screen(state: State, event: e.CallScreened) -> State | Impossible:
+    call = state.call(event.call_id)
+    if call is None or not (call.status == "new" or call.needs_recheck):
+        return Impossible(f"call {event.call_id!r} is not new")
+    if not all(text is None or is_object(text) for text in (event.arguments, event.checked)):
+        return Impossible("arguments are a JSON object")
+    request = with_checked(_with_arguments(call.request, event.arguments), event.checked)
+    approval, due_at = call.approval, call.due_at
+    if approval is not None:
+        approval = copy_with(approval, id=event.new_id or approval.id, needs_recheck=False)
+    if event.needs_approval and (approval is None or event.new_id):
+        approval = approval or Approval(request.id)
+        tool = state.tool_of(call)
+        timeout = tool.approval_timeout if tool else None
+        due_at = None if timeout is None else state.at + round(timeout * 1000)
+    status = "awaiting" if event.needs_approval else "cleared"
+    return put(
+        state, copy_with(call, request=request, status=status, approval=approval, due_at=due_at)
+    )
+
+
+def _with_arguments(request: ToolCall, arguments: str | None) -> ToolCall:
+    return request if arguments is None else evolve(request, arguments=arguments, checked_json=None)
+
+
+def judge(state: State, event: e.CallApproved | e.CallDenied) -> State | Impossible:
+    call = tree.own_call(state, event.call_id)
+    approval = call.approval if call and call.status == "awaiting" else None
+    if call is None or approval is None or approval.id != event.call_id:
+        return Impossible(f"call {event.call_id!r} is not awaiting approval")
+    request, status = call.request, "cleared"
+    if isinstance(event, e.CallDenied):
+        approval, status = copy_with(approval, denial=event.reason), "denied"
+    elif event.arguments is not None:
+        if not is_object(event.arguments):
+            return Impossible("arguments are a JSON object")
+        request = _with_arguments(request, event.arguments)
+        approval = copy_with(approval, is_edited=True, needs_recheck=True)
+    return put(
+        state, copy_with(call, request=request, status=status, approval=approval, due_at=None)
+    )
+
+
+def _start(state: State, event: e.ToolStarted) -> State | Impossible:
+    call = state.call(event.call_id)
+    if call is None or call.status not in ("new", "cleared", "interrupted"):
+        return Impossible(f"call {event.call_id!r} is not ready to start")
+    return put(state, copy_with(call, status="running", attempts=call.attempts + 1))
+
+
+def _defer(state: State, event: e.CallDeferred) -> State | Impossible:
+    call = state.call(event.call_id)
+    if call is None or not state.is_running_tool(call):
+        return Impossible(f"call {event.call_id!r} is not running")
+    due_at = None if event.timeout_ms is None else state.at + event.timeout_ms
+    return put(state, copy_with(call, status="deferred", due_at=due_at))
+
+
+def _resolve(state: State, event: e.CallResolved) -> State | Impossible:
+    call = state.call(event.result.call_id)
+    if call is None or not state.can_resolve(call):
+        return Impossible(f"call {event.result.call_id!r} is not waiting for a result")
+    return put(state, copy_with(call, resolution=event))
+
+
+def _send_to_background(state: State, event: e.CallBackgrounded) -> State | Impossible:
+    id, turn = event.result.call_id, state.turn
+    call = turn.calls.get(id) if turn else None
+    tool = state.tool_of(call) if call and call.status in ("awaiting", "cleared") else None
+    if turn is None or call is None or tool is None:
+        return Impossible(f"call {id!r} has not been screened in this turn")
+    state = put(state, copy_with(call, background=Background(state.config.name, tool)))
+    return _answer(state, turn, call, event.result)
+
+
+def _finish(state: State, event: e.ToolFinished) -> State | Impossible:
+    id = event.result.call_id
+    call = state.call(id)
+    if call is None or call.status == "finished":
+        return Impossible(f"call {id!r} is not open")
+    if event.outcome == "ran" and call.status != "running" and call.resolution is None:
+        return Impossible(f"call {id!r} is not running")
+    if state.children and (child := state.children.get(e.child_of(id))):
+        if child.state.turn is not None:
+            return Impossible(f"the subagent of call {id!r} has not ended")
+        others = {name: it for name, it in state.children.items() if it is not child}
+        state = copy_with(state, children=others)
+    elif event.usage.total_tokens:  # of a subagent that ran outside this log
+        state = add_to_bill(state, event.usage)
+    result = event.result
+    if call.approval and call.approval.is_edited:
+        result = results.after_edit(result, call.request)
+    if event.outcome == "unknown":
+        state = note_doubt(state, call, call.request)
+        call = state.call(id) or call
+    if call.background is not None or state.turn is None:
+        background = copy_with(call.background, result=result)
+        return put(state, copy_with(call, status="finished", due_at=None, background=background))
+    return _answer(state, state.turn, call, result)
+
+
+def note_doubt(state: State, call: Call, uncertain: ToolCall) -> State:
+    """`uncertain`, which is `call` or one that its subagent made, has an unknown outcome."""
+    if (background := call.background) is not None:
+        background = copy_with(background, uncertain=(*background.uncertain, uncertain))
+        return put(state, copy_with(call, background=background))
+    assert state.turn is not None
+    turn = copy_with(state.turn, uncertain=(*state.turn.uncertain, uncertain))
+    return copy_with(state, turn=turn)
+
+
+def _answer(state: State, turn: Turn, call: Call, result: ToolResult) -> State:
+    """The model has its result for this call. With the last of them, all join the history."""
+    if len(turn.calls) > 1:
+        calls = turn.calls.copy()
+        del calls[call.request.id]
+        turn = copy_with(turn, calls=calls, results=turn.results.extend(((call.number, result),)))
+        return copy_with(state, turn=turn)
+    in_order = sorted([*turn.results, (call.number, result)])  # no two have one number
+    history = state.history.append(*[from_tool(each) for _, each in in_order]).release_held()
+    return copy_with(
+        state, history=history, turn=copy_with(turn, calls={}, results=EMPTY, has_waits=False)
+    )
+
+
+def take_over(state: State, now: int) -> State:
+    """The tools that were running, at any depth, went with their driver. Subagents go on."""
+    for call in list(state.own_calls()):
+        if state.is_running_tool(call):
+            state = put(state, copy_with(call, status="interrupted"))
+    children = {
+        name: copy_with(child, state=take_over(child.state, now), since=now)
+        for name, child in state.children.items()
+    }
+    return copy_with(state, children=children)

@@ -1,0 +1,61 @@
+"""A conversation and its children. A *path* names one of them, from the top: `()` is the root."""
+
+from collections.abc import Iterable, Iterator
+
+from ..values.events import ChildStep, Event, child_of
+from .state import WAITING, Call, State
+
+Path = tuple[str, ...]
+
+
+def nest(path: Path, events: Iterable[Event]) -> list[Event]:
+    """The events of the child at `path`, as the root's log holds them."""
+    nested = list(events)
+    for child in reversed(path):
+        nested = [ChildStep(child, event) for event in nested]
+    return nested
+
+
+def unnest(event: Event) -> tuple[Path, Event]:
+    path: Path = ()
+    while isinstance(event, ChildStep):
+        path, event = (*path, event.child), event.event
+    return path, event
+
+
+def at_path(state: State, path: Path) -> State | None:
+    for name in path:
+        if (child := state.children.get(name)) is None:
+            return None
+        state = child.state
+    return state
+
+
+def walk(state: State, path: Path = ()) -> Iterator[tuple[Path, State]]:
+    """Each parent comes before its children."""
+    yield path, state
+    for name, child in state.children.items():
+        yield from walk(child.state, (*path, name))
+
+
+def own_call(state: State, id: str) -> Call | None:
+    """The call with this id, or the one whose approval is now asked under it."""
+    asked = (call for call in state.own_calls() if call.approval and call.approval.id == id)
+    return state.call(id) or next(asked, None)
+
+
+def find_call(state: State, id: str) -> tuple[Path, Call] | None:
+    found = ((path, own_call(each, id)) for path, each in walk(state))
+    return next(((path, call) for path, call in found if call), None)
+
+
+def is_waiting(state: State) -> bool:
+    """Whether a turn has calls that wait for something from outside, and none that is at work."""
+    is_any_waiting = False
+    for id, call in state.turn.calls.items() if state.turn else ():
+        child = state.children.get(child_of(id))
+        if call.status in WAITING or (child and is_waiting(child.state)):
+            is_any_waiting = True
+        elif call.status == "running":
+            return False
+    return is_any_waiting

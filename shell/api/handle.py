@@ -1,0 +1,160 @@
+"""One object's hold on a stored log: opening it, writing to it, letting it go."""
+
+import os
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from returns.result import Result
+
+from turnfold.adapters.guards import Guard, on_history
+from turnfold.adapters.stores import Store, StoreError
+from turnfold.adapters.stores.opening import lease
+from turnfold.adapters.tools import RunContext
+from turnfold.adapters.tools.parameters import validator
+from turnfold.adapters.tools.shapes import Invalid
+from turnfold.core.machine import intents, tree, waits
+from turnfold.core.machine.reducer import step
+from turnfold.core.machine.state import State
+from turnfold.core.values.copying import copy_with
+from turnfold.core.values.events import Imported
+from turnfold.core.values.jsontext import parse
+from turnfold.core.values.messages import ToolCall
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.replies import Reply
+
+from ..engine.clock import current_clock
+from ..engine.lazy_log import LazyLog
+from ..engine.log import Draft, Log, S
+from ..errors import LoopError, attempt, loop_error
+from ..sync.calls import block, in_user_loop
+from ..sync.event_loops import Home
+from .checks import check_names
+
+T = TypeVar("T")
+
+StoreChoice = str | os.PathLike[str] | Store | None
+Intending = Callable[[State], intents.Intent]
+
+
+class LogHandle(ABC, Generic[S]):
+    def __init__(
+        self, id: str | None, store: StoreChoice, open_log: Callable[[Store, str], Log[S]]
+    ) -> None:
+        check_names(id=id)
+        opened, release = lease(store)
+        self.log = open_log(opened, id or current_clock.get().token())
+        self.home = Home()
+        self._release = weakref.finalize(self.log, release)  # a driver may outlive the object
+
+    @abstractmethod
+    def transcript(self) -> Sequence[Any]:
+        """What a failure carries."""
+
+    async def attempt(self, work: Coroutine[Any, Any, T | Problem]) -> Result[T, LoopError]:
+        return await attempt(self.home.run(work), self.transcript)
+
+    async def refresh(self) -> S:
+        self.refuse_if_closed()
+        await self.log.catch_up()
+        return self.state
+
+    @property
+    def state(self) -> S:
+        """For a getter of an object that is used without `with`, this blocks the first time."""
+        if not self.log.is_loaded:
+            try:
+                block((reader := self.log.reader()).catch_up(), shared=False)
+            except StoreError as error:
+                raise loop_error(error) from None
+            self.log.take_from(reader)
+        return self.log.state
+
+    def refuse_if_closed(self) -> None:
+        if not self._release.alive:
+            raise RuntimeError("this object is closed; open another with its id")
+
+    async def close(self) -> None:
+        self._release()
+
+
+class Handle(LogHandle[State]):
+    """On a conversation. A subclass says who drives it."""
+
+    def __init__(self, id: str | None, store: StoreChoice, user_id: str | None, lazy: bool) -> None:
+        check_names(user_id=user_id)
+        super().__init__(id, store, LazyLog if lazy else partial(Log, empty=State(), step=step))
+        self.user_id = user_id
+
+    @property
+    def state(self) -> State:
+        """The state, unless it is another user's."""
+        if problem := intents.wrong_user(state := super().state, self.user_id):
+            raise loop_error(problem)
+        return state
+
+    def transcript(self) -> Sequence[Any]:
+        return intents.visible_history(self.log.state, self.user_id)
+
+    async def append(self, intent: Intending) -> tuple[State, State]:
+        """Store an input, and give the states before and after it."""
+
+        def write(draft: Draft[State]) -> tuple[State, State]:
+            draft.add(intents.wrong_user(draft.state, self.user_id) or ())
+            # A deadline that has passed comes first, so that what is late loses to it.
+            while expired := waits.overdue(draft.state, draft.now):
+                draft.add(expired)
+            before = draft.state
+            draft.add(intents.unless_ended(before, intent(before)))
+            return before, draft.state
+
+        self.refuse_if_closed()
+        return await self.log.commit(write, fresh=True)
+
+    def for_user(self) -> RunContext:
+        """What a guard is told."""
+        setup = self.log.state.setup
+        user_id = setup.user_id or self.user_id
+        return RunContext(conversation_id=self.log.id, user_id=user_id, values=setup.values)
+
+    @property
+    def is_holding_up(self) -> bool:
+        """Whether the code now running is a tool or a handler that the turn is waiting for."""
+        return False
+
+    def answerable(self, intent: Intending) -> Intending:
+        """The intent of a caller who will wait for the reply."""
+        return intent
+
+    def typed(self, reply: Reply) -> Reply | Problem:
+        """With its `output`."""
+        return reply
+
+    @abstractmethod
+    async def guards(self, call_id: str | None = None) -> Sequence[Guard]:
+        """Those that input is put to, or else the result of this call."""
+
+    async def guarded_import(self, imported: Imported | Problem) -> Imported | Problem:
+        if isinstance(imported, Problem) or not (given := await self.guards()):
+            return imported
+        work = on_history(given, imported.messages, self.for_user())
+        messages, guarded = await in_user_loop(work)
+        return intents.refusal(guarded) or copy_with(imported, messages=messages, guarded=guarded)
+
+    async def check_edit(self, call: ToolCall) -> str | None:
+        """Why a pending call could not run with these arguments, as far as its schema tells."""
+        path, pending = tree.find_call(self.log.state, call.id) or ((), None)
+        maker = tree.at_path(self.log.state, path)
+        if maker is None or pending is None or (spec := maker.tool_of(pending)) is None:
+            return None
+        try:
+            validator(parse(spec.schema))(call.arguments)
+        except Invalid as faults:
+            return str(faults)
+        return None
+
+    @abstractmethod
+    async def pursue(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
+        """Wait until `goal` finds what it wants. `own` are the inputs that the caller has sent."""

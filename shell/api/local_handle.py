@@ -1,0 +1,177 @@
+"""The hold of a conversation that has its agent, and so drives its own turns."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from attrs import evolve
+from returns.result import Failure
+
+from turnfold.adapters import guards
+from turnfold.adapters.tools import CheckedTool, RunContext
+from turnfold.core.formats import imports
+from turnfold.core.machine import intents, tree
+from turnfold.core.machine.state import State
+from turnfold.core.values.config import HistoryMode, HistoryModeName
+from turnfold.core.values.messages import ToolCall, ToolResult
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.replies import Reply
+
+from ..engine.context import Context
+from ..engine.mutex import Mutex
+from ..engine.observer import holding_up, is_holding_up
+from ..engine.registry import BuiltAgent, Registry
+from ..engine.runner import Runner
+from ..errors import loop_error
+from ..sync.calls import in_user_loop, invoke
+from .handle import Handle, Intending, StoreChoice
+from .handlers import Callbacks, Dispatcher
+
+T = TypeVar("T")
+
+
+class LocalHandle(Handle):
+    def __init__(
+        self,
+        registry: Registry,
+        id: str | None,
+        store: StoreChoice,
+        *,
+        user_id: str | None,
+        callbacks: Callbacks,
+        deps: Any,
+        lazy: bool,
+        history: tuple[HistoryModeName | None, int | None] = (None, None),
+    ) -> None:
+        HistoryMode().changed(*history)  # raises now if it is invalid
+        super().__init__(id, store, user_id, lazy)
+        log = self.log
+        self.registry, self._history, self._lazy = registry, history, lazy
+        self._store = log.store if store is None else store
+        self.observer = Dispatcher(log.id, callbacks, partial(typed, registry))
+        self.observer.conversation = log.name
+        log.on_commit = self.observer.on_commit
+        self.runner = Runner(Context(log, registry, self.observer, deps), self.home)
+        self._introducing = Mutex()
+        self._is_introduced = False
+
+    def sibling(self, id: str) -> "LocalHandle":
+        """A hold on another log of the same store, with the same agents and handlers."""
+        return LocalHandle(
+            copy.copy(self.registry),
+            id,
+            self._store,
+            user_id=self.user_id,
+            callbacks=self.observer.callbacks,
+            deps=self.runner.context.deps,
+            lazy=self._lazy,
+        )
+
+    def history_mode(self, state: State) -> HistoryMode:
+        """The constructor's options hold from the start, though only a write stores them."""
+        return state.setup.history_mode.changed(*self._history)
+
+    async def append(self, intent: Intending) -> tuple[State, State]:
+        self.refuse_if_closed()
+        if not self._is_introduced and not is_holding_up(self._introducing):
+            async with self._introducing:
+                if not self._is_introduced:
+                    await self._introduce()
+        states = await super().append(intent)
+        await self.observer.flush_unless_busy()
+        return states
+
+    async def pursue(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
+        return await self.runner.pursue(goal, partial(intents.leave, own_inputs=own))
+
+    @property
+    def is_holding_up(self) -> bool:
+        return is_holding_up(self.observer.conversation)
+
+    def answerable(self, intent: Intending) -> Intending:
+        """Store nothing that we would then be unable to answer."""
+
+        def checked(state: State) -> intents.Intent:
+            agent = self.registry.acting(state)
+            return agent if isinstance(agent, Problem) else intent(state)
+
+        return checked
+
+    def typed(self, reply: Reply) -> Reply | Problem:
+        return typed(self.registry, reply)
+
+    def for_user(self) -> RunContext:
+        return evolve(super().for_user(), deps=self.runner.context.deps)
+
+    async def guards(self, call_id: str | None = None) -> Sequence[guards.Guard]:
+        if not self.registry.has_guards:
+            return ()
+        return self._agent(await self.refresh(), call_id).guards
+
+    async def check_edit(self, call: ToolCall) -> str | None:
+        tool = self._agent(self.log.state, call.id).toolbox.tools.get(call.name)
+        if not isinstance(tool, CheckedTool):
+            return await super().check_edit(call)
+        try:
+            answer = tool.check(call)
+        except Exception as error:  # from a validator of the user's
+            return f"{type(error).__name__}: {error}"
+        return answer.content if isinstance(answer, ToolResult) else None
+
+    async def close(self) -> None:
+        try:
+            await self.home.run(self.runner.stop())
+            await in_user_loop(self.registry.clean_up())
+        finally:
+            await super().close()
+
+    def _agent(self, state: State, call_id: str | None) -> BuiltAgent:
+        """The one that made this call, or else the active one."""
+        path, call = (None if call_id is None else tree.find_call(state, call_id)) or ((), None)
+        if isinstance(agent := self.registry.at_path(state, path, call), Problem):
+            raise loop_error(agent)
+        return agent
+
+    async def _introduce(self) -> None:
+        """Before our first write: open the log if it is new, and store the history mode."""
+        greet = self.observer.callbacks.get("loop.on_conversation_started")
+        if greet is None:
+            await self._open()
+        else:
+            # Others may queue messages meanwhile, but no turn starts before the initial messages.
+            async with self.log.locked(unless=lambda state: state.seq):
+                if await self._open():
+                    await self._greet(greet)
+        self._is_introduced = True
+
+    async def _open(self) -> bool:
+        """Whether the log was new."""
+        config = self._agent(State(), None).config
+        before, _ = await super().append(
+            lambda it: intents.introduce(it, self.user_id, config, self.history_mode(it))
+        )
+        self._history = (None, None)
+        return before.seq == 0
+
+    async def _greet(self, greet: Callable[..., Any]) -> None:
+        try:
+            with holding_up(self._introducing), holding_up(self.observer.conversation):
+                answer = await invoke(greet, self.observer.context(self.log.state))
+                if isinstance(answer, Mapping) and (initial := answer.get("initial_messages")):
+                    imported = await self.guarded_import(imports.read_initial(initial))
+                    await super().append(partial(intents.begin_with, initial=imported))
+        except Exception as error:
+            self.observer.on_error(error, greet)
+
+
+def typed(registry: Registry, reply: Reply) -> Reply | Problem:
+    """The log holds an answer as text. Its type is the agent's."""
+    name = reply.metadata.get("agent")
+    agent = registry.named(name) if name and reply.status == "done" else None
+    if not isinstance(agent, BuiltAgent) or agent.output is None:
+        return reply
+    if isinstance(parsed := agent.output.parse(reply.content), Failure):
+        cause = f"the stored answer is not of the agent's output type now: {parsed.failure()}"
+        return Problem("invalid_output", cause)
+    return evolve(reply, output=parsed.unwrap())

@@ -1,0 +1,62 @@
+"""All that the work on one conversation needs."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from attrs import Factory, frozen
+
+from turnfold.adapters.tools import RunContext, ToolContext
+from turnfold.core.machine.decider import Task
+from turnfold.core.machine.groups import GroupState
+from turnfold.core.machine.groups.events import GroupStep
+from turnfold.core.machine.state import State
+from turnfold.core.values.events import Event
+
+from . import tracing
+from .log import Log
+from .observer import Observer
+from .registry import BuiltAgent, Registry
+
+
+@frozen(slots=False)
+class Context:
+    log: Log[Any]
+    registry: Registry
+    observer: Observer
+    deps: Any = None
+    episode: int = 0  # in a group's log: the `seq` of the episode that is the conversation
+    on_behalf_of: ToolContext | None = None  # of a turn that a tool runs in a log of its own
+    tracer: tracing.Tracer | None = Factory(lambda self: tracing.tracer_for(self.log.id), True)
+
+    @property
+    def state(self) -> State:
+        return self.conversation_in(self.log.state)
+
+    def conversation_in(self, whole: State | GroupState) -> State:
+        if isinstance(whole, State):
+            return whole
+        # An episode that another has followed is as good as gone.
+        return (
+            whole.episode.state if whole.episode and whole.episode.seq == self.episode else State()
+        )
+
+    def wrapped(self, event: Event) -> Event:
+        return GroupStep(event) if self.episode else event
+
+    def for_user(self) -> RunContext:
+        """What guards, rules and other functions of the user's are told."""
+        if self.on_behalf_of is not None:
+            return self.on_behalf_of
+        setup = self.state.setup
+        return RunContext(
+            conversation_id=self.log.id, user_id=setup.user_id, deps=self.deps, values=setup.values
+        )
+
+
+class Job(NamedTuple):
+    """One effect: what it is to do, and with what."""
+
+    task: Task
+    agent: BuiltAgent
+    context: Context
+    give_up: Callable[[Task, list[Event]], None]  # ends it with this outcome, and without waiting

@@ -1,0 +1,290 @@
+"""The log client: append at a position, follow from a position, and hold the lock.
+
+Many writers may share a log. An append names the event that it follows. If another writer got
+there first, this one catches up and works its change out again from the newer state.
+"""
+
+import asyncio
+import contextlib
+from builtins import id as identity
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+from turnfold.adapters.stores import Batch, IndexedStore, Store, StoreError
+from turnfold.core.machine.groups import GroupState
+from turnfold.core.machine.state import State
+from turnfold.core.machine.transitions import Impossible
+from turnfold.core.values.copying import copy_with
+from turnfold.core.values.events import Event
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.standing import standing
+
+from ..errors import LoopError, loop_error
+from .clock import current_clock
+from .mutex import Mutex
+
+S = TypeVar("S", bound=State | GroupState)
+T = TypeVar("T")
+
+Change = tuple[S, Event, S]  # before, event, after
+Step = Callable[[S, Event], S | Impossible]
+
+# Seconds. A waiter tries again soon after each change, and then ever less often.
+SHORTEST_POLL, LONGEST_POLL = 0.004, 0.1
+_OUTAGE_WAITS = (0.05, 0.1, 0.25, 0.5, 1, 1, 2, 2, 3, 5, 5)  # for a store that is briefly away
+_FOLD_SLICE = 500  # events, after which other conversations get their turn
+
+_releasing: set["asyncio.Future[None]"] = set()
+
+
+class Draft(Generic[S]):
+    """Events that the reducer has accepted, to be appended together or not at all."""
+
+    def __init__(self, log: "Log[S]") -> None:
+        self._log = log
+        self.now = log.clock.now_ms()
+        self.state = log.state
+        self.changes: list[Change[S]] = []
+
+    def offer(self, event: Event, epoch: int = 0) -> Impossible | None:
+        """Add the event, unless it cannot happen now."""
+        seq, id = self.state.seq + 1, self._log.clock.token()
+        return self.copy(copy_with(event, seq=seq, id=id, at=self.now, epoch=epoch))
+
+    def copy(self, event: Event) -> Impossible | None:
+        """`offer` for an event that keeps the stamp it has."""
+        after = self._log.step(self.state, event)
+        if isinstance(after, Impossible):
+            return after
+        self.changes.append((self.state, event, after))
+        self.state = after
+        return None
+
+    def add(self, events: Sequence[Event] | Problem) -> None:
+        """Add all of these, or abandon the draft."""
+        if isinstance(events, Problem):
+            raise loop_error(events)
+        for event in events:
+            if impossible := self.offer(event):
+                raise LoopError("invalid_input", impossible.reason)
+
+
+class Log(Generic[S]):
+    def __init__(self, store: Store, id: str, empty: S, step: Step[S]) -> None:
+        self.store, self.id, self.step = store, id, step
+        self.name = (identity(store), id)  # the same for all in this process that have it open
+        self.clock = current_clock.get()
+        self.state = empty
+        self.events: list[Event] | None = []  # None while they are not kept
+        self.is_loaded = False
+        self.on_commit: Callable[[list[Change[S]]], None] | None = None  # our own changes only
+        self.before_append: Callable[[S, S], Awaitable[None]] | None = None  # given both states
+        self.listeners: list[Callable[[], None]] = []  # any change
+        self._last_id = ""
+        # A store of the user's own may check only the length, which a reused id can match.
+        self._checks_identity = isinstance(store, IndexedStore)
+        self._mutex = Mutex()
+        self._heard = 0  # the greatest length that the store has told us of
+        self._appending_to = 0  # news up to here is our own, or will come as a conflict
+        self._watchers = 0
+        self._watch = contextlib.ExitStack()  # empty between watches, or we would be a cycle
+        self._following: asyncio.Task[None] | None = None
+
+    # Appending.
+
+    async def commit(self, write: Callable[[Draft[S]], T], *, fresh: bool = False) -> T:
+        """Append what `write` drafts. It may be called again, so it must have no effects.
+
+        A `write` that may draft nothing needs a `fresh` state, as no conflict would correct it.
+        """
+        async with self._mutex:
+            if fresh or not self._checks_identity:
+                await self._catch_up()
+            while True:
+                draft = Draft(self)
+                result = write(draft)
+                if not draft.changes or await self._append(draft):
+                    break
+        if draft.changes and self.on_commit is not None:
+            self.on_commit(draft.changes)
+        return result
+
+    async def _append(self, draft: Draft[S]) -> bool:
+        if self.before_append is not None:
+            await self.before_append(self.state, draft.state)
+        events = [event for _, event, _ in draft.changes]
+        batch = Batch(events, follows=self._last_id, standing=standing(draft.state))
+        self._appending_to = draft.state.seq
+        try:
+            if await self.patiently(self.store.append, self.id, batch):
+                self._adopt(events, draft.state)
+                return True
+            self._appending_to = 0
+            news = await self._catch_up()
+        except (asyncio.CancelledError, StoreError):  # a watcher must not miss what was stored
+            self._heard = max(self._heard, draft.state.seq)
+            self._follow()
+            raise
+        finally:
+            self._appending_to = 0
+        if not news:
+            raise StoreError(f"the store refuses to extend the log {self.id!r}")
+        # If an earlier try got through and only its answer was lost, the rival is ourselves.
+        # Compare the last event, as a fork's first ones are copies.
+        return any(event.id == events[-1].id for event in news[len(events) - 1 : len(events)])
+
+    async def patiently(self, operation: Callable[..., Awaitable[T]], *args: Any) -> T:
+        """Ride out a brief outage. A store that has never answered is reported at once."""
+        for seconds in _OUTAGE_WAITS if self.is_loaded else ():
+            try:
+                return await operation(*args)
+            except StoreError as error:
+                if not error.transient:
+                    raise
+            await asyncio.sleep(seconds)
+        return await operation(*args)
+
+    # Reading.
+
+    async def ask(self, question: Callable[[S], T]) -> T:
+        """What a function of the state gives, once all that it needs has been loaded."""
+        return question(self.state)
+
+    async def catch_up(self) -> None:
+        async with self._mutex:
+            await self._catch_up()
+
+    async def _catch_up(self) -> Sequence[Event]:
+        state = self.state
+        # Read one event again, to notice a log that was deleted.
+        news = await self.patiently(self.store.read, self.id, max(state.seq - 1, 0))
+        if state.seq:
+            if not news or news[0].id != self._last_id:
+                raise StoreError(f"the log {self.id!r} has been deleted")
+            news = news[1:]
+        for count, event in enumerate(news, 1):
+            after = self.step(state, event)
+            if isinstance(after, Impossible):
+                where = f"event {event.seq} ({event.type}) of the log {self.id!r}"
+                raise StoreError(f"{where} cannot be applied: {after.reason}", kind="corrupt_log")
+            state = after
+            if count % _FOLD_SLICE == 0:
+                await asyncio.sleep(0)
+        self.is_loaded = True
+        if news:
+            self._adopt(news, state)
+        return news
+
+    def _adopt(self, events: Sequence[Event], state: S) -> None:
+        if self.events is not None:
+            self.events.extend(events)
+        self.state, self._last_id, self.is_loaded = state, events[-1].id, True
+        self.notify()
+
+    def take_from(self, reader: "Log[S]") -> None:
+        """Begin with what another client of this log has read, unless we have read it by now."""
+        if not self.is_loaded:
+            self.state, self.events, self._last_id = reader.state, reader.events, reader._last_id
+            self.is_loaded = True
+
+    def reader(self) -> "Log[S]":
+        """Another client of a log that is yet to be read, for use on another thread."""
+        return Log(self.store, self.id, self.state, self.step)
+
+    # Following.
+
+    def notify(self) -> None:
+        for listener in self.listeners:
+            listener()
+
+    async def changed(self, timeout: float | None) -> None:
+        """Wait for the next change, or for `timeout` seconds."""
+        change = asyncio.Event()
+        self.listeners.append(change.set)
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    await change.wait()
+        finally:
+            self.listeners.remove(change.set)
+
+    async def until(
+        self, attempt: Callable[[], Awaitable[T | None]], longest_poll: float = LONGEST_POLL
+    ) -> T:
+        """Try until something comes of it: after each change, and in between, as for a lock."""
+        poll = SHORTEST_POLL
+        while True:
+            seq = self.state.seq
+            if (outcome := await attempt()) is not None:
+                return outcome
+            if self.state.seq == seq:
+                await self.changed(poll)
+            poll = min(poll * 2, longest_poll) if self.state.seq == seq else SHORTEST_POLL
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """Keep up with other writers meanwhile."""
+        loop = asyncio.get_running_loop()
+
+        def wake(length: int) -> None:  # on any thread
+            self._heard = max(self._heard, length)
+            if length > self._appending_to and length > self.state.seq:
+                loop.call_soon_threadsafe(self._follow)
+
+        if not self._watchers:
+            self._watch.callback(self.store.watch(self.id, wake))
+        self._watchers += 1
+        try:
+            yield
+        finally:
+            self._watchers -= 1
+            if not self._watchers:
+                self._watch.close()
+
+    def _follow(self) -> None:
+        async def follow() -> None:
+            while self._watchers and (heard := self._heard) > self.state.seq:
+                self._heard = 0
+                try:
+                    await self.catch_up()
+                except StoreError:  # whoever next writes will report it; we just keep trying
+                    self._heard = max(self._heard, heard)
+                    await asyncio.sleep(1)
+
+        if self._watchers and (self._following is None or self._following.done()):
+            self._following = asyncio.create_task(follow())
+
+    # The lock, which is the right to drive.
+
+    async def try_lock(self) -> bool:
+        """If we are cancelled meanwhile, it is not left held."""
+        taking = asyncio.ensure_future(self.patiently(self.store.try_lock, self.id))
+
+        async def release() -> None:
+            if (await asyncio.gather(taking, return_exceptions=True))[0] is True:
+                await self.unlock()
+
+        try:
+            return await asyncio.shield(taking)
+        except asyncio.CancelledError:
+            _releasing.add(releasing := asyncio.ensure_future(release()))
+            releasing.add_done_callback(_releasing.discard)
+            raise
+
+    async def unlock(self) -> None:
+        await self.store.unlock(self.id)
+
+    @contextlib.asynccontextmanager
+    async def locked(self, *, unless: Callable[[S], object] | None = None) -> AsyncIterator[None]:
+        """Wait for the lock and hold it, or go on without it once `unless` holds of the state."""
+
+        async def take() -> bool | None:
+            await self.catch_up()
+            return False if unless and unless(self.state) else await self.try_lock() or None
+
+        is_held = await self.until(take)
+        try:
+            yield
+        finally:
+            if is_held:
+                await self.unlock()

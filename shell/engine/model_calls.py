@@ -1,0 +1,146 @@
+"""The effect that calls a model."""
+
+import asyncio
+import threading
+
+from attrs import evolve
+from returns.result import Failure
+
+from turnfold.adapters import guards
+from turnfold.adapters.tools.callbacks import call_user, report
+from turnfold.core.context.request import build_request
+from turnfold.core.machine import outcomes
+from turnfold.core.machine.decider import agenda
+from turnfold.core.machine.state import State
+from turnfold.core.values import commands as c
+from turnfold.core.values import events as e
+from turnfold.core.values.exchange import Delta, Fault, Request, Response
+from turnfold.core.values.problem import Problem
+from turnfold.core.views import progress
+
+from ..sync.calls import in_user_loop
+from .context import Job
+from .tracing import Answer
+
+
+async def call(job: Job, command: c.CallModel) -> list[e.Event]:
+    task, agent, context = job.task, job.agent, job.context
+    state, observer = task.state, context.observer
+    if command.delay_ms:
+        await asyncio.sleep(command.delay_ms / 1000)
+        due = (it for it in agenda(context.state) if it.path == task.path and it.command == command)
+        if (still_due := next(due, None)) is None:  # paused meanwhile, say
+            return []
+        state = still_due.state
+    is_dynamic = agent.instructions or agent.switches
+    if (is_dynamic or outcomes.has_been_prepared(state)) and (
+        changes := await _prepare(job, state)
+    ):
+        return changes
+    stream = state.config.models[command.model].stream
+    if stream is None:
+        stream = observer.wants_deltas and not task.path
+    request = build_request(state, command.model, stream=stream)
+    if observer.wants_progress:
+        thinking = progress.thinking(context.log.clock.now_ms())
+        observer.on_live(progress.from_child(context.state, task.path, thinking), context.state)
+        await observer.flush()
+    work = _ask(job, state, command.model, request)
+    _, event = await (context.tracer.model(task, request, work) if context.tracer else work)
+    return [event]
+
+
+async def _prepare(job: Job, state: State) -> list[e.Event]:
+    """Ask the agent's functions. If they change nothing, nothing is logged."""
+    if state.turn and state.turn.step.is_prepared:
+        return []
+    agent, user = job.agent, job.context.for_user()
+    try:
+        text = agent.instructions and await in_user_loop(call_user(agent.instructions, user))
+        if not isinstance(text, str | None):
+            raise TypeError(f"it gave {type(text).__name__}, and not text")
+    except Exception as error:
+        return [failure(job, "instructions", error)]
+    disabled = []
+    for name, is_enabled in agent.switches.items():
+        try:
+            if await in_user_loop(call_user(is_enabled, user)):
+                continue
+        except Exception as error:  # which has not shown the tool to be allowed
+            report(f"`enabled` of the tool {name}", error, agent.hides_errors)
+        disabled.append(name)
+    return outcomes.of_preparing(state, text or "", tuple(disabled))
+
+
+def failure(job: Job, function: str, error: Exception) -> e.TurnEnded:
+    """A function of the agent's has raised, and the turn cannot go on without it."""
+    report(function, error, job.agent.hides_errors)
+    detail = "" if job.agent.hides_errors else f": {error}"
+    problem = Problem("handler_error", f"{function} raised {type(error).__name__}{detail}")
+    return e.TurnEnded(job.task.state.turns_begun, problem)
+
+
+async def _ask(job: Job, state: State, index: int, request: Request) -> Answer:
+    agent, context, clock = job.agent, job.context, job.context.log.clock
+    is_held_back = "output" in state.config.guards
+    stream = _Stream(job) if request.stream and not job.task.path else None
+    began, model = clock.now_ms(), agent.models[index]
+    try:
+        show = stream.show if stream and not is_held_back else _ignore
+        result = await in_user_loop(model.respond(request, show))
+        answer: Response | Fault = (
+            result.failure() if isinstance(result, Failure) else result.unwrap()
+        )
+    except Exception as error:
+        answer = Fault(Problem("model_error", f"{type(error).__name__}: {error}"))
+    took_ms, guarded = clock.now_ms() - began, None
+    if is_held_back and isinstance(answer, Response):
+        work = guards.on_message(agent.guards, "output", answer.message, context.for_user())
+        message, guarded = await in_user_loop(work)
+        answer = evolve(answer, message=message)
+        if stream and message.text:
+            stream.show(Delta("text", message.text))
+    if stream:
+        await stream.end(is_discarded=not isinstance(answer, Response))
+    event = outcomes.of_model(
+        state,
+        answer,
+        index,
+        streamed=request.stream,
+        took_ms=took_ms,
+        jitter=0.0 if isinstance(answer, Response) else clock.jitter(),
+        cost=agent.prices.cost(request.model, answer),
+        guarded=guarded,
+    )
+    return answer, event
+
+
+def _ignore(delta: Delta) -> None:
+    pass
+
+
+class _Stream:
+    """Passes a model's deltas to the observer, from whichever thread they come."""
+
+    def __init__(self, job: Job) -> None:
+        self._observer, self._basis = job.context.observer, job.context.state
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        self._task = asyncio.current_task()
+        self._has_shown = self._is_over = False
+
+    def show(self, delta: Delta) -> None:
+        self._has_shown = True
+        if threading.get_ident() == self._thread:
+            self._pass_on(delta)
+        elif not self._is_over:
+            self._loop.call_soon_threadsafe(self._pass_on, delta)
+
+    async def end(self, *, is_discarded: bool) -> None:
+        await asyncio.sleep(0)  # for those that another thread has sent
+        if is_discarded and self._has_shown:
+            self._pass_on(Delta("reset"))
+        self._is_over = True
+
+    def _pass_on(self, delta: Delta) -> None:
+        if not self._is_over and not (self._task and self._task.cancelling()):
+            self._observer.on_live(delta, self._basis)

@@ -1,0 +1,220 @@
+"""Agents as the engine uses them, and which of them answers where."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from attrs import evolve, field, frozen
+
+from turnfold.adapters.guards import Guard, stages_of
+from turnfold.adapters.models import Model
+from turnfold.adapters.prices import Prices
+from turnfold.adapters.tools import CheckedTool, RunContext
+from turnfold.adapters.tools.toolbox import Toolbox
+from turnfold.core.context import prompts
+from turnfold.core.machine.state import Call, State
+from turnfold.core.machine.tree import Path
+from turnfold.core.values.config import CompactionSpec, Config, SubagentSpec, ToolSpec
+from turnfold.core.values.events import SUMMARY, served_call
+from turnfold.core.values.problem import Problem
+
+if TYPE_CHECKING:
+    from turnfold.adapters.tools.output import OutputType
+
+
+class Options(NamedTuple):
+    """What a conversation, or a parent, sets for every agent that answers in it."""
+
+    max_turns: int | None = None
+    compaction: CompactionSpec | None = None
+    summarizer: tuple[Model, ...] = ()  # or else the agent's own models
+    distills: bool = False
+    has_one_turn: bool = False
+    guards: tuple[Guard, ...] = ()
+    prices: Prices | None = None
+
+
+NO_OPTIONS = Options()
+
+
+class Delegation(NamedTuple):
+    """A tool that is an agent."""
+
+    agent: "BuiltAgent"
+    spec: SubagentSpec
+    history: int  # how many of its parent's latest messages it is shown
+    options: Options
+
+
+@frozen(eq=False, kw_only=True, slots=False)
+class BuiltAgent:
+    limits: Config  # its config, less all that follows from the fields below
+    models: tuple[Model, ...]
+    toolbox: Toolbox = field(factory=lambda: Toolbox(()))
+    transfers: tuple["BuiltAgent | str", ...] = ()
+    transfer_tools: tuple[ToolSpec, ...] = ()
+    subagents: Mapping[str, Delegation] = field(factory=dict)  # by the name of the tool
+    instructions: Callable[[RunContext], object] | None = None
+    output: "OutputType[Any] | None" = None
+    validate_output: Callable[[Any, RunContext], object] | None = None
+    guards: tuple[Guard, ...] = ()
+    prices: Prices = field(factory=Prices)
+    options: Options = NO_OPTIONS
+
+    @cached_property
+    def config(self) -> Config:
+        """What the log says of this agent."""
+        options, sections = self.options, (self.limits.instructions, self.toolbox.instructions)
+        tools = [
+            evolve(tool, subagent=self.subagents[tool.name].spec)
+            if tool.name in self.subagents
+            else tool
+            for tool in self.toolbox.specs
+        ]
+        return evolve(
+            self.limits,
+            instructions="\n\n".join(filter(None, sections)),
+            models=tuple(model.spec for model in self.models),
+            tools=(*tools, *self.transfer_tools),
+            output_schema=self.output.schema if self.output else None,
+            validates_output=self.validate_output is not None,
+            guards=stages_of(self.guards),
+            max_turns=options.max_turns,
+            compaction=options.compaction,
+            distill_every=prompts.DISTILL_EVERY if options.distills else None,
+            foreground_only=options.has_one_turn and any(tool.background for tool in tools),
+        )
+
+    @cached_property
+    def has_guards(self) -> bool:
+        """Whether it has any, or a subagent at any depth has."""
+        return bool(self.guards) or any(below.has_guards for below in self.below.values())
+
+    @cached_property
+    def hides_errors(self) -> bool:
+        """An exception's message, like all that a tool shows, may be what a guard would stop."""
+        return "result" in self.config.guards
+
+    @cached_property
+    def switches(self) -> dict[str, Callable[[RunContext], object]]:
+        """The functions that say whether a tool is enabled, by its name."""
+        tools = self.toolbox.tools.items()
+        return {
+            name: it.enabled for name, it in tools if isinstance(it, CheckedTool) and it.enabled
+        }
+
+    @cached_property
+    def below(self) -> dict[str, "Registry"]:
+        """Each subagent's own registry. This agent's guards and prices hold there too."""
+        return {
+            name: Registry(
+                each.agent,
+                each.options._replace(guards=self.guards, prices=self.prices, has_one_turn=True),
+            )
+            for name, each in self.subagents.items()
+        }
+
+    def require_prices(self) -> None:
+        """Raises if a `max_cost` would have to count a model whose price is unknown."""
+        for agent in (self, *(it for below in self.below.values() for it in below.agents())):
+            agent.prices.require([*agent.models, *agent.options.summarizer])
+
+    def for_job(self, child: str) -> "BuiltAgent":
+        """The agent that writes this one's summaries, or distils its facts."""
+        text = prompts.SUMMARY_INSTRUCTIONS if child == SUMMARY else prompts.DISTILL_INSTRUCTIONS
+        limits = Config(instructions=text, max_retries=self.limits.max_retries)
+        models = self.options.summarizer or self.models
+        return BuiltAgent(limits=limits, models=models, prices=self.prices)
+
+
+class Registry:
+    """The agents that may answer in one conversation: the first, and all that it can reach."""
+
+    def __init__(self, first: BuiltAgent, options: Options = NO_OPTIONS) -> None:
+        self.first, self.options = first.limits.name, options
+        self._given: dict[str, BuiltAgent] = {}
+        self._bound: dict[str, BuiltAgent] = {}
+        self.enrol(first)
+
+    def enrol(self, agent: BuiltAgent) -> None:
+        """Add an agent, and all that it can transfer to."""
+        found: dict[str, BuiltAgent] = {}
+        named: list[str] = []
+        waiting: list[BuiltAgent | str] = [agent]
+        while waiting:
+            each = waiting.pop()
+            if isinstance(each, str):
+                named.append(each)
+            elif (name := each.limits.name) not in found:
+                found[name] = each
+                waiting.extend(each.transfers)
+            elif found[name] is not each:
+                raise ValueError(f"two agents are named {name!r}")
+        given = self._given | found
+        if unknown := [name for name in named if name not in given]:
+            raise ValueError(f"transfers names {unknown[0]!r}, and no agent has that name")
+        self._given = given
+        self._bound = {name: it for name, it in self._bound.items() if name not in found}
+        for name, each in found.items():
+            if each.limits.max_cost is not None and isinstance(
+                bound := self.named(name), BuiltAgent
+            ):
+                bound.require_prices()
+
+    @property
+    def has_guards(self) -> bool:
+        return any(agent.has_guards for agent in self._given.values())
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._given)
+
+    def named(self, name: str) -> BuiltAgent | Problem:
+        """The agent under this conversation's options, with its tools as they are now."""
+        agent = self._bound.get(name)
+        if agent is not None and agent.toolbox.refreshed() is agent.toolbox:
+            return agent
+        if (given := self._given.get(name)) is None:
+            return Problem(
+                "unknown_agent",
+                f"the log's active agent is {name!r}, which is not among those given "
+                f"({', '.join(self._given)}): open it with that agent, or transfer to one of these",
+            )
+        options = self.options
+        agent = self._bound[name] = evolve(
+            given,
+            toolbox=given.toolbox.refreshed(),
+            options=options,
+            guards=(*given.guards, *options.guards),
+            prices=given.prices.over(options.prices),
+        )
+        return agent
+
+    def acting(self, state: State, call: Call | None = None) -> BuiltAgent | Problem:
+        """The agent that does the next work, or the one that made this call."""
+        background = call.background if call else None
+        return self.named(background.agent if background else state.acting_agent or self.first)
+
+    def at_path(self, root: State, path: Path, call: Call | None = None) -> BuiltAgent | Problem:
+        if not path:
+            return self.acting(root, call)
+        name, child = path[0], root.children[path[0]].state
+        served = root.call(served_call(name) or "")
+        if isinstance(parent := self.acting(root, served), Problem):
+            return parent
+        if served is None:
+            return parent.for_job(name)
+        if (below := parent.below.get(served.request.name)) is None:
+            return Problem("unknown_agent", f"there is no subagent {served.request.name!r} now")
+        return below.at_path(child, path[1:], call)
+
+    def agents(self) -> Iterator[BuiltAgent]:
+        """Every one, subagents included."""
+        for name in self._given:
+            if not isinstance(agent := self.named(name), Problem):
+                yield agent
+                yield from (each for below in agent.below.values() for each in below.agents())
+
+    async def clean_up(self) -> None:
+        for agent in self.agents():
+            await agent.toolbox.aclose()
