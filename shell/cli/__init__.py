@@ -13,7 +13,7 @@ __all__ = ["main"]
 _COMMANDS = {
     "run": ("run:run", "Answer one prompt."),
     "chat": ("chat:chat", "Talk with an agent in the terminal."),
-    "list": ("logs:list_logs", "List the conversations in a store."),
+    "list": ("listing:list_logs", "List the conversations in a store."),
     "log": ("logs:log", "Print a conversation's events."),
     "show": ("logs:show", "Show a conversation as it was at any event."),
     "replay": ("logs:replay", "Replay a log, and check it."),

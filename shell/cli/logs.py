@@ -2,13 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import click
 
-from turnfold.adapters.stores import LogInfo
 from turnfold.core.formats.codec import encode_event
 from turnfold.core.machine.decider import decide
 from turnfold.core.values.jsontext import clean
@@ -21,35 +19,10 @@ from ..engine.forking import fork_log
 from ..errors import loop_error
 from ..terminal_text import safe
 from . import sources
-from .common import note, one_line, store_option, unwrap
+from .common import one_line, store_option, unwrap
 from .sources import at_option, moments_until, read_source
 
 _COLOURS = {"user": "blue", "model": "magenta", "tool": "green", "wait": "yellow", "bad": "red"}
-
-
-@click.command("list")
-@click.option("--user", metavar="ID", help="Only this user's conversations.")
-@store_option
-def list_logs(user: str | None, store: str) -> None:
-    """List the conversations and groups in a store, the most recently changed first."""
-    logs: Sequence[LogInfo] = ()
-    if sources.is_store_named() or sources.exists(store):
-        logs = sources.use_existing(store, lambda opened: opened.list_logs(user_id=user))
-    if not logs:
-        note("There are no conversations.")
-        return
-    rows = [("ID", "KIND", "USER", "EVENTS", "UPDATED (UTC)"), *map(_row, logs)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def _row(info: LogInfo) -> tuple[str, ...]:
-    try:
-        updated = f"{datetime.fromtimestamp(info.updated_at // 1000, UTC):%Y-%m-%d %H:%M:%S}"
-    except (ValueError, OverflowError, OSError):  # a forked file may hold any number
-        updated = str(info.updated_at)
-    return one_line(info.id), info.kind, one_line(info.user_id or "-"), str(info.length), updated
 
 
 @click.command()
