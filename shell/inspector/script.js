@@ -3,7 +3,7 @@
 "use strict";
 
 const byId = (id) => document.getElementById(id);
-const log = JSON.parse(byId("data").textContent);
+let log = JSON.parse(byId("data").textContent);
 
 // However long the log, only this much is ever in the document.
 const ROW_PIXELS = 26, ENTRIES = 60, SPANS = 7, BARS = 40, CHARACTERS = 12000;
@@ -256,12 +256,25 @@ byId("slider").oninput = ({ target }) => go(Number(target.value));
 byId("events").onscroll = window.onresize = drawEvents;
 window.onhashchange = () => go(linked());
 
-document.title = `${log.title} · turnfold`;
-byId("title").textContent = log.title;
-byId("totals").append(
-  ...log.totals.map(([value, name]) => make("span", "", make("b", "", value), name)));
-byId("slider").max = log.steps.length;
-byId("position").style.minWidth = `${2 * `${log.steps.length}`.length + 3}ch`;
-byId("rows").style.height = `${log.steps.length * ROW_PIXELS}px`;
-byId("rows").style.setProperty("--digits", `${log.steps.length}`.length);
+window.onmessage = ({ source, origin, data }) => {
+  if (source !== parent || origin !== location.origin || !data?.log) return;
+  const isFollowing = view.seq === log.steps.length;
+  log = data.log;
+  drawFrame();
+  if (isFollowing) go(log.steps.length);
+  else drawEvents();
+};
+
+function drawFrame() {
+  document.title = `${log.title} · turnfold`;
+  byId("title").textContent = log.title;
+  byId("totals").replaceChildren(
+    ...log.totals.map(([value, name]) => make("span", "", make("b", "", value), name)));
+  byId("slider").max = log.steps.length;
+  byId("position").style.minWidth = `${2 * `${log.steps.length}`.length + 3}ch`;
+  byId("rows").style.height = `${log.steps.length * ROW_PIXELS}px`;
+  byId("rows").style.setProperty("--digits", `${log.steps.length}`.length);
+}
+
+drawFrame();
 go(linked());
