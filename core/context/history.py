@@ -41,6 +41,7 @@ class History:
     substitutes: dict[int, Message | None] = field(factory=dict, hash=False)  # None is left out
     withdrawn: tuple[int, ...] = ()  # positions
     pinned: tuple[Message, ...] = ()  # what a turn was asked, if a summary has cut into that turn
+    readable: dict[int, ToolResult] = field(factory=dict, hash=False)  # evicted, but being read
     prefix: Prefix = field(default=Prefix())
     accepted: int = 0  # a provider has taken the history before this position
     size: int = 0  # of all that a request would hold

@@ -7,7 +7,7 @@ may lack raises `NotLoaded`; the shell looks it up, adds it with `recall`, and a
 
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
-from json import dumps
+from json import dumps, loads
 from typing import Any, Generic, TypeVar, cast
 
 from attrs import frozen
@@ -89,6 +89,10 @@ def recall(state: State, names: Iterable[str], found: Mapping[str, object]) -> S
 
 
 def digest(value: object) -> str:
+    """The same for 10 and 10.0, which JSON does not tell apart."""
+    value = loads(
+        dumps(value), parse_float=lambda it: int(n) if (n := float(it)).is_integer() else n
+    )
     return sha256(dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -168,6 +168,8 @@ def _at_any_time(state: State, event: e.Event, phase: str) -> State | Impossible
             return setup.edit(state, history_mode=event.history_mode)
         case e.ToolsFound():
             return setup.edit(state, found_tools=(*state.setup.found_tools, *event.names))
+        case e.ClientToolsSet():
+            return setup.change(state, client_tools=event.tools)
         case e.Paused():
             return copy_with(state, paused=True)
         case e.Resumed(reopens=False):

@@ -155,6 +155,7 @@ class Setup:
     metadata: JsonObject = NO_VALUES
     imported_system: str = ""
     instructions: str = ""  # from the agent's function
+    client_tools: tuple[ToolSpec, ...] = ()
     disabled_tools: tuple[str, ...] = ()
     found_tools: tuple[str, ...] = ()
     has_shortened_results: bool = False

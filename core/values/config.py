@@ -51,6 +51,7 @@ class ToolSpec:
     exclusive: bool = field(default=False, kw_only=True)  # it runs alone, in call order
     searchable: bool = field(default=False, kw_only=True)  # it is offered only once it is found
     final: bool = field(default=False, kw_only=True)  # its result is the turn's answer
+    client: bool = field(default=False, kw_only=True)  # the user's own client runs it
     subagent: SubagentSpec | None = field(default=None, kw_only=True)
 
 

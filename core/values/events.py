@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 from attrs import field, frozen
 
 from .analytics import Analytics
-from .config import Config, HistoryMode
+from .config import Config, HistoryMode, ToolSpec
 from .exchange import NO_USAGE, Fault, StopReason, Usage
 from .jsontext import clean
 from .messages import Message, ToolCall, ToolResult
@@ -153,6 +153,14 @@ class ValueSet(Event):
 class HistoryModeSet(Event):
     type = "history_mode_set"
     history_mode: HistoryMode
+
+
+@frozen(slots=False)
+class ClientToolsSet(Event):
+    """The tools that the user's own client offers. Whoever drives adds them to the agent's."""
+
+    type = "client_tools_set"
+    tools: tuple[ToolSpec, ...]
 
 
 @frozen(slots=False)

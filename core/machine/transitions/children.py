@@ -17,7 +17,7 @@ from .turns import add_to_bill, add_to_totals
 # A child has one turn and no inbox, and shares its root's driver.
 _ROOT_ONLY = (
     *(e.InputQueued, e.InputScheduled, e.MessageAdded, e.CallBackgrounded, e.ReplyDiscarded),
-    *(e.DriverStarted, e.Paused, e.Resumed),
+    *(e.DriverStarted, e.Paused, e.Resumed, e.ClientToolsSet),
 )
 
 

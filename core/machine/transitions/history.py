@@ -86,6 +86,7 @@ def note_summary(state: State, event: e.Summarized | e.SummaryFailed) -> State |
         if not event.text.strip() or not can_cut_at(state, event.upto):
             return Impossible(f"the summary is empty, or the history cannot be cut at {event.upto}")
         history = state.history.evict(event.upto, event.text, _pinned(state, event.upto))
+        history = copy_with(history, readable=shortening.still_read(state.history, event.upto))
         state = copy_with(state, history=history.edited(state.seq))
     if (turn := state.turn) is not None:
         overflowed, failed_at = _overflowed(turn), turn.steps if problem else None

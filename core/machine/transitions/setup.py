@@ -11,16 +11,16 @@ from .calls import put
 
 
 def open_conversation(state: State, event: e.Opened) -> State:
-    return copy_with(_change(state, user_id=event.user_id), totals=Totals(started_at=state.at))
+    return copy_with(change(state, user_id=event.user_id), totals=Totals(started_at=state.at))
 
 
-def _change(state: State, **changes: object) -> State:
+def change(state: State, **changes: object) -> State:
     return copy_with(state, setup=copy_with(state.setup, **changes))
 
 
 def edit(state: State, **changes: object) -> State:
     """A change to what is sent before the history."""
-    return copy_with(_change(state, **changes), history=state.history.edited(state.seq))
+    return copy_with(change(state, **changes), history=state.history.edited(state.seq))
 
 
 def configure(state: State, config: Config) -> State | Impossible:
@@ -34,8 +34,8 @@ def configure(state: State, config: Config) -> State | Impossible:
         if turn := state.turn:
             step = copy_with(turn.step, model=0, fault=None, failures=0)
             state = copy_with(state, turn=copy_with(turn, step=step))
-    change = edit if agent is not None and _prefix(old) != _prefix(config) else _change
-    return change(_follow_tools(state, config), config=config, agent=agent or config.name)
+    apply = edit if agent is not None and _prefix(old) != _prefix(config) else change
+    return apply(_follow_tools(state, config), config=config, agent=agent or config.name)
 
 
 def _prefix(config: Config) -> object:
@@ -72,7 +72,7 @@ def transfer(state: State, agent: str) -> State | Impossible:
     if (turn := state.turn) is not None:
         if turn.calls:
             history = copy_with(history, held=(*history.held, note))
-            return _change(copy_with(state, history=history), agent=agent)
+            return change(copy_with(state, history=history), agent=agent)
         step = copy_with(turn.step, is_prepared=False)
         state = copy_with(state, turn=copy_with(turn, step=step))
     return edit(copy_with(state, history=history.append(note)), agent=agent)
@@ -82,9 +82,9 @@ def set_value(state: State, event: e.ValueSet) -> State | Impossible:
     setup = state.setup
     try:
         if event.scope == "metadata":
-            return _change(state, metadata=setup.metadata.set(event.key, event.json))
+            return change(state, metadata=setup.metadata.set(event.key, event.json))
         values = setup.values.set(event.key, event.json)
     except ValueError as error:
         return Impossible(str(error))
     is_seen = setup.config.share_state and values is not setup.values
-    return (edit if is_seen else _change)(state, values=values)
+    return (edit if is_seen else change)(state, values=values)

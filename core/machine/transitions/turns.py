@@ -13,6 +13,8 @@ from ..state import Allowance, Call, Ending, State, Step, Turn
 from . import Impossible
 from .inputs import unanswered, without_jobs
 
+_LEAST_OVERFLOW = 2_000  # tokens
+
 
 def take_reply(state: State, turn: Turn, event: e.ModelReplied) -> State | Impossible:
     message, requests = event.message, event.message.tool_calls
@@ -71,9 +73,17 @@ def note_fault(state: State, turn: Turn, event: e.ModelFailed) -> State:
         bill=turn.bill.plus(fault.usage, event.cost),
     )
     if fault.nature == "overflow":
-        upkeep = copy_with(state.upkeep, window_tokens=fault.window or state.history.tokens)
+        upkeep = copy_with(
+            state.upkeep, window_tokens=fault.window or _window_after_overflow(state)
+        )
         state = copy_with(state, upkeep=upkeep)
     return copy_with(state, turn=failed)
+
+
+def _window_after_overflow(state: State) -> int | None:
+    """The least that has overflowed. A tiny request that did so tells nothing of the window."""
+    known, sent = state.upkeep.window_tokens, state.history.tokens
+    return known if sent < _LEAST_OVERFLOW else min(known or sent, sent)
 
 
 def nudge(state: State, turn: Turn, event: e.Nudged) -> State:
