@@ -26,7 +26,7 @@ def chat(**chosen: Any) -> None:
     leaves. With no terminal, each line of stdin is a message.
     """
     options, stdout = Options(**chosen), sys.stdout
-    with contextlib.redirect_stdout(sys.stderr), options.agent() as agent:  # a tool may print
+    with contextlib.redirect_stdout(sys.stderr), options.agent(asks=not options.yes) as agent:
         sys.exit(asyncio.run(_converse(agent, options, stdout)))
 
 
@@ -36,7 +36,7 @@ async def _converse(agent: Agent, options: Options, stdout: TextIO) -> int:
     face = _face(agent, stdout)
     session = Session(agent, face, id=options.id, store=store, yes=options.yes)
     async with session.chat as chat:
-        with options.saving_log(chat, store):
+        with options.saving_log(chat.events, store):
             warn_of_missing_tools(chat, agent)
             await session.run()
     if pending := session.state.pending_approvals:

@@ -41,7 +41,7 @@ def run(prompt: str | None, as_json: bool, **chosen: Any) -> None:
         raise click.UsageError("give a PROMPT, or - to read it from stdin")
     if prompt is not None and not prompt.strip():
         raise click.UsageError("the prompt is empty")
-    with contextlib.redirect_stdout(sys.stderr), options.agent() as agent:  # a tool may print
+    with contextlib.redirect_stdout(sys.stderr), options.agent(asks=not options.yes) as agent:
         exchange = _Exchange(agent, options, None if as_json else stdout)
         try:
             reply = exchange.answer(prompt)
@@ -78,7 +78,7 @@ class _Exchange:
         )
 
     def answer(self, prompt: str | None) -> Reply:
-        with self.chat, self._options.saving_log(self.chat, self.store):
+        with self.chat, self._options.saving_log(self.chat.events, self.store):
             if prompt is None and not self.chat.events():
                 raise LoopError("invalid_input", f"there is no conversation {self.chat.id!r}")
             warn_of_missing_tools(self.chat, self._agent)
