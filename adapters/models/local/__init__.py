@@ -20,7 +20,6 @@ from turnfold.core.values.problem import Problem
 from ...threads import Threads
 from .. import Model
 from .errors import Unavailable
-from .native_output import calls_or_answer
 from .recipes import RECIPES, Recipe
 
 if TYPE_CHECKING:
@@ -80,10 +79,7 @@ class LocalModel:
                 self._connection = await _starters.run(self._connect)
             except (Unavailable, OSError) as error:
                 return Failure(Fault(Problem("model_error", str(error))))
-        served = self._connection[1]
-        if request.tools and request.output_schema:
-            return await calls_or_answer(served, request, on_delta)
-        return await served.respond(request, on_delta)
+        return await self._connection[1].respond(request, on_delta)
 
     def _connect(self) -> "tuple[Server, Model]":
         from ..http import HttpModel
