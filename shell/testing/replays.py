@@ -1,6 +1,7 @@
 """`assert_replays`: any recorded log as a regression test."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
@@ -8,14 +9,14 @@ from typing import Any
 from returns.result import Failure
 
 from turnfold.adapters.stores.in_memory import MemoryStore
-from turnfold.core.machine.decider import Task
 from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
-from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values.problem import Problem
+from turnfold.core.views.replay.comparing import Divergence, Ignored
 from turnfold.core.views.replay.moments import Moment, unfold
-from turnfold.core.views.replay.rerun import Divergence, Recheck, rerun
+from turnfold.core.views.replay.rechecks import Lineage
+from turnfold.core.views.replay.rerun import Rerun, Today
 
 from ..api.agent import Agent, built
 from ..api.group_fields import GroupFields
@@ -24,8 +25,10 @@ from ..engine.context import Context
 from ..engine.log import Log
 from ..engine.observer import Observer
 from ..engine.registry import BuiltAgent, Registry
-from ..engine.running import Running
 from ..sync.calls import block
+from .asking_again import ask_again
+
+Pattern = str | re.Pattern[str]
 
 
 def assert_replays(
@@ -34,19 +37,32 @@ def assert_replays(
     *,
     run_tools: bool = False,
     deps: Any = None,
+    ignore: Pattern | Iterable[Pattern] | None = (),
 ) -> None:
     """Raise `AssertionError`, with a diff, where today's agent would not have made this log.
 
     No model is called. With `run_tools`, calls that ran without approval run again, for real.
+    `ignore` has regular expressions for text that is meant to vary, such as a date.
     """
     __tracebackhide__ = True
-    moments = _moments(log)
+    ignored, moments = _patterns(ignore), _moments(log)
     if isinstance(moments, str):
         raise AssertionError(moments)
-    registry = _registry(agent)
-    divergence = block(_first_divergence(moments, registry, run_tools, deps), shared=False)
-    if divergence is not None:
+    work = _first_divergence(moments, _registry(agent), ignored, run_tools, deps)
+    if (divergence := block(work, shared=False)) is not None:
         raise AssertionError(str(divergence))
+
+
+def _patterns(given: Pattern | Iterable[Pattern] | None) -> Ignored:
+    is_several = isinstance(given, Iterable | None) and not isinstance(given, str | bytes)
+    listed: list[Any] = list(given or ()) if is_several else [given]  # type: ignore[arg-type]
+    for each in listed:
+        if not isinstance(getattr(each, "pattern", each), str):
+            raise TypeError(f"ignore takes regular expressions, as text or compiled, not {each!r}")
+    try:
+        return [re.compile(each) for each in listed]
+    except re.error as error:
+        raise ValueError(f"ignore has {error.pattern!r}, which is no pattern: {error}") from None
 
 
 def _moments(log: str | os.PathLike[str] | Iterable[e.Event]) -> list[Moment] | str:
@@ -75,47 +91,53 @@ def _registry(given: Agent | Iterable[Agent] | GroupFields) -> Registry:
     return registry
 
 
+class _Agents:
+    """Today's agents, by the names that the log has for them."""
+
+    def __init__(self, registry: Registry, moments: Sequence[Moment]) -> None:
+        self._registry = registry
+        self._first = registry.first
+        recorded = next((it.root.setup.agent for it in moments if it.root.setup.agent), None)
+        if recorded is not None and moments[0].group is None:
+            self._first = recorded
+        self.found: dict[Lineage, BuiltAgent] = {}
+
+    def today(self, lineage: Lineage) -> Today | str:
+        registry, history = self._registry, 0
+        name = lineage[0] or self._first
+        if name == self._first and name not in registry.names:
+            name = registry.first  # `run_loop` has no say in its agent's name
+        agent = registry.named(name)
+        for tool, name in zip(lineage[1::2], lineage[2::2], strict=True):
+            if isinstance(agent, Problem) or tool not in agent.below:
+                return f"no subagent {tool}"
+            registry, history = agent.below[tool], agent.subagents[tool].history
+            agent = registry.named(name)
+        if isinstance(agent, Problem):
+            return ", ".join(registry.names)
+        self.found[lineage] = agent
+        is_dynamic = bool(agent.instructions or agent.switches)
+        return Today(agent.config, agent.toolbox.builtin_names, is_dynamic, history)
+
+
 async def _first_divergence(
-    moments: Sequence[Moment], registry: Registry, run_tools: bool, deps: Any
+    moments: Sequence[Moment], registry: Registry, ignored: Ignored, run_tools: bool, deps: Any
 ) -> Divergence | None:
-    agents = {
-        name: it for name in registry.names if isinstance(it := registry.named(name), BuiltAgent)
-    }
-    first = next((it.root.setup.agent for it in moments if it.root.setup.agent), None)
-    if first is not None and moments[0].group is None:
-        agents.setdefault(
-            first, agents[registry.first]
-        )  # `run_loop` has no say in its agent's name
-    configs = {name: agent.config for name, agent in agents.items()}
+    agents, stored = _Agents(registry, moments), 0
     with closing(MemoryStore()) as store:
-        context = Context(Log(store, "replay", State(), step), registry, Observer(), deps)
-        stored = 0
+        log = Log(store, "replay", State(), step)
+        context = Context(log, registry, Observer(), deps, tracer=None)
         try:
-            for found in rerun(moments, configs, run_tools=run_tools):
+            for found in Rerun(agents.today, ignored, run_tools=run_tools).findings(moments):
                 if isinstance(found, Divergence):
                     return found
-                if run_tools:  # memory tools search the log so far
-                    if news := [moment.logged for moment in moments[stored : found.seq - 1]]:
-                        await store.append(context.log.id, news)
-                    stored = found.seq - 1
-                today = await _again(context, agents[found.state.config.name], found)
-                if divergence := found.compare(today):
-                    return divergence
+                # Memory tools search the log so far.
+                if run_tools and (news := [it.logged for it in moments[stored : found.seq - 1]]):
+                    await store.append(log.id, news)
+                    stored += len(news)
+                log.state = found.root
+                if differs := await ask_again(found, agents.found[found.lineage], context, ignored):
+                    return differs
         finally:
             await registry.clean_up()
     return None
-
-
-async def _again(context: Context, agent: BuiltAgent, check: Recheck) -> e.Event:
-    """What the driver would record today, by the driver's own means."""
-    command, running = check.command, Running(context)
-    if isinstance(command, c.RunTools) and command.calls[0].name in agent.subagents:
-        return check.recorded  # it would call a model
-    context.log.state = check.state
-    with running.watching_log():
-        running.start(Task((), check.state, command), agent)
-        await running.next_news(None)
-    ((_, outcome),) = running.finished
-    if isinstance(outcome, BaseException):
-        raise outcome
-    return outcome[-1]

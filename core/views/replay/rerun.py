@@ -2,228 +2,193 @@
 
 Up to the first divergence, both runs have the same events, and their states differ only in the
 config. So there is no second fold: at each moment, swap the config in and ask `decide` again.
-What only the agent's own code can answer is handed to the caller as a `Recheck`.
+What only the agent's own code can answer is handed to the caller, as one of the `rechecks`.
 """
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, assert_never
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
-from attrs import evolve
-
-from turnfold.core.context.request import system_prompt, window_start
-from turnfold.core.formats.plain import to_data
-from turnfold.core.machine import intents
-from turnfold.core.machine.decider import decide, next_in_background, next_in_turn
-from turnfold.core.machine.state import State
+from turnfold.core.context.prompts import subagent_prompt, task_of
+from turnfold.core.machine import tree
+from turnfold.core.machine.decider import decide
+from turnfold.core.machine.outcomes import has_been_prepared
+from turnfold.core.machine.state import Call, State
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values import results
 from turnfold.core.values.config import Config
 from turnfold.core.values.copying import copy_with
 
-from .diffs import diff, laid_out
+from . import comparing, rules
+from .comparing import Divergence, Ignored, differing, masked
 from .moments import Moment
-from .narration import meaning
+from .rechecks import Lineage, Prepare, Recheck, Reguard
+
+Finding = Divergence | Recheck | Prepare | Reguard
 
 
-class Divergence(NamedTuple):
-    seq: int
-    subject: str
-    recorded: str
-    today: str
+class Today(NamedTuple):
+    """One of today's agents."""
 
-    def __str__(self) -> str:
-        heading = f"the replay diverges at event {self.seq}, in {self.subject}"
-        return f"{heading}\n{diff(self.recorded, self.today)}"
+    config: Config
+    builtin_names: frozenset[str]  # of the tools that we wrote
+    is_dynamic: bool  # it has functions that shape its requests
+    history: int  # how many of its parent's messages a subagent is shown
 
 
-class Recheck(NamedTuple):
-    """Perform `command` in `state`, and give the event that comes of it to `compare`."""
+class Rerun:
+    """`find` gives the agent of a lineage, or else the names of those that there are."""
 
-    seq: int
-    state: State
-    command: c.ScreenCall | c.CheckAnswer | c.RunTools
-    recorded: e.Event
+    def __init__(
+        self, find: Callable[[Lineage], Today | str], ignored: Ignored, *, run_tools: bool
+    ) -> None:
+        self._find, self._ignored, self._run_tools = find, ignored, run_tools
+        self._started: dict[str, Recheck] = {}  # the calls to run again
+        self._configs: dict[tuple[Lineage, int], Config] = {}  # by the recorded one's `id`
+        self._compared: set[int] = set()
+        self._root = State()  # as the agent's functions last saw it
 
-    def compare(self, today: e.Event) -> Divergence | None:
-        match self.command:
-            case c.ScreenCall(call):
-                subject = f"the screening of {call.name}({call.arguments_json})"
-            case c.RunTools(calls):
-                subject = f"the result of {calls[0].name}({calls[0].arguments_json})"
-            case c.CheckAnswer():
-                subject = "the check against the output type"
-            case _:
-                assert_never(self.command)
-        subject = results.shorten(subject, 200)
-        return _differing(self.seq, subject, _outcome(self.recorded), _outcome(today))
+    def findings(self, moments: Sequence[Moment]) -> Iterator[Finding]:
+        """In log order. What follows a divergence means nothing, so stop at the first."""
+        for moment in moments:
+            if (lineage := _lineage(moment)) is not None:
+                yield from filter(None, self._at(moment, lineage, moments))
+            yield from filter(None, [rules.unexplained(moment)])
+            # A tool's values are stored with its result, which the guards have seen by then.
+            if not (isinstance(moment.event, e.ValueSet) and moment.event.epoch):
+                self._root = moment.root
 
+    def _at(
+        self, moment: Moment, lineage: Lineage, moments: Sequence[Moment]
+    ) -> Iterator[Finding | None]:
+        seq, event, recorded = moment.seq, moment.event, moment.state
+        if isinstance(agent := self._find(lineage), str):
+            yield Divergence(seq, "the agent", lineage[-1], agent)
+            return
+        if isinstance(event, e.Configured | e.ChildStarted):
+            yield _removed(seq, event.config, agent.config)
+        if isinstance(event, e.ChildStarted):
+            yield self._task(moment, event, agent)
+        for stage, value in rules.unchanged(moment) if agent.config.guards else ():
+            if stage in agent.config.guards:
+                yield Reguard(seq, lineage, self._root, stage, value)
+        yield from self._calls_and_answers(moment, lineage, agent)
+        if (basis := moment.basis) and (agent.is_dynamic or has_been_prepared(basis.state)):
+            today = _unprepared(self._as_today(basis.state, lineage, agent))
+            yield Prepare(basis.seq, lineage, moments[basis.seq - 1].root, today, basis.state)
+        if recorded.setup.agent is not None and recorded.config.name == lineage[-1]:
+            yield from self._next_step(seq, recorded, lineage, agent)
 
-def rerun(
-    moments: Sequence[Moment], configs: Mapping[str, Config], *, run_tools: bool = False
-) -> Iterator[Divergence | Recheck]:
-    """In log order. What follows a divergence means nothing, so stop at the first."""
-    started: dict[str, State] = {}  # the calls to run again, and the state that each began in
+    def _as_today(self, state: State, lineage: Lineage, agent: Today) -> State:
+        if (key := (lineage, id(state.config))) not in self._configs:
+            self._configs[key] = comparing.as_run(agent.config, agent.builtin_names, state.config)
+        return comparing.with_config(state, self._configs[key])
 
-    def today(moment: Moment, state: State) -> State:
-        config = configs.get(state.config.name) if _is_given(moment) else None
-        if config is None:
-            return state
-        return copy_with(state, setup=copy_with(state.setup, config=_as_run(config, state.config)))
+    def _calls_and_answers(
+        self, moment: Moment, lineage: Lineage, agent: Today
+    ) -> Iterator[Finding | None]:
+        seq, event, before = moment.seq, moment.event, moment.before
+        match event, call := _call_of(moment):
+            case e.ToolStarted(), Call(approval=None) if self._run_tools and not moment.path:
+                # An approval is spent once, and a test is no exception.
+                state, run = (
+                    self._as_today(moment.state, lineage, agent),
+                    c.RunTools((call.request,)),
+                )
+                self._started[event.call_id] = Recheck(seq, lineage, moment.root, state, run, event)
+            case e.ToolFinished(result, "ran"), Call():
+                yield _cut(seq, result.content, before.config, agent.config)
+                again = self._started.pop(result.call_id, None)
+                is_known = not result.content.startswith(results.OUTCOME_UNKNOWN)
+                if again and is_known and call.resolution is None:
+                    yield again._replace(seq=seq, recorded=event)
+            case e.TurnEnded(), _ if not agent.config.validates_output:
+                pass
+            case _ if command := rules.answered(event, before):
+                state = self._as_today(before, lineage, agent)
+                recorded = e.AnswerChecked() if isinstance(event, e.TurnEnded) else event
+                yield Recheck(seq, lineage, self._root, state, command, recorded)
 
-    for moment in moments:
-        seq, event, before = moment.seq, moment.event, today(moment, moment.before)
-        if moment.path:
-            pass
-        elif isinstance(event, e.Configured) and _is_given(moment):
-            if event.config.name not in configs:
-                yield Divergence(seq, "the agent", event.config.name, ", ".join(configs))
-        elif isinstance(event, e.ToolStarted):
-            # An approval is spent once, and a test is no exception.
-            if run_tools and (call := before.call(event.call_id)) and call.approval is None:
-                started[event.call_id] = today(moment, moment.state)
-        elif isinstance(event, e.ToolFinished) and event.outcome == "ran":
-            began = started.pop(event.result.call_id, None)
-            yield from _result(moment, event, before, began)
-        elif (command := _answered(event, before)) is not None:
-            yield Recheck(seq, before, command, event)
-        if found := _unexplained(moment) or _next_step(moment, today(moment, moment.state)):
-            yield found
+    def _next_step(
+        self, seq: int, recorded: State, lineage: Lineage, agent: Today
+    ) -> Iterator[Divergence | None]:
+        """Whether today's agent would go on from here as the recorded one did."""
+        today, ignored = self._as_today(recorded, lineage, agent), self._ignored
+        command, todays = decide(recorded), decide(today)
+        if command != todays:
+            yield Divergence(seq, "what happens next", *map(rules.decision, (command, todays)))
+        if not isinstance(command, c.CallModel):
+            return
+        configs = recorded.config, today.config
+        is_new = id(today.config) not in self._compared
+        self._compared.add(id(today.config))
+        if is_new:
+            types = (masked(comparing.output_type(it), ignored) for it in configs)
+            yield differing(seq, "the output type", *types)
+        if not (agent.is_dynamic or has_been_prepared(recorded)):
+            prompts = (comparing.instructions(it, ignored) for it in (recorded, today))
+            yield differing(seq, "the instructions", *prompts)
+        if is_new:
+            yield differing(seq, "the tools", *(comparing.tools(it, ignored) for it in configs))
 
-
-def _is_given(moment: Moment) -> bool:
-    """Whether the agent at work is the user's own, unlike the one that summarises for a group."""
-    episode = moment.group and moment.group.episode
-    return not moment.path and (not episode or episode.purpose == "speech")
-
-
-def _as_run(today: Config, recorded: Config) -> Config:
-    """The replies are recorded, so the model is beside the point; and so are a caller's options."""
-    return evolve(
-        today,
-        name=recorded.name,
-        models=recorded.models,
-        max_turns=recorded.max_turns,
-        compaction=recorded.compaction,
-        distill_every=recorded.distill_every,
-        foreground_only=recorded.foreground_only,
-    )
-
-
-def _next_step(moment: Moment, today: State) -> Divergence | None:
-    """Whether today's agent would go on from here as the recorded one did."""
-    seq, recorded = moment.seq, moment.state
-    command, todays = decide(recorded), decide(today)
-    if command != todays:
-        return Divergence(seq, "what happens next", _decision(command), _decision(todays))
-    if not isinstance(command, c.CallModel):
-        return None
-    old, new = recorded.config, today.config
-    if old.output_schema != new.output_schema:
-        schemas = (laid_out(config.output_schema or "text") for config in (old, new))
-        return Divergence(seq, "the output type", *schemas)
-    if changed := _differing(seq, "the instructions", *map(_instructions, (recorded, today))):
-        return changed
-    if old.tools != new.tools:
-        return Divergence(seq, "the tools", _tools(old), _tools(new))
-    return None
-
-
-def _instructions(state: State) -> str:
-    """Without the folders of skills, which differ from one checkout to the next."""
-    return re.sub(r"<location>[^<]*</location>", "<location/>", system_prompt(state))
-
-
-def _unexplained(moment: Moment) -> Divergence | None:
-    """An effect that today's rules do not call for: the log was edited, or a rule has changed."""
-    seq, event = moment.seq, moment.event
-    if isinstance(event, e.ToolStarted):
-        command = decide(moment.before)
-        if not _may_start(moment.before, event.call_id):
-            return Divergence(seq, "what happens next", f"run {event.call_id}", _decision(command))
-    elif moment.basis is not None:
-        state = moment.basis.state
-        if not isinstance(command := decide(state), c.CallModel):
-            return Divergence(seq, "what happens next", "call the model", _decision(command))
-        if isinstance(event, e.ModelReplied):
-            windows = (f"sent from message {at + 1}" for at in (event.window, window_start(state)))
-            return _differing(seq, "the history", *windows)
-    return None
-
-
-def _may_start(state: State, call_id: str) -> bool:
-    call = state.call(call_id)
-    match next_in_background(state, call) if call and call.background else next_in_turn(state):
-        case c.RunTools(calls):
-            return any(each.id == call_id for each in calls)
-        case c.Delegate(due):
-            return due.id == call_id
-        case _:
-            return False
-
-
-def _answered(event: e.Event, before: State) -> c.ScreenCall | c.CheckAnswer | None:
-    """The question for the agent's own code that this event answers, if any."""
-    turn = before.turn
-    if turn is not None and turn.step.answer is not None and isinstance(event, e.AnswerChecked):
-        return c.CheckAnswer(turn.answer_text)
-    if isinstance(event, e.CallScreened | e.ToolFinished):
-        # A pause that came meanwhile did not stop the screening.
-        command = decide(copy_with(before, paused=False))
-        if not isinstance(command, c.ScreenCall):
+    def _task(self, moment: Moment, event: e.ChildStarted, agent: Today) -> Divergence | None:
+        """What a subagent is told. The facts that were recalled for it are taken as recorded."""
+        parent = tree.at_path(moment.root, moment.path[:-1]) or State()
+        call = parent.call(e.served_call(event.child) or "")
+        task = (call and task_of(call.request)) or ""
+        head, _, tail = subagent_prompt(parent.history, task, ["\0"], agent.history).partition("\0")
+        if event.prompt.startswith(head) and event.prompt.endswith(tail):
             return None
-        if isinstance(event, e.CallScreened):
-            return command if event.call_id == command.call.id else None
-        is_cancel = e.ToolFinished(event.result, event.outcome) in intents.cancel(before)
-        is_refusal = event.epoch and event.result.call_id == command.call.id and not is_cancel
-        return command if is_refusal else None
-    return None
+        prompts = event.prompt, subagent_prompt(parent.history, task, (), agent.history)
+        return differing(moment.seq, "the task", *(masked(it, self._ignored) for it in prompts))
 
 
-def _result(
-    moment: Moment, event: e.ToolFinished, today: State, began: State | None
-) -> Iterator[Divergence | Recheck]:
-    text, call = event.result.content, today.call(event.result.call_id)
-    old, new = moment.before.config.max_result_chars, today.config.max_result_chars
-    if old != new and (len(text) > new or len(text) == old):
-        cuts = (f"a result is cut to {limit:,} characters" for limit in (old, new))
-        yield Divergence(moment.seq, "the history", *cuts)
-    elif began and call and not text.startswith(results.OUTCOME_UNKNOWN):
-        yield Recheck(moment.seq, began, c.RunTools((call.request,)), event)
+def _lineage(moment: Moment) -> Lineage | None:
+    """None for an agent of ours, such as one that summarises. An empty name means the first."""
+    episode = moment.group and moment.group.episode
+    if moment.group and not (episode and episode.purpose == "speech"):
+        return None
+    state, lineage = moment.root, []
+    for child in moment.path:
+        if (call := state.call(e.served_call(child) or "")) is None:
+            return None
+        lineage += [_maker(state, call), call.request.name]
+        state = state.children[child].state
+    is_input = isinstance(moment.event, e.InputQueued | e.InputScheduled | e.MessageAdded)
+    return (*lineage, state.setup.agent or "" if is_input else _maker(state, _call_of(moment)))
 
 
-def _differing(seq: int, subject: str, recorded: str, today: str) -> Divergence | None:
-    return None if recorded == today else Divergence(seq, subject, recorded, today)
+def _maker(state: State, call: Call | None) -> str:
+    if call is not None and call.background is not None:
+        return call.background.agent
+    return state.config.name if state.setup.agent else ""
 
 
-def _outcome(event: e.Event) -> str:
-    match event:
-        case e.CallScreened():
-            return "needs approval" if event.needs_approval else "needs no approval"
-        case e.AnswerChecked():
-            return "accepted" if event.error is None else f"refused: {event.error}"
+def _call_of(moment: Moment) -> Call | None:
+    match moment.event:
+        case e.ToolStarted(id) | e.CallScreened(id):
+            return moment.before.call(id)
         case e.ToolFinished(result):
-            attachments = (f"\n{to_data(each)}" for each in result.attachments)
-            return "".join(["error: " * result.is_error, result.content, *attachments])
-        case _:  # pragma: no cover (only the events above answer a `Recheck`)
-            return event.type
+            return moment.before.call(result.call_id)
+        case _:
+            return None
 
 
-def _decision(command: c.Command) -> str:
-    events = command.events if isinstance(command, c.Record) else ()
-    return "\n".join([meaning(command), *(f"  {to_data(event)}" for event in events)])
+def _unprepared(state: State) -> State:
+    turn = state.turn and copy_with(state.turn, step=copy_with(state.turn.step, is_prepared=False))
+    return copy_with(state, turn=turn)
 
 
-def _tools(config: Config) -> str:
-    return "\n".join(
-        f"{tool.name} | {line}"  # so that every line of a diff says whose it is
-        for tool in config.tools
-        for line in (
-            *tool.description.split("\n"),
-            f"repeatable: {tool.repeatable}",
-            f"may need approval: {tool.guarded}",
-            *([f"transfers to: {tool.transfer_to}"] if tool.transfer_to else []),
-            *laid_out(tool.schema).split("\n"),
-        )
+def _removed(seq: int, recorded: Config, today: Config) -> Divergence | None:
+    old, new = (
+        [f"{stage} guard" for stage in it.guards] + ["validate_output"] * it.validates_output
+        for it in (recorded, today)
     )
+    kept = [check for check in old if check in new]
+    return differing(seq, "the guards", "\n".join(old), "\n".join(kept))
+
+
+def _cut(seq: int, text: str, recorded: Config, today: Config) -> Divergence | None:
+    old, new = recorded.max_result_chars, today.max_result_chars
+    cuts = (f"a result is cut to {limit:,} characters" for limit in (old, new))
+    return differing(seq, "the history", *cuts) if len(text) > new or len(text) == old else None
