@@ -84,7 +84,7 @@ def output_type(config: Config) -> str:
 def instructions(state: State, ignored: Ignored) -> str:
     """The system prompt, less what we add for tools and for the output type."""
     config = state.config
-    own = copy_with(config, instructions=without_builtin(config.instructions), output_schema=None)
+    own = evolve(config, instructions=without_builtin(config.instructions), output_schema=None)
     return masked(system_prompt(with_config(state, own)), ignored)
 
 

@@ -154,8 +154,11 @@ def _lineage(moment: Moment) -> Lineage | None:
             return None
         lineage += [_maker(state, call), call.request.name]
         state = state.children[child].state
-    is_input = isinstance(moment.event, e.InputQueued | e.InputScheduled | e.MessageAdded)
-    return (*lineage, state.setup.agent or "" if is_input else _maker(state, _call_of(moment)))
+    match moment.event:
+        case e.InputQueued() | e.InputScheduled() | e.MessageAdded() if moment.event.guarded:
+            return (state.acting_agent or "",)
+        case _:
+            return (*lineage, _maker(state, _call_of(moment)))
 
 
 def _maker(state: State, call: Call | None) -> str:
