@@ -7,10 +7,14 @@ Each waits until it would free a good part of the context, as each costs the pro
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from attrs import evolve
+
 from ..machine.state import State, Turn
 from ..values import commands as c
 from ..values.config import CompactionSpec
 from ..values.events import ResultsShortened
+from ..values.messages import ToolResult
+from ..values.results import shorten
 from ..values.sizes import CHARS_PER_TOKEN, size_of
 from .digest import SMALLEST_CHUNK, Digest
 from .history import History, size_of_message
@@ -23,6 +27,7 @@ ON_REQUEST = CompactionSpec(max_tokens=50_000, keep_recent=2)
 _WINDOW_SHARE = 0.7  # of a window that an overflow has shown; the rest is for the next step
 _SMALLEST_WINDOW = 2_000  # tokens; an overflow below this tells nothing about the window
 SMALLEST_PAGE = 2_000  # characters
+_SHORTEST_CUT = 200  # characters, for each of many results
 _STEPS_AFTER_FAILURE = 10  # before the threshold asks for another summary
 
 
@@ -38,20 +43,36 @@ def next_for(state: State, turn: Turn) -> c.Summarize | c.Record | None:
     """What should be done to the context before the model is called, if anything."""
     if state.upkeep.compact_upto:
         return c.Summarize(state.upkeep.compact_upto)
-    spec, mode = state.config.compaction, state.setup.history_mode.mode
-    if spec is None or mode == "none":
+    spec, history = state.config.compaction, state.history
+    if spec is None or (state.setup.history_mode.mode == "none" and not spec.within_turn):
         return None
     if turn.step.fault is not None and turn.step.fault.nature == "overflow":
         return _after_overflow(state, turn, spec)
-    if mode != "full" or state.history.tokens <= threshold(state):  # else more than is sent
+    if history.tokens <= threshold(state):
         return None
-    room = threshold(state) * CHARS_PER_TOKEN
-    if clearing := _clear(state.history, spec, worth=room // 4):
+    room = _room(state)
+    if not _sends_all(state) and not (spec.within_turn and _size(history, turn.start) > room / 2):
+        return None  # the mode keeps earlier turns in bounds
+    if clearing := _clear(history, spec, worth=room // 4):
         return clearing
     if upto := _cut_at_threshold(state, turn, spec, room):
         return c.Summarize(upto)
-    is_too_long = spec.within_turn and _size_of_latest_results(state.history) > room
-    return _cut_results(state.history, room // 2) if is_too_long else None
+    is_too_long = spec.within_turn and _size_of_latest_results(history) > room
+    return _cut_results(history, room // 2) if is_too_long else None
+
+
+def _sends_all(state: State) -> bool:
+    return state.setup.history_mode.mode == "full"
+
+
+def _room(state: State) -> int:
+    """The size that fits under the threshold, which has been passed.
+
+    The provider may count more than we do: for the tools, say, or for text that is dense in tokens.
+    """
+    history, limit = state.history, threshold(state)
+    most = limit * CHARS_PER_TOKEN
+    return max(min(history.size * limit // history.tokens, most), most // 4)
 
 
 def _after_overflow(
@@ -62,7 +83,9 @@ def _after_overflow(
     if clearing := _clear(history, spec, worth=history.size // 4):
         return clearing
     upto = next(_between_steps(history, turn), 0) if spec.within_turn else 0
-    if not turn.step.overflow_handled and (upto := upto or cut(state, keep_recent=0)):
+    if not upto and state.setup.history_mode.mode != "none":
+        upto = cut(state, keep_recent=0)
+    if upto and not turn.step.overflow_handled:
         return c.Summarize(upto)
     room = min(threshold(state) * CHARS_PER_TOKEN, _size_of_latest_results(history))
     return _cut_results(history, room // 2) if spec.within_turn else None
@@ -70,7 +93,8 @@ def _after_overflow(
 
 def _cut_at_threshold(state: State, turn: Turn, spec: CompactionSpec, room: int) -> int:
     history, allowance = state.history, turn.allowance
-    before_turn = 0 if allowance.summary_tried else cut(state, spec.keep_recent)
+    is_first = _sends_all(state) and not allowance.summary_tried
+    before_turn = cut(state, spec.keep_recent) if is_first else 0
     failed_at = allowance.summary_failed_at
     is_resting = failed_at is not None and turn.steps < failed_at + _STEPS_AFTER_FAILURE
     if not spec.within_turn or is_resting or (before_turn and _size(history, before_turn) < room):
@@ -82,7 +106,8 @@ def _cut_at_threshold(state: State, turn: Turn, spec: CompactionSpec, room: int)
         ):
             break
         upto = position
-    steps = (message for _, message in history.sent(0, upto) if message.role != "user")
+    sent = history.sent(0 if _sends_all(state) else turn.start, upto)
+    steps = (message for _, message in sent if message.role != "user")
     return upto if upto and sum(map(size_of_message, steps)) >= room / 4 else before_turn
 
 
@@ -141,9 +166,25 @@ def _size_of_latest_results(history: History) -> int:
 def _cut_results(history: History, room: int) -> c.Record | None:
     if not (texts := _latest_results(history)):
         return None
-    chars = max(fitting("".join(texts), room) // len(texts), SMALLEST_PAGE)
+    chars = max(_share(texts, fitting("".join(texts), room)), _SHORTEST_CUT)
     event = ResultsShortened(history.accepted, history.length, chars)
     return c.Record((event,)) if shortened(history, event) else None
+
+
+def _share(texts: list[str], chars: int) -> int:
+    """How long each may be, if they are to have `chars` in all. Short ones leave their share."""
+    lengths = sorted(map(len, texts), reverse=True)
+    while len(lengths) > 1 and lengths[-1] * len(lengths) < chars:
+        chars -= lengths.pop()
+    return max(chars // len(lengths), SMALLEST_PAGE // len(lengths))
+
+
+def for_notice(state: State, result: ToolResult) -> ToolResult:
+    """A background call's result comes in a message, and that cannot be cut later."""
+    if state.config.compaction is None:
+        return result
+    chars = max(fitting(result.content, threshold(state) * CHARS_PER_TOKEN // 2), SMALLEST_PAGE)
+    return evolve(result, content=shorten(result.content, chars))
 
 
 def fitting(text: str, room: int) -> int:
@@ -153,8 +194,11 @@ def fitting(text: str, room: int) -> int:
 
 def to_summarize(state: State, upto: int) -> Digest:
     """The history before `upto`, to be offered to the summariser a threshold's worth at a time."""
-    history = state.history
-    sent = (message for at, message in history.sent(0, upto) if at not in history.withdrawn)
-    text = transcript([*history.pinned, *sent])
+    history, turn = state.history, state.turn
+    start, pinned, earlier = 0, history.pinned, history.timeline.summary
+    if state.setup.history_mode.mode == "none" and turn and history.evicted <= turn.start < upto:
+        start, pinned, earlier = turn.start, (), None  # it is sent, and earlier turns must not be
+    sent = (message for at, message in history.sent(start, upto) if at not in history.withdrawn)
+    text = transcript([*pinned, *sent])
     size = max(fitting(text, threshold(state) * CHARS_PER_TOKEN), 20 * SMALLEST_CHUNK)
-    return Digest(text, size, history.timeline.summary)
+    return Digest(text, size, earlier)

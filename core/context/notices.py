@@ -8,28 +8,42 @@ from ..values.messages import Message, Part, Text, ToolCall, ToolResult
 
 _OPENING = "<app_notice>\nThis is from the application, and not from the user:\n"
 _CLOSING = "\n</app_notice>"
-_NOTICE_TAG = re.compile(r"<(?=[\s/]*+app[\W_]{0,3}notice)", re.IGNORECASE)
-_DATA_TAG = re.compile(r"<(?=[\s/]*+tool[\W_]{0,3}data)", re.IGNORECASE)
+_BRACKET = "[<\u2039\u2329\u3008\ufe64\uff1c]"  # and those that look like it
+_UNSEEN = "\u00ad\u200b-\u200f\u2060-\u2064\ufeff"
+
+
+def _tag(first: str, second: str) -> re.Pattern[str]:
+    """The bracket that opens or closes this tag, in any spelling that a model might take for it."""
+    first, second = (f"[{_UNSEEN}]*+".join(word) for word in (first, second))
+    return re.compile(rf"{_BRACKET}(?=[\s/{_UNSEEN}]*+{first}[\W_]{{0,3}}{second})", re.IGNORECASE)
+
+
+_NOTICE_TAG, _DATA_TAG = _tag("app", "notice"), _tag("tool", "data")
+
+
+def defused(text: str) -> str:
+    return _NOTICE_TAG.sub("&lt;", text)
 
 
 def as_sent(message: Message) -> Message:
     """A notice gets its marker. In any other text from outside, that marker is defused."""
     if message.source == "app":
-        text = Text(_OPENING + _NOTICE_TAG.sub("&lt;", message.text) + _CLOSING)
+        text = Text(_OPENING + defused(message.text) + _CLOSING)
         attachments = (part for part in message.parts if not isinstance(part, Text))
         return Message("user", (text, *attachments), source="app")
-    for part in message.parts:
-        if _defused(part) is not part:
-            return evolve(message, parts=tuple(map(_defused, message.parts)))
+    if (result := message.tool_result) is not None:
+        if not _NOTICE_TAG.search(result.content):
+            return message
+        return evolve(message, parts=(evolve(result, content=defused(result.content)),))
+    for pattern in (_NOTICE_TAG, _BRACKET):  # all brackets, if a marker spans several parts
+        texts = [part.text for part in message.parts if isinstance(part, Text)]
+        if _NOTICE_TAG.search("".join(texts)):
+            message = evolve(message, parts=tuple(_escaped(it, pattern) for it in message.parts))
     return message
 
 
-def _defused(part: Part) -> Part:
-    if isinstance(part, ToolResult) and _NOTICE_TAG.search(part.content):
-        return evolve(part, content=_NOTICE_TAG.sub("&lt;", part.content))
-    if isinstance(part, Text) and _NOTICE_TAG.search(part.text):
-        return evolve(part, text=_NOTICE_TAG.sub("&lt;", part.text))
-    return part
+def _escaped(part: Part, pattern: re.Pattern[str] | str) -> Part:
+    return evolve(part, text=re.sub(pattern, "&lt;", part.text)) if isinstance(part, Text) else part
 
 
 def end_of_call(call: ToolCall, result: ToolResult) -> Message:

@@ -12,7 +12,7 @@ from ..values.jsontext import dump
 from ..values.messages import ToolCall, ToolResult
 from ..values.sizes import CHARS_PER_TOKEN
 from . import compaction
-from .shortening import READ_RESULT, page
+from .shortening import READ_RESULT, page, whole_result
 
 _MOST_FOUND = 5
 
@@ -69,14 +69,14 @@ def _read(state: State, call: ToolCall) -> ToolResult:
     number, start = (str(call.arguments.get(name) or 0) for name in ("number", "start"))
     if not all(re.fullmatch(r"\d{1,12}", each, re.ASCII) for each in (number, start)):
         return results.error(call, "Invalid arguments: `number` and `start` are whole numbers.")
-    position, history = int(number), state.history
-    is_held = position >= history.evicted and position not in history.withdrawn
-    found = [it.tool_result for it in history.between(position, position + 1) if is_held]
-    if not found or found[0] is None:
+    position = int(number)
+    if (whole := whole_result(state.history, position)) is None:
         return results.error(call, f"There is no result {number}, or a summary has replaced it.")
-    text, room = found[0].content, compaction.threshold(state) * CHARS_PER_TOKEN // 4
+    text, room = whole.content, compaction.threshold(state) * CHARS_PER_TOKEN // 4
+    if int(start) and int(start) >= len(text):
+        return results.error(call, f"Result {number} has only {len(text):,} characters.")
     chars = max(compaction.fitting(text, room), compaction.SMALLEST_PAGE)
-    attachments = () if int(start) else found[0].attachments
+    attachments = () if int(start) else whole.attachments
     return ToolResult(call.id, page(text, position, int(start), chars), attachments=attachments)
 
 

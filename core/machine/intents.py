@@ -96,8 +96,9 @@ def judge(state: State, verdict: e.CallApproved | e.CallDenied) -> Intent:
     if found is None or all(call.id != id for call in state.pending_approvals):
         return Problem("invalid_input", f"call {id!r} is not awaiting approval")
     path, call = found
+    shown = ledger.digest(call.request.checked_arguments)
     edit = verdict.arguments if isinstance(verdict, e.CallApproved) else None
-    if edit is not None and parse(edit) == call.request.checked_arguments:
+    if edit is not None and ledger.digest(parse(edit)) == shown:
         verdict = copy_with(verdict, arguments=None)
     return tree.nest(path, [verdict])
 

@@ -23,7 +23,8 @@ The script is a list, taken in order by the valid requests, or a function of the
 
 `DIALECTS` names the formats of Anthropic and OpenAI; `ALL_DIALECTS` adds Gemini's and Bedrock's.
 Claude's thinking is signed over everything before it, and checked when it comes back.
-`context_window=N` refuses requests of over N tokens, at four bytes each, as an overflow. Other
+`context_window=N` refuses requests of over N tokens, at four bytes each, as an overflow (with
+`names_window=False`, one that gives no size). Other
 processes and the official SDKs use `provider.base_url(name)` or `provider.environment()`.
 `provider.wait_for(lambda: provider.hangups)` waits on any condition of the provider's.
 """
@@ -87,12 +88,14 @@ class Raw:
 
 
 class FakeProvider:
-    def __init__(self, script=(), *, context_window=None, allow_rejections=False):
+    def __init__(
+        self, script=(), *, context_window=None, names_window=True, allow_rejections=False
+    ):
         steps = None if callable(script) else iter(script)
         self._next = script if steps is None else lambda body: next(steps, None)
         self._context_window, self._allow_rejections = context_window, allow_rejections
         self.requests, self.bodies, self.headers, self.rejections = [], [], [], []
-        self.paths = []
+        self.paths, self._names_window = [], names_window
         self.overflows = self.connections = self.hangups = 0
         self._changed = threading.Condition()
         self._clients, self._crashes = set(), []
@@ -206,7 +209,9 @@ class FakeProvider:
         if not found and self._context_window and tokens > self._context_window:
             self.overflows += 1
             message = f"prompt is too long: {tokens} tokens > {self._context_window} maximum"
-            if native:
+            if not self._names_window:
+                message = "Input is too long for requested model."
+            elif native:
                 message = native.overflow(tokens, self._context_window)
             elif dialect != "anthropic":
                 message = f"This model's maximum context length is {self._context_window} tokens."

@@ -87,8 +87,12 @@ def stuck(state: State, turn: Turn, limit: int) -> c.Record | None:
 
 def _calls_back(state: State, turn: Turn) -> Iterator[tuple[object, ...] | None]:
     """The calls since anyone spoke, from the latest, with None where the model was told."""
+    left = len(turn.made) - turn.allowance.calls_before  # a reopened turn counts afresh
     for step in _steps_back(state, turn):
+        if left <= 0:
+            return
         if isinstance(step, list):
+            left -= len(step)
             for call, result in reversed(step):
                 yield call.name, call.arguments, result.content, result.attachments
         elif step.source == "loop" and step.text == _STUCK:

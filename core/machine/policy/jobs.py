@@ -1,6 +1,6 @@
 """A summary or a distilling, as children that each read one chunk of the history."""
 
-from turnfold.core.context import compaction, prompts
+from turnfold.core.context import compaction, notices, prompts
 from turnfold.core.context.digest import Digest
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
@@ -38,8 +38,8 @@ def next_for(state: State, job: c.Summarize | c.Distill) -> c.Ask | c.Remember |
     if isinstance(work, Problem):
         failed = e.SummaryFailed(work, usage) if is_summary else e.Distilled(job.upto, usage, work)
         return c.Record((failed,))
-    if is_summary:
-        return c.Record((e.Summarized(work, job.upto, usage),))
+    if is_summary:  # it is sent as a user's message, and a user has had a say in it
+        return c.Record((e.Summarized(notices.defused(work), job.upto, usage),))
     return c.Remember(work, e.Distilled(job.upto, usage))
 
 

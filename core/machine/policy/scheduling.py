@@ -6,7 +6,7 @@ The promise kept here: a side effect is never repeated without someone choosing 
 from collections.abc import Container, Iterable
 from functools import partial
 
-from turnfold.core.context import notices, own_tools
+from turnfold.core.context import compaction, notices, own_tools
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values import results
@@ -37,6 +37,8 @@ def next_for(
         tool = state.tool_of(call)
         if settled := _settle(state, call, tool, inherited):
             return settled
+        if not is_behind_exclusive and (leaving := _to_background(state, call, tool)):
+            return leaving
         if call.status == "running" and e.child_of(call.request.id) not in stalled:
             running += 1
         elif tool is None or call.status in ("running", "deferred", "finished"):
@@ -99,7 +101,7 @@ def _settle(
         case "denied":
             return _answer(results.denied(request, call.approval.denial if call.approval else ""))
         case "finished":
-            return _announce(call)
+            return _announce(state, call)
         case _:
             return _settle_unstarted(state, call, tool, inherited)
 
@@ -128,10 +130,16 @@ def _settle_unstarted(
         return _transfer(state, request, tool.transfer_to)
     if call.status == "awaiting" and inherited.denies_approval and call.approval:
         return c.Record((e.CallDenied(call.approval.id, results.NOBODY_APPROVES),))
-    if tool.background and call.status != "new" and not config.foreground_only:
-        stand_in = results.under_way(request, awaits_approval=call.status == "awaiting")
-        return c.Record((e.CallBackgrounded(stand_in),))
     return None
+
+
+def _to_background(state: State, call: Call, tool: ToolSpec | None) -> c.Record | None:
+    if tool is None or not tool.background or state.config.foreground_only:
+        return None
+    if call.background is not None or call.status not in ("awaiting", "cleared"):
+        return None
+    stand_in = results.under_way(call.request, awaits_approval=call.status == "awaiting")
+    return c.Record((e.CallBackgrounded(stand_in),))
 
 
 def _transfer(state: State, request: ToolCall, agent: str) -> c.Record:
@@ -142,11 +150,11 @@ def _transfer(state: State, request: ToolCall, agent: str) -> c.Record:
     return c.Record((e.Transferred(agent), done))
 
 
-def _announce(call: Call) -> c.Record | None:
+def _announce(state: State, call: Call) -> c.Record | None:
     background = call.background
     if background is None or background.result is None or background.is_announced:
         return None
-    notice = notices.end_of_call(call.request, background.result)
+    notice = notices.end_of_call(call.request, compaction.for_notice(state, background.result))
     return c.Record((e.InputQueued(notice, call_id=call.request.id),))
 
 
