@@ -20,6 +20,7 @@ from .tree import Path
 MAX_PAUSES = 10  # server-side pauses in a row
 ENDED = Problem("ended", "the conversation has ended")
 
+_JOBS = (c.Summarize, c.Distill)
 _GO_ON = "Continue from where you stopped."
 
 
@@ -29,12 +30,19 @@ class Task(NamedTuple):
     command: c.Command | c.Ask | c.Remember
     is_background: bool = False
 
+    def by_call(self) -> list["Task"]:
+        """A task for each call of a `RunTools`, as each runs and ends by itself."""
+        calls = self.command.calls if isinstance(self.command, c.RunTools) else ()
+        if len(calls) == 1:
+            return [self]
+        return [self._replace(command=c.RunTools((call,))) for call in calls]
+
     @property
     def call(self) -> Call | None:
         """The one that the command is about, or the first of them."""
         match self.command:
-            case c.RunTools(calls):
-                return self.state.call(calls[0].id)
+            case c.RunTools() as running:
+                return self.state.call(running.calls[0].id)
             case c.ScreenCall(call) | c.Delegate(call) | c.GuardResult(call):
                 return self.state.call(call.id)
             case _:
@@ -88,9 +96,11 @@ def is_in_background(task: Task, root: State) -> bool:
 
 
 def _agenda(state: State, path: Path, inherited: Inherited) -> list[Task]:
-    tasks, command = [], _next(state, inherited)
-    working = [name for name in state.children if e.served_call(name) is not None]
-    if isinstance(command, c.Summarize | c.Distill):
+    command = _next(state, inherited)
+    if not (state.children or state.background or isinstance(command, _JOBS)):
+        return [] if isinstance(command, c.Idle) else [Task(path, state, command)]
+    tasks, working = [], [name for name in state.children if e.served_call(name) is not None]
+    if isinstance(command, _JOBS):
         if (step := jobs.next_for(state, command)) is not None:
             tasks.append(Task(path, state, step))
         else:
@@ -176,7 +186,7 @@ def withdrawals(state: State) -> tuple[e.Withdrawn, ...]:
 
 
 def _toward_the_model(state: State, turn: Turn, inherited: Inherited) -> c.Command:
-    config, step = state.config, turn.step
+    config, step = state.setup.config, turn.step
     if config.has_final_tools and (final := answers.final_answer(state, turn)):
         return final
     if inherited.paused:

@@ -133,11 +133,13 @@ def of_screening(
 def is_overtaken(task: Task, root: State) -> bool:
     """Whether an effect has lost its point since it was decided, as after a cancel."""
     began, now = task.state, tree.at_path(root, task.path)
+    if now is began:
+        return False
     if now is None or now.ended or now.setup.restarted_seq != began.setup.restarted_seq:
         return True
     match task.command:
-        case c.RunTools([call, *_]):
-            running = now.call(call.id)
+        case c.RunTools() as command:
+            running = now.call(command.calls[0].id)
             return running is None or running.status != "running"
         case c.ScreenCall(call) | c.Delegate(call) | c.GuardResult(call):
             return now.call(call.id) != began.call(call.id)
@@ -156,8 +158,8 @@ def to_record(task: Task, events: Sequence[e.Event], root: State) -> list[e.Even
         if isinstance(event, e.ModelReplied):
             event = with_unique_ids(root, event)
         elif isinstance(event, e.ToolFinished) and isinstance(task.command, c.RunTools):
-            lane, id = tree.at_path(root, task.path), event.result.call_id
-            if lane and (call := lane.call(id)) and call.resolution:  # which came first, and wins
+            maker, id = tree.at_path(root, task.path), event.result.call_id
+            if maker and (call := maker.call(id)) and call.resolution:  # which came first, and wins
                 event = e.CallDeferred(id)
         # There is one set of values, which a subagent's tools share.
         is_roots = not task.path or isinstance(event, e.ValueSet)

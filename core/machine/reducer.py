@@ -86,7 +86,7 @@ def _apply(state: State, event: e.Event) -> State | Impossible:
 
 def _between_steps(state: State, turn: Turn, event: e.Event) -> State | Impossible:
     match event:
-        case e.ModelCalled() if not 0 <= event.model < len(state.config.models):
+        case e.ModelCalled() if not 0 <= event.model < len(state.setup.config.models):
             return Impossible(f"the agent has no model {event.model}")
         case e.ModelReplied():
             return turns.take_reply(state, turn, event)

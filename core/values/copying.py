@@ -13,7 +13,7 @@ def copy_with(value: T, /, **changes: object) -> T:
     No type checker sees a wrong field here, so that raises, and the tests reach every call.
     """
     known = value.__dict__
-    fields = known | changes
+    fields = {**known, **changes}  # unlike `|`, it gives a dict that Python reads quickly
     if len(fields) != len(known):
         raise TypeError(f"{type(value).__name__} has no field {min(changes.keys() - known)!r}")
     copy = _new(type(value))

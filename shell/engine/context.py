@@ -18,7 +18,7 @@ from .observer import Observer
 from .registry import BuiltAgent, Registry
 
 
-@frozen(slots=False)
+@frozen
 class Context:
     log: Log[Any]
     registry: Registry
@@ -30,7 +30,8 @@ class Context:
 
     @property
     def state(self) -> State:
-        return self.conversation_in(self.log.state)
+        state: State = self.conversation_in(self.log.state) if self.episode else self.log.state
+        return state
 
     def conversation_in(self, whole: State | GroupState) -> State:
         if isinstance(whole, State):

@@ -90,7 +90,9 @@ async def run(job: Job, request: ToolCall) -> list[e.Event]:
             timer.cancel()
     if isinstance(event, e.ToolFinished):
         event = await fit_to_store(job, request, event)
-    return [*(e.ValueSet("state", key, json) for key, json in values_set(context)), event]
+    if changes := values_set(context):
+        return [*(e.ValueSet("state", key, json) for key, json in changes), event]
+    return [event]
 
 
 async def _attempt(

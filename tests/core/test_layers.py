@@ -1,6 +1,7 @@
 """The core is pure, and imports point one way: shell -> adapters -> core. Read from the source."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -142,3 +143,22 @@ def test_no_layer_imports_from_one_above_it(layer):
 )
 def test_an_upward_import_is_found(package, source, expected):
     assert upward_imports(ast.parse(source), package) == [expected]
+
+
+def module_graph():
+    """Each module, and the modules that it imports anywhere, even inside a function."""
+    files = {}
+    for layer in PACKAGES:
+        for path, package, tree in sources(layer):
+            files[package if path.stem == "__init__" else f"{package}.{path.stem}"] = tree, package
+    graph = {}
+    for module, (tree, package) in files.items():
+        names = (it if it in files else it.rpartition(".")[0] for it in imports(tree, package))
+        graph[module] = {name for name in names if name in files and name != module}
+    return graph
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = module_graph()
+    assert "turnfold.engine.drafter" in graph["turnfold.engine.driver"]
+    assert len(list(TopologicalSorter(graph).static_order())) == len(graph)  # raises on a circle

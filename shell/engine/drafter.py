@@ -1,0 +1,147 @@
+"""What goes into each of a driver's commits.
+
+The outcomes of its effects come first, then any deadline that has passed, and then every decision
+that needs no effect. They are one append, and so one sync to disk. A draft may be thrown away and
+made again, if another writer got there first.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from turnfold.core.machine import outcomes, tree, waits
+from turnfold.core.machine.decider import Task, agenda, has_work, is_in_background
+from turnfold.core.machine.state import State
+from turnfold.core.values import commands as c
+from turnfold.core.values import events as e
+from turnfold.core.values.problem import Problem
+
+from ..errors import LoopError, loop_error
+from .context import Context
+from .log import Draft
+from .registry import BuiltAgent
+from .running import Running
+
+Effects = list[tuple[Task, BuiltAgent]]
+
+
+class Plan(NamedTuple):
+    """What the driver does once a draft is stored."""
+
+    seq: int  # the log's length then
+    recorded: int  # how many outcomes it holds
+    effects: Effects
+    deadline: int | None
+
+
+class Drafter:
+    def __init__(
+        self, context: Context, running: Running, may_start_turn: Callable[[State], bool]
+    ) -> None:
+        self._context, self._running, self._may_start_turn = context, running, may_start_turn
+        self._agents: dict[tree.Path, BuiltAgent] = {}  # whose config each conversation has
+        self.epoch = 0
+        self.is_stopping = False
+
+    def first(self, draft: Draft[Any]) -> Plan | None:
+        """Begin an epoch, if there is any work, and bring each config up to date."""
+        self.epoch, self._agents = 0, {}
+        state = self._context.conversation_in(draft.state)
+        if not has_work(state) and not waits.overdue(state, draft.now):
+            return None
+        state = self._add(draft, [e.DriverStarted()])
+        self.epoch = state.epoch
+        for path, each in list(tree.walk(state)):
+            # A subagent that a deploy has removed is closed by its parent.
+            agent = self._context.registry.at_path(state, path)
+            if not path or (each.turn and not isinstance(agent, Problem)):
+                state = self._add(draft, self._configure(state, path, each))
+        return self.next(draft)
+
+    def next(self, draft: Draft[Any]) -> Plan:
+        state = self._record(draft, self._running.finished)
+        while state.may_wait and (expired := waits.overdue(state, draft.now, driving=True)):
+            state = self._add(draft, expired)
+        effects: Effects = []
+        while events := self._decide(draft, state, effects):
+            state = self._add(draft, events)
+        deadline = waits.next_deadline(state, driving=True)
+        return Plan(draft.state.seq, len(self._running.finished), effects, deadline)
+
+    def last(self, draft: Draft[Any], closing: Callable[[State], Sequence[e.Event]]) -> None:
+        """The driver has been cancelled. A call that has finished keeps its result."""
+        if self.epoch:
+            calls = [it for it in self._running.finished if isinstance(it[0].command, c.RunTools)]
+            self._add(draft, closing(self._record(draft, calls)))
+
+    def _record(
+        self, draft: Draft[Any], finished: Sequence[tuple[Task, list[e.Event] | BaseException]]
+    ) -> State:
+        state = self._context.conversation_in(draft.state)
+        if state.epoch != self.epoch:
+            raise LoopError("lock_lost", "another process has taken over this conversation")
+        for task, events in finished:
+            if isinstance(events, BaseException):
+                raise events
+            state = self._add(draft, outcomes.to_record(task, events, state))
+        return state
+
+    def _decide(self, draft: Draft[Any], state: State, effects: Effects) -> Sequence[e.Event]:
+        """Events after which to decide again; or none, once all that is due is in `effects`."""
+        questions: Effects = []
+        for task in agenda(state):
+            command = task.command
+            if self._running.tasks and self._running.is_busy(task, state):
+                continue
+            if isinstance(command, c.Record):
+                return tree.nest(task.path, command.events)
+            if self.is_stopping and not is_in_background(task, state):
+                continue
+            match command:
+                case c.RunTools():
+                    effects += [(each, self._agent(state, each)) for each in task.by_call()]
+                    starts = [e.ToolStarted(call.id) for call in command.calls]
+                    state = self._add(draft, tree.nest(task.path, starts))
+                case c.CallModel() | c.Configure():
+                    if configured := self._configure(state, task.path, task.state):
+                        return configured
+                    questions.append((task, self._agents[task.path]))
+                case c.StartTurn():
+                    if self._may_start_turn(state):
+                        return command.events
+                case c.Ask(child, prompt, chunk):
+                    config = self._agent(state, task).for_job(child).config
+                    return tree.nest(task.path, [e.ChildStarted(child, config, prompt, chunk)])
+                case c.AwaitTools():
+                    pass
+                case _:
+                    questions.append((task, self._agent(state, task)))
+        effects += questions
+        return ()
+
+    def _configure(self, root: State, path: tree.Path, state: State) -> list[e.Event]:
+        """Between its steps, a conversation takes on its agent as that is now."""
+        self._agents[path] = agent = _found(self._context.registry.at_path(root, path))
+        config, setup = agent.config, state.setup
+        is_logged = setup.agent is not None and (config is setup.config or config == setup.config)
+        return [] if is_logged else tree.nest(path, [e.Configured(config)])
+
+    def _agent(self, root: State, task: Task) -> BuiltAgent:
+        if not task.is_background and (agent := self._agents.get(task.path)):
+            return agent
+        return _found(self._context.registry.at_path(root, task.path, task.call))
+
+    def _add(self, draft: Draft[Any], events: Sequence[e.Event]) -> State:
+        context = self._context
+        for event in events:
+            if impossible := draft.offer(context.wrapped(event), self.epoch):
+                if not isinstance(event, e.ValueSet):
+                    raise LoopError("invalid_response", impossible.reason)
+                # Another writer has changed what it nests in. The call's result is still kept.
+                context.observer.on_error(LoopError("conflict", impossible.reason), event)
+        return context.conversation_in(draft.state)
+
+
+def _found(agent: BuiltAgent | Problem) -> BuiltAgent:
+    if isinstance(agent, Problem):
+        raise loop_error(agent)
+    return agent
