@@ -27,7 +27,7 @@ def record_reply(
 
     `jitter`, from 0 to 1, spreads the wait before a retry.
     """
-    event = outcomes.of_model(state, reply, model, jitter=jitter)
+    event = outcomes.of_model(state, outcomes.recognised(reply), model, jitter=jitter)
     return outcomes.with_unique_ids(state, event) if isinstance(event, e.ModelReplied) else event
 
 

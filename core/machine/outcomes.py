@@ -12,9 +12,9 @@ from ..context.request import window_start
 from ..values import commands as c
 from ..values import events as e
 from ..values.copying import copy_with
-from ..values.exchange import Fault, Response, StopReason
+from ..values.exchange import Fault, Response, StopReason, Usage
 from ..values.jsontext import clean, parse
-from ..values.messages import Message, Text, ToolCall, checked_json, with_checked
+from ..values.messages import Message, Part, Text, ToolCall, checked_json, with_checked
 from ..values.problem import Problem
 from . import tree
 from .decider import Task
@@ -23,6 +23,34 @@ from .state import Call, State
 
 _STOPS = get_args(StopReason)
 _NATURES = ("transient", "rejected", "overflow", "mistake", "fatal")
+
+
+def recognised(answer: object) -> Response | Fault:
+    """A model of the user's own may give anything. What the log could not hold is a failure."""
+    if isinstance(answer, Response):
+        flaw = _flaw_in(answer)
+    elif isinstance(answer, Fault):
+        is_sound = isinstance(answer.problem, Problem) and isinstance(answer.usage, Usage)
+        flaw = None if is_sound and answer.nature in _NATURES else "a Fault of no known kind"
+    else:
+        flaw = f"{type(answer).__name__}, and not a Response or a Fault"
+    if flaw is None and isinstance(answer, Response | Fault):
+        return answer
+    return Fault(Problem("invalid_response", f"the model gave {flaw}"))
+
+
+def _flaw_in(response: Response) -> str | None:
+    message = response.message
+    if response.stop not in _STOPS:
+        return f"the unknown stop reason {response.stop!r}"
+    if not isinstance(response.usage, Usage):
+        return "a usage that is no Usage"
+    if not isinstance(message, Message) or message.role not in ("assistant", "tool_call"):
+        return "a reply that is no assistant's Message"
+    for part in message.parts:
+        if not isinstance(part, Part):
+            return f"a reply with {type(part).__name__} as a part"
+    return None
 
 
 def of_model(
@@ -38,7 +66,7 @@ def of_model(
 ) -> e.ModelReplied | e.ModelFailed:
     """The answer to the request that was built from `state`. Its call ids are still raw."""
     basis = state.seq
-    if isinstance(answer, Response) and answer.stop in _STOPS:
+    if isinstance(answer, Response):
         return e.ModelReplied(
             _cleaned(answer),
             answer.stop,
@@ -52,9 +80,6 @@ def of_model(
             cost=cost,
             guarded=guarded,
         )
-    if not isinstance(answer, Fault) or answer.nature not in _NATURES:
-        unknown = getattr(answer, "stop", None) or getattr(answer, "nature", type(answer).__name__)
-        answer = Fault(Problem("invalid_response", f"the model gave {unknown!r}, which is unknown"))
     return e.ModelFailed(
         answer, jitter, model=model, basis=basis, streamed=streamed, took_ms=took_ms, cost=cost
     )

@@ -456,6 +456,7 @@ class ChildStarted(Event):
     config: Config
     prompt: str = field(converter=clean)
     chunk: Chunk | None = None
+    guarded: Guarded | None = field(default=None, kw_only=True)  # its prompt, by its own guards
 
 
 @frozen(slots=False)

@@ -9,7 +9,7 @@ from .jsontext import clean
 class Problem:
     """An expected failure. It is a value, not an exception, so states that hold one compare."""
 
-    kind: str
+    kind: str = field(converter=str)
     message: str = field(converter=clean)
 
     def __str__(self) -> str:

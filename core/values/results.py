@@ -78,9 +78,7 @@ def cannot_wait(call: ToolCall) -> ToolResult:
 
 
 def not_a_result(call: ToolCall, value: object) -> ToolResult:
-    return error(
-        call, f"{call.name} ran, but gave {type(value).__name__} in place of a ToolResult."
-    )
+    return error(call, f"{call.name} ran, but gave {type(value).__name__}, which is no result.")
 
 
 def unknown_tool(call: ToolCall, tool_names: Iterable[str]) -> ToolResult:

@@ -28,4 +28,4 @@ def optional_whole(value: Any) -> int | None:
     return None if value is None else whole(value)
 
 
-LENIENT = (flag, optional_flag, whole, optional_whole)
+LENIENT = (str, flag, optional_flag, whole, optional_whole)

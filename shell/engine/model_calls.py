@@ -88,9 +88,8 @@ async def _ask(job: Job, state: State, index: int, request: Request) -> Answer:
     try:
         show = stream.show if stream and not is_held_back else _ignore
         result = await in_user_loop(model.respond(request, show))
-        answer: Response | Fault = (
-            result.failure() if isinstance(result, Failure) else result.unwrap()
-        )
+        given = result.failure() if isinstance(result, Failure) else result.unwrap()
+        answer = outcomes.recognised(given)
     except Exception as error:
         answer = Fault(Problem("model_error", f"{type(error).__name__}: {error}"))
     took_ms, guarded = clock.now_ms() - began, None

@@ -19,11 +19,20 @@ from turnfold.core.values import events as e
 from turnfold.core.values import results
 from turnfold.core.values.copying import copy_with
 from turnfold.core.values.jsontext import parse
-from turnfold.core.values.messages import ToolCall, ToolResult, checked_json, with_checked
+from turnfold.core.values.messages import (
+    Document,
+    Image,
+    ToolCall,
+    ToolResult,
+    checked_json,
+    with_checked,
+)
 from turnfold.core.views import progress
 
 from ..sync.calls import in_user_loop
 from .context import Job
+
+_MEDIA = (Image, Document)
 
 
 async def screen(job: Job, request: ToolCall) -> list[e.Event]:
@@ -119,7 +128,8 @@ async def _attempt(
             tracer.raised(request, error)
         return e.ToolFinished(results.raised(request, error))
     if isinstance(value, ToolResult):
-        return e.ToolFinished(value)
+        odd = value.attachments and [it for it in value.attachments if not isinstance(it, _MEDIA)]
+        return e.ToolFinished(results.not_a_result(request, odd[0]) if odd else value)
     if not isinstance(value, Deferred):
         return e.ToolFinished(results.not_a_result(request, value))
     if job.context.registry.options.has_one_turn:

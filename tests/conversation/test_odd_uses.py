@@ -86,19 +86,21 @@ def test_numbers_in_place_of_flags_and_counts_are_stored_readably(tmp_path):
         Response(Message("assistant", ("bare text",))),
         Response(Message("user", (Text("hi"),))),
         Response(Message("assistant", (Text("hi"),)), usage={"input_tokens": 1}),
-        Fault(Problem(404, "gone")),
+        Fault("gone"),
     ],
 )
-def test_a_reply_that_could_not_be_read_back_fails_the_turn_and_not_the_log(reply, any_store):
+def test_a_reply_that_could_not_be_read_back_fails_the_turn_and_not_the_log(reply, tmp_path):
+    where = {"id": "c", "store": tmp_path / "c.db"}
+
     class Odd:
         spec = ModelSpec("odd")
 
         async def respond(self, request, on_delta):
             return Success(reply)
 
-    error = Conversation(Agent(Odd()), id="c", store=any_store).send_message("a").failure()
-    assert error.kind in ("invalid_response", "store_error")
-    chat = Conversation(Agent(ScriptedModel(echo)), id="c", store=any_store)
+    error = Conversation(Agent(Odd()), **where).send_message("a").failure()
+    assert error.kind == "invalid_response"
+    chat = Conversation(Agent(ScriptedModel(echo)), **where)
     assert chat.send_message("b").unwrap().content.endswith("b")
 
 
@@ -110,7 +112,14 @@ async def fails() -> None:
     raise Failed("boom")
 
 
-@pytest.mark.parametrize("odd", [Own(lambda call: "text"), tool(fails, name="own")])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        Own(lambda call: "text"),
+        Own(lambda it: ToolResult(it.id, "", attachments=("a",))),
+        tool(fails, name="own"),
+    ],
+)
 def test_a_tool_that_gives_no_result_gets_an_error_result(odd):
     chat = Conversation(Agent(ScriptedModel([call("own"), "ok"]), tools=[odd]))
     assert chat.send_message("go").unwrap().content == "ok"
