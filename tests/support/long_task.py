@@ -6,6 +6,7 @@ As a program, `long_task.py FORMAT MODEL URL STORE MAX_TOKENS` begins that turn,
 import json
 import re
 import sys
+from itertools import pairwise
 
 from support.fake_provider import Call, Say, transcript
 from turnfold import Agent, Compaction, Conversation, model, tool
@@ -47,7 +48,7 @@ def reading(steps, *, width=1, summary=lambda body: SUMMARY):
 def share_extending(requests):
     """Of all requests, summaries too, those that begin with the whole of the one before."""
     parts = [_parts(body) for body in requests]
-    pairs = zip(parts, parts[1:], strict=False)
+    pairs = pairwise(parts)
     return sum(later[: len(earlier)] == earlier for earlier, later in pairs) / len(requests)
 
 
