@@ -78,9 +78,12 @@ def task_of(call: ToolCall) -> str | None:
     return task if isinstance(task, str) and task.strip() else None
 
 
-def subagent_prompt(history: History, task: str, facts: Iterable[str], shown: int) -> str:
-    """With `shown` at 0, it is told nothing of the conversation."""
-    latest = (message for _, message in history.sent(history.length - shown, history.length))
+def subagent_prompt(
+    history: History, task: str, facts: Iterable[str], shown: int, call_id: str = ""
+) -> str:
+    """It is `shown` this many messages, up to its call. At 0, it is told nothing of them."""
+    stop = _after_call(history, call_id)
+    latest = (message for _, message in history.sent(stop - shown, stop))
     sections = {
         "Summary of the conversation that this task comes from": shown and history.timeline.summary,
         "Known facts": "\n".join(f"- {fact}" for fact in facts),
@@ -88,6 +91,15 @@ def subagent_prompt(history: History, task: str, facts: Iterable[str], shown: in
         "Your task": task,
     }
     return "\n\n".join(f"{title}:\n{text}" for title, text in sections.items() if text)
+
+
+def _after_call(history: History, call_id: str) -> int:
+    """The conversation may have gone on since, if the call is in the background."""
+    items = history.timeline.items
+    for index in reversed(range(len(items))):
+        if any(call.id == call_id for call in items[index].tool_calls):
+            return history.evicted + index + 1
+    return history.length
 
 
 def to_distill(messages: Iterable[Message]) -> Digest:

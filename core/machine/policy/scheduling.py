@@ -61,8 +61,11 @@ def next_for(
 
 
 def _start(ready: list[tuple[ToolCall, ToolSpec]]) -> c.RunTools | c.Delegate:
-    calls = tuple([call for call, tool in ready if tool.subagent is None])
-    return c.RunTools(calls) if calls else c.Delegate(ready[0][0])
+    """Subagents first, so that nothing is left to start once `RunTools` is decided."""
+    for call, tool in ready:
+        if tool.subagent is not None:
+            return c.Delegate(call)
+    return c.RunTools(tuple([call for call, _ in ready]))
 
 
 def _await(state: State, waiting: list[Call]) -> c.AwaitApproval | c.AwaitResults:
