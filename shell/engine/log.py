@@ -155,7 +155,7 @@ class Log(Generic[S]):
             await self._catch_up()
 
     async def _catch_up(self) -> Sequence[Event]:
-        state = self.state
+        state = known = self.state
         # Read one event again, to notice a log that was deleted.
         news = await self.patiently(self.store.read, self.id, max(state.seq - 1, 0))
         if state.seq:
@@ -170,6 +170,8 @@ class Log(Generic[S]):
             state = after
             if count % _FOLD_SLICE == 0:
                 await asyncio.sleep(0)
+        if self.state.seq != known.seq:  # a getter has read the log meanwhile
+            return await self._catch_up()
         self.is_loaded = True
         if news:
             self._adopt(news, state)

@@ -10,18 +10,9 @@ from returns.result import Result
 from turnfold.core.context.builtin_prompts import skills_listing
 from turnfold.core.values.problem import Problem
 
+from .skill import Skill
 
-@frozen(kw_only=True)
-class Skill:
-    """The front matter of a SKILL.md. Put it in a `tools` list."""
-
-    name: str
-    description: str
-    location: Path  # of the SKILL.md
-    license: str | None = None
-    compatibility: str | None = None
-    metadata: Mapping[str, object] = field(factory=dict, hash=False)
-    allowed_tools: tuple[str, ...] = ()  # as the author wrote them; they grant nothing
+__all__ = ["Skill", "load_skills", "skills_prompt"]
 
 
 def skills_prompt(skills: Iterable[Skill]) -> str:

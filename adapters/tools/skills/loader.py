@@ -15,9 +15,9 @@ from turnfold.core.values.jsontext import clean, dump
 from turnfold.core.values.problem import Problem
 
 from ..saved_text import decode
-from . import Skill
 from .archives import unpack
 from .front_matter import Broken, front_matter
+from .skill import Skill
 
 MAX_FOLDER_DEPTH = 6
 _HEAD_BYTES = 1_000_000  # far more than any front matter that is accepted
