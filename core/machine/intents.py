@@ -12,6 +12,7 @@ from ..values import events as e
 from ..values import results
 from ..values.config import Config, HistoryMode
 from ..values.copying import copy_with
+from ..values.digests import digest
 from ..values.jsontext import dump, parse
 from ..values.messages import Message
 from ..values.problem import Problem
@@ -96,9 +97,9 @@ def judge(state: State, verdict: e.CallApproved | e.CallDenied) -> Intent:
     if found is None or all(call.id != id for call in state.pending_approvals):
         return Problem("invalid_input", f"call {id!r} is not awaiting approval")
     path, call = found
-    shown = ledger.digest(call.request.checked_arguments)
+    shown = digest(call.request.checked_arguments)
     edit = verdict.arguments if isinstance(verdict, e.CallApproved) else None
-    if edit is not None and ledger.digest(parse(edit)) == shown:
+    if edit is not None and digest(parse(edit)) == shown:
         verdict = copy_with(verdict, arguments=None)
     return tree.nest(path, [verdict])
 
@@ -109,7 +110,7 @@ def _judge_again(earlier: ledger.Verdict, verdict: e.CallApproved | e.CallDenied
     elif verdict.arguments is None:
         is_same = earlier.outcome == "approved" and not earlier.is_edit
     else:
-        is_same = earlier.arguments == ledger.digest(parse(verdict.arguments))
+        is_same = earlier.arguments == digest(parse(verdict.arguments))
     return [] if is_same else conflict(verdict.call_id, earlier)
 
 

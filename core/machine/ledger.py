@@ -6,14 +6,14 @@ may lack raises `NotLoaded`; the shell looks it up, adds it with `recall`, and a
 """
 
 from collections.abc import Iterable, Mapping
-from hashlib import sha256
-from json import dumps, loads
 from typing import Any, Generic, TypeVar, cast
 
 from attrs import frozen
 
+from ..values import digests
 from ..values import events as e
 from ..values.copying import copy_with
+from ..values.digests import digest
 from ..values.jsontext import parse
 from ..values.map import NO_ENTRIES
 from ..values.problem import Problem
@@ -88,14 +88,6 @@ def recall(state: State, names: Iterable[str], found: Mapping[str, object]) -> S
     return copy_with(state, ledger=state.ledger.update(recalled))
 
 
-def digest(value: object) -> str:
-    """The same for 10 and 10.0, which JSON does not tell apart."""
-    value = loads(
-        dumps(value), parse_float=lambda it: int(n) if (n := float(it)).is_integer() else n
-    )
-    return sha256(dumps(value, sort_keys=True).encode()).hexdigest()[:16]
-
-
 _KEYED = (e.InputQueued, e.InputScheduled, e.InputGuarded)
 
 
@@ -157,10 +149,7 @@ def _about_calls(before: State, path: tree.Path, event: e.CallEvent) -> dict[str
 
 
 def digest_of_result(event: e.CallResolved) -> str:
-    result = event.result
-    return event.digest or digest(
-        [result.content, result.is_error, [it.data or it.url for it in result.attachments]]
-    )
+    return event.digest or digests.digest_of_result(event.result)
 
 
 def _about_inputs(before: State, event: e.Event, after: State) -> dict[str, object]:

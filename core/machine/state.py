@@ -98,6 +98,8 @@ class Allowance:
     calls_before: int = 0
     bill_before: Bill = NO_BILL
     complaints: int = 0
+    repeated: str = ""  # a digest of the latest call and its result
+    repeats: int = 0  # of that, in a row, since anyone spoke
     summary_tried: bool = False
     summary_failed_at: int | None = None  # in steps
 

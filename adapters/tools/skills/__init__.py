@@ -1,10 +1,8 @@
 """Skills: folders of instructions and scripts that a model reads only when it needs them."""
 
 import os
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable
 
-from attrs import field, frozen
 from returns.result import Result
 
 from turnfold.core.context.builtin_prompts import skills_listing

@@ -5,6 +5,7 @@ from attrs import evolve
 from turnfold.core.values import events as e
 from turnfold.core.values import results
 from turnfold.core.values.copying import copy_with
+from turnfold.core.values.digests import digest, digest_of_result
 from turnfold.core.values.jsontext import is_object
 from turnfold.core.values.messages import ToolCall, ToolResult, from_tool, with_checked
 from turnfold.core.values.vector import EMPTY
@@ -164,10 +165,21 @@ def _answer(state: State, turn: Turn, call: Call, result: ToolResult) -> State:
         turn = copy_with(turn, calls=calls, results=turn.results.extend(((call.number, result),)))
         return copy_with(state, turn=turn)
     in_order = sorted([*turn.results, (call.number, result)])  # no two have one number
+    if state.config.max_repeats:
+        turn = _count_repeats(turn, [each for _, each in in_order])
     history = state.history.append(*[from_tool(each) for _, each in in_order]).release_held()
     return copy_with(
         state, history=history, turn=copy_with(turn, calls={}, results=EMPTY, has_waits=False)
     )
+
+
+def _count_repeats(turn: Turn, answers: list[ToolResult]) -> Turn:
+    repeated, repeats = turn.allowance.repeated, turn.allowance.repeats
+    for call, result in zip(turn.made[len(turn.made) - len(answers) :], answers, strict=True):
+        arguments = call.arguments_json if call.arguments_error else call.arguments
+        made = digest([call.name, arguments, digest_of_result(result)])
+        repeated, repeats = made, repeats + 1 if made == repeated else 1
+    return copy_with(turn, allowance=copy_with(turn.allowance, repeated=repeated, repeats=repeats))
 
 
 def take_over(state: State, now: int) -> State:

@@ -99,7 +99,10 @@ def steer(state: State, turn: Turn) -> State | Impossible:
         return Impossible("no queued message steers")
     waiting = [queued for queued in state.inbox if not queued.steers]
     state = copy_with(state, history=state.history.release_held())
-    return _take(state, copy_with(turn, step=unanswered(turn.step)), steering, leaving=waiting)
+    turn = copy_with(
+        turn, step=unanswered(turn.step), allowance=copy_with(turn.allowance, repeats=0)
+    )
+    return _take(state, turn, steering, leaving=waiting)
 
 
 def unanswered(step: Step) -> Step:
