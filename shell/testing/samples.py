@@ -62,7 +62,7 @@ _MEDIA: tuple[Image | Document, ...] = (
     Document(b"%PDF-1.7", name="invoice"),
     Document(b"a,b\r\n1,2", "text/csv"),
 )
-_EARLY_STOPS: tuple[StopReason, ...] = ("truncated", "refused", "paused")
+_EARLY_STOPS: tuple[StopReason, ...] = ("truncated", "refused", "paused", "paused")
 ORDER = '{"type":"object","properties":{"order":{"type":"integer","default":1}}}'
 TOOLS = (
     ToolSpec("charge", "Take a payment.", ORDER),

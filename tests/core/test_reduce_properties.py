@@ -3,6 +3,7 @@
 import copy
 from decimal import Decimal
 from functools import cache
+from itertools import takewhile
 from types import NoneType, UnionType
 from typing import Literal, Union, get_args, get_origin
 
@@ -24,7 +25,11 @@ from turnfold.core import (
     reduce,
     replay,
 )
-from turnfold.core.machine.decider import has_work
+from turnfold.core.context.request import build_request
+from turnfold.core.formats import snapshots
+from turnfold.core.machine.decider import agenda, has_work
+from turnfold.core.machine.reducer import fold, step
+from turnfold.core.machine.tree import unnest
 from turnfold.core.values import events
 from turnfold.testing import assert_promises
 from turnfold.testing.strategies import DrawnDice
@@ -35,6 +40,7 @@ EVENT_TYPES = [
     for cls in vars(events).values()
     if isinstance(cls, type) and issubclass(cls, events.Event)  # the abstract ones too
 ]
+SEEDS = range(60)
 NUMBERS = [0, 1, 2, 3, 5, -1, 2**70]
 NAMES = [
     "support",
@@ -96,6 +102,7 @@ def offer(state, event):
         case Success(after):
             assert after.seq == state.seq + 1
             assert needs_user_input(after) == (decide(after) == AwaitUser())
+            assert agenda(after) or not has_work(after)
             return after
         case Failure(rejected):
             assert isinstance(rejected, Rejected) and rejected.event is event
@@ -161,8 +168,37 @@ TestCore.settings = quick(20, steps=40)
 
 
 def test_walks_reach_every_type_of_event():
-    reached = {event.type for seed in range(40) for event in seeded_log(seed)}
+    logged = [event for seed in SEEDS for event in seeded_log(seed)]
+    reached = {event.type for event in logged} | {unnest(event)[1].type for event in logged}
     assert reached == {cls.type for cls in EVENT_TYPES if hasattr(cls, "type")}
+    assert {len(unnest(event)[0]) for event in logged} >= {0, 1, 2}
+
+
+def test_a_snapshot_and_the_tail_come_to_the_whole_fold():
+    for seed in SEEDS:
+        log = seeded_log(seed)
+        states = states_of(log)
+        for cut in range(seed % 20 + 1, len(log), 20):
+            opened = snapshots.decode(snapshots.encode(states[cut]))
+            assert opened == snapshots.trimmed(states[cut])
+            assert agenda_of(opened) == agenda_of(states[cut]), (seed, cut)
+            assert build_request(opened) == build_request(states[cut]), (seed, cut)
+            # An agent that starts to distil needs messages that earlier snapshots left out.
+            tail = [*takewhile(lambda it: not starts_distilling(states, it.seq), log[cut:])]
+            lazy, whole = fold(step, opened, tail).unwrap(), states[cut + len(tail)]
+            assert snapshots.encode(lazy) == snapshots.encode(whole), (seed, cut)
+            assert agenda_of(lazy) == agenda_of(whole), (seed, cut)
+            if not any(event.type == "forked" for event in tail):  # which thins the ledger
+                stored = snapshots.decode_entries(snapshots.encode_entries(states[cut]))
+                assert stored | lazy.ledger.to_dict() == whole.ledger.to_dict(), (seed, cut)
+
+
+def starts_distilling(states, seq):
+    return states[seq].config.distill_every and not states[seq - 1].config.distill_every
+
+
+def agenda_of(state):
+    return [(task.path, task.command) for task in agenda(state)]
 
 
 def test_long_walks_keep_the_promises_and_come_to_rest():

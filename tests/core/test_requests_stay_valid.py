@@ -31,7 +31,7 @@ MODELS = [
         for name in ("anthropic.claude", "amazon.nova", "meta.x")
     ),
 ]
-SEEDS = range(40)
+SEEDS = range(60)
 
 
 def signatures(message):

@@ -8,12 +8,20 @@ from turnfold import Agent, Group, ToolCall, ToolResult, run_loop, write_log
 from turnfold.core import Config, ToolSpec
 from turnfold.core.context import request
 from turnfold.core.machine.transitions import calls, inputs
+from turnfold.core.machine.tree import nest
 from turnfold.core.values import events as e
+from turnfold.core.values.config import SubagentSpec
 from turnfold.core.values.messages import from_model, from_tool, said
 from turnfold.testing import ScriptedModel, assert_promises, call
 from turnfold.testing.promises import unpaired
 
-TOOLS = (ToolSpec("charge"), ToolSpec("lookup", repeatable=True), ToolSpec("refund", guarded=True))
+TOOLS = (
+    ToolSpec("charge"),
+    ToolSpec("lookup", repeatable=True),
+    ToolSpec("refund", guarded=True, approval_timeout=1),
+    ToolSpec("export", background=True),
+    ToolSpec("helper", subagent=SubagentSpec(asks=True)),
+)
 HELLO = said("user", "Hello")
 BEGUN = [e.Opened(), e.Configured(Config(tools=TOOLS)), e.InputQueued(HELLO), e.TurnStarted()]
 START, CRASH = e.ToolStarted("c"), e.DriverStarted()
@@ -33,7 +41,72 @@ def stamped(events):
     return [evolve(event, seq=seq) for seq, event in enumerate([*BEGUN, *events], 1)]
 
 
+def inside(*events):
+    """A subagent takes these steps."""
+    started = e.ChildStarted("call:h", Config(tools=TOOLS), "Help")
+    return [asks("helper", "h"), e.ToolStarted("h"), started, *nest(("call:h",), events)]
+
+
+def exports(id):
+    return [asks("export", id), e.CallScreened(id, False), e.CallBackgrounded(ToolResult(id, ""))]
+
+
+DONE = [ANSWER, e.TurnEnded(1)]
+NOTICE = e.InputQueued(HELLO, call_id="c")
+SHOWN = [asks("refund"), e.CallScreened("c", True, checked='{"order":7,"fee":0}')]
+RELEASE = e.Configured(Config(tools=(evolve(TOOLS[2], schema="{}"),)))
+OTHER = e.CallScreened("c", True, checked='{"order":7,"fee":5}', new_id="c-2")
+EDIT = e.CallApproved("c", arguments='{"order":8}')
+
 BROKEN = {
+    "a subagent's reply before a result": (1, inside(asks("charge"), ANSWER), "have no result"),
+    "a subagent left with a call open": (1, [*inside(asks("charge")), ends(id="h")], "subagent's"),
+    "a call id of the parent's": (1, inside(asks("charge", "h")), "another agent"),
+    "a reset over a background call": (1, [*exports("c"), *DONE, e.Reset()], "background calls"),
+    "a timer that fires early": (
+        2,
+        [e.InputScheduled(HELLO, 9), e.InputQueued(HELLO, timer=5, at=8)],
+        "1 ms early",
+    ),
+    "a subagent's charge after a crash": (
+        3,
+        [*inside(asks("charge"), START), CRASH, e.ChildStep("call:h", START)],
+        "not repeatable",
+    ),
+    "a subagent's uncertain call made by its parent": (
+        3,
+        [
+            *inside(asks("charge"), START, ends("unknown"), *DONE),
+            *[ends(id="h"), asks("charge", "d"), e.ToolStarted("d")],
+        ],
+        "outcome is unknown",
+    ),
+    "a background call's doubt forgotten by its notice's turn": (
+        3,
+        [*exports("c"), *DONE, START, ends("unknown"), NOTICE, e.TurnStarted(), *exports("d")],
+        "outcome is unknown",
+    ),
+    "a background call made twice": (3, [*exports("c"), *exports("d")], "under way"),
+    "two notices": (3, [*exports("c"), START, ends(), NOTICE, NOTICE], "has had its notice"),
+    "a deferred call run again": (
+        3,
+        [asks("lookup"), START, e.CallDeferred("c"), CRASH, START],
+        "it was deferred",
+    ),
+    "no approval in a subagent": (4, inside(asks("refund"), SCREEN, START), "awaiting approval"),
+    "a late approval": (4, [*SHOWN, evolve(APPROVE, at=1001)], "1 ms too late"),
+    "an edit that is not checked": (4, [*SHOWN, EDIT, START], "it is edited"),
+    "other arguments under one approval": (
+        4,
+        [*SHOWN, APPROVE, RELEASE, evolve(OTHER, needs_approval=False, new_id=None)],
+        "other arguments than its approver saw",
+    ),
+    "a verdict under the old id": (4, [*SHOWN, RELEASE, OTHER, APPROVE], "now asked as 'c-2'"),
+    "a release that clears a pending call": (
+        4,
+        [*SHOWN, RELEASE, evolve(SHOWN[1], needs_approval=False)],
+        "cleared without one",
+    ),
     "a reply before a result": (1, [asks("charge"), ANSWER], "have no result"),
     "two results": (1, [asks("charge"), START, ends(), ends()], "is no open call"),
     "a charge after a crash": (3, [asks("charge"), START, CRASH, START], "not repeatable"),
@@ -74,6 +147,15 @@ def test_a_core_that_dropped_queued_input_would_be_caught(monkeypatch):
         assert_promises(stamped([e.InputQueued(HELLO), CRASH]))
 
 
+def test_a_core_that_dropped_a_timer_or_an_added_message_would_be_caught(monkeypatch):
+    monkeypatch.setattr(inputs, "schedule", lambda state, event: state)
+    monkeypatch.setattr(inputs, "add_message", lambda state, event: state)
+    with pytest.raises(AssertionError, match=r"promise 2 .* timers should be .* \[5\]"):
+        assert_promises(stamped([e.InputScheduled(HELLO, 9)]))
+    with pytest.raises(AssertionError, match=r"promise 2 .* lacks the added message 'Psst'"):
+        assert_promises(stamped([e.MessageAdded(said("user", "Psst")), *DONE]))
+
+
 def test_a_core_that_cut_requests_short_would_be_caught(monkeypatch):
     monkeypatch.setattr(request, "window_start", lambda state: state.history.length - 1)
     with pytest.raises(AssertionError, match=r"promise 1 .* out of place\n.* not sent 'Hello'"):
@@ -108,12 +190,18 @@ def test_it_reads_a_file_and_reports_one_that_it_cannot(tmp_path):
         assert_promises(str(path))
 
 
-def test_it_takes_the_log_of_run_loop_and_refuses_a_groups():
+def test_it_takes_the_log_of_run_loop_and_a_groups():
     events, model = [], ScriptedModel([call("missing"), "Sorry"])
     run_loop([{"role": "user", "content": "Hi"}], [], model, on_event=events.append).unwrap()
     assert_promises(events)
     group = Group("Tea or coffee")
-    group.add_agent(Agent(model))
+    group.add_agent(Agent(ScriptedModel([call("pour"), "Tea it is"]), tools=[pour]))
     group.add_message("Ada", "Tea")
-    with pytest.raises(ValueError, match="a group's log"):
-        assert_promises(group.events())
+    group.converse("assistant", "What now?").unwrap()
+    assert_promises(log := group.events())
+    at = next(it.seq for it in log if isinstance(getattr(it, "event", None), e.ToolStarted))
+    with pytest.raises(AssertionError, match=f"promise 3 .* at event {at + 1} .* not repeatable"):
+        assert_promises([*log[:at], evolve(log[at - 1], seq=at + 1, id="again")])
+
+
+def pour(): ...

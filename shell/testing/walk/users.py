@@ -10,7 +10,7 @@ from turnfold.core.machine import intents, tree
 from turnfold.core.machine.decider import has_work
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
-from turnfold.core.values.config import HistoryMode
+from turnfold.core.values.config import HistoryMode, ToolSpec
 from turnfold.core.values.messages import said
 from turnfold.core.values.problem import Problem
 
@@ -23,7 +23,7 @@ _ACTS = (
     *["send"] * 8,
     *["crash", "resume", "window", "compact"] * 3,
     *["cancel", "transfer", "set", "schedule", "add", "judge", "resolve"] * 2,
-    *["pause", "import", "fork", "reset", "end", "unschedule", "wait"],
+    *["pause", "import", "fork", "reset", "end", "unschedule", "wait", "declare"],
 )
 _WHENS: Sequence[intents.When] = ("after_turn", "next_step", "next_step", "now")
 
@@ -73,6 +73,8 @@ def intent(dice: Dice, kind: str, state: State) -> intents.Intent:
             exported = exports.export(state, system_prompt(state), state.at)
             imported = imports.read_export(exported)
             return imported if isinstance(imported, Problem) else intents.restore(state, imported)
+        case "declare":
+            return [e.ClientToolsSet((ToolSpec("pick_a_date", client=True),))]
         case "fork":
             return intents.fork(state, "parent")
         case "crash" | "wait":
