@@ -1,12 +1,11 @@
 """Whether a turn is over: what follows an answer, a final tool, or a model that is stuck."""
 
 import re
-from collections.abc import Iterator
 
 from turnfold.core.context.own_tools import offered
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
-from turnfold.core.values.messages import Message, ToolCall, ToolResult
+from turnfold.core.values.messages import ToolCall, ToolResult
 from turnfold.core.values.problem import Problem
 
 from ..state import State, Turn
@@ -60,8 +59,7 @@ def _was_told(state: State, turn: Turn, text: str) -> bool:
 
 def final_answer(state: State, turn: Turn) -> c.Record | None:
     """The first result of a final tool, if the latest step has one that is no error."""
-    step = next(_steps_back(state, turn), None)
-    for call, result in step if isinstance(step, list) else ():
+    for call, result in _latest_step(state, turn):
         if (tool := state.config.tool(call.name)) and tool.final and not result.is_error:
             return c.Record((e.Answered(result.content),))
     return None
@@ -69,44 +67,19 @@ def final_answer(state: State, turn: Turn) -> c.Record | None:
 
 def stuck(state: State, turn: Turn, limit: int) -> c.Record | None:
     """Tell a model that has made `limit` equal calls with equal results. Once more, it fails."""
-    latest, repeats = None, 0
-    is_told = False
-    for made in _calls_back(state, turn):
-        if made is None:
-            if latest is None:  # it has just been told
-                return None
-            is_told = True
-        elif latest not in (None, made):
-            break
-        elif is_told:
-            return fail(turn, "max_iterations", "the model kept making the same call")
-        else:
-            latest, repeats = made, repeats + 1
-    return c.Record((e.Nudged(_STUCK),)) if repeats >= limit else None
+    repeats = turn.allowance.repeats
+    if repeats < limit or not (latest := _latest_step(state, turn)):
+        return None
+    if repeats - len(latest) >= limit:  # so it was told before this step
+        return fail(turn, "max_iterations", "the model kept making the same call")
+    return c.Record((e.Nudged(_STUCK),))
 
 
-def _calls_back(state: State, turn: Turn) -> Iterator[tuple[object, ...] | None]:
-    """The calls since anyone spoke, from the latest, with None where the model was told."""
-    left = len(turn.made) - turn.allowance.calls_before  # a reopened turn counts afresh
-    for step in _steps_back(state, turn):
-        if left <= 0:
-            return
-        if isinstance(step, list):
-            left -= len(step)
-            for call, result in reversed(step):
-                yield call.name, call.arguments, result.content, result.attachments
-        elif step.source == "loop" and step.text == _STUCK:
-            yield None
-        else:
-            return
-
-
-def _steps_back(state: State, turn: Turn) -> Iterator[list[tuple[ToolCall, ToolResult]] | Message]:
-    """From the latest: the calls of each step with their results, or else a message as it is."""
+def _latest_step(state: State, turn: Turn) -> list[tuple[ToolCall, ToolResult]]:
+    """The turn's latest calls with their results, unless something has been said since."""
     items, found = state.timeline.items, []
-    for index in range(len(items) - 1, max(turn.start - state.history.evicted, 0) - 1, -1):
-        if result := (message := items[index]).tool_result:
-            found.append(result)
-        else:
-            yield list(zip(message.tool_calls, reversed(found), strict=True)) if found else message
-            found = []
+    for index in reversed(range(max(turn.start - state.history.evicted, 0), len(items))):
+        if (result := items[index].tool_result) is None:
+            return list(zip(items[index].tool_calls, reversed(found), strict=True))
+        found.append(result)
+    return []
