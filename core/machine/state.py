@@ -289,7 +289,7 @@ class State:
     @property
     def acting_agent(self) -> str | None:
         """The agent that does the next work: open calls finish under the one that made them."""
-        return self.config.name if self.turn and self.turn.calls else self.setup.agent
+        return self.setup.config.name if self.turn and self.turn.calls else self.setup.agent
 
     @property
     def turns_ended(self) -> int:
@@ -300,7 +300,9 @@ class State:
         return (self.turn.calls.get(call_id) if self.turn else None) or self.background.get(call_id)
 
     def tool_of(self, call: Call) -> ToolSpec | None:
-        return call.background.tool if call.background else self.config.tool(call.request.name)
+        return (
+            call.background.tool if call.background else self.setup.config.tool(call.request.name)
+        )
 
     def is_running_tool(self, call: Call) -> bool:
         """Whether it is running in some process, unlike a call that a child serves."""
@@ -330,8 +332,9 @@ class State:
     @property
     def may_wait(self) -> bool:
         """False if there is surely no wait or deadline, at any depth."""
-        is_waiting = self.turn is not None and self.turn.has_waits
-        return is_waiting or bool(self.timers or self.background or self.children)
+        if self.timers or self.background or self.children:
+            return True
+        return self.turn is not None and self.turn.has_waits
 
     def __repr__(self) -> str:
         return f"<State seq={self.seq} messages={self.history.length} queued={len(self.inbox)}>"

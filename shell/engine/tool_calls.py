@@ -94,6 +94,9 @@ async def run(job: Job, request: ToolCall) -> list[e.Event]:
         timer = asyncio.get_running_loop().call_later(tool.timeout, _time_out, job, tool, request)
     try:
         event = await in_user_loop(_attempt(job, tool, call, context))
+    except asyncio.CancelledError:  # unless that was the driver, which no longer asks
+        job.give_up(job.task, [closing.lost_track(request, tool.spec, "it was cancelled")])
+        raise
     finally:
         if timer is not None:
             timer.cancel()
@@ -116,11 +119,7 @@ async def _attempt(
         value = await tool.run(request, context)
     except OutcomeUnknown as cause:
         return closing.lost_track(request, tool.spec, str(cause))
-    except asyncio.CancelledError:
-        if (task := asyncio.current_task()) and task.cancelling():  # by the driver, and not itself
-            raise
-        return closing.lost_track(request, tool.spec, "it was cancelled")
-    except (KeyboardInterrupt, GeneratorExit):
+    except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:
         report(f"the tool {request.name}", error, job.agent.hides_errors)

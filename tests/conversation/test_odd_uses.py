@@ -127,6 +127,17 @@ def test_a_tool_that_gives_no_result_gets_an_error_result(odd):
     assert result.is_error and ("gave str" in result.content or "Failed: boom" in result.content)
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_tool_that_cancels_its_own_task_has_its_outcome_unknown(is_async):
+    async def quits() -> None:
+        asyncio.current_task().cancel()
+        await asyncio.sleep(1)
+
+    agent = Agent(ScriptedModel([call("quits"), lambda it: it.messages[-1].content]), tools=[quits])
+    sent = (AsyncConversation if is_async else Conversation)(agent).send_message("go")
+    assert "outcome unknown" in (asyncio.run(sent) if is_async else sent).unwrap().content
+
+
 def test_what_a_tool_or_a_rule_raises_is_logged_with_its_traceback(caplog):
     guarded = tool(add, needs_approval=lambda call: {}["rule"])
     script = [[call("fails"), call("add", a=1, b=2)]]
