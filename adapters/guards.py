@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, get_args
 
 from attrs import evolve, field, frozen
 from attrs.validators import instance_of, is_callable, optional
+from typing_extensions import TypeVar
 
 from turnfold.core.values import results
 from turnfold.core.values.config import GuardStage
@@ -21,7 +22,9 @@ from turnfold.core.values.messages import (
 )
 
 from .tools.callbacks import call_user, report
-from .tools.context import Deps, RunContext
+from .tools.context import RunContext
+
+Deps = TypeVar("Deps", default=Any, contravariant=True)
 
 TIMEOUT = 30.0  # seconds, for each function
 
@@ -54,11 +57,12 @@ class Guard(Generic[Deps]):
 
 
 def guards_in(given: Iterable[Guard] | None) -> tuple[Guard, ...]:
-    found = (given,) if isinstance(given, Guard) or callable(given) else tuple(given or ())
+    is_list = isinstance(given, Iterable | None) and not isinstance(given, str)
+    found: tuple[Any, ...] = tuple(given or ()) if is_list else (given,)
     for each in found:
         if not isinstance(each, Guard):
             raise TypeError(f"guards is a list such as [Guard(input=f)], and has {each!r}")
-    return tuple(each for each in found if isinstance(each, Guard))
+    return found
 
 
 def stages_of(guards: Sequence[Guard]) -> tuple[GuardStage, ...]:
@@ -175,7 +179,9 @@ async def _verdict(
         verdict = await call_user(function, value, context)
         if isinstance(verdict, Replace) and stage == "call":
             dump(verdict.value)  # raises if it is no JSON
-    except (Exception, SystemExit) as error:
+    except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
         report(f"the {stage} guard", error, hide_message=True)
         return Block(f"the {stage} guard raised {type(error).__name__}")
     if not isinstance(verdict, Replace | Block | None):

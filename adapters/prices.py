@@ -56,7 +56,9 @@ class Price:
 class Prices:
     def __init__(self, given: Mapping[str, Price] | None = None) -> None:
         self._given = dict(given or {})
-        if not all(isinstance(it, Price) for it in self._given.values()):
+        if not all(
+            isinstance(name, str) and isinstance(it, Price) for name, it in self._given.items()
+        ):
             raise TypeError('prices is a mapping such as {"provider:name": Price(3, 15)}')
 
     def over(self, others: "Prices | None") -> "Prices":

@@ -21,7 +21,10 @@ def report(source: str, error: BaseException, hide_message: bool) -> None:
 
     log = logging.getLogger("turnfold")
     if hide_message:
-        frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+        places = traceback.extract_tb(error.__traceback__)  # a line of source may quote it too
+        frames = "\n".join(
+            f'  File "{it.filename}", line {it.lineno}, in {it.name}' for it in places
+        )
         log.error("%s raised %s\n%s", source, type(error).__name__, frames)
     else:
         log.error("%s raised %s", source, type(error).__name__, exc_info=error)

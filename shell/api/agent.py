@@ -27,6 +27,8 @@ from .checks import check_count, count, kind
 from .subagent import Subagent
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
     from turnfold.adapters.tools.output import OutputType
 
 Deps = TypeVar("Deps", default=Any)
@@ -75,14 +77,13 @@ class Agent(Generic[Deps, Output]):
     instructions: str | Callable[[RunContext[Deps]], str | Awaitable[str]] = field(
         default="", validator=_TEXT_OR_FUNCTION
     )
-    description: str = field(
-        default="", validator=_ANY_TEXT
-    )  # what other agents are told of this one
+    # What other agents are told of this one.
+    description: str = field(default="", validator=_ANY_TEXT)
     persona: str | Mapping[str, Any] | None = field(default=None, validator=_PERSONA)
     tools: Sequence[object] = field(default=(), converter=_listed)
     # A name stands for an agent that leads to this one.
     transfers: Sequence["Agent | str"] = field(default=(), converter=_listed)
-    output_type: "type[Output] | Any" = None
+    output_type: "TypeForm[Output]" = field(default=cast(Any, None))
     share_state: bool = field(default=True, converter=flag)
     max_iterations: int = field(default=_DEFAULT.max_iterations, validator=count(1))
     max_retries: int = field(default=_DEFAULT.max_retries, validator=count(0))
@@ -107,6 +108,8 @@ class Agent(Generic[Deps, Output]):
         for name in ("name", "instructions", "description"):
             if not callable(text := getattr(self, name)):
                 object.__setattr__(self, name, clean(text or ""))
+        # Not a converter, which would hide `Deps` from type checkers.
+        object.__setattr__(self, "guards", guards_in(self.guards))
         if not self.name.strip():
             raise ValueError("an agent's name must not be empty")
         if not all(isinstance(each, Agent | str) for each in self.transfers):
@@ -179,7 +182,7 @@ class Agent(Generic[Deps, Output]):
             instructions=text if callable(text) else None,
             output=self._output(models),
             validate_output=self.validate_output,
-            guards=guards_in(self.guards),
+            guards=tuple(self.guards),
             prices=Prices(self.prices),
         )
 

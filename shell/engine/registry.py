@@ -186,7 +186,8 @@ class Registry:
             toolbox=given.toolbox.refreshed(),
             options=options,
             guards=(*given.guards, *options.guards),
-            prices=given.prices.over(options.prices),
+            # The first agent's prices hold after a transfer, unless the other has its own.
+            prices=given.prices.over(self._given[self.first].prices.over(options.prices)),
         )
         return agent
 
