@@ -106,6 +106,13 @@ class Toolbox:
                 self._newest[0] = changed
         return self._newest[0]
 
+    def plus(self, tools: Iterable[Tool]) -> "Toolbox":
+        """A copy that has these too, and that is never refreshed."""
+        more = copy.copy(self)
+        more._entries, more._newest = [*self._entries, *tools], []
+        more._take(self._readings)
+        return more
+
     async def aclose(self) -> None:
         """Have the executor clean up, once no command is running. The toolbox stays usable."""
         if self._toolkit is not None:

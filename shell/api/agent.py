@@ -13,7 +13,7 @@ from typing_extensions import TypeVar
 from turnfold.adapters.executors import ExecutionContext, Executor
 from turnfold.adapters.guards import Guard, guards_in
 from turnfold.adapters.models import Model, presets
-from turnfold.adapters.prices import Price, Prices, optional_dollars
+from turnfold.adapters.prices import Dollars, Price, Prices, optional_dollars
 from turnfold.adapters.tools import RunContext, Tool
 from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.core.context.prompts import persona_text, transfer_tool
@@ -53,6 +53,13 @@ def _listed(items: Iterable[Any] | None) -> tuple[Any, ...]:
     if not isinstance(items, Iterable | None) or isinstance(items, str):
         raise TypeError(f"tools and transfers are lists, not {type(items).__name__}")
     return tuple(items or ())
+
+
+def _max_cost(amount: Dollars | None) -> Decimal | None:
+    try:
+        return optional_dollars(amount)
+    except ValueError as error:
+        raise ValueError(f"max_cost: {error}") from None
 
 
 _DEFAULT = Config()
@@ -102,7 +109,7 @@ class Agent(Generic[Deps, Output]):
     )
     max_repeats: int | None = field(default=None, validator=count(1, optional=True))
     prices: Mapping[str, Price] | None = field(default=None, validator=_PRICES)
-    max_cost: Decimal | None = field(default=None, converter=optional_dollars)
+    max_cost: Decimal | None = field(default=None, converter=_max_cost)
 
     def __attrs_post_init__(self) -> None:
         for name in ("name", "instructions", "description"):

@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from returns.result import Failure, Result, Success
@@ -131,7 +132,9 @@ class _Run(Observer):
 
     def on_commit(self, changes: list[Change[State]]) -> None:
         if not self._state.seq and any(_has_replaced(event) for _, event, _ in changes):
-            self._dicts, self._written = [], 0  # what a guard took out must not be sent
+            # What a guard took out must not be sent, so all but the instructions is written anew.
+            self._dicts = list(takewhile(_is_instruction, self._dicts))
+            self._written = len(self._dicts)
         self._state = changes[-1][2]
         for _, event, _ in changes if self._has_callbacks else ():
             self.tell(self._on_event, event)
@@ -148,6 +151,10 @@ class _Run(Observer):
         self._dicts += transcripts.write(new, self.form, self._models)
         self._written += len(new)
         return self._dicts.copy()
+
+
+def _is_instruction(message: dict[str, Any]) -> bool:
+    return message.get("role") in ("system", "developer")
 
 
 def _has_replaced(event: e.Event) -> bool:

@@ -15,7 +15,7 @@ from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values import results
 from turnfold.core.values.copying import copy_with
-from turnfold.core.values.messages import ToolCall
+from turnfold.core.values.messages import ToolCall, said
 from turnfold.core.values.problem import Problem
 
 from ..errors import loop_error
@@ -64,9 +64,18 @@ async def _delegate(job: Job, call: ToolCall) -> list[e.Event]:
         except StoreError as error:
             return [closing.not_run(results.raised(call, error))]
         facts = [fact.text for fact in found]
-    shown = job.agent.subagents[call.name].history
-    prompt = prompts.subagent_prompt(job.task.state.history, task, facts, shown)
-    return [e.ToolStarted(call.id), e.ChildStarted(e.child_of(call.id), agent.config, prompt)]
+    delegation, guarded = job.agent.subagents[call.name], None
+    history = job.task.state.history
+    prompt = prompts.subagent_prompt(history, task, facts, delegation.history, call.id)
+    if own := delegation.agent.guards:  # its parent's have seen the task, as a call
+        asking = guards.on_message(own, "input", said("user", prompt), user)
+        message, guarded = await in_user_loop(asking)
+        if guarded and guarded.action == "blocked":
+            refusal = results.blocked(call, guarded.reason)
+            return [e.ToolFinished(refusal, "not_run", guarded=guarded)]
+        prompt = message.text
+    started = e.ChildStarted(e.child_of(call.id), agent.config, prompt, guarded=guarded)
+    return [e.ToolStarted(call.id), started]
 
 
 async def _check_answer(job: Job, text: str) -> list[e.Event]:

@@ -10,6 +10,7 @@ from turnfold.adapters.guards import Guard, stages_of
 from turnfold.adapters.models import Model
 from turnfold.adapters.prices import Prices
 from turnfold.adapters.tools import CheckedTool, RunContext
+from turnfold.adapters.tools.client import ClientTool
 from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.core.context import prompts
 from turnfold.core.machine.state import Call, State
@@ -134,6 +135,7 @@ class Registry:
         self.first, self.options = first.limits.name, options
         self._given: dict[str, BuiltAgent] = {}
         self._bound: dict[str, BuiltAgent] = {}
+        self._extended: tuple[BuiltAgent, tuple[ToolSpec, ...], BuiltAgent] | None = None
         self.enrol(first)
 
     def enrol(self, agent: BuiltAgent) -> None:
@@ -194,7 +196,17 @@ class Registry:
     def acting(self, state: State, call: Call | None = None) -> BuiltAgent | Problem:
         """The agent that does the next work, or the one that made this call."""
         background = call.background if call else None
-        return self.named(background.agent if background else state.acting_agent or self.first)
+        agent = self.named(background.agent if background else state.acting_agent or self.first)
+        return agent if isinstance(agent, Problem) else self.with_client_tools(agent, state)
+
+    def with_client_tools(self, agent: BuiltAgent, state: State) -> BuiltAgent:
+        """With those that the user's own client has declared. None can shadow the agent's."""
+        if not (specs := state.setup.client_tools):
+            return agent
+        if self._extended is None or self._extended[:2] != (agent, specs):
+            tools = [ClientTool(it) for it in specs if agent.config.tool(it.name) is None]
+            self._extended = agent, specs, evolve(agent, toolbox=agent.toolbox.plus(tools))
+        return self._extended[2]
 
     def at_path(self, root: State, path: Path, call: Call | None = None) -> BuiltAgent | Problem:
         if not path:

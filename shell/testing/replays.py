@@ -136,7 +136,10 @@ async def _first_divergence(
                     await store.append(log.id, news)
                     stored += len(news)
                 log.state = found.root
-                if differs := await ask_again(found, agents.found[found.lineage], context, ignored):
+                agent = agents.found[found.lineage]
+                if len(found.lineage) == 1:
+                    agent = registry.with_client_tools(agent, found.root)
+                if differs := await ask_again(found, agent, context, ignored):
                     return differs
         finally:
             await registry.clean_up()

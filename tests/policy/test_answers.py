@@ -104,7 +104,7 @@ def test_native_output_works_beside_tools(dialect, stream):
 def test_native_output_is_refused_where_there_is_none():
     with FakeProvider() as provider:
         models = [provider.model("openai"), provider.model("deepseek")]
-        with pytest.raises(ValueError, match="deepseek:fake has no native.*output_mode='prompt'"):
+        with pytest.raises(ValueError, match=r"deepseek:fake has no native.*output_mode='prompt'"):
             Agent(models, output_type=Sum, output_mode="native")
         with pytest.raises(ValueError, match="needs an output_type"):
             Agent(models[0], output_mode="native")
@@ -125,7 +125,7 @@ def test_native_output_is_refused_where_there_is_none():
     ids=str,
 )
 def test_an_option_of_the_wrong_type_raises_at_once_and_is_named(option):
-    with pytest.raises((TypeError, ValueError), match=next(iter(option))):
+    with pytest.raises((TypeError, ValueError), match=next(iter(option)).replace("_", ".")):
         Agent(ScriptedModel([]), **option)
 
 

@@ -52,7 +52,7 @@ def test_no_call_starts_before_its_guards_have_passed():
         await asyncio.sleep(0.002)
         if int(asked.arguments["order"]) % 3 == 0:
             return Block("not that one")
-        passed.add(asked.arguments["order"])
+        return passed.add(asked.arguments["order"])
 
     def refund(order: str) -> str:
         ledger.append((order, order in passed))
@@ -105,7 +105,7 @@ class Fatal(BaseException):
 
 
 def raising(error):
-    def guard(value, context):
+    async def guard(value, context):
         raise error
 
     return guard
@@ -165,7 +165,7 @@ def die(*_):
 
 pay = tool(die, name="pay", schema={"type": "object"}, repeatable=True)
 guard = Guard(**{stage: note(stage) for stage in ("input", "call", "result", "output")})
-model = ScriptedModel(lambda request: "Paid." if request.messages[-1].tool_result else ["Wait.", call("pay")])
+model = ScriptedModel(lambda it: "Paid." if it.messages[-1].tool_result else ["Wait.", call("pay")])
 with Conversation(Agent(model, tools=[pay], guards=[guard]), id="c", store="store.db") as chat:
     print(chat.send_message("Pay", key="once").unwrap().content)
 """

@@ -45,11 +45,13 @@ def as_run(today: Config, builtin_names: frozenset[str], recorded: Config) -> Co
 
     Guards and `validate_output` are asked by themselves: one that was added may change nothing.
     """
+    own = [_tool_as_run(it, builtin_names, recorded.tool(it.name)) for it in today.tools]
+    clients = [it for it in recorded.tools if it.client and today.tool(it.name) is None]
     return evolve(
         today,
         name=recorded.name,
         models=recorded.models,
-        tools=tuple(_tool_as_run(it, builtin_names, recorded.tool(it.name)) for it in today.tools),
+        tools=(*own, *clients),
         max_turns=recorded.max_turns,
         compaction=recorded.compaction,
         distill_every=recorded.distill_every,
@@ -92,6 +94,7 @@ def tools(config: Config, ignored: Ignored) -> str:
     return "\n".join(
         f"{tool.name} | {line}"  # so that every line of a diff says whose it is
         for tool in config.tools
+        if not tool.client
         for line in _lines(tool, ignored)
     )
 

@@ -6,6 +6,7 @@ What only the agent's own code can answer is handed to the caller, as one of the
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from turnfold.core.context.prompts import subagent_prompt, task_of
@@ -67,7 +68,7 @@ class Rerun:
             return
         if isinstance(event, e.Configured | e.ChildStarted):
             yield _removed(seq, event.config, agent.config)
-        if isinstance(event, e.ChildStarted):
+        if isinstance(event, e.ChildStarted) and event.guarded in (None, e.Guarded()):
             yield self._task(moment, event, agent)
         for stage, value in rules.unchanged(moment) if agent.config.guards else ():
             if stage in agent.config.guards:
@@ -134,12 +135,13 @@ class Rerun:
     def _task(self, moment: Moment, event: e.ChildStarted, agent: Today) -> Divergence | None:
         """What a subagent is told. The facts that were recalled for it are taken as recorded."""
         parent = tree.at_path(moment.root, moment.path[:-1]) or State()
-        call = parent.call(e.served_call(event.child) or "")
+        call = parent.call(id := e.served_call(event.child) or "")
         task = (call and task_of(call.request)) or ""
-        head, _, tail = subagent_prompt(parent.history, task, ["\0"], agent.history).partition("\0")
+        prompt = partial(subagent_prompt, parent.history, task, shown=agent.history, call_id=id)
+        head, _, tail = prompt(["\0"]).partition("\0")
         if event.prompt.startswith(head) and event.prompt.endswith(tail):
             return None
-        prompts = event.prompt, subagent_prompt(parent.history, task, (), agent.history)
+        prompts = event.prompt, prompt(())
         return differing(moment.seq, "the task", *(masked(it, self._ignored) for it in prompts))
 
 

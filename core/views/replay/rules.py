@@ -11,7 +11,7 @@ from turnfold.core.values import events as e
 from turnfold.core.values import results
 from turnfold.core.values.config import GuardStage
 from turnfold.core.values.copying import copy_with
-from turnfold.core.values.messages import Message, ToolCall, from_tool
+from turnfold.core.values.messages import Message, ToolCall, from_tool, said
 
 from .comparing import Divergence, differing
 from .moments import Moment
@@ -103,6 +103,8 @@ def unchanged(moment: Moment) -> Iterator[tuple[GuardStage, Message | ToolCall]]
             messages = [event.message]
         case e.Imported() if event.guarded in (None, _PASSED) and moment.group is None:
             messages = [it for it in event.messages if it.role not in ("system", "transfer")]
+        case e.ChildStarted() if event.guarded in (None, _PASSED):
+            messages = [said("user", event.prompt)]
         case e.ToolFinished(result, "ran") if event.guarded in (None, _PASSED):
             is_whole = len(result.content) < before.config.max_result_chars
             messages = [from_tool(result)] if is_whole else []
