@@ -51,6 +51,11 @@ class History:
     def tokens(self) -> int:
         return tokens_in(self.size) + self.estimate_error
 
+    @property
+    def first_held(self) -> int:
+        """0, unless a snapshot has left messages out."""
+        return self.evicted - len(self.archive)
+
     def append(self, *messages: Message) -> "History":
         size, substitutes = self.size, self.substitutes
         for position, message in enumerate(messages, self.length):
@@ -71,7 +76,7 @@ class History:
 
     def between(self, start: int, stop: int) -> tuple[Message, ...]:
         """The messages as they were said."""
-        first = self.evicted - len(self.archive)
+        first = self.first_held
         old = self.archive[max(start - first, 0) : max(stop - first, 0)]
         recent = self.timeline.items[max(start - self.evicted, 0) : max(stop - self.evicted, 0)]
         return (*old, *recent)

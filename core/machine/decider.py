@@ -10,6 +10,7 @@ from ..context import compaction
 from ..values import commands as c
 from ..values import events as e
 from ..values.problem import Problem
+from .ledger import NotLoaded
 from .policy import answers, closing, jobs, scheduling
 from .policy.answers import fail
 from .policy.inherited import Inherited, of_child, of_root, over_budget
@@ -100,6 +101,8 @@ def _agenda(state: State, path: Path, inherited: Inherited) -> list[Task]:
     if not (state.children or state.background or isinstance(command, _JOBS)):
         return [] if isinstance(command, c.Idle) else [Task(path, state, command)]
     tasks, working = [], [name for name in state.children if e.served_call(name) is not None]
+    if isinstance(command, c.Distill) and command.start < state.history.first_held:
+        raise NotLoaded([])  # it was turned on after a snapshot had left those messages out
     if isinstance(command, _JOBS):
         if (step := jobs.next_for(state, command)) is not None:
             tasks.append(Task(path, state, step))

@@ -25,6 +25,8 @@ V = TypeVar("V")
 
 
 class NotLoaded(LookupError):
+    """These entries are needed; or with no names, the whole log."""
+
     def __init__(self, names: list[str]) -> None:
         super().__init__(*names)
         self.names = names

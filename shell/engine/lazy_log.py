@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from turnfold.adapters.stores import IndexedStore, Snapshot, Store, StoreError
@@ -79,13 +80,12 @@ class LazyLog(Log[State]):
         return whole
 
     async def _look_up(self, names: list[str]) -> None:
-        assert self._index is not None  # or the ledger would be whole
-        index, release = self._index, snapshots.RELEASE
+        index, release, texts = self._index, snapshots.RELEASE, None
         async with self._mutex:
             base = self.state.snapshot_seq
-            texts = await self.patiently(
-                lambda: index.look_up(self.id, names, release=release, base=base)
-            )
+            if names and index is not None:
+                look_up = partial(index.look_up, self.id, names, release=release, base=base)
+                texts = await self.patiently(look_up)
             if (found := None if texts is None else snapshots.decode_entries(texts)) is None:
                 await self._read_whole()
             else:

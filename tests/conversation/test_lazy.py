@@ -178,13 +178,14 @@ def test_lazy_and_plain_writers_share_a_log_and_a_fork_has_all_of_it():
     assert len(said(fork.get_messages())) == 46
 
 
-def test_the_distiller_still_reads_what_a_summary_has_replaced():
+@pytest.mark.parametrize("turned_on_at", [0, 4])
+def test_the_distiller_still_reads_what_a_summary_has_replaced(turned_on_at):
     read, store = [], open_store(None)
     side = ScriptedModel(lambda it: read.append((it.system, it.messages[0].text)) or "none")
     policy = Compaction(max_tokens=1, keep_recent=0, model=side)
     agent = Agent(ScriptedModel(lambda _: "ok"))
     for turn in range(5):
-        options = {"compaction": policy, "distill": True, "lazy": True}
+        options = {"compaction": policy, "distill": turn >= turned_on_at, "lazy": True}
         Conversation(agent, id="c", store=store, **options).send_message(f"m{turn}").unwrap()
     (distilled,) = (text for system, text in read if "lasting facts" in system)
     assert all(f"m{turn}" in distilled for turn in range(5))
