@@ -33,15 +33,19 @@ from .api.handlers import Handlers
 from .api.listening import drain_burst
 from .api.logfiles import read_log, write_log
 from .api.manual import execute_tool_calls, load_skills, tool_definitions
+from .api.remote import AsyncRemoteConversation
 from .api.run_loop import arun_loop, run_loop
+from .api.worker import Worker
 from .errors import LoopError
 from .sync.conversation import Conversation
 from .sync.group import Group
+from .sync.remote import RemoteConversation
 
 __all__ = [
     "Agent",
     "AsyncConversation",
     "AsyncGroup",
+    "AsyncRemoteConversation",
     "Block",
     "Compaction",
     "Continue",
@@ -61,6 +65,7 @@ __all__ = [
     "OutcomeUnknown",
     "Price",
     "Progress",
+    "RemoteConversation",
     "Replace",
     "Reply",
     "RunContext",
@@ -69,6 +74,7 @@ __all__ = [
     "ToolCall",
     "ToolContext",
     "ToolResult",
+    "Worker",
     "add_tool_results",
     "arun_loop",
     "conversation_complete",

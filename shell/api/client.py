@@ -24,15 +24,13 @@ from turnfold.core.views.replies import Reply
 from ..errors import LoopError
 from ..sync.calls import in_user_loop
 from .checks import check_names, check_sending, due_at
-from .handle import Handle, Intending
-from .opening import OpensLog
+from .handle import Intending
+from .reading import ReadsLog
 
 Output = TypeVar("Output", default=Any)
 
 
-class Client(OpensLog, Generic[Output]):
-    _handle: Handle
-
+class Client(ReadsLog, Generic[Output]):
     # Methods that wait for a turn.
 
     async def send_message(
@@ -76,7 +74,7 @@ class Client(OpensLog, Generic[Output]):
             self._refuse_deadlock()
             before, resumed = await self._handle.append(intents.resume)
             is_reopened = resumed.turn is not None and before.turn is None
-            own = resumed.turn.inputs if resumed.turn and is_reopened else self._sent
+            own = resumed.turn.inputs if resumed.turn and is_reopened else self._handle.sent
             return await self._reply(partial(replies.reply_to_resume, resumed), own)
 
         return await self._handle.attempt(work())
@@ -112,7 +110,7 @@ class Client(OpensLog, Generic[Output]):
         message, due = user_message(content, "app" if notice else None), due_at(at, when)
 
         async def work() -> Problem | None:
-            seq, _ = await self._queue(message, when, key, due)
+            seq, *_ = await self._queue(message, when, key, due)
             return await self._handle.log.ask(partial(replies.refusal_of_input, seq=seq))
 
         return await self._handle.attempt(work())
@@ -192,19 +190,17 @@ class Client(OpensLog, Generic[Output]):
 
     # What those have in common.
 
-    _sent: Sequence[int] = ()  # this object's inputs that may still be waiting for an answer
-
     async def _send(
         self,
         message: Message,
         when: intents.When,
         key: str | None,
-        on_queued: Callable[[int], None] | None = None,
+        on_queued: Callable[[int, State], None] | None = None,
     ) -> Reply | Problem:
         self._refuse_deadlock()
-        seq, is_new = await self._queue(message, when, key, answerable=True)
+        seq, is_new, queued = await self._queue(message, when, key, answerable=True)
         if on_queued is not None:
-            on_queued(seq)
+            on_queued(seq, queued)
         return await self._reply(partial(replies.reply_to_input, seq=seq), [seq] if is_new else [])
 
     async def _queue(
@@ -215,8 +211,8 @@ class Client(OpensLog, Generic[Output]):
         due: int | None = None,
         *,
         answerable: bool = False,
-    ) -> tuple[int, bool]:
-        """The `seq` of the input, and whether it is new."""
+    ) -> tuple[int, bool, State]:
+        """The `seq` of the input, whether it is new, and the state once it is stored."""
         handle = self._handle
         message, guarded = await self._guarded(message, key)
         intent = partial(
@@ -225,8 +221,8 @@ class Client(OpensLog, Generic[Output]):
         before, queued = await handle.append(handle.answerable(intent) if answerable else intent)
         seq = replies.input_seq(queued, key)
         unanswered = {*ledger.waiting_inputs(queued), *(queued.turn.inputs if queued.turn else ())}
-        self._sent = [*(each for each in self._sent if each in unanswered), seq]
-        return seq, before is not queued
+        handle.sent = [*(each for each in handle.sent if each in unanswered), seq]
+        return seq, before is not queued, queued
 
     async def _guarded(
         self, message: Message, key: str | None = None
@@ -249,7 +245,7 @@ class Client(OpensLog, Generic[Output]):
                 if call.id == verdict.call_id and (fault := await handle.check_edit(edited)):
                     return Problem("invalid_input", f"the edited arguments are not valid. {fault}")
         await handle.append(handle.answerable(partial(intents.judge, verdict=verdict)))
-        return await self._reply(partial(replies.reply_to_call, id=verdict.call_id), self._sent)
+        return await self._reply(partial(replies.reply_to_call, id=verdict.call_id), handle.sent)
 
     async def _resolve(self, result: ToolResult) -> Reply | Problem:
         handle, id, guarded = self._handle, result.call_id, None
@@ -260,7 +256,7 @@ class Client(OpensLog, Generic[Output]):
         )
         if handle.is_holding_up:  # the tool itself has it already, and is yet to return
             return Reply(status="waiting")
-        return await self._reply(partial(replies.reply_to_call, id=id), self._sent)
+        return await self._reply(partial(replies.reply_to_call, id=id), self._handle.sent)
 
     async def _reply(
         self, goal: Callable[[State], replies.Outcome], own: Sequence[int]

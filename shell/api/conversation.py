@@ -1,10 +1,9 @@
 """`AsyncConversation`: a durable conversation that has its agent, and drives its own turns."""
 
 import asyncio
-import copy
 from collections.abc import AsyncGenerator, Callable
 from functools import partial
-from typing import Any, Generic, Self
+from typing import Any, Generic
 
 from returns.result import Failure, Result
 
@@ -18,8 +17,6 @@ from turnfold.core.views import replies
 from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply
 
-from ..engine.forking import fork_log
-from ..engine.lazy_log import LazyLog
 from ..engine.registry import Registry
 from ..errors import LoopError
 from .agent import Agent, Compaction, Deps, Output, built, options_for
@@ -98,8 +95,8 @@ class AsyncConversation(Getters, Client[Output], Generic[Deps, Output]):
             if queued and replies.is_answering(state, queued[0]):
                 items.put_nowait(item)
 
-        work = self._handle.attempt(self._send(user_message(content), when, key, queued.append))
-        task = asyncio.ensure_future(work)
+        work = self._send(user_message(content), when, key, lambda seq, _: queued.append(seq))
+        task = asyncio.ensure_future(self._handle.attempt(work))
         task.add_done_callback(lambda _: items.put_nowait(None))
         self._handle.observer.taps.append(tap)
         try:
@@ -125,7 +122,7 @@ class AsyncConversation(Getters, Client[Output], Generic[Deps, Output]):
         async def work() -> None:
             self._refuse_deadlock()
             await self._handle.refresh()
-            leaving = lambda state: intents.leave(state, self._sent)  # noqa: E731
+            leaving = lambda state: intents.leave(state, self._handle.sent)  # noqa: E731
             await Listener(self._handle.runner, submit, settle, leaving).run(queue)
 
         return await self._handle.attempt(work())
@@ -133,31 +130,3 @@ class AsyncConversation(Getters, Client[Output], Generic[Deps, Output]):
     async def transfer(self, agent: Agent) -> Result[None, LoopError]:
         self._handle.registry.enrol(built(agent))
         return await self._append(partial(intents.transfer, agent=agent.name))
-
-    async def load_history(self) -> Result[None, LoopError]:
-        """Have a lazy conversation read its whole log, and keep all of it from here on."""
-
-        async def work() -> None:
-            await self._handle.refresh()
-            if isinstance(log := self._handle.log, LazyLog):
-                await log.load_history()
-
-        return await self._handle.attempt(work())
-
-    async def fork(
-        self, at: int | None = None, *, id: str | None = None
-    ) -> Result[Self, LoopError]:
-        """A new conversation in the same store, as this one was at `seq` `at` (now, by default)."""
-
-        async def work() -> Self:
-            handle, log = self._handle, self._handle.log
-            latest = (await handle.refresh()).seq
-            events = await log.store.read(log.id) if log.events is None else log.events
-            new_id = id or log.clock.token()
-            await fork_log(events, latest if at is None else at, log.id, log.store, new_id)
-            fork = copy.copy(self)
-            fork._handle, fork._sent = handle.sibling(new_id), ()
-            await fork._handle.refresh()
-            return fork
-
-        return await self._handle.attempt(work())

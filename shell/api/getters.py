@@ -1,4 +1,4 @@
-"""The getters that both conversation classes share. They read the state, and never drive."""
+"""The getters that all conversation classes share. They read the state, and never drive."""
 
 from typing import Any
 
@@ -11,20 +11,18 @@ from turnfold.core.values.copying import copy_with
 from turnfold.core.values.events import Event
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import Message, ToolCall, said
-from turnfold.core.values.problem import Problem
 
-from ..errors import LoopError
-from .local_handle import LocalHandle
+from .handle import Handle
 
 
 class Getters:
     """These show the log as this object last saw it; `refresh` catches up with other writers."""
 
-    _handle: LocalHandle
+    _handle: Handle
 
     def get_messages(self) -> list[Message]:
         """The system prompt, if there is one, and the whole history."""
-        state, _ = self._whole()
+        state, _ = self._handle.whole()
         system = self._system(state)
         return [*([said("system", system)] if system else []), *state.messages]
 
@@ -46,21 +44,13 @@ class Getters:
         return self._handle.state.pending_approvals
 
     def events(self) -> list[Event]:
-        state, events = self._whole()
+        state, events = self._handle.whole()
         return events[: state.seq]
 
     def export_conversation(self) -> dict[str, Any]:
         """Plain JSON data that `import_conversation` restores."""
-        state, _ = self._whole()
+        state, _ = self._handle.whole()
         return exports.export(state, self._system(state), self._handle.log.clock.now_ms())
 
-    def _whole(self) -> tuple[State, list[Event]]:
-        state, events = self._handle.state, self._handle.log.events
-        if events is None:
-            raise LoopError("invalid_input", "this conversation is lazy: call load_history() first")
-        return state, events
-
     def _system(self, state: State) -> str:
-        agent = self._handle.registry.acting(state)
-        config = state.config if isinstance(agent, Problem) else agent.config
-        return instructions(copy_with(state.setup, config=config))
+        return instructions(copy_with(state.setup, config=self._handle.config(state)))

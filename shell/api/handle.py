@@ -1,11 +1,11 @@
 """One object's hold on a stored log: opening it, writing to it, letting it go."""
 
+import contextlib
 import os
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Sequence
-from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from returns.result import Result
 
@@ -18,8 +18,9 @@ from turnfold.adapters.tools.shapes import Invalid
 from turnfold.core.machine import intents, tree, waits
 from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
+from turnfold.core.values.config import Config, HistoryMode
 from turnfold.core.values.copying import copy_with
-from turnfold.core.values.events import Imported
+from turnfold.core.values.events import Event, Imported
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import ToolCall
 from turnfold.core.values.problem import Problem
@@ -28,6 +29,8 @@ from turnfold.core.views.replies import Reply
 from ..engine.clock import current_clock
 from ..engine.lazy_log import LazyLog
 from ..engine.log import Draft, Log, S
+from ..engine.observer import is_holding_up
+from ..engine.wakeups import wake_workers
 from ..errors import LoopError, attempt, loop_error
 from ..sync.calls import block, in_user_loop
 from ..sync.event_loops import Home
@@ -37,6 +40,17 @@ T = TypeVar("T")
 
 StoreChoice = str | os.PathLike[str] | Store | None
 Intending = Callable[[State], intents.Intent]
+# An `unnoticed` one is lazy though its user never asked, so its getters read what they need.
+Laziness = Literal["eager", "lazy", "unnoticed"]
+
+
+def _caught_up(reader: Log[S]) -> Log[S]:
+    """Blocks, as a getter cannot await."""
+    try:
+        block(reader.catch_up(), shared=False)
+    except StoreError as error:
+        raise loop_error(error) from None
+    return reader
 
 
 class LogHandle(ABC, Generic[S]):
@@ -65,28 +79,40 @@ class LogHandle(ABC, Generic[S]):
     def state(self) -> S:
         """For a getter of an object that is used without `with`, this blocks the first time."""
         if not self.log.is_loaded:
-            try:
-                block((reader := self.log.reader()).catch_up(), shared=False)
-            except StoreError as error:
-                raise loop_error(error) from None
-            self.log.take_from(reader)
+            self.log.take_from(_caught_up(self.log.reader()))
         return self.log.state
 
+    @property
+    def is_closed(self) -> bool:
+        return not self._release.alive
+
     def refuse_if_closed(self) -> None:
-        if not self._release.alive:
+        if self.is_closed:
             raise RuntimeError("this object is closed; open another with its id")
 
     async def close(self) -> None:
         self._release()
 
 
+def _whole_log(store: Store, id: str) -> Log[State]:
+    return Log(store, id, State(), step)
+
+
 class Handle(LogHandle[State]):
     """On a conversation. A subclass says who drives it."""
 
-    def __init__(self, id: str | None, store: StoreChoice, user_id: str | None, lazy: bool) -> None:
+    def __init__(
+        self, id: str | None, store: StoreChoice, user_id: str | None, laziness: Laziness
+    ) -> None:
         check_names(user_id=user_id)
-        super().__init__(id, store, LazyLog if lazy else partial(Log, empty=State(), step=step))
-        self.user_id = user_id
+        super().__init__(id, store, _whole_log if laziness == "eager" else LazyLog)
+        self.user_id, self.laziness = user_id, laziness
+        self.sent: Sequence[int] = ()  # our inputs that may still be waiting for an answer
+        self._read_for_getters: Log[State] | None = None
+
+    @abstractmethod
+    def sibling(self, id: str) -> "Handle":
+        """A hold on another log of the same store, with the same options."""
 
     @property
     def state(self) -> State:
@@ -94,6 +120,41 @@ class Handle(LogHandle[State]):
         if problem := intents.wrong_user(state := super().state, self.user_id):
             raise loop_error(problem)
         return state
+
+    def whole(self) -> tuple[State, list[Event]]:
+        """The state with all of its history, and the events."""
+        state, log = self.state, self.log
+        if log.events is None and self.laziness == "unnoticed":
+            log = self._read_for_getters or _whole_log(log.store, log.id)
+            if log.state.seq < state.seq or not log.is_loaded:
+                reader = _whole_log(log.store, log.id)  # as other threads may be looking at `log`
+                reader.take_from(log)
+                reader.events = list(log.events or ())
+                log = _caught_up(reader)
+                if problem := intents.wrong_user(log.state, self.user_id):
+                    raise loop_error(problem)
+                self._read_for_getters = log
+            state = log.state
+        if log.events is None:
+            raise LoopError("invalid_input", "this conversation is lazy: call load_history() first")
+        return state, log.events
+
+    async def load_history(self) -> State:
+        await self.refresh()
+        if isinstance(self.log, LazyLog):
+            await self.log.load_history()
+        return self.state
+
+    def history_mode(self, state: State) -> HistoryMode:
+        return state.setup.history_mode
+
+    def config(self, state: State) -> Config:
+        """That of the agent who would answer next."""
+        return state.config
+
+    def streaming(self) -> contextlib.AbstractContextManager[None]:
+        """Meanwhile, the turns that this object drives stream their replies."""
+        return contextlib.nullcontext()
 
     def transcript(self) -> Sequence[Any]:
         return intents.visible_history(self.log.state, self.user_id)
@@ -111,7 +172,10 @@ class Handle(LogHandle[State]):
             return before, draft.state
 
         self.refuse_if_closed()
-        return await self.log.commit(write, fresh=True)
+        before, after = await self.log.commit(write, fresh=True)
+        if before is not after:
+            wake_workers(self.log.id)
+        return before, after
 
     def for_user(self) -> RunContext:
         """What a guard is told."""
@@ -122,7 +186,7 @@ class Handle(LogHandle[State]):
     @property
     def is_holding_up(self) -> bool:
         """Whether the code now running is a tool or a handler that the turn is waiting for."""
-        return False
+        return is_holding_up(self.log.name)
 
     def answerable(self, intent: Intending) -> Intending:
         """The intent of a caller who will wait for the reply."""

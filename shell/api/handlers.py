@@ -1,11 +1,12 @@
 """A conversation's handlers, and which of them each event calls."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, TypedDict, get_type_hints
 
 from attrs import frozen
 
-from turnfold.adapters.stores import StoreError
+from turnfold.adapters.stores import IndexedStore, Store, StoreError
 from turnfold.core.machine import intents
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
@@ -14,6 +15,7 @@ from turnfold.core.values.exchange import Delta
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import Message, ToolResult
 from turnfold.core.values.problem import Problem
+from turnfold.core.views.live_text import ends_attempt
 from turnfold.core.views.progress import Progress, added_messages, open_call, shown
 from turnfold.core.views.replies import Reply, reply_of_turn
 
@@ -84,16 +86,18 @@ def gather_callbacks(handlers: Handlers | None, **options: Callable[..., Any] | 
 
 class Dispatcher(Observer):
     def __init__(
-        self, id: str, callbacks: Callbacks, typed: Callable[[Reply], Reply | Problem]
+        self, store: Store, id: str, callbacks: Callbacks, typed: Callable[[Reply], Reply | Problem]
     ) -> None:
         super().__init__()
         self.callbacks = callbacks
         self.taps: list[Tap] = []  # the readers of `stream_message`
-        self._id, self._typed = id, typed
+        self.watchers = 0  # others who want replies streamed, and get them through the store
+        self._store, self._id, self._typed = store, id, typed
+        self._published: int | None = None  # the basis of the attempt whose text is in the store
 
     @property
     def wants_deltas(self) -> bool:
-        return bool(self.taps) or "on_delta" in self.callbacks
+        return bool(self.taps or self.watchers) or "on_delta" in self.callbacks
 
     @property
     def wants_progress(self) -> bool:
@@ -103,12 +107,32 @@ class Dispatcher(Observer):
         return HandlerContext(state.setup.user_id, self._id)
 
     def on_commit(self, changes: list[Change[State]]) -> None:
+        if self._published is not None and any(ends_attempt(event) for _, event, _ in changes):
+            self._unpublish()
         for before, event, after in changes if self.callbacks or self.taps else ():
-            self.on_live(shown(before, event, after), before)
+            self._show(shown(before, event, after), before)
             self._about_history(before, event, after)
             self._about_event(before, event, after)
 
     def on_live(self, item: Progress | Delta | None, state: State) -> None:
+        if isinstance(item, Delta) and state.turn and self._board is not None:
+            self._published = state.seq
+            self._board.publish(self._id, state.seq, item)
+        self._show(item, state)
+
+    def on_driver_stopped(self) -> None:
+        self._unpublish()
+
+    @cached_property
+    def _board(self) -> IndexedStore | None:
+        return self._store if isinstance(self._store, IndexedStore) else None
+
+    def _unpublish(self) -> None:
+        if self._published is not None and self._board is not None:
+            self._board.publish(self._id, self._published, None)
+        self._published = None
+
+    def _show(self, item: Progress | Delta | None, state: State) -> None:
         if item is None:
             return
         for tap in self.taps:

@@ -1,7 +1,9 @@
 """The hold of a conversation that has its agent, and so drives its own turns."""
 
+import contextlib
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,7 +15,7 @@ from turnfold.adapters.tools import CheckedTool, RunContext
 from turnfold.core.formats import imports
 from turnfold.core.machine import intents, tree
 from turnfold.core.machine.state import State
-from turnfold.core.values.config import HistoryMode, HistoryModeName
+from turnfold.core.values.config import Config, HistoryMode, HistoryModeName
 from turnfold.core.values.messages import ToolCall, ToolResult
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.replies import Reply
@@ -25,10 +27,22 @@ from ..engine.registry import BuiltAgent, Registry
 from ..engine.runner import Runner
 from ..errors import loop_error
 from ..sync.calls import in_user_loop, invoke
-from .handle import Handle, Intending, StoreChoice
+from .handle import Handle, Intending, Laziness, StoreChoice
 from .handlers import Callbacks, Dispatcher
 
 T = TypeVar("T")
+
+_wanted_by_worker: ContextVar[str | None] = ContextVar("turnfold_wanted_by_worker", default=None)
+
+
+@contextlib.contextmanager
+def opening_for_worker(id: str) -> Iterator[None]:
+    """A conversation with this id is lazy if it is made meanwhile, even by a user's function."""
+    token = _wanted_by_worker.set(id)
+    try:
+        yield
+    finally:
+        _wanted_by_worker.reset(token)
 
 
 class LocalHandle(Handle):
@@ -45,11 +59,14 @@ class LocalHandle(Handle):
         history: tuple[HistoryModeName | None, int | None] = (None, None),
     ) -> None:
         HistoryMode().changed(*history)  # raises now if it is invalid
-        super().__init__(id, store, user_id, lazy)
+        laziness: Laziness = "lazy" if lazy else "eager"
+        if not lazy and id is not None and id == _wanted_by_worker.get():
+            laziness = "unnoticed"
+        super().__init__(id, store, user_id, laziness)
         log = self.log
-        self.registry, self._history, self._lazy = registry, history, lazy
+        self.registry, self._history = registry, history
         self._store = log.store if store is None else store
-        self.observer = Dispatcher(log.id, callbacks, partial(typed, registry))
+        self.observer = Dispatcher(log.store, log.id, callbacks, partial(typed, registry))
         self.observer.conversation = log.name
         log.on_commit = self.observer.on_commit
         self.runner = Runner(Context(log, registry, self.observer, deps), self.home)
@@ -57,7 +74,6 @@ class LocalHandle(Handle):
         self._is_introduced = False
 
     def sibling(self, id: str) -> "LocalHandle":
-        """A hold on another log of the same store, with the same agents and handlers."""
         return LocalHandle(
             copy.copy(self.registry),
             id,
@@ -65,29 +81,41 @@ class LocalHandle(Handle):
             user_id=self.user_id,
             callbacks=self.observer.callbacks,
             deps=self.runner.context.deps,
-            lazy=self._lazy,
+            lazy=self.laziness == "lazy",
         )
 
     def history_mode(self, state: State) -> HistoryMode:
         """The constructor's options hold from the start, though only a write stores them."""
         return state.setup.history_mode.changed(*self._history)
 
-    async def append(self, intent: Intending) -> tuple[State, State]:
+    def config(self, state: State) -> Config:
+        agent = self.registry.acting(state)
+        return state.config if isinstance(agent, Problem) else agent.config
+
+    @contextlib.contextmanager
+    def streaming(self) -> Iterator[None]:
+        self.observer.watchers += 1
+        try:
+            yield
+        finally:
+            self.observer.watchers -= 1
+
+    async def introduce(self) -> None:
+        """Before our first write: open the log if it is new, and store the history mode."""
         self.refuse_if_closed()
         if not self._is_introduced and not is_holding_up(self._introducing):
             async with self._introducing:
                 if not self._is_introduced:
                     await self._introduce()
+
+    async def append(self, intent: Intending) -> tuple[State, State]:
+        await self.introduce()
         states = await super().append(intent)
         await self.observer.flush_unless_busy()
         return states
 
     async def pursue(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
         return await self.runner.pursue(goal, partial(intents.leave, own_inputs=own))
-
-    @property
-    def is_holding_up(self) -> bool:
-        return is_holding_up(self.observer.conversation)
 
     def answerable(self, intent: Intending) -> Intending:
         """Store nothing that we would then be unable to answer."""
@@ -134,7 +162,6 @@ class LocalHandle(Handle):
         return agent
 
     async def _introduce(self) -> None:
-        """Before our first write: open the log if it is new, and store the history mode."""
         greet = self.observer.callbacks.get("loop.on_conversation_started")
         if greet is None:
             await self._open()

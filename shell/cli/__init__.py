@@ -21,7 +21,7 @@ _COMMANDS = {
     "delete": ("logs:delete", "Delete a conversation completely."),
     "inspect": ("inspect:inspect", "Step through a conversation in the browser."),
     "copy": ("copy:copy", "Copy conversations and memory from one store to another."),
-    "worker": ("worker:worker", "Drive conversations as a Temporal worker."),
+    "worker": ("worker:worker", "Drive the conversations that have work."),
 }
 
 

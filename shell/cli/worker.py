@@ -1,25 +1,27 @@
-"""`turnfold worker`: drive the conversations that Temporal hands out."""
+"""`turnfold worker`: drive conversations for clients that do not."""
 
 import asyncio
 import concurrent.futures
 import contextlib
 import importlib
-import inspect
 import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
-from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
 from turnfold.adapters.stores.opening import open_store
 
-from ..api.agent import Agent
-from ..api.conversation import AsyncConversation
+from ..api.driver_pool import DriverPool, Opener, logger, opener_of
+from ..api.remote import TASK_QUEUE
+from ..api.worker import Worker
 from ..sync.calls import block
 from .common import store_option
+
+if TYPE_CHECKING:
+    from ..temporal.engine import Engine
 
 
 @click.command()
@@ -30,11 +32,11 @@ from .common import store_option
     help="An Agent, or a function of id= and store= that gives an AsyncConversation.",
 )
 @store_option
-@click.option("--temporal", metavar="HOST:PORT", required=True, help="The Temporal server.")
+@click.option("--temporal", metavar="HOST:PORT", help="A Temporal server, to hand out the work.")
 @click.option(
     "--task-queue",
     metavar="NAME",
-    default="turnfold",
+    default=TASK_QUEUE,
     show_default=True,
     help="Give each agent and store a queue of its own.",
 )
@@ -55,36 +57,48 @@ from .common import store_option
     help="How long running turns may go on after SIGTERM or Ctrl-C.",
 )
 def worker(
-    agent: str, store: str, temporal: str, task_queue: str, concurrency: int, grace: int
+    agent: str, store: str, temporal: str | None, task_queue: str, concurrency: int, grace: int
 ) -> None:
-    """Drive conversations as a Temporal worker."""
-    try:
-        from ..temporal.engine import Engine
-        from ..temporal.worker import ConversationWorker
-
-        engine = Engine(temporal, task_queue)
-    except ImportError as error:
-        raise click.ClickException(str(error)) from error
-    except ValueError as error:
-        raise click.UsageError(str(error)) from error
+    """Drive every conversation in the store that has work, or those that Temporal hands out."""
+    if temporal is None and task_queue != TASK_QUEUE:
+        raise click.UsageError("--task-queue is Temporal's, so give --temporal too")
+    engine = None if temporal is None else _engine(temporal, task_queue)
     opener = _load(agent)
     if not logging.getLogger().handlers:  # unless the agent's module has set logging up
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-        logging.getLogger("turnfold").setLevel(logging.INFO)
+        logger.setLevel(logging.INFO)
     stopped = _stop_signal()
 
     async def serve() -> None:
         until = asyncio.wrap_future(stopped)
-        await ConversationWorker(opener, opened, engine).run(
-            until, concurrency=concurrency, grace=grace
-        )
+        if engine is None:
+            async with Worker(opener, store=opened, concurrency=concurrency, grace=grace):
+                logger.info("serving the store")
+                await until
+                logger.info("stopping: running turns have %g s to finish", grace)
+        else:
+            from ..temporal.worker import TemporalWorker
+
+            on_temporal = TemporalWorker(DriverPool(opener, opened), engine)
+            await on_temporal.run(until, concurrency=concurrency, grace=grace)
 
     with contextlib.closing(open_store(store)) as opened:
-        # Not `asyncio.run`, which would cancel the turns that outlast the grace.
+        # Not `asyncio.run`, which at exit would wait for a tool that has outlasted the grace.
         block(serve())
 
 
-def _load(reference: str) -> Callable[..., object]:
+def _engine(address: str, task_queue: str) -> "Engine":
+    try:
+        from ..temporal.engine import Engine
+
+        return Engine(address, task_queue)
+    except ImportError as error:
+        raise click.ClickException(str(error)) from error
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
+
+
+def _load(reference: str) -> Opener:
     module, _, name = reference.partition(":")
     if not all(part.isidentifier() for part in (*module.split("."), name)):
         raise click.UsageError("--agent is MODULE:NAME, as in support.desk:agent")
@@ -94,14 +108,11 @@ def _load(reference: str) -> Callable[..., object]:
     except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {error}"
         raise click.ClickException(f"cannot load {reference}: {cause}") from error
-    if isinstance(found, Agent):
-        return partial(AsyncConversation, found)
     try:
-        inspect.signature(found).bind(id="", store=None)
-    except (TypeError, ValueError):
+        return opener_of(found)
+    except TypeError:
         message = f"{reference} is neither an Agent nor a function that takes id= and store="
         raise click.ClickException(message) from None
-    return found  # type: ignore[no-any-return]
 
 
 def _stop_signal() -> concurrent.futures.Future[None]:

@@ -63,6 +63,9 @@ class Observer:
     def on_standstill(self, reply: Reply) -> None:
         """The turn that we drive has stopped, to await approval or a result."""
 
+    def on_driver_stopped(self) -> None:
+        """We are about to let go of the lock."""
+
     def on_error(self, error: Exception, source: object) -> None:
         """Something failed that must not damage the turn."""
         import logging

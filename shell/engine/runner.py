@@ -110,6 +110,15 @@ class Runner:
         await self.context.observer.flush()
         return True
 
+    async def drive_unattended(self, may_start_turn: Callable[[State], bool]) -> bool:
+        """`drive` for a worker. Cancelling this cancels no turn, but leaves it as a crash would."""
+        task = asyncio.current_task()
+        if self._driving is not None or task is None:
+            return False
+        driver = Driver(self.context, may_start_turn)
+        self._driving, self._is_alone = (driver, task), False
+        return await self._hold_lock(driver)
+
     async def stop(self) -> None:
         """If the driver is on its own: let its running calls finish, and store their results."""
         if self._driving is not None and self._is_alone:
@@ -147,6 +156,7 @@ class Runner:
             with holding_up(observer.conversation):
                 await driver.run()
         finally:
+            observer.on_driver_stopped()
             await self._log.unlock()
             await observer.flush()
         await self._log.catch_up()  # someone may have appended, and found the lock still held

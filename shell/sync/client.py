@@ -1,21 +1,25 @@
 """The blocking face of the methods that local and remote conversations share."""
 
-from collections.abc import Mapping
-from typing import Any, Generic
+import copy
+from collections.abc import Generator, Mapping
+from typing import Any, Generic, Self
 
-from returns.result import Result
+from returns.result import Failure, Result, Success
 
 from turnfold.core.machine.intents import When
+from turnfold.core.values.events import Event
+from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import Content
 from turnfold.core.views.replies import Reply
 
 from ..api.client import Client, Output
+from ..api.getters import Getters
 from ..api.opening import BlockingFace
 from ..errors import LoopError
-from .calls import block, blocking
+from .calls import block, blocking, iterate
 
 
-class BlockingClient(BlockingFace, Generic[Output]):
+class BlockingClient(Getters, BlockingFace, Generic[Output]):
     _async: Client[Output]
 
     # Those that give a reply are written out, so that a type checker knows its `output`.
@@ -47,6 +51,22 @@ class BlockingClient(BlockingFace, Generic[Output]):
         """Go on after a pause, a failure or a crash. With nothing to do, give the last reply."""
         return block(self._async.resume())
 
+    def watch(self, after: int = 0) -> Generator[Event | Delta, None, None]:
+        """Each event past the `seq` `after`, once and in order, with replies' text in between.
+
+        It goes on until it is closed, which cancels nothing. A failure raises `LoopError`.
+        """
+        return iterate(self._async.watch(after))
+
+    def fork(self, at: int | None = None, *, id: str | None = None) -> Result[Self, LoopError]:
+        """A new conversation in the same store, as this one was at `seq` `at` (now, by default)."""
+        if isinstance(forked := block(self._async.fork(at, id=id)), Failure):
+            return Failure(forked.failure())
+        face = copy.copy(self)
+        face._async, face._handle = forked.unwrap(), forked.unwrap()._handle
+        return Success(face)
+
+    load_history = blocking(Client.load_history)
     compact = blocking(Client.compact)
     submit = blocking(Client.submit)
     unschedule = blocking(Client.unschedule)

@@ -1,10 +1,9 @@
 """`Conversation`: the blocking face of `AsyncConversation`."""
 
-import copy
 from collections.abc import Callable, Generator
-from typing import Generic, Self
+from typing import Generic
 
-from returns.result import Failure, Result, Success
+from returns.result import Result
 
 from turnfold.core.machine import intents
 from turnfold.core.values.analytics import Analytics
@@ -16,15 +15,14 @@ from turnfold.core.views.replies import Reply
 
 from ..api.agent import Agent, Compaction, Deps, Output
 from ..api.conversation import AsyncConversation
-from ..api.getters import Getters
 from ..api.handle import StoreChoice
 from ..api.handlers import Handlers
 from ..errors import LoopError
-from .calls import block, blocking, iterate
+from .calls import blocking, iterate
 from .client import BlockingClient
 
 
-class Conversation(Getters, BlockingClient[Output], Generic[Deps, Output]):
+class Conversation(BlockingClient[Output], Generic[Deps, Output]):
     """`AsyncConversation` without `await` or `listen`. Any thread may call it.
 
     Plain handlers run on the thread that is waiting for the call.
@@ -75,7 +73,6 @@ class Conversation(Getters, BlockingClient[Output], Generic[Deps, Output]):
         self._handle = self._async._handle
 
     transfer = blocking(AsyncConversation.transfer)
-    load_history = blocking(AsyncConversation.load_history)
 
     def stream_message(
         self, content: Content, *, when: intents.When = "after_turn", key: str | None = None
@@ -85,11 +82,3 @@ class Conversation(Getters, BlockingClient[Output], Generic[Deps, Output]):
         Closing it early cancels the turn.
         """
         return iterate(self._async.stream_message(content, when=when, key=key))
-
-    def fork(self, at: int | None = None, *, id: str | None = None) -> Result[Self, LoopError]:
-        """A new conversation in the same store, as this one was at `seq` `at` (now, by default)."""
-        if isinstance(forked := block(self._async.fork(at, id=id)), Failure):
-            return Failure(forked.failure())
-        face = copy.copy(self)
-        face._async, face._handle = forked.unwrap(), forked.unwrap()._handle
-        return Success(face)

@@ -14,8 +14,6 @@ from temporalio.service import RPCError, RPCStatusCode
 from ..errors import LoopError
 from .workflow import SILENCE, WAKE, WORKFLOW
 
-TASK_QUEUE = "turnfold"
-
 _PATIENCE = timedelta(seconds=10)  # for one request, within which the SDK retries
 _LONGEST_ID = 600  # bytes; the server takes 1000 for a workflow's whole id
 _UNDER_WAY = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
@@ -78,6 +76,13 @@ class Engine:
     def workflow_id(self, id: str) -> str:
         name = id if len(id.encode()) <= _LONGEST_ID else hashlib.sha256(id.encode()).hexdigest()
         return f"{self.task_queue}/{name}"
+
+    def given_up(self, id: str) -> LoopError:
+        return LoopError(
+            "engine_error",
+            f"the workflow {self.workflow_id(id)!r} ended with work left: see the workers' output, "
+            "check that they use this store, and then call resume()",
+        )
 
     def failure(self, error: Exception) -> LoopError:
         """The SDK prints nested Rust errors, whose last message is the one that says why."""

@@ -3,37 +3,40 @@
 import asyncio
 from collections.abc import Callable, Iterable
 
-from turnfold.core.machine.decider import has_work
 from turnfold.core.machine.state import State
 from turnfold.core.values.events import DriverStarted
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.standing import standing
 
+from ..api.driver_pool import DriverPool
 from ..api.local_handle import LocalHandle
 from ..engine.log import LONGEST_POLL, Draft, Log
+
+HANDED_OVER = Problem("handed_over", "another worker is to go on")
 
 _APPEND_SECONDS = 5.0  # how long a client may take from its signal to its append
 
 
 async def attend(
-    handle: LocalHandle, announced: Iterable[int], may_go_on: Callable[[], bool]
-) -> bool:
-    """False if told to stop first. A turn that has begun is always seen through."""
+    pool: DriverPool, announced: Iterable[int], is_wanted: Callable[[], bool], handle: LocalHandle
+) -> int | Problem | None:
+    """Gives the log's next deadline, if it has one."""
     log, due = handle.log, set(announced)
-    if not (await handle.refresh()).seq:  # deleted meanwhile, and it must stay so
-        return True
-    await handle.append(lambda _: [])  # stores the history options
+    if not log.state.seq:  # deleted meanwhile, and it must stay so
+        return None
     deadline = asyncio.get_running_loop().time() + _APPEND_SECONDS
     with log.watching():
-        while has_work(log.state) or log.state.seq + 1 in due:
-            if not may_go_on():
-                return False
+        while handle.runner.has_work() or log.state.seq + 1 in due:
+            if pool.is_stopping or not is_wanted():
+                return HANDED_OVER
             seq = log.state.seq
-            if has_work(log.state):
-                await handle.runner.drive(lambda _: may_go_on())
+            if handle.runner.has_work():
+                await pool.drive(handle, is_wanted)
             elif asyncio.get_running_loop().time() > deadline and await _fill(log, seq + 1):
                 due.remove(seq + 1)
             if log.state.seq == seq:
                 await log.changed(LONGEST_POLL)
-    return True
+    return standing(log.state).due_at
 
 
 async def _fill(log: Log[State], seq: int) -> bool:

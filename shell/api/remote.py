@@ -1,0 +1,125 @@
+"""`AsyncRemoteConversation`: a conversation that workers drive."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Iterable
+from functools import partial
+
+from returns.result import Result
+
+from turnfold.adapters.guards import Guard, guards_in
+from turnfold.adapters.stores import StoreError
+from turnfold.core.machine import intents
+from turnfold.core.machine.reducer import step
+from turnfold.core.machine.state import State
+from turnfold.core.values.exchange import Delta
+from turnfold.core.values.messages import Content, user_message
+from turnfold.core.views.progress import Progress, shown
+from turnfold.core.views.replies import Reply, is_answering
+
+from ..engine.feed import Feed
+from ..errors import LoopError
+from .agent import Agent
+from .checks import check_names, check_sending
+from .client import Client
+from .getters import Getters
+from .handle import StoreChoice
+from .remote_handle import RemoteHandle
+
+TASK_QUEUE = "turnfold"
+
+
+class AsyncRemoteConversation(Getters, Client):
+    """A conversation that workers drive. It needs neither the agent, nor its tools or keys.
+
+    To stop waiting, by `timeout` or otherwise, leaves the turn running; `cancel` ends it.
+    """
+
+    _handle: RemoteHandle
+
+    def __init__(
+        self,
+        *,
+        store: StoreChoice,
+        temporal: str | None = None,
+        id: str | None = None,
+        user_id: str | None = None,
+        task_queue: str = TASK_QUEUE,
+        timeout: float | None = None,
+        guards: Iterable[Guard] = (),
+    ) -> None:
+        if store is None:
+            raise ValueError("workers cannot reach a store in memory: give a path or a URL")
+        if timeout is not None and not timeout > 0:
+            raise ValueError(f"timeout must be a number of seconds above 0, not {timeout!r}")
+        engine = None
+        if temporal is not None:
+            from ..temporal.engine import Engine
+
+            engine = Engine(temporal, task_queue)
+        elif task_queue != TASK_QUEUE:
+            raise ValueError("a task_queue is Temporal's, so give `temporal` too")
+        self._handle = RemoteHandle(id, store, user_id, engine, timeout, guards_in(guards))
+
+    async def read(self) -> Result[State, LoopError]:
+        """The state as it is now, with its `messages`, `pending_approvals` and `analytics`."""
+        return await self._handle.attempt(self._handle.load_history())
+
+    async def transfer(self, agent: Agent | str) -> Result[None, LoopError]:
+        """To an agent, or its name. Only a worker that knows the name will answer from then on."""
+        name = agent.name if isinstance(agent, Agent) else agent
+        check_names(agent=name or "")
+        return await self._append(partial(intents.transfer, agent=name))
+
+    async def stream_message(
+        self, content: Content, *, when: intents.When = "after_turn", key: str | None = None
+    ) -> AsyncGenerator[Delta | Progress | Result[Reply, LoopError], None]:
+        """`send_message`, yielding deltas and progress, and last the result.
+
+        Closing it early cancels nothing.
+        """
+        check_sending(when, key)
+        queued: list[tuple[int, State]] = []
+        is_settled, loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def on_queued(seq: int, state: State) -> None:  # on the object's loop, maybe not ours
+            queued.append((seq, state))
+            loop.call_soon_threadsafe(is_settled.set)
+
+        work = self._handle.attempt(self._send(user_message(content), when, key, on_queued))
+        sending = asyncio.ensure_future(work)
+        sending.add_done_callback(lambda _: is_settled.set())
+        try:
+            await is_settled.wait()
+            if queued:
+                async with contextlib.aclosing(self._narrate(*queued[0], sending)) as items:
+                    async for item in items:
+                        yield item
+            result = await sending
+        finally:
+            sending.cancel()
+            await asyncio.wait([sending])
+        yield result
+
+    async def _narrate(
+        self, seq: int, state: State, sending: "asyncio.Future[Result[Reply, LoopError]]"
+    ) -> AsyncGenerator[Delta | Progress, None]:
+        """What the turn that takes the input at `seq` shows, until `sending` has its result."""
+        # If the store fails for good, that result says so.
+        with contextlib.suppress(StoreError), Feed(self._handle.log, state.seq) as feed:
+            is_over = False
+            sending.add_done_callback(lambda _: feed.wake())
+            while not is_over:
+                if is_over := sending.done():
+                    feed.wake()
+                for item in await feed.take():
+                    before = state
+                    if isinstance(item, Delta):
+                        if is_answering(before, seq):
+                            yield item
+                    elif isinstance(after := step(before, item), State):
+                        state, progress = after, shown(before, item, after)
+                        if isinstance(progress, Progress) and is_answering(before, seq):
+                            yield progress
+                if not is_over:
+                    await feed.wait()
