@@ -2,16 +2,19 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import click
 
 from turnfold.core.formats.codec import encode_event
 from turnfold.core.machine.decider import decide
-from turnfold.core.values.jsontext import clean
+from turnfold.core.machine.state import State
+from turnfold.core.values.jsontext import clean, dump
 from turnfold.core.views.replay import narration
-from turnfold.core.views.replay.moments import Moment, request_at, request_body
+from turnfold.core.views.replay.entries import Entry
+from turnfold.core.views.replay.moments import Moment, out_of_range, request_at, request_body
+from turnfold.core.views.replay.transcript import total_cost, transcript
 
 from ..api.logfiles import write_log
 from ..engine.clock import current_clock
@@ -23,6 +26,7 @@ from .common import one_line, store_option, unwrap
 from .sources import at_option, moments_until, read_source
 
 _COLOURS = {"user": "blue", "model": "magenta", "tool": "green", "wait": "yellow", "bad": "red"}
+_BRIEF_CHARS = 80
 
 
 @click.command()
@@ -44,22 +48,39 @@ def _print_exactly(chunks: Iterable[bytes]) -> None:
 
 @click.command()
 @click.argument("source")
+@click.option("--from", "start", type=int, metavar="SEQ", help="The event to start at.")
 @at_option
+@click.option("--brief", is_flag=True, help="One short line for each entry.")
 @store_option
-def show(source: str, at: int | None, store: str) -> None:
+def show(source: str, start: int | None, at: int | None, brief: bool, store: str) -> None:
     """Print SOURCE, a .jsonl file or an id, as a transcript. Each entry has its event's SEQ."""
-    moments = moments_until(read_source(source, store), at)
-    queued = (
-        narration.Entry(each.seq, "user", "prose", "queued", narration.words(each.message.parts))
-        for each in moments[-1].state.inbox
-    )
+    events = read_source(source, store)
+    moments, start = moments_until(events, at), 1 if start is None else start
+    if problem := out_of_range(events, start):
+        raise loop_error(problem)
+    if start > len(moments):
+        raise click.UsageError(f"--from {start} is after --at {at}")
     width = len(str(len(moments)))
-    for entry in (*(each for moment in moments for each in narration.entries(moment)), *queued):
-        label = click.style(one_line(entry.label), fg=_COLOURS.get(entry.tone), bold=True)
-        # Further lines are indented, so that no text can pass for an entry.
-        text = f"\n{'':{width + 4}}".join(safe(entry.text).splitlines())
-        line = f"{label}: {text}" if text else label
-        click.echo(f"{entry.seq:>{width}}  " + (f"({line})" if entry.style == "note" else line))
+    for entry in transcript(moments):
+        if entry.seq >= start:
+            click.echo(f"{entry.seq:>{width}}  {_told(entry, width + 2, brief)}")
+    if cost := total_cost(moments[start - 1 :]):
+        click.echo(f"{'':{width}}  {click.style('total', bold=True)}: {cost}")
+
+
+def _told(entry: Entry, margin: int, is_brief: bool) -> str:
+    nesting = "| " * len(entry.path)
+    label = click.style(one_line(entry.label), fg=_COLOURS.get(entry.tone), bold=True)
+    details = [entry.about] if entry.needs_about else []
+    details += [] if entry.cost is None else [narration.dollars(entry.cost)]
+    if details:
+        label += click.style(f" [{one_line(', '.join(details))}]", dim=True)
+    if is_brief:
+        text = safe(narration.brief(" ".join(entry.text.split()), _BRIEF_CHARS))
+    else:  # further lines are indented, so that no text can pass for an entry
+        text = f"\n{'':{margin}}{nesting}  ".join(safe(entry.text).splitlines())
+    line = f"{label}: {text}" if text else label
+    return nesting + (f"({line})" if entry.style == "note" else line)
 
 
 @click.command()
@@ -74,12 +95,13 @@ def replay(source: str, at: int | None, request: bool, store: str) -> None:
         found = request_at(events, len(events) if at is None else at)
         _print_exactly([request_body(unwrap(found.alt(loop_error)))])
         return
-    for name, value in _state(moments_until(events, at)[-1], len(events)):
+    for name, value in _state(moments_until(events, at), len(events)):
         click.echo(f"{name + ':':<10}{one_line(value)}")
 
 
-def _state(moment: Moment, length: int) -> Iterator[tuple[str, str]]:
-    state, group, usage = moment.state, moment.group, narration.usage_of(moment)
+def _state(moments: Sequence[Moment], length: int) -> Iterator[tuple[str, str]]:
+    moment = moments[-1]
+    state, group, usage = moment.root, moment.group, narration.usage_of(moment)
     yield "event", f"{moment.seq} of {length} ({moment.event.type})"
     if group is None:
         yield "agent", state.setup.agent or "none"
@@ -92,10 +114,30 @@ def _state(moment: Moment, length: int) -> Iterator[tuple[str, str]]:
         yield "speaker", group.episode.speaker if group.episode else "none"
         yield "lines", f"{len(group.history)}, of {len(group.full_history)} in all"
     yield "tokens", f"{usage.input_tokens} in, {usage.output_tokens} out"
-    for call in state.pending_approvals:
-        yield "pending", f"{call.id} {call.name} {call.arguments_json}"
+    if cost := total_cost(moments):
+        yield "cost", cost
+    yield from _waits(state)
     command = decide(state)
     yield "next", f"{type(command).__name__}: {narration.meaning(command)}"
+
+
+def _waits(state: State) -> Iterator[tuple[str, str]]:
+    running = (call.request for call in state.background.values() if call.status == "running")
+    lists = {
+        "pending": state.pending_approvals,
+        "deferred": state.deferred_calls,
+        "running": running,
+    }
+    for name, calls in lists.items():
+        for call in calls:
+            yield name, f"{call.id} {call.name} {call.arguments_json}"
+            if call.checked_arguments != call.arguments:
+                yield "  gets", dump(call.checked_arguments)
+    for timer in state.timers:
+        yield (
+            "timer",
+            f"due in {narration.duration(max(timer.due_at - state.at, 0))}: {timer.message.text}",
+        )
 
 
 @click.command()

@@ -21,6 +21,8 @@ from turnfold.core.views.replay.moments import Moment, unfold
 from ..errors import loop_error
 from .facts import facts
 
+_SCRIPTS = ("base", "events", "transcript", "request", "detail", "charts", "controls")
+
 
 def page_of(events: Sequence[Event], title: str) -> str:
     """Raises `LoopError` for a log that is empty or corrupt, as `data_of` does."""
@@ -63,7 +65,7 @@ def _policy() -> str:
 
 
 def _script() -> str:
-    return _read("script.js")
+    return "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
 
 
 def _style() -> str:

@@ -1,18 +1,24 @@
 """All that the page shows, worked out here by the core, as plain data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from turnfold.core.formats.codec import encode_event
 from turnfold.core.formats.dialects.portable import IMAGE_TYPES, data_url
+from turnfold.core.machine import tree
 from turnfold.core.machine.decider import decide
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.views.replay import narration
-from turnfold.core.views.replay.moments import Asking, Moment, askings, request_body
-from turnfold.core.views.replay.narration import Entry, Tone
+from turnfold.core.views.replay.entries import Entry
+from turnfold.core.views.replay.gists import Tone, call_of, cut_off, gist, tone_of
+from turnfold.core.views.replay.moments import Moment, askings
+from turnfold.core.views.replay.transcript import named, total_cost, transcript
 
-from .charts import spans, token_bars
+from .charts import spans
+from .requests import Requests
+from .texts import Texts
 from .versions import Versions
 
 Json = dict[str, Any]
@@ -21,6 +27,7 @@ _BRIEF_CHARS = 120  # of what each event repeats, or the page would outgrow the 
 _TONES: dict[type, Tone] = {
     c.AwaitUser: "user",
     c.AwaitApproval: "wait",
+    c.AwaitResults: "wait",
     c.CallModel: "model",
     c.RunTools: "tool",
     c.AwaitTools: "tool",
@@ -30,75 +37,88 @@ _GROUP_FACTS = ("Speaker", "Transcript", "Words", "Tokens", "Open calls")
 
 
 def facts(moments: Sequence[Moment], title: str) -> Json:
-    versions = Versions()
-    steps: list[Json] = []
-    entries: list[Json] = []
-    requests: list[Json] = []
-    shown = None
-    for moment, asking in zip(moments, askings(moments), strict=True):
-        if asking is not None and asking is not shown:
-            requests.append(_request(shown := asking, versions))
-        entries += map(_entry, narration.entries(moment))
-        setup = moment.state.setup
-        values = f'{{"state":{setup.values.text},"metadata":{setup.metadata.text}}}'
-        positions = {
-            "entries": len(entries),
-            "request": len(requests) - 1 if requests else None,
-            "values": versions.add(values.encode(), "values"),
-        }
-        steps.append(_step(moment) | positions)
+    texts, versions = Texts(), Versions()
+    requests = Requests(texts, versions)
+    steps: list[Json] = [
+        _step(moment, texts)
+        | {"request": asking and requests.index_of(asking, moment), "values": values}
+        for moment, asking, values in zip(
+            moments, askings(moments), _values(moments, versions), strict=True
+        )
+    ]
+    requests.add_exact_bytes(sum(len(step["line"]) for step in steps))
     calls = [moment.seq for moment in moments if moment.basis is not None]
+    drawn = spans(moments)
     return {
         "title": title,
-        "totals": _totals(moments, len(calls)),
+        "totals": _totals(moments, len(calls), drawn),
         "fact_names": _FACTS if moments[0].group is None else _GROUP_FACTS,
         "steps": steps,
-        "entries": entries,
-        "requests": requests,
-        "versions": versions.stored,
+        "entries": [_entry(entry, texts) for entry in transcript(moments)],
         "calls": calls,
-        "spans": spans(moments),
-        "tokens": token_bars(moments),
+        "spans": drawn,
+        "requests": requests.stored,
+        "messages": requests.messages,
+        "toolsets": requests.toolsets,
+        "versions": versions.stored,
+        "texts": texts.stored,  # last, as the others add to it
     }
 
 
-def _request(asking: Asking, versions: Versions) -> Json:
-    request = asking.request()
-    body, model, basis = request_body(request), request.model, asking.basis
-    # Requests resemble each other only in one format, and under one kind of window.
-    lane = (model.provider, model.dialect, basis.state.setup.history_mode.mode)
-    if asking.outcome is None:
-        when = f"Due at #{basis.seq}"
-    else:
-        when = f"Built at #{basis.seq}, ended at #{asking.outcome}"
-    size = f"{len(body):,} bytes" if model.dialect else "no wire format"
-    return {"version": versions.add(body, lane), "caption": f"{when} · {model} · {size}"}
+def _values(moments: Sequence[Moment], versions: Versions) -> Iterator[int]:
+    shown, version = None, 0
+    for setup in (moment.root.setup for moment in moments):
+        if setup is not shown:
+            text = f'{{"state":{setup.values.text},"metadata":{setup.metadata.text}}}'
+            shown, version = setup, versions.add(text.encode(), "values")
+        yield version
 
 
-def _entry(entry: Entry) -> Json:
+def _entry(entry: Entry, texts: Texts) -> Json:
     """Only an image that the log itself holds is shown: a URL would be fetched."""
-    fields = entry._asdict()
-    held = (each for each in fields.pop("images") if each.data and each.media_type in IMAGE_TYPES)
-    return fields | {"pictures": [data_url(image) for image in held]}
-
-
-def _step(moment: Moment) -> Json:
-    command = decide(moment.state)
-    tone = _TONES.get(type(command), "plain")
+    held = (each for each in entry.images if each.data and each.media_type in IMAGE_TYPES)
+    optional = {
+        "about": entry.about,
+        "cost": entry.cost is not None and narration.dollars(entry.cost),
+        "depth": len(entry.path),
+        "pictures": [data_url(image) for image in held],
+    }
     return {
+        "seq": entry.arrived or entry.seq,
+        "tone": entry.tone,
+        "style": entry.style,
+        "label": entry.label,
+        "text": texts.add(entry.text),
+    } | {name: value for name, value in optional.items() if value}
+
+
+def _step(moment: Moment, texts: Texts) -> Json:
+    command = decide(moment.root)
+    meaning, tone = narration.meaning(command), _TONES.get(type(command), "plain")
+    step = {
         "type": moment.event.type,
-        "tone": narration.tone_of(moment.event),
-        "gist": _brief(narration.gist(moment)),
+        "tone": "bad" if cut_off(moment) else tone_of(moment.event),
+        "gist": texts.add(_brief(_gist(moment))),
         "at": moment.logged.at,
         "line": encode_event(moment.logged),
-        "decision": (type(command).__name__, _brief(narration.meaning(command)), tone),
-        "facts": [_brief(fact) for fact in _state(moment)],
+        "decision": [texts.add(_brief(it)) for it in (type(command).__name__, meaning, tone)],
+        "facts": [texts.add(_brief(fact)) for fact in _state(moment)],
     }
+    return step | {"depth": len(moment.path)} if moment.path else step
+
+
+def _gist(moment: Moment) -> str:
+    call = call_of(moment) if isinstance(moment.event, e.CallEvent) else None
+    if call is None:
+        return gist(moment)
+    by = getattr(moment.event, "by", None)
+    call = tree.own_call(moment.state, call.request.id) or call
+    return " · ".join(filter(None, (gist(moment), by and f"by {by}", named(call.request))))
 
 
 def _state(moment: Moment) -> list[str]:
     state, group, turn = moment.state, moment.group, moment.state.turn
-    calls = list(turn.calls.values())[:10] if turn else ()
+    calls = islice(state.own_calls(), 10)
     open_calls = ", ".join(f"{call.request.name} ({call.status})" for call in calls) or "none"
     common = [f"{narration.usage_of(moment).total_tokens:,}", open_calls]
     if group is not None:
@@ -112,15 +132,16 @@ def _state(moment: Moment) -> list[str]:
     ]
 
 
-def _totals(moments: Sequence[Moment], model_calls: int) -> list[list[str]]:
+def _totals(moments: Sequence[Moment], model_calls: int, drawn: list[Json]) -> list[list[str]]:
     counts = {
         "event": len(moments),
         "model call": model_calls,
         "tool run": sum(isinstance(moment.event, e.ToolStarted) for moment in moments),
-        "token": narration.usage_of(moments[-1]).total_tokens,
+        "token": sum(usage[0] + usage[2] for span in drawn if (usage := span.get("usage"))),
     }
-    return [narration.counted(number, noun).split(" ", 1) for noun, number in counts.items()]
+    totals = [narration.counted(number, noun).split(" ", 1) for noun, number in counts.items()]
+    return [*totals, [cost, "spent"]] if (cost := total_cost(moments)) else totals
 
 
 def _brief(text: str) -> str:
-    return text if len(text) <= _BRIEF_CHARS else f"{text[:_BRIEF_CHARS]}…"
+    return narration.brief(text, _BRIEF_CHARS)

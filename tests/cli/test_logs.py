@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,12 +11,13 @@ import pytest
 from attrs import evolve
 from click.testing import CliRunner
 
+from support import troubles
 from support.agents import add, refund_tool, results
 from support.fake_provider import Call, FakeProvider
 from support.recordings import model_calls
 from turnfold import Agent, Conversation, Group, read_log, write_log
 from turnfold.cli import main
-from turnfold.core import Config, Configured, Imported, Opened, replay
+from turnfold.core import Config, Configured, Imported, Opened, replay, spending
 from turnfold.core.values.messages import said
 from turnfold.testing import ScriptedModel, call
 
@@ -125,6 +127,7 @@ def test_replay_gives_the_state_and_the_decision():
     now = turnfold("replay", "log.jsonl").stdout
     assert "event:    16 of 16" in now and "messages: 6, and 1 queued" in now
     assert 'pending:  call_2 refund {"order":"7"}' in now and "next:     AwaitApproval" in now
+    assert '  gets:   {"order":"7","amount":10.0}' in now
     assert "next:     RunTools: run add" in turnfold("replay", "log.jsonl", "--at", 6).stdout
 
 
@@ -253,3 +256,46 @@ def test_show_says_when_an_import_replaces_a_history():
         "4  (imported: what follows replaces the history)",
         "4  user: New",
     ]
+
+
+def shown(events, *options):
+    write_log(events, "told.jsonl")
+    return turnfold("show", "told.jsonl", *options).stdout.splitlines()
+
+
+def test_show_takes_a_range_and_can_be_brief():
+    events = record(store=None)
+    assert shown(events, "--from", 8, "--at", 13, "--brief") == [
+        " 8  result of add: 3",
+        " 9  assistant: It is 3. user: pay me",
+        "13  user: Refund 7.",
+    ]
+    assert "no event 17: the log has 16" in error("show", "log.jsonl", "--from", 17)
+    assert "--from 9 is after --at 8" in error("show", "log.jsonl", "--from", 9, "--at", 8, code=2)
+    long = troubles.long_turn()
+    assert max(map(len, shown(long, "--brief"))) < 110 < len(shown(long))
+
+
+def test_show_tells_calls_apart_and_indents_subagents_with_their_cost():
+    result = 'result of issue_refund [call_3 {"order":3,"amount":10}, approved by maria'
+    assert any(line[4:].startswith(result) for line in shown(troubles.four_refunds()))
+    events = troubles.subagents()
+    *lines, total = shown(events)
+    assert any(re.fullmatch(r"\d+  \| \| clerk \[\$0\.\d+\]: It came\.", line) for line in lines)
+    spent = sum(row.cost for row in spending(events))
+    assert float(total.removeprefix("    total: $")) == pytest.approx(float(spent), rel=0.01)
+
+
+def test_replay_lists_what_is_awaited_and_the_cost():
+    events = troubles.waits()
+    write_log(events, "log.jsonl")
+
+    def state_at(type):
+        seq = next(event.seq for event in events if event.type == type)
+        return turnfold("replay", "log.jsonl", "--at", seq).stdout
+
+    assert "deferred: call_1 credit_check {}" in state_at("call_deferred")
+    assert "pending:  call_2 export {}" in state_at("call_backgrounded")
+    assert re.search(
+        r"cost: +\$0\.\d+\ntimer: +due in .* d: Follow up", state_at("input_scheduled")
+    )

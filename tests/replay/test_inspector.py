@@ -1,18 +1,26 @@
 """The inspector's page, in a real browser."""
 
+import cProfile
 import json
 import os
+import pstats
 import shutil
+from decimal import Decimal
+from urllib.parse import urlsplit
 
 import pytest
+from attrs import evolve
 from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support import troubles
 from support.recordings import GOLDEN, PNG, eventful, long_log, model_calls, seqs_of
-from turnfold import Agent, Conversation, Image, read_log, tool, write_log
+from turnfold import Agent, Conversation, Image, LoopError, read_log, tool, write_log
 from turnfold.cli import main
 from turnfold.core import ModelSpec, ToolStarted, decide, replay, request_at, request_body
+from turnfold.core.views.replay.moments import unfold
+from turnfold.inspector import content_security_policy, data_of, page_of
 from turnfold.inspector.versions import Versions
 from turnfold.testing import ScriptedModel, call
 
@@ -80,6 +88,7 @@ def body_at(events, seq):
 def test_each_event_shows_the_request_and_decision_that_the_core_gives(inspect, tmp_path):
     events, bodies = eventful("anthropic", "openai", tmp_path / "store.db")
     page = inspect(events)
+    page.get_by_role("button", name="JSON").click()
     laid_out = page.evaluate(SWEEP, ["text"])
     page.get_by_role("button", name="Exact bytes").click()
     shown = page.evaluate(SWEEP, ["text", "command"])
@@ -211,3 +220,256 @@ def test_stored_versions_give_back_any_texts(drafts):
         )
         built.append(b"".join(parts))
     assert [built[index] for index in indexes] == texts
+
+
+@pytest.mark.parametrize(
+    "between", [lambda chat, turn: None, lambda chat, turn: chat.update_state("turn", turn)]
+)
+def test_the_work_of_writing_it_is_linear_in_the_log(monkeypatch, between):
+    monkeypatch.setattr("turnfold.inspector.requests.FREE_BYTES", 0)
+    events = long_log(120, WIRED, between)
+    data_of(events, "warm")  # each message is encoded only once
+
+    def calls(events):
+        with cProfile.Profile() as profile:
+            data_of(events, "long")
+        return pstats.Stats(profile).total_calls
+
+    assert calls(events) < 5 * calls(events[: len(events) // 4])
+
+
+def test_past_its_budget_an_early_request_is_readable_and_its_bytes_are_a_command_away(
+    inspect, monkeypatch
+):
+    monkeypatch.setattr("turnfold.inspector.requests.FREE_BYTES", 0)
+    events = long_log(80, WIRED)
+    first = model_calls(events)[0]
+    page = inspect(events, f"#{first}")
+    assert "What is 0 + 1?" in page.text_content("#readable")
+    page.get_by_role("button", name="Exact bytes").click()
+    assert f"--request --at {first}" in page.text_content("#readable")
+    page.keyboard.press("End")
+    assert body_at(events, len(events)).endswith(end := page.text_content("#text")) and end
+
+
+def in_a_window():
+    return long_log(6, WIRED, history_mode="last-n", history_limit=5)
+
+
+def of_a_group():
+    return read_log(GOLDEN / "group-v1.jsonl").unwrap()
+
+
+def of_everything():
+    return read_log(GOLDEN / "conversation-v1.jsonl").unwrap()
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        troubles.long_turn,
+        troubles.waits,
+        troubles.subagents,
+        in_a_window,
+        of_a_group,
+        of_everything,
+    ],
+)
+def test_the_readable_request_holds_what_the_core_would_send(inspect, record):
+    page = inspect(events := record())
+    read = """seq => {
+        go(seq);
+        for (let more; (more = document.querySelector("#readable .more")); ) more.click();
+        const texts = css => [...document.querySelectorAll(css)].map(each => each.textContent);
+        return [texts(".part > p")[0], texts("summary code"), texts(".message")];
+    }"""
+    for seq in (moment.seq for moment in unfold(events) if moment.basis):
+        request = request_at(events, seq).unwrap()
+        system, tools, messages = page.evaluate(read, seq)
+        assert (system, tools) == (request.system, [tool.name for tool in request.tools])
+        for shown, sent in zip(messages, request.messages, strict=True):
+            assert (
+                sent.tool_result.content if sent.tool_result else sent.text.split("\n")[0]
+            ) in shown
+
+
+def texts(page, selector):
+    return page.locator(selector).all_text_contents()
+
+
+def test_a_request_is_compared_with_the_last_that_was_sent(inspect):
+    page = inspect(troubles.guarded())
+    assert page.inner_text(".part > p").startswith("Serve the shop.\nAnswer in French.")
+    page.get_by_role("button", name="Changes").click()
+    assert texts(page, "del") == ["English."] and "French." in texts(page, "ins")[0]
+    assert texts(page, "details.added code") == ["escalate"]
+    assert texts(page, ".message.added b") == ["assistant", "user"]
+
+
+def test_cleared_results_show_in_the_changes(inspect):
+    events = troubles.long_turn()
+    page = inspect(events, f"#{next(it.seq for it in events if it.type == 'results_shortened')}")
+    page.get_by_role("button", name="Changes").click()
+    removed = texts(page, ".message.removed")
+    assert "Line 59 of page 0." in removed[0] and all("result of" in each for each in removed)
+
+
+def test_the_slowest_and_dearest_of_many_steps_are_found_at_once(inspect):
+    events = list(long_log(100))
+    slow, dear = model_calls(events)[17], model_calls(events)[140]
+    events[slow - 1] = evolve(events[slow - 1], took_ms=50_000)
+    events[dear - 1] = evolve(events[dear - 1], cost=Decimal("2.5"))
+    page = inspect(events)
+    assert page.inner_text(".rank >> nth=0").split() == [f"#{slow}", "scripted", "50.0", "s"]
+    heights = page.evaluate(
+        "[...document.querySelectorAll('.bar')].map(it => it.style.getPropertyValue('--height'))"
+    )
+    page.locator(".bar").nth(heights.index("100%")).click()
+    assert page.url.endswith(f"#{slow}")
+    page.get_by_role("button", name="Cost").click()
+    page.get_by_role("button", name="$2.50").click()
+    assert page.url.endswith(f"#{dear}") and "at least $2.50" in page.text_content("#totals")
+
+
+@pytest.mark.parametrize("record", [troubles.long_turn, of_everything])
+def test_summaries_are_in_the_charts(inspect, record):
+    page = inspect(record())
+    page.get_by_role("button", name="Tokens").click()
+    assert "summary" in texts(page, ".rank span")
+
+
+def test_search_finds_where_a_word_was_first_said(inspect):
+    events = long_log(100)
+    page = inspect(events)
+    page.keyboard.press("/")
+    page.keyboard.type("what IS 3 + 1?")
+    first = next(
+        it.seq for it in events if it.type == "input_queued" and "is 3 " in it.message.text
+    )
+    assert page.text_content("#position") == f"{first} / {len(events)}"
+    assert texts(page, "#transcript mark") == ["What is 3 + 1?"] and len(texts(page, ".row")) == 1
+    page.fill("#search", "It is 9")
+    page.keyboard.press("Enter")
+    assert page.text_content("#found") == "11 found" and "It is 90." in texts(page, ".entry.now")[0]
+    page.fill("#search", "(")
+    page.fill("#search", "[unsaid")
+    assert page.is_visible("#nothing")
+    page.keyboard.press("Escape")
+    assert page.locator("mark").count() == 0 and len(texts(page, ".row")) > 11
+
+
+def test_subagents_approvers_and_a_queued_message_are_in_the_transcript(inspect):
+    page = inspect(troubles.subagents())
+    assert texts(page, ".nested .nested .entry.tool pre") == ["Order 7 was delivered."]
+    page.goto("about:blank")
+    events = troubles.four_refunds()
+    stop = [it.seq for it in events if it.type == "input_queued"][-1]
+    page = inspect(events, f"#{stop}")
+    assert texts(page, ".entry p")[-1] == "STOP"
+    assert '{"order":3,"amount":10}, approved by maria' in texts(page, ".entry.tool .about")[0]
+
+
+def test_a_crash_and_a_second_run_are_marked_in_the_charts(inspect, tmp_path):
+    page = inspect(troubles.crash(tmp_path, repeatable=True))
+    assert texts(page, ".span em") == ["crash", "attempt 2"]
+    assert page.locator(".bar i").count() == 2
+    assert texts(page, ".entry.note bdi") == ["crash", "run again"]
+
+
+def test_the_address_follows_the_selection_even_through_a_burst(inspect):
+    page = inspect(events := long_log(27), "#3")
+    page.keyboard.press("ArrowRight")
+    assert page.url.endswith("#4")
+    page.evaluate(SWEEP, [])
+    page.wait_for_url(f"**/page.html#{len(events)}")
+
+
+def test_page_down_scrolls_a_long_result(inspect):
+    page = inspect(troubles.long_turn(), "#8")
+    page.click(".entry.tool pre")
+    page.keyboard.press("PageDown")
+    result = page.locator(".entry.tool pre")
+    result.evaluate("it => it.scrollTop || new Promise(done => (it.onscroll = () => done()))")
+    assert result.evaluate("it => it.scrollTop") > 0 and page.url.endswith("#8")
+
+
+def test_arabic_runs_from_the_right_and_a_phone_loses_nothing(inspect):
+    page = inspect(troubles.guarded())
+    direction = "all => all.map(it => getComputedStyle(it).direction)"
+    assert page.locator(".entry.user p").evaluate_all(direction) == ["ltr", "rtl"]
+    size = page.viewport_size
+    page.set_viewport_size({"width": 320, "height": 640})
+    boxes = [each.bounding_box() for each in page.locator("#totals span, #tabs button").all()]
+    width = page.evaluate("document.documentElement.scrollWidth")
+    page.set_viewport_size(size)
+    assert width == 320 and len(boxes) == 11
+    assert all(box and box["x"] + box["width"] <= 320 for box in boxes)
+
+
+# The least contrast of any text with all that lies behind it, as WCAG 2 defines it.
+CONTRAST = """() => {
+    const pen = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+    const luminance = colours => {
+        for (const colour of colours) { pen.fillStyle = colour; pen.fillRect(0, 0, 1, 1); }
+        const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map(it => it / 255)
+            .map(it => it <= 0.04045 ? it / 12.92 : ((it + 0.055) / 1.055) ** 2.4);
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    };
+    const hasText = it => [...it.childNodes].some(node => node.data?.trim());
+    return Math.min(...[...document.querySelectorAll("main *")].filter(hasText).map(element => {
+        const styles = [];
+        for (let it = element; it; it = it.parentElement) styles.unshift(getComputedStyle(it));
+        pen.globalAlpha = 1;
+        const behind = luminance(styles.map(it => it.backgroundColor));
+        pen.globalAlpha = styles.reduce((alpha, it) => alpha * it.opacity, 1);
+        const ink = luminance([styles.at(-1).color]);
+        return Math.max(ink / behind, behind / ink);
+    }));
+}"""
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_all_text_is_readable_later_rows_included(inspect, scheme):
+    page = inspect(troubles.four_refunds(), "#17")
+    page.emulate_media(color_scheme=scheme)
+    assert page.locator(".row.future").count() and page.evaluate(CONTRAST) >= 4.5
+
+
+def test_a_host_frames_it_under_its_policy_and_hands_it_newer_data(page):
+    events = long_log(40)
+    pages = {
+        "/": "<iframe src=/log width=1200 height=700></iframe>",
+        "/log": page_of(events[:200], "live"),
+    }
+
+    def serve(route):
+        path = urlsplit(route.request.url).path
+        headers = {"content-security-policy": content_security_policy()} if path == "/log" else {}
+        route.fulfill(body=pages.get(path, ""), content_type="text/html", headers=headers)
+
+    def grow(length):
+        host.evaluate(
+            "data => frames[0].postMessage({ log: JSON.parse(data) }, location.origin)",
+            data_of(events[:length], "live"),
+        )
+        frame.locator("#position", has_text=f"/ {length}").wait_for()
+        return frame.text_content("#position")
+
+    host, complaints = page.context.browser.new_page(offline=True), []
+    host.on("console", lambda message: complaints.append(message.text))
+    host.route("**/*", serve)
+    host.goto("http://localhost/")
+    frame = host.frames[1]
+    assert grow(220) == "220 / 220"  # a reader at the end follows the log
+    frame.locator("#slider").fill("150")
+    scrolls = "['transcript', 'events', 'detail'].map(id => document.getElementById(id).scrollTop"
+    frame.evaluate(f"{scrolls} = 90)")
+    assert grow(300) == "150 / 300" and frame.evaluate(f"{scrolls})") == [90, 90, 90]
+    host.close()
+    assert complaints == [] and "unsafe" not in content_security_policy()
+
+
+@pytest.mark.parametrize("events", [[], [ToolStarted("nobody")]])
+def test_a_log_that_is_empty_or_corrupt_has_no_page(events):
+    with pytest.raises(LoopError, match=r"holds no events|is rejected"):
+        page_of(events, "bad")

@@ -5,8 +5,10 @@ import pytest
 from support.recordings import GOLDEN
 from turnfold import read_log
 from turnfold.core import decide
+from turnfold.core.views.replay.gists import gist, tone_of
 from turnfold.core.views.replay.moments import unfold
-from turnfold.core.views.replay.narration import entries, gist, meaning, tone_of
+from turnfold.core.views.replay.narration import meaning
+from turnfold.core.views.replay.transcript import transcript as tell
 
 # At some events of each log: the tone, the gist, and what happens next.
 TOLD = {
@@ -47,8 +49,7 @@ def moments(name):
 
 
 def transcript(name, first, last):
-    told = (entry for moment in moments(name)[first - 1 : last] for entry in entries(moment))
-    return [(entry.label, entry.text) for entry in told]
+    return [(it.label, it.text) for it in tell(moments(name)) if first <= it.seq <= last]
 
 
 @pytest.mark.parametrize("name", TOLD)
@@ -66,6 +67,7 @@ def test_what_is_not_text_is_named():
         ("model failed", "overloaded"),
         ("desk", "[anthropic's own part, such as thinking]\nLet me look."),
         ("desk calls scan", '{"order":"7"}'),
+        ("queued", "It was a gift."),
         ("result of scan", "Receipt 7\n[image: image/png]"),
     ]
 

@@ -1,0 +1,187 @@
+"""A whole log as a transcript: in the order of arrival, with each subagent's steps together."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from itertools import groupby
+
+from turnfold.core.machine import tree
+from turnfold.core.machine.decider import agenda
+from turnfold.core.machine.state import Call, State
+from turnfold.core.values import events as e
+from turnfold.core.values.commands import CallModel
+from turnfold.core.values.messages import ToolCall, checked_json
+
+from ..progress import added_messages
+from .entries import Entry, entries, said
+from .gists import call_of, cut_off
+from .moments import Moment
+from .narration import brief, dollars, duration
+
+_ARGUMENT_CHARS = 200
+_SHORTEST_WAIT_MS = 1_000
+
+
+def transcript(moments: Iterable[Moment]) -> list[Entry]:
+    teller = _Teller()
+    for moment in moments:
+        teller.tell(moment)
+    return list(_nested(teller.told, 0, teller.starts, {}))
+
+
+def named(call: ToolCall) -> str:
+    """Its id, and the arguments that its function gets."""
+    return f"{call.id} {brief(checked_json(call) or call.arguments_json, _ARGUMENT_CHARS)}"
+
+
+def total_cost(moments: Iterable[Moment]) -> str | None:
+    """Of every model call in these moments. None if no price is known."""
+    known, is_whole = [], True
+    for event in (moment.event for moment in moments):
+        if isinstance(event, e.ModelReplied | e.ModelFailed | e.ReplyDiscarded):
+            usage = event.fault.usage if isinstance(event, e.ModelFailed) else event.usage
+            known += [] if event.cost is None else [event.cost]
+            is_whole &= event.cost is not None or not usage.total_tokens
+    return ("" if is_whole else "at least ") + dollars(sum(known, Decimal())) if known else None
+
+
+class _Teller:
+    """Remembers what a later entry refers to, and the state no longer holds."""
+
+    def __init__(self) -> None:
+        self.told: list[Entry] = []
+        self.starts: set[int] = set()  # the `seq` of each subagent's first entry
+        self._queued: dict[int, int] = {}  # by a message's `seq`, its place in `told`
+        self._fresh = 0  # how many of the last entries are messages that found no turn running
+        self._verdicts: dict[str, str] = {}  # by the call's key
+        self._waiting_since: dict[str, int] = {}
+        self._driven = State()  # after the latest event that a driver wrote
+
+    def tell(self, moment: Moment) -> None:
+        event = moment.event
+        if moment.path and e.served_call(moment.path[-1]) is None:
+            return  # a summary or the distiller at work; what it comes to is shown
+        if isinstance(event, e.DriverStarted) and self._has_lost_a_reply(moment):
+            text = "the process stopped before the model had replied"
+            self._add(moment, [Entry(moment.seq, "bad", "note", "crash", text)])
+        self._add(moment, self._with_context(moment, list(entries(moment))))
+        if isinstance(event, e.InputQueued) and moment.group is None:
+            self._queue(moment, event)
+        elif isinstance(event, e.TurnStarted | e.Steered):
+            self._take(moment)
+        elif isinstance(event, e.ChildStarted):
+            self.starts.add(moment.seq)
+        if moment.logged.epoch:
+            self._driven = moment.root
+
+    def _add(self, moment: Moment, new: Iterable[Entry]) -> None:
+        for entry in new:
+            self.told.append(entry._replace(path=moment.path))
+            self._fresh = 0
+
+    def _has_lost_a_reply(self, moment: Moment) -> bool:
+        return not cut_off(moment) and all(
+            any(isinstance(task.command, CallModel) for task in agenda(state))
+            for state in (self._driven, moment.before)
+        )
+
+    def _queue(self, moment: Moment, event: e.InputQueued) -> None:
+        (entry,) = said(moment.seq, [event.message])
+        label = "queued" if entry.label == "user" else entry.label
+        about = f"from the timer of event {event.timer}" if event.timer else event.call_id or ""
+        self._queued[moment.state.seq] = len(self.told)
+        self.told.append(entry._replace(label=label, about=about, needs_about=bool(about)))
+        self._fresh = self._fresh + 1 if moment.before.turn is None else 0
+
+    def _take(self, moment: Moment) -> None:
+        if moment.group is not None:  # whose speaker is prompted, and has no inbox to watch
+            return self._add(moment, said(moment.seq, added_messages(moment.before, moment.state)))
+        left, waited = {queued.seq for queued in moment.state.inbox}, []
+        for seq in (queued.seq for queued in moment.before.inbox if queued.seq not in left):
+            entry = self.told[place := self._queued.pop(seq)]
+            if place < len(self.told) - self._fresh:
+                waited.append(str(seq))
+            else:
+                label = "user" if entry.label == "queued" else entry.label
+                self.told[place] = entry._replace(seq=moment.seq, label=label, arrived=seq)
+        if waited:
+            text = f"the model now gets what was queued at event {', '.join(waited)}"
+            self._add(moment, [Entry(moment.seq, "user", "note", "taken", text)])
+        return None
+
+    def _with_context(self, moment: Moment, new: list[Entry]) -> list[Entry]:
+        if about := self._about(moment):
+            new = [entry._replace(about=about[0], needs_about=about[1]) for entry in new]
+        if new and (cost := _cost(moment)) is not None:
+            new[-1] = new[-1]._replace(cost=cost)
+        return new
+
+    def _about(self, moment: Moment) -> tuple[str, bool] | None:
+        event, turn = moment.event, moment.before.turn
+        if calls := cut_off(moment):
+            return "; ".join(named(call.request) for call in calls), True
+        if isinstance(event, e.ChildStarted):
+            return e.served_call(event.child) or "", True
+        if not isinstance(event, e.CallEvent) or (call := call_of(moment)) is None:
+            return None
+        call = moment.state.call(call.request.id) or call  # with any edit
+        remarks = list(self._remarks(event, call))
+        has_siblings = turn is not None and len(turn.calls) + len(turn.results) > 1
+        is_changed = isinstance(event, e.CallScreened) and event.arguments is not None
+        needs_about = bool(remarks) or has_siblings or is_changed
+        return ", ".join([named(call.request), *remarks]), needs_about
+
+    def _remarks(self, event: e.CallEvent, call: Call) -> Iterator[str]:
+        if isinstance(event, e.CallApproved | e.CallDenied):
+            self._verdicts[call.key] = _verdict(event)
+        elif isinstance(event, e.CallScreened) and event.needs_approval:
+            self._verdicts.pop(call.key, None)
+        if call.key in self._verdicts:
+            yield self._verdicts[call.key]
+        if call.status in ("awaiting", "deferred") and call.resolution is None:
+            since = self._waiting_since.setdefault(call.key, event.at)
+        else:
+            since = self._waiting_since.pop(call.key, event.at)
+        if event.at - since >= _SHORTEST_WAIT_MS:
+            yield f"after a wait of {duration(event.at - since)}"
+        if isinstance(event, e.ToolFinished) and call.attempts > 1:
+            yield f"attempt {call.attempts}"
+        if isinstance(event, e.ToolFinished) and call.background:
+            yield "in the background"
+
+
+def _verdict(event: e.CallApproved | e.CallDenied) -> str:
+    if isinstance(event, e.CallApproved):
+        verdict = "approved" if event.arguments is None else "edited and approved"
+    else:
+        verdict = "expired" if event.expired else "denied"
+    return f"{verdict} by {event.by}" if event.by else verdict
+
+
+def _cost(moment: Moment) -> Decimal | None:
+    """A model call's. A summary's steps are not told, so it has the cost of them all."""
+    event = moment.event
+    if isinstance(event, e.Summarized | e.SummaryFailed):
+        child = moment.before.children.get(e.SUMMARY)
+        return child.bill.cost if child else None
+    return event.cost if isinstance(event, e.ModelCalled | e.ReplyDiscarded) else None
+
+
+def _nested(
+    told: Sequence[Entry], depth: int, starts: set[int], openings: dict[tree.Path, Entry]
+) -> Iterator[Entry]:
+    """Subagents that work side by side are untangled, but no step passes one of their parent's."""
+    for is_own, run in groupby(told, lambda entry: len(entry.path) == depth):
+        if is_own:
+            yield from run
+            continue
+        by_child: dict[tree.Path, list[Entry]] = {}
+        for entry in run:
+            by_child.setdefault(entry.path[: depth + 1], []).append(entry)
+        for path, steps in by_child.items():
+            if steps[0].seq in starts and steps[0].path == path:
+                openings[path] = steps[0]
+            else:
+                opening = openings[path]
+                label = f"{opening.label.removeprefix('to ')} goes on"
+                yield opening._replace(seq=steps[0].seq, style="note", label=label, text="")
+            yield from _nested(steps, depth + 1, starts, openings)
