@@ -1,36 +1,17 @@
-"""What the application does to the conversation, from several processes, and what it is told."""
+"""The processes of the application, the calls that they make, and what each was told."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
-from turnfold import AsyncConversation, Compaction, Reply
+from turnfold import AsyncConversation, AsyncRemoteConversation, Reply, Worker
 
-from .agents import BILLING, NEXT_RELEASE, SUPPORT, Summarizer
-from .cluster import LOG
+from .agents import COMPACTIONS, agents_of
+from .store import LOG
+from .tools import GUARD
 
-COMPACTIONS = [
-    None,
-    Compaction(max_tokens=60, keep_recent=2, model=Summarizer()),
-    Compaction(max_tokens=200, keep_recent=0, model=Summarizer()),
-]
-WEIGHTS = {
-    "send": 10,
-    "send_again": 2,
-    "stream": 1,
-    "submit": 2,
-    "type": 2,
-    "judge": 8,
-    "cancel": 2,
-    "pause": 1,
-    "resume": 3,
-    "update_state": 1,
-    "set_history_mode": 1,
-    "transfer": 1,
-    "compact": 1,
-    "reset": 0.5,
-    "end": 0.2,
-}
+ENDLESS = ("listen", "watch", "serve")
 
 
 @dataclass
@@ -38,32 +19,52 @@ class Act:
     """One call of a method. Its `task` holds what the caller was told."""
 
     kind: str
-    subject: str | None  # the message's tag, or the id of the call that is judged
-    caller: "Caller"
+    subject: str | None  # the message's tag, or the id of the call that is judged or resolved
+    caller: Any
     task: asyncio.Task
-    log_length: int  # when the call was made
-    was_cancelled: bool = False
+    written: int  # how many events the disk had taken when the call was made
+    began_at: float
+    detail: Any = None
+    ended_at: float = float("inf")
+    cancelled_at: float = float("inf")
     was_heard: bool = False  # it returned or raised, in a process that was still alive
+
+    @property
+    def was_cancelled(self):
+        return self.cancelled_at < float("inf")
+
+
+@dataclass
+class Watch:
+    after: int
+    items: list = field(default_factory=list)
 
 
 class Caller:
     """One process of the application, with its object for the conversation."""
 
-    def __init__(self, application):
+    def __init__(self, application, *, may_be_remote=True):
         self.process = application.cluster.start_process()
         self.queue, self.typed, self.listening = asyncio.Queue(), [], None
-        self.errors = []
+        self.errors, self.cancels = [], []  # and the times at which its handler cancelled
         self._application = application
-        handlers = {"on_progress": self._meddle} if application.has_handlers else {}
-        self.chat = self.process.context.run(
-            AsyncConversation,
-            application.cluster.dice.choice([SUPPORT, SUPPORT, NEXT_RELEASE]),
-            id=LOG,
-            store=self.process,
-            compaction=application.compaction,
-            on_error=self.errors.append,
-            **handlers,
-        )
+        cluster = application.cluster
+        features, dice = cluster.features, cluster.dice
+        self.agents = agents_of(cluster, is_next_release=application.is_next_release())
+        self.is_remote = may_be_remote and "workers" in features and dice.random() < 0.6
+        self.has_guards = "guards" in features and not (self.is_remote and dice.random() < 0.5)
+        if self.is_remote:
+            make = partial(AsyncRemoteConversation, guards=[GUARD] * self.has_guards)
+        else:
+            make = partial(
+                AsyncConversation,
+                self.agents[0],
+                compaction=application.compaction,
+                lazy="lazy opening" in features and dice.random() < 0.7,
+                on_error=self.errors.append,
+                on_progress=self._meddle if "handlers" in features else None,
+            )
+        self.chat = self.process.context.run(make, id=LOG, store=self.process)
 
     async def _meddle(self, progress):
         """A handler that takes its time, and now and then writes to the conversation."""
@@ -72,42 +73,62 @@ class Caller:
         if not cluster.is_winding_up and cluster.dice.random() < 0.08:
             submit = partial(chat.submit, self._application.new_tag())
             update = partial(chat.update_state, "seen", progress.type)
-            await cluster.dice.choice([submit, update, chat.cancel])()
+            if (meddle := cluster.dice.choice([submit, update, chat.cancel])) == chat.cancel:
+                self.cancels.append(cluster.loop.time())
+            await meddle()
 
-    async def stream(self, tag, **options):
-        return [item async for item in self.chat.stream_message(tag, **options)][-1]
+    async def stream(self, text, **options):
+        return [item async for item in self.chat.stream_message(text, **options)][-1]
+
+    async def watch(self, watch):
+        async for item in self.chat.watch(watch.after):
+            watch.items.append(item)
+            await self.process.cluster.delay(0.01)
+
+
+class WorkerProcess:
+    def __init__(self, application):
+        self.process = application.cluster.start_process()
+        agent, _ = agents_of(application.cluster, is_next_release=application.is_next_release())
+        self._open = partial(AsyncConversation, agent, compaction=application.compaction)
+        self.cancels = []
+
+    async def serve(self):
+        async with Worker(self._open, store=self.process, grace=0.5):
+            await asyncio.Event().wait()
 
 
 class Application:
     def __init__(self, cluster):
         self.cluster, self._dice = cluster, cluster.dice
-        dice = cluster.dice
-        self.compaction, self.has_handlers = dice.choice(COMPACTIONS), dice.random() < 0.3
-        self._weights = {
-            kind: weight
-            for kind, weight in WEIGHTS.items()
-            if kind in ("send", "judge", "resume") or dice.random() < 0.6
-        }
-        if self.compaction is None:  # the agent's own model would be asked for the summary
-            self._weights.pop("compact", None)
-        self.acts, self.callers = [], []
-        self._keyed, self._tags = [], 0
+        self.compaction = cluster.dice.choice(COMPACTIONS)
+        self.acts, self.callers, self.serving = [], [], []
         self.has_caught_up = False  # every live object has read the whole log
-        self._seats = [self.new_caller() for _ in range(dice.randint(1, 3))]
+        self._tags = 0
 
-    def new_caller(self):
-        self.callers.append(caller := Caller(self))
+    def is_next_release(self):
+        return "deploy" in self.cluster.features and self._dice.random() < 0.5
+
+    def new_caller(self, **options):
+        self.callers.append(caller := Caller(self, **options))
         return caller
+
+    def keep_workers(self, count):
+        """Start workers in the place of any that have died or stopped."""
+        self.serving = [it for it in self.serving if not (it.task.done() or it.was_cancelled)]
+        while "workers" in self.cluster.features and len(self.serving) < count:
+            worker = WorkerProcess(self)
+            self.serving.append(self.do(worker, "serve", worker.serve()))
 
     def new_tag(self):
         self._tags += 1
         return f"<m{self._tags}>"
 
-    def do(self, caller, kind, work, subject=None):
-        cluster = self.cluster
-        cluster.note(f"{caller.process.name} calls {kind} {subject or ''}")
-        act = Act(kind, subject, caller, caller.process.spawn(work), len(cluster.disk.events))
-        act.task.add_done_callback(lambda _: self._hear(act))
+    def do(self, caller, kind, work, subject=None, detail=None):
+        cluster, task = self.cluster, caller.process.spawn(work)
+        cluster.note(f"{caller.process.name} calls {kind} {subject or ''} {detail or ''}")
+        act = Act(kind, subject, caller, task, len(cluster.disk.lines), cluster.loop.time(), detail)
+        task.add_done_callback(lambda _: self._hear(act))
         self.acts.append(act)
         if cluster.strikes("cancelled task"):
             delay = self._dice.expovariate(2)
@@ -118,6 +139,7 @@ class Application:
 
     def _hear(self, act):
         task, process = act.task, act.caller.process
+        act.ended_at = self.cluster.loop.time()
         if not task.cancelled():
             told = task.exception() or task.result().map(_gist)
             if process.is_alive:
@@ -125,66 +147,9 @@ class Application:
                 self.cluster.note(f"{process.name} {act.kind} {act.subject or ''} gives {told!r}")
 
     def cancel(self, act):
-        if not act.task.done():
+        if act.task.cancel():
             self.cluster.note(f"{act.caller.process.name} cancels its {act.kind} {act.subject}")
-            act.was_cancelled = act.task.cancel()
-
-    def act_at_random(self):
-        dice = self._dice
-        seat = dice.randrange(len(self._seats))
-        if not self._seats[seat].process.is_alive:
-            self._seats[seat] = self.new_caller()
-        caller = self._seats[seat]
-        chat = caller.chat
-        [kind] = dice.choices(list(self._weights), list(self._weights.values()))
-        match kind:
-            case "send" | "stream" | "submit" | "send_again":
-                self._send(caller, kind)
-            case "type":
-                if caller.listening is None or caller.listening.task.done():
-                    caller.listening = self.do(caller, "listen", chat.listen(caller.queue))
-                caller.typed.append(tag := self.new_tag())
-                caller.queue.put_nowait(tag)
-            case "judge":
-                self._judge(caller)
-            case "update_state":
-                self.do(caller, kind, chat.update_state("count", dice.randrange(3)))
-            case "set_history_mode":
-                mode = dice.choice(["full", "none", "last-n", "last-n"])
-                self.do(caller, kind, chat.set_history_mode(mode, dice.randint(1, 6)))
-            case "transfer":
-                self.do(caller, kind, chat.transfer(dice.choice([SUPPORT, BILLING])))
-            case "reset" | "end":
-                self.do(caller, kind, getattr(chat, f"{kind}_conversation")())
-            case _:
-                self.do(caller, kind, getattr(chat, kind)())
-
-    def _send(self, caller, kind):
-        dice = self._dice
-        if kind == "send_again" and self._keyed:
-            tag = key = dice.choice(self._keyed[-3:])
-        else:
-            tag = self.new_tag()
-            key = dice.choice([tag, None])
-            self._keyed += [tag] if key else []
-        when = dice.choice(
-            ["after_turn", "after_turn", "after_turn", "next_step", "next_step", "now"]
-        )
-        methods = {"submit": caller.chat.submit, "stream": caller.stream}
-        work = methods.get(kind, caller.chat.send_message)(tag, when=when, key=key)
-        self.do(caller, "submit" if kind == "submit" else "send", work, tag)
-
-    def _judge(self, caller):
-        """Often several people answer one request at once, and not always alike."""
-        dice, events = self._dice, self.cluster.disk.events
-        asked = [it.call_id for it in events if it.type == "call_screened" and it.needs_approval]
-        if not asked:
-            return
-        call_id = dice.choice(asked[-2:])
-        others = [each for each in self._seats if each.process.is_alive and dice.random() < 0.4]
-        for each in [caller, *others]:
-            kind = dice.choice(["approve", "approve", "approve", "deny"])
-            self.do(each, kind, getattr(each.chat, kind)(call_id), call_id)
+            act.cancelled_at = min(act.cancelled_at, self.cluster.loop.time())
 
 
 def _gist(value):

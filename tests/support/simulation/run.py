@@ -1,13 +1,21 @@
 """One seed, from start to verdict."""
 
-from turnfold.core import replay
-from turnfold.core.machine.decider import has_work
+import contextlib
+import logging
+from unittest import mock
 
-from .callers import Application
+from turnfold.api import handle
+from turnfold.core.formats import snapshots
+from turnfold.core.machine.decider import has_work
+from turnfold.core.machine.waits import next_deadline
+
+from .actions import Actions
+from .callers import ENDLESS, Application
 from .cluster import Cluster
+from .group import GroupActions, Member
 from .verdict import breaches
 
-PATIENCE = 300  # seconds of virtual time, after which a call has hung
+PATIENCE = 120  # seconds of virtual time without a new event, after which a call has hung
 
 
 class Failed(AssertionError):
@@ -20,29 +28,48 @@ class Failed(AssertionError):
 def simulate(seed):
     """Run a seed and give its cluster, or raise `Failed`."""
     cluster = Cluster(seed)
-    application = Application(cluster)
+    application, is_group = Application(cluster), "group" in cluster.features
     problems = []
-    try:
-        _stir(cluster, application)
-        _wind_up(cluster, application)
-        _recover(cluster, application)
-    except AssertionError as error:
-        problems.append(f"promise 5: {error}")
-    finally:
-        problems += breaches(cluster, application)
-        for process in cluster.processes:
-            process.crash()
-        cluster.loop.run(PATIENCE)
+    with _as_separate_processes(cluster):
+        try:
+            _stir(cluster, (GroupActions if is_group else Actions)(application))
+            _wind_up(cluster, application)
+            (_recover_group if is_group else _recover)(cluster, application)
+        except AssertionError as error:
+            problems.append(f"liveness: {error}")
+        finally:
+            problems += breaches(cluster, application)
+            for process in cluster.processes:
+                process.crash()
+            with contextlib.suppress(AssertionError):  # a spin has been reported above
+                cluster.loop.run(PATIENCE)
     if problems:
         raise Failed(seed, cluster, problems)
     return cluster
 
 
-def _stir(cluster, application):
+@contextlib.contextmanager
+def _as_separate_processes(cluster):
+    """No worker shares a process with a caller, and these short logs get snapshots too."""
+
+    def note(record):
+        cluster.note(f"logged: {record.getMessage()}")
+        if record.exc_info and record.levelno >= logging.WARNING:
+            cluster.logged.append(record.exc_info[1])
+
+    with (
+        mock.patch.object(handle, "wake_workers", lambda id: None),
+        mock.patch.object(snapshots, "_FEWEST_EVENTS", 15),
+        mock.patch.object(logging.getLogger("turnfold"), "handle", note),
+    ):
+        yield
+
+
+def _stir(cluster, actions):
     dice = cluster.dice
-    pace = dice.choice([0.1, 0.4, 0.8, 1.5])
-    for _ in range(dice.randint(8, 36)):
-        application.act_at_random()
+    pace = dice.choice([0.15, 0.5, 1, 1.5])
+    for _ in range(dice.randint(8, 30)):
+        actions.act_at_random()
         cluster.loop.run(dice.expovariate(1 / pace) if dice.random() < 0.8 else 0)
     cluster.loop.run(dice.random() * 2)
 
@@ -51,68 +78,120 @@ def _wind_up(cluster, application):
     """The faults stop. Every call must now return, and no work may be left lying."""
     cluster.note("-- the faults stop")
     cluster.chances, cluster.is_winding_up = {}, True
-    _await(cluster, [act for act in application.acts if act.kind != "listen"])
-    cluster.loop.run(PATIENCE)
-    listeners = [act for act in application.acts if not act.task.done()]
-    if has_work(_state(cluster)):
-        assert not listeners, "work is stranded, though someone is listening"
+    cluster.loop.run(max(cluster.down_until - cluster.loop.time(), 0))
+    for act in application.serving:  # whose end may have been decided already
+        application.cancel(act)
+    cluster.loop.run(1)
+    application.keep_workers(1)
+    _await(cluster, [act for act in application.acts if act.kind not in ENDLESS])
+    if "group" in cluster.features:
+        return
+    listeners = [act for act in application.acts if act.kind == "listen" and not act.task.done()]
+    if application.serving or (listeners and len(cluster.disk.lives) == 1):
+        _run_until(cluster, lambda: _is_at_rest(cluster) and not _is_typing(listeners))
+        assert _is_at_rest(cluster), "work is stranded, though a worker or a listener is there"
+    else:
+        _run_until(cluster, lambda: not cluster.locks)
+        cluster.loop.run(2)
+        _run_until(cluster, lambda: not cluster.locks)
         # What is submitted after the last driver has gone does wait for the next one.
-        was_left = has_work(_state(cluster, cluster.length_at_unlock))
+        was_left = has_work(cluster.disk.state) and has_work(cluster.state_at_unlock)
         assert not was_left or _was_stopped_short(cluster, application), "a driver left work behind"
     for act in listeners:
         application.cancel(act)
     _await(cluster, listeners)
-    cluster.loop.run(PATIENCE)
-    assert not cluster.locks, "the lock is still held, though nobody is driving"
+    assert _run_until(cluster, lambda: not cluster.locks), "the lock is held, and nobody drives"
+
+
+def _is_at_rest(cluster):
+    state = cluster.disk.state
+    return not has_work(state) and (state.paused or next_deadline(state) is None)
+
+
+def _is_typing(listeners):
+    return any(not act.caller.queue.empty() for act in listeners if not act.task.done())
 
 
 def _was_stopped_short(cluster, application):
     return (
-        cluster.struck["long outage"]
-        or cluster.struck["lost lock"]
+        cluster.struck.keys() & {"long outage", "lost lock", "deleted log"}
         or any(not process.is_alive for process in cluster.processes)
         or any(act.was_cancelled for act in application.acts)
     )
 
 
 def _recover(cluster, application):
-    """Whatever state that has left, a new process can send and get an answer."""
-    caller = application.new_caller()
-    chat = caller.chat
+    """Whatever state that has left, a new process can see all of the work to its end."""
+    caller = application.new_caller(may_be_remote=False)
+    chat, disk = caller.chat, cluster.disk
 
-    def do(kind, work, subject=None):
-        act = application.do(caller, kind, work, subject)
+    def do(kind, work, subject=None, detail=None):
+        act = application.do(caller, kind, work, subject, detail)
         _await(cluster, [act])
-        return act.task.result() if not act.task.exception() else None
+        return None if act.task.exception() else act.task.result().value_or(None)
 
-    if _state(cluster).ended:
-        do("reset", chat.reset_conversation())
-    if _state(cluster).paused:
-        do("resume", chat.resume())
-    tag = application.new_tag()
-    for _ in range(6):  # a reply has three calls at most
-        result = do("send", chat.send_message(tag, key=tag), tag)
-        reply = result and result.value_or(None)
-        assert reply, f"the last message was not answered: {result}"
-        if reply.status == "done":
+    tag, reply = application.new_tag(), None
+    for _ in range(200):
+        state = disk.state
+        if state.ended:
+            do("reset", chat.reset_conversation())
+        elif state.paused:
+            do("resume", chat.resume())
+        elif pending := state.pending_approvals:
+            id = pending[0].id
+            do("approve", chat.approve(id), id, pending[0].checked_arguments)
+        elif deferred := state.deferred_calls:
+            do("resolve", chat.resolve(deferred[0].id, "score 1"), deferred[0].id, "score 1")
+        elif not (reply and reply.status == "done"):
+            reply = do("send", chat.send_message(tag, key=tag), tag)
+            assert reply, "the last message was not answered"
+        elif state.turn or state.inbox or state.background or state.timers or state.children:
+            cluster.loop.run(1)
+            do("resume", chat.resume())
+        else:
             break
-        assert reply.pending, f"the last message got {reply}"
-        do("approve", chat.approve(reply.pending[0].id), reply.pending[0].id)
     else:
-        raise AssertionError("the approvals never end")
+        raise AssertionError("the work never ends")
+    _run_until(cluster, lambda: not cluster.locks)
     for each in application.callers:
         if each.process.is_alive:
             _await(cluster, [application.do(each, "refresh", each.chat.refresh())])
+    watching = [act for act in application.acts if act.kind == "watch" and not act.task.done()]
+    _run_until(cluster, lambda: all(_has_seen_all(act, disk) for act in watching))
     application.has_caught_up = True
 
 
+def _has_seen_all(act, disk):
+    items = act.detail.items
+    return act.task.done() or (items and items[-1] == disk.events[-1])
+
+
+def _recover_group(cluster, application):
+    member = Member(application)
+    act = application.do(member, "speak", member.chat.converse("sales", "Sum it up."))
+    _await(cluster, [act])
+    assert act.task.exception() or act.task.result().value_or(None), "the last speech failed"
+    assert not cluster.disk.state.open_speech and not cluster.locks, "a speech never ends"
+
+
+def _run_until(cluster, is_done):
+    """Whether it came to hold before the log stopped growing."""
+    for _ in range(5):
+        written = len(cluster.disk.lines)
+        cluster.loop.run(PATIENCE, until=is_done)
+        if is_done() or len(cluster.disk.lines) == written:
+            break
+    return is_done()
+
+
 def _await(cluster, acts):
-    cluster.loop.run(PATIENCE, until=lambda: all(act.task.done() for act in acts))
+    waiting = list(acts)
+
+    def is_done():
+        while waiting and waiting[-1].task.done():
+            waiting.pop()
+        return not waiting
+
+    _run_until(cluster, is_done)
     hung = [f"{act.kind} {act.subject}" for act in acts if not act.task.done()]
     assert not hung, f"these calls hang: {hung}"
-
-
-def _state(cluster, length=None):
-    state = replay(cluster.disk.events[:length]).value_or(None)
-    assert state is not None, "the log can no longer be opened"
-    return state

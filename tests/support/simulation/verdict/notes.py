@@ -1,0 +1,39 @@
+"""Ways to read the notes of a run."""
+
+from collections import Counter
+
+from returns.result import Success
+
+from turnfold.core.machine import tree
+
+
+def unwrapped(logged):
+    """A child's event, or a speech's, as its own conversation has it."""
+    return tree.unnest(logged.event if logged.type == "group_step" else logged)[1]
+
+
+def of_type(events, *types):
+    return [event for event in events if event.type in types]
+
+
+def repeats(items, what):
+    return (f"{item} {what} {times} times" for item, times in Counter(items).items() if times > 1)
+
+
+def successes(application, *kinds):
+    """The calls that succeeded, in a process that lived to hear it, and what each gave."""
+    for act in application.acts:
+        is_told = act.kind in kinds and act.was_heard and not act.task.exception()
+        if is_told and isinstance(result := act.task.result(), Success):
+            yield act, result.unwrap()
+
+
+def life_of(cluster, effect):
+    """An idempotency key begins with the id of the reply that made the call."""
+    id = effect.key.partition("-")[0]
+    return next(it for it in cluster.disk.lives if any(event.id == id for event in it.events))
+
+
+def is_within_one_life(cluster, act):
+    """Whether no log had been deleted by the time that it ended, so that a call id is one call."""
+    return act.ended_at < cluster.disk.first_deleted_at

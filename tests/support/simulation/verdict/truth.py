@@ -1,0 +1,73 @@
+"""Promises 1 and 6: requests are valid, and the log is the truth."""
+
+import json
+
+from support.wire_rules import violations
+from turnfold import Delta
+from turnfold.core import ModelFailed, ModelReplied
+from turnfold.core.context.request import build_request
+from turnfold.core.formats import snapshots
+from turnfold.core.formats.dialects import encode_request
+from turnfold.core.machine import tree
+from turnfold.testing.promises import unpaired
+
+from ..agents import SERIAL
+
+
+def requests_are_valid(cluster, application):
+    for serial, (body, request, _) in enumerate(cluster.requests):
+        model = request.model
+        wrong = violations(model.dialect, json.loads(body), model.provider)
+        yield from (f"request #{serial}: {how}" for how in [*wrong, *unpaired(request.messages)])
+
+
+def requests_are_rebuilt(cluster, application):
+    """Those of subagents and summaries too."""
+    for life in cluster.disk.lives:
+        for logged in life.events:
+            path, event = tree.unnest(logged)
+            if not isinstance(event, ModelReplied | ModelFailed):
+                continue
+            text = event.message.text if isinstance(event, ModelReplied) else str(event.fault)
+            if serial := SERIAL.search(text):
+                earlier = (tree.at_path(it, path) for it in reversed(life.states[: logged.seq]))
+                basis = next(it for it in earlier if it.seq == event.basis)
+                rebuilt = build_request(basis, event.model, stream=event.streamed)
+                if encode_request(rebuilt) != cluster.requests[int(serial[1])].body:
+                    yield f"the request of event {logged.seq} is not rebuilt as it was sent"
+            elif not (event.guarded and event.guarded.action == "blocked"):
+                yield f"event {logged.seq} answers no request that the model received"
+
+
+def states_are_replays(cluster, application):
+    """A state that was opened lazily lacks only what a snapshot leaves out."""
+    lives = cluster.disk.lives
+    for caller in (each for each in application.callers if each.process.is_alive):
+        log, name = caller.chat._handle.log, caller.process.name
+        view = snapshots.trimmed if log.events is None else lambda state: state
+        replays = [view(it.states[log.state.seq]) for it in lives if log.state.seq < len(it.states)]
+        if view(log.state) not in replays:
+            yield f"the state of {name} is not the replay of the log"
+        has_all = log.state.seq == len(lives[0].events) and log.events in (None, lives[0].events)
+        if application.has_caught_up and len(lives) == 1 and not has_all:
+            yield f"{name} has other events than the log"
+
+
+def watchers_see_the_log(cluster, application):
+    """Each event once and in order, and before a reply the very text that it has."""
+    for act in (act for act in application.acts if act.kind == "watch"):
+        after, items, name = act.detail.after, act.detail.items, act.caller.process.name
+        seen = [item for item in items if not isinstance(item, Delta)]
+        if all(seen != life.events[after : after + len(seen)] for life in cluster.disk.lives):
+            yield f"{name} has watched other events than the log has"
+        is_live = application.has_caught_up and not act.task.done()
+        if is_live and seen != cluster.disk.events[after:]:
+            yield f"{name} is still watching, and has seen {len(seen)} events after {after}"
+        text = ""
+        for item in items:
+            if isinstance(item, Delta):
+                text = "" if item.type == "reset" else text + item.text
+            elif isinstance(item, ModelReplied):
+                if text != item.message.text:
+                    yield f"{name} watched {text!r} before the reply {item.message.text!r}"
+                text = ""
