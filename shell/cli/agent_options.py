@@ -124,6 +124,11 @@ class AgentOptions:
         return self.model or os.environ.get("TURNFOLD_MODEL", "").strip() or "local"
 
     @property
+    def folder(self) -> Path:
+        """Where commands and file tools work."""
+        return self.workspace or Path.cwd().resolve()
+
+    @property
     def window(self) -> int:
         """The model's context window in tokens, until an overflow shows that it is less."""
         provider, _, name = self.model_name.partition(":")

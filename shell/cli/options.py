@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from ..api.logfiles import write_log
 from ..engine.registry import Registry
 from .agent_options import FILE, AgentOptions, F, agent_options
 from .common import note
+from .log_notes import logging_as_notes
 
 _OPTIONS = (
     click.option("--yes", "-y", is_flag=True, help="Approve every tool call without asking."),
@@ -58,6 +60,16 @@ class Options(AgentOptions):
             raise click.UsageError("--id must be printable text, and not empty")
         if self.save_log and not os.access(self.save_log.resolve().parent, os.W_OK):
             raise click.UsageError(f"--save-log cannot write to the folder {self.save_log.parent}")
+
+    @contextlib.contextmanager
+    def agent_on_console(self) -> Iterator[Agent]:
+        """Meanwhile, what its tools print and what the library logs go to stderr."""
+        with (
+            contextlib.redirect_stdout(sys.stderr),
+            logging_as_notes(self.debug),
+            self.agent(asks=not self.yes) as agent,
+        ):
+            yield agent
 
     @contextlib.contextmanager
     def saving_log(self, read: Callable[[], Sequence[Event]], store: str | None) -> Iterator[None]:

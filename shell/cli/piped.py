@@ -1,4 +1,7 @@
-"""A chat with no terminal: a message a line on stdin, and answers on stdout."""
+"""A chat with no terminal: a message a line on stdin, and answers on stdout.
+
+What comes down a pipe may be anyone's text, so no line is a command or a verdict.
+"""
 
 import asyncio
 import codecs
@@ -8,9 +11,10 @@ import threading
 from collections.abc import Iterator
 
 from turnfold.adapters.tools import saved_text
-from turnfold.core.values.messages import ToolCall
+from turnfold.core.values.messages import Message, ToolCall
 
 from ..errors import LoopError
+from .activity import notice_line
 from .common import note
 from .plain import PlainOutput
 from .session import Session
@@ -24,7 +28,7 @@ class Piped(PlainOutput):
             with contextlib.suppress(RuntimeError):  # the loop has closed
                 try:
                     for line in filter(str.strip, _lines()):
-                        loop.call_soon_threadsafe(session.say, line)
+                        loop.call_soon_threadsafe(session.queue, line)
                 finally:
                     loop.call_soon_threadsafe(session.leave)
 
@@ -35,13 +39,21 @@ class Piped(PlainOutput):
         finally:
             self.end_reply()
 
-    async def ask(self, call: ToolCall) -> None:
+    async def ask(self, call: ToolCall, request: str) -> None:
         """No line of input is an answer: whoever wrote it had not seen the call."""
         self.end_reply()
         note(f"{call.name} needs approval, and there is no terminal to ask on.")
 
+    def on_input(self, message: Message) -> None:
+        if message.source is not None:
+            note(notice_line(message.text))
+
+    def on_answer(self, text: str) -> None:
+        self.end_reply()
+
     def on_error(self, error: LoopError) -> None:
         self.end_reply()
+        self.next_reply()
         note(f"error: {error.message}")
 
 

@@ -3,20 +3,52 @@
 from typing import TextIO
 
 import click
+from attrs import evolve
 
 from turnfold.core.values.exchange import Delta
 from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply
 
 from ..terminal_text import safe
-from .activity import DISCARDED, progress_line
+from .activity import DISCARDED, is_output, labelled, output_line, output_text, progress_line
 from .common import note
+
+_MOST_REMEMBERED = 100_000  # characters of a running call's output
+
+
+class _ProgressLines:
+    """A running call's output in whole lines, and then its result without what those have shown."""
+
+    def __init__(self) -> None:
+        self._shown: dict[str, str] = {}  # by the call's id
+        self._unfinished: dict[str, str] = {}
+
+    def of(self, progress: Progress) -> str | None:
+        about = progress.metadata
+        if is_output(progress):
+            return self._of_output(about["call_id"], output_text(progress), about.get("subagent"))
+        if progress.type == "tool_result":
+            self._unfinished.pop(about["call_id"], None)
+            shown, result = self._shown.pop(about["call_id"], "").strip(), about["result"]
+            if shown and f"{result.strip()}\n".startswith(f"{shown}\n"):
+                rest = result.strip().removeprefix(shown)
+                progress = evolve(progress, metadata={**about, "result": rest})
+        return progress_line(progress)
+
+    def _of_output(self, id: str, text: str, subagent: str | None) -> str | None:
+        lines, newline, rest = (self._unfinished.get(id, "") + text).rpartition("\n")
+        self._unfinished[id] = rest[:_MOST_REMEMBERED]
+        if not newline:
+            return None
+        self._shown[id] = (self._shown.get(id, "") + lines + newline)[:_MOST_REMEMBERED]
+        return labelled("\n".join(map(output_line, lines.split("\n"))), subagent)
 
 
 class PlainOutput:
     def __init__(self, stdout: TextIO | None) -> None:
         """With no `stdout`, only progress is shown."""
         self._stdout = stdout
+        self._lines = _ProgressLines()
         self._line_is_open = False
         self._said: list[str] = []  # by the latest attempt at a reply
         self._ahead = ""  # written by an attempt that failed, and not yet said again
@@ -31,20 +63,26 @@ class PlainOutput:
             self._ahead, self._said = "".join(self._said) + self._ahead, []
 
     def on_progress(self, progress: Progress) -> None:
-        if progress.type == "thinking":
-            if self._said:
+        is_subagents = "subagent" in progress.metadata
+        if progress.type == "thinking" and not is_subagents:
+            self.next_reply()
+        elif lines := self._lines.of(progress):
+            # A pipe's line stays open for a retry to carry on, and through news of the background.
+            follows_reply = progress.type == "tool_execution" and not is_subagents
+            if follows_reply or (self._stdout and self._stdout.isatty()):
                 self.end_reply()
-            self._said = []
-        elif line := progress_line(progress):
-            # After word of a retry, a pipe's line stays open for that retry to carry on.
-            if progress.type != "info" or (self._stdout and self._stdout.isatty()):
-                self.end_reply()
-            click.echo(line, err=True)
+            click.echo(lines, err=True)
 
     def on_reply(self, reply: Reply) -> None:
         if self._stdout and not self._said and reply.status == "done":  # it was not streamed to us
             self._say(reply.content)
         self.end_reply()
+        self._said = []
+
+    def next_reply(self) -> None:
+        """What comes next is from another call of the model."""
+        if self._said:
+            self.end_reply()
         self._said = []
 
     def end_reply(self) -> None:

@@ -1,203 +1,211 @@
 """A chat's course: `listen` answers what is typed, while we see to approvals and to leaving."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any, Protocol
+import contextlib
+from typing import Protocol
 
+from attrs import evolve
 from returns.result import Failure
 
 from turnfold.core.machine.decider import ENDED, has_work
 from turnfold.core.machine.state import State
-from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import ToolCall
 from turnfold.core.views.progress import Progress
-from turnfold.core.views.replies import Reply, reply_of_turn, standstill
+from turnfold.core.views.replies import standstill
 
 from ..api.agent import Agent
 from ..api.conversation import AsyncConversation
 from ..errors import LoopError, loop_error
-from .activity import DECLINED
+from . import approval
+from .activity import is_output
+from .agent_options import explaining_mistakes
+from .approval import Verdict
 from .common import unwrap
+from .driving import Driving
+from .follower import Display, Follower
+from .options import Options
+from .tasks import Tasks
 
 
-class Face(Protocol):
+class Face(Display, Protocol):
     """What a chat is typed into and shown on: a terminal, or plain streams."""
 
     async def serve(self, session: "Session") -> None:
         """Pass input to the session, until cancelled."""
 
-    async def ask(self, call: ToolCall) -> None:
+    async def ask(self, call: ToolCall, request: str) -> None:
         """Put the question, until cancelled. An answer goes to the session's `judge`."""
-
-    def on_delta(self, delta: Delta) -> None: ...
-
-    def on_progress(self, progress: Progress) -> None: ...
-
-    def on_reply(self, reply: Reply) -> None: ...
-
-    def on_error(self, error: LoopError) -> None: ...
 
 
 class Session:
-    def __init__(self, agent: Agent, face: Face, *, id: str | None, store: str, yes: bool) -> None:
-        self.chat = AsyncConversation(
-            agent,
-            id=id,
-            store=store,
-            on_delta=face.on_delta,
-            on_progress=self._on_progress,
-            on_message=face.on_reply,
-            on_error=self._on_error,
-        )
-        self.has_failed = False  # whether any turn has, other than by a cancel
+    follower: Follower
+    _attending: list[asyncio.Task[object]]  # the tasks that belong to `chat`
+
+    def __init__(self, agent: Agent, face: Face, options: Options, store: str) -> None:
+        self.options, self.tasks = options, Tasks()
         self.is_leaving = False
-        self._face, self._approves_all = face, yes
-        self._log = self.chat._handle.log
+        self._agent, self._face, self._store = agent, face, store
         self._typed: asyncio.Queue[str] = asyncio.Queue()
-        self._turns_seen = 0
-        self._turns_shown: set[int] = set()
-        self._tasks: set[asyncio.Task[object]] = set()
-        self._orders: set[asyncio.Task[object]] = set()  # the tasks that the user asked for
-        self._over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._trusted: set[str] = set()  # the tools whose calls are always approved
+        self._driving, self._turn_failure = Driving(), ""
+        self._open_chats = contextlib.AsyncExitStack()
+        self.chat = self._conversation(agent, options, options.id)
 
     @property
     def state(self) -> State:
-        return self._log.state
+        return self.follower.state
+
+    async def __aenter__(self) -> "Session":
+        await self._open_chats.enter_async_context(self.chat)
+        self.follower = Follower(self._face, self.chat.events())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._open_chats.aclose()
 
     async def run(self) -> None:
-        """Until input has ended and been answered. Cancelling this cancels the running turn."""
-        self._turns_seen = self.state.turns_ended
+        """Until input has ended and been answered. Cancelling this cancels the turn it drives."""
         try:
-            self._start(self._face.serve(self))
-            self._start(self._listen())
-            self._start(self._settle_approvals())
-            self._start(self._follow_others())
-            await self._over
+            self.tasks.start(self._face.serve(self))
+            self.tasks.start(self._settle_approvals())
+            self._attend()
+            await self.tasks.over
         finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self.tasks.stop()
+            if self._driving.is_ours:
+                await self.chat.cancel()
 
     # What a face calls.
 
-    def say(self, text: str) -> None:
+    def queue(self, text: str) -> None:
+        """Send a message that waits for the running turn to end."""
         self._typed.put_nowait(text)
 
-    def judge(self, call: ToolCall, approved: bool) -> None:
-        self._orders.add(self._start(self._judge(call, approved)))
+    async def steer(self, text: str) -> None:
+        """Send a message that the running turn, if there is one, takes at its next step."""
+        if self.state.turn is None:
+            self.queue(text)
+            await self._typed.join()
+        elif isinstance(result := await self.chat.submit(text, when="next_step"), Failure):
+            self._face.on_error(result.failure())
 
-    def cancel(self) -> None:
-        self._orders.add(self._start(self._cancel()))
+    def judge(self, call: ToolCall, verdict: Verdict) -> None:
+        if verdict.is_standing:
+            self._trusted.add(call.name)
+        self.tasks.order(self._judge(call, verdict))
 
-    def retry(self) -> None:
-        self._orders.add(self._start(self._resume()))
+    async def cancel(self) -> None:
+        unwrap(await self.chat.cancel())
+
+    async def catch_up(self) -> None:
+        """Wait until all that has happened has been shown."""
+        latest = len(self.chat.events())
+        await self.follower.until(lambda state: state.seq >= latest)
+
+    async def change_model(self, name: str) -> None:
+        """Between turns. The conversation is opened again, as its window goes with its model."""
+        options = evolve(self.options, model=name)
+        with explaining_mistakes():
+            agent = evolve(self._agent, model=name)
+        await self.tasks.cancel(self._attending)
+        try:
+            chat = self._conversation(agent, options, self.chat.id)
+            self.chat = await self._open_chats.enter_async_context(chat)
+            self.options = options
+        finally:
+            self._attend()
 
     def leave(self) -> None:
-        self.is_leaving = True
-        self._start(self._finish_what_is_queued())
+        if not self.is_leaving:
+            self.is_leaving = True
+            self.tasks.start(self._finish_what_is_queued())
 
     # The tasks.
+
+    def _attend(self) -> None:
+        following = self.follower.follow(self.chat.watch(after=self.state.seq))
+        self._attending = [self.tasks.start(following), self.tasks.start(self._listen())]
 
     async def _listen(self) -> None:
         unwrap(await self.chat.listen(self._typed))
         raise loop_error(ENDED)
 
-    async def _judge(self, call: ToolCall, approved: bool) -> None:
+    async def _settle_approvals(self) -> None:
+        while True:
+            await self.follower.until(self._next_to_settle)
+            if call := self._next_to_settle(self.state):
+                await self._settle(call)
+
+    def _next_to_settle(self, state: State) -> ToolCall | None:
+        """A question waits until the turn can do no more, so that nothing scrolls it away."""
+        if not (pending := state.pending_approvals):
+            return None
+        is_quiet = standstill(state) or not (state.turn or state.inbox)
+        return next(filter(self._is_trusted, pending), pending[0] if is_quiet else None)
+
+    async def _settle(self, call: ToolCall) -> None:
+        asking = []
+        if self._is_trusted(call):
+            self.judge(call, Verdict(True))
+        else:
+            request = approval.request(call, self.state, self.options.folder)
+            asking.append(self.tasks.start(self._face.ask(call, request)))
+        # Another process may be the one to settle it.
+        await self.follower.until(lambda state: call not in state.pending_approvals)
+        await self.tasks.cancel(asking)
+
+    def _is_trusted(self, call: ToolCall) -> bool:
+        return self.options.yes or call.name in self._trusted
+
+    async def _judge(self, call: ToolCall, verdict: Verdict) -> None:
         chat = self.chat
-        result = await (chat.approve(call.id) if approved else chat.deny(call.id, DECLINED))
+        judging = chat.approve(call.id) if verdict.approves else chat.deny(call.id, verdict.reason)
         # Unless the verdict was not stored, or lost a race, the turn reports its own failure.
-        if isinstance(result, Failure):
-            if call in self.state.pending_approvals:
+        if isinstance(result := await judging, Failure):
+            if call in chat.pending_approvals():
                 raise result.failure()
             if result.failure().kind == "conflict":
                 self._face.on_error(result.failure())
 
-    async def _cancel(self) -> None:
-        unwrap(await self.chat.cancel())
-
-    async def _resume(self) -> None:
-        before = self.state
-        result = await self.chat.resume()
-        if isinstance(result, Failure) and self.state is before:  # a turn reports its own failure
-            self._face.on_error(result.failure())
-
     async def _finish_what_is_queued(self) -> None:
-        while True:
+        def is_idle(state: State) -> bool:
+            return not (has_work(state) or any(map(self._is_trusted, state.pending_approvals)))
+
+        shown_upto = -1
+        while shown_upto < len(self.chat.events()):
+            await self.tasks.finish_orders()
             await self._typed.join()
-            if self._orders:
-                await asyncio.wait(self._orders)
-            elif has_work(self.state) or (self._approves_all and self._awaiting()):
-                await self._log.changed(None)
-            else:
-                break
-        await self._show_others_turns()
-        self._end()
+            await self.catch_up()
+            await self.follower.until(is_idle)
+            shown_upto = self.state.seq
+        self.tasks.end()
 
-    async def _settle_approvals(self) -> None:
-        while True:
-            await self._flush()  # a question comes after what led to it
-            if (call := self._awaiting()) is None:
-                await self._log.changed(None)
-            elif self._approves_all:
-                await self._judge(call, approved=True)
-            else:
-                asking = self._start(self._face.ask(call))
-                while call in self.state.pending_approvals:  # another process may settle it
-                    await self._log.changed(None)
-                asking.cancel()
+    # Callbacks, for what is not in the log.
 
-    async def _follow_others(self) -> None:
-        while True:
-            state = self.state
-            await self._show_others_turns()
-            if self.state is state:
-                await self._log.changed(None)
-
-    async def _show_others_turns(self) -> None:
-        """Callbacks tell only of our own work, and another process may be the one that answers."""
-        state = self.state
-        await self._flush()
-        for number in range(self._turns_seen + 1, state.turns_ended + 1):
-            if number not in self._turns_shown and (outcome := reply_of_turn(state, number)):
-                self._turns_shown.add(number)
-                if isinstance(outcome, Reply):
-                    self._face.on_reply(outcome)
-                else:
-                    self._on_error(loop_error(outcome))
-        self._turns_seen = state.turns_ended
-
-    async def _flush(self) -> None:
-        await self.chat._handle.observer.flush()
-
-    def _awaiting(self) -> ToolCall | None:
-        reply = standstill(self.state)
-        return reply.pending[0] if reply and reply.pending else None
+    def _conversation(self, agent: Agent, options: Options, id: str | None) -> AsyncConversation:
+        return AsyncConversation(
+            agent,
+            id=id,
+            store=self._store,
+            compaction=options.compaction(),
+            on_delta=lambda _: None,  # so that replies are streamed; the follower shows them
+            on_progress=self._on_progress,
+            on_message=self._driving.on_message,
+            on_error=self._on_error,
+        )
 
     def _on_progress(self, progress: Progress) -> None:
-        if progress.type in ("complete", "error"):
-            self._turns_shown.add(progress.metadata["turn"])
-        self._face.on_progress(progress)
+        self._driving.on_progress(progress)
+        if is_output(progress):
+            self.follower.on_output(progress)
+        elif progress.type == "error":
+            self._turn_failure = progress.message
 
     def _on_error(self, error: LoopError) -> None:
         if error.kind == "handler_error" and isinstance(error.__cause__, OSError):
-            self._end(error.__cause__)  # nothing more can be shown
+            self.tasks.end(error.__cause__)  # nothing more can be shown
         elif error.kind == "store_error" and self.is_leaving:
-            self._end(error)  # `listen` would try again for ever
-        elif not self._over.done():  # on the way out, we cancel the turn ourselves
-            self.has_failed |= error.kind != "cancelled"
+            self.tasks.end(error)  # `listen` would try again for ever
+        elif error.message != self._turn_failure:  # which the follower shows
+            self.follower.has_failed = True
             self._face.on_error(error)
-
-    def _start(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[object]:
-        def done(task: asyncio.Task[object]) -> None:
-            self._tasks.discard(task)
-            self._orders.discard(task)
-            if not task.cancelled() and (error := task.exception()):
-                self._end(error)
-
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(done)
-        return task
-
-    def _end(self, error: BaseException | None = None) -> None:
-        if not self._over.done():
-            self._over.set_exception(error) if error else self._over.set_result(None)

@@ -8,9 +8,10 @@ from rich.segment import Segment, Segments
 from rich.text import Text
 
 from turnfold.core.machine.state import State
+from turnfold.core.values.messages import Message
 
 from ..terminal_text import safe
-from .activity import DISCARDED, call_line, result_line
+from .activity import DISCARDED, call_line, notice_line, result_line
 from .markdown import rendered, split_finished
 
 RECENT_MESSAGES = 20
@@ -26,7 +27,6 @@ class Transcript:
         self._last_kind = ""  # a blank line parts things of different kinds
         self._arriving = ""
         self._has_shown_part = False
-        self.has_reply = False  # whether the latest model call has said anything
 
     def take(self) -> str:
         self._finish_blocks()
@@ -43,7 +43,6 @@ class Transcript:
 
     def add_reply(self, text: str) -> None:
         self._arriving += text
-        self.has_reply = True
 
     def end_reply(self) -> None:
         self._finish_blocks()
@@ -54,7 +53,14 @@ class Transcript:
     def discard_reply(self) -> None:
         if self._has_shown_part:
             self.add_line(DISCARDED, "yellow")
-        self._arriving, self._has_shown_part, self.has_reply = "", False, False
+        self._arriving, self._has_shown_part = "", False
+
+    def add_input(self, message: Message) -> None:
+        """The application and the loop also speak as `user`, and must not be taken for them."""
+        if message.source is None:
+            self.add_user(message.text)
+        elif message.source == "app":
+            self.add_line(notice_line(message.text), "yellow")
 
     def add_user(self, text: str) -> None:
         self._add("user", Text("> " + safe(text).replace("\n", "\n  "), "bold cyan"))
@@ -69,7 +75,7 @@ class Transcript:
         names = {call.id: call.name for message in messages for call in message.tool_calls}
         for message in [*messages[-RECENT_MESSAGES:], *(queued.message for queued in state.inbox)]:
             if message.role == "user":
-                self.add_user(message.text)
+                self.add_input(message)
             elif result := message.tool_result:
                 self.add_line(result_line(names[result.call_id], result.content, result.is_error))
             else:
@@ -78,7 +84,6 @@ class Transcript:
                 for call in message.tool_calls:
                     if call not in state.pending_approvals:
                         self.add_line(call_line(call.name, call.arguments))
-        self.has_reply = False
 
     def _finish_blocks(self) -> None:
         blocks, self._arriving = split_finished(self._arriving)

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from support.command_line import SHOP
+from support.command_line import OFFICE, SHOP
 
 
 @pytest.fixture
@@ -11,4 +11,5 @@ def shop(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     (tmp_path / "shop.py").write_text(SHOP)
+    (tmp_path / "office.py").write_text(OFFICE)
     return tmp_path / "ledger"

@@ -52,7 +52,8 @@ def test_no_piped_line_approves_a_call_and_the_terminal_takes_it_up(shop):
         assert process.returncode == 3
         with Tmux(provider, *CHAT) as terminal:
             terminal.see(
-                "> refund it\n> y\n\nrefund needs your approval\n  order: 7\n\nRun refund?"
+                "> refund it\n> y\n\nrefund needs your approval\n"
+                '  order: 7\n  note: ""\n\nRun refund?'
             )
             terminal.press("n", "Enter", "C-d")
             terminal.see("Not refunded.\n\nYes what?\nexit=0")
@@ -74,8 +75,7 @@ def test_a_chat_on_a_terminal(shop):
     script = [
         "Some **bold**, List<int>, [red]x[/red], &#27; and \x1b[2J.\n\n- one\n- two",
         Say(calls=[REFUND], gate=gate),
-        "Refunded.",
-        "Noted.",
+        "Refunded, and noted.",
         Say("First.\n\nAnd on and on", cut=-3, stall=True),
         Raw(401, {"error": {"message": "bad key"}}),
         "Mended.",
@@ -93,12 +93,12 @@ def test_a_chat_on_a_terminal(shop):
         terminal.press("yes", "Enter", "y")
         terminal.see("1 queued\n> y")
         gate.set()
-        terminal.see("order: 7\n\nSend or clear this line")
+        terminal.see('order: 7\n  note: ""\n\nSend or clear this line')
         terminal.press("Enter")
         terminal.see("[y/n]")
         assert not shop.exists()
         terminal.press("y", "Enter")
-        terminal.see("Refunded.\n\nNoted.")
+        terminal.see("Refunded, and noted.")
         assert shop.read_text() == "7\n"
         assert said(provider.requests[-1])[-2:] == ["yes", "y"]
 

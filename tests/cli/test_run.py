@@ -123,6 +123,11 @@ def test_a_broken_file_is_one_line(source, complaint):
         (["hi", "--skills", "none"], "none"),
         (["hi", "--mcp", "shop.py"], "shop.py"),
         (["hi", "--sandbox"], "give --skills"),
+        (["hi", "--workspace", "none"], "does not exist"),
+        (["hi", "--workspace", "shop.py"], "is a file"),
+        (["hi", "--context", "lots"], "as in 32768 or 200k"),
+        (["hi", "--context", "32"], "1000 tokens or more"),
+        (["hi", "--max-iterations", "0"], "--max-iterations"),
         (["hi", "--id", ""], "--id must be"),
         (["--id", "new"], "there is no conversation 'new'"),
         (["hi", "--store", "shop.py"], "shop.py"),
@@ -177,7 +182,7 @@ def test_on_a_terminal_it_asks_and_ignores_what_was_typed_ahead(shop):
         terminal.see("[y/n]")
         assert note in terminal.screen().replace("\n", "")
         terminal.press("n", "Enter")
-        terminal.see("order: 8\nRun refund? [y/n]")
+        terminal.see('order: 8\n  note: ""\nRun refund? [y/n]')
         terminal.press("y", "Enter")
         terminal.see("Half done.\nexit=0")
     assert shop.read_text() == "8\n"

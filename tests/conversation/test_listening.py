@@ -3,8 +3,11 @@
 import asyncio
 import selectors
 
+import pytest
+
 from support.agents import add, echo, said
-from turnfold import Agent, AsyncConversation, drain_burst
+from turnfold import Agent, AsyncConversation, drain_burst, tool
+from turnfold.adapters.stores.opening import open_store
 from turnfold.testing import ScriptedModel, call
 
 
@@ -136,3 +139,33 @@ def test_listening_stops_when_the_conversation_ends_and_leaves_the_rest_queued()
     _, queue, task = listening(echo, scenario, max_turns=1)
     assert task.result().unwrap() is None
     assert queue.get_nowait() == "b"
+
+
+def test_the_end_of_a_call_in_the_background_is_answered():
+    async def main():
+        replies, inbox = asyncio.Queue(), asyncio.Queue()
+        model = ScriptedModel([call("add_slowly", a=1, b=2), "started", "it is 3"])
+        agent = Agent(model, tools=[tool(add_slowly, background=True)])
+        async with AsyncConversation(agent, on_message=replies.put, max_turns=2) as chat:
+            inbox.put_nowait("add")
+            (await chat.listen(inbox)).unwrap()
+        return [replies.get_nowait().content for _ in range(replies.qsize())]
+
+    assert run(main) == ["started", "it is 3"]
+
+
+@pytest.mark.parametrize("is_own", [True, False])
+def test_cancelling_it_cancels_only_its_own_turn(is_own):
+    async def main():
+        agent = Agent(ScriptedModel([call("add_slowly", a=1, b=2), "3"]), tools=[add_slowly])
+        store = open_store(None)
+        chat, other = (AsyncConversation(agent, id="c", store=store) for _ in range(2))
+        (await (chat if is_own else other).submit("add")).unwrap()
+        task = asyncio.create_task(chat.listen(asyncio.Queue()))
+        await asyncio.sleep(0.5)
+        task.cancel()
+        await asyncio.wait([task])
+        await chat.close()
+        return (await other.resume()).unwrap().content
+
+    assert run(main) == ("" if is_own else "3")

@@ -34,6 +34,33 @@ def refund(order: int, note: str = "") -> str:
 def _helper(): ...
 '''
 
+# Tools that take their time, and one that is an agent.
+OFFICE = """
+import os
+import time
+from turnfold import Agent, Deferred, ToolContext, tool
+
+def credit(customer: str) -> Deferred:
+    return Deferred()
+
+@tool(background=True)
+def export(context: ToolContext) -> str:
+    context.progress("exporting")
+    while not os.path.exists("go"):
+        time.sleep(0.01)
+    return "12 rows"
+
+def divide(a: int, b: int) -> float:
+    return a / b
+
+@tool(needs_approval=True)
+def stamp(form: str) -> str:
+    return "stamped"
+
+clerk = Agent("anthropic:fake", name="clerk", tools=[divide, stamp])
+tools = [credit, export, divide, clerk.as_tool(name="ask_clerk", approvals="ask")]
+"""
+
 
 def environment(provider):
     """What points a command at the provider, and keeps its data out of the user's home."""
@@ -85,6 +112,9 @@ class Tmux:
 
     def press(self, *keys):
         self._tmux("send-keys", *keys)
+
+    def enter(self, line):
+        self._tmux("send-keys", "-l", "--", line, ";", "send-keys", "Enter")
 
     def paste(self, text):
         self._tmux("set-buffer", text, ";", "paste-buffer", "-p")
