@@ -1,0 +1,208 @@
+"""The fold from a log to the items of a chat.
+
+An item is added once and may then change, as a call does. The transcript remembers when, so it can
+say what a reader who stands at any earlier `seq` has missed.
+"""
+
+from collections.abc import Iterable
+from itertools import takewhile
+
+from attrs import evolve, field, frozen
+
+from turnfold.core.machine import reducer, tree
+from turnfold.core.machine.state import Call, State
+from turnfold.core.machine.transitions import Impossible
+from turnfold.core.values import events as e
+from turnfold.core.values.map import NO_ENTRIES, Map
+from turnfold.core.values.messages import Message, said
+from turnfold.core.values.vector import EMPTY, Vector
+
+from .items import CallItem, CallStatus, ErrorItem, Item, MessageItem
+
+
+@frozen
+class Transcript:
+    state: State = field(factory=State)
+    event_id: str = ""  # of the latest event
+    items: Vector[Item] = EMPTY
+    changes: Vector[tuple[int, int]] = EMPTY  # the `seq` of each, and the position of its item
+    calls: Map[int] = NO_ENTRIES  # each call's position, by its id
+    next_reply: str = "r0"  # known ahead, so that a draft can go by the same name
+
+    def changed_since(self, seq: int) -> list[Item]:
+        recent = takewhile(lambda change: change[0] > seq, reversed(self.changes))
+        return [self.items[position] for position in sorted({change[1] for change in recent})]
+
+    def call(self, id: str) -> CallItem | None:
+        item = self.items[self.calls[id]] if id in self.calls else None
+        return item if isinstance(item, CallItem) else None
+
+    def queued(self) -> list[MessageItem]:
+        return [_input(queued) for queued in self.state.inbox]
+
+    def waiting_calls(self) -> list[CallItem]:
+        found = (self.call(call.request.id) for call in self.state.waiting_calls())
+        return [item for item in found if item is not None]
+
+
+def is_drafting(state: State) -> bool:
+    """Whether a delta can belong to a reply that is yet to be stored."""
+    return state.turn is not None and not state.turn.calls and state.turn.step.answer is None
+
+
+def step(transcript: Transcript, event: e.Event) -> Transcript | Impossible:
+    before = transcript.state
+    if isinstance(after := reducer.step(before, event), Impossible):
+        return after
+    if isinstance(event, e.Reset | e.Imported):
+        return _add_history(Transcript(after, event.id, next_reply=f"r{after.seq}"), after.messages)
+    transcript = evolve(transcript, state=after, event_id=event.id)
+    path, inner = tree.unnest(event)
+    if isinstance(inner, e.CallEvent):
+        return _follow_call(transcript, before, inner)
+    return _note_in_child(transcript, path, inner) if path else _note(transcript, before, event)
+
+
+def _note(transcript: Transcript, before: State, event: e.Event) -> Transcript:
+    state = transcript.state
+    match event:
+        case e.TurnStarted() | e.Steered():
+            taken = (it for it in before.inbox if it.steers or isinstance(event, e.TurnStarted))
+            return _add(transcript, map(_input, taken), state.turns_begun)
+        case e.MessageAdded(message, author):
+            return _add(transcript, [MessageItem(message, author=author)])
+        case e.ModelReplied(message):
+            return _add_reply(transcript, message)
+        case e.Answered(text):
+            return _add_reply(transcript, said("assistant", text))
+        case e.Nudged() if before.turn and (answer := before.turn.step.answer):
+            return _discard(transcript, answer)
+        case e.TurnEnded(turn, problem) if problem is not None:
+            return _add(transcript, [ErrorItem(problem)], turn)
+        case _:
+            return transcript
+
+
+def _add_reply(transcript: Transcript, message: Message) -> Transcript:
+    state = transcript.state
+    added = _add(transcript, _items_of(message, state), state.turns_begun, transcript.next_reply)
+    return evolve(added, next_reply=f"r{state.seq}")
+
+
+def _input(queued: e.InputQueued) -> MessageItem:
+    """It has the same id in the queue, and once a turn has taken it."""
+    return MessageItem(queued.message, queued.key, id=f"e{queued.seq}", at=queued.at)
+
+
+def _note_in_child(transcript: Transcript, path: tree.Path, event: e.Event) -> Transcript:
+    """Of a subagent, only the calls are shown."""
+    state = transcript.state
+    if not isinstance(event, e.ModelReplied) or (child := tree.at_path(state, path)) is None:
+        return transcript
+    name = child.config.name
+    calls = [CallItem(call, is_new=True, subagent=name) for call in event.message.tool_calls]
+    return _add(transcript, calls, state.turns_begun)
+
+
+def _items_of(message: Message, state: State) -> list[Item]:
+    has_text = message.role == "user" or bool(message.text.strip())
+    items: list[Item] = [MessageItem(message)] if has_text else []
+    for call in message.tool_calls:
+        tool = state.config.tool(call.name)
+        items.append(CallItem(call, is_new=True, is_client_tool=tool is not None and tool.client))
+    return items
+
+
+def _add_history(transcript: Transcript, messages: Iterable[Message]) -> Transcript:
+    for number, message in enumerate(messages):
+        if (result := message.tool_result) and (item := transcript.call(result.call_id)):
+            status: CallStatus = "failed" if result.is_error else "done"
+            transcript = _put_call(transcript, evolve(item, status=status, result=result))
+        elif message.role in ("user", "assistant", "tool_call") and message.source != "loop":
+            reply = "" if message.role == "user" else f"{transcript.next_reply}-{number}"
+            transcript = _add(transcript, _items_of(message, State()), 0, reply)
+    return transcript
+
+
+def _follow_call(transcript: Transcript, before: State, event: e.CallEvent) -> Transcript:
+    found = tree.find_call(before, _call_id(event))
+    item = transcript.call(found[1].request.id) if found else None
+    assert item is not None  # or the event would have been rejected
+    if isinstance(event, e.CallApproved | e.CallDenied):
+        denial = event.reason if isinstance(event, e.CallDenied) else None
+        item = evolve(item, by=event.by, denial=denial)
+    if isinstance(event, e.ToolFinished):
+        item = evolve(item, status=_ending(item, event), result=event.result, due_at=None)
+    else:
+        _, call = tree.find_call(transcript.state, item.call.id) or (None, None)
+        assert call is not None  # only finishing closes a call
+        item = evolve(
+            item,
+            call=call.request,
+            status=_status(call),
+            approval_id=call.approval.id if call.approval else None,
+            due_at=call.due_at,
+        )
+    return _put_call(transcript, item)
+
+
+def _call_id(event: e.CallEvent) -> str:
+    if isinstance(event, e.ToolFinished | e.CallResolved | e.CallBackgrounded):
+        return event.result.call_id
+    return str(getattr(event, "call_id", ""))
+
+
+def _status(call: Call) -> CallStatus:
+    if call.status == "deferred" and call.resolution is None:
+        return "waiting"
+    if call.status == "awaiting":
+        return "awaiting_approval"
+    return "denied" if call.status == "denied" else "running"
+
+
+def _ending(item: CallItem, event: e.ToolFinished) -> CallStatus:
+    if item.denial is not None:
+        return "denied"
+    if event.outcome == "unknown":
+        return "unknown"
+    if not event.result.is_error:  # the loop itself answers some calls, such as a transfer
+        return "done"
+    return "failed" if event.outcome == "ran" else "not_run"
+
+
+def _discard(transcript: Transcript, answer: Message) -> Transcript:
+    for position in reversed(range(len(transcript.items))):
+        item = transcript.items[position]
+        if isinstance(item, MessageItem) and item.reply:
+            is_it = item.message.text == answer.text  # a blank answer has no item
+            return (
+                _put(transcript, position, evolve(item, is_discarded=True)) if is_it else transcript
+            )
+    return transcript
+
+
+def _add(
+    transcript: Transcript, items: Iterable[Item], turn: int = 0, reply: str = ""
+) -> Transcript:
+    state = transcript.state
+    for item in items:
+        position, calls = len(transcript.items), transcript.calls
+        id = item.id or f"e{state.seq}-{position}"
+        transcript = evolve(
+            transcript,
+            items=transcript.items.extend(
+                (evolve(item, id=id, at=state.at, turn=turn, reply=reply),)
+            ),
+            changes=transcript.changes.extend(((state.seq, position),)),
+            calls=calls.update({item.call.id: position}) if isinstance(item, CallItem) else calls,
+        )
+    return transcript
+
+
+def _put_call(transcript: Transcript, item: CallItem) -> Transcript:
+    return _put(transcript, transcript.calls[item.call.id], evolve(item, is_new=False))
+
+
+def _put(transcript: Transcript, position: int, item: Item) -> Transcript:
+    changes = transcript.changes.extend(((transcript.state.seq, position),))
+    return evolve(transcript, items=transcript.items.set(position, item), changes=changes)

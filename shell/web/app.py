@@ -1,0 +1,130 @@
+"""The ASGI app: its routes, who is asking, and its worker's life."""
+
+import asyncio
+import contextlib
+import contextvars
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from turnfold.adapters.stores import StoreError
+from turnfold.adapters.tools.callbacks import call_user
+from turnfold.core.views.chat.access import Caller
+
+from ..api.agent import Agent
+from ..api.handle import StoreChoice
+from ..api.worker import Worker
+from ..errors import LoopError, loop_error
+from . import ag_ui, ai_sdk, json_routes
+from .refusals import refusal
+from .service import Authenticate, Service, Visit
+
+Handler = Callable[[Visit], Awaitable[Response]]
+
+_CALL = "/conversations/{id}/calls/{call_id:path}"
+_ROUTES: list[tuple[str, str, Handler]] = [
+    ("POST", "/ag-ui", ag_ui.run),
+    ("POST", "/ai-sdk", ai_sdk.run),
+    ("GET", "/ai-sdk/{id}/stream", ai_sdk.resume),
+    ("GET", "/approvals", json_routes.list_approvals),
+    ("GET", "/conversations", json_routes.list_conversations),
+    ("GET", "/conversations/{id}", json_routes.get_conversation),
+    ("GET", "/conversations/{id}/stream", json_routes.stream),
+    ("POST", "/conversations/{id}/messages", json_routes.send),
+    ("POST", "/conversations/{id}/cancel", json_routes.cancel),
+    ("POST", f"{_CALL}/approve", json_routes.approve),
+    ("POST", f"{_CALL}/deny", json_routes.deny),
+    ("POST", f"{_CALL}/resolve", json_routes.resolve),
+]
+
+
+def create_app(
+    agent: Agent | Callable[..., Any],
+    *,
+    store: StoreChoice,
+    authenticate: Authenticate,
+    client_tools: bool = False,
+    worker: bool = True,
+) -> "App":
+    """An ASGI app, to run alone or to mount in another.
+
+    Args:
+        agent: An `Agent`, or a function of `id` and `store` that gives a conversation.
+        authenticate: Plain or async. Given the request, it returns a `Caller`, or None for 401.
+        client_tools: An owner's client may declare tools of its own, and run them.
+        worker: False if other processes drive the store's conversations.
+    """
+    if not callable(authenticate):
+        raise TypeError("authenticate must be a function of the request")
+    return App(Service(agent, store, client_tools), authenticate, worker)
+
+
+class App(Starlette):
+    def __init__(self, service: Service, authenticate: Authenticate, has_worker: bool) -> None:
+        routes = [self.route_to(method, path, handler) for method, path, handler in _ROUTES]
+        super().__init__(routes=routes, lifespan=self.lifespan)
+        self._service, self._authenticate, self._has_worker = service, authenticate, has_worker
+        self._working: asyncio.Task[None] | None = None
+        self._lifespans = 0
+        weakref.finalize(self, service.release)
+
+    def route_to(self, method: str, path: str, handler: Handler) -> Route:
+        """A route whose requests are authenticated, and whose errors are answered."""
+        return Route(path, _Endpoint(self, handler), methods=[method], name=handler.__name__)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(self, host: object = None) -> AsyncIterator[None]:
+        """Run the worker meanwhile. A mounted app gets no lifespan, so its host may enter this."""
+        async with contextlib.AsyncExitStack() as stack:
+            if self._has_worker:
+                await stack.enter_async_context(self._worker())
+            self._lifespans += 1
+            try:
+                yield
+            finally:
+                self._lifespans -= 1
+
+    async def serve(
+        self, handler: Handler, request: Request, held: contextlib.ExitStack
+    ) -> Response:
+        self._keep_working()
+        caller = await call_user(self._authenticate, request)
+        if not isinstance(caller, Caller | None):
+            raise TypeError(f"authenticate returns a Caller or None, not {type(caller).__name__}")
+        try:
+            if caller is None:
+                raise LoopError("unauthenticated", "sign in first")
+            return await handler(Visit(self._service, request, caller, held))
+        except (LoopError, StoreError) as error:
+            return refusal(error if isinstance(error, LoopError) else loop_error(error))
+
+    def _worker(self) -> Worker:
+        return Worker(self._service.agent, store=self._service.store)
+
+    def _keep_working(self) -> None:
+        """Without a lifespan, the worker runs from the first request until its event loop ends."""
+
+        async def work() -> None:
+            async with self._worker():
+                await asyncio.Event().wait()
+
+        is_working = self._lifespans or (self._working and not self._working.done())
+        if self._has_worker and not is_working:
+            # In a context of its own, so that no turn inherits what this request has set.
+            self._working = asyncio.create_task(work(), context=contextvars.Context())
+
+
+class _Endpoint:
+    def __init__(self, app: App, handler: Handler) -> None:
+        self._app, self._handler = app, handler
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with contextlib.ExitStack() as held:
+            response = await self._app.serve(self._handler, Request(scope, receive), held)
+            await response(scope, receive, send)

@@ -1,0 +1,136 @@
+"""What both chat protocols post: a whole history, of which only the news is taken."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from turnfold.adapters.tools.functions import NAME_RULE, VALID_NAME
+from turnfold.adapters.tools.validation import object_schema
+from turnfold.core.context.own_tools import READ, SEARCH
+from turnfold.core.machine import ledger
+from turnfold.core.values.config import ToolSpec
+from turnfold.core.values.jsontext import dump
+from turnfold.core.values.messages import is_blank, user_message
+from turnfold.core.views.chat.access import Access, stored_key
+from turnfold.core.views.chat.runs import Run, for_client
+from turnfold.core.views.chat.transcript import Transcript
+
+from . import bodies, limits
+from .refusals import forbidden, invalid, too_large
+from .service import Visit
+
+_NO_RESULT = "The user's client gave no result."
+
+
+class Verdict(NamedTuple):
+    id: str
+    is_approved: bool
+    reason: str = ""
+    arguments: Mapping[str, Any] | None = None
+
+
+class ClientResult(NamedTuple):
+    value: object
+    is_error: bool = False
+
+
+class Post(NamedTuple):
+    id: str
+    # The user messages since the last reply, by id. An earlier one claims to have been answered,
+    # so it is history. Each is read only if it is new.
+    messages: Mapping[str, Callable[[], Sequence[bodies.Piece]]]
+    verdicts: Sequence[Verdict]
+    calls: Mapping[str, Callable[[], ClientResult] | None]  # all in the history, with any result
+    tools: tuple[ToolSpec, ...]
+
+
+def client_tools(visit: Visit, given: Iterable[tuple[str, str, Any]]) -> tuple[ToolSpec, ...]:
+    """From each one's name, description and schema."""
+    if (listed := list(given)) and not visit.service.client_tools:
+        raise forbidden("this server takes no tools from clients: see client_tools")
+    if len(listed) > limits.CLIENT_TOOLS:
+        raise too_large("the list of tools", limits.CLIENT_TOOLS, "tools")
+    tools = tuple(_client_tool(*each) for each in listed)
+    if len({tool.name for tool in tools}) < len(tools):
+        raise invalid("two of the client's tools have the same name")
+    return tools
+
+
+def _client_tool(name: str, description: str, parameters: Any) -> ToolSpec:
+    if not VALID_NAME.fullmatch(name):
+        raise invalid(f"{name[:100]!r} cannot name a tool: {NAME_RULE}")
+    if name in (READ.name, SEARCH.name):
+        raise invalid(f"the client's tool {name!r} has the name of one of the agent's")
+    try:
+        schema = dump(object_schema({} if parameters is None else parameters))
+    except TypeError as error:
+        raise invalid(f"the tool {name!r}: {error}") from None
+    if len(description) + len(schema) > limits.CLIENT_TOOL_CHARS:
+        raise too_large(f"the tool {name!r}", limits.CLIENT_TOOL_CHARS, "characters")
+    return ToolSpec(name, description, schema, client=True)
+
+
+async def take(visit: Visit, post: Post) -> tuple[Transcript, Access, Run]:
+    """Store what is new in a post, and say what its response is to follow."""
+    id = bodies.checked_id("a conversation's id", post.id)
+    before, access = await visit.reader.read(id, visit.caller, may_be_new=True)
+    visit.take_stream()
+    messages = _new_messages(before, post)
+    verdicts = [it for it in post.verdicts if ledger.VERDICTS.get(before.state, it.id) is None]
+    results = _new_results(before, post, has_moved_on=bool(messages))
+    if messages and not access.is_owner:
+        raise forbidden("only the conversation's owner may send messages")
+    if messages or verdicts or results:
+        async with visit.writer(id, may_be_new=bool(messages)) as writer:
+            if access.is_owner and visit.service.client_tools:
+                await writer.declare(post.tools)
+            for verdict in verdicts:
+                if verdict.is_approved:
+                    await writer.approve(verdict.id, verdict.arguments)
+                else:
+                    await writer.deny(verdict.id, verdict.reason)
+            for call_id, (value, is_error) in results.items():
+                await writer.resolve(call_id, value, is_error=is_error, is_clients=True)
+            for key, content in messages.items():
+                await writer.send(content, key)
+    after, access = await visit.reader.read(id, visit.caller, may_be_new=True)
+    return after, access, _run(after, post, list(results))
+
+
+def _new_messages(transcript: Transcript, post: Post) -> dict[str, list[bodies.Piece]]:
+    if len(post.messages) > limits.QUEUED_MESSAGES:
+        raise too_large("the post", limits.QUEUED_MESSAGES, "new messages")
+    # A message that came another way has no key of this client's, and goes by its item's id.
+    known = {item.id for item in (*transcript.items, *transcript.queued())}
+    new = {
+        bodies.checked_id("a message's id", id): bodies.checked_content(read())
+        for id, read in post.messages.items()
+        if id not in known and ledger.KEYS.get(transcript.state, stored_key(id)) is None
+    }
+    if any(is_blank(user_message(content)) for content in new.values()):
+        raise invalid("the message is empty")
+    return new
+
+
+def _new_results(transcript: Transcript, post: Post, has_moved_on: bool) -> dict[str, ClientResult]:
+    """A call that the client has seen and passed over must not hold up its next message."""
+    results = {}
+    for id in (item.call.id for item in for_client(transcript) if item.call.id in post.calls):
+        if (read := post.calls[id]) is not None:
+            results[id] = read()
+        elif has_moved_on:
+            results[id] = ClientResult(_NO_RESULT, is_error=True)
+    return results
+
+
+def _run(transcript: Transcript, post: Post, resolved: list[str]) -> Run:
+    """A post that is repeated follows what it followed the first time."""
+    state = transcript.state
+    inputs = [ledger.KEYS.get(state, stored_key(id)) for id in post.messages]
+    calls = [*(verdict.id for verdict in post.verdicts), *resolved]
+    if not post.messages and not calls and (last := next(reversed(post.calls), None)):
+        is_answered = ledger.RESULTS.get(state, last) is not None and state.turn is None
+        calls = [last] if is_answered and not state.inbox else []
+    if not calls and not any(inputs):
+        return Run.under_way(state)
+    queued = ledger.waiting_inputs(state) if calls and not inputs else ()  # the wait held them up
+    return Run((*queued, *filter(None, inputs)), tuple(calls))

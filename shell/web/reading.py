@@ -1,0 +1,101 @@
+"""Reading and following conversations, as transcripts."""
+
+import asyncio
+import contextlib
+import logging
+from collections import OrderedDict
+from collections.abc import AsyncGenerator
+
+from turnfold.adapters.stores import Store, StoreError
+from turnfold.core.machine.transitions import Impossible
+from turnfold.core.values.events import GROUP_PREFIX, Event, Opened
+from turnfold.core.values.exchange import Delta
+from turnfold.core.views.chat.access import Access, Caller, access_of
+from turnfold.core.views.chat.transcript import Transcript, step
+
+from ..api.remote import AsyncRemoteConversation
+from ..engine.lazy_log import LazyLog
+from .refusals import not_found
+
+_KEPT = 256  # transcripts, so that a conversation in use is not folded again for each request
+_FOLD_SLICE = 200  # events, after which other requests get their turn
+
+_log = logging.getLogger("turnfold")
+
+
+class Reader:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._recent: OrderedDict[str, Transcript] = OrderedDict()
+
+    async def read(
+        self, id: str, caller: Caller, *, may_be_new: bool = False
+    ) -> tuple[Transcript, Access]:
+        transcript, events = await self._news(id)
+        # Before the fold, so that neither its time nor its faults tell a stranger anything.
+        if transcript.state.seq:
+            owner = transcript.state.setup.user_id
+        elif events and not events[0].type.startswith(GROUP_PREFIX):
+            owner = events[0].user_id if isinstance(events[0], Opened) else None
+        elif may_be_new and not events:
+            owner = caller.user_id
+        else:
+            raise not_found()
+        if (access := access_of(caller, owner)) is None:
+            raise not_found()
+        for count, event in enumerate(events, 1):
+            transcript = _step(id, transcript, event)
+            if count % _FOLD_SLICE == 0:
+                await asyncio.sleep(0)
+        self._keep(id, transcript)
+        return transcript, access
+
+    async def owner(self, id: str) -> tuple[bool, str | None]:
+        """Whether the log is yet to begin, and whose it is, without reading all of it."""
+        log = LazyLog(self._store, id)
+        try:
+            await log.catch_up()
+        except StoreError as error:
+            if error.kind == "store_error":
+                raise
+            _log.warning("%s", error)  # a group's, or damaged: nobody can be shown to own it
+            raise not_found() from None
+        return not log.state.seq, log.state.setup.user_id
+
+    async def follow(
+        self, id: str, transcript: Transcript
+    ) -> AsyncGenerator[tuple[Transcript, Event | Delta], None]:
+        """Each later event or delta, with the transcript after it."""
+        owner = transcript.state.setup.user_id
+        chat = AsyncRemoteConversation(id=id, store=self._store, user_id=owner)
+        try:
+            async with contextlib.aclosing(chat.watch(after=transcript.state.seq)) as news:
+                async for item in news:
+                    if isinstance(item, Event):
+                        transcript = _step(id, transcript, item)
+                    yield transcript, item
+        finally:
+            await chat.close()
+
+    async def _news(self, id: str) -> tuple[Transcript, list[Event]]:
+        if (known := self._recent.get(id)) is not None:
+            # Read one event again, to notice a log that was deleted.
+            events = await self._store.read(id, known.state.seq - 1)
+            if events and events[0].id == known.event_id:
+                return known, list(events[1:])
+            self._recent.pop(id, None)
+        return Transcript(), list(await self._store.read(id))
+
+    def _keep(self, id: str, transcript: Transcript) -> None:
+        if transcript.state.seq:
+            self._recent[id] = transcript
+            self._recent.move_to_end(id)
+        if len(self._recent) > _KEPT:
+            self._recent.popitem(last=False)
+
+
+def _step(id: str, transcript: Transcript, event: Event) -> Transcript:
+    if isinstance(after := step(transcript, event), Impossible):
+        where = f"event {event.seq} ({event.type}) of the log {id!r}"
+        raise StoreError(f"{where} cannot be applied: {after.reason}", kind="corrupt_log")
+    return after

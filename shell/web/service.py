@@ -1,0 +1,93 @@
+"""What all requests share, and what one request has."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import cached_property
+from typing import Any
+
+from attrs import frozen
+from starlette.requests import Request
+
+from turnfold.adapters.stores import IndexedStore
+from turnfold.adapters.stores.opening import lease
+from turnfold.core.views.chat.access import Caller, access_of
+
+from ..api.agent import Agent
+from ..api.driver_pool import DriverPool, opener_of
+from ..api.handle import StoreChoice
+from ..api.local_handle import LocalHandle
+from ..errors import LoopError
+from . import bodies
+from .reading import Reader
+from .refusals import not_found
+from .streams import OpenStreams
+from .writing import Writer
+
+Authenticate = Callable[[Request], Caller | Awaitable[Caller | None] | None]
+
+
+class Service:
+    def __init__(
+        self, agent: Agent | Callable[..., Any], store: StoreChoice, client_tools: bool
+    ) -> None:
+        opened, self.release = lease(store)
+        if not isinstance(opened, IndexedStore):
+            raise TypeError("the web app needs a store that lists and streams: an IndexedStore")
+        self.agent, self.store, self.client_tools = agent, opened, client_tools
+        self._pool = DriverPool(opener_of(agent), opened)
+        self.reader, self.streams = Reader(opened), OpenStreams()
+
+    async def open(self, id: str) -> LocalHandle:
+        """As a worker opens it, so lazily, and with the same guards and `deps`."""
+        return await self._pool._open(id)
+
+
+@frozen(slots=False)
+class Visit:
+    """One authenticated request."""
+
+    service: Service
+    request: Request
+    caller: Caller
+    held: contextlib.ExitStack  # until the response has been sent
+
+    @cached_property
+    def id(self) -> str:
+        return bodies.checked_id("a conversation's id", self.request.path_params["id"])
+
+    @property
+    def call_id(self) -> str:
+        return bodies.checked_id("a call's id", self.request.path_params["call_id"])
+
+    @property
+    def store(self) -> IndexedStore:
+        return self.service.store
+
+    @property
+    def reader(self) -> Reader:
+        return self.service.reader
+
+    def take_stream(self) -> None:
+        self.held.enter_context(self.service.streams.one_for(self.caller.user_id))
+
+    @contextlib.asynccontextmanager
+    async def writer(self, id: str, *, may_be_new: bool = False) -> AsyncIterator[Writer]:
+        is_new, owner = await self.reader.owner(id)
+        if is_new and may_be_new:
+            owner = self.caller.user_id
+        if (is_new and not may_be_new) or (access := access_of(self.caller, owner)) is None:
+            raise not_found()
+        handle = await self.service.open(id)
+        try:
+            if handle.user_id not in (None, owner):
+                raise not_found()
+            handle.user_id = owner  # each append checks it, so two users cannot both begin a log
+            await handle.refresh()
+            yield Writer(handle, self.caller, access)
+        except LoopError:
+            state = handle.log.state
+            if state.seq and state.setup.user_id != owner:
+                raise not_found() from None
+            raise
+        finally:
+            await handle.close()
