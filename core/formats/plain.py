@@ -55,7 +55,7 @@ def from_data(annotation: Any, data: object) -> Any:
 def event_reader(name: str) -> Convert:
     cls: Any
     for cls in _subclasses(Event):
-        if vars(cls).get("type") == name:
+        if vars(cls).get("type") == _expect(str, name):
             return _form(cls).read
     raise Unsupported(f"the event type {name!r} is unknown")
 

@@ -8,6 +8,8 @@ import random
 import subprocess
 import sys
 import tempfile
+from contextlib import redirect_stderr
+from io import StringIO
 from pathlib import Path
 
 import atheris
@@ -15,7 +17,8 @@ import atheris
 FOUND = Path(__file__).with_name("found")
 sys.path[:0] = [str(FOUND.parents[1]), str(FOUND.parent)]
 
-with atheris.instrument_imports(include=["turnfold"], enable_loader_override=False):
+instrumenting = atheris.instrument_imports(include=["turnfold"], enable_loader_override=False)
+with redirect_stderr(StringIO()), instrumenting:  # it names each module
     from fuzz_targets import TARGETS
 
 ODD_VALUES = [
