@@ -10,6 +10,7 @@ from turnfold.adapters.stores import StoreError
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.adapters.tools import ToolContext
 from turnfold.core.machine import intents, waits
+from turnfold.core.machine.groups.decider import TAKEN_OVER
 from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
@@ -68,7 +69,7 @@ async def finish_turn(context: Context, approve: Approve | None) -> Reply | Prob
             driver.on_cancel = intents.cancel
             await driver.run()
             if not context.state.seq:
-                return Problem("lock_lost", "another process has taken over this group")
+                return TAKEN_OVER
             outcome = reply_of_turn(context.state, 1)
             if isinstance(outcome, Problem) or (outcome and not outcome.pending):
                 return outcome

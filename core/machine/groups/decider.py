@@ -78,6 +78,8 @@ class Finish(NamedTuple):
 
 Command = Begin | Play | Record | Show | Finish
 
+TAKEN_OVER = Problem("lock_lost", "another process has taken over this group")
+
 
 def decide(state: GroupState, plan: Plan) -> tuple[Command, Plan]:
     if plan.news is not None:
@@ -94,8 +96,8 @@ def decide(state: GroupState, plan: Plan) -> tuple[Command, Plan]:
         plan = evolve(plan, tidies=False)
         return _summarize(state, plan, is_summary_due(state, plan.threshold), is_asked_for=False)
     if plan.cues:
-        cue, plan = plan.cues[0], evolve(plan, cues=plan.cues[1:], playing=state.seq + 1)
-        return Begin(cue.speaker, prompts.speech_prompt(state, cue), "speech"), plan
+        cue, plan = plan.cues[0], evolve(plan, cues=plan.cues[1:])
+        return _begin(state, plan, Begin(cue.speaker, prompts.speech_prompt(state, cue), "speech"))
     if plan.summarizes != "no":
         is_due = plan.summarizes == "now" or is_summary_due(state, plan.threshold)
         is_wanted = is_due and bool(state.history)
@@ -108,6 +110,11 @@ def decide(state: GroupState, plan: Plan) -> tuple[Command, Plan]:
 def is_summary_due(state: GroupState, threshold: int | None) -> bool:
     """Whoever finishes an open speech asks again afterwards."""
     return threshold is not None and state.words > threshold and state.open_speech is None
+
+
+def _begin(state: GroupState, plan: Plan, begin: Begin) -> tuple[Command, Plan]:
+    """An open speech was finished first, so one that is open now is another process's."""
+    return Finish(TAKEN_OVER) if state.open_speech else begin, evolve(plan, playing=state.seq + 1)
 
 
 def _finish_speech(state: GroupState, plan: Plan, reopens: bool) -> tuple[Command, Plan]:
@@ -126,7 +133,7 @@ def _finish_speech(state: GroupState, plan: Plan, reopens: bool) -> tuple[Comman
 def _follow_episode(state: GroupState, plan: Plan) -> tuple[Command, Plan]:
     episode = state.episode
     if episode is None or episode.seq != plan.playing:
-        return Finish(Problem("lock_lost", "another process has taken over this group")), plan
+        return Finish(TAKEN_OVER), plan
     if (turn := episode.state.last_turn) is None:
         return Play(episode), plan
     plan = evolve(plan, playing=0)
@@ -155,7 +162,7 @@ def _follow_summary(state: GroupState, plan: Plan, summary: _Summary) -> tuple[C
     left, done = summary.left, evolve(plan, summary=None)
     if isinstance(left, Digest):
         prompt = prompts.summary_prompt(summary.of, plan.template, left.summary, left.chunk)
-        return Begin(SUMMARY_SPEAKER, prompt, "summary"), evolve(plan, playing=state.seq + 1)
+        return _begin(state, plan, Begin(SUMMARY_SPEAKER, prompt, "summary"))
     if isinstance(left, Problem):
         return Finish(left) if summary.is_asked_for else Show(left), done
     condensed = GroupSummarized(left, len(summary.of.history))
