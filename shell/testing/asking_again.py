@@ -52,6 +52,8 @@ async def _perform(task: Task, agent: BuiltAgent, context: Context) -> e.Event:
 async def _verdict(check: Reguard, agent: BuiltAgent, context: Context) -> e.Guarded | None:
     value, user = check.value, context.for_user()
     if not isinstance(value, ToolCall):
+        if value.tool_result is not None:
+            return (await guards.on_result(agent.guards, value.tool_result, user))[1]
         return (await guards.on_history(agent.guards, [value], user))[1]
     if (tool := agent.toolbox.tools.get(value.name)) is None:
         return None

@@ -85,7 +85,7 @@ Agent[Branch, Advice]("local", guards=[Guard(input=redact), Guard(call=of_anyone
 
 
 # Without type arguments, anything goes.
-def untyped(kind: type | None, given: Any, context: ToolContext) -> Agent:
+def untyped(kind: type, given: Any, context: ToolContext) -> Agent:
     print(context.deps.anything)
     reply: Reply = Conversation(Agent("local"), deps=5).send_message("Hi").unwrap()
     print(reply.output.anything)
