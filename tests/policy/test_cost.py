@@ -2,13 +2,15 @@ import asyncio
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
 from support.agents import add
 from support.fake_provider import Call, FakeProvider, Raw, Say
-from turnfold import Agent, AsyncConversation, Compaction, Conversation, Group, Price
-from turnfold.core import Fault, Problem, Response, Usage, spending
+from turnfold import Agent, AsyncConversation, Compaction, Conversation, Group, Price, read_log
+from turnfold.core import Fault, Problem, Response, Usage, replay, spending
+from turnfold.core.values.events import ReplyDiscarded
 from turnfold.core.values.messages import Text, from_model
 from turnfold.testing import ScriptedModel, assert_replays, call
 
@@ -221,3 +223,20 @@ def test_spans_show_the_cost_where_it_is_known(spans):
         cost_of(Agent(ScriptedModel(script), tools=[add], prices=prices))
     costs = [it.attributes.get("turnfold.cost") for it in spans()]
     assert costs == [2, None, 3, 5, None, None, None, None]
+
+
+def test_a_reply_that_came_too_late_has_a_row_and_a_corrupt_log_has_none():
+    with Conversation(Agent(ScriptedModel([costing(2)]), prices=DOLLAR_A_TOKEN)) as chat:
+        chat.send_message("Go").unwrap()
+        events = chat.events()
+    late = ReplyDiscarded("assistant", "scripted", Usage(3, 0), Decimal(3))
+    assert [it.cost for it in spending([*events, late])] == [2, 3]
+    with pytest.raises(ValueError, match="rejected"):
+        spending(events[1:])
+
+
+def test_a_released_log_has_its_subagents_total_as_a_row():
+    events = read_log(Path(__file__).parents[1] / "golden/0.1.0/logs/subagents.jsonl").unwrap()
+    rows = spending(events)
+    assert {(it.model, it.cost) for it in rows} == {("scripted", None), ("", None)}
+    assert sum((it.usage for it in rows), Usage()) == replay(events).unwrap().analytics.usage

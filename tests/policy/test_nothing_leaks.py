@@ -11,6 +11,7 @@ from support.fake_provider import ALL_DIALECTS, Call, FakeProvider, Say
 from turnfold import (
     Agent,
     AsyncConversation,
+    AsyncRemoteConversation,
     Block,
     Conversation,
     Deferred,
@@ -19,6 +20,7 @@ from turnfold import (
     Image,
     Replace,
     ToolContext,
+    Worker,
     memory_tools,
     run_loop,
     tool,
@@ -210,3 +212,34 @@ def test_blocked_text_is_not_stored_or_streamed(tmp_path):
             assert_replays(chat.events(), agent)
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("client_has_guards", [True, False])
+def test_through_a_remote_client_and_its_watchers(everywhere, client_has_guards):
+    agent = Agent(
+        ScriptedModel([call("ask_bank"), f"It is {CARD}"]), tools=[ask_bank], guards=[HIDE]
+    )
+
+    async def main():
+        options = {"id": "ada", "store": everywhere.store, "guards": [HIDE] * client_has_guards}
+        async with (
+            Worker(agent, store=everywhere.store),
+            AsyncRemoteConversation(**options) as chat,
+        ):
+
+            async def watch():
+                async for item in chat.watch():
+                    everywhere.shown.append(item)
+                    if getattr(item, "type", None) == "turn_ended":
+                        return
+
+            watching = asyncio.create_task(watch())
+            (waiting,) = (await chat.send_message(CARD)).unwrap().deferred
+            assert (await chat.resolve(waiting.id, CARD)).unwrap().content == "It is [card]"
+            await watching
+            if client_has_guards:
+                everywhere.check()
+
+    asyncio.run(main())
+    assert CARD not in repr(agent.model.requests)
+    assert (CARD in repr(everywhere.shown)) != client_has_guards  # the one stated exception

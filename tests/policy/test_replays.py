@@ -274,3 +274,30 @@ def test_a_log_in_which_todays_rules_would_have_made_room_sooner():
     small = CompactionSpec(60, 2)
     events = reconfigured(record(agent, *"abcd"), lambda it: evolve(it, compaction=small))
     assert_replays(events, agent)
+
+
+def test_the_facts_that_a_subagent_was_told_are_taken_as_recorded():
+    clerk = agent_of(["ok"], name="clerk")
+    agent = agent_of([call("clerk", task="Go"), "ok"], tools=[clerk.as_tool()])
+    facts = "Known facts:\n- Ada likes tea\n\n"
+    events = [
+        evolve(it, prompt=facts + it.prompt) if it.type == "child_started" else it
+        for it in record(agent)
+    ]
+    assert_replays(events, agent)
+
+
+def test_a_tool_that_now_defers_diverges():
+    before, today = (
+        agent_of([call("ask"), "ok"], tools=[tool(function, name="ask")])
+        for function in (lambda: "yes", lambda: Deferred())
+    )
+    assert "-yes\n+call_deferred" in divergence(record(before), today, run_tools=True)
+
+
+def test_an_import_is_put_to_todays_guards():
+    with Conversation(guarded()) as old, Conversation(guarded()) as chat:
+        old.send_message("Secret").unwrap()
+        chat.import_conversation(old.export_conversation()).unwrap()
+        assert_replays(chat.events(), guarded(Guard(input=passes, result=passes, output=passes)))
+        assert "'Secret'" in divergence(chat.events(), guarded(Guard(input=lambda *_: Block("no"))))

@@ -52,20 +52,21 @@ class Rerun:
     def findings(self, moments: Sequence[Moment]) -> Iterator[Finding]:
         """In log order. What follows a divergence means nothing, so stop at the first."""
         for moment in moments:
-            if (lineage := _lineage(moment)) is not None:
-                yield from filter(None, self._at(moment, lineage, moments))
+            if (lineage := _lineage(moment)) is None:
+                pass
+            elif isinstance(agent := self._find(lineage), str):
+                yield Divergence(moment.seq, "the agent", lineage[-1], agent)
+            else:
+                yield from filter(None, self._at(moment, lineage, agent, moments))
             yield from filter(None, [rules.unexplained(moment)])
             # A tool's values are stored with its result, which the guards have seen by then.
             if not (isinstance(moment.event, e.ValueSet) and moment.event.epoch):
                 self._root = moment.root
 
     def _at(
-        self, moment: Moment, lineage: Lineage, moments: Sequence[Moment]
+        self, moment: Moment, lineage: Lineage, agent: Today, moments: Sequence[Moment]
     ) -> Iterator[Finding | None]:
         seq, event, recorded = moment.seq, moment.event, moment.state
-        if isinstance(agent := self._find(lineage), str):
-            yield Divergence(seq, "the agent", lineage[-1], agent)
-            return
         if isinstance(event, e.Configured | e.ChildStarted):
             yield _removed(seq, event.config, agent.config)
         if isinstance(event, e.ChildStarted) and event.guarded in (None, e.Guarded()):
@@ -89,15 +90,15 @@ class Rerun:
         self, moment: Moment, lineage: Lineage, agent: Today
     ) -> Iterator[Finding | None]:
         seq, event, before = moment.seq, moment.event, moment.before
-        match event, call := _call_of(moment):
-            case e.ToolStarted(), Call(approval=None) if self._run_tools and not moment.path:
+        match event, _call_of(moment):
+            case e.ToolStarted(), Call(approval=None) as call if (
+                self._run_tools and not moment.path
+            ):
                 # An approval is spent once, and a test is no exception.
-                state, run = (
-                    self._as_today(moment.state, lineage, agent),
-                    c.RunTools((call.request,)),
-                )
+                state = self._as_today(moment.state, lineage, agent)
+                run = c.RunTools((call.request,))
                 self._started[event.call_id] = Recheck(seq, lineage, moment.root, state, run, event)
-            case e.ToolFinished(result, "ran"), Call():
+            case e.ToolFinished(result, "ran"), Call() as call:
                 yield _cut(seq, result.content, before.config, agent.config)
                 again = self._started.pop(result.call_id, None)
                 is_known = not result.content.startswith(results.OUTCOME_UNKNOWN)
