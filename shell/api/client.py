@@ -8,10 +8,9 @@ from typing import Any, Generic, Literal
 from returns.result import Result
 from typing_extensions import TypeVar
 
-from turnfold.adapters import guards
 from turnfold.adapters.tools.results import result_of
 from turnfold.core.formats import imports
-from turnfold.core.machine import intents, ledger
+from turnfold.core.machine import intents
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
 from turnfold.core.values.config import HistoryMode, HistoryModeName
@@ -22,9 +21,9 @@ from turnfold.core.views import replies
 from turnfold.core.views.replies import Reply
 
 from ..errors import LoopError
-from ..sync.calls import in_user_loop
 from .checks import check_names, check_sending, due_at
 from .handle import Intending
+from .inputs import ask_guards, store_message, store_result, store_verdict
 from .reading import ReadsLog
 
 Output = TypeVar("Output", default=Any)
@@ -110,7 +109,7 @@ class Client(ReadsLog, Generic[Output]):
         message, due = user_message(content, "app" if notice else None), due_at(at, when)
 
         async def work() -> Problem | None:
-            seq, *_ = await self._queue(message, when, key, due)
+            seq, *_ = await store_message(self._handle, message, when, key, due)
             return await self._handle.log.ask(partial(replies.refusal_of_input, seq=seq))
 
         return await self._handle.attempt(work())
@@ -129,7 +128,7 @@ class Client(ReadsLog, Generic[Output]):
         given = Message(role, user_message(content).parts)
 
         async def work() -> Problem | None:
-            message, guarded = await self._guarded(given)
+            message, guarded = await ask_guards(self._handle, given)
             await self._handle.append(
                 partial(intents.add_message, added=e.MessageAdded(message, author, guarded=guarded))
             )
@@ -198,65 +197,21 @@ class Client(ReadsLog, Generic[Output]):
         on_queued: Callable[[int, State], None] | None = None,
     ) -> Reply | Problem:
         self._refuse_deadlock()
-        seq, is_new, queued = await self._queue(message, when, key, answerable=True)
+        seq, is_new, queued = await store_message(self._handle, message, when, key, answerable=True)
         if on_queued is not None:
             on_queued(seq, queued)
         return await self._reply(partial(replies.reply_to_input, seq=seq), [seq] if is_new else [])
 
-    async def _queue(
-        self,
-        message: Message,
-        when: intents.When,
-        key: str | None,
-        due: int | None = None,
-        *,
-        answerable: bool = False,
-    ) -> tuple[int, bool, State]:
-        """The `seq` of the input, whether it is new, and the state once it is stored."""
-        handle = self._handle
-        message, guarded = await self._guarded(message, key)
-        intent = partial(
-            intents.send, message=message, when=when, key=key, due_at=due, guarded=guarded
-        )
-        before, queued = await handle.append(handle.answerable(intent) if answerable else intent)
-        seq = replies.input_seq(queued, key)
-        unanswered = {*ledger.waiting_inputs(queued), *(queued.turn.inputs if queued.turn else ())}
-        handle.sent = [*(each for each in handle.sent if each in unanswered), seq]
-        return seq, before is not queued, queued
-
-    async def _guarded(
-        self, message: Message, key: str | None = None
-    ) -> tuple[Message, e.Guarded | None]:
-        """A message whose key has been used is not stored, so the guards are not asked again."""
-        handle = self._handle
-        if not (given := await handle.guards()):
-            return message, None
-        if await handle.log.ask(partial(intents.is_repeat, key=key)):
-            return message, None
-        stage: Literal["input", "output"] = "input" if message.role == "user" else "output"
-        return await in_user_loop(guards.on_message(given, stage, message, handle.for_user()))
-
     async def _judge(self, verdict: e.CallApproved | e.CallDenied) -> Reply | Problem:
-        handle = self._handle
         self._refuse_deadlock()
-        if isinstance(verdict, e.CallApproved) and verdict.arguments is not None:
-            for call in (await handle.refresh()).pending_approvals:
-                edited = ToolCall(call.id, call.name, verdict.arguments)
-                if call.id == verdict.call_id and (fault := await handle.check_edit(edited)):
-                    return Problem("invalid_input", f"the edited arguments are not valid. {fault}")
-        await handle.append(handle.answerable(partial(intents.judge, verdict=verdict)))
+        await store_verdict(handle := self._handle, verdict)
         return await self._reply(partial(replies.reply_to_call, id=verdict.call_id), handle.sent)
 
     async def _resolve(self, result: ToolResult) -> Reply | Problem:
-        handle, id, guarded = self._handle, result.call_id, None
-        if "result" in guards.stages_of(given := await handle.guards(id)):
-            result, guarded = await in_user_loop(guards.on_result(given, result, handle.for_user()))
-        await handle.append(
-            partial(intents.resolve, resolved=e.CallResolved(result, guarded=guarded))
-        )
+        await store_result(handle := self._handle, result)
         if handle.is_holding_up:  # the tool itself has it already, and is yet to return
             return Reply(status="waiting")
-        return await self._reply(partial(replies.reply_to_call, id=id), self._handle.sent)
+        return await self._reply(partial(replies.reply_to_call, id=result.call_id), handle.sent)
 
     async def _reply(
         self, goal: Callable[[State], replies.Outcome], own: Sequence[int]

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Iterable
-from functools import partial
 
 from returns.result import Result
 
@@ -14,6 +13,7 @@ from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import Content, user_message
+from turnfold.core.values.problem import Problem
 from turnfold.core.views.progress import Progress, shown
 from turnfold.core.views.replies import Reply, is_answering
 
@@ -27,6 +27,10 @@ from .handle import StoreChoice
 from .remote_handle import RemoteHandle
 
 TASK_QUEUE = "turnfold"
+
+_NO_AGENT_YET = Problem(
+    "invalid_input", "no agent has answered yet, so there is none to transfer from"
+)
 
 
 class AsyncRemoteConversation(Getters, Client):
@@ -69,7 +73,9 @@ class AsyncRemoteConversation(Getters, Client):
         """To an agent, or its name. Only a worker that knows the name will answer from then on."""
         name = agent.name if isinstance(agent, Agent) else agent
         check_names(agent=name or "")
-        return await self._append(partial(intents.transfer, agent=name))
+        return await self._append(
+            lambda state: intents.transfer(state, name) if state.setup.agent else _NO_AGENT_YET
+        )
 
     async def stream_message(
         self, content: Content, *, when: intents.When = "after_turn", key: str | None = None

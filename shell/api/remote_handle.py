@@ -33,10 +33,10 @@ class RemoteHandle(Handle):
         self,
         id: str | None,
         store: StoreChoice,
-        user_id: str | None,
-        engine: "Engine | None",
-        timeout: float | None,
-        guards: Sequence[Guard],
+        user_id: str | None = None,
+        engine: "Engine | None" = None,
+        timeout: float | None = None,
+        guards: Sequence[Guard] = (),
     ) -> None:
         super().__init__(id, store, user_id, "unnoticed")
         self.engine, self._store, self._timeout, self._guards = engine, store, timeout, guards

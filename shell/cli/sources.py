@@ -10,7 +10,7 @@ from typing import TypeVar
 import click
 from click.core import ParameterSource
 
-from turnfold.adapters.stores import Store
+from turnfold.adapters.stores import IndexedStore
 from turnfold.adapters.stores.opening import open_store, resolve
 from turnfold.core.values.events import Event
 from turnfold.core.values.problem import Problem
@@ -46,7 +46,7 @@ def exists(store: str) -> bool:
     return not isinstance(place, Path) or (place.exists() and place.stat().st_size > 0)
 
 
-def use_store(store: str | None, work: Callable[[Store], Awaitable[T]]) -> T:
+def use_store(store: str | None, work: Callable[[IndexedStore], Awaitable[T]]) -> T:
     async def run() -> T:
         with closing(open_store(store)) as opened:
             return await work(opened)
@@ -54,7 +54,7 @@ def use_store(store: str | None, work: Callable[[Store], Awaitable[T]]) -> T:
     return asyncio.run(run())
 
 
-def use_existing(store: str, work: Callable[[Store], Awaitable[T]]) -> T:
+def use_existing(store: str, work: Callable[[IndexedStore], Awaitable[T]]) -> T:
     if not exists(store):
         raise LoopError("invalid_input", f"there is no store at {resolve(store)}")
     return use_store(store, work)

@@ -8,20 +8,16 @@ import logging
 import os
 import signal
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
 from turnfold.adapters.stores.opening import open_store
 
 from ..api.driver_pool import DriverPool, Opener, logger, opener_of
-from ..api.remote import TASK_QUEUE
 from ..api.worker import Worker
 from ..sync.calls import block
 from .common import store_option
-
-if TYPE_CHECKING:
-    from ..temporal.engine import Engine
+from .temporal_options import engine_for, temporal_options
 
 
 @click.command()
@@ -32,14 +28,7 @@ if TYPE_CHECKING:
     help="An Agent, or a function of id= and store= that gives an AsyncConversation.",
 )
 @store_option
-@click.option("--temporal", metavar="HOST:PORT", help="A Temporal server, to hand out the work.")
-@click.option(
-    "--task-queue",
-    metavar="NAME",
-    default=TASK_QUEUE,
-    show_default=True,
-    help="Give each agent and store a queue of its own.",
-)
+@temporal_options
 @click.option(
     "--concurrency",
     metavar="N",
@@ -60,10 +49,8 @@ def worker(
     agent: str, store: str, temporal: str | None, task_queue: str, concurrency: int, grace: int
 ) -> None:
     """Drive every conversation in the store that has work, or those that Temporal hands out."""
-    if temporal is None and task_queue != TASK_QUEUE:
-        raise click.UsageError("--task-queue is Temporal's, so give --temporal too")
-    engine = None if temporal is None else _engine(temporal, task_queue)
-    opener = _load(agent)
+    engine = engine_for(temporal, task_queue)
+    opener = load_agent(agent)
     if not logging.getLogger().handlers:  # unless the agent's module has set logging up
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         logger.setLevel(logging.INFO)
@@ -87,18 +74,7 @@ def worker(
         block(serve())
 
 
-def _engine(address: str, task_queue: str) -> "Engine":
-    try:
-        from ..temporal.engine import Engine
-
-        return Engine(address, task_queue)
-    except ImportError as error:
-        raise click.ClickException(str(error)) from error
-    except ValueError as error:
-        raise click.UsageError(str(error)) from error
-
-
-def _load(reference: str) -> Opener:
+def load_agent(reference: str) -> Opener:
     module, _, name = reference.partition(":")
     if not all(part.isidentifier() for part in (*module.split("."), name)):
         raise click.UsageError("--agent is MODULE:NAME, as in support.desk:agent")

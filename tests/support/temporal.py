@@ -1,4 +1,4 @@
-"""Real workers on a real Temporal server, and a PostgreSQL that a test may restart."""
+"""Real workers, with a real Temporal server or none, and a PostgreSQL that a test may restart."""
 
 import contextlib
 import glob
@@ -14,7 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from turnfold.temporal import AsyncRemoteConversation, RemoteConversation
+from turnfold import AsyncRemoteConversation, RemoteConversation
+
+OFFICE = Path(__file__).parents[1] / "temporal", "office:agent"
 
 
 def missing(reason):
@@ -27,6 +29,16 @@ def temporal_address():
     return os.environ.get("TURNFOLD_TEST_TEMPORAL") or missing(
         "TURNFOLD_TEST_TEMPORAL names no Temporal server"
     )
+
+
+@pytest.fixture(autouse=True)
+def no_real_temporal(monkeypatch, tmp_path):
+    """No test may use a namespace, key or profile that happens to be on this machine."""
+    for name in list(os.environ):
+        if name.startswith("TEMPORAL_"):
+            monkeypatch.delenv(name)
+    (tmp_path / "temporal.toml").touch()
+    monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "temporal.toml"))
 
 
 def wait_until(condition, seconds=90):
@@ -46,15 +58,18 @@ def dead_address():
 
 
 class Fleet:
-    """Workers for the agents of tests/temporal/office.py, on a task queue of their own."""
+    """Workers for an agent, given as its folder and its name, on a task queue of their own."""
 
-    def __init__(self, store, folder):
-        self.folder, self.processes = Path(folder), []
-        self.options = {
-            "store": str(store),
-            "temporal": temporal_address(),
-            "task_queue": f"test-{uuid.uuid4().hex}",
-        }
+    def __init__(self, store, folder, agent=OFFICE, on_temporal=True):
+        self.folder, self.processes, self._agent = Path(folder), [], agent
+        self.options = {"store": str(store)}
+        if on_temporal:
+            self.options["temporal"] = temporal_address()
+            self.options["task_queue"] = f"test-{uuid.uuid4().hex}"
+
+    @property
+    def flags(self):
+        return [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]
 
     def __enter__(self):
         return self
@@ -64,14 +79,14 @@ class Fleet:
             self.kill(process)
         print(self.output())  # shown if the test fails
 
-    def start(self, *options, agent="office:agent"):
-        shared = [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]
-        command = [sys.executable, "-m", "turnfold", "worker", f"--agent={agent}", *shared]
+    def start(self, *options, agent=None, **environment):
+        agent = agent or self._agent[1]
+        command = [sys.executable, "-m", "turnfold", "worker", f"--agent={agent}", *self.flags]
         with (self.folder / "output").open("a") as output:
             process = subprocess.Popen(
                 [*command, *options],
-                cwd=Path(__file__).parents[1] / "temporal",
-                env=os.environ | {"OFFICE_FOLDER": str(self.folder)},
+                cwd=self._agent[0],
+                env=os.environ | {"OFFICE_FOLDER": str(self.folder)} | environment,
                 stderr=output,
             )
         self.processes.append(process)

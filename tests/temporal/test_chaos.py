@@ -106,7 +106,8 @@ def test_every_message_is_answered_once_and_no_refund_is_repeated(tmp_path, monk
         state = replay(log).unwrap()
         answers = "+".join(said(state.messages, "assistant")).split("+")
         assert said(state.messages) == answers == texts
-        assert [turn.problem for turn in state.turns] == [None] * state.turns_ended
+        problems = [event.problem for event in log if event.type == "turn_ended"]
+        assert problems == [None] * state.turns_ended
         made = [each.content.split()[1] for each in results(state.messages) if not each.is_error]
         assert all(ledger[order] == 1 for order in made)
         outcomes.update(event.outcome for event in log if event.type == "tool_finished")

@@ -23,8 +23,8 @@ def refunding(fleet, *options):
 
 
 def outcome(chat):
-    state = wait_until(lambda: (state := chat.read().unwrap()).turns and state)
-    assert state.turns[0].problem is None
+    state = wait_until(lambda: (state := chat.read().unwrap()).turns_ended and state)
+    assert next(it for it in chat.events() if it.type == "turn_ended").problem is None
     return results(state.messages)[0].content
 
 
@@ -37,7 +37,7 @@ def test_a_stopping_worker_finishes_its_turn_and_leaves_the_next(fleet):
     assert worker.wait(60) == 0
     assert (outcome(chat), len(chat.read().unwrap().inbox)) == ("refunded 7", 1)
     fleet.start()
-    wait_until(lambda: len(chat.read().unwrap().turns) == 2)
+    wait_until(lambda: chat.read().unwrap().turns_ended == 2)
 
 
 def test_a_turn_that_outlasts_the_grace_looks_like_a_crash(fleet):

@@ -1,14 +1,27 @@
 """A `Worker` and its clients in one process."""
 
 import asyncio
+import contextlib
+from datetime import UTC, datetime
 
+import pytest
+
+from support.agents import said
+from support.stores import until
+from support.watching import ReleasedStore
 from turnfold import (
     Agent,
     AsyncConversation,
     AsyncRemoteConversation,
+    Compaction,
+    Conversation,
     Progress,
+    RemoteConversation,
     Worker,
+    tool,
 )
+from turnfold.adapters import open_store
+from turnfold.api import work_finder
 from turnfold.testing import ScriptedModel, call
 
 
@@ -60,3 +73,141 @@ def test_a_remote_stream_has_what_a_local_one_has(store_location):
     remote, local = asyncio.run(main())
     assert remote == local
     assert remote[0] == "Let me see.<tool_execution><tool_result>It has shipped.<complete>"
+
+
+async def answers(chat):
+    return said((await chat.read()).unwrap().messages, "assistant")
+
+
+def test_input_from_this_process_needs_no_poll_and_leaving_a_stream_cancels_nothing(monkeypatch):
+    monkeypatch.setattr(work_finder, "_POLL", 3600)
+    store, may_answer = open_store(None), asyncio.Event()
+
+    async def slowly(request):
+        await may_answer.wait()
+        return "Done."
+
+    async def main():
+        agent = Agent(ScriptedModel([call("lookup", order="7"), slowly]), tools=[lookup])
+        async with Worker(agent, store=store), AsyncRemoteConversation(store=store) as chat:
+            await asyncio.sleep(0.05)
+            async with contextlib.aclosing(chat.stream_message("Go.")) as items:
+                await anext(items)
+            may_answer.set()
+            await until(lambda: answers(chat))
+            assert await answers(chat) == ["Done."]
+
+    asyncio.run(main())
+
+
+def test_it_leaves_an_agent_that_it_does_not_know_to_one_that_does(any_store, caplog):
+    sales, billing = (Agent(ScriptedModel(echo), name=name) for name in ("sales", "billing"))
+
+    async def main():
+        chat = AsyncRemoteConversation(store=any_store, timeout=60)
+        assert "none to transfer from" in (await chat.transfer(billing)).failure().message
+        (await AsyncConversation(sales, id=chat.id, store=any_store).update_state("a", 1)).unwrap()
+        (await chat.transfer("billing")).unwrap()
+        (await chat.submit("hi", at=datetime.now(UTC))).unwrap()
+        async with Worker(sales, store=any_store, concurrency=1):
+            await until(lambda: "active agent is 'billing'" in caplog.text)
+            other = AsyncRemoteConversation(store=any_store, timeout=60)
+            assert (await other.send_message("hi")).unwrap().metadata["agent"] == "sales"
+            assert (await any_store.read(chat.id))[-1].type == "input_scheduled"
+            async with Worker(billing, store=any_store):
+                await until(lambda: answers(chat))
+
+    asyncio.run(main())
+
+
+def test_the_customer_is_answered_while_a_background_call_runs_and_stopping_waits_for_it():
+    store, may_finish = open_store(None), asyncio.Event()
+
+    async def refund() -> str:
+        """Refund."""
+        await may_finish.wait()
+        return "refunded"
+
+    async def main():
+        model = ScriptedModel([call("refund"), "Under way.", "Hello."])
+        agent = Agent(model, tools=[tool(refund, background=True)])
+        chat = AsyncRemoteConversation(store=store, timeout=60)
+        async with Worker(agent, store=store):
+            assert (await chat.send_message("Refund.")).unwrap().content == "Under way."
+            assert (await chat.send_message("Hello?")).unwrap().content == "Hello."
+            asyncio.get_running_loop().call_later(0.05, may_finish.set)
+        async with Worker(Agent(ScriptedModel(echo)), store=store):
+            assert "refunded" in (await chat.resume()).unwrap().content
+
+    asyncio.run(main())
+
+
+def test_a_long_log_is_not_read_to_send_though_getters_and_failures_have_all_of_it():
+    store, read, seen = open_store(None), [], []
+    compaction = Compaction(threshold=6, keep_recent=2)
+    agent = Agent(ScriptedModel(lambda request: "Noted."))
+    with Conversation(agent, id="long", store=store, compaction=compaction, lazy=True) as chat:
+        for number in range(150):
+            chat.send_message(str(number)).unwrap()
+    real = store.read
+
+    async def counting(id, after=0):
+        read.append(after)
+        return await real(id, after)
+
+    def opener(*, id, store):
+        def on_message(reply):
+            if reply.metadata["turn"] == 152:
+                seen.append(len(chat.get_messages()))
+
+        chat = AsyncConversation(
+            agent, id=id, store=store, compaction=compaction, on_message=on_message
+        )
+        return chat
+
+    async def main():
+        chat = AsyncRemoteConversation(id="long", store=store, timeout=60)
+        async with Worker(opener, store=store):
+            (await chat.send_message("one")).unwrap()
+            assert min(read) > 0
+            (await chat.send_message("two")).unwrap()
+        assert len(chat.get_messages()) == len(chat.export_conversation()["messages"]) == 304
+        assert len((await chat.approve("nothing")).failure().messages) == 304
+        fresh = AsyncRemoteConversation(id="long", store=store)
+        assert len((await fresh.read()).unwrap().messages) == 304
+
+    store.read = counting
+    asyncio.run(main())
+    assert seen == [304]
+
+
+def test_a_failed_or_empty_append_makes_no_log(any_store):
+    chat = RemoteConversation(store=any_store, timeout=60)
+    for result in (chat.approve("a"), chat.deny("a"), chat.resolve("a", 1), chat.submit(" ")):
+        assert result.failure().kind == "invalid_input"
+    assert (chat.cancel().unwrap(), chat.unschedule("k").unwrap()) == (False, False)
+    assert (chat.resume().unwrap().content, chat.get_messages()) == ("", [])
+    with pytest.raises(ValueError, match="naive"):
+        chat.submit("later", at=datetime(2030, 1, 1))
+    assert list(asyncio.run(any_store.list_logs())) == []
+
+
+def test_with_no_worker_a_timeout_says_that_the_input_is_stored(any_store):
+    chat = RemoteConversation(store=any_store, timeout=0.05)
+    *_, result = chat.stream_message("hello")
+    assert (result.failure().kind, len(chat.read().unwrap().inbox)) == ("timeout", 1)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cause"),
+    [
+        ({"store": None}, "in memory"),
+        ({"store": ReleasedStore()}, "find_work"),
+        ({"concurrency": 0}, "concurrency"),
+        ({"grace": float("nan")}, "grace"),
+        ({"agent": len}, "neither an Agent"),
+    ],
+)
+def test_a_mistake_in_a_workers_options_raises_at_once(mistake, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        Worker(**{"agent": Agent(ScriptedModel([])), "store": "store.db"} | mistake)
