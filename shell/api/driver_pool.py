@@ -95,7 +95,7 @@ class DriverPool:
     ) -> T | Problem:
         level = logging.DEBUG if quietly else logging.WARNING
         try:
-            handle = await self._open(id)
+            handle = await self.open(id)
             try:
                 await handle.refresh()
                 return await work(handle)
@@ -110,7 +110,7 @@ class DriverPool:
             )
             return Problem("worker_error", type(error).__name__)
 
-    async def _open(self, id: str) -> LocalHandle:
+    async def open(self, id: str) -> LocalHandle:
         with opening_for_worker(id):
             chat = await invoke(lambda: self._opener(id=id, store=self.store))
         handle = chat._handle if isinstance(chat, Getters) else None

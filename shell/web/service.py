@@ -39,7 +39,7 @@ class Service:
 
     async def open(self, id: str) -> LocalHandle:
         """As a worker opens it, so lazily, and with the same guards and `deps`."""
-        return await self._pool._open(id)
+        return await self._pool.open(id)
 
 
 @frozen(slots=False)

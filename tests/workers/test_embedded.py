@@ -144,10 +144,10 @@ def test_the_customer_is_answered_while_a_background_call_runs_and_stopping_wait
 
 def test_a_long_log_is_not_read_to_send_though_getters_and_failures_have_all_of_it():
     store, read, seen = open_store(None), [], []
-    compaction = Compaction(threshold=6, keep_recent=2)
+    compaction = Compaction(max_tokens=40, keep_recent=2)
     agent = Agent(ScriptedModel(lambda request: "Noted."))
     with Conversation(agent, id="long", store=store, compaction=compaction, lazy=True) as chat:
-        for number in range(150):
+        for number in range(30):
             chat.send_message(str(number)).unwrap()
     real = store.read
 
@@ -157,7 +157,7 @@ def test_a_long_log_is_not_read_to_send_though_getters_and_failures_have_all_of_
 
     def opener(*, id, store):
         def on_message(reply):
-            if reply.metadata["turn"] == 152:
+            if reply.metadata["turn"] == 32:
                 seen.append(len(chat.get_messages()))
 
         chat = AsyncConversation(
@@ -171,14 +171,14 @@ def test_a_long_log_is_not_read_to_send_though_getters_and_failures_have_all_of_
             (await chat.send_message("one")).unwrap()
             assert min(read) > 0
             (await chat.send_message("two")).unwrap()
-        assert len(chat.get_messages()) == len(chat.export_conversation()["messages"]) == 304
-        assert len((await chat.approve("nothing")).failure().messages) == 304
+        assert len(chat.get_messages()) == len(chat.export_conversation()["messages"]) == 64
+        assert len((await chat.approve("nothing")).failure().messages) == 64
         fresh = AsyncRemoteConversation(id="long", store=store)
-        assert len((await fresh.read()).unwrap().messages) == 304
+        assert len((await fresh.read()).unwrap().messages) == 64
 
     store.read = counting
     asyncio.run(main())
-    assert seen == [304]
+    assert seen == [64]
 
 
 def test_a_failed_or_empty_append_makes_no_log(any_store):
