@@ -160,3 +160,11 @@ def test_a_long_result_of_a_background_call_is_cut_to_fit_its_notice():
     notice = model.requests[-1].messages[-1].text
     assert "truncated from 90,000" in notice
     assert 9_000 < len(notice) < 11_000
+
+
+def test_an_overflow_is_met_by_clearing_before_any_summary():
+    script = [call("fetch"), call("fetch"), OVERFLOW, "ok"]
+    chat, model = chat_with(script, [giving("x" * 9_000)], keep_tool_results=1)
+    assert chat.send_message("Go.").unwrap().content == "ok"
+    assert [text[:8] for text in sent(model.requests[-1])] == ["[Cleared", "xxxxxxxx"]
+    assert "summarized" not in [event.type for event in chat.events()]

@@ -5,6 +5,7 @@ import re
 from turnfold.core.context.own_tools import offered
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
+from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.messages import ToolCall, ToolResult
 from turnfold.core.values.problem import Problem
 
@@ -61,8 +62,18 @@ def final_answer(state: State, turn: Turn) -> c.Record | None:
     """The first result of a final tool, if the latest step has one that is no error."""
     for call, result in _latest_step(state, turn):
         if (tool := state.config.tool(call.name)) and tool.final and not result.is_error:
-            return c.Record((e.Answered(result.content),))
+            is_typed = state.config.output_schema is not None
+            return c.Record((e.Answered(_as_json(result.content) if is_typed else result.content),))
     return None
+
+
+def _as_json(result: str) -> str:
+    """A result that is text is stored without quotes."""
+    try:
+        parse(result)
+    except ValueError:
+        return dump(result)
+    return result
 
 
 def stuck(state: State, turn: Turn, limit: int) -> c.Record | None:
