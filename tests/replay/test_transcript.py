@@ -6,13 +6,13 @@ import pytest
 from attrs import evolve
 
 from support import troubles
-from turnfold.core import spending
+from turnfold.core import request_at, spending
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values.config import Config
 from turnfold.core.values.exchange import Usage
-from turnfold.core.values.messages import ToolCall, from_model, said
-from turnfold.core.views.replay.gists import gist
+from turnfold.core.values.messages import ToolCall, ToolResult, from_model, said
+from turnfold.core.views.replay.gists import gist, tone_of
 from turnfold.core.views.replay.moments import unfold
 from turnfold.core.views.replay.narration import dollars, duration, meaning
 from turnfold.core.views.replay.transcript import total_cost, transcript
@@ -40,7 +40,7 @@ def test_each_result_names_its_call_its_arguments_and_who_decided():
     results = [
         it for it in told(troubles.four_refunds()) if it.style == "data" and it.tone != "model"
     ]
-    assert [it.about.split(", after a wait")[0] for it in results if it.needs_about] == [
+    assert [it.about.split(", waited")[0] for it in results if it.needs_about] == [
         'call_3 {"order":3,"amount":10}, approved by maria',
         'call_1 {"order":1,"amount":10}, denied by omar',
         'call_4 {"order":4,"amount":5}, edited and approved by omar',
@@ -124,7 +124,7 @@ def test_a_wait_says_how_long_it_was_and_how_it_ended():
         *(REFUND, e.CallScreened("c1", needs_approval=True, at=1_000)),
         e.CallDenied("c1", expired=True, at=5_401_000),
     )
-    assert told(log)[-1].about == 'c1 {"order":7}, expired, after a wait of 1.5 h'
+    assert told(log)[-1].about == 'c1 {"order":7}, expired, waited 1.5 h'
 
 
 def test_an_approval_that_is_asked_again_forgets_who_gave_the_first():
@@ -138,7 +138,14 @@ def test_an_approval_that_is_asked_again_forgets_who_gave_the_first():
     assert (again.text, again.about) == ("refund needs approval again, as c2", 'c1 {"order":8}')
 
 
+def test_a_request_that_is_due_has_the_instructions_that_were_prepared_for_it():
+    events = troubles.guarded()
+    started = [event.seq for event in events if event.type == "turn_started"][-1]
+    assert "Answer in French." in request_at(events, started).unwrap().system
+
+
 def test_guards_and_prepared_instructions():
+    assert tone_of(e.InputGuarded(e.Guarded("blocked"))) == "bad"
     assert [line for line in lines(troubles.guarded()) if line[0][:3] in ("a g", "pre", "dis")] == [
         ("a guard blocked a message", "rude"),
         ("a guard replaced a message", ""),
@@ -177,6 +184,11 @@ def test_guards_and_prepared_instructions():
             [e.InputScheduled(said("user", "Later"), 90_000)],
             ("input scheduled", "due in 1.5 min: Later"),
             None,
+        ),
+        (
+            [REFUND, e.ToolFinished(ToolResult("c1", "Lost.", True), "unknown")],
+            ("outcome unknown of refund", "Lost."),
+            "refund, outcome unknown",
         ),
         ([e.ToolsFound(("a", "b"))], ("tools found", "a, b"), None),
         ([e.Answered("42")], ("answer", "42"), None),
@@ -233,7 +245,7 @@ def test_the_commands_for_waits_subagents_and_guards_have_a_meaning():
         c.AwaitResults((call,)),
         c.Delegate(call),
         c.GuardInput(queued),
-        c.GuardResult(call),
+        c.GuardResult(call, e.ToolFinished(ToolResult("c1", ""))),
     ]
     assert [meaning(command) for command in commands] == [
         "wait for the result of refund",

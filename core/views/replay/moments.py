@@ -152,7 +152,7 @@ def askings(moments: Sequence[Moment]) -> list[Asking | None]:
     by_path: dict[tree.Path, list[Moment]] = {}
     for moment in moments:
         by_path.setdefault(moment.path, []).append(moment)
-    found = {path: _askings(own) for path, own in by_path.items()}
+    found = {path: iter(list(_askings(own))) for path, own in by_path.items()}
     return [next(found[moment.path]) for moment in moments]
 
 
@@ -164,7 +164,7 @@ def _askings(moments: Sequence[Moment]) -> Iterator[Asking | None]:
         if moment.basis is not None and isinstance(moment.event, e.ModelCalled)
     )
     latest, upcoming = None, next(recorded, None)
-    for moment in moments:
+    for moment, following in zip(moments, [*moments[1:], moments[-1]], strict=True):
         if upcoming is not None and upcoming.basis.seq <= moment.seq:
             latest = upcoming
             if moment.seq == upcoming.outcome:
@@ -175,5 +175,7 @@ def _askings(moments: Sequence[Moment]) -> Iterator[Asking | None]:
             stream, neighbour = moment.state.config.models[due.model].stream, upcoming or latest
             if stream is None:  # up to the reader of the deltas, who is seldom replaced
                 stream = neighbour is not None and neighbour.streamed
-            latest = Asking(Basis(moment.seq, moment.state), due.model, stream, None)
+            # Nothing is sent before the agent's functions have been asked.
+            ready = following if isinstance(following.event, e.Prepared) else moment
+            latest = Asking(Basis(ready.seq, ready.state), due.model, stream, None)
         yield latest

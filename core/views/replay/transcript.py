@@ -142,7 +142,7 @@ class _Teller:
         else:
             since = self._waiting_since.pop(call.key, event.at)
         if event.at - since >= _SHORTEST_WAIT_MS:
-            yield f"after a wait of {duration(event.at - since)}"
+            yield f"waited {duration(event.at - since)}"
         if isinstance(event, e.ToolFinished) and call.attempts > 1:
             yield f"attempt {call.attempts}"
         if isinstance(event, e.ToolFinished) and call.background:
