@@ -11,8 +11,9 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 from returns.result import Failure, Success
 
 from turnfold.adapters.stores.in_memory import MemoryStore
-from turnfold.adapters.tools import OutcomeUnknown
+from turnfold.adapters.tools import Deferred, OutcomeUnknown
 from turnfold.core import replay
+from turnfold.core.machine.tree import unnest
 from turnfold.core.values.events import ToolStarted
 from turnfold.core.values.exchange import Response
 from turnfold.core.values.jsontext import dump, parse
@@ -29,6 +30,7 @@ from .strategies import TEXT, DrawnDice
 from .virtual_time import VirtualClock, VirtualLoop
 
 _SETTLE = 10  # virtual seconds after each rule: longer than any back-off
+_ENDINGS = ["returns", "returns", "raises", "is lost", "defers"]
 _WORDS = TEXT.filter(str.strip)
 
 
@@ -36,7 +38,7 @@ class AgentMachine(RuleBasedStateMachine):
     """Subclass it, set `agent`, and give its `TestCase` to your test runner.
 
     The agent's models are never called: Hypothesis writes the replies. Its tools do not run
-    unless they are named in `real_tools`. Its approval predicates and validators do run.
+    unless they are named in `real_tools`. Its approval rules, guards and other functions do run.
 
     Your own invariants can read `chat`, `tool_runs` and `approved`.
     """
@@ -88,17 +90,19 @@ class AgentMachine(RuleBasedStateMachine):
         elif how == "repeats" and self.tool_runs:
             self._reply(Success(Response(from_model((self.tool_runs[-1],)))))
         else:
-            schema = self.chat._handle.state.config.output_schema
+            schema = self._questions()[0].output_schema
             answers = TEXT if schema is None else valid_under(schema).map(dump) | TEXT
             self._reply(Success(Response(from_model((Text(data.draw(answers, "answer")),)))))
 
     @precondition(lambda self: self._jobs())
-    @rule(which=st.integers(0, 2), how=st.sampled_from(["returns", "returns", "raises", "is lost"]))
+    @rule(which=st.integers(0, 2), how=st.sampled_from(_ENDINGS))
     def tool_finishes(self, which: int, how: str) -> None:
         jobs = self._jobs()
         call, outcome, answer = jobs[which % len(jobs)]
         if how == "is lost" or isinstance(outcome, TimeoutError):
             outcome = OutcomeUnknown("it timed out")
+        elif outcome is None and how == "defers":
+            outcome = Deferred(timeout=_SETTLE * 3)
         elif outcome is None:
             outcome = RuntimeError("it broke") if how == "raises" else ToolResult(call.id, "done")
         if isinstance(outcome, Exception):
@@ -119,7 +123,15 @@ class AgentMachine(RuleBasedStateMachine):
         else:
             self._call(self.chat.deny(call.id, "not today"))
 
-    @precondition(lambda self: self.chat._handle.state.turn)
+    @precondition(lambda self: self.chat._handle.state.deferred_calls)
+    @rule(which=st.integers(0, 2), times=st.integers(1, 2))
+    def resolve(self, which: int, times: int) -> None:
+        """Give a deferred call its result, perhaps twice at once, as a webhook may."""
+        deferred = self.chat._handle.state.deferred_calls
+        id = deferred[which % len(deferred)].id
+        self._call(*(self.chat.resolve(id, "done") for _ in range(times)))
+
+    @precondition(lambda self: self.chat._handle.state.turn or self._jobs())
     @rule(how=st.sampled_from(["cancel", "crash", "crash and resume"]))
     def interrupt(self, how: str) -> None:
         if how == "cancel":
@@ -144,7 +156,8 @@ class AgentMachine(RuleBasedStateMachine):
         assert replay(events) == Success(self.chat._handle.state), "replay differs from the state"
         for question in self._stage.questions:
             assert not list(unpaired(question.request.messages)), "a request was not valid"
-        started = Counter(event.call_id for event in events if isinstance(event, ToolStarted))
+        inner = (event for _, event in map(unnest, events))
+        started = Counter(event.call_id for event in inner if isinstance(event, ToolStarted))
         assert Counter(call.id for call in self.tool_runs) <= started, "a tool ran unlogged"
 
     def _start_process(self) -> None:

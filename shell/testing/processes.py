@@ -39,8 +39,9 @@ class Process:
         self.is_alive = False
         for id in [id for id, holder in self._locks.items() if holder is self]:
             del self._locks[id]
-        for task in self.tasks:
-            task.cancel()
+        for task, context in list(self._loop.unfinished.items()):  # those that they began, too
+            if context.get(current_process) is self:
+                task.cancel()
 
     def check_alive(self) -> None:
         if not self.is_alive:

@@ -1,21 +1,29 @@
-"""A copy of an agent whose models and tools wait to be told what to answer."""
+"""A copy of an agent whose models and tools wait to be told what to answer.
+
+Its subagents are copied too, and run as children in the log, as they do in earnest.
+"""
 
 import asyncio
 import contextvars
-from collections.abc import Callable, Collection, Coroutine
+import copy
+from collections.abc import Callable, Collection, Coroutine, Iterable
 from typing import Any, NamedTuple, TypeVar
 
-import attrs
+from attrs import asdict, evolve
 from returns.result import Result
 
-from turnfold.adapters.tools import Tool, ToolContext
+from turnfold.adapters.guards import Guard
+from turnfold.adapters.models import Model
+from turnfold.adapters.tools import CheckedTool, Deferred, RunContext, Tool, ToolContext
+from turnfold.adapters.tools.callbacks import call_user
+from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.core.values.config import ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.messages import ToolCall, ToolResult
 
 from ..api.agent import Agent, built
 from ..api.subagent import Subagent
-from ..engine.registry import Registry
+from ..engine.registry import BuiltAgent, Delegation, Registry
 from ..sync.calls import block
 from .processes import current_process
 
@@ -24,13 +32,16 @@ T = TypeVar("T")
 
 class Question(NamedTuple):
     request: Request
+    output_schema: str | None  # of the agent that asks
     answer: "asyncio.Future[Result[Response, Fault]]"
 
 
 class Job(NamedTuple):
     call: ToolCall
-    outcome: ToolResult | Exception | None  # what the tool came to, if that is settled already
-    answer: "asyncio.Future[ToolResult]"
+    outcome: (
+        ToolResult | Deferred | Exception | None
+    )  # what the tool came to, if that is settled already
+    answer: "asyncio.Future[ToolResult | Deferred]"
 
 
 class Stage:
@@ -43,26 +54,52 @@ class Stage:
         self.originals = Registry(built(agent))
         self._check_real_tools()
         self._outside = contextvars.copy_context()
-        self.agent = self._copy(agent, set())
+        self._copies: dict[BuiltAgent, BuiltAgent] = {}
+        self.agent = copy.copy(agent)
+        vars(self.agent)["_built"] = self._copy(built(agent))
 
     def for_real(self, work: Coroutine[Any, Any, T]) -> T:
         """Run the user's own code on a real event loop, while virtual time stands still."""
         return self._outside.copy().run(block, work, shared=False)
 
-    def _copy(self, agent: Agent, copied: set[str]) -> Agent:
-        copied.add(agent.name)
-        transfers = [
-            to if isinstance(to, str) else to.name if to.name in copied else self._copy(to, copied)
-            for to in agent.transfers
-        ]
-        return attrs.evolve(
-            agent,
-            instructions=agent._config.instructions,  # with the persona and the list of skills
-            persona=None,
-            model=[_Model(self, model.spec) for model in built(agent).models],
-            tools=[_Tool(self, tool) for tool in built(agent).toolbox.tools.values()],
-            transfers=transfers,
+    def _copy(self, agent: BuiltAgent) -> BuiltAgent:
+        if agent not in self._copies:
+            tools = agent.toolbox.tools.values()
+            self._copies[agent] = evolve(
+                agent,
+                limits=evolve(agent.limits, instructions=agent.config.instructions),  # with skills
+                models=self._models(agent.models, agent.config.output_schema),
+                toolbox=Toolbox([_stand_in(self, tool) for tool in tools]),
+                transfers=tuple(
+                    to if isinstance(to, str) else self._copy(to) for to in agent.transfers
+                ),
+                subagents={name: self._delegation(it) for name, it in agent.subagents.items()},
+                instructions=self.outside(agent.instructions),
+                validate_output=self.outside(agent.validate_output),
+                guards=tuple(map(self._guard, agent.guards)),
+            )
+        return self._copies[agent]
+
+    def _delegation(self, given: Delegation) -> Delegation:
+        options = given.options._replace(summarizer=self._models(given.options.summarizer, None))
+        return given._replace(agent=self._copy(given.agent), options=options)
+
+    def _models(self, models: Iterable[Model], output_schema: str | None) -> tuple[Model, ...]:
+        return tuple(_Model(self, model.spec, output_schema) for model in models)
+
+    def _guard(self, guard: Guard) -> Guard:
+        return Guard(
+            **{name: self.outside(it) for name, it in asdict(guard, recurse=False).items()}
         )
+
+    def outside(self, function: Callable[..., object] | None) -> Any:
+        """The user's function, made to run `for_real`."""
+
+        async def run(*arguments: object) -> object:
+            assert function is not None
+            return self.for_real(call_user(function, *arguments))
+
+        return function and run
 
     def _check_real_tools(self) -> None:
         agents = self.originals.agents()
@@ -75,14 +112,16 @@ class Stage:
 
 
 class _Model:
-    def __init__(self, stage: Stage, spec: ModelSpec) -> None:
-        self._stage, self.spec = stage, spec
+    def __init__(self, stage: Stage, spec: ModelSpec, output_schema: str | None) -> None:
+        self._stage, self.spec, self._output_schema = stage, spec, output_schema
 
     async def respond(
         self, request: Request, on_delta: Callable[[Delta], None]
     ) -> Result[Response, Fault]:
         current_process.get().check_alive()
-        question = Question(request, asyncio.get_running_loop().create_future())
+        question = Question(
+            request, self._output_schema, asyncio.get_running_loop().create_future()
+        )
         self._stage.questions.append(question)
         return await question.answer
 
@@ -97,10 +136,10 @@ class _Tool:
         current_process.get().check_alive()
         return self._stage.for_real(self._original.screen(call))
 
-    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult:
+    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult | Deferred:
         """The effect happens at once and the result comes later, so a crash can fall between."""
         current_process.get().check_alive()
-        outcome: ToolResult | Exception | None = None
+        outcome: ToolResult | Deferred | Exception | None = None
         if self.spec.name in self._stage.real_tools:
             work = asyncio.wait_for(self._original.run(call, context), self._original.timeout)
             try:
@@ -110,3 +149,27 @@ class _Tool:
         job = Job(call, outcome, asyncio.get_running_loop().create_future())
         self._stage.jobs.append(job)
         return await job.answer
+
+
+class _CheckedTool(_Tool, CheckedTool):
+    def __init__(self, stage: Stage, original: Tool, checked: CheckedTool) -> None:
+        super().__init__(stage, original)
+        self._checked = checked
+
+    def check(self, call: ToolCall) -> str | ToolResult:
+        return self._checked.check(call)
+
+    def is_same(self, call: ToolCall, other: ToolCall) -> bool:
+        return self._checked.is_same(call, other)
+
+    async def needs_approval(self, call: ToolCall, context: RunContext) -> bool:
+        current_process.get().check_alive()
+        return self._stage.for_real(self._checked.needs_approval(call, context))
+
+    @property
+    def enabled(self) -> Any:
+        return self._stage.outside(self._checked.enabled)
+
+
+def _stand_in(stage: Stage, tool: Tool) -> _Tool:
+    return _CheckedTool(stage, tool, tool) if isinstance(tool, CheckedTool) else _Tool(stage, tool)

@@ -32,6 +32,7 @@ class VirtualLoop:
 
     def __init__(self) -> None:
         self.errors: list[BaseException] = []  # that no task or caller has seen
+        self.unfinished: dict[asyncio.Task[Any], contextvars.Context] = {}
         self._now = 0.0
         self._ready: deque[_Callback] = deque()
         self._timers: list[tuple[float, int, _Callback]] = []
@@ -69,8 +70,14 @@ class VirtualLoop:
     def create_future(self: Any) -> "asyncio.Future[Any]":
         return asyncio.Future(loop=self)
 
-    def create_task(self: Any, work: Any, **options: Any) -> "asyncio.Task[Any]":
-        return asyncio.Task(work, loop=self, **options)
+    def create_task(
+        self: Any, work: Any, context: Any = None, **options: Any
+    ) -> "asyncio.Task[Any]":
+        context = contextvars.copy_context() if context is None else context
+        task = asyncio.Task(work, loop=self, context=context, **options)
+        self.unfinished[task] = context
+        task.add_done_callback(self.unfinished.pop)
+        return task
 
     def run(self, seconds: float, until: Callable[[], object] = lambda: False) -> None:
         """Let `seconds` pass, or fewer if `until()` holds at a moment when every task waits."""

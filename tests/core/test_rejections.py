@@ -29,6 +29,14 @@ HALF_DONE = [
     e.ModelReplied(from_model((CALL, ToolCall("c2", "refund")))),
     e.ToolFinished(RESULT, "not_run"),
 ]
+TIMED = [*OPEN, e.InputScheduled(HELLO, 9, key="t")]
+DEFERRED = [*RUNNING, e.CallDeferred("c1")]
+SENT_AWAY = [*APPROVED, e.CallBackgrounded(RESULT)]
+NOTICE = e.InputQueued(HELLO, call_id="c1")
+ANNOUNCED = [*SENT_AWAY, e.ToolStarted("c1"), e.ToolFinished(RESULT), NOTICE]
+CHILD, CHUNK = e.ChildStarted("call:c1", Config(), "Help"), e.Chunk(1, 0, 100)
+DELEGATED = [*RUNNING, CHILD]
+CHILD_ENDED = [*DELEGATED, e.ChildStep("call:c1", e.TurnEnded(1, PROBLEM))]
 FAILED = [*IN_TURN, e.TurnEnded(1, PROBLEM)]
 
 
@@ -60,7 +68,22 @@ CASES = {
         "not an object",
     ),
     "a window of nothing": (OPEN, e.HistoryModeSet(HistoryMode("last-n", 0)), "cannot happen"),
+    "a blank timer": (OPEN, e.InputScheduled(said("user", " "), 9), "empty"),
+    "a timer under a used key": (QUEUED, e.InputScheduled(HELLO, 9, key="k"), "has been used"),
+    "a timer that was never set": (TIMED, e.InputQueued(HELLO, timer=2), "no timer was set"),
+    "a timer that fires twice": (
+        [*TIMED, e.InputQueued(HELLO, timer=3)],
+        e.InputQueued(HELLO, timer=3),
+        "no timer was set",
+    ),
+    "dropping an unknown timer": (TIMED, e.Unscheduled("k"), "no timer has the key 'k'"),
+    "guarding what is not queued": (IN_TURN, e.InputGuarded(e.Guarded(), 3), "the inbox has no"),
+    "guarding it to a blank": (QUEUED, e.InputGuarded(e.Guarded(), 3, said("user", "")), "empty"),
+    "adding a call": (OPEN, e.MessageAdded(ASKS), "input is a user message"),
+    "adding a blank answer": (OPEN, e.MessageAdded(said("assistant", " ")), "empty"),
     # Turns.
+    "preparing outside a turn": (OPEN, e.Prepared("Be brief"), "outside a turn"),
+    "a final answer with calls open": (RUNNING, e.Answered("Done"), "while calls are open"),
     "a turn without messages": (OPEN, e.TurnStarted(), "nothing to answer"),
     "a turn within a turn": (IN_TURN, e.TurnStarted(), "at this point of a turn"),
     "steering without a steer": ([*IN_TURN, e.InputQueued(HELLO)], e.Steered(), "no queued"),
@@ -109,6 +132,43 @@ CASES = {
     "a result without a start": (APPROVED, e.ToolFinished(RESULT), "is not running"),
     "a result after a takeover": ([*RUNNING, e.DriverStarted()], e.ToolFinished(RESULT), "running"),
     "a result after the last": (FINISHED, e.ToolFinished(RESULT), "at this point of a turn"),
+    "an abstract event of a call": (RUNNING, e.CallEvent(), "no event of a call"),
+    "screening to a list": (NEW_CALL, e.CallScreened("c1", True, checked="[]"), "a JSON object"),
+    "editing to a list": (AWAITING, e.CallApproved("c1", arguments="[]"), "a JSON object"),
+    # Waits, and the background.
+    "deferring before the start": (APPROVED, e.CallDeferred("c1"), "is not running"),
+    "deferring twice": (DEFERRED, e.CallDeferred("c1"), "is not running"),
+    "starting a deferred call": (DEFERRED, e.ToolStarted("c1"), "not ready to start"),
+    "a deferred call's own result": (DEFERRED, e.ToolFinished(RESULT), "is not running"),
+    "resolving before the start": (APPROVED, e.CallResolved(RESULT), "not waiting for a result"),
+    "resolving twice": ([*DEFERRED, e.CallResolved(RESULT)], e.CallResolved(RESULT), "not waiting"),
+    "the background before screening": (NEW_CALL, e.CallBackgrounded(RESULT), "not been screened"),
+    "the background twice": (SENT_AWAY, e.CallBackgrounded(RESULT), "not been screened"),
+    "a notice before the end": (SENT_AWAY, NOTICE, "has not ended in the background"),
+    "a second notice": (ANNOUNCED, NOTICE, "has had its notice"),
+    "a second result in the background": (ANNOUNCED, e.ToolFinished(RESULT), "is not open"),
+    "an import over a background call": (
+        [*SENT_AWAY, e.TurnEnded(1, PROBLEM)],
+        e.Imported(()),
+        "open in the background",
+    ),
+    # Children.
+    "a subagent before the start": (APPROVED, CHILD, "not waiting for a subagent"),
+    "a second subagent": (DELEGATED, CHILD, "not waiting for a subagent"),
+    "a child of no known kind": (OPEN, e.ChildStarted("x", Config(), "", CHUNK), "names no child"),
+    "a summary without a chunk": (OPEN, e.ChildStarted("summary", Config(), ""), "no chunk"),
+    "a child without a model": (
+        RUNNING,
+        e.ChildStarted("call:c1", Config(models=()), "Help"),
+        "needs a model",
+    ),
+    "a step of no child": (RUNNING, e.ChildStep("call:c1", e.Nudged("Go")), "no child named"),
+    "a step after its end": (CHILD_ENDED, e.ChildStep("call:c1", e.Nudged("Go")), "no child named"),
+    "input for a child": (DELEGATED, e.ChildStep("call:c1", e.InputQueued(HELLO)), "in a child"),
+    "a child's impossible step": (DELEGATED, e.ChildStep("call:c1", e.TurnEnded(1)), "no answer"),
+    "a parent's id in a child": (DELEGATED, e.ChildStep("call:c1", e.ModelReplied(ASKS)), "taken"),
+    "a result before the subagent's end": (DELEGATED, e.ToolFinished(RESULT), "has not ended"),
+    "resolving a subagent's call": (DELEGATED, e.CallResolved(RESULT), "not waiting for a result"),
     # Agents.
     "an agent without a model": (OPEN, e.Configured(Config(models=())), "needs a model"),
     "another agent's config": (OPEN, e.Configured(Config("billing")), "the active agent is"),
@@ -123,6 +183,8 @@ CASES = {
     "withdrawing past the end": (FAILED, e.Withdrawn(1), "no position 1"),
     "withdrawing before the start": (FAILED, e.Withdrawn(-1), "no position -1"),
     "withdrawing within a turn": (IN_TURN, e.Withdrawn(0), "at this point of a turn"),
+    "withdrawing backwards": (ANSWERED, e.Withdrawn(2, stop=1), "no position 2"),
+    "shortening to no gain": (FINISHED, e.ResultsShortened(0, 3), "any shorter"),
     "a blank summary": (ANSWERED, e.Summarized(" ", 4), "the summary is empty"),
     "a summary of nothing": (ANSWERED, e.Summarized("s", 0), "cannot be cut at 0"),
     "a summary past the end": (ANSWERED, e.Summarized("s", 5), "cannot be cut at 5"),

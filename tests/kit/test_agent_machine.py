@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import invariant, run_state_machine_as_test
 
 from support.walks import quick
-from turnfold import Agent, ToolContext, tool, tool_definitions
+from turnfold import Agent, Guard, Replace, ToolContext, tool, tool_definitions
 from turnfold.core.machine.policy import scheduling
+from turnfold.core.machine.tree import unnest
+from turnfold.engine import tool_calls
 from turnfold.testing import AgentMachine, ScriptedModel
 
 
@@ -59,6 +61,42 @@ def test_by_default_no_model_and_no_tool_is_touched(monkeypatch):
     with pytest.raises(AllReached):
         run(Machine, examples=500)
     assert touched == []
+
+
+def test_subagents_run_as_children_and_deferred_calls_are_resolved():
+    unmet = {"call_approved in a child", "tool_started in a child", "call_resolved", "prepared"}
+
+    @tool(needs_approval=True)
+    def refund(order: int):
+        raise AssertionError("it is not real")
+
+    def instructions(context):
+        return f"Help {context.deps}."
+
+    helper = Agent(ScriptedModel([]), name="helper", tools=[refund], instructions=instructions)
+    guard = Guard(input=lambda text, context: Replace("hello"))
+
+    class Machine(AgentMachine):
+        agent = Agent(ScriptedModel([]), tools=[helper.as_tool(approvals="ask")], guards=[guard])
+        deps = "Ada"
+
+        def arguments(self, tool, schema):
+            return st.just({"order": 7} if tool == "refund" else {"task": "Refund it"})
+
+        @invariant()
+        def refunds_are_approved_and_input_is_guarded(self):
+            assert all(call in self.approved for call in self.tool_runs)
+            assert all(it.text == "hello" for it in self.chat.get_messages()[:1])
+
+        def teardown(self):
+            super().teardown()
+            for path, event in map(unnest, self.chat.events()):
+                unmet.difference_update([event.type, path and f"{event.type} in a child"])
+            if not unmet:
+                raise AllReached
+
+    with pytest.raises(AllReached):
+        run(Machine, examples=500)
 
 
 def test_a_users_invariant_finds_a_hole_in_their_approval_rule():
@@ -117,6 +155,7 @@ def test_a_real_tool_runs_and_is_tried_by_crashes():
 
 def test_it_notices_a_loop_that_repeats_a_side_effect(monkeypatch):
     monkeypatch.setattr(scheduling, "is_same", lambda *_, **__: False)
+    monkeypatch.setattr(tool_calls, "refusal_to_repeat", lambda *_: None)  # which asks the tool
 
     def charge(): ...
 

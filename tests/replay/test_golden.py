@@ -3,19 +3,18 @@
 import asyncio
 import json
 import re
-from types import NoneType, UnionType
-from typing import Literal, Union, get_args, get_origin
+from typing import get_args
 
-import attrs
 import pytest
 
 from support.recordings import GOLDEN
+from support.stored_format import event_classes, the_format, the_log
 from turnfold import Agent, Conversation, read_log, write_log
 from turnfold.adapters.stores.in_memory import MemoryStore
-from turnfold.core import Event, replay, request_at
+from turnfold.core import replay, request_at
 from turnfold.core.formats.plain import PART_TYPES
 from turnfold.core.values.messages import Part
-from turnfold.testing import ScriptedModel
+from turnfold.testing import ScriptedModel, assert_promises
 
 LOGS = sorted(GOLDEN.glob("*.jsonl"))
 
@@ -24,67 +23,88 @@ def golden(name):
     return json.loads((GOLDEN / name).read_bytes())
 
 
-def event_classes(base=Event):
-    for each in base.__subclasses__():
-        if "type" in vars(each) and each.__module__.startswith("turnfold."):
-            yield each
-        yield from event_classes(each)
-
-
-def the_format():
-    """Every event and every value inside one: each field's name, type and default."""
-    shapes = {}
-
-    def kind(annotation):
-        origin, arguments = get_origin(annotation), get_args(annotation)
-        if origin is Literal:
-            return " | ".join(map(repr, arguments))
-        if origin in (Union, UnionType):
-            return " | ".join(map(kind, arguments))
-        if origin is tuple:
-            return f"list of {kind(arguments[0])}"
-        if annotation is Event:
-            return "event"
-        if attrs.has(annotation):
-            name = f"{PART_TYPES[annotation]} part" if annotation in PART_TYPES else None
-            return shape(name or annotation.__name__, annotation)
-        return "null" if annotation is NoneType else annotation.__name__
-
-    def default(field):
-        value = field.default
-        if isinstance(value, attrs.Factory):
-            if value.takes_self:
-                return ", derived if absent"
-            value = value.factory()
-        return "" if value is attrs.NOTHING else f" = {json.dumps(value, default=stored_fields)}"
-
-    def shape(name, cls):
-        inherited = () if cls is Event or not issubclass(cls, Event) else attrs.fields_dict(Event)
-        own = [each for each in attrs.fields(cls) if each.init and each.name not in inherited]
-        shapes[name] = {each.alias: kind(each.type) + default(each) for each in own}
-        return name
-
-    shape("every event", Event)
-    for each in event_classes():
-        shape(each.type, each)
-    return shapes
-
-
-def stored_fields(value):
-    return {
-        each.alias: getattr(value, each.name) for each in attrs.fields(type(value)) if each.init
-    }
-
-
 def test_no_field_or_default_has_changed():
     """A line leaves defaults out, so changing one would change what every old log says."""
-    assert the_format() == golden("format-v1.json")
+    assert the_format() == golden("format-0.2.0.json"), "see tests/support/stored_format.py"
+
+
+def differences(released, today):
+    """Choices may grow. A value may gain a field that has a default. Nothing else may change."""
+    for name, fields in released.items():
+        for field, was in fields.items():
+            if not is_kept(was, today.get(name, {}).get(field, "")):
+                yield f"{name}.{field}"
+        added = today.get(name, {}).items()
+        yield from (f"{name}.{it}" for it, now in added if it not in fields and " = " not in now)
+
+
+def is_kept(was, now):
+    (old_type, _, old_default), (new_type, _, new_default) = (
+        each.partition(" = ") for each in (was, now)
+    )
+    old, new = set(old_type.split(" | ")), set(new_type.split(" | "))
+    has_more_choices = old <= new and all(choice.startswith("'") for choice in new - old)
+    if not (old_default and new_default):
+        return has_more_choices and old_default == new_default
+    return has_more_choices and is_within(json.loads(old_default), json.loads(new_default))
+
+
+def is_within(old, new):
+    """A default that is itself a value lists that value's new fields too."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return all(name in new and is_within(it, new[name]) for name, it in old.items())
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(is_within, old, new))
+    return type(old) is type(new) and old == new
+
+
+def test_the_first_release_s_format_is_a_part_of_today_s():
+    assert list(differences(golden("format-v1.json"), the_format())) == []
+
+
+@pytest.mark.parametrize(
+    ("was", "now"),
+    [
+        ({"a": "int = 0"}, {"a": "int = 1"}),
+        ({"a": "int = 0"}, {"a": "int"}),
+        ({"a": "int"}, {"a": "int | null"}),
+        ({"a": "'x' | 'y'"}, {"a": "'x'"}),
+        ({"a": 'Usage = {"n": 0}'}, {"a": 'Usage = {"n": false}'}),
+        ({"a": "int"}, {}),
+        ({}, {"a": "int"}),
+    ],
+)
+def test_each_kind_of_change_to_it_would_be_noticed(was, now):
+    assert list(differences({"event": was}, {"event": now})) == ["event.a"]
+
+
+def test_the_golden_log_of_0_2_0_reads_as_it_was_meant():
+    events = read_log(GOLDEN / "conversation-0.2.0.jsonl").unwrap()
+    assert events == the_log()
+    assert_promises(events)
+    state = replay(events).unwrap()
+    assert [
+        message.text for message in state.messages if message.role in ("user", "assistant")
+    ] == [
+        "Grace here.",
+        "Refund order 7 to card ****.",
+        "All done.",
+        "The export has finished.",
+        "Remind them of the survey.",
+    ]
+    assert state.analytics.usage.input_tokens == 5 * 40 + 50
 
 
 def test_the_reference_names_every_event_and_field():
     rows = (GOLDEN.parent.parent / "docs" / "log-format.md").read_text("utf-8").splitlines()
     named = [set(re.findall(r"`(\w+)", row)) for row in rows if row.startswith("| ")]
-    call_fields = {"model", "basis", "streamed", "took_ms"}  # they have a table of their own
+    call_fields = {
+        "model",
+        "basis",
+        "streamed",
+        "took_ms",
+        "cost",
+    }  # they have a table of their own
     for name, fields in the_format().items():
         wanted = {name.removesuffix(" part"), *fields} - call_fields
         assert name == "every event" or any(wanted <= row for row in named), wanted
@@ -100,7 +120,8 @@ def test_a_golden_log_replays_and_is_written_back_byte_for_byte(path, tmp_path):
 
 def test_every_type_of_event_and_of_part_has_a_golden_line():
     records = [json.loads(line) for path in LOGS for line in path.read_bytes().splitlines()]
-    assert {record["type"] for record in records} == {each.type for each in event_classes()}
+    inner = {it["data"]["event"]["type"] for it in records if it["type"] == "child_step"}
+    assert {it["type"] for it in records} | inner == {each.type for each in event_classes()}
     messages = [each for record in records for each in record["data"].get("messages", ())]
     parts = {part["type"] for message in messages for part in message["parts"]}
     assert parts == {PART_TYPES[each] for each in get_args(Part)}

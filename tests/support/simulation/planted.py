@@ -129,11 +129,6 @@ def a_lost_acknowledgement_is_sent_again(patch):
     patch(log.Log, "_append", careless)
 
 
-@found_as(2, "was stored 2 times")
-def a_lazy_log_forgets_old_keys(patch):
-    patch(ledger.KEYS, "get", ledger.KEYS.peek)
-
-
 @found_as(2, "early")
 def timers_fire_early(patch):
     overdue = waits.overdue
@@ -273,6 +268,11 @@ def replies_forget_their_basis(patch):
 def a_snapshot_leaves_out_the_totals(patch):
     encode, empty = snapshots.encode, snapshots.State()
     patch(snapshots, "encode", lambda state: encode(copy_with(state, totals=empty.totals)))
+
+
+@found_as(6, "has been used")
+def a_lazy_log_forgets_old_keys(patch):
+    patch(ledger.KEYS, "get", ledger.KEYS.peek)
 
 
 @found_as(6, "watched other events")

@@ -1,0 +1,167 @@
+"""The stored format as data, and a log that shows all that release 0.2.0 added to it.
+
+Until that release is out, `python tests/support/stored_format.py` writes both golden files again.
+"""
+
+import json
+from decimal import Decimal
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Literal, Union, get_args, get_origin
+
+import attrs
+
+from turnfold import ToolCall, ToolResult, write_log
+from turnfold.core import Config, Event, Fault, Problem, ToolSpec, Usage, replay
+from turnfold.core.formats.plain import PART_TYPES
+from turnfold.core.machine.tree import nest
+from turnfold.core.values import events as e
+from turnfold.core.values.config import CompactionSpec, SubagentSpec
+from turnfold.core.values.messages import from_model, said, user_message
+
+
+def event_classes(base=Event):
+    for each in base.__subclasses__():
+        if "type" in vars(each) and each.__module__.startswith("turnfold."):
+            yield each
+        yield from event_classes(each)
+
+
+def the_format():
+    """Every event and every value inside one: each field's name, type and default."""
+    shapes = {}
+
+    def kind(annotation):
+        origin, arguments = get_origin(annotation), get_args(annotation)
+        if origin is Literal:
+            return " | ".join(map(repr, arguments))
+        if origin in (Union, UnionType):
+            return " | ".join(map(kind, arguments))
+        if origin is tuple:
+            return f"list of {kind(arguments[0])}"
+        if annotation is Event:
+            return "event"
+        if attrs.has(annotation):
+            name = f"{PART_TYPES[annotation]} part" if annotation in PART_TYPES else None
+            return shape(name or annotation.__name__, annotation)
+        return "null" if annotation is NoneType else annotation.__name__
+
+    def default(field):
+        value = field.default
+        if isinstance(value, attrs.Factory):
+            if value.takes_self:
+                return ", derived if absent"
+            value = value.factory()
+        return "" if value is attrs.NOTHING else f" = {json.dumps(value, default=stored_fields)}"
+
+    def shape(name, cls):
+        inherited = () if cls is Event or not issubclass(cls, Event) else attrs.fields_dict(Event)
+        own = [each for each in attrs.fields(cls) if each.init and each.name not in inherited]
+        shapes[name] = {each.alias: kind(each.type) + default(each) for each in own}
+        return name
+
+    shape("every event", Event)
+    for each in event_classes():
+        shape(each.type, each)
+    return shapes
+
+
+def stored_fields(value):
+    return {
+        each.alias: getattr(value, each.name) for each in attrs.fields(type(value)) if each.init
+    }
+
+
+def the_log():
+    def asks(id, name, **arguments):
+        message = from_model((ToolCall(id, name, arguments),))
+        return e.ModelReplied(message, usage=Usage(40, 9), cost=Decimal("0.0012"))
+
+    def answers(text):
+        return [e.ModelReplied(said("assistant", text)), e.TurnEnded(1)]
+
+    passed, replaced = e.Guarded(), e.Guarded("replaced")
+    refund = ToolSpec("refund", guarded=True, approval_timeout=60.0, exclusive=True)
+    tools = (
+        ToolSpec("clerk", subagent=SubagentSpec(asks=True, timeout_ms=600_000)),
+        ToolSpec("export", background=True),
+        ToolSpec("finish", final=True, searchable=True),
+    )
+    config = Config(
+        tools=tools,
+        compaction=CompactionSpec(1000, 2, keep_tool_results=0, within_turn=True),
+        guards=("input",),
+        max_repeats=3,
+        max_cost=Decimal("0.5"),
+    )
+    clerk = Config("clerk", tools=(refund,), foreground_only=True)
+    reminder = user_message("Remind them of the survey.", "app")
+    events = [
+        e.Opened("ada"),
+        e.Configured(config),
+        e.ClientToolsSet((ToolSpec("pick_a_date", client=True),)),
+        e.MessageAdded(said("assistant", "Grace here."), "Grace"),
+        e.InputScheduled(reminder, 1_767_225_600_030, key="survey", guarded=passed),
+        e.InputScheduled(reminder, 1_767_312_000_000, key="again", guarded=passed),
+        e.Unscheduled("again"),
+        e.InputQueued(said("user", "Refund order 7 to card 4242.")),
+        e.DriverStarted(),
+        e.InputGuarded(replaced, 8, said("user", "Refund order 7 to card ****.")),
+        e.TurnStarted(),
+        e.Prepared("It is Monday.", disabled=("export",)),
+        asks("a", "clerk", task="Refund order 7."),
+        e.ToolStarted("a"),
+        e.ChildStarted("call:a", clerk, "Refund order 7."),
+        *nest(
+            ("call:a",),
+            [
+                asks("b", "refund", order=7),
+                e.CallScreened("b", True, checked='{"order":7,"amount":90}'),
+                e.CallApproved("b", by="Grace", arguments='{"order":7,"amount":80}'),
+                e.CallScreened("b", False, checked='{"order":7,"amount":80}'),
+                e.ToolStarted("b"),
+                e.CallDeferred("b", timeout_ms=86_400_000),
+                e.CallResolved(ToolResult("b", "paid")),
+                e.ToolFinished(ToolResult("b", "paid")),
+                *answers("It is refunded."),
+            ],
+        ),
+        e.ToolFinished(ToolResult("a", "It is refunded. " * 9), usage=Usage(40, 9)),
+        e.Prepared(),
+        asks("c", "export"),
+        e.CallScreened("c", False),
+        e.CallBackgrounded(ToolResult("c", "It is under way.")),
+        e.ToolStarted("c"),
+        e.ResultsShortened(0, 4),
+        e.ChildStarted("summary", Config(), "Sum this up.", e.Chunk(4, 0, 4000)),
+        *nest(("summary",), answers("Order 7 is refunded.")),
+        e.Summarized("Order 7 is refunded.", 4),
+        e.ModelFailed(Fault(Problem("model_error", "it is busy"), "transient")),
+        asks("d", "search_tools", query="finish"),
+        e.ToolsFound(("finish",)),
+        e.ToolFinished(ToolResult("d", "finish can now be called."), "not_run"),
+        asks("f", "finish"),
+        e.ToolStarted("f"),
+        e.ToolFinished(ToolResult("f", "All done.")),
+        e.Answered("All done."),
+        e.TurnEnded(1),
+        e.ToolFinished(ToolResult("c", "exported")),
+        e.InputQueued(user_message("The export has finished.", "app"), call_id="c"),
+        e.InputQueued(reminder, guarded=passed, timer=5),
+        e.TurnStarted(),
+        e.TurnEnded(2, Problem("cancelled", "the turn was cancelled")),
+        e.ReplyDiscarded("assistant", "scripted", Usage(50, 4), Decimal("0.001")),
+    ]
+    stamped = [
+        attrs.evolve(event, seq=seq, id=f"{seq:016x}", at=1_767_225_600_000 + seq)
+        for seq, event in enumerate(events, 1)
+    ]
+    replay(stamped).unwrap()
+    return stamped
+
+
+if __name__ == "__main__":
+    golden = Path(__file__).parents[1] / "golden"
+    text = json.dumps(dict(sorted(the_format().items())), indent=2)
+    (golden / "format-0.2.0.json").write_text(f"{text}\n", "utf-8")
+    write_log(the_log(), golden / "conversation-0.2.0.jsonl")
