@@ -6,7 +6,7 @@ are set aside for a while, so that they crowd out nothing.
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Set
 from functools import partial
 from typing import NamedTuple
 
@@ -77,22 +77,28 @@ class WorkFinder:
         """What has failed before gets only the room that other work leaves."""
         now = self._loop.time()
         self._busy = {id: until for id, until in self._busy.items() if until > now}
-        if room := self._room():
-            skip = {*self._driving, *self._busy, *self._failed}
-            found = await self._store.find_work(self._clock.now_ms(), limit=room, skip=skip)
-            for id in found:
+        if not await self._take_all(skip=self._failed.keys()):
+            return
+        due = {id for id, failure in self._failed.items() if failure.retry_at <= now}
+        if due and await self._take_all(skip=self._failed.keys() - due):
+            for id in due - self._driving - self._busy.keys():
+                if id in self._failed and self._failed[id].retry_at <= now:  # it has no work now
+                    del self._failed[id]
+
+    async def _take_all(self, skip: Set[str]) -> bool:
+        """Take up what there is room for. False if there may be more."""
+        if not (room := self._room()):
+            return False
+        skip = {*skip, *self._driving, *self._busy}
+        found = await self._store.find_work(self._clock.now_ms(), limit=room, skip=skip)
+        for id in found:
+            if (failure := self._failed.get(id)) and not await self._may_be_mended(id, failure):
+                self._set_aside(id, failure.problem, failure.seq)
+            else:
                 await self._take_up(id)
-            if len(found) == room and self._room():  # there may be more behind the busy ones
-                self._news.set()
-                return
-        due = sorted((it.retry_at, id) for id, it in self._failed.items() if it.retry_at <= now)
-        for id in [id for _, id in due if id not in self._driving][: self._room()]:
-            if failure := self._failed.get(id):  # unless input has come meanwhile
-                self._failed[id] = failure._replace(retry_at=now + failure.delay)
-                if await self._may_be_mended(id, failure):
-                    await self._take_up(id)
-                else:
-                    self._set_aside(id, failure.problem, failure.seq)
+        if len(found) == room and self._room():  # some were not for us, so look behind them
+            self._news.set()
+        return len(found) < room
 
     def _room(self) -> int:
         return self._concurrency - len(self._driving)

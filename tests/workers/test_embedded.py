@@ -21,7 +21,8 @@ from turnfold import (
     tool,
 )
 from turnfold.adapters import open_store
-from turnfold.api import work_finder
+from turnfold.adapters.stores import StoreError
+from turnfold.api import handle, work_finder
 from turnfold.testing import ScriptedModel, call
 
 
@@ -211,3 +212,52 @@ def test_with_no_worker_a_timeout_says_that_the_input_is_stored(any_store):
 def test_a_mistake_in_a_workers_options_raises_at_once(mistake, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         Worker(**{"agent": Agent(ScriptedModel([])), "store": "store.db"} | mistake)
+
+
+def test_what_cannot_be_opened_is_tried_again_only_while_it_has_work(monkeypatch):
+    monkeypatch.setattr(work_finder, "_POLL", 0.005)
+    monkeypatch.setattr(work_finder, "_FIRST_RETRY", 0.005)
+    monkeypatch.setattr(work_finder, "_LONGEST_RETRY", 0.005)
+    store, tries = open_store(None), []
+
+    def opener(*, id, store):
+        tries.append(id)
+        return "no conversation"
+
+    async def main():
+        for id in ("deleted", "kept"):
+            (await AsyncRemoteConversation(id=id, store=store).submit("hi")).unwrap()
+        async with Worker(opener, store=store):
+            await until(lambda: tries.count("deleted") > 2)
+            await store.delete("deleted")
+            count = len(tries)
+            await until(lambda: len(tries) > count + 6)
+            assert set(tries[-5:]) == {"kept"}
+
+    asyncio.run(main())
+
+
+def test_a_reply_that_can_never_be_stored_is_paid_for_again_only_after_input(monkeypatch, caplog):
+    monkeypatch.setattr(work_finder, "_POLL", 0.005)
+    monkeypatch.setattr(work_finder, "_FIRST_RETRY", 0.005)
+    monkeypatch.setattr(work_finder, "_LONGEST_RETRY", 0.005)
+    monkeypatch.setattr(handle, "wake_workers", lambda id: None)  # as from another process
+    store, model = open_store(None), ScriptedModel(["bad", "Fine."])
+    real = store.append
+
+    async def refusing(id, events):
+        if any(it.type == "model_replied" and it.message.text == "bad" for it in events):
+            raise StoreError("it cannot be written", kind="corrupt_log")
+        return await real(id, events)
+
+    async def main():
+        chat = AsyncRemoteConversation(store=store, timeout=60)
+        async with Worker(Agent(model), store=store):
+            (await chat.submit("hi")).unwrap()
+            await until(lambda: "cannot be written" in caplog.text)
+            await asyncio.sleep(0.1)
+            assert len(model.requests) == 1
+            assert (await chat.send_message("again", when="now")).unwrap().content == "Fine."
+
+    store.append = refusing
+    asyncio.run(main())
