@@ -2,19 +2,22 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Iterator
 
 from returns.result import Result
 
 from turnfold.adapters.guards import Guard, guards_in
 from turnfold.adapters.stores import StoreError
 from turnfold.core.machine import intents
+from turnfold.core.machine.decider import decide
 from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
+from turnfold.core.values.commands import CallModel
+from turnfold.core.values.events import Event
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import Content, user_message
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.progress import Progress, shown
+from turnfold.core.views.progress import Progress, shown, thinking
 from turnfold.core.views.replies import Reply, is_answering
 
 from ..engine.feed import Feed
@@ -119,13 +122,21 @@ class AsyncRemoteConversation(Getters, Client):
                 if is_over := sending.done():
                     feed.wake()
                 for item in await feed.take():
-                    before = state
                     if isinstance(item, Delta):
-                        if is_answering(before, seq):
+                        if is_answering(state, seq):
                             yield item
-                    elif isinstance(after := step(before, item), State):
-                        state, progress = after, shown(before, item, after)
-                        if isinstance(progress, Progress) and is_answering(before, seq):
+                    elif isinstance(after := step(state, item), State):
+                        for progress in _progress(state, item, after, seq):
                             yield progress
+                        state = after
                 if not is_over:
                     await feed.wait()
+
+
+def _progress(before: State, event: Event, after: State, seq: int) -> Iterator[Progress]:
+    """What the driver tells a local stream, as far as the log shows it."""
+    if is_answering(before, seq) and isinstance(item := shown(before, event, after), Progress):
+        yield item
+    command = decide(after)
+    if is_answering(after, seq) and isinstance(command, CallModel) and command != decide(before):
+        yield thinking(event.at)

@@ -7,7 +7,6 @@ are set aside for a while, so that they crowd out nothing.
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Set
-from functools import partial
 from typing import NamedTuple
 
 from turnfold.adapters.stores import IndexedStore, StoreError
@@ -47,7 +46,7 @@ class WorkFinder:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         await self._store.find_work(self._clock.now_ms(), limit=1)  # to fail now, if it must
-        with on_input(partial(self._loop.call_soon_threadsafe, self._on_input)):
+        with on_input(lambda id: self._loop.call_soon_threadsafe(self._on_input, id)):
             looking = asyncio.create_task(self._keep_looking())
             try:
                 yield

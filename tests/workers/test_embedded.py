@@ -15,6 +15,8 @@ from turnfold import (
     AsyncRemoteConversation,
     Compaction,
     Conversation,
+    Delta,
+    LoopError,
     Progress,
     RemoteConversation,
     Worker,
@@ -62,7 +64,7 @@ def test_a_remote_stream_has_what_a_local_one_has(store_location):
     async def shown(chat):
         *items, result = [item async for item in chat.stream_message("Where is it?")]
         kinds = (f"<{it.type}>" if isinstance(it, Progress) else it.text for it in items)
-        return "".join(kinds).replace("<thinking>", ""), result.unwrap().content
+        return "".join(kinds), result.unwrap().content
 
     async def main():
         async with (
@@ -73,7 +75,9 @@ def test_a_remote_stream_has_what_a_local_one_has(store_location):
 
     remote, local = asyncio.run(main())
     assert remote == local
-    assert remote[0] == "Let me see.<tool_execution><tool_result>It has shipped.<complete>"
+    assert remote[0] == (
+        "<thinking>Let me see.<tool_execution><tool_result><thinking>It has shipped.<complete>"
+    )
 
 
 async def answers(chat):
@@ -261,3 +265,55 @@ def test_a_reply_that_can_never_be_stored_is_paid_for_again_only_after_input(mon
 
     store.append = refusing
     asyncio.run(main())
+
+
+def test_it_outlasts_an_outage_but_does_not_start_in_one(monkeypatch, caplog):
+    monkeypatch.setattr(work_finder, "_POLL", 0.005)
+    store, refused = open_store(None), []
+
+    async def away(*_, **__):
+        refused.append(True)
+        raise StoreError("the store is away", transient=True)
+
+    async def main():
+        worker = Worker(Agent(ScriptedModel(echo)), store=store)
+        store.find_work = away
+        with pytest.raises(LoopError, match="is away"):
+            await worker.__aenter__()
+        del store.find_work
+        async with worker, AsyncRemoteConversation(store=store, timeout=60) as chat:
+            store.find_work = away
+            (await chat.submit("hi")).unwrap()
+            await until(lambda: len(refused) > 5)
+            del store.find_work
+            await until(lambda: answers(chat))
+
+    asyncio.run(main())
+    assert caplog.text.count("is away") == 1
+
+
+def test_two_workers_answer_a_crowd_once_each_within_their_concurrency(store_location):
+    running, most = set(), [0]
+
+    async def counting(request):
+        running.add(text := request.messages[-1].text)
+        most[0] = max(most[0], len(running))
+        await asyncio.sleep(0.01)
+        running.remove(text)
+        return text
+
+    async def customer(number):
+        async with AsyncRemoteConversation(store=store_location, timeout=60) as chat:
+            for text in (f"{number} asks once", f"{number} asks twice"):
+                *items, result = [item async for item in chat.stream_message(text)]
+                streamed = "".join(it.text for it in items if isinstance(it, Delta))
+                assert streamed == result.unwrap().content == text
+
+    async def main():
+        first, second = (Worker(Agent(model), store=store_location, concurrency=2) for _ in "ab")
+        async with first, second:
+            await asyncio.gather(*map(customer, range(12)))
+
+    model = ScriptedModel(counting)
+    asyncio.run(main())
+    assert (len(model.requests), most[0] <= 4) == (24, True)
