@@ -17,6 +17,7 @@ from turnfold import (
     Deferred,
     Guard,
     Replace,
+    ToolContext,
     memory_tools,
     tool,
 )
@@ -301,3 +302,15 @@ def test_an_import_is_put_to_todays_guards():
         chat.import_conversation(old.export_conversation()).unwrap()
         assert_replays(chat.events(), guarded(Guard(input=passes, result=passes, output=passes)))
         assert "'Secret'" in divergence(chat.events(), guarded(Guard(input=lambda *_: Block("no"))))
+
+
+def test_a_result_guard_is_asked_with_the_state_that_it_saw():
+    def log_in(context: ToolContext) -> str:
+        context.set_state("is_in", True)
+        return "welcome"
+
+    once = Guard(result=lambda text, context: Block("again") if context.state else None)
+    agent = agent_of([call("log_in"), "ok"], tools=[log_in], guards=[once])
+    events = record(agent)
+    assert "welcome" in repr(events)
+    assert_replays(events, agent, run_tools=True)

@@ -105,7 +105,7 @@ def _lines(tool: ToolSpec, ignored: Ignored) -> Iterator[str]:
     yield f"may need approval: {tool.guarded}"
     options = {
         "transfers to": tool.transfer_to,
-        "approval timeout": tool.approval_timeout,
+        "approval timeout": tool.approval_timeout and f"{tool.approval_timeout:g} s",
         "background": tool.background,
         "exclusive": tool.exclusive,
         "searchable": tool.searchable,

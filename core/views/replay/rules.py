@@ -49,6 +49,9 @@ def _is_upkeep(command: c.Command) -> bool:
 
 def _next_for(state: State, call_id: str) -> c.Command:
     call = state.call(call_id)
+    if call and (tool := state.tool_of(call)) and tool.subagent:
+        # Others may have written to the log while its task was being prepared.
+        return next_in_background(copy_with(state, paused=False), call)
     return next_in_background(state, call) if call and call.background else next_in_turn(state)
 
 
