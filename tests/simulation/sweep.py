@@ -1,6 +1,7 @@
 """Simulate a range of seeds: `python tests/simulation/sweep.py FIRST LAST [--minutes N]`."""
 
 import argparse
+import gc
 import hashlib
 import sys
 import time
@@ -24,6 +25,7 @@ def main():
         parser.error("the last seed is before the first")
     deadline = time.monotonic() + 60 * (options.minutes or float("inf"))
 
+    gc.freeze()  # so that no collection walks what has been imported
     failures, totals, digest = 0, Counter(), hashlib.sha256()
     for seed in range(options.first, options.last + 1):
         try:

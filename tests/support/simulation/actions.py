@@ -59,6 +59,8 @@ class Actions:
         application.keep_workers(self._workers)
         kind = self._choose()
         seat = dice.randrange(len(self._seats))
+        if kind == "restart":
+            self._close(self._seats[seat])
         if kind == "restart" or not self._seats[seat].process.is_alive:
             self._seats[seat] = application.new_caller()
         caller = self._seats[seat]
@@ -127,6 +129,13 @@ class Actions:
             work = methods.get(kind, chat.send_message)(text, when=when, key=key)
         kind = "submit" if kind in ("submit", "schedule") else "send"
         self._application.do(caller, kind, work, tag, when)
+
+    def _close(self, caller):
+        """If none of its calls is under way. It may still be running a background call."""
+        acts = (act for act in self._application.acts if act.caller is caller)
+        if caller.process.is_alive and all(act.task.done() for act in acts):
+            caller.is_closed = True
+            self._application.do(caller, "close", caller.close())
 
     def _type(self, caller):
         if not caller.is_remote:

@@ -82,6 +82,11 @@ COMPACTIONS = [
 ]
 
 
+async def _instructions(context):
+    await current_process.get().cluster.delay(0.02)
+    return f"Be brief, {context.state.get('count', 0)} times over."
+
+
 def agents_of(cluster, *, is_next_release=False):
     """The first agent, and the one that it transfers to."""
     wanted = ("subagents", "background calls", "deferred calls", "guards")
@@ -113,7 +118,7 @@ def _agents(has_subagents, has_background, has_deferred, has_guards, is_next_rel
     support = Agent(
         [Model("anthropic", "anthropic"), Model("mistral", "openai")][is_next_release:],
         name="support",
-        instructions="Be brief." if is_next_release else "You are support.",
+        instructions=_instructions if is_next_release else "You are support.",
         transfers=[billing],
         max_retries=1,
         **shared,

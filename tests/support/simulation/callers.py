@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from returns.result import Success
+
 from turnfold import AsyncConversation, AsyncRemoteConversation, Reply, Worker
 
 from .agents import COMPACTIONS, agents_of
@@ -47,7 +49,7 @@ class Caller:
         self.process = application.cluster.start_process()
         self.queue, self.typed, self.listening = asyncio.Queue(), [], None
         self.errors, self.cancels = [], []  # and the times at which its handler cancelled
-        self._application = application
+        self._application, self.is_closed = application, False
         cluster = application.cluster
         features, dice = cluster.features, cluster.dice
         self.agents = agents_of(cluster, is_next_release=application.is_next_release())
@@ -61,6 +63,7 @@ class Caller:
                 self.agents[0],
                 compaction=application.compaction,
                 lazy="lazy opening" in features and dice.random() < 0.7,
+                distill="distilling" in features and dice.random() < 0.7,
                 on_error=self.errors.append,
                 on_progress=self._meddle if "handlers" in features else None,
             )
@@ -70,7 +73,7 @@ class Caller:
         """A handler that takes its time, and now and then writes to the conversation."""
         cluster, chat = self.process.cluster, self.chat
         await cluster.delay(0.03)
-        if not cluster.is_winding_up and cluster.dice.random() < 0.08:
+        if not (cluster.is_winding_up or self.is_closed) and cluster.dice.random() < 0.08:
             submit = partial(chat.submit, self._application.new_tag())
             update = partial(chat.update_state, "seen", progress.type)
             if (meddle := cluster.dice.choice([submit, update, chat.cancel])) == chat.cancel:
@@ -79,6 +82,9 @@ class Caller:
 
     async def stream(self, text, **options):
         return [item async for item in self.chat.stream_message(text, **options)][-1]
+
+    async def close(self):
+        return Success(await self.chat.close())
 
     async def watch(self, watch):
         async for item in self.chat.watch(watch.after):

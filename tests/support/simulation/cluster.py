@@ -36,6 +36,7 @@ FEATURES = {
     "lazy opening": 0.5,
     "workers": 0.35,
     "handlers": 0.25,
+    "distilling": 0.2,
     "a store of one's own": 0.1,  # with the released methods only
     "group": 0.06,
 }

@@ -239,7 +239,7 @@ def workers_are_not_told_of_deadlines(patch):
 
 @found_as("liveness", "never ends")
 def a_background_call_ends_without_a_notice(patch):
-    patch(scheduling, "_announce", lambda call: None)
+    patch(scheduling, "_announce", lambda *_: None)
 
 
 @found_as(5, "cancels another's turn")

@@ -5,6 +5,7 @@ import logging
 from unittest import mock
 
 from turnfold.api import handle
+from turnfold.core.context import prompts
 from turnfold.core.formats import snapshots
 from turnfold.core.machine.decider import has_work
 from turnfold.core.machine.waits import next_deadline
@@ -50,7 +51,7 @@ def simulate(seed):
 
 @contextlib.contextmanager
 def _as_separate_processes(cluster):
-    """No worker shares a process with a caller, and these short logs get snapshots too."""
+    """No worker shares a process with a caller, and these short logs are cached and distilled."""
 
     def note(record):
         cluster.note(f"logged: {record.getMessage()}")
@@ -60,6 +61,7 @@ def _as_separate_processes(cluster):
     with (
         mock.patch.object(handle, "wake_workers", lambda id: None),
         mock.patch.object(snapshots, "_FEWEST_EVENTS", 15),
+        mock.patch.object(prompts, "DISTILL_EVERY", 2),
         mock.patch.object(logging.getLogger("turnfold"), "handle", note),
     ):
         yield
@@ -116,7 +118,7 @@ def _was_stopped_short(cluster, application):
     return (
         cluster.struck.keys() & {"long outage", "lost lock", "deleted log"}
         or any(not process.is_alive for process in cluster.processes)
-        or any(act.was_cancelled for act in application.acts)
+        or any(act.was_cancelled or act.kind == "close" for act in application.acts)
     )
 
 
@@ -154,7 +156,7 @@ def _recover(cluster, application):
         raise AssertionError("the work never ends")
     _run_until(cluster, lambda: not cluster.locks)
     for each in application.callers:
-        if each.process.is_alive:
+        if each.process.is_alive and not each.is_closed:
             _await(cluster, [application.do(each, "refresh", each.chat.refresh())])
     watching = [act for act in application.acts if act.kind == "watch" and not act.task.done()]
     _run_until(cluster, lambda: all(_has_seen_all(act, disk) for act in watching))

@@ -1,5 +1,7 @@
 """The log, and all that can go wrong between it and a process."""
 
+from types import SimpleNamespace
+
 from attrs import evolve
 
 from turnfold.adapters.stores import Batch, StoreError
@@ -129,6 +131,16 @@ class FlakyProcess(Process):
             if cluster.locks.get(id) is self:
                 cluster.state_at_unlock = cluster.disk.state
             await super().unlock(id)
+
+    @property
+    def memory(self):
+        """It keeps nothing, but it is as hard to reach as the log."""
+
+        async def reach(*_, **__):
+            await self._travel()
+            return []
+
+        return SimpleNamespace(remember=reach, recall=reach)
 
     async def _visit(self, method, *arguments, **options):
         await self._travel()

@@ -13,6 +13,7 @@ _OF_A_CONVERSATION = [
     (4, calls.approvals_are_kept),
     (5, told.leaving_cancels_no_other_turn),
     (6, truth.requests_are_rebuilt),
+    (6, truth.digests_read_the_whole_log),
     (6, truth.states_are_replays),
     (6, truth.watchers_see_the_log),
 ]

@@ -9,6 +9,8 @@ from turnfold.core.context.request import build_request
 from turnfold.core.formats import snapshots
 from turnfold.core.formats.dialects import encode_request
 from turnfold.core.machine import tree
+from turnfold.core.machine.decider import agenda
+from turnfold.core.values.commands import Ask
 from turnfold.testing.promises import unpaired
 
 from ..agents import SERIAL
@@ -39,6 +41,17 @@ def requests_are_rebuilt(cluster, application):
                 yield f"event {logged.seq} answers no request that the model received"
 
 
+def digests_read_the_whole_log(cluster, application):
+    """A summariser or the distiller is asked the same, however little its driver had loaded."""
+    for life in cluster.disk.lives:
+        for logged in life.events:
+            event = tree.unnest(logged)[1]
+            if event.type == "child_started" and event.chunk:
+                due = (task.command for task in agenda(life.states[logged.seq - 1]))
+                if Ask(event.child, event.prompt, event.chunk) not in due:
+                    yield f"event {logged.seq} has another prompt than the whole log gives"
+
+
 def states_are_replays(cluster, application):
     """A state that was opened lazily lacks only what a snapshot leaves out."""
     lives = cluster.disk.lives
@@ -49,7 +62,7 @@ def states_are_replays(cluster, application):
         if view(log.state) not in replays:
             yield f"the state of {name} is not the replay of the log"
         has_all = log.state.seq == len(lives[0].events) and log.events in (None, lives[0].events)
-        if application.has_caught_up and len(lives) == 1 and not has_all:
+        if application.has_caught_up and len(lives) == 1 and not (has_all or caller.is_closed):
             yield f"{name} has other events than the log"
 
 
