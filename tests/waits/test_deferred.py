@@ -190,3 +190,28 @@ def test_a_wrong_call_id_gives_a_clear_error_and_changes_nothing(open_chat):
         ),
     ]
     assert chat.events() == before
+
+
+def test_a_watcher_is_shown_each_wait_and_a_final_tools_deferred_answer(open_chat):
+    progress, deltas = [], []
+    tools = [tool(name="ask", final=True)(lambda: Deferred())]
+    tools.append(tool(name="pay", background=True, needs_approval=True)(lambda: "paid"))
+    agent = Agent(ScriptedModel([[call("pay"), call("ask")]]), tools=tools)
+    chat = open_chat(agent, on_progress=progress.append, on_delta=deltas.append)
+    (deferred,) = chat.send_message("Go").unwrap().deferred
+    assert [each.message for each in progress if each.type == "info"] == [
+        "pay needs approval",
+        "pay goes on in the background",
+        "ask is waiting for its result",
+    ]
+    assert chat.resolve(deferred.id, "Yes.").unwrap().content == "Yes."
+    assert [each.text for each in deltas] == ["Yes."]
+
+
+def test_another_user_cannot_resolve_a_call(open_chat):
+    chat = open_chat(checking(), user_id="ann")
+    (deferred,) = chat.send_message("Go").unwrap().deferred
+    assert (
+        "user_id" in open_chat(checking(), user_id="bob").resolve(deferred.id, 1).failure().message
+    )
+    assert chat.resume().unwrap().deferred == (deferred,)

@@ -5,9 +5,10 @@ import time
 
 import pytest
 
-from support.agents import refund_tool, user
+from support.agents import refund_tool, results, user
 from support.waiting import answers, reporting
-from turnfold import Agent, Conversation, Group, run_loop, tool
+from turnfold import Agent, Compaction, Conversation, Group, run_loop, tool
+from turnfold.adapters import open_store
 from turnfold.testing import ScriptedModel, assert_replays, call
 
 REFUND = call("refund", order="7")
@@ -170,3 +171,35 @@ def test_it_is_stopped_by_its_parents_budget():
 def test_a_wrong_option_raises_at_once(options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         agent_named("clerk").as_tool(**options)
+
+
+def test_one_whose_call_has_been_summarised_is_shown_the_latest_messages():
+    policy = Compaction(keep_recent=0, model=ScriptedModel(["SUMMARY"]))
+    agent = above(agent_named("clerk"), needs_approval=True, background=True)
+    chat = Conversation(agent, compaction=policy)
+    (pending,) = chat.send_message("Go").unwrap().pending
+    chat.compact().unwrap()
+    chat.send_message("Hurry").unwrap()
+    told = chat.approve(pending.id).unwrap().content
+    assert ("SUMMARY" in told, "user: Hurry" in told) == (True, True)
+
+
+def test_cut_off_after_any_event_it_goes_on_and_repeats_no_call():
+    def team(paid):
+        def script(step):
+            return ScriptedModel(lambda request: "ok" if results(request.messages) else step)
+
+        child = Agent(script(REFUND), name="clerk", tools=[refund_tool(paid)])
+        return Agent(script(call("clerk", task="Go")), tools=[child.as_tool()])
+
+    whole = Conversation(team([]))
+    whole.send_message("Go").unwrap()
+    events = whole.events()
+    started = next(
+        it.seq for it in events if it.type == "child_step" and it.event.type == "tool_started"
+    )
+    for length in range(next(it.seq for it in events if it.type == "input_queued"), len(events)):
+        paid, store = [], open_store(None)
+        asyncio.run(store.append("c", events[:length]))
+        reply = Conversation(team(paid), id="c", store=store).resume().unwrap()
+        assert (reply.content, paid) == ("ok", ["7"] if length < started else [])
