@@ -18,6 +18,7 @@ from turnfold.core import (
     decide,
     replay,
 )
+from turnfold.core.machine import intents
 from turnfold.core.values import events as e
 from turnfold.core.values.messages import from_model, said
 
@@ -103,3 +104,8 @@ def test_a_message_is_withdrawn_only_if_its_rejection_ended_the_turn(ending, wit
     rejected = e.ModelFailed(Fault(PROBLEM, "rejected"))
     state = state_after(rejected, e.TurnEnded(1, ending), HELLO, models=(ModelSpec("a"),) * 2)
     assert decide(state) == StartTurn((*withdrawals, e.TurnStarted()))
+
+
+def test_nothing_is_introduced_into_another_users_log():
+    anns = replay([e.Opened("ann")]).unwrap()
+    assert intents.introduce(anns, "bob", None, anns.setup.history_mode).kind == "invalid_input"

@@ -199,6 +199,8 @@ def test_cut_off_after_any_event_it_goes_on_and_repeats_no_call():
         it.seq for it in events if it.type == "child_step" and it.event.type == "tool_started"
     )
     for length in range(next(it.seq for it in events if it.type == "input_queued"), len(events)):
+        if events[length].type == "child_started":
+            continue  # it is stored together with the start of its call
         paid, store = [], open_store(None)
         asyncio.run(store.append("c", events[:length]))
         reply = Conversation(team(paid), id="c", store=store).resume().unwrap()
