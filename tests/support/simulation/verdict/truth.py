@@ -11,6 +11,8 @@ from turnfold.core.formats.dialects import encode_request
 from turnfold.core.machine import tree
 from turnfold.core.machine.decider import agenda
 from turnfold.core.values.commands import Ask
+from turnfold.core.values.copying import copy_with
+from turnfold.core.values.vector import EMPTY
 from turnfold.testing.promises import unpaired
 
 from ..agents import SERIAL
@@ -57,13 +59,19 @@ def states_are_replays(cluster, application):
     lives = cluster.disk.lives
     for caller in (each for each in application.callers if each.process.is_alive):
         log, name = caller.chat._handle.log, caller.process.name
-        view = snapshots.trimmed if log.events is None else lambda state: state
+        view = _as_if_lazy if log.events is None else lambda state: state
         replays = [view(it.states[log.state.seq]) for it in lives if log.state.seq < len(it.states)]
         if view(log.state) not in replays:
             yield f"the state of {name} is not the replay of the log"
         has_all = log.state.seq == len(lives[0].events) and log.events in (None, lives[0].events)
         if application.has_caught_up and len(lives) == 1 and not (has_all or caller.is_closed):
             yield f"{name} has other events than the log"
+
+
+def _as_if_lazy(state):
+    """How much of the archive is at hand depends on who was distilling when it was saved."""
+    trimmed = snapshots.trimmed(state)
+    return copy_with(trimmed, history=copy_with(trimmed.history, archive=EMPTY))
 
 
 def watchers_see_the_log(cluster, application):
