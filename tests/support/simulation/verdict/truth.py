@@ -12,6 +12,7 @@ from turnfold.core.machine import tree
 from turnfold.core.machine.decider import agenda
 from turnfold.core.values.commands import Ask
 from turnfold.core.values.copying import copy_with
+from turnfold.core.values.map import NO_ENTRIES
 from turnfold.core.values.vector import EMPTY
 from turnfold.testing.promises import unpaired
 
@@ -59,7 +60,7 @@ def states_are_replays(cluster, application):
     lives = cluster.disk.lives
     for caller in (each for each in application.callers if each.process.is_alive):
         log, name = caller.chat._handle.log, caller.process.name
-        view = _as_if_lazy if log.events is None else lambda state: state
+        view = _as_if_lazy if log.events is None else _whole
         replays = [view(it.states[log.state.seq]) for it in lives if log.state.seq < len(it.states)]
         if view(log.state) not in replays:
             yield f"the state of {name} is not the replay of the log"
@@ -72,6 +73,12 @@ def _as_if_lazy(state):
     """How much of the archive is at hand depends on who was distilling when it was saved."""
     trimmed = snapshots.trimmed(state)
     return copy_with(trimmed, history=copy_with(trimmed.history, archive=EMPTY))
+
+
+def _whole(state):
+    """A look-up may have noted in the ledger that the store has no such entry."""
+    entries = {name: it for name, it in state.ledger.to_dict().items() if it is not None}
+    return copy_with(state, ledger=NO_ENTRIES), entries
 
 
 def watchers_see_the_log(cluster, application):
