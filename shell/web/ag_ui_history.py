@@ -14,7 +14,9 @@ from turnfold.core.views.chat.transcript import Transcript
 
 def outline(messages: Iterable[ag.Message]) -> tuple[dict[str, str], dict[str, str], set[str]]:
     """Each message's id and any reply's text; each call's arguments; and which have results."""
-    texts, arguments, answered = {}, {}, set()
+    texts: dict[str, str] = {}
+    arguments: dict[str, str] = {}
+    answered: set[str] = set()
     for message in messages:
         if message.role == "user":
             texts[message.id] = ""

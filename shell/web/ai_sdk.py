@@ -70,7 +70,6 @@ async def run(visit: Visit) -> Response:
     messages = [*given.messages, *filter(None, [given.message])]
     latest = list(takewhile(lambda it: it.role != "assistant", reversed(messages)))
     parts = [part for it in messages if it.role == "assistant" for part in it.parts]
-    continued = _continued(messages, given.message_id)
     post = posts.Post(
         given.id,
         {it.id: partial(_content, it) for it in reversed(latest) if it.role == "user"},
@@ -83,9 +82,12 @@ async def run(visit: Visit) -> Response:
         posts.client_tools(visit, _tools(given.tools or [])),
     )
     transcript, access, run = await posts.take(visit, post)
-    if continued is None and run.inputs:  # a new message has no place for an older one's calls
-        run = Run(run.inputs)
-    narrator = AiSdkNarrator(transcript, access, continued)
+    # The response adds to one message, which has no place for the calls of others.
+    continued = _continued(messages, given.message_id)
+    own = continued.parts if continued else []
+    ids = {*(part.tool_call_id for part in own), *(verdict.id for verdict in _verdicts(own))}
+    run = Run(run.inputs, tuple(id for id in run.calls if id in ids))
+    narrator = AiSdkNarrator(transcript, access, _contents(continued) if continued else None)
     return event_stream(narrator.tell(visit.reader, post.id, run), _HEADERS)
 
 
@@ -99,11 +101,13 @@ async def resume(visit: Visit) -> Response:
     return event_stream(narrator.tell(visit.reader, visit.id, run), _HEADERS)
 
 
-def _continued(messages: list[_Message], id: str | None) -> Continued | None:
+def _continued(messages: list[_Message], id: str | None) -> _Message | None:
     """The reply that the client will add the response to, if it does not begin another."""
     message = next((it for it in messages if it.id == id), messages[-1] if messages else None)
-    if message is None or message.role != "assistant":
-        return None
+    return message if message and message.role == "assistant" else None
+
+
+def _contents(message: _Message) -> Continued:
     return Continued(
         message.id,
         [part.text for part in message.parts if part.type == "text"],

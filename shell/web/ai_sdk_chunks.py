@@ -30,7 +30,7 @@ class AiSdkNarrator(Narrator):
         self._continued = continued
         self._texts = list(continued.texts if continued else ())
         self._calls = dict(continued.calls if continued else {})
-        self._asked: set[str] = set()
+        self._held: dict[str, CallItem] = {}  # calls to ask about
         self._has_started = False
         self._step: str | None = None  # the reply that the open step tells
         self._parts = 0
@@ -70,30 +70,16 @@ class AiSdkNarrator(Narrator):
         return text in squeezed
 
     def show_call(self, item: CallItem) -> None:
-        id, result = item.call.id, item.result
-        about = {"toolCallId": id, "providerExecuted": not item.is_client_tool or bool(result)}
-        if id not in self._calls:
-            self._enter_step(item.reply or self._step or item.id)
-            self._end_texts()
-            self._calls[id] = False
-            arguments = item.call.checked_arguments
-            self._say("tool-input-available", toolName=item.call.name, input=arguments, **about)
-        is_asking = item.status == "awaiting_approval" and self.access.may_decide
-        if is_asking and item.approval_id and item.approval_id not in self._asked:
-            self._asked.add(item.approval_id)
-            self._say("tool-approval-request", approvalId=item.approval_id, toolCallId=id)
-        if result is None or self._calls[id]:
-            return
-        self._calls[id] = True
-        if item.status == "denied" and self.access.may_decide:
-            self._say("tool-output-denied", toolCallId=id)
-        elif result.is_error:
-            self._say("tool-output-error", errorText=result.content, **about)
+        """A client posts its verdicts once the last step has nothing else open, so they wait."""
+        self._held.pop(item.call.id, None)
+        if item.status == "awaiting_approval" and self.access.may_decide:
+            self._held[item.call.id] = item
         else:
-            self._say("tool-output-available", output=_value(result.content), **about)
+            self._tell_call(item, item.reply or self._step or item.id)
 
     def end(self, problem: Problem | None) -> None:
         self._start(None)
+        self._ask_for_verdicts()
         is_asking = bool(to_decide(self.transcript, self.access) or for_client(self.transcript))
         if self._continued and self._step is None and not is_asking:
             self._enter_step("")  # a client posts its answers while they are in the last step
@@ -108,6 +94,33 @@ class AiSdkNarrator(Narrator):
         else:
             self._say("error", errorText=problem.message)
         self.write("[DONE]")
+
+    def _ask_for_verdicts(self) -> None:
+        waiting = {item.call.id for item in for_client(self.transcript)}
+        is_blocked = any(not done and id not in waiting for id, done in self._calls.items())
+        step = "verdicts" if is_blocked or self._step is None else self._step
+        for item in self._held.values():
+            self._tell_call(item, step)
+            self._say("tool-approval-request", approvalId=item.approval_id, toolCallId=item.call.id)
+
+    def _tell_call(self, item: CallItem, step: str) -> None:
+        id, result = item.call.id, item.result
+        about = {"toolCallId": id, "providerExecuted": not item.is_client_tool or bool(result)}
+        if id not in self._calls:
+            self._enter_step(step)
+            self._end_texts()
+            self._calls[id] = False
+            arguments = item.call.checked_arguments
+            self._say("tool-input-available", toolName=item.call.name, input=arguments, **about)
+        if result is None or self._calls[id]:
+            return
+        self._calls[id] = True
+        if item.status == "denied" and self.access.may_decide:
+            self._say("tool-output-denied", toolCallId=id)
+        elif result.is_error:
+            self._say("tool-output-error", errorText=result.content, **about)
+        else:
+            self._say("tool-output-available", output=_value(result.content), **about)
 
     def _start(self, message_id: str | None) -> None:
         if not self._has_started:

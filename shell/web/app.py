@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import logging
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
@@ -111,8 +112,11 @@ class App(Starlette):
         """Without a lifespan, the worker runs from the first request until its event loop ends."""
 
         async def work() -> None:
-            async with self._worker():
-                await asyncio.Event().wait()
+            try:
+                async with self._worker():
+                    await asyncio.Event().wait()
+            except LoopError as error:  # the next request tries again
+                logging.getLogger("turnfold").error("the worker could not start: %s", error)
 
         is_working = self._lifespans or (self._working and not self._working.done())
         if self._has_worker and not is_working:

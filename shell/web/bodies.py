@@ -29,8 +29,8 @@ async def read(request: Request, model: type[Model]) -> Model:
     if media_type != "application/json":
         raise LoopError("unsupported_media_type", "the Content-Type must be application/json")
     body = await _read_bytes(request)
-    if body.count(b",") > limits.BODY_VALUES:
-        raise too_large("the body", limits.BODY_VALUES, "commas")
+    if sum(map(body.count, b",[{")) > limits.BODY_VALUES:
+        raise too_large("the body", limits.BODY_VALUES, "commas and brackets")
     try:
         data = parse(body.decode("utf-8-sig")) if body.strip() else {}
     except ValueError as error:

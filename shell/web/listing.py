@@ -6,6 +6,7 @@ from typing import get_args
 from starlette.datastructures import QueryParams
 
 from turnfold.adapters.stores import IndexedStore, LogInfo
+from turnfold.adapters.stores.rows import MAX_ID_LENGTH
 from turnfold.core.views.chat.access import Caller
 from turnfold.core.views.standing import Status
 
@@ -46,8 +47,10 @@ async def page(
         ]
         if len(users) > 1:
             logs.sort(key=lambda log: (-log.updated_at, log.id))
-    last = logs[limit - 1] if len(logs) > limit else None
-    return logs[:limit], last and f"{last.updated_at}.{last.id.encode().hex()}"
+    if len(logs) <= limit:
+        return logs, None
+    last = logs[limit - 1]
+    return logs[:limit], f"{last.updated_at}.{last.id.encode().hex()}"
 
 
 async def _sift(
@@ -76,6 +79,6 @@ def _read_cursor(cursor: str) -> LogInfo:
         name = bytes.fromhex(id).decode()
     except ValueError:
         name = ""
-    if not name or "\0" in name or len(name) > 512:
+    if not name or "\0" in name or len(name) > MAX_ID_LENGTH:
         raise invalid("before must be the `next` of the previous page")
     return LogInfo(name, "conversation", None, 0, 0, number("before", updated_at))

@@ -10,7 +10,8 @@ from turnfold.core.machine import ledger
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import is_blank, user_message
-from turnfold.core.views.chat.access import Access, stored_key
+from turnfold.core.views.chat.access import Access, client_key, stored_key
+from turnfold.core.views.chat.items import MessageItem
 from turnfold.core.views.chat.runs import Run, for_client
 from turnfold.core.views.chat.transcript import Transcript
 
@@ -72,6 +73,8 @@ def _client_tool(name: str, description: str, parameters: Any) -> ToolSpec:
 async def take(visit: Visit, post: Post) -> tuple[Transcript, Access, Run]:
     """Store what is new in a post, and say what its response is to follow."""
     id = bodies.checked_id("a conversation's id", post.id)
+    if "/" in id or id in (".", ".."):  # or no other route could name it
+        raise invalid("a conversation's id must fit in one segment of a path")
     before, access = await visit.reader.read(id, visit.caller, may_be_new=True)
     visit.take_stream()
     messages = _new_messages(before, post)
@@ -100,7 +103,8 @@ def _new_messages(transcript: Transcript, post: Post) -> dict[str, list[bodies.P
     if len(post.messages) > limits.QUEUED_MESSAGES:
         raise too_large("the post", limits.QUEUED_MESSAGES, "new messages")
     # A message that came another way has no key of this client's, and goes by its item's id.
-    known = {item.id for item in (*transcript.items, *transcript.queued())}
+    items = (*transcript.items, *transcript.queued())
+    known = {it.id for it in items if isinstance(it, MessageItem) and not client_key(it.key)}
     new = {
         bodies.checked_id("a message's id", id): bodies.checked_content(read())
         for id, read in post.messages.items()
@@ -127,7 +131,7 @@ def _run(transcript: Transcript, post: Post, resolved: list[str]) -> Run:
     state = transcript.state
     inputs = [ledger.KEYS.get(state, stored_key(id)) for id in post.messages]
     calls = [*(verdict.id for verdict in post.verdicts), *resolved]
-    if not post.messages and not calls and (last := next(reversed(post.calls), None)):
+    if not post.messages and not calls and (last := next(reversed([*post.calls]), None)):
         is_answered = ledger.RESULTS.get(state, last) is not None and state.turn is None
         calls = [last] if is_answered and not state.inbox else []
     if not calls and not any(inputs):

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from returns.result import Failure, Result
 
-from turnfold.core.machine import ledger
+from turnfold.core.machine import intents
 from turnfold.core.machine.state import State
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.events import ClientToolsSet
@@ -50,9 +50,8 @@ class Writer:
         if is_blank(user_message(content)):
             raise invalid("the message is empty")
         key = None if key is None else stored_key(bodies.checked_id("a key", key))
-        if len(self._handle.log.state.inbox) >= limits.QUEUED_MESSAGES and not (
-            key and await self._handle.log.ask(partial(ledger.KEYS.get, key=key))
-        ):
+        is_full = len(self._handle.log.state.inbox) >= limits.QUEUED_MESSAGES
+        if is_full and not await self._handle.log.ask(partial(intents.is_repeat, key=key)):
             cause = f"{limits.QUEUED_MESSAGES} messages are queued already, which is the limit"
             raise LoopError("too_many", cause)
         _unwrap(await self._chat.submit(content, key=key))

@@ -151,6 +151,11 @@ const scenarios = {
     await tab.decide(false, true);
     await tab.send("thanks");
   },
+  async besideAWait(tab, id) {
+    await tab.send('call refund {"order":4} & call credit_check {}');
+    await tab.decide(true);
+    await post("bob", `/conversations/${id}/cancel`);
+  },
   async subagent(tab) {
     await tab.send('call clerk {"task":"go"}');
     await tab.decide(true);

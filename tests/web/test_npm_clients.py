@@ -68,11 +68,20 @@ def test_approvals(seen):
         *("Result: refunded 5", "thanks", "You said thanks"),
     ]
     assert (seen["approvals"]["wasAsked"], seen["approvals"]["posts"]) == (2, 3)
-    assert seen["refunds"] == [(2, 5.0), (9, 5.0)]
+    assert seen["refunds"] == [(2, 5.0), (4, 5.0), (9, 5.0)]
+
+
+def test_an_approval_beside_a_call_that_goes_on_waiting(seen):
+    calls = [["credit_check", {}, None], ["refund", {"order": 4, "amount": 5}, "refunded 5"]]
+    assert sorted(shown(seen["besideAWait"])[2:]) == calls
+    assert seen["besideAWait"]["posts"] == 2
 
 
 def test_a_subagents_approval(seen):
-    assert shown(seen["subagent"])[-2:] == [["refund", {"order": 9, "amount": 5}, ""], "Result: Done"]
+    assert shown(seen["subagent"])[-2:] == [
+        ["refund", {"order": 9, "amount": 5}, ""],
+        "Result: Done",
+    ]
 
 
 def test_a_customer_is_not_asked_to_approve_and_can_still_write(seen):

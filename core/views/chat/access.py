@@ -5,6 +5,7 @@ from typing import Literal
 
 from attrs import evolve, field, frozen
 
+from turnfold.core.context.own_tools import READ
 from turnfold.core.values.jsontext import clean
 from turnfold.core.values.messages import ToolResult
 from turnfold.core.values.problem import Problem
@@ -93,7 +94,8 @@ def _visible_call(item: CallItem, access: Access) -> CallItem | None:
     # The log does not say which errors were exceptions, so none is shown.
     if result is not None and result.is_error and not item.is_client_tool:
         result = ToolResult(result.call_id, _ERROR_TEXT.get(item.status, "The call failed."), True)
-    elif result is not None and item.subagent is not None:
+    elif result is not None and (item.subagent is not None or item.call.name == READ.name):
+        # The loop's own tool may read such an error again.
         result = ToolResult(result.call_id, "")
     return evolve(item, result=result, by=None)
 

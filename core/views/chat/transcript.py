@@ -134,8 +134,11 @@ def _follow_call(transcript: Transcript, before: State, event: e.CallEvent) -> T
     if isinstance(event, e.ToolFinished):
         item = evolve(item, status=_ending(item, event), result=event.result, due_at=None)
     else:
-        _, call = tree.find_call(transcript.state, item.call.id) or (None, None)
+        path, call = tree.find_call(transcript.state, item.call.id) or ((), None)
         assert call is not None  # only finishing closes a call
+        tool = None if path else transcript.state.tool_of(call)
+        if isinstance(event, e.ToolStarted):  # a new deploy may have taken its name since
+            item = evolve(item, is_client_tool=tool is not None and tool.client)
         item = evolve(
             item,
             call=call.request,

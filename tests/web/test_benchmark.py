@@ -1,0 +1,12 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads memory from /proc")
+def test_the_benchmark_streams_whole_replies():
+    script = Path(__file__).parents[2] / "benchmarks/web.py"
+    options = ["--streams=6", "--turns=3", "--seconds=1"]
+    assert b"| peak memory |" in subprocess.check_output([sys.executable, script, *options])
