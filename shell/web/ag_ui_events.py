@@ -1,15 +1,16 @@
 """AG-UI 1.0: a run's events. Where a client's messages are not the log's, a snapshot mends them."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 from datetime import UTC, datetime
 
 from ag_ui import core as ag
+from attrs import evolve
 
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.chat.access import Access
 from turnfold.core.views.chat.items import CallItem, MessageItem
-from turnfold.core.views.chat.runs import for_client, to_decide
+from turnfold.core.views.chat.runs import for_client, in_protocol, to_decide
 from turnfold.core.views.chat.transcript import Transcript
 
 from .ag_ui_history import history, outline, result_id
@@ -30,10 +31,10 @@ class AgUiNarrator(Narrator):
 
     def begin(self) -> None:
         self._say(ag.RunStartedEvent(thread_id=self._thread_id, run_id=self._run_id))
-        self._mend()
+        self._mend(untold=self.turns)
 
     def begin_turn(self, number: int) -> None:
-        self._mend()
+        self._mend(untold={it for it in self.turns if it >= number})
 
     def open_text(self, kind: Kind, reply: str) -> None:
         if kind == "text":
@@ -108,8 +109,27 @@ class AgUiNarrator(Narrator):
     def _note_client_has(self, messages: Iterable[ag.Message]) -> None:
         self._texts, self._arguments, self._answered = outline(messages)
 
-    def _mend(self) -> None:
-        messages = history(self.transcript, self.access, self._arguments)
+    def _items(self, untold: Container[int]) -> Iterator[MessageItem | CallItem]:
+        """What the client should have. The news of the `untold` turns will come as events."""
+        for item in (*self.transcript.items, *self.transcript.queued()):
+            shown = in_protocol(item, self.access)
+            if (
+                isinstance(item, CallItem)
+                and item.is_client_tool
+                and item.call.id in self._arguments
+            ):
+                shown = shown or item  # it stays while its result is being stored
+            if isinstance(shown, MessageItem) and not shown.is_discarded:
+                if item.turn not in untold or not shown.reply or self._texts.get(shown.reply):
+                    yield shown
+            elif isinstance(shown, CallItem):
+                if item.turn not in untold or shown.call.id in self._answered:
+                    yield shown
+                elif shown.call.id in self._arguments:
+                    yield evolve(shown, result=None)
+
+    def _mend(self, untold: Container[int] = ()) -> None:
+        messages = history(self._items(untold))
         texts, arguments, answered = outline(messages)
         kept = [id for id in self._texts if id in texts]
         is_in_order = kept == list(texts)[: len(kept)]

@@ -1,15 +1,13 @@
 """AG-UI 1.0: a transcript as its messages."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 
 from ag_ui import core as ag
 
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import Document, Image, Message, Text
-from turnfold.core.views.chat.access import Access, client_key
+from turnfold.core.views.chat.access import client_key
 from turnfold.core.views.chat.items import CallItem, MessageItem
-from turnfold.core.views.chat.runs import in_protocol
-from turnfold.core.views.chat.transcript import Transcript
 
 
 def outline(messages: Iterable[ag.Message]) -> tuple[dict[str, str], dict[str, str], set[str]]:
@@ -28,23 +26,18 @@ def outline(messages: Iterable[ag.Message]) -> tuple[dict[str, str], dict[str, s
     return texts, arguments, answered
 
 
-def history(transcript: Transcript, access: Access, told: Container[str]) -> list[ag.Message]:
-    """A call that the client has been `told` of stays, also while its result is being stored."""
+def history(items: Iterable[MessageItem | CallItem]) -> list[ag.Message]:
     replies: dict[str, ag.AssistantMessage] = {}
     messages: list[ag.Message] = []
-    for item in (*transcript.items, *transcript.queued()):
-        is_told = isinstance(item, CallItem) and item.is_client_tool and item.call.id in told
-        shown = item if is_told else in_protocol(item, access)
-        if isinstance(shown, MessageItem) and shown.message.role == "user":
-            id = client_key(shown.key) or shown.id
-            messages.append(ag.UserMessage(id=id, content=_content(shown.message)))
-        elif isinstance(shown, CallItem) or (
-            isinstance(shown, MessageItem) and not shown.is_discarded
-        ):
-            if (id := shown.reply or shown.id) not in replies:
-                replies[id] = ag.AssistantMessage(id=id)
-                messages.append(replies[id])
-            messages += _fill(replies[id], shown)
+    for item in items:
+        if isinstance(item, MessageItem) and item.message.role == "user":
+            id = client_key(item.key) or item.id
+            messages.append(ag.UserMessage(id=id, content=_content(item.message)))
+            continue
+        if (id := item.reply or item.id) not in replies:
+            replies[id] = ag.AssistantMessage(id=id)
+            messages.append(replies[id])
+        messages += _fill(replies[id], item)
     return messages
 
 

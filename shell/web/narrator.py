@@ -30,13 +30,16 @@ class Narrator(ABC):
     def __init__(self, transcript: Transcript, access: Access) -> None:
         self.transcript, self.access = transcript, access
         self._frames: list[str] = []
-        self._turns: set[int] = set()
+        self.turns: set[int] = set()  # that answer the run
         self._draft: str | None = None  # the text told of a reply that is yet to be stored
         self._open: tuple[Kind, str] | None = None
 
     async def tell(self, reader: Reader, id: str, run: Run) -> AsyncGenerator[str, None]:
+        self.turns = run.turns(self.transcript.state)
         self.begin()
-        self._catch_up(run, 0)
+        if self.turns:
+            self.begin_turn(min(self.turns))
+        self._show(self.transcript.items, is_live=False)
         try:
             if run.outcome(self.transcript.state) is None:
                 yield self._flush()
@@ -103,14 +106,14 @@ class Narrator(ABC):
         return run.outcome(transcript.state) is not None
 
     def _catch_up(self, run: Run, seq: int) -> None:
-        known, self._turns = self._turns, run.turns(self.transcript.state)
-        for number in sorted(self._turns - known):
+        known, self.turns = self.turns, run.turns(self.transcript.state)
+        for number in sorted(self.turns - known):
             self.begin_turn(number)
-        self._show(self.transcript.changed_since(seq), is_live=bool(seq))
+        self._show(self.transcript.changed_since(seq), is_live=True)
 
     def _show(self, items: Iterable[Item], is_live: bool) -> None:
         for item in items:
-            shown = in_protocol(item, self.access) if item.turn in self._turns else None
+            shown = in_protocol(item, self.access) if item.turn in self.turns else None
             if isinstance(shown, CallItem):
                 self.show_call(shown)
             elif shown is None or not shown.reply:
@@ -136,7 +139,7 @@ class Narrator(ABC):
 
     def _on_delta(self, delta: Delta) -> None:
         state, reply = self.transcript.state, self.transcript.next_reply
-        if not is_drafting(state) or state.turns_begun not in self._turns:
+        if not is_drafting(state) or state.turns_begun not in self.turns:
             return
         if delta.type == "reset":
             self._drop_draft(reply)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 from collections import OrderedDict
 from collections.abc import AsyncGenerator
 
@@ -19,8 +18,6 @@ from .refusals import not_found
 
 _KEPT = 256  # transcripts, so that a conversation in use is not folded again for each request
 _FOLD_SLICE = 200  # events, after which other requests get their turn
-
-_log = logging.getLogger("turnfold")
 
 
 class Reader:
@@ -50,16 +47,15 @@ class Reader:
         self._keep(id, transcript)
         return transcript, access
 
-    async def owner(self, id: str) -> tuple[bool, str | None]:
+    async def owner(self, id: str, caller: Caller) -> tuple[bool, str | None]:
         """Whether the log is yet to begin, and whose it is, without reading all of it."""
         log = LazyLog(self._store, id)
         try:
             await log.catch_up()
         except StoreError as error:
-            if error.kind == "store_error":
-                raise
-            _log.warning("%s", error)  # a group's, or damaged: nobody can be shown to own it
-            raise not_found() from None
+            if error.kind == "corrupt_log":  # or a group's, or another's: then it is not found
+                await self.read(id, caller)
+            raise
         return not log.state.seq, log.state.setup.user_id
 
     async def follow(

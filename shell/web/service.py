@@ -72,7 +72,7 @@ class Visit:
 
     @contextlib.asynccontextmanager
     async def writer(self, id: str, *, may_be_new: bool = False) -> AsyncIterator[Writer]:
-        is_new, owner = await self.reader.owner(id)
+        is_new, owner = await self.reader.owner(id, self.caller)
         if is_new and may_be_new:
             owner = self.caller.user_id
         if (is_new and not may_be_new) or (access := access_of(self.caller, owner)) is None:

@@ -62,7 +62,7 @@ def test_an_id_that_was_deleted_and_used_again_shows_nothing_of_before(tmp_path)
 
 
 def test_a_store_that_is_out_of_reach_is_not_described_to_the_caller(tmp_path, caplog):
-    (store := tmp_path / "hidden-name.db").write_text("this is no database" * 100)
+    (store := tmp_path / "hidden-name.db").mkdir()
     app = create_app(Shop().agent(), store=store, authenticate=authenticate, worker=False)
     answer = TestClient(app, headers=ADA).get("/conversations")
     assert (answer.status_code, "hidden-name" in answer.text) == (503, False)
