@@ -99,7 +99,7 @@ class LazyLog(Log[State]):
 
     async def _save(self) -> None:
         state = self.state
-        if not snapshots.is_due(state):
+        if self.events is not None or not snapshots.is_due(state):  # loaded whole meanwhile
             return
         self.state = snapshots.without_archive(state)
         if self._index is None or state.seq < self._refused_at * 2:

@@ -210,9 +210,7 @@ class Log(Generic[S]):
         finally:
             self.listeners.remove(change.set)
 
-    async def until(
-        self, attempt: Callable[[], Awaitable[T | None]], longest_poll: float = LONGEST_POLL
-    ) -> T:
+    async def until(self, attempt: Callable[[], Awaitable[T | None]]) -> T:
         """Try until something comes of it: after each change, and in between, as for a lock."""
         poll = SHORTEST_POLL
         while True:
@@ -221,7 +219,7 @@ class Log(Generic[S]):
                 return outcome
             if self.state.seq == seq:
                 await self.changed(poll)
-            poll = min(poll * 2, longest_poll) if self.state.seq == seq else SHORTEST_POLL
+            poll = min(poll * 2, LONGEST_POLL) if self.state.seq == seq else SHORTEST_POLL
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:

@@ -79,6 +79,27 @@ def test_getters_of_the_whole_history_raise_until_it_is_loaded():
     assert (chat.events(), chat.get_messages()) == (plain.events(), plain.get_messages())
 
 
+def test_a_history_that_is_loaded_as_a_snapshot_falls_due_stays_whole(monkeypatch):
+    store = open_store(None)
+    chat, append = opened(store)._async, store.append
+    loading = []
+
+    async def append_while_loading(id, events):
+        if any(event.type == "summarized" for event in events):
+            loading.append(asyncio.create_task(chat._handle.log.load_history()))
+            await asyncio.sleep(0)
+        return await append(id, events)
+
+    async def main():
+        for turn in range(12):
+            (await chat.send_message(f"m{turn}")).unwrap()
+        await asyncio.gather(*loading)
+
+    monkeypatch.setattr(store, "append", append_while_loading)
+    asyncio.run(main())
+    assert loading and len(said(chat.get_messages())) == 12
+
+
 def test_what_a_summary_has_replaced_is_not_loaded(tmp_path):
     with opened(tmp_path / "c.db") as chat:
         chat.send_message(["look", Image(b"\x89PNG\r\n\x1a\n" + b"x" * 500_000)]).unwrap()
