@@ -13,6 +13,7 @@ __all__ = ["main"]
 _COMMANDS = {
     "run": ("run:run", "Answer one prompt."),
     "chat": ("chat:chat", "Talk with an agent in the terminal."),
+    "serve": ("serve:serve", "Serve an agent and its console to your browser."),
     "list": ("listing:list_logs", "List the conversations in a store."),
     "approvals": ("waits:approvals", "List the calls that await approval."),
     "approve": ("waits:approve", "Let a call run."),

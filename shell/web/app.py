@@ -23,6 +23,7 @@ from ..api.handle import StoreChoice
 from ..api.worker import Worker
 from ..errors import LoopError, loop_error
 from . import ag_ui, ai_sdk, json_routes
+from .console import CONSOLE_ROUTES
 from .refusals import refusal
 from .service import Authenticate, Service, Visit
 
@@ -52,6 +53,7 @@ def create_app(
     authenticate: Authenticate,
     client_tools: bool = False,
     worker: bool = True,
+    console: bool = False,
 ) -> "App":
     """An ASGI app, to run alone or to mount in another.
 
@@ -60,10 +62,14 @@ def create_app(
         authenticate: Plain or async. Given the request, it returns a `Caller`, or None for 401.
         client_tools: An owner's client may declare tools of its own, and run them.
         worker: False if other processes drive the store's conversations.
+        console: Show the console at the app's root.
     """
     if not callable(authenticate):
         raise TypeError("authenticate must be a function of the request")
-    return App(Service(agent, store, client_tools), authenticate, worker)
+    app = App(Service(agent, store, client_tools), authenticate, worker)
+    if console:
+        app.routes.extend(app.route_to("GET", *route) for route in CONSOLE_ROUTES.items())
+    return app
 
 
 class App(Starlette):

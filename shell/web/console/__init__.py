@@ -1,0 +1,99 @@
+"""The console: a page that is a client of the JSON routes, and the few routes that it adds.
+
+The page is at the app's root and names everything by relative URL, so any path prefix works.
+"""
+
+import asyncio
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import PurePosixPath
+
+from starlette.responses import Response
+
+from turnfold.core.views.chat.items import MessageItem
+from turnfold.core.views.chat.updates import role_of
+
+from ... import inspector
+from ...errors import LoopError
+from .. import listing
+from ..refusals import HEADERS, forbidden, json_response
+from ..service import Visit
+
+# With no trusted type, the browser refuses to parse any string as HTML.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "frame-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_TITLE_CHARS = 100
+
+_STATIC = files(__package__) / "static"
+_ASSETS: dict[str, Traversable] = {
+    file.name: file
+    for file in (*_STATIC.iterdir(), *(_STATIC / "vendor").iterdir())
+    if PurePosixPath(file.name).suffix in _MEDIA_TYPES
+}
+
+
+async def page(visit: Visit) -> Response:
+    return _html((_STATIC / "index.html").read_bytes(), _POLICY)
+
+
+async def asset(visit: Visit) -> Response:
+    if (file := _ASSETS.get(visit.request.path_params["name"])) is None:
+        raise LoopError("not_found", "there is no such file")
+    media_type = _MEDIA_TYPES[PurePosixPath(file.name).suffix]
+    return Response(file.read_bytes(), headers=HEADERS, media_type=media_type)
+
+
+async def caller(visit: Visit) -> Response:
+    return json_response({"user_id": visit.caller.user_id})
+
+
+async def title(visit: Visit) -> Response:
+    """How the user's first message begins."""
+    transcript, _ = await visit.reader.read(visit.id, visit.caller)
+    items = (*transcript.items, *transcript.queued())
+    messages = (item.message for item in items if isinstance(item, MessageItem))
+    texts = (it.text.strip() for it in messages if role_of(it) == "user")
+    return json_response({"title": next(filter(None, texts), "")[:_TITLE_CHARS]})
+
+
+async def inspector_page(visit: Visit) -> Response:
+    await _length_for_reviewer(visit)
+    events = await visit.store.read(visit.id)
+    html = await asyncio.to_thread(inspector.page_of, events, visit.id)
+    return _html(html.encode(), inspector.content_security_policy())
+
+
+async def inspector_data(visit: Visit) -> Response:
+    """204 while the log's length is still `seq`, so that asking often is cheap."""
+    known = listing.number("seq", visit.request.query_params.get("seq") or "0")
+    if await _length_for_reviewer(visit) == known:
+        return Response(status_code=204, headers=HEADERS)
+    events = await visit.store.read(visit.id)
+    log = await asyncio.to_thread(inspector.data_of, events, visit.id)
+    return Response(f'{{"seq":{len(events)},"log":{log}}}', 200, HEADERS, "application/json")
+
+
+async def _length_for_reviewer(visit: Visit) -> int:
+    transcript, access = await visit.reader.read(visit.id, visit.caller)
+    if not access.is_reviewer:
+        raise forbidden("only a reviewer may use the inspector")
+    return transcript.state.seq
+
+
+def _html(content: bytes, policy: str) -> Response:
+    headers = HEADERS | {"Content-Security-Policy": policy, "Referrer-Policy": "same-origin"}
+    return Response(content, headers=headers, media_type="text/html")
+
+
+CONSOLE_ROUTES = {
+    "/": page,
+    "/console/caller": caller,
+    "/console/static/{name}": asset,
+    "/console/conversations/{id}/title": title,
+    "/console/conversations/{id}/inspector": inspector_page,
+    "/console/conversations/{id}/inspector.json": inspector_data,
+}

@@ -1,0 +1,54 @@
+// Making and updating elements. Text only ever becomes a text node, so markup in it stays text.
+
+export const byId = (id) => document.getElementById(id);
+
+export const isTouch = () => matchMedia("(pointer: coarse)").matches;
+
+/** `element("a.button", { href }, "Open")`. Children that are empty or false are left out. */
+export function element(name, properties = {}, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const node = Object.assign(document.createElement(tag), properties);
+  node.classList.add(...classes);
+  for (const child of children.flat()) if (child) node.append(child);
+  return node;
+}
+
+export function icon(name) {
+  const [svg, use] = ["svg", "use"].map((tag) =>
+    document.createElementNS("http://www.w3.org/2000/svg", tag),
+  );
+  use.setAttribute("href", `#icon-${name}`);
+  svg.classList.add(name);
+  svg.append(use);
+  return svg;
+}
+
+/** Show `text` in the node, or hide the node if there is none. */
+export function say(node, text) {
+  if (node.textContent !== (text || "")) node.textContent = text || "";
+  node.hidden = !text;
+}
+
+const drawn = new WeakMap(); // for each parent: key -> { node, fingerprint }
+
+/**
+ * Give `parent` one child for each of `values`. The child of an unchanged value is left alone, and
+ * so keeps its focus, its selection and whatever has been typed into it.
+ */
+export function syncChildren(parent, values, keyOf, draw) {
+  const before = drawn.get(parent) ?? new Map();
+  const after = new Map();
+  for (const value of values) {
+    const [key, fingerprint] = [keyOf(value), JSON.stringify(value)];
+    const known = before.get(key);
+    const node = known?.fingerprint === fingerprint ? known.node : draw(value, known?.node);
+    after.set(key, { node, fingerprint });
+  }
+  for (const [key, { node }] of before) if (after.get(key)?.node !== node) node.remove();
+  let next = parent.firstChild;
+  for (const { node } of after.values()) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+  drawn.set(parent, after);
+}

@@ -1,0 +1,94 @@
+// The list of conversations and the inbox of approvals, which are fetched again every few seconds.
+
+import { conversationPath, get, list } from "./api.js";
+import { approvalCard } from "./approval.js";
+import { byId, element, say, syncChildren } from "./dom.js";
+import { STATUSES, dateAndTime, fromNow, statusBadge } from "./labels.js";
+import { linkTo } from "./routes.js";
+
+const PAGE = 30;
+
+const wanted = { conversations: PAGE, approvals: PAGE };
+const titles = new Map();
+let caller = null;
+let latest = 0;
+
+/** Throws if the server does not answer. */
+export async function refreshLists() {
+  const refresh = ++latest;
+  caller ??= (await get("console/caller")).user_id;
+  say(byId("caller"), caller);
+  const [conversations, approvals] = await Promise.all([
+    list("conversations", wanted.conversations, { status: byId("filter").value }),
+    list("approvals", wanted.approvals),
+  ]);
+  const draw = () => {
+    if (refresh !== latest) return; // a slow answer must not replace a newer one
+    drawConversations(conversations);
+    drawApprovals(approvals);
+  };
+  draw();
+  const ids = [
+    ...conversations.rows.map((row) => row.id),
+    ...approvals.rows.map((row) => row.conversation_id),
+  ];
+  await Promise.all(ids.filter((id) => !titles.has(id)).map(loadTitle));
+  draw();
+}
+
+export const titleOf = (id) => titles.get(id) || id;
+
+export async function loadTitle(id) {
+  titles.set(id, "");
+  try {
+    titles.set(id, (await get(`console/${conversationPath(id)}/title`)).title);
+  } catch (error) {
+    if (!error.status) titles.delete(id); // ask again once the server is back
+  }
+}
+
+function drawConversations({ rows, hasMore }) {
+  const shown = rows.map(({ id, status, user_id, updated_at }) => {
+    const about = [user_id !== caller && user_id, fromNow(updated_at)].filter(Boolean).join(" · ");
+    return { id, status, about, title: titleOf(id) };
+  });
+  syncChildren(byId("rows"), shown, (row) => row.id, conversationRow);
+  byId("no-rows").hidden = rows.length > 0;
+  byId("more-rows").hidden = !hasMore;
+}
+
+/** The link itself is kept, so that it keeps the focus. */
+function conversationRow({ id, status, about, title }, old) {
+  const row = old ?? element("li", {}, element("a", { href: linkTo("chat", id) }));
+  row.firstChild.replaceChildren(
+    element("span.title", { dir: "auto" }, title),
+    element("span.about", {}, status !== "idle" && statusBadge(status), element("span", {}, about)),
+  );
+  return row;
+}
+
+function drawApprovals({ rows, hasMore }) {
+  const shown = rows.map((call) => ({ call, title: titleOf(call.conversation_id) }));
+  const keyOf = ({ call }) => JSON.stringify([call.conversation_id, call.call_id]);
+  syncChildren(byId("approvals"), shown, keyOf, approvalRow);
+  say(byId("count"), rows.length && `${rows.length}${hasMore ? "+" : ""}`);
+  byId("no-approvals").hidden = rows.length > 0;
+  byId("more-approvals").hidden = !hasMore;
+}
+
+function approvalRow({ call, title }) {
+  const link = element("a", { href: linkTo("chat", call.conversation_id), dir: "auto" }, title);
+  const about = [call.user_id, dateAndTime(call.at)].filter(Boolean).join(" · ");
+  const source = element("p.source", {}, link, element("span.note", {}, about));
+  return element("div", {}, source, approvalCard(call));
+}
+
+function want(name, count) {
+  wanted[name] = count;
+  document.dispatchEvent(new Event("stale"));
+}
+
+byId("filter").append(...Object.entries(STATUSES).map(([value, text]) => new Option(text, value)));
+byId("filter").onchange = () => want("conversations", PAGE);
+byId("more-rows").onclick = () => want("conversations", wanted.conversations + PAGE);
+byId("more-approvals").onclick = () => want("approvals", wanted.approvals + PAGE);
