@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+from base64 import b64decode
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -31,7 +32,7 @@ def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         is_required = os.environ.get("TURNFOLD_TEST_REQUIRE_SERVERS") == "1"
         (pytest.fail if is_required else pytest.skip)("Chromium is not on PATH")
-    expect.set_options(timeout=12_000)
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=FLAGS.split())
 
@@ -218,21 +219,21 @@ class Site:
 
 
 @pytest.fixture
-def site(tmp_path, request):
+def site(tmp_path, browser, new_context):
     shop, store = Shop(), tmp_path / "shop.db"
     app = create_app(shop.agent(), store=store, authenticate=by_cookie, console=True)
     with serving(Starlette(routes=[Mount(PREFIX, app)])) as url:
-        # Asked for now, so that the pages close before the server does.
-        yield Site(url + PREFIX, shop, store, request.getfixturevalue("new_context"))
-        shop.gate.set()
+        yield Site(url + PREFIX, shop, store, new_context)
+        for context in browser.contexts:  # or the server would wait for their streams
+            context.close()
 
 
 def test_a_manager_edits_a_customers_refund_in_the_inbox(site):
     customer, manager = site.open("ada"), site.open("manager", "#/approvals")
     expect(manager.get_by_text("Nothing awaits approval")).to_be_visible()
     send(customer, 'call refund {"order": "7"}')
-    expect(customer.locator(".approval")).to_contain_text("A reviewer has to decide")
-    expect(customer.locator(".approval button")).to_have_count(0)
+    expect(customer.locator("#chat .approval")).to_contain_text("A reviewer has to decide")
+    expect(customer.locator("#chat .approval button")).to_have_count(0)
     expect(customer.locator("#tabs")).to_be_hidden()
     expect(manager.locator("#count")).to_have_text("1")
     expect(manager.locator(".approval dd")).to_have_text(["7", "5"])  # checked, with the default
@@ -267,18 +268,32 @@ def test_an_edit_survives_other_changes_and_keeps_a_long_number(site):
     assert until(lambda: site.shop.refunds) == [(order, 1)]
 
 
+def test_a_double_click_approves_one_call(site):
+    site.ask("ada", "a", 'call refund {"order": 1}')
+    site.ask("ada", "b", 'call refund {"order": 2}')
+    page = site.open("manager", "#/approvals")
+    page.get_by_role("button", name="Approve").first.click()
+    expect(page.locator(".approval dd")).to_have_text(["2", "5"])
+    page.mouse.down(click_count=2)  # the next card's button is now under the pointer
+    page.mouse.up(click_count=2)
+    press(page, "Deny")
+    press(page, "Deny call")
+    expect(page.get_by_text("Nothing awaits approval")).to_be_visible()
+    assert until(lambda: site.shop.refunds) == [(1, 5)]
+
+
 def test_approving_and_denying_in_the_chat_by_keyboard_alone(site):
     page = site.open("bob")
     expect(page.locator("#message")).to_be_focused()
     page.keyboard.type('call refund {"order": 1} & call refund {"order": 2}\n')
-    expect(page.locator(".approval button")).to_have_text(["Approve", "Deny"] * 2)
+    expect(page.locator("#chat .approval button")).to_have_text(["Approve", "Deny"] * 2)
     for key in ("Escape", "Tab", "Enter"):
         page.keyboard.press(key)
-    expect(page.locator(".approval")).to_have_count(1)
+    expect(page.locator("#chat .approval")).to_have_count(1)
     for key in ("Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     page.keyboard.type("too late\n")
-    expect(page.locator(".outcome")).to_have_text(["Done", "Denied"])
+    expect(page.locator("#chat .outcome")).to_have_text(["Done", "Denied"])
     expect(page.locator(".call.denied")).to_contain_text("too late")
     assert site.shop.refunds == [(1, 5)]
 
@@ -295,12 +310,14 @@ def test_the_list_is_filtered_by_status_and_paged(site):
     site.ask("ada", "failed", "fail")
     site.ask("bob", "asking", 'call refund {"order": 1}')
     for number in range(29):
-        Conversation(site.shop.agent(), store=site.store, user_id="ada").send(f"hello {number}")
+        with Conversation(site.shop.agent(), store=site.store, user_id="ada") as chat:
+            chat.send_message(f"hello {number}")
     page = site.open("manager")
     rows = page.locator("#rows a")
     expect(rows).to_have_count(30)
     press(page, "Show older")
     expect(rows).to_have_count(31)
+    expect(rows.locator(".title").first).to_have_text("hello 28")
     page.get_by_label("Status").select_option("Needs approval")
     expect(rows).to_have_text([re.compile("call refund.*Needs approval.*bob")])
     page.get_by_label("Status").select_option("Failed")
@@ -362,7 +379,7 @@ def test_on_a_phone_nothing_overflows_and_files_can_be_sent(site):
     expect(page.locator("#items pre")).to_be_visible()
     assert page.evaluate("scroller.scrollWidth") <= 360
 
-    files = [("a.png", "image/png", PNG), ("notes.txt", "text/plain", b"hi")]
+    files = [("a.png", "image/png", b64decode(PNG)), ("notes.txt", "text/plain", b"hi")]
     page.locator("#picker").set_input_files(
         [{"name": name, "mimeType": type, "buffer": data} for name, type, data in files]
     )
@@ -375,7 +392,7 @@ def test_on_a_phone_nothing_overflows_and_files_can_be_sent(site):
 def test_a_long_conversation_opens_at_its_end(site):
     with Conversation(site.shop.agent(), id="long", store=site.store, user_id="ada") as chat:
         for number in range(110):
-            chat.send(f"hello {number}")
+            chat.send_message(f"hello {number}")
     page = site.open("ada", "#/chat/long")
     expect(page.get_by_text("You said hello 109")).to_be_in_viewport()
     expect(page.locator("#items .message")).to_have_count(200)

@@ -40,7 +40,9 @@ export function approvalCard(call) {
     const placeholder = "Tell the agent why (optional)";
     const box = element("input", { placeholder, ariaLabel: "Reason", dir: "auto" });
     const confirm = () => decide("deny", () => ({ reason: box.value }));
-    box.onkeydown = (event) => event.key === "Enter" && !event.isComposing && confirm();
+    box.onkeydown = (event) => {
+      if (event.key === "Enter" && !event.isComposing) confirm();
+    };
     const buttons = [button("Deny call", confirm, ".danger"), button("Back", back)];
     show([argumentsView(call.arguments), box], buttons);
     box.focus();
@@ -76,7 +78,9 @@ function heading(call) {
   return element("div.heading", {}, icon("clock"), callName(call), due, label);
 }
 
-function button(label, onclick, look = "") {
+function button(label, act, look = "") {
+  // The second half of a double click would land on whatever has taken this button's place.
+  const onclick = (event) => event.detail < 2 && act();
   return element(`button.button${look}`, { onclick }, label);
 }
 

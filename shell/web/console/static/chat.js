@@ -10,24 +10,28 @@ const PAGE = 200; // items; older ones are drawn when asked for
 const NEAR_END = 60; // pixels
 
 const scroller = byId("scroller");
-let shown = { feed: null, first: null, draft: "" };
+let shown = { feed: null, first: 0, count: 0, draft: "" };
 let isFollowing = true;
 
 export function drawChat(feed) {
   if (feed !== shown.feed) {
-    shown = { ...shown, feed, first: null };
+    shown = { ...shown, feed, count: 0 };
     followEnd();
   }
   const items = [...feed.items.values()];
-  if (items.length && !(shown.first !== null && shown.first < items.length)) {
-    shown.first = Math.max(0, items.length - PAGE);
-  }
-  const rights = { conversation_id: feed.id, may_decide: feed.may?.decide, may_edit: feed.may?.review };
+  // When the items first come, or have been replaced by fewer, start near their end.
+  if (shown.first >= items.length || !shown.count) shown.first = Math.max(0, items.length - PAGE);
+  shown.count = items.length;
+  const rights = {
+    conversation_id: feed.id,
+    may_decide: feed.may?.decide,
+    may_edit: feed.may?.review,
+  };
   const keyOf = (item) => `${feed.id} ${item.id}`;
   const draw = (item, old) => itemView(item, rights, old);
   syncChildren(byId("items"), items.slice(shown.first), keyOf, draw);
   syncChildren(byId("queued"), feed.queued, keyOf, draw);
-  byId("earlier").hidden = !(items.length && shown.first);
+  byId("earlier").hidden = shown.first === 0;
   drawDraft(feed.draft);
   const isCalling = items.at(-1)?.status === "running";
   byId("working").hidden = feed.status !== "working" || isCalling || Boolean(feed.draft.text);
@@ -42,7 +46,8 @@ function drawDraft({ text, reasoning }) {
   byId("draft").hidden = !text && !reasoning;
   byId("reasoning").hidden = !reasoning;
   say(byId("reasoning-text"), reasoning);
-  if (text !== shown.draft) byId("draft-text").replaceChildren(markdown((shown.draft = text)));
+  if (text !== shown.draft) byId("draft-text").replaceChildren(markdown(text));
+  shown.draft = text;
 }
 
 function itemView(item, rights, old) {

@@ -56,7 +56,10 @@ function fitBox() {
 /** A message that fails goes back in the box. Sent again it has the same key, so is stored once. */
 async function send(id, text, files) {
   const message = unsentIn(id);
-  const fingerprint = JSON.stringify([text, files.map((it) => [it.name, it.size, it.lastModified])]);
+  const fingerprint = JSON.stringify([
+    text,
+    files.map((it) => [it.name, it.size, it.lastModified]),
+  ]);
   const key = message.failed?.fingerprint === fingerprint ? message.failed.key : randomId();
   try {
     const parts = await Promise.all(files.map(attachment));

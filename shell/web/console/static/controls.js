@@ -44,5 +44,7 @@ document.onkeydown = (event) => {
 
 byId("menu").onclick = () => showMenu(true);
 byId("scrim").onclick = () => showMenu(false);
-byId("sidebar").onclick = (event) => event.target.closest("a") && showMenu(false);
+byId("sidebar").onclick = (event) => {
+  if (event.target.closest("a")) showMenu(false);
+};
 matchMedia("(max-width: 760px)").onchange = () => showMenu(false);

@@ -18,7 +18,7 @@ export function icon(name) {
     document.createElementNS("http://www.w3.org/2000/svg", tag),
   );
   use.setAttribute("href", `#icon-${name}`);
-  svg.classList.add(name);
+  svg.dataset.icon = name;
   svg.append(use);
   return svg;
 }
@@ -29,7 +29,9 @@ export function say(node, text) {
   node.hidden = !text;
 }
 
-const drawn = new WeakMap(); // for each parent: key -> { node, fingerprint }
+const isSame = (one, other) => one === other || JSON.stringify(one) === JSON.stringify(other);
+
+const drawn = new WeakMap(); // for each parent: key -> { node, value }
 
 /**
  * Give `parent` one child for each of `values`. The child of an unchanged value is left alone, and
@@ -39,10 +41,9 @@ export function syncChildren(parent, values, keyOf, draw) {
   const before = drawn.get(parent) ?? new Map();
   const after = new Map();
   for (const value of values) {
-    const [key, fingerprint] = [keyOf(value), JSON.stringify(value)];
-    const known = before.get(key);
-    const node = known?.fingerprint === fingerprint ? known.node : draw(value, known?.node);
-    after.set(key, { node, fingerprint });
+    const known = before.get(keyOf(value));
+    const node = known && isSame(known.value, value) ? known.node : draw(value, known?.node);
+    after.set(keyOf(value), { node, value });
   }
   for (const [key, { node }] of before) if (after.get(key)?.node !== node) node.remove();
   let next = parent.firstChild;

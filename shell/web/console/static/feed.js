@@ -61,7 +61,7 @@ export class Feed {
       this.#delta({ type: "reset" });
     }
     this.#onChange();
-    if (problem.status !== 404) this.#openLater();
+    if (![400, 404].includes(problem.status)) this.#openLater();
   }
 
   #openLater() {

@@ -5,11 +5,10 @@ const HIDDEN = /(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
 /** A number past 2^53, such as a long id, keeps its digits where the browser allows. */
 export function parse(text) {
-  return JSON.parse(text, (key, value, context) =>
-    Math.abs(typeof value === "number" && value) > Number.MAX_SAFE_INTEGER && JSON.rawJSON
-      ? JSON.rawJSON(context.source)
-      : value,
-  );
+  return JSON.parse(text, (key, value, context) => {
+    const isRounded = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+    return isRounded && JSON.rawJSON ? JSON.rawJSON(context.source) : value;
+  });
 }
 
 /** The text, with each hidden character as its JSON escape. */

@@ -10,12 +10,14 @@ const PAGE = 30;
 
 const wanted = { conversations: PAGE, approvals: PAGE };
 const titles = new Map();
+const titleRequests = new Map();
 let caller = null;
-let latest = 0;
+let refreshesBegun = 0;
+let refreshShown = 0;
 
 /** Throws if the server does not answer. */
 export async function refreshLists() {
-  const refresh = ++latest;
+  const refresh = ++refreshesBegun;
   caller ??= (await get("console/caller")).user_id;
   say(byId("caller"), caller);
   const [conversations, approvals] = await Promise.all([
@@ -23,7 +25,8 @@ export async function refreshLists() {
     list("approvals", wanted.approvals),
   ]);
   const draw = () => {
-    if (refresh !== latest) return; // a slow answer must not replace a newer one
+    if (refresh < refreshShown) return; // a slow answer must not replace a newer one
+    refreshShown = refresh;
     drawConversations(conversations);
     drawApprovals(approvals);
   };
@@ -32,24 +35,29 @@ export async function refreshLists() {
     ...conversations.rows.map((row) => row.id),
     ...approvals.rows.map((row) => row.conversation_id),
   ];
-  await Promise.all(ids.filter((id) => !titles.has(id)).map(loadTitle));
+  await Promise.all(ids.map(loadTitle));
   draw();
 }
 
-export const titleOf = (id) => titles.get(id) || id;
+export const titleOf = (id) => titles.get(id) ?? "…";
 
-export async function loadTitle(id) {
-  titles.set(id, "");
+export function loadTitle(id) {
+  if (!titleRequests.has(id)) titleRequests.set(id, requestTitle(id));
+  return titleRequests.get(id);
+}
+
+async function requestTitle(id) {
   try {
-    titles.set(id, (await get(`console/${conversationPath(id)}/title`)).title);
+    titles.set(id, (await get(`console/${conversationPath(id)}/title`)).title || id);
   } catch (error) {
-    if (!error.status) titles.delete(id); // ask again once the server is back
+    titles.set(id, id);
+    if ([0, 401, 503].includes(error.status)) titleRequests.delete(id); // it may pass
   }
 }
 
 function drawConversations({ rows, hasMore }) {
   const shown = rows.map(({ id, status, user_id, updated_at }) => {
-    const about = [user_id !== caller && user_id, fromNow(updated_at)].filter(Boolean).join(" · ");
+    const about = byline(user_id, fromNow(updated_at));
     return { id, status, about, title: titleOf(id) };
   });
   syncChildren(byId("rows"), shown, (row) => row.id, conversationRow);
@@ -68,6 +76,8 @@ function conversationRow({ id, status, about, title }, old) {
 }
 
 function drawApprovals({ rows, hasMore }) {
+  // Oldest first, so that a new call does not push another under the pointer.
+  rows.sort((one, other) => one.at - other.at);
   const shown = rows.map((call) => ({ call, title: titleOf(call.conversation_id) }));
   const keyOf = ({ call }) => JSON.stringify([call.conversation_id, call.call_id]);
   syncChildren(byId("approvals"), shown, keyOf, approvalRow);
@@ -76,12 +86,16 @@ function drawApprovals({ rows, hasMore }) {
   byId("more-approvals").hidden = !hasMore;
 }
 
-function approvalRow({ call, title }) {
+/** The card is kept, since it may hold an edit. Other arguments would have another `call_id`. */
+function approvalRow({ call, title }, old) {
+  const row = old ?? element("div", {}, element("p.source"), approvalCard(call));
   const link = element("a", { href: linkTo("chat", call.conversation_id), dir: "auto" }, title);
-  const about = [call.user_id, dateAndTime(call.at)].filter(Boolean).join(" · ");
-  const source = element("p.source", {}, link, element("span.note", {}, about));
-  return element("div", {}, source, approvalCard(call));
+  const about = byline(call.user_id, dateAndTime(call.at));
+  row.firstChild.replaceChildren(link, element("span.note", {}, about));
+  return row;
 }
+
+const byline = (user, time) => (user && user !== caller ? `${user} · ${time}` : time);
 
 function want(name, count) {
   wanted[name] = count;

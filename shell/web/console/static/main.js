@@ -41,7 +41,10 @@ function follow() {
 }
 
 async function refresh() {
-  listProblem = await refreshLists().then(() => null, (error) => error);
+  listProblem = await refreshLists().then(
+    () => null,
+    (error) => error,
+  );
   drawSoon();
 }
 
