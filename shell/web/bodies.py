@@ -41,12 +41,26 @@ async def read(request: Request, model: type[Model]) -> Model:
 def validated(model: type[Model], data: Any) -> Model:
     if not isinstance(data, dict):
         raise invalid("the body must be a JSON object")
+    if _entries(data) > limits.BODY_ENTRIES:
+        raise too_large("the body", limits.BODY_ENTRIES, "messages and parts")
     try:
         return model.model_validate(data)
     except ValidationError as error:
         faults = error.errors(include_input=False)[:3]
         causes = (f"{'.'.join(map(str, it['loc']))[:200]}: {it['msg'][:200]}" for it in faults)
         raise invalid("; ".join(causes)) from None
+
+
+def _entries(body: dict[str, Any]) -> int:
+    """Of the lists that a protocol defines. Those in results and arguments lie elsewhere."""
+    lists = [body.get(name) for name in ("messages", "content", "tools", "context", "resume")]
+    count = sum(len(each) for each in lists if isinstance(each, list | dict))
+    messages = body.get("messages")
+    if count <= limits.BODY_ENTRIES:
+        for message in [body.get("message"), *(messages if isinstance(messages, list) else ())]:
+            fields = message.values() if isinstance(message, dict) else ()
+            count += sum(len(each) for each in fields if isinstance(each, list))
+    return count
 
 
 async def _read_bytes(request: Request) -> bytes:

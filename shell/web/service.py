@@ -14,7 +14,7 @@ from turnfold.core.views.chat.access import Caller, access_of
 
 from ..api.agent import Agent
 from ..api.driver_pool import DriverPool, opener_of
-from ..api.handle import StoreChoice
+from ..api.handle import Handle, StoreChoice
 from ..api.local_handle import LocalHandle
 from ..errors import LoopError
 from . import bodies
@@ -90,4 +90,5 @@ class Visit:
                 raise not_found() from None
             raise
         finally:
-            await handle.close()
+            # Only its hold on the store. The executor is the running turn's to clean up.
+            await Handle.close(handle)

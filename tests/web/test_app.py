@@ -5,8 +5,16 @@ from fastapi import FastAPI
 from starlette.testclient import TestClient
 
 from support.web import Shop, User, authenticate, serving, texts
-from turnfold import Agent, AsyncConversation, Conversation, Guard, Replace
-from turnfold.adapters import open_store
+from turnfold import (
+    Agent,
+    AsyncConversation,
+    Conversation,
+    ExecutionContext,
+    Guard,
+    Replace,
+    workspace_tools,
+)
+from turnfold.adapters import LocalExecutor, open_store
 from turnfold.testing import ScriptedModel
 from turnfold.web import Caller, create_app
 
@@ -35,6 +43,23 @@ def test_a_host_that_enters_the_lifespan_answers_before_any_request(tmp_path):
         host = FastAPI(lifespan=create_app(agent, store=store, authenticate=authenticate).lifespan)
         with TestClient(host):
             assert any(getattr(item, "type", "") == "turn_ended" for item in chat.watch())
+
+
+def test_a_write_does_not_clean_up_the_executor_under_a_turn(tmp_path):
+    cleanups = []
+
+    class Counting(LocalExecutor):
+        async def cleanup(self):
+            cleanups.append(self)
+
+    tools = workspace_tools(ExecutionContext(working_directory=tmp_path))
+    agent = Agent(ScriptedModel([]), tools=tools, executor=Counting())
+    app = create_app(agent, store=None, authenticate=authenticate, worker=False)
+    with TestClient(app, headers=ADA) as ada:
+        ada.post("/conversations/c/messages", json={"content": "hi"}).raise_for_status()
+    assert cleanups == []
+    Conversation(agent).close()
+    assert len(cleanups) == 1
 
 
 def test_without_a_worker_or_client_tools():

@@ -33,6 +33,7 @@ def test_a_body_that_cannot_be_read(site, path):
         (b"[" * 100_000, 400, "nested"),
         (b"[1]", 400, "JSON object"),
         (b"{}", 400, "required"),
+        (b'{"messages": [{"parts": [' + b"0," * limits.BODY_ENTRIES + b"0]}]}", 413, "parts"),
         (b"[" + b"[]," * limits.BODY_VALUES, 413, "commas"),
     ]:
         refused(site.ada.post(path, content=body, headers=JSON), status, cause)

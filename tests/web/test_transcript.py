@@ -116,5 +116,11 @@ def test_a_final_tools_result_is_the_answer():
         assert texts(update(transcripts(chat)[-1], OWNER)["items"]) == ["a", "42"]
 
 
+def test_an_owner_who_approves_a_subagents_call_sees_it_without_its_result(busy):
+    before_import = busy[busy[-1].state.setup.restarted_seq - 2]
+    items = update(before_import, Access(is_owner=True, may_decide=True))["items"]
+    assert [(it["name"], it["result"]) for it in items if it.get("subagent")] == [("refund", "")]
+
+
 def test_an_event_that_cannot_happen_is_refused():
     assert isinstance(step(Transcript(), e.ToolStarted("nothing")), Impossible)
