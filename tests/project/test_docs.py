@@ -1,30 +1,65 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, its links lead somewhere, and it builds."""
 
+import doctest
+import os
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+DOCS = ROOT / "docs"
+PAGES = sorted([*ROOT.glob("*.md"), *DOCS.rglob("*.md")])
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
+
+
+def blocks(page, header):
+    return re.findall(rf"^```{header}\n(.*?)^```$", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
 def examples(page):
     """A block marked `python title="sketch"` is an illustration, and does not match."""
-    return re.findall(r"^```python\n(.*?)^```$", page.read_text(encoding="utf-8"), re.M | re.S)
+    return blocks(page, "python")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def save_files(page, folder):
+    """A block marked `python title="NAME.py"` is a file that the reader saves."""
+    for name, code in blocks(page, r'python title="(\w+\.py)"'):
+        (folder / name).write_text(code, encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name_of)
 def test_the_examples_of_a_page_run_in_order(page, tmp_path):
+    save_files(page, tmp_path)
     program = tmp_path / "page.py"
     program.write_text("\n".join(examples(page)), encoding="utf-8")
     run = subprocess.run([sys.executable, program], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_tutorials_commands_print_what_it_shows(tmp_path):
+    page = DOCS / "tutorial.md"
+    save_files(page, tmp_path)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = {"PATH": path, "HOME": str(tmp_path), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console")), re.M)
+    assert len(steps) > 10
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    for command, shown in steps:
+        run = subprocess.run(
+            ["bash", "-c", command], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        printed = "Killed" if run.returncode in (-9, 128 + 9) else run.stdout + run.stderr
+        assert doctest.OutputChecker().check_output(shown, printed, flags), f"{command}\n{printed}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_to_files_and_headings(page):
     for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text(encoding="utf-8")):
         path, _, anchor = target.partition("#")
@@ -36,6 +71,19 @@ def test_links_lead_to_files_and_headings(page):
             assert anchor in slugs, target
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+@pytest.mark.parametrize(("listing", "prefix"), [("README.md", "docs/"), ("docs/index.md", "")])
+def test_the_contents_list_every_page_and_extra(listing, prefix):
+    text = (ROOT / listing).read_text(encoding="utf-8")
+    pages = [name_of(page) for page in DOCS.rglob("*.md") if page != ROOT / listing]
+    assert [page for page in pages if f"({prefix}{page})" not in text] == []
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert [extra for extra in project["optional-dependencies"] if f"`{extra}`" not in text] == []
+
+
+def test_the_manual_builds_in_strict_mode(tmp_path):
+    pytest.importorskip("material", reason="needs mkdocs-material")
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    guide = (tmp_path / "guides/own-shell.html").read_text(encoding="utf-8")
+    assert "<code>examples/own_shell.py</code>" in guide

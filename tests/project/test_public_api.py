@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PINNED = ROOT / "tests/golden/api.txt"
-MODULES = ["", ".adapters", ".core", ".otel", ".temporal", ".testing"]
+MODULES = ["", ".adapters", ".core", ".otel", ".temporal", ".testing", ".web"]
 
 # Classes whose other members are bookkeeping, which may change.
 ONLY = {
