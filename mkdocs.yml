@@ -7,16 +7,13 @@ exclude_docs: |
   __pycache__/
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.footer, navigation.sections]
-  palette:
-    - { media: "(prefers-color-scheme: light)", scheme: default }
-    - { media: "(prefers-color-scheme: dark)", scheme: slate }
+  name: mkdocs
+  color_mode: auto
+  user_color_mode_toggle: true
 
 markdown_extensions:
-  - pymdownx.highlight
-  - pymdownx.superfences
+  - pymdownx.highlight: { use_pygments: false }
+  - pymdownx.superfences # which reads a block's title=
   - toc: { permalink: true }
 
 validation:

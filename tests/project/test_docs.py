@@ -81,7 +81,8 @@ def test_the_contents_list_every_page_and_extra(listing, prefix):
 
 
 def test_the_manual_builds_in_strict_mode(tmp_path):
-    pytest.importorskip("material", reason="needs mkdocs-material")
+    pytest.importorskip("mkdocs")
+    pytest.importorskip("pymdownx")
     command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
