@@ -21,6 +21,8 @@ ONLY = {
     "Message": ["content", "parts", "role", "text", "tool_calls", "tool_result"],
     "State": ["analytics", "messages", "pending_approvals", "seq", "timeline"],
 }
+# Members that only our own modules use.
+INTERNAL = {"MCPTools.offer", "ModelFailed.billed", "ModelReplied.billed"}
 BUILT_EMPTY = ("GroupState", "State")
 
 
@@ -55,7 +57,8 @@ def describe(path, name, value):
     members = {member for each in ours for member in vars(each)} | {each.name for each in fields}
     assert set(ONLY.get(name, ())) <= members | set(getattr(value, "__annotations__", ()))
     for member in ONLY.get(name, sorted(members)):
-        if not member.startswith("_") or member == "__or__":
+        is_private = member.startswith("_") and member != "__or__"
+        if not is_private and f"{name}.{member}" not in INTERNAL:
             yield from describe(f"{path}.{member}", None, inspect.getattr_static(value, member, 0))
 
 
@@ -69,7 +72,7 @@ def surface():
 
 @pytest.fixture(autouse=True)
 def extras():
-    for extra in ("hypothesis", "opentelemetry", "temporalio"):
+    for extra in ("hypothesis", "opentelemetry", "starlette", "temporalio"):
         pytest.importorskip(extra)
 
 
