@@ -7,6 +7,8 @@ import sys
 
 import httpx
 import pytest
+from starlette.responses import Response
+from starlette.testclient import TestClient
 
 from support.command_line import SHOP, turnfold
 from support.fake_provider import Call, FakeProvider, transcript
@@ -88,9 +90,6 @@ def test_nothing_is_served_without_the_token(served, client, path):
 
 
 def test_a_sign_in_expires_and_cannot_be_extended(monkeypatch):
-    from starlette.responses import Response
-    from starlette.testclient import TestClient
-
     door = gate.Gate(app=Response("in"), key=b"key", port=1, names={"testserver"})
     client = TestClient(door)
     assert client.get("/", params={"token": door.token}).text == "in"
@@ -112,6 +111,7 @@ def test_a_sign_in_expires_and_cannot_be_extended(monkeypatch):
         ({"host": "other.test", "origin": "http://other.test"}, 403),
         ({"host": "localhost.other.test"}, 403),
         ({"host": "127.0.0.1.other.test"}, 403),
+        ({"host": "192.0.2.1"}, 403),
         ({"host": "["}, 403),
         ({"origin": "http://other.test"}, 403),
         ({"origin": "http://127.0.0.1:1"}, 403),
@@ -142,7 +142,7 @@ def test_it_serves_an_agent_from_a_module_with_a_new_token(served, provider, tmp
 
 @pytest.fixture
 def asked_to_listen(monkeypatch, shop):
-    """Where the command would have listened. It is let listen nowhere."""
+    """Where the command would have listened. It never does."""
     addresses = []
 
     def refuse(address, **_):

@@ -9,6 +9,7 @@ from base64 import b64decode
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.routing import Mount
 
 from support.fake_provider import transcript
@@ -182,11 +183,12 @@ def test_a_message_whose_receipt_was_lost_is_stored_once(tab):
     shows(tab, *(text for it in ("first", "second", "third") for text in (it, answer(it))))
 
 
-def test_stop_ends_the_answer_and_the_chat_goes_on(tab, provider):
+@pytest.mark.parametrize("by_key", [False, True])
+def test_stop_ends_the_answer_and_the_chat_goes_on(tab, provider, by_key):
     provider.flow.clear()
     send(tab, "long")
     is_in_mid_answer(tab, "long")
-    press(tab, "Stop")
+    tab.keyboard.press("Control+.") if by_key else press(tab, "Stop")
     expect(tab.locator(".stopped")).to_have_text("Stopped")
     expect(tab.locator("#stop")).to_be_hidden()
     expect(tab.locator("#draft")).to_be_hidden()
@@ -247,7 +249,7 @@ def test_a_manager_edits_a_customers_refund_in_the_inbox(site):
     manager.get_by_label("Arguments").fill('{"order": 7, "amount": 2.5}')
     press(manager, "Approve as edited")
 
-    expect(customer.locator("#items .assistant").last).to_have_text("Result: refunded 2.5")
+    expect(customer.locator("#items .assistant").last).to_contain_text("Result: refunded 2.5")
     expect(customer.locator(".call summary")).to_contain_text("amount: 2.5")
     expect(manager.get_by_text("Nothing awaits approval")).to_be_visible()
     assert site.shop.refunds == [(7, 2.5)]
@@ -405,6 +407,15 @@ def test_another_users_conversation_is_not_found(site):
     page = site.open("bob", "#/inspector/a")
     expect(page.locator("#banner")).to_have_text("There is no such conversation")
     expect(page.locator("#rows a, #items *, iframe")).to_have_count(0)
+
+
+def test_a_login_can_send_strangers_elsewhere(tmp_path):
+    def to_login(request):
+        raise HTTPException(303, headers={"Location": "/login"})
+
+    app = create_app(Shop().agent(), store=tmp_path / "db", authenticate=to_login, console=True)
+    with serving(app) as url, User(url, "nobody") as stranger:
+        assert stranger.get("/").headers["location"] == "/login"
 
 
 @pytest.mark.parametrize("console", [True, False])

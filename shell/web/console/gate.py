@@ -30,7 +30,7 @@ class Gate:
     app: ASGIApp
     key: bytes
     port: int
-    names: Collection[str]  # that the server may be called by, besides an IP address
+    names: Collection[str]  # that the server may be called by, besides its address and loopback's
     token: str = field(factory=lambda: secrets.token_urlsafe(24))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -39,7 +39,7 @@ class Gate:
     def _answer(self, request: HTTPConnection) -> Response | None:
         """None lets the request through."""
         host = request.headers.get("host", "").lower()
-        if not self._is_ours(host):
+        if not self._is_ours(host, request.scope["server"][0]):
             return refusal(forbidden("the Host is not this server's; --allow-host adds a name"))
         if request.headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
             return refusal(forbidden("the Origin is not this server's"))
@@ -51,11 +51,11 @@ class Gate:
         advice = "open the address that `turnfold serve` printed, with its token"
         return refusal(LoopError("unauthenticated", advice))
 
-    def _is_ours(self, host: str) -> bool:
-        """A stranger's page can point a name of its own at us, but it cannot be our address."""
+    def _is_ours(self, host: str, address: str) -> bool:
+        """A stranger's page can point a name of its own at our address, and then call us."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
-            return name in self.names or ipaddress.ip_address(name) is not None
+            return name in (address, *self.names) or ipaddress.ip_address(name).is_loopback
         except ValueError:
             return False
 

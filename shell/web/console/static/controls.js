@@ -6,7 +6,6 @@ const press = (node) => node?.checkVisibility() && node.click();
 
 const SHORTCUTS = new Map([
   ["m", () => byId("message").focus()],
-  ["s", () => press(byId("stop"))],
   ["n", () => (location.hash = "#/")],
   ["a", () => (location.hash = "#/approvals")],
   ["i", () => press(byId("tabs").querySelector("a:not([aria-current])"))],
@@ -35,6 +34,8 @@ document.onkeydown = (event) => {
     showMenu(false);
     if (event.target === byId("message") && !event.isComposing) byId("scroller").focus();
   }
+  // A plain letter would let a slip of the fingers stop the agent.
+  if (event.key === "." && (event.ctrlKey || event.metaKey)) press(byId("stop"));
   const isTyping = event.target.matches("input, textarea, select");
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   if (!SHORTCUTS.has(event.key)) return;
