@@ -8,11 +8,10 @@ exclude_docs: |
 
 theme:
   name: mkdocs
-  color_mode: auto
-  user_color_mode_toggle: true
+  highlightjs: false # Pygments does it, with nothing to fetch
 
 markdown_extensions:
-  - pymdownx.highlight: { use_pygments: false }
+  - pymdownx.highlight: { noclasses: true }
   - pymdownx.superfences # which reads a block's title=
   - toc: { permalink: true }
 

@@ -86,5 +86,6 @@ def test_the_manual_builds_in_strict_mode(tmp_path):
     command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
+    assert [page.name for page in tmp_path.rglob("*.html") if b"```" in page.read_bytes()] == []
     guide = (tmp_path / "guides/own-shell.html").read_text(encoding="utf-8")
     assert "<code>examples/own_shell.py</code>" in guide
