@@ -5,6 +5,8 @@ import contextlib
 from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import Protocol
 
+from returns.result import Failure
+
 from turnfold.core import State, reduce, replay
 from turnfold.core.machine import tree
 from turnfold.core.values import events as e
@@ -52,9 +54,7 @@ class Follower:
                 elif isinstance(item, Delta):
                     self._display.on_delta(item)
                 else:
-                    before, self.state = self.state, reduce(self.state, item).unwrap()
-                    self._show_event(before, item)
-                    self._changed.set()
+                    self._apply(item)
 
     async def until(self, condition: Callable[[State], object]) -> None:
         while not condition(self.state):
@@ -69,11 +69,23 @@ class Follower:
         else:
             self._early.setdefault(id, []).append(progress)
 
+    def _apply(self, event: e.Event) -> None:
+        if isinstance(after := reduce(self.state, event), Failure):
+            raise LoopError("corrupt_log", f"event {event.seq} ({event.type}) cannot be applied")
+        before, self.state = self.state, after.unwrap()
+        self._show_event(before, event)
+        self._changed.set()
+
     def _show_event(self, before: State, event: e.Event) -> None:
         display = self._display
         match event:
             case e.InputQueued(message, call_id=None):  # a background call's end is its result
                 display.on_input(message)
+            case e.MessageAdded(message) if message.role == "user":
+                display.on_input(message)
+            case e.MessageAdded(message):  # a person has answered in the model's place
+                display.on_delta(Delta("text", message.text))
+                display.next_reply()
             case e.ModelReplied() | e.Answered():
                 display.next_reply()
             case e.TurnEnded(problem=None) if before.turn:

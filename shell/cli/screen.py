@@ -16,7 +16,6 @@ from .common import one_line
 from .transcript import Transcript
 
 _LIVE_LINES, _LIVE_CHARACTERS = 8, 4_000  # of a running call's output
-_DIFF_STYLES = {"  +": "green", "  -": "red", "  @": "cyan"}
 _CANNOT_RETRY = ("store_error", "conflict", "invalid_input", "lock_lost")
 
 
@@ -64,10 +63,6 @@ class Screen:
     def note(self, text: str, style: str = "dim") -> None:
         self.transcript.add_line(text, style)
         self._redraw()
-
-    def add_request(self, request: str) -> None:
-        for line in request.split("\n"):
-            self.note(line, _DIFF_STYLES.get(line[:3], "yellow"))
 
     def live_output(self, running: Collection[str]) -> list[str]:
         """The last lines that these calls have shown. A call's result takes their place."""

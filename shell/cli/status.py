@@ -31,7 +31,7 @@ def running_calls(state: State) -> dict[str, str]:
     return {call.request.id: call.request.name for call in calls if call.status == "running"}
 
 
-def doing(state: State, is_leaving: bool) -> str:
+def doing(state: State, now: float, is_leaving: bool) -> str:
     """Empty if nothing is under way."""
     if not has_work(state):
         waiting = ", ".join(call.name for call in state.deferred_calls)
@@ -43,7 +43,9 @@ def doing(state: State, is_leaving: bool) -> str:
     else:
         parts = ["Thinking"]
     if parts and state.turn:
-        parts[0] += " (Esc interrupts)"
+        minutes, seconds = divmod(max(int(now - state.turn.started_at / 1000), 0), 60)
+        taken = f"{minutes}:{seconds:02}; " if has_work(state) else ""
+        parts[0] += f" ({taken}Esc interrupts)"
         parts += [f"{len(state.inbox)} queued"] if state.inbox else []
     if parts and is_leaving:
         parts.append("then leaving")

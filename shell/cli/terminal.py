@@ -86,7 +86,8 @@ class Terminal(Screen):
             self.note("The conversation is paused. /retry resumes it.", "yellow")
 
     async def ask(self, call: ToolCall, request: str) -> None:
-        self.add_request(request)
+        self.transcript.add_request(request)
+        self._app.invalidate()
         await asyncio.sleep(_REACTION_TIME)
         try:
             self._set_question(call)
@@ -156,7 +157,7 @@ class Terminal(Screen):
         parts.append(("", "\n"))
         if self._question is None:
             parts.append((_FAINT, status.meter(state, self._session.options) + "\n"))
-            if doing := status.doing(state, self._session.is_leaving):
+            if doing := status.doing(state, time.time(), self._session.is_leaving):
                 spinner = _SPINNER[int(time.monotonic() / _FRAME) % len(_SPINNER)]
                 parts.append((_FAINT, f"{spinner if has_work(state) else '*'} {doing}\n"))
         elif self._line_may_answer or not self._line.text:

@@ -16,6 +16,7 @@ from .markdown import rendered, split_finished
 
 RECENT_MESSAGES = 20
 _LONGEST_PREVIEW = 3_000  # characters of an unfinished block that are worth formatting
+_DIFF_STYLES = {"  +": "green", "  -": "red", "  @": "cyan"}
 
 
 class Transcript:
@@ -67,6 +68,12 @@ class Transcript:
 
     def add_line(self, text: str, style: str = "dim") -> None:
         self._add("line", Text(safe(text), style))
+
+    def add_request(self, request: str) -> None:
+        """A request for approval, with any diff in colour."""
+        lines = safe(request).split("\n")
+        coloured = (Text(line, _DIFF_STYLES.get(line[:3], "yellow")) for line in lines)
+        self._add("line", Text("\n").join(coloured))
 
     def add_recent(self, state: State) -> None:
         messages = state.messages

@@ -21,7 +21,7 @@ def said(request):
 def test_work_in_a_workspace():
     file = Path("project/sum.py")
     file.parent.mkdir()
-    file.write_text("def total(a, b):\n    return a - b\n")
+    file.write_text("def total(a, b):\n\n    return a - b\n")
 
     def edit(old, new):
         return Call("str_replace", {"path": "sum.py", "old_str": old, "new_str": new})
@@ -37,13 +37,13 @@ def test_work_in_a_workspace():
     ):
         terminal.see("Ctrl-D")
         terminal.enter("mend it")
-        terminal.see("   def total(a, b):\n  -    return a - b\n  +    return a * b\n\nRun")
+        terminal.see("   def total(a, b):\n\n  -    return a - b\n  +    return a * b\n\nRun")
         terminal.enter("n it should add")
         terminal.see("+    return a + b\n\nRun")
         assert "it should add" in str(provider.requests[1])
         terminal.enter("always")
         terminal.see("Run bash_tool? [y/n]")  # "always" is for one tool
-        assert file.read_text() == "def add(a, b):\n    return a + b\n"
+        assert file.read_text() == "def add(a, b):\n\n    return a + b\n"
 
         terminal.enter("a")
         terminal.see("   | 42go")  # while it runs
@@ -127,6 +127,8 @@ def test_calls_that_take_their_time_and_notices():
         terminal.see("<- export: 12 rows\n\n12 it is.")
 
         with Conversation(Agent(provider.model()), id="c", store="a.db") as chat:
+            chat.add_message("assistant", "Ann here.", author="ann").unwrap()
+            terminal.see("Ann here.")
             chat.submit("The form came.", notice=True).unwrap()
         terminal.see("Notice: The form came.")
         terminal.see('  [clerk] stamp needs your approval\n  [clerk]   form: "B"\n\nRun stamp?')
