@@ -149,13 +149,13 @@ class AgentOptions:
         from turnfold.adapters import MCPTools, SandboxExecutor
 
         context = self._execution_context(needs_approval=asks and not self.sandbox)
-        instructions = [self.instructions, self.workspace and project_instructions(self.workspace)]
+        project = project_instructions(self.workspace) if self.workspace else ""
         iterations = _WORKSPACE_ITERATIONS if self.workspace else _ITERATIONS
         with contextlib.ExitStack() as servers:
             with explaining_mistakes():
                 agent = Agent(
                     self.model_name,
-                    instructions="\n\n".join(filter(None, instructions)),
+                    instructions="\n\n".join(filter(None, (self.instructions, project))),
                     tools=[
                         workspace_tools(context) if self.workspace else [],
                         [load_tools(file) for file in self.tools],
