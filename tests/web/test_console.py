@@ -15,7 +15,7 @@ from starlette.routing import Mount
 from support.fake_provider import transcript
 from support.recordings import PNG
 from support.serve import Served, SlowProvider
-from support.web import CALLERS, SECRET, Shop, User, authenticate, serving, until
+from support.web import CALLERS, SECRET, Shop, User, authenticate, last_call, serving, until
 from turnfold import Conversation
 from turnfold.web import create_app
 
@@ -306,6 +306,17 @@ def test_approving_and_denying_in_the_chat_by_keyboard_alone(site):
     page.keyboard.press("n")
     expect(page.locator("#message")).to_be_focused()
     expect(page.locator(".call")).to_have_count(0)
+
+
+def test_a_call_stays_open_and_keeps_the_focus_as_it_changes(site):
+    call = last_call(site.ask("ada", "a", "call credit_check {}"))
+    page = site.open("ada", "#/chat/a")
+    page.locator(".call summary").press("Enter")
+    with User(site.url, "manager") as manager:
+        manager.act("a", call["call_id"], "resolve", result="good").raise_for_status()
+    expect(page.locator(".call .result")).to_have_text("good")
+    expect(page.locator(".call .result")).to_be_visible()
+    expect(page.locator(".call summary")).to_be_focused()
 
 
 def test_the_list_is_filtered_by_status_and_paged(site):

@@ -15,26 +15,27 @@ const LOOKS = {
 };
 const UNKNOWN = ["alert", "Outcome unknown"];
 
-export function callView(call, wasOpen) {
+/** An `old` view is updated in place, so that it stays open and keeps the focus. */
+export function callView(call, old) {
   const [symbol, label] = LOOKS[call.status] ?? UNKNOWN;
   const brief = entries(call.arguments).map(([name, value]) => `${name}: ${format(value)}`);
   const verdict = call.by && `${call.status === "denied" ? "Denied" : "Approved"} by ${call.by}`;
-  const notes = [verdict, call.reason, call.due_at && `Due ${dateAndTime(call.due_at)}`];
-  return element(
-    `details.call.${call.status}`,
-    { open: wasOpen },
-    element(
-      "summary",
-      {},
-      icon(symbol),
-      callName(call),
-      element("span.brief", {}, reveal(brief.join(", ")).slice(0, SUMMARY_CHARS)),
-      element("span.outcome", {}, label),
-    ),
-    argumentsView(call.arguments),
-    call.result && element("pre.result", { dir: "auto" }, call.result),
-    notes.some(Boolean) && element("p.note", {}, notes.filter(Boolean).join(" · ")),
+  const due = call.due_at && `Due ${dateAndTime(call.due_at)}`;
+  const notes = [verdict, call.reason, due].filter(Boolean);
+  const view = old?.matches("details") ? old : element("details", {}, element("summary"));
+  const [summary, ...outdated] = view.children;
+  view.className = `call ${call.status}`;
+  summary.replaceChildren(
+    icon(symbol),
+    callName(call),
+    element("span.brief", {}, reveal(brief.join(", ")).slice(0, SUMMARY_CHARS)),
+    element("span.outcome", {}, label),
   );
+  for (const part of outdated) part.remove();
+  view.append(argumentsView(call.arguments));
+  if (call.result) view.append(element("pre.result", { dir: "auto" }, call.result));
+  if (notes.length) view.append(element("p.note", {}, notes.join(" · ")));
+  return view;
 }
 
 export function callName({ name, subagent }) {

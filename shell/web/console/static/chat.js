@@ -54,7 +54,7 @@ function itemView(item, rights, old) {
   if (item.type === "message") return messageView(item);
   if (item.type === "error") return errorView(item);
   if (item.status === "awaiting_approval") return approvalCard({ ...item, ...rights });
-  return callView(item, Boolean(old?.open));
+  return callView(item, old);
 }
 
 function messageView({ role, text, attachments, author, at }) {
