@@ -4,12 +4,12 @@ Messages are only ever appended. A *position* is an index among them all. A summ
 or a shortened result changes what requests hold, and never the messages.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from attrs import field, frozen
 
 from ..values.copying import copy_with
-from ..values.messages import Message, Opaque, Text, ToolCall, ToolResult
+from ..values.messages import Message, Opaque, Source, Text, ToolCall, ToolResult
 from ..values.sizes import size_of, tokens_in
 from ..values.vector import EMPTY, Vector
 from .notices import as_sent
@@ -44,6 +44,8 @@ class History:
     readable: dict[int, ToolResult] = field(factory=dict, hash=False)  # evicted, but being read
     prefix: Prefix = field(default=Prefix())
     accepted: int = 0  # a provider has taken the history before this position
+    vouched: tuple[int, ...] = ()  # the positions of notices and added messages since then
+    has_withdrawn: bool = False  # since then
     size: int = 0  # of all that a request would hold
     estimate_error: int = 0  # the provider's latest token count, less our estimate of then
 
@@ -72,7 +74,14 @@ class History:
         )
 
     def release_held(self) -> "History":
-        return copy_with(self.append(*self.held), held=()) if self.held else self
+        return (
+            copy_with(self.vouch_for(self.held).append(*self.held), held=()) if self.held else self
+        )
+
+    def vouch_for(self, coming: Sequence[Message], source: Source | None = None) -> "History":
+        """Of the messages that are about to be appended: all, or those from this source."""
+        new = (at for at, it in enumerate(coming, self.length) if source in (None, it.source))
+        return copy_with(self, vouched=(*self.vouched, *new))
 
     def between(self, start: int, stop: int) -> tuple[Message, ...]:
         """The messages as they were said."""

@@ -16,7 +16,7 @@ from .plain import to_data
 def export(state: State, system: str, now: int) -> dict[str, Any]:
     analytics = state.analytics
     rows = [_write_message(message) for message in closed(state).messages]
-    due = (at for it in withdrawals(state) for at in range(it.start, it.stop or len(rows)))
+    due = (at for it in withdrawals(state) for at in it.positions(len(rows)))
     counts = attrs.asdict(analytics, filter=lambda field, _: field.name != "cost")
     counts |= {} if analytics.cost is None else {"cost": str(analytics.cost)}
     for position in (*state.history.withdrawn, *due):

@@ -91,9 +91,16 @@ def is_busy_in_background(state: State) -> bool:
     return bool(calls) and not isinstance(next_in_background(state, *calls), c.Idle)
 
 
-def is_in_background(task: Task, root: State) -> bool:
-    """Whether it is the work of a subagent that runs in the background."""
-    return bool(task.path) and e.served_call(task.path[0]) in root.background
+def background_call(task: Task, root: State) -> Call | None:
+    """The one that this is work for: its own, or that of its subagent at any depth."""
+    if task.path:
+        return root.background.get(e.served_call(task.path[0]) or "")
+    return task.call if task.is_background else None
+
+
+def is_background_subagents(task: Task, root: State) -> bool:
+    """Such work is part of a call that is running, and so is finished by a driver that stops."""
+    return bool(task.path) and background_call(task, root) is not None
 
 
 def _agenda(state: State, path: Path, inherited: Inherited) -> list[Task]:
@@ -183,9 +190,14 @@ def withdrawals(state: State) -> tuple[e.Withdrawn, ...]:
         while roles and roles[-1] in ("assistant", "transfer"):
             roles.pop()
         start = min(start, stop - spoken + len(roles))
-    if start >= stop:
-        return ()
-    return (e.Withdrawn(start, stop=None if stop == history.length else stop),)
+    # What people or the application added is spared, unless the provider has refused again.
+    vouched = history.vouched
+    if start < stop and history.has_withdrawn:
+        start, vouched = min((start, *vouched)), ()
+    spared = tuple(at for at in vouched if start <= at < stop)
+    spared = () if len(spared) == stop - start else spared
+    end = None if stop == history.length else stop
+    return (e.Withdrawn(start, stop=end, spared=spared),) if start < stop else ()
 
 
 def _toward_the_model(state: State, turn: Turn, inherited: Inherited) -> c.Command:

@@ -12,7 +12,7 @@ from attrs import evolve, field, frozen
 from ..context.history import History
 from ..context.timeline import Timeline
 from ..values.analytics import Analytics
-from ..values.config import Config, HistoryMode, ToolSpec
+from ..values.config import Config, GuardStage, HistoryMode, ToolSpec
 from ..values.events import CallResolved, Chunk, InputQueued, InputScheduled, child_of, served_call
 from ..values.exchange import NO_BILL, Bill, Fault, StopReason
 from ..values.json_object import NO_VALUES, JsonObject
@@ -48,6 +48,8 @@ class Background:
 
     agent: str
     tool: ToolSpec
+    guards: tuple[GuardStage, ...] = ()  # that agent's
+    uncertain_before: tuple[ToolCall, ...] = ()  # of the turns that have ended while it was open
     uncertain: tuple[ToolCall, ...] = ()  # itself, or its subagent's calls
     result: ToolResult | None = None
     is_announced: bool = False  # its notice is in the inbox
@@ -63,6 +65,7 @@ class Call:
     status: CallStatus = "new"
     attempts: int = 0
     approval: Approval | None = None
+    is_guarded: bool = False  # the `call` guards have seen these arguments
     due_at: int | None = None  # when its wait runs out
     resolution: CallResolved | None = None
     background: Background | None = None
@@ -303,6 +306,9 @@ class State:
         return (
             call.background.tool if call.background else self.setup.config.tool(call.request.name)
         )
+
+    def guards_result_of(self, call: Call) -> bool:
+        return "result" in (call.background.guards if call.background else self.config.guards)
 
     def is_running_tool(self, call: Call) -> bool:
         """Whether it is running in some process, unlike a call that a child serves."""

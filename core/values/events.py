@@ -274,6 +274,11 @@ class Withdrawn(Event):
     type = "withdrawn"
     start: int
     stop: int | None = field(default=None, kw_only=True)
+    spared: tuple[int, ...] = field(default=(), kw_only=True)  # positions that stay
+
+    def positions(self, length: int) -> list[int]:
+        stop = length if self.stop is None else self.stop
+        return [at for at in range(self.start, stop) if at not in self.spared]
 
 
 @frozen(kw_only=True, slots=False)

@@ -148,6 +148,8 @@ class LocalHandle(Handle):
         return answer.content if isinstance(answer, ToolResult) else None
 
     async def close(self) -> None:
+        if self.is_holding_up and self.runner.outlives_callers:
+            raise RuntimeError("close() waits for the driver, which waits for this handler or tool")
         try:
             await self.home.run(self.runner.stop())
             await in_user_loop(self.registry.clean_up())

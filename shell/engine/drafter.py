@@ -9,7 +9,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from turnfold.core.machine import outcomes, tree, waits
-from turnfold.core.machine.decider import Task, agenda, has_work, is_in_background
+from turnfold.core.machine.decider import (
+    Task,
+    agenda,
+    background_call,
+    has_work,
+    is_background_subagents,
+)
+from turnfold.core.machine.policy.closing import close_calls
 from turnfold.core.machine.state import State
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
@@ -94,8 +101,10 @@ class Drafter:
                 continue
             if isinstance(command, c.Record):
                 return tree.nest(task.path, command.events)
-            if self.is_stopping and not is_in_background(task, state):
+            if self.is_stopping and not is_background_subagents(task, state):
                 continue
+            if state.background and (closing := self._close_if_orphaned(state, task)):
+                return closing
             match command:
                 case c.RunTools():
                     effects += [(each, self._agent(state, each)) for each in task.by_call()]
@@ -117,6 +126,13 @@ class Drafter:
                     questions.append((task, self._agent(state, task)))
         effects += questions
         return ()
+
+    def _close_if_orphaned(self, root: State, task: Task) -> list[e.Event]:
+        """A background call whose agent has gone must not hold up the rest of the conversation."""
+        call = background_call(task, root)
+        if call and isinstance(self._context.registry.at_path(root, task.path, task.call), Problem):
+            return close_calls(root, [call], Problem("cancelled", "its agent is no longer here"))
+        return []
 
     def _configure(self, root: State, path: tree.Path, state: State) -> list[e.Event]:
         """Between its steps, a conversation takes on its agent as that is now."""

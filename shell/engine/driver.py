@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from turnfold.adapters.stores import StoreError
-from turnfold.core.machine.decider import Task, is_in_background
+from turnfold.core.machine.decider import Task, is_background_subagents
 from turnfold.core.machine.outcomes import is_overtaken
 from turnfold.core.machine.state import State
 from turnfold.core.values.commands import RunTools
@@ -75,4 +75,4 @@ class Driver:
         if state.epoch != self._drafter.epoch or is_overtaken(task, state):
             return True
         is_call = isinstance(task.command, RunTools)
-        return self.is_stopping and not is_call and not is_in_background(task, state)
+        return self.is_stopping and not is_call and not is_background_subagents(task, state)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from typing import Any
 
 from turnfold.core.machine.state import State
@@ -45,6 +45,22 @@ class Observer:
         self._calling = Mutex()
         self._flushing: asyncio.Task[None] | None = None
         self._told: Reply | None = None  # the latest standstill
+        self.is_unattended = False  # the driver has outlived the caller whose context it has
+        self._waiters: list[Context] = []
+
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Around a caller who waits for a turn."""
+        with holding_up(self.conversation):
+            self._waiters.append(context := copy_context())
+            try:
+                yield
+            finally:
+                self._waiters = [each for each in self._waiters if each is not context]
+
+    def waiters_context(self) -> Context | None:
+        """An unattended driver works for a later caller with that caller's context variables."""
+        return self._waiters[0].copy() if self.is_unattended and self._waiters else None
 
     @property
     def wants_deltas(self) -> bool:
@@ -104,6 +120,9 @@ class Observer:
                 callback, args = self.calls.popleft()
                 try:
                     with holding_up(self.conversation):
-                        await invoke(callback, *args)
+                        work, context = invoke(callback, *args), self.waiters_context()
+                        await (
+                            work if context is None else asyncio.create_task(work, context=context)
+                        )
                 except Exception as error:
                     self.on_error(error, callback)

@@ -1,13 +1,17 @@
 """Many writers, one driver: how a caller sees its input through.
 
 Whoever waits for a reply drives if the lock is free, and otherwise follows the log. The driver is
-a task of its own, as a call that has started must not be cut off when that caller leaves.
+a task of its own, as a call that has started must not be cut off when that caller leaves. It is:
+
+attended   while the caller who began it waits. It starts the turns that this caller needs.
+detached   once that caller has its reply, if a background call still runs. It drives every turn.
+stopping   after `close`, or if that caller left another's turn. It lets running calls finish.
 """
 
 import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from turnfold.adapters.stores import StoreError
 from turnfold.core.machine.decider import decide, has_work, is_busy_in_background
@@ -30,6 +34,8 @@ Leaving = Callable[[State], Sequence[Event]]  # what it comes to if the caller i
 
 _HANDOVER = 0.15  # seconds for which a driver that has its own reply waits for a successor
 
+_appending: set["asyncio.Task[None]"] = set()
+
 
 def _nothing(state: State) -> Sequence[Event]:
     return ()
@@ -39,16 +45,21 @@ def _one_turn_after(now: State) -> Callable[[State], bool]:
     return lambda state: state.turns_ended == now.turns_ended
 
 
+class _Drive:
+    def __init__(self, driver: Driver, task: "asyncio.Task[Any]") -> None:
+        self.driver, self.task, self.is_attended = driver, task, True
+
+
 class Runner:
     def __init__(self, context: Context, home: Home) -> None:
         self.context, self._home = context, home
         self._log: Log[State] = context.log
-        self._driving: tuple[Driver, asyncio.Task[bool]] | None = None
-        self._is_alone = False  # the caller who began the driving has gone
+        self._drive: _Drive | None = None
+        self._is_closing = False
 
     async def pursue(self, goal: Callable[[State], T | None], leaving: Leaving = _nothing) -> T:
         """Drive, or wait for whoever does, until `goal` finds what it wants in the state."""
-        log, has_driven = self._log, False
+        log, observer, has_driven = self._log, self.context.observer, False
 
         def is_done(state: State) -> bool:
             try:
@@ -63,11 +74,16 @@ class Runner:
             has_driven |= await self.drive(lambda state: not is_done(state), leaving, is_done)
             return await log.ask(goal)
 
-        with log.watching():
-            outcome = await log.until(attempt)
-            if has_driven and self._driving is None:
+        with log.watching(), observer.waiting():
+            try:
+                outcome = await log.until(attempt)
+            except asyncio.CancelledError:
+                if observer.is_unattended:  # it was driving our turn all the same
+                    await self._append_leaving(leaving)
+                raise
+            if has_driven and self._drive is None:
                 await self._leave_nothing_stranded()
-        await self.context.observer.flush_unless_busy()
+            await (observer.flush() if observer.is_unattended else observer.flush_unless_busy())
         return outcome
 
     async def drive(
@@ -78,14 +94,14 @@ class Runner:
     ) -> bool:
         """Drive if the lock is free. False if it is not.
 
-        Whoever runs a background call drives all turns meanwhile. Once `is_done`, it goes on alone.
+        Whoever runs a background call drives all turns meanwhile. Once `is_done`, it detaches.
         """
-        if self._driving is not None:
+        if self._drive is not None:
             return False
         log, released = self._log, asyncio.Event()
 
         def may_start(state: State) -> bool:
-            return self._is_alone or is_busy_in_background(state) or may_start_turn(state)
+            return not drive.is_attended or is_busy_in_background(state) or may_start_turn(state)
 
         def on_change() -> None:
             state = log.state
@@ -93,62 +109,74 @@ class Runner:
                 released.set()
 
         driver = Driver(self.context, may_start)
-        task = asyncio.create_task(self._hold_lock(driver))
-        task.add_done_callback(lambda _: released.set())
-        self._driving, self._is_alone = (driver, task), False
+        self._drive = drive = _Drive(driver, asyncio.create_task(self._hold_lock()))
+        drive.task.add_done_callback(lambda _: released.set())
         log.listeners.append(on_change)
         try:
             await released.wait()
         except asyncio.CancelledError:
-            await self._leave(driver, task, leaving)
+            await self._leave(drive, leaving)
             raise
         finally:
             log.listeners.remove(on_change)
-        if task.done():
-            return task.result()
-        self._is_alone = True
-        await self.context.observer.flush()
+        if drive.task.done():
+            return bool(drive.task.result())
+        self._detach(drive, stops=self._is_closing)
         return True
 
     async def drive_unattended(self, may_start_turn: Callable[[State], bool]) -> bool:
         """`drive` for a worker. Cancelling this cancels no turn, but leaves it as a crash would."""
         task = asyncio.current_task()
-        if self._driving is not None or task is None:
+        if self._drive is not None or task is None:
             return False
-        driver = Driver(self.context, may_start_turn)
-        self._driving, self._is_alone = (driver, task), False
-        return await self._hold_lock(driver)
+        self._drive = _Drive(Driver(self.context, may_start_turn), task)
+        return await self._hold_lock()
+
+    @property
+    def outlives_callers(self) -> bool:
+        """Whether the driver is at work that no caller waits for."""
+        drive = self._drive
+        return drive is not None and (
+            not drive.is_attended or is_busy_in_background(self._log.state)
+        )
 
     async def stop(self) -> None:
-        """If the driver is on its own: let its running calls finish, and store their results."""
-        if self._driving is not None and self._is_alone:
-            driver, task = self._driving
-            driver.stop()
+        """Let the calls that no caller waits for finish, and store their results."""
+        self._is_closing = True
+        if (drive := self._drive) is not None and self.outlives_callers:
+            if not drive.is_attended:
+                drive.driver.stop()
             try:
-                await asyncio.wait([task])
+                await asyncio.wait([drive.task])
             finally:
-                task.cancel()
+                drive.task.cancel()
 
-    async def _hold_lock(self, driver: Driver) -> bool:
-        log = self._log
+    def _detach(self, drive: _Drive, *, stops: bool) -> None:
+        drive.is_attended, self.context.observer.is_unattended = False, True
+        if stops:
+            drive.driver.stop()
+
+    async def _hold_lock(self) -> bool:
+        log, drive = self._log, self._drive
+        assert drive is not None
         try:
             with self._home.staying(), log.watching():
                 if not await log.try_lock():
                     return False
-                await self._run_and_unlock(driver)
+                await self._run_and_unlock(drive.driver)
                 # With no caller left to do it, see to what was appended as we unlocked.
-                while self._is_alone and not driver.is_stopping and self.has_work():
+                while not (drive.is_attended or drive.driver.is_stopping) and self.has_work():
                     if not await log.try_lock():
                         break
-                    await self._run_and_unlock(driver)
+                    await self._run_and_unlock(drive.driver)
                 return True
-        except (LoopError, StoreError) as error:
-            if not self._is_alone:
+        except Exception as error:
+            if drive.is_attended:
                 raise
             await self._report(error)
             return True
         finally:
-            self._driving = None
+            self._drive, self.context.observer.is_unattended = None, False
 
     async def _run_and_unlock(self, driver: Driver) -> None:
         observer = self.context.observer
@@ -161,28 +189,36 @@ class Runner:
             await observer.flush()
         await self._log.catch_up()  # someone may have appended, and found the lock still held
 
-    async def _leave(self, driver: Driver, task: asyncio.Task[bool], leaving: Leaving) -> None:
-        state = self._log.state
+    async def _leave(self, drive: _Drive, leaving: Leaving) -> None:
+        """Its caller was cancelled, and may be again at any `await`, as under anyio."""
+        state, task = self._log.state, drive.task
         if task.done():
             task.cancelled() or task.exception()  # nobody is left to tell
         elif is_busy_in_background(state):
-            self._is_alone = True
-            with contextlib.suppress(StoreError, LoopError):
-                await self._log.commit(lambda draft: draft.add(leaving(draft.state)), fresh=True)
+            self._detach(drive, stops=self._is_closing)
+            await self._append_leaving(leaving)
         elif state.turn is None or leaving(state):
-            driver.on_cancel = leaving
-            await asyncio.sleep(0)  # a task that has not begun would skip its clean-up
-            task.cancel()
+            drive.driver.on_cancel = leaving
+            # Not at once, as a task that has not begun would skip its clean-up.
+            asyncio.get_running_loop().call_soon(task.cancel)
             await asyncio.wait([task])
         else:  # the turn is another's
-            self._is_alone = True
-            driver.stop()
+            self._detach(drive, stops=True)
+
+    async def _append_leaving(self, leaving: Leaving) -> None:
+        async def append() -> None:
+            with contextlib.suppress(StoreError, LoopError):
+                await self._log.commit(lambda draft: draft.add(leaving(draft.state)), fresh=True)
+
+        _appending.add(task := asyncio.create_task(append()))
+        task.add_done_callback(_appending.discard)
+        await asyncio.wait([task])
 
     async def _leave_nothing_stranded(self) -> None:
         """Our own reply is ready. Do the rest of the work, unless another sender takes it on."""
         log = self._log
         try:
-            while self.has_work() and self._driving is None and not await self._has_successor():
+            while self.has_work() and self._drive is None and not await self._has_successor():
                 if not await self.drive(_one_turn_after(log.state), is_done=lambda _: True):
                     return
         except (LoopError, StoreError) as error:  # not our caller's failure

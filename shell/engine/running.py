@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Iterator
 
-from turnfold.core.machine.decider import Task
+from turnfold.core.machine.decider import Task, background_call
 from turnfold.core.machine.outcomes import is_overtaken
 from turnfold.core.machine.state import State
 from turnfold.core.values.commands import RunTools
@@ -30,7 +30,10 @@ class Running:
 
     def start(self, task: Task, agent: BuiltAgent) -> None:
         job = Job(task, agent, self._context, self._give_up)
-        self.tasks[id(task)] = task, asyncio.get_running_loop().create_task(self._perform(job))
+        caller = self._context.observer.waiters_context()
+        if caller is not None and background_call(task, self._context.state):
+            caller = None
+        self.tasks[id(task)] = task, asyncio.create_task(self._perform(job), context=caller)
 
     def cancel(self, is_unwanted: Callable[[Task], bool]) -> None:
         for task, running in list(self.tasks.values()) if self.tasks else ():

@@ -8,7 +8,7 @@ from attrs import evolve
 
 from turnfold.adapters import guards
 from turnfold.adapters.tools import CheckedTool, Deferred, OutcomeUnknown, Tool, ToolContext
-from turnfold.adapters.tools.callbacks import report
+from turnfold.adapters.tools.callbacks import call_user, report
 from turnfold.adapters.tools.context import values_set
 from turnfold.core.machine import outcomes
 from turnfold.core.machine.policy import closing
@@ -51,7 +51,7 @@ async def _screen(job: Job, tool: Tool, call: Call) -> e.CallScreened | e.ToolFi
     agent, user, guarded = job.agent, job.context.for_user(), None
     check = partial(checked, job, tool)
     request = check(call.request)
-    if isinstance(request, ToolCall) and checked_json(call.request) is None:
+    if isinstance(request, ToolCall) and not call.is_guarded:
         request, guarded = await guards.on_call(agent.guards, request, user, check)
     if isinstance(request, ToolResult):
         return e.ToolFinished(request, "not_run", guarded=guarded)
@@ -116,6 +116,9 @@ async def _attempt(
             now = checked(job, tool, request)  # a validator may change and leave the schema alone
             if isinstance(now, ToolResult) or now.checked_arguments != parse(fixed):
                 return e.ToolFinished(results.not_run(request, results.NOT_AS_APPROVED))
+        switch = job.agent.switches.get(request.name) if call.approval else None
+        if switch and not await call_user(switch, context):  # much may have changed in the wait
+            return e.ToolFinished(results.not_run(request, "its tool is no longer enabled"))
         value = await tool.run(request, context)
     except OutcomeUnknown as cause:
         return closing.lost_track(request, tool.spec, str(cause))

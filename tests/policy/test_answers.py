@@ -138,12 +138,14 @@ def test_loose_options_that_work_are_normalised(tmp_path):
 
 
 WRITTEN = '<tool_call>{"name": "refund", "arguments": {"order": "7"}}</tool_call>'
+BARE = '{"name": "refund", "arguments": {"order": "7"}}'
 
 
 @pytest.mark.parametrize(
     ("script", "answer", "orders"),
     [
         ([WRITTEN, call("refund", order="8"), "Done."], "Done.", ["8"]),
+        ([BARE, call("refund", order="8"), "Done."], "Done.", ["8"]),
         ([WRITTEN, WRITTEN], WRITTEN, []),
         ([f"Write it so: {WRITTEN}"], f"Write it so: {WRITTEN}", []),
         ([WRITTEN.replace("refund", "other")], WRITTEN.replace("refund", "other"), []),

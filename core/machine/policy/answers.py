@@ -14,6 +14,7 @@ from ..state import State, Turn
 MAX_COMPLAINTS = 2  # answers sent back for not being of the output type
 
 _WRITTEN_CALL = r"(?s)\s*(?:<tool_call>|<function_call>|<\|python_tag\|>|\[TOOL_CALLS\]|<function=)"
+_BARE_CALL = r'(?s)\s*\{\s*"name"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters)"\s*:\s*\{'
 _USE_A_REAL_CALL = (
     "You wrote a tool call as text, so it was not run. Make it as a real tool call, or answer."
 )
@@ -48,7 +49,8 @@ def after_answer(state: State, turn: Turn, text: str) -> c.Command:
 
 def _is_written_call(state: State, text: str) -> bool:
     """Whether the whole answer is a call in a chat template's own markup. It is never run."""
-    if not re.match(_WRITTEN_CALL, text):
+    wants_prose = state.config.output_schema is None  # or such JSON may be the very answer
+    if not (re.match(_WRITTEN_CALL, text) or (wants_prose and re.match(_BARE_CALL, text))):
         return False
     return any(re.search(rf"\b{re.escape(tool.name)}\b", text) for tool in offered(state))
 

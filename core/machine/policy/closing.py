@@ -36,7 +36,7 @@ def _close(state: State, call: Call, problem: Problem) -> list[e.Event]:
     if (child := state.children.get(name)) is not None:
         lost = copy_with(unknown(request, problem.message), usage=child.bill.usage)
         return [*tree.nest((name,), cut_short(child.state, problem)), lost]
-    if resolution is not None and (resolution.guarded or "result" not in state.config.guards):
+    if resolution is not None and (resolution.guarded or not state.guards_result_of(call)):
         return [e.ToolFinished(resolution.result, guarded=resolution.guarded)]
     if call.attempts:
         return [unknown(request, problem.message)]

@@ -44,7 +44,9 @@ def of_child(parent: State, name: str, inherited: Inherited) -> Inherited:
         spent = over_budget(parent.config, parent.turn.bill, parent.turn.allowance.bill_before)
     tool = parent.tool_of(call)
     asks = tool is not None and tool.subagent is not None and tool.subagent.asks
+    earlier = call.background.uncertain_before if call.background else ()
     return inherited._replace(
+        uncertain=inherited.uncertain + earlier,
         over_budget=inherited.over_budget or spent,
         denies_approval=inherited.denies_approval or not asks,
     )

@@ -3,7 +3,7 @@
 The promise kept here: a side effect is never repeated without someone choosing to repeat it.
 """
 
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable
 from functools import partial
 
 from turnfold.core.context import compaction, notices, own_tools
@@ -23,7 +23,7 @@ _LOOKAHEAD = 16  # calls that are screened before any starts; it keeps a huge re
 
 
 def next_for(
-    state: State, calls: Iterable[Call], inherited: Inherited, stalled: Container[str]
+    state: State, calls: Collection[Call], inherited: Inherited, stalled: Container[str]
 ) -> c.Command:
     """For a turn's open calls, or those in the background. `stalled` children can only wait."""
     limit = state.config.max_parallel_tools
@@ -44,7 +44,7 @@ def next_for(
         elif tool is None or call.status in ("running", "deferred", "finished"):
             waiting.append(call)
         elif _needs_screening(state, call, tool, inherited) and not inherited.paused:
-            return c.ScreenCall(call.request)
+            return _lost_in_crash(state, call, calls, inherited) or c.ScreenCall(call.request)
         elif call.status == "awaiting":
             waiting.append(call)
         else:
@@ -58,6 +58,16 @@ def next_for(
     if running:
         return c.AwaitTools()
     return c.Stop("paused") if inherited.paused else _await(state, waiting)
+
+
+def _lost_in_crash(
+    state: State, screened: Call, calls: Iterable[Call], inherited: Inherited
+) -> c.Record | c.GuardResult | None:
+    """A call that is screened again may come before one that was running. That is settled first."""
+    lost = (it for it in calls if it.status == "interrupted") if screened.needs_recheck else ()
+    return next(
+        filter(None, (_settle(state, it, state.tool_of(it), inherited) for it in lost)), None
+    )
 
 
 def _start(ready: list[tuple[ToolCall, ToolSpec]]) -> c.RunTools | c.Delegate:
@@ -91,10 +101,10 @@ def _settle(
     match call.status:
         case "running":
             finished = subagents.outcome(state, call, tool) if state.children else None
-            return _after_guards(state, request, finished) if finished else None
+            return _after_guards(state, call, finished) if finished else None
         case "deferred" | "interrupted" if call.resolution is not None:
             resolved = e.ToolFinished(call.resolution.result, guarded=call.resolution.guarded)
-            return _after_guards(state, request, [resolved])
+            return _after_guards(state, call, [resolved])
         case "deferred":
             return None
         case "interrupted":
@@ -161,11 +171,11 @@ def _announce(state: State, call: Call) -> c.Record | None:
     return c.Record((e.InputQueued(notice, call_id=call.request.id),))
 
 
-def _after_guards(state: State, call: ToolCall, events: list[e.Event]) -> c.Record | c.GuardResult:
+def _after_guards(state: State, call: Call, events: list[e.Event]) -> c.Record | c.GuardResult:
     """`events` end in a result that no guard may have seen yet."""
     match events:
-        case [e.ToolFinished(guarded=None) as finished] if "result" in state.config.guards:
-            return c.GuardResult(call, finished)
+        case [e.ToolFinished(guarded=None) as finished] if state.guards_result_of(call):
+            return c.GuardResult(call.request, finished)
         case _:
             return c.Record(tuple(events))
 

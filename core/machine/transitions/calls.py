@@ -62,6 +62,7 @@ def _screen(state: State, event: e.CallScreened) -> State | Impossible:
         timeout = tool.approval_timeout if tool else None
         due_at = None if timeout is None else state.at + round(timeout * 1000)
     status = "awaiting" if event.needs_approval else "cleared"
+    call = copy_with(call, is_guarded=call.is_guarded or event.guarded is not None)
     return put(
         state, copy_with(call, request=request, status=status, approval=approval, due_at=due_at)
     )
@@ -84,6 +85,7 @@ def judge(state: State, event: e.CallApproved | e.CallDenied) -> State | Impossi
             return Impossible("arguments are a JSON object")
         request = _with_arguments(request, event.arguments)
         approval = copy_with(approval, is_edited=True, needs_recheck=True)
+        call = copy_with(call, is_guarded=False)
     return put(
         state, copy_with(call, request=request, status=status, approval=approval, due_at=None)
     )
@@ -117,7 +119,9 @@ def _send_to_background(state: State, event: e.CallBackgrounded) -> State | Impo
     tool = state.tool_of(call) if call and call.status in ("awaiting", "cleared") else None
     if turn is None or call is None or tool is None:
         return Impossible(f"call {id!r} has not been screened in this turn")
-    state = put(state, copy_with(call, background=Background(state.config.name, tool)))
+    state = put(
+        state, copy_with(call, background=Background(state.config.name, tool, state.config.guards))
+    )
     return _answer(state, turn, call, event.result)
 
 
@@ -136,7 +140,7 @@ def _finish(state: State, event: e.ToolFinished) -> State | Impossible:
     elif event.usage.total_tokens:  # of a subagent that ran outside this log
         state = add_to_bill(state, event.usage)
     result = event.result
-    if call.approval and call.approval.is_edited:
+    if call.approval and call.approval.is_edited and not _is_answer(state, call.request, result):
         result = results.after_edit(result, call.request)
     if event.outcome == "unknown":
         state = note_doubt(state, call, call.request)
@@ -145,6 +149,11 @@ def _finish(state: State, event: e.ToolFinished) -> State | Impossible:
         background = copy_with(call.background, result=result)
         return put(state, copy_with(call, status="finished", due_at=None, background=background))
     return _answer(state, state.turn, call, result)
+
+
+def _is_answer(state: State, request: ToolCall, result: ToolResult) -> bool:
+    tool = state.config.tool(request.name)
+    return tool is not None and tool.final and not result.is_error
 
 
 def note_doubt(state: State, call: Call, uncertain: ToolCall) -> State:
@@ -167,7 +176,11 @@ def _answer(state: State, turn: Turn, call: Call, result: ToolResult) -> State:
     in_order = sorted([*turn.results, (call.number, result)])  # no two have one number
     if state.config.max_repeats:
         turn = _count_repeats(turn, [each for _, each in in_order])
-    history = state.history.append(*[from_tool(each) for _, each in in_order]).release_held()
+    history = state.history.append(*[from_tool(each) for _, each in in_order])
+    if history.held:  # they would come between a final tool's result and the answer that it is
+        made = zip(turn.made[len(turn.made) - len(in_order) :], in_order, strict=True)
+        is_over = any(_is_answer(state, request, each) for request, (_, each) in made)
+        history = history if is_over else history.release_held()
     return copy_with(
         state, history=history, turn=copy_with(turn, calls={}, results=EMPTY, has_waits=False)
     )

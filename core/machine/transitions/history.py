@@ -32,7 +32,8 @@ def withdraw(state: State, event: e.Withdrawn) -> State | Impossible:
     stop = length if event.stop is None else event.stop
     if not 0 <= event.start < stop <= length:
         return Impossible(f"the history has no position {event.start}")
-    history = copy_with(_without(state.history, range(event.start, stop)), accepted=stop)
+    history = _without(state.history, event.positions(length))
+    history = copy_with(history, accepted=stop, has_withdrawn=True)
     return copy_with(state, history=history.edited(state.seq))
 
 

@@ -117,12 +117,13 @@ def _take(
     for queued in taken:
         call = None if queued.call_id is None else background.pop(queued.call_id, None)
         uncertain += call.background.uncertain if call and call.background else ()
+    messages = [queued.message for queued in taken]
     inputs = (*turn.inputs, *(queued.timer or queued.seq for queued in taken))
     return copy_with(
         state,
         inbox=EMPTY.extend(tuple(leaving)),
         background=background,
-        history=state.history.append(*(queued.message for queued in taken)),
+        history=state.history.vouch_for(messages, "app").append(*messages),
         turn=copy_with(turn, inputs=inputs, uncertain=uncertain),
     )
 

@@ -52,8 +52,9 @@ def _follow_tools(state: State, config: Config) -> State:
         if new is None or (background and background.agent != config.name):
             continue
         if background:
-            call = copy_with(call, background=copy_with(background, tool=new))
-        if approval and checked_json(call.request) and (old is None or old.schema != new.schema):
+            call = copy_with(call, background=copy_with(background, tool=new, guards=config.guards))
+        has_changed = checked_json(call.request) and (old is None or old.schema != new.schema)
+        if approval and (has_changed or ("call" in config.guards and not call.is_guarded)):
             call = copy_with(call, approval=copy_with(approval, needs_recheck=True))
         state = put(state, call)
     return state

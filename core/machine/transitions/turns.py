@@ -53,7 +53,14 @@ def _with_reply(before: History, event: e.ModelReplied) -> History:
         prefix = Prefix(prefix.edited_seq, before.length, event.window)
     counted = (event.context_tokens or usage.input_tokens) + usage.output_tokens
     error = counted - tokens_in(history.size) if usage.input_tokens else 0
-    return copy_with(history, accepted=history.length, prefix=prefix, estimate_error=error)
+    return copy_with(
+        history,
+        accepted=history.length,
+        vouched=(),
+        has_withdrawn=False,
+        prefix=prefix,
+        estimate_error=error,
+    )
 
 
 def note_fault(state: State, turn: Turn, event: e.ModelFailed) -> State:
@@ -122,9 +129,18 @@ def end_turn(state: State, turn: Turn, event: e.TurnEnded) -> State | Impossible
         without_jobs(state),
         turn=None,
         last_turn=copy_with(turn, ending=ending),
+        background={id: _outliving(call, turn) for id, call in state.background.items()},
         history=state.history.release_held(),
         upkeep=copy_with(state.upkeep, turns_undistilled=undistilled),
     )
+
+
+def _outliving(call: Call, turn: Turn) -> Call:
+    """A subagent in the background goes on being bound by the doubts of a turn that has ended."""
+    if call.background is None or not turn.uncertain:
+        return call
+    doubts = (*call.background.uncertain_before, *turn.uncertain)
+    return copy_with(call, background=copy_with(call.background, uncertain_before=doubts))
 
 
 def reopen_turn(state: State) -> State | Impossible:
