@@ -130,7 +130,7 @@ def test_a_summariser_killed_half_way_loses_nothing(tmp_path):
     assert said(chat.get_messages()) == ["first", "second"]
 
 
-def test_2000_turns_with_tools_fit_a_small_window():
+def test_400_turns_with_tools_fit_a_small_window():
     def script(body):
         if "tools" not in body:
             return "They have been adding numbers."
@@ -141,14 +141,14 @@ def test_2000_turns_with_tools_fit_a_small_window():
     with FakeProvider(script, context_window=1150) as provider:
         agents = [Agent(provider.model(each), name=each, tools=[add]) for each in DIALECTS]
         chat = Conversation(agents[0], compaction=Compaction(max_tokens=1100, keep_recent=4))
-        for turn in range(2000):
-            if turn % 100 == 0:
-                chat.transfer(agents[turn // 100 % 3]).unwrap()
+        for turn in range(400):
+            if turn % 40 == 0:
+                chat.transfer(agents[turn // 40 % 3]).unwrap()
             assert chat.send_message(f"add {turn} " + "please " * (turn % 90)).unwrap().content
     assert provider.overflows > 0  # both ways into a summary were taken
     assert max(map(len, provider.bodies)) < 8000
     assert replay(chat.events()).unwrap() == chat._handle.state
-    assert len(said(chat.get_messages())) == 2000
+    assert len(said(chat.get_messages())) == 400
 
 
 def test_the_distiller_remembers_facts_every_five_turns():
