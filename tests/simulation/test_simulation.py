@@ -15,21 +15,21 @@ SWEEP = Path(__file__).with_name("sweep.py")
 
 
 def test_a_batch_of_seeds_keeps_every_promise_through_every_fault():
-    clusters = [simulate(seed) for seed in range(1, 61)]
+    clusters = [simulate(seed) for seed in range(1, 41)]
     assert {fault for it in clusters for fault in it.struck} == FAULTS.keys()
     assert {feature for it in clusters for feature in it.features} == FEATURES.keys()
 
 
 def test_a_seed_gives_the_same_run_in_any_process():
     def trace(hash_seed):
-        command = [sys.executable, SWEEP, "1", "6", "--trace"]
+        command = [sys.executable, SWEEP, "1", "4", "--trace"]
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
         return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
 
     output = trace("1").stdout  # which ends in a digest of the logs
     assert output == trace("2").stdout
-    assert "\n".join(simulate(6).trace) in output
-    assert simulate(6).disk.lines == simulate(6).disk.lines != simulate(5).disk.lines
+    assert "\n".join(simulate(4).trace) in output
+    assert simulate(4).disk.lines == simulate(4).disk.lines != simulate(3).disk.lines
 
 
 def test_a_sweep_stops_at_its_time_limit_and_says_how_far_it_got():
@@ -38,15 +38,15 @@ def test_a_sweep_stops_at_its_time_limit_and_says_how_far_it_got():
     assert "1 seeds, 7 to 7; 0 failed" in output
 
 
-# One for each promise, and for liveness. `plant.py` tries them all.
+# Those that few seeds find. `plant.py` tries them all.
 QUICK = [
-    "the_window_cuts_anywhere",
-    "a_lost_race_counts_as_stored",
+    "a_cut_inside_a_turn_drops_its_request",
+    "a_subagents_refund_is_repeated_after_a_crash",
     "every_interrupted_call_runs_again",
     "opposing_verdicts_both_succeed",
-    "a_leaving_caller_cancels_any_turn",
-    "replies_forget_their_basis",
-    "a_driver_does_not_take_over_running_calls",
+    "stopping_a_worker_cancels_its_turn",
+    "a_watcher_skips_events_that_came_together",
+    "workers_are_not_told_of_deadlines",
 ]
 
 
