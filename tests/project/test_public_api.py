@@ -22,7 +22,7 @@ ONLY = {
     "State": ["analytics", "messages", "pending_approvals", "seq", "timeline"],
 }
 # Members that only our own modules use.
-INTERNAL = {"MCPTools.offer", "ModelFailed.billed", "ModelReplied.billed"}
+INTERNAL = {"MCPTools.offer", "ModelFailed.billed", "ModelReplied.billed", "Withdrawn.positions"}
 BUILT_EMPTY = ("GroupState", "State")
 
 
