@@ -101,7 +101,8 @@ class Runner:
         log, released = self._log, asyncio.Event()
 
         def may_start(state: State) -> bool:
-            return not drive.is_attended or is_busy_in_background(state) or may_start_turn(state)
+            is_detached = self._drive is not None and not self._drive.is_attended
+            return is_detached or is_busy_in_background(state) or may_start_turn(state)
 
         def on_change() -> None:
             state = log.state

@@ -86,7 +86,9 @@ def test_numbers_in_place_of_flags_and_counts_are_stored_readably(tmp_path):
         Response(Message("assistant", ("bare text",))),
         Response(Message("user", (Text("hi"),))),
         Response(Message("assistant", (Text("hi"),)), usage={"input_tokens": 1}),
+        Response(Message("assistant", (Text("hi"),)), stop="tired"),
         Fault("gone"),
+        "hi",
     ],
 )
 def test_a_reply_that_could_not_be_read_back_fails_the_turn_and_not_the_log(reply, tmp_path):

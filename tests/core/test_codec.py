@@ -6,7 +6,16 @@ import pytest
 from returns.result import Success
 
 from support.walks import seeded_log
-from turnfold.core import Fault, ModelFailed, Paused, Problem, decode_event, encode_event
+from turnfold.core import (
+    Fault,
+    InputQueued,
+    Message,
+    ModelFailed,
+    Paused,
+    Problem,
+    decode_event,
+    encode_event,
+)
 
 USER = {"role": "user", "parts": [{"type": "text", "text": "Hi"}]}
 FAULT = {"problem": {"kind": "model_error", "message": "no"}}
@@ -21,7 +30,13 @@ def queued(*parts):
     return line("input_queued", {"message": {"role": "user", "parts": list(parts)}})
 
 
+def costing(cost):
+    return line("model_failed", {"fault": FAULT, "cost": cost})
+
+
 CORRUPT = {
+    "a cost in words": (costing("much"), "not a number"),
+    "a cost without end": (costing("Infinity"), "not a number"),
     "empty": ("", "not JSON"),
     "torn": (line()[:-5], "not JSON"),
     "not UTF-8": (b'{"v":"\xff"}', "not JSON"),
@@ -92,3 +107,8 @@ def test_generated_events_survive_the_codec_and_another_json_writer():
         text = encode_event(event)
         assert decode_event(text.encode()) == Success(event)
         assert decode_event(json.dumps(json.loads(text), sort_keys=True)) == Success(event)
+
+
+def test_a_part_of_no_known_type_is_not_written():
+    with pytest.raises(TypeError, match="found str"):
+        encode_event(InputQueued(Message("user", ("bare text",))))

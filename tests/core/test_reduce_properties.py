@@ -184,7 +184,11 @@ def test_a_snapshot_and_the_tail_come_to_the_whole_fold():
             assert agenda_of(opened) == agenda_of(states[cut]), (seed, cut)
             assert build_request(opened) == build_request(states[cut]), (seed, cut)
             # An agent that starts to distil needs messages that earlier snapshots left out.
-            tail = [*takewhile(lambda it: not starts_distilling(states, it.seq), log[cut:])]
+            tail = [
+                *takewhile(
+                    lambda it, states=states: not starts_distilling(states, it.seq), log[cut:]
+                )
+            ]
             lazy, whole = fold(step, opened, tail).unwrap(), states[cut + len(tail)]
             assert snapshots.encode(lazy) == snapshots.encode(whole), (seed, cut)
             assert agenda_of(lazy) == agenda_of(whole), (seed, cut)

@@ -22,6 +22,7 @@ from turnfold.adapters.stores.opening import open_store
 from turnfold.core import GroupState, decode_event, encode_event, replay, request_at
 from turnfold.core.machine.groups import events as g
 from turnfold.core.machine.groups import is_group_log
+from turnfold.core.machine.groups.decider import Plan, decide
 from turnfold.core.values import events as e
 from turnfold.testing import ScriptedModel, call
 
@@ -271,3 +272,15 @@ def test_the_repr_of_a_state_leaves_out_what_was_said():
 )
 def test_a_bad_step_is_refused(inner, kind):
     assert decode_event(record(1, "group_step", event=inner)).failure().kind == kind
+
+
+def test_a_group_whose_speech_is_no_longer_the_latest_stops():
+    group = Group("tides")
+    group.add_agent(speaker("Ann", "One.", "Two."))
+    for _ in range(2):
+        group.converse("Ann", "Go.").unwrap()
+    first = next(event for event in group.events() if event.type == "group_episode_started")
+    command, _ = decide(
+        replay(group.events()).unwrap(), Plan(speakers=frozenset(), playing=first.seq)
+    )
+    assert command.problem.kind == "lock_lost"

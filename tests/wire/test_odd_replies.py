@@ -3,7 +3,7 @@
 import pytest
 
 from support import wire_replies
-from support.fake_provider import DIALECTS, Call, Say
+from support.fake_provider import ALL_DIALECTS, DIALECTS, Call, Say
 from turnfold.core.formats.dialects import ReplyReader, dialect, read_any_response
 from turnfold.core.values.exchange import Usage
 from turnfold.core.views import genai
@@ -242,3 +242,8 @@ def test_only_a_reply_that_was_stopped_may_have_no_message():
 @pytest.mark.parametrize("name", DIALECTS)
 def test_a_system_message_without_content_is_refused(name):
     assert "no content" in dialect(name).read_messages([{"role": "system"}], name).failure().message
+
+
+@pytest.mark.parametrize("name", ALL_DIALECTS)
+def test_a_body_that_is_no_object_is_an_invalid_response(name):
+    assert dialect(name).read_response(["Hi"], name).failure().problem.kind == "invalid_response"
