@@ -12,7 +12,7 @@ from zlib import crc32
 
 from returns.result import Success
 
-from support import bedrock, gemini, wire_replies
+from support import bedrock, gemini, web_posts, wire_replies
 from support.fake_provider import Call, Say
 from turnfold import Message
 from turnfold.adapters.tools.output import OutputType
@@ -178,6 +178,10 @@ ERROR = b'{"error":{"message":"prompt is too long: 9 > 8","details":[{"retryDela
 
 TARGETS = {
     **{name: (partial(reply, name), partial(replies, name)) for name in DIALECTS},
+    **{
+        path.rpartition("/")[2]: (partial(web_posts.post, path), partial(web_posts.bodies, path))
+        for path in web_posts.BODIES
+    },
     "frames": (frames, bare_frames),
     "errors": (error_body, lambda: [ERROR]),
     "log": (log_lines, logs),
