@@ -1,6 +1,7 @@
 """Fixtures that tests of any area may use."""
 
 import os
+import signal
 import sys
 
 import pytest
@@ -10,6 +11,10 @@ from support.stores import any_store, postgres_url, store_location, store_proces
 # Many tests start Python afresh, which takes several times as long without cached bytecode.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+
+# A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
