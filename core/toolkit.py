@@ -9,6 +9,7 @@ from typing import Any
 from returns.result import Failure, Result, Success
 
 from .machine import intents, outcomes
+from .machine.reducer import fold, step
 from .machine.state import State
 from .values import events as e
 from .values.exchange import Fault, Response
@@ -34,31 +35,33 @@ def send(
     state: State, content: Content, *, when: intents.When = "after_turn", key: str | None = None
 ) -> Events:
     """No events, if the `key` has been used."""
-    return _as_result(state, intents.send(state, user_message(content), when, key))
+    return _checked(state, intents.send(state, user_message(content), when, key))
 
 
 def approve(
     state: State, call_id: str, *, by: str | None = None, arguments: Mapping[str, Any] | None = None
 ) -> Events:
     edit = None if arguments is None else dump(arguments)
-    return _as_result(state, intents.judge(state, e.CallApproved(call_id, by=by, arguments=edit)))
+    return _checked(state, intents.judge(state, e.CallApproved(call_id, by=by, arguments=edit)))
 
 
 def deny(state: State, call_id: str, reason: str = "", *, by: str | None = None) -> Events:
-    return _as_result(state, intents.judge(state, e.CallDenied(call_id, reason, by=by)))
+    return _checked(state, intents.judge(state, e.CallDenied(call_id, reason, by=by)))
 
 
 def resolve(state: State, call_id: str, result: object, *, is_error: bool = False) -> Events:
     resolved = e.CallResolved(ToolResult(call_id, result, is_error))
-    return _as_result(state, intents.resolve(state, resolved))
+    return _checked(state, intents.resolve(state, resolved))
 
 
 def cancel(state: State) -> Events:
     """No events, if no turn is running."""
-    return _as_result(state, intents.cancel(state))
+    return _checked(state, intents.cancel(state))
 
 
-def _as_result(state: State, intent: intents.Intent) -> Events:
+def _checked(state: State, intent: intents.Intent) -> Events:
     if isinstance(intent := intents.unless_ended(state, intent), Problem):
         return Failure(intent)
+    if isinstance(after := fold(step, state, intent), Failure):
+        return Failure(Problem("invalid_input", after.failure().reason))
     return Success(list(intent))

@@ -26,6 +26,8 @@ from turnfold import Agent, Compaction, Conversation, Image, tool
 from turnfold.core import replay
 from turnfold.testing import ScriptedModel, assert_replays, call
 
+pytestmark = pytest.mark.slow
+
 STEPS = int(os.environ.get("TURNFOLD_TEST_STEPS", 90))
 GIVEN, NOT_GIVEN = 26_000, Compaction().max_tokens
 

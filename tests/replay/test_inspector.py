@@ -24,6 +24,8 @@ from turnfold.inspector import content_security_policy, data_of, page_of
 from turnfold.inspector.versions import Versions
 from turnfold.testing import ScriptedModel, call
 
+pytestmark = pytest.mark.slow
+
 FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync"

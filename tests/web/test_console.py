@@ -19,6 +19,8 @@ from support.web import CALLERS, SECRET, Shop, User, authenticate, last_call, se
 from turnfold import Conversation
 from turnfold.web import create_app
 
+pytestmark = pytest.mark.slow
+
 FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync"
