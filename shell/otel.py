@@ -10,7 +10,7 @@ except ImportError as error:
     raise ImportError("tracing needs `pip install 'turnfold[otel]'`") from error
 
 from turnfold.core.machine import tree
-from turnfold.core.machine.decider import Task
+from turnfold.core.machine.decider import Action
 from turnfold.core.machine.ledger import TURNS
 from turnfold.core.machine.state import State, Turn
 from turnfold.core.values import events as e
@@ -157,13 +157,13 @@ class _Tracer:
     def raised(self, call: ToolCall, error: BaseException) -> None:
         self._raised[call.id] = type(error).__name__
 
-    async def effect(self, task: Task, work: Awaitable[list[e.Event]]) -> list[e.Event]:
-        if (turn := self._open.get(task.path)) is None:
+    async def effect(self, action: Action, work: Awaitable[list[e.Event]]) -> list[e.Event]:
+        if (turn := self._open.get(action.path)) is None:
             return await work
-        if not isinstance(task.command, RunTools):
+        if not isinstance(action.command, RunTools):
             with _current(turn.span, ends=False):
                 return await work
-        with _within(turn.start_tool(task.command.calls[0]), turn.recorder) as span:
+        with _within(turn.start_tool(action.command.calls[0]), turn.recorder) as span:
             events = await work
             if isinstance(finished := events[-1], e.ToolFinished):
                 text = finished.result.content
@@ -175,9 +175,9 @@ class _Tracer:
             return events
 
     async def model(
-        self, task: Task, request: Request, work: Awaitable[tracing.Answer]
+        self, action: Action, request: Request, work: Awaitable[tracing.Answer]
     ) -> tracing.Answer:
-        if (turn := self._open.get(task.path)) is None:
+        if (turn := self._open.get(action.path)) is None:
             return await work
         recorder, span = turn.recorder, turn.start(*genai.model_span(request), turn.span, _CLIENT)
         with _within(span, recorder):

@@ -124,7 +124,7 @@ def cut(state: State, keep_recent: int) -> int:
 
 def _between_steps(history: History, turn: Turn) -> Iterator[int]:
     """Where a step of this turn begins that follows another, from the latest."""
-    items, first = history.timeline.items, max(turn.start - history.evicted, 0)
+    items, first = history.items, max(turn.start - history.evicted, 0)
     for index in range(len(items) - 1, first, -1):
         if items[index].role == "tool_call":
             while index > first and items[index - 1].role not in ("tool_result", "tool_call"):
@@ -138,7 +138,7 @@ def _size(history: History, start: int) -> int:
 
 
 def _results_back(history: History) -> Iterator[int]:
-    items = history.timeline.items
+    items = history.items
     indexes = range(len(items) - 1, -1, -1)
     return (history.evicted + index for index in indexes if items[index].role == "tool_result")
 
@@ -195,7 +195,7 @@ def fitting(text: str, room: int) -> int:
 def to_summarize(state: State, upto: int) -> Digest:
     """The history before `upto`, to be offered to the summariser a threshold's worth at a time."""
     history, turn = state.history, state.turn
-    start, pinned, earlier = 0, history.pinned, history.timeline.summary
+    start, pinned, earlier = 0, history.pinned, history.summary
     if state.setup.history_mode.mode == "none" and turn and history.evicted <= turn.start < upto:
         start, pinned, earlier = turn.start, (), None  # it is sent, and earlier turns must not be
     sent = (message for at, message in history.sent(start, upto) if at not in history.withdrawn)

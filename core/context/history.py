@@ -13,7 +13,6 @@ from ..values.messages import Message, Opaque, Source, Text, ToolCall, ToolResul
 from ..values.sizes import size_of, tokens_in
 from ..values.vector import EMPTY, Vector
 from .notices import as_sent
-from .timeline import Timeline, timeline_of
 
 _CALL_OVERHEAD = 40  # what a format wraps round a call or a result
 _ATTACHMENT_SIZE = 4_000
@@ -30,11 +29,12 @@ class Prefix:
 
 @frozen(slots=False)
 class History:
-    timeline: Timeline = field(default=timeline_of((), None))  # the summary, and what follows it
+    summary: str | None = None
+    items: Vector[Message] = EMPTY  # what follows the summary
     archive: Vector[Message] = EMPTY  # what summaries replaced; after a snapshot, only its end
-    evicted: int = 0  # the position of the timeline's first item
+    evicted: int = 0  # the position of the first of the items
     length: int = 0
-    turn_starts: Vector[int] = EMPTY  # the positions in the timeline at which turns began
+    turn_starts: Vector[int] = EMPTY  # the positions among the items at which turns began
     held: tuple[Message, ...] = ()  # until there is a safe place for them
 
     # How it is sent.
@@ -67,7 +67,7 @@ class History:
             size += size_of_message(sent)
         return copy_with(
             self,
-            timeline=self.timeline.append(*messages),
+            items=self.items.extend(messages),
             length=self.length + len(messages),
             size=size,
             substitutes=substitutes,
@@ -87,11 +87,11 @@ class History:
         """The messages as they were said."""
         first = self.first_held
         old = self.archive[max(start - first, 0) : max(stop - first, 0)]
-        recent = self.timeline.items[max(start - self.evicted, 0) : max(stop - self.evicted, 0)]
+        recent = self.items[max(start - self.evicted, 0) : max(stop - self.evicted, 0)]
         return (*old, *recent)
 
     def sent(self, start: int, stop: int) -> Iterator[tuple[int, Message]]:
-        """The timeline's messages as a request holds them, each with its position."""
+        """The items as a request holds them, each with its position."""
         start = max(start, self.evicted)
         for position, message in enumerate(self.between(start, stop), start):
             if (sent := self.substitutes.get(position, message)) is not None:
@@ -102,10 +102,11 @@ class History:
         return changed._measured()
 
     def evict(self, upto: int, summary: str, pinned: Iterable[Message]) -> "History":
-        items, count = self.timeline.items, upto - self.evicted
+        items, count = self.items, upto - self.evicted
         return copy_with(
             self,
-            timeline=timeline_of(items[count:], summary),
+            summary=summary,
+            items=items[count:],
             archive=self.archive.extend(tuple(items[:count])),
             evicted=upto,
             turn_starts=EMPTY.extend(tuple(at for at in self.turn_starts if at > upto)),
@@ -120,7 +121,7 @@ class History:
 
     def _measured(self) -> "History":
         messages = (*self.pinned, *(message for _, message in self.sent(0, self.length)))
-        size = size_of(self.timeline.summary or "") + sum(map(size_of_message, messages))
+        size = size_of(self.summary or "") + sum(map(size_of_message, messages))
         return copy_with(self, size=size)
 
 

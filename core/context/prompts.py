@@ -85,7 +85,7 @@ def subagent_prompt(
     stop = _after_call(history, call_id)
     latest = (message for _, message in history.sent(stop - shown, stop))
     sections = {
-        "Summary of the conversation that this task comes from": shown and history.timeline.summary,
+        "Summary of the conversation that this task comes from": shown and history.summary,
         "Known facts": "\n".join(f"- {fact}" for fact in facts),
         "Latest messages of that conversation": transcript(latest),
         "Your task": task,
@@ -95,7 +95,7 @@ def subagent_prompt(
 
 def _after_call(history: History, call_id: str) -> int:
     """The conversation may have gone on since, if the call is in the background."""
-    items = history.timeline.items
+    items = history.items
     for index in reversed(range(len(items))):
         if any(call.id == call_id for call in items[index].tool_calls):
             return history.evicted + index + 1

@@ -67,9 +67,7 @@ def window_start(state: State) -> int:
     if mode.mode == "none":
         return turn_start
     start = max(min(turn_start, history.length - mode.limit), history.evicted)
-    while (
-        start < turn_start and state.timeline.items[start - history.evicted].role == "tool_result"
-    ):
+    while start < turn_start and state.history.items[start - history.evicted].role == "tool_result":
         start += 1  # its call is outside the window
     return start
 
@@ -96,7 +94,7 @@ class Window(Sequence[Message]):
 
     def _list(self) -> list[Message]:
         history, start = self._history, self._start
-        messages = list(history.timeline.items[start - history.evicted :])
+        messages = list(history.items[start - history.evicted :])
         for index in range(self._signed_from - start):
             messages[index] = messages[index].derive("unsigned", _unsigned) or messages[index]
         for position, substitute in sorted(history.substitutes.items(), reverse=True):
@@ -106,7 +104,7 @@ class Window(Sequence[Message]):
                 )
         if self._has_summary:
             heading = _SUMMARY_OF_TURN if history.pinned else _SUMMARY
-            messages[:0] = [*history.pinned, said("user", f"{heading}{history.timeline.summary}")]
+            messages[:0] = [*history.pinned, said("user", f"{heading}{history.summary}")]
         return messages
 
     @property
@@ -127,7 +125,7 @@ class Window(Sequence[Message]):
         history = self._history
         is_as_said = history.length - 1 not in history.substitutes
         if index == -1 and is_as_said and history.length > max(self._signed_from, self._start):
-            return history.timeline.items[-1]  # what a scripted model mostly reads
+            return history.items[-1]  # what a scripted model mostly reads
         return self._all[index]
 
     def __eq__(self, other: object) -> bool:

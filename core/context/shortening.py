@@ -57,7 +57,7 @@ def still_read(history: History, upto: int) -> dict[int, ToolResult]:
 
     The pages of a long result fill the context, so reading one is what brings that summary on.
     """
-    messages = (*history.timeline.items, *filter(None, history.substitutes.values()))
+    messages = (*history.items, *filter(None, history.substitutes.values()))
     texts = (message.tool_result.content for message in messages if message.tool_result)
     named = {int(found[1]) for text in texts if (found := re.search(_NEXT_PAGE, text))}
     results = ((at, whole_result(history, at)) for at in sorted(named) if at < upto)

@@ -89,8 +89,6 @@ class Timeline:
         return self.append(Message("transfer", (transfer,)))
 
     def append(self, *messages: Message) -> "Timeline":
-        if self._chars is None:
-            return copy_with(self, _items=self._items.extend(messages))
         return copy_with(
             self, _items=self._items.extend(messages), _chars=self._recounted(messages, ())
         )
@@ -230,6 +228,9 @@ def _chars_in(messages: Iterable[Message]) -> int:
     return sum(len(message.content) for message in messages)
 
 
-def timeline_of(items: Iterable[Message], summary: str | None) -> Timeline:
+def timeline_of(items: Vector[Message], summary: str | None) -> Timeline:
     """The timeline of a conversation."""
-    return copy_with(Timeline(), _items=EMPTY.extend(tuple(items)), _summary=summary, _chars=None)
+    return copy_with(_BLANK, _items=items, _summary=summary, _chars=None)
+
+
+_BLANK = Timeline()

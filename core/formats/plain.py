@@ -11,11 +11,10 @@ from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import attrs
 
-from ..context.timeline import Timeline, timeline_of
 from ..values.events import GROUP_PREFIX, Event
 from ..values.json_object import JsonObject
 from ..values.jsontext import parse
-from ..values.messages import Document, Image, Message, Opaque, Text, ToolCall, ToolResult, Transfer
+from ..values.messages import Document, Image, Opaque, Text, ToolCall, ToolResult, Transfer
 from ..values.scalars import LENIENT
 from ..values.vector import EMPTY, Vector
 
@@ -198,10 +197,6 @@ _SPECIAL: dict[Any, _Form] = {
     Decimal: _Form(lambda number: str(_expect(Decimal, number)), _read_decimal),
     Event: _Form(_write_nested, _read_nested),
     JsonObject: _Form(lambda values: values.text, lambda text: JsonObject.of(parse(text))),
-    Timeline: _Form(
-        lambda timeline: [to_data(timeline.items, Vector[Message]), timeline.summary],
-        lambda data: timeline_of(from_data(Vector[Message], data[0]), data[1]),
-    ),
 }
 
 

@@ -22,7 +22,7 @@ _FEWEST_EVENTS = 100  # between two snapshots
 
 def is_due(state: State) -> bool:
     """The more that a snapshot would hold, the longer it waits, so its cost for a step is flat."""
-    size = len(state.timeline.items) + (len(state.turn.made) if state.turn else 0)
+    size = len(state.history.items) + (len(state.turn.made) if state.turn else 0)
     return _spare(state) > 0 or state.seq - state.snapshot_seq >= max(_FEWEST_EVENTS, size)
 
 

@@ -4,7 +4,7 @@ A conversation does one thing at a time, and `decide` names it. Its children and
 calls work beside it, and `agenda` names what each of those does too.
 """
 
-from typing import NamedTuple
+from attrs import evolve, frozen
 
 from ..context import compaction
 from ..values import commands as c
@@ -25,18 +25,21 @@ _JOBS = (c.Summarize, c.Distill)
 _GO_ON = "Continue from where you stopped."
 
 
-class Task(NamedTuple):
+@frozen(slots=False, eq=False)
+class Action:
+    """One item of the agenda: a command, and whose it is."""
+
     path: Path  # of the conversation or the child that it is for
     state: State  # that one's
     command: c.Command | c.Ask | c.Remember
     is_background: bool = False
 
-    def by_call(self) -> list["Task"]:
-        """A task for each call of a `RunTools`, as each runs and ends by itself."""
+    def by_call(self) -> list["Action"]:
+        """An action for each call of a `RunTools`, as each runs and ends by itself."""
         calls = self.command.calls if isinstance(self.command, c.RunTools) else ()
         if len(calls) == 1:
             return [self]
-        return [self._replace(command=c.RunTools((call,))) for call in calls]
+        return [evolve(self, command=c.RunTools((call,))) for call in calls]
 
     @property
     def call(self) -> Call | None:
@@ -66,15 +69,15 @@ def has_work(state: State) -> bool:
     return not isinstance(decide(state), c.Idle)
 
 
-def agenda(state: State) -> list[Task]:
+def agenda(state: State) -> list[Action]:
     """All that there is to do, at any depth.
 
     What needs no effect comes first, so that a doubt anywhere is known before any call starts.
     """
-    tasks = _agenda(state, (), of_root(state, asks_tools=True))
-    if len(tasks) > 1:
-        tasks.sort(key=lambda task: not isinstance(task.command, c.Record))
-    return tasks
+    actions = _agenda(state, (), of_root(state, asks_tools=True))
+    if len(actions) > 1:
+        actions.sort(key=lambda action: not isinstance(action.command, c.Record))
+    return actions
 
 
 def next_in_turn(state: State) -> c.Command:
@@ -91,39 +94,39 @@ def is_busy_in_background(state: State) -> bool:
     return bool(calls) and not isinstance(next_in_background(state, *calls), c.Idle)
 
 
-def background_call(task: Task, root: State) -> Call | None:
+def background_call(action: Action, root: State) -> Call | None:
     """The one that this is work for: its own, or that of its subagent at any depth."""
-    if task.path:
-        return root.background.get(e.served_call(task.path[0]) or "")
-    return task.call if task.is_background else None
+    if action.path:
+        return root.background.get(e.served_call(action.path[0]) or "")
+    return action.call if action.is_background else None
 
 
-def is_background_subagents(task: Task, root: State) -> bool:
+def is_background_subagents(action: Action, root: State) -> bool:
     """Such work is part of a call that is running, and so is finished by a driver that stops."""
-    return bool(task.path) and background_call(task, root) is not None
+    return bool(action.path) and background_call(action, root) is not None
 
 
-def _agenda(state: State, path: Path, inherited: Inherited) -> list[Task]:
+def _agenda(state: State, path: Path, inherited: Inherited) -> list[Action]:
     command = _next(state, inherited)
     if not (state.children or state.background or isinstance(command, _JOBS)):
-        return [] if isinstance(command, c.Idle) else [Task(path, state, command)]
-    tasks, working = [], [name for name in state.children if e.served_call(name) is not None]
+        return [] if isinstance(command, c.Idle) else [Action(path, state, command)]
+    actions, working = [], [name for name in state.children if e.served_call(name) is not None]
     if isinstance(command, c.Distill) and command.start < state.history.first_held:
         raise NotLoaded([])  # it was turned on after a snapshot had left those messages out
     if isinstance(command, _JOBS):
         if (step := jobs.next_for(state, command)) is not None:
-            tasks.append(Task(path, state, step))
+            actions.append(Action(path, state, step))
         else:
             working.append(e.SUMMARY if isinstance(command, c.Summarize) else e.DISTILLER)
     elif not isinstance(command, c.Idle):
-        tasks.append(Task(path, state, command))
+        actions.append(Action(path, state, command))
     if state.background:
         beside = next_in_background(state, *state.background.values())
-        tasks += [] if isinstance(beside, c.Idle) else [Task(path, state, beside, True)]
+        actions += [] if isinstance(beside, c.Idle) else [Action(path, state, beside, True)]
     for name in working:
         if (child := state.children[name].state).turn is not None:
-            tasks += _agenda(child, (*path, name), of_child(state, name, inherited))
-    return tasks
+            actions += _agenda(child, (*path, name), of_child(state, name, inherited))
+    return actions
 
 
 def _stalled(state: State, inherited: Inherited) -> list[str]:
@@ -231,7 +234,7 @@ def _news(state: State, turn: Turn) -> c.Record | c.GuardInput | None:
         return _unguarded(state) or c.Record((e.Steered(),))
     if (limit := state.config.max_repeats) and (stuck := answers.stuck(state, turn, limit)):
         return stuck
-    if (items := state.timeline.items) and items[-1].role == "assistant":
+    if (items := state.history.items) and items[-1].role == "assistant":
         return c.Record((e.Nudged(_GO_ON),))  # providers want the last word to be the user's
     return None
 

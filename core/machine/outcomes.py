@@ -17,7 +17,7 @@ from ..values.jsontext import clean, parse
 from ..values.messages import Message, Part, Text, ToolCall, checked_json, with_checked
 from ..values.problem import Problem
 from . import tree
-from .decider import Task
+from .decider import Action
 from .ledger import CALLS
 from .state import Call, State
 
@@ -155,14 +155,14 @@ def of_screening(
     )
 
 
-def is_overtaken(task: Task, root: State) -> bool:
+def is_overtaken(action: Action, root: State) -> bool:
     """Whether an effect has lost its point since it was decided, as after a cancel."""
-    began, now = task.state, tree.at_path(root, task.path)
+    began, now = action.state, tree.at_path(root, action.path)
     if now is began:
         return False
     if now is None or now.ended or now.setup.restarted_seq != began.setup.restarted_seq:
         return True
-    match task.command:
+    match action.command:
         case c.RunTools() as command:
             running = now.call(command.calls[0].id)
             return running is None or running.status != "running"
@@ -174,21 +174,21 @@ def is_overtaken(task: Task, root: State) -> bool:
             return (began.turn and began.turn.number) != (now.turn and now.turn.number)
 
 
-def to_record(task: Task, events: Sequence[e.Event], root: State) -> list[e.Event]:
+def to_record(action: Action, events: Sequence[e.Event], root: State) -> list[e.Event]:
     """An effect's events, as the root's log is to hold them now."""
-    if is_overtaken(task, root):
-        return [] if root.ended else [it for each in events for it in _billed(task.state, each)]
+    if is_overtaken(action, root):
+        return [] if root.ended else [it for each in events for it in _billed(action.state, each)]
     recorded: list[e.Event] = []
     for event in events:
         if isinstance(event, e.ModelReplied):
             event = with_unique_ids(root, event)
-        elif isinstance(event, e.ToolFinished) and isinstance(task.command, c.RunTools):
-            maker, id = tree.at_path(root, task.path), event.result.call_id
+        elif isinstance(event, e.ToolFinished) and isinstance(action.command, c.RunTools):
+            maker, id = tree.at_path(root, action.path), event.result.call_id
             if maker and (call := maker.call(id)) and call.resolution:  # which came first, and wins
                 event = e.CallDeferred(id)
         # There is one set of values, which a subagent's tools share.
-        is_roots = not task.path or isinstance(event, e.ValueSet)
-        recorded += [event] if is_roots else tree.nest(task.path, [event])
+        is_roots = not action.path or isinstance(event, e.ValueSet)
+        recorded += [event] if is_roots else tree.nest(action.path, [event])
     return recorded
 
 

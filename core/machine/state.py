@@ -10,7 +10,7 @@ from typing import Literal
 from attrs import evolve, field, frozen
 
 from ..context.history import History
-from ..context.timeline import Timeline
+from ..context.timeline import Timeline, timeline_of
 from ..values.analytics import Analytics
 from ..values.config import Config, GuardStage, HistoryMode, ToolSpec
 from ..values.events import CallResolved, Chunk, InputQueued, InputScheduled, child_of, served_call
@@ -247,14 +247,14 @@ class State:
 
     @property
     def timeline(self) -> Timeline:
-        return self.history.timeline
+        return timeline_of(self.history.items, self.history.summary)
 
     @property
     def messages(self) -> Sequence[Message]:
         """The whole history, including what summaries have replaced."""
         results = sorted(self.turn.results, key=lambda it: it[0]) if self.turn else ()
         finished = [from_tool(result) for _, result in results]
-        return [*self.history.archive, *self.timeline.items, *finished]
+        return [*self.history.archive, *self.history.items, *finished]
 
     @property
     def analytics(self) -> Analytics:

@@ -115,7 +115,7 @@ def standstill(state: State) -> Reply | None:
         return None
     if (turn := state.turn) is None:
         return Reply(status=status, pending=state.pending_approvals, deferred=state.deferred_calls)
-    content = state.timeline.items[-1].text if turn.calls else ""
+    content = state.history.items[-1].text if turn.calls else ""
     model = str(state.config.models[turn.step.model])
     return _reply(turn, state.config.name, model, state, content, status)
 

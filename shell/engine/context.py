@@ -1,12 +1,12 @@
 """All that the work on one conversation needs."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-from attrs import Factory, frozen
+from attrs import Factory, define, frozen
 
 from turnfold.adapters.tools import RunContext, ToolContext
-from turnfold.core.machine.decider import Task
+from turnfold.core.machine.decider import Action
 from turnfold.core.machine.groups import GroupState
 from turnfold.core.machine.groups.events import GroupStep
 from turnfold.core.machine.state import State
@@ -54,10 +54,11 @@ class Context:
         )
 
 
-class Job(NamedTuple):
+@define
+class Effect:
     """One effect: what it is to do, and with what."""
 
-    task: Task
+    action: Action
     agent: BuiltAgent
     context: Context
-    give_up: Callable[[Task, list[Event]], None]  # ends it with this outcome, and without waiting
+    give_up: Callable[[Action, list[Event]], None]  # ends it with this outcome, and without waiting

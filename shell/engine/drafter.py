@@ -6,11 +6,13 @@ made again, if another writer got there first.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from attrs import define
 
 from turnfold.core.machine import outcomes, tree, waits
 from turnfold.core.machine.decider import (
-    Task,
+    Action,
     agenda,
     background_call,
     has_work,
@@ -28,10 +30,11 @@ from .log import Draft
 from .registry import BuiltAgent
 from .running import Running
 
-Effects = list[tuple[Task, BuiltAgent]]
+Effects = list[tuple[Action, BuiltAgent]]
 
 
-class Plan(NamedTuple):
+@define
+class Drafted:
     """What the driver does once a draft is stored."""
 
     seq: int  # the log's length then
@@ -49,7 +52,7 @@ class Drafter:
         self.epoch = 0
         self.is_stopping = False
 
-    def first(self, draft: Draft[Any]) -> Plan | None:
+    def first(self, draft: Draft[Any]) -> Drafted | None:
         """Begin an epoch, if there is any work, and bring each config up to date."""
         self.epoch, self._agents = 0, {}
         state = self._context.conversation_in(draft.state)
@@ -64,7 +67,7 @@ class Drafter:
                 state = self._add(draft, self._configure(state, path, each))
         return self.next(draft)
 
-    def next(self, draft: Draft[Any]) -> Plan:
+    def next(self, draft: Draft[Any]) -> Drafted:
         state = self._record(draft, self._running.finished)
         while state.may_wait and (expired := waits.overdue(state, draft.now, driving=True)):
             state = self._add(draft, expired)
@@ -72,7 +75,7 @@ class Drafter:
         while events := self._decide(draft, state, effects):
             state = self._add(draft, events)
         deadline = waits.next_deadline(state, driving=True)
-        return Plan(draft.state.seq, len(self._running.finished), effects, deadline)
+        return Drafted(draft.state.seq, len(self._running.finished), effects, deadline)
 
     def last(self, draft: Draft[Any], closing: Callable[[State], Sequence[e.Event]]) -> None:
         """The driver has been cancelled. A call that has finished keeps its result."""
@@ -81,56 +84,58 @@ class Drafter:
             self._add(draft, closing(self._record(draft, calls)))
 
     def _record(
-        self, draft: Draft[Any], finished: Sequence[tuple[Task, list[e.Event] | BaseException]]
+        self, draft: Draft[Any], finished: Sequence[tuple[Action, list[e.Event] | BaseException]]
     ) -> State:
         state = self._context.conversation_in(draft.state)
         if state.epoch != self.epoch:
             raise LoopError("lock_lost", "another process has taken over this conversation")
-        for task, events in finished:
+        for action, events in finished:
             if isinstance(events, BaseException):
                 raise events
-            state = self._add(draft, outcomes.to_record(task, events, state))
+            state = self._add(draft, outcomes.to_record(action, events, state))
         return state
 
     def _decide(self, draft: Draft[Any], state: State, effects: Effects) -> Sequence[e.Event]:
         """Events after which to decide again; or none, once all that is due is in `effects`."""
         questions: Effects = []
-        for task in agenda(state):
-            command = task.command
-            if self._running.tasks and self._running.is_busy(task, state):
+        for action in agenda(state):
+            command = action.command
+            if self._running.actions and self._running.is_busy(action, state):
                 continue
             if isinstance(command, c.Record):
-                return tree.nest(task.path, command.events)
-            if self.is_stopping and not is_background_subagents(task, state):
+                return tree.nest(action.path, command.events)
+            if self.is_stopping and not is_background_subagents(action, state):
                 continue
-            if state.background and (closing := self._close_if_orphaned(state, task)):
+            if state.background and (closing := self._close_if_orphaned(state, action)):
                 return closing
             match command:
                 case c.RunTools():
-                    effects += [(each, self._agent(state, each)) for each in task.by_call()]
+                    effects += [(each, self._agent(state, each)) for each in action.by_call()]
                     starts = [e.ToolStarted(call.id) for call in command.calls]
-                    state = self._add(draft, tree.nest(task.path, starts))
+                    state = self._add(draft, tree.nest(action.path, starts))
                 case c.CallModel() | c.Configure():
-                    if configured := self._configure(state, task.path, task.state):
+                    if configured := self._configure(state, action.path, action.state):
                         return configured
-                    questions.append((task, self._agents[task.path]))
+                    questions.append((action, self._agents[action.path]))
                 case c.StartTurn():
                     if self._may_start_turn(state):
                         return command.events
                 case c.Ask(child, prompt, chunk):
-                    config = self._agent(state, task).for_job(child).config
-                    return tree.nest(task.path, [e.ChildStarted(child, config, prompt, chunk)])
+                    config = self._agent(state, action).for_job(child).config
+                    return tree.nest(action.path, [e.ChildStarted(child, config, prompt, chunk)])
                 case c.AwaitTools():
                     pass
                 case _:
-                    questions.append((task, self._agent(state, task)))
+                    questions.append((action, self._agent(state, action)))
         effects += questions
         return ()
 
-    def _close_if_orphaned(self, root: State, task: Task) -> list[e.Event]:
+    def _close_if_orphaned(self, root: State, action: Action) -> list[e.Event]:
         """A background call whose agent has gone must not hold up the rest of the conversation."""
-        call = background_call(task, root)
-        if call and isinstance(self._context.registry.at_path(root, task.path, task.call), Problem):
+        call = background_call(action, root)
+        if call and isinstance(
+            self._context.registry.at_path(root, action.path, action.call), Problem
+        ):
             return close_calls(root, [call], Problem("cancelled", "its agent is no longer here"))
         return []
 
@@ -141,10 +146,10 @@ class Drafter:
         is_logged = setup.agent is not None and (config is setup.config or config == setup.config)
         return [] if is_logged else tree.nest(path, [e.Configured(config)])
 
-    def _agent(self, root: State, task: Task) -> BuiltAgent:
-        if not task.is_background and (agent := self._agents.get(task.path)):
+    def _agent(self, root: State, action: Action) -> BuiltAgent:
+        if not action.is_background and (agent := self._agents.get(action.path)):
             return agent
-        return _found(self._context.registry.at_path(root, task.path, task.call))
+        return _found(self._context.registry.at_path(root, action.path, action.call))
 
     def _add(self, draft: Draft[Any], events: Sequence[e.Event]) -> State:
         context = self._context

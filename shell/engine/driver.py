@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from turnfold.adapters.stores import StoreError
-from turnfold.core.machine.decider import Task, is_background_subagents
+from turnfold.core.machine.decider import Action, is_background_subagents
 from turnfold.core.machine.outcomes import is_overtaken
 from turnfold.core.machine.state import State
 from turnfold.core.values.commands import RunTools
@@ -32,7 +32,7 @@ class Driver:
             try:
                 await self._loop()
             except asyncio.CancelledError:
-                self._running.cancel(lambda task: True)
+                self._running.cancel(lambda action: True)
                 last = partial(self._drafter.last, closing=self.on_cancel)
                 with contextlib.suppress(StoreError, LoopError):  # then it is taken for a crash
                     await self._context.log.commit(last, fresh=True)
@@ -41,20 +41,20 @@ class Driver:
     async def _loop(self) -> None:
         context, running, log = self._context, self._running, self._context.log
         # Each commit holds the outcomes so far, and all that `decide` makes of them at once.
-        plan = await log.commit(self._drafter.first)
-        while plan is not None:
-            del running.finished[: plan.recorded]
+        drafted = await log.commit(self._drafter.first)
+        while drafted is not None:
+            del running.finished[: drafted.recorded]
             running.cancel(self._is_unwanted)
             await context.observer.settle(context.state)  # handlers run here, and may append
-            is_current = log.state.seq == plan.seq and not self.is_stopping
-            for task, agent in plan.effects:
-                if is_current or self._survives(task, plan.seq):
-                    running.start(task, agent)
-            if log.state.seq == plan.seq and not running.finished:
-                if not running.tasks:
+            is_current = log.state.seq == drafted.seq and not self.is_stopping
+            for action, agent in drafted.effects:
+                if is_current or self._survives(action, drafted.seq):
+                    running.start(action, agent)
+            if log.state.seq == drafted.seq and not running.finished:
+                if not running.actions:
                     return
-                await running.next_news(plan.deadline)
-            plan = await log.commit(self._drafter.next)
+                await running.next_news(drafted.deadline)
+            drafted = await log.commit(self._drafter.next)
 
     @property
     def is_stopping(self) -> bool:
@@ -65,14 +65,16 @@ class Driver:
         self._drafter.is_stopping = True
         self._running.wake()
 
-    def _survives(self, task: Task, decided_at: int) -> bool:
+    def _survives(self, action: Action, decided_at: int) -> bool:
         """A call whose start is stored must run. Anything else is decided again after a change."""
-        is_settled = isinstance(task.command, RunTools) or self._context.log.state.seq == decided_at
-        return is_settled and not self._is_unwanted(task)
+        is_settled = (
+            isinstance(action.command, RunTools) or self._context.log.state.seq == decided_at
+        )
+        return is_settled and not self._is_unwanted(action)
 
-    def _is_unwanted(self, task: Task) -> bool:
+    def _is_unwanted(self, action: Action) -> bool:
         state = self._context.state
-        if state.epoch != self._drafter.epoch or is_overtaken(task, state):
+        if state.epoch != self._drafter.epoch or is_overtaken(action, state):
             return True
-        is_call = isinstance(task.command, RunTools)
-        return self.is_stopping and not is_call and not is_background_subagents(task, state)
+        is_call = isinstance(action.command, RunTools)
+        return self.is_stopping and not is_call and not is_background_subagents(action, state)

@@ -21,52 +21,52 @@ from turnfold.core.values.problem import Problem
 from ..errors import loop_error
 from ..sync.calls import in_user_loop
 from . import model_calls, tool_calls
-from .context import Job
+from .context import Effect
 
-Effect = c.Question | c.RunTools | c.Remember
+Performed = c.Question | c.RunTools | c.Remember
 
 
-def perform(job: Job) -> Awaitable[list[e.Event]]:
-    match command := cast(Effect, job.task.command):
+def perform(effect: Effect) -> Awaitable[list[e.Event]]:
+    match command := cast(Performed, effect.action.command):
         case c.CallModel():
-            return model_calls.call(job, command)
+            return model_calls.call(effect, command)
         case c.RunTools(calls):
-            return tool_calls.run(job, calls[0])
+            return tool_calls.run(effect, calls[0])
         case c.ScreenCall(call):
-            return tool_calls.screen(job, call)
+            return tool_calls.screen(effect, call)
         case c.Delegate(call):
-            return _delegate(job, call)
+            return _delegate(effect, call)
         case c.CheckAnswer(text):
-            return _check_answer(job, text)
+            return _check_answer(effect, text)
         case c.GuardInput(queued):
-            return _guard_input(job, queued)
+            return _guard_input(effect, queued)
         case c.GuardResult(call, finished):
-            return _guard_result(job, call, finished)
+            return _guard_result(effect, call, finished)
         case c.Remember(text, done):
-            return _remember(job, text, done)
+            return _remember(effect, text, done)
         case _:
             assert_never(command)
 
 
-async def _delegate(job: Job, call: ToolCall) -> list[e.Event]:
-    task, user = prompts.task_of(call), job.context.for_user()
-    if task is None:
+async def _delegate(effect: Effect, call: ToolCall) -> list[e.Event]:
+    asked, user = prompts.task_of(call), effect.context.for_user()
+    if asked is None:
         return [closing.not_run(results.error(call, prompts.NO_TASK))]
-    registry = job.agent.below[call.name]
+    registry = effect.agent.below[call.name]
     if isinstance(agent := registry.named(registry.first), Problem):
         raise loop_error(agent)
     facts: list[str] = []
-    if memory := memory_of(job.context.log.store):
+    if memory := memory_of(effect.context.log.store):
         try:
             found = await memory.recall(
-                task, conversation_id=user.conversation_id, user_id=user.user_id
+                asked, conversation_id=user.conversation_id, user_id=user.user_id
             )
         except StoreError as error:
             return [closing.not_run(results.raised(call, error))]
         facts = [fact.text for fact in found]
-    delegation, guarded = job.agent.subagents[call.name], None
-    history = job.task.state.history
-    prompt = prompts.subagent_prompt(history, task, facts, delegation.history, call.id)
+    delegation, guarded = effect.agent.subagents[call.name], None
+    history = effect.action.state.history
+    prompt = prompts.subagent_prompt(history, asked, facts, delegation.history, call.id)
     if own := delegation.agent.guards:  # its parent's have seen the task, as a call
         asking = guards.on_message(own, "input", said("user", prompt), user)
         message, guarded = await in_user_loop(asking)
@@ -78,8 +78,8 @@ async def _delegate(job: Job, call: ToolCall) -> list[e.Event]:
     return [e.ToolStarted(call.id), started]
 
 
-async def _check_answer(job: Job, text: str) -> list[e.Event]:
-    output, validate = job.agent.output, job.agent.validate_output
+async def _check_answer(effect: Effect, text: str) -> list[e.Event]:
+    output, validate = effect.agent.output, effect.agent.validate_output
     parsed = output.parse(text) if output else None
     if isinstance(parsed, Failure):
         return [e.AnswerChecked(parsed.failure())]
@@ -87,29 +87,31 @@ async def _check_answer(job: Job, text: str) -> list[e.Event]:
         return [e.AnswerChecked()]
     try:
         value = text if parsed is None else parsed.unwrap()
-        complaint = await in_user_loop(call_user(validate, value, job.context.for_user()))
+        complaint = await in_user_loop(call_user(validate, value, effect.context.for_user()))
         if not (complaint is None or (isinstance(complaint, str) and complaint.strip())):
             raise TypeError(f"it gave {complaint!r}, and not None or a complaint as text")
     except Exception as error:
-        return [model_calls.failure(job, "validate_output", error)]
+        return [model_calls.failure(effect, "validate_output", error)]
     return [e.AnswerChecked(complaint)]
 
 
-async def _guard_input(job: Job, queued: e.InputQueued) -> list[e.Event]:
-    work = guards.on_message(job.agent.guards, "input", queued.message, job.context.for_user())
+async def _guard_input(effect: Effect, queued: e.InputQueued) -> list[e.Event]:
+    work = guards.on_message(
+        effect.agent.guards, "input", queued.message, effect.context.for_user()
+    )
     message, guarded = await in_user_loop(work)
     replaced = message if message is not queued.message else None
     return [e.InputGuarded(guarded or e.Guarded(), queued.seq, replaced)]
 
 
-async def _guard_result(job: Job, call: ToolCall, finished: e.ToolFinished) -> list[e.Event]:
-    return [await tool_calls.fit_to_store(job, call, finished)]
+async def _guard_result(effect: Effect, call: ToolCall, finished: e.ToolFinished) -> list[e.Event]:
+    return [await tool_calls.fit_to_store(effect, call, finished)]
 
 
-async def _remember(job: Job, text: str, done: e.Distilled) -> list[e.Event]:
-    user = job.context.for_user()
+async def _remember(effect: Effect, text: str, done: e.Distilled) -> list[e.Event]:
+    user = effect.context.for_user()
     try:
-        if (memory := memory_of(job.context.log.store)) is None:
+        if (memory := memory_of(effect.context.log.store)) is None:
             raise StoreError("the store has no memory")
         facts = prompts.read_facts(text)
         await memory.remember(facts, conversation_id=user.conversation_id, user_id=user.user_id)

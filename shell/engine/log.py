@@ -27,7 +27,7 @@ S = TypeVar("S", bound=State | GroupState)
 T = TypeVar("T")
 
 Change = tuple[S, Event, S]  # before, event, after
-Step = Callable[[S, Event], S | Impossible]
+Reducer = Callable[[S, Event], S | Impossible]
 
 # Seconds. A waiter tries again soon after each change, and then ever less often.
 SHORTEST_POLL, LONGEST_POLL = 0.004, 0.1
@@ -70,7 +70,7 @@ class Draft(Generic[S]):
 
 
 class Log(Generic[S]):
-    def __init__(self, store: Store, id: str, empty: S, step: Step[S]) -> None:
+    def __init__(self, store: Store, id: str, empty: S, step: Reducer[S]) -> None:
         self.store, self.id, self.step = store, id, step
         self.name = (identity(store), id)  # the same for all in this process that have it open
         self.clock = current_clock.get()

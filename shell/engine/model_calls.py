@@ -19,48 +19,50 @@ from turnfold.core.values.problem import Problem
 from turnfold.core.views import progress
 
 from ..sync.calls import in_user_loop
-from .context import Job
+from .context import Effect
 from .tracing import Answer
 
 
-async def call(job: Job, command: c.CallModel) -> list[e.Event]:
-    task, agent, context = job.task, job.agent, job.context
-    state, observer = task.state, context.observer
+async def call(effect: Effect, command: c.CallModel) -> list[e.Event]:
+    action, agent, context = effect.action, effect.agent, effect.context
+    state, observer = action.state, context.observer
     if command.delay_ms:
         await asyncio.sleep(command.delay_ms / 1000)
-        due = (it for it in agenda(context.state) if it.path == task.path and it.command == command)
+        due = (
+            it for it in agenda(context.state) if it.path == action.path and it.command == command
+        )
         if (still_due := next(due, None)) is None:  # paused meanwhile, say
             return []
         state = still_due.state
     is_dynamic = agent.instructions or agent.switches
     if (is_dynamic or outcomes.has_been_prepared(state)) and (
-        changes := await _prepare(job, state)
+        changes := await _prepare(effect, state)
     ):
         return changes
     stream = state.config.models[command.model].stream
     if stream is None:
-        stream = observer.wants_deltas and not task.path
+        stream = observer.wants_deltas and not action.path
     request = build_request(state, command.model, stream=stream)
     if observer.wants_progress:
         thinking = progress.thinking(context.log.clock.now_ms())
-        observer.on_live(progress.from_child(context.state, task.path, thinking), context.state)
+        observer.on_live(progress.from_child(context.state, action.path, thinking), context.state)
         await observer.flush()
-    work = _ask(job, state, command.model, request)
-    _, event = await (context.tracer.model(task, request, work) if context.tracer else work)
+    work = _ask(effect, state, command.model, request)
+    _, event = await (context.tracer.model(action, request, work) if context.tracer else work)
     return [event]
 
 
-async def _prepare(job: Job, state: State) -> list[e.Event]:
+async def _prepare(effect: Effect, state: State) -> list[e.Event]:
     """Ask the agent's functions. If they change nothing, nothing is logged."""
     if state.turn and state.turn.step.is_prepared:
         return []
-    agent, user = job.agent, job.context.for_user()
+    agent, user = effect.agent, effect.context.for_user()
     try:
         text = agent.instructions and await in_user_loop(call_user(agent.instructions, user))
         if not isinstance(text, str | None):
             raise TypeError(f"it gave {type(text).__name__}, and not text")
     except Exception as error:
-        return [failure(job, "instructions", error)]
+        return [failure(effect, "instructions", error)]
     disabled = []
     for name, is_enabled in agent.switches.items():
         try:
@@ -72,18 +74,18 @@ async def _prepare(job: Job, state: State) -> list[e.Event]:
     return outcomes.of_preparing(state, text or "", tuple(disabled))
 
 
-def failure(job: Job, function: str, error: Exception) -> e.TurnEnded:
+def failure(effect: Effect, function: str, error: Exception) -> e.TurnEnded:
     """A function of the agent's has raised, and the turn cannot go on without it."""
-    report(function, error, job.agent.hides_errors)
-    detail = "" if job.agent.hides_errors else f": {error}"
+    report(function, error, effect.agent.hides_errors)
+    detail = "" if effect.agent.hides_errors else f": {error}"
     problem = Problem("handler_error", f"{function} raised {type(error).__name__}{detail}")
-    return e.TurnEnded(job.task.state.turns_begun, problem)
+    return e.TurnEnded(effect.action.state.turns_begun, problem)
 
 
-async def _ask(job: Job, state: State, index: int, request: Request) -> Answer:
-    agent, context, clock = job.agent, job.context, job.context.log.clock
+async def _ask(effect: Effect, state: State, index: int, request: Request) -> Answer:
+    agent, context, clock = effect.agent, effect.context, effect.context.log.clock
     is_held_back = "output" in state.config.guards
-    stream = _Stream(job) if request.stream and not job.task.path else None
+    stream = _Stream(effect) if request.stream and not effect.action.path else None
     began, model = clock.now_ms(), agent.models[index]
     try:
         show = stream.show if stream and not is_held_back else _ignore
@@ -121,8 +123,8 @@ def _ignore(delta: Delta) -> None:
 class _Stream:
     """Passes a model's deltas to the observer, from whichever thread they come."""
 
-    def __init__(self, job: Job) -> None:
-        self._observer, self._basis = job.context.observer, job.context.state
+    def __init__(self, effect: Effect) -> None:
+        self._observer, self._basis = effect.context.observer, effect.context.state
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self._task = asyncio.current_task()
         self._has_shown = self._is_over = False

@@ -8,13 +8,13 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Iterator
 
-from turnfold.core.machine.decider import Task, background_call
+from turnfold.core.machine.decider import Action, background_call
 from turnfold.core.machine.outcomes import is_overtaken
 from turnfold.core.machine.state import State
 from turnfold.core.values.commands import RunTools
 from turnfold.core.values.events import Event
 
-from .context import Context, Job
+from .context import Context, Effect
 from .effects import perform
 from .registry import BuiltAgent
 
@@ -24,41 +24,45 @@ Outcome = list[Event] | BaseException  # an exception is for the driver to raise
 class Running:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.tasks: dict[int, tuple[Task, asyncio.Task[None]]] = {}
-        self.finished: list[tuple[Task, Outcome]] = []  # until the driver has stored them
+        self.actions: dict[int, tuple[Action, asyncio.Task[None]]] = {}
+        self.finished: list[tuple[Action, Outcome]] = []  # until the driver has stored them
         self._news: asyncio.Future[None] | None = None
 
-    def start(self, task: Task, agent: BuiltAgent) -> None:
-        job = Job(task, agent, self._context, self._give_up)
+    def start(self, action: Action, agent: BuiltAgent) -> None:
+        effect = Effect(action, agent, self._context, self._give_up)
         caller = self._context.observer.waiters_context()
-        if caller is not None and background_call(task, self._context.state):
+        if caller is not None and background_call(action, self._context.state):
             caller = None
-        self.tasks[id(task)] = task, asyncio.create_task(self._perform(job), context=caller)
+        self.actions[id(action)] = (
+            action,
+            asyncio.create_task(self._perform(effect), context=caller),
+        )
 
-    def cancel(self, is_unwanted: Callable[[Task], bool]) -> None:
-        for task, running in list(self.tasks.values()) if self.tasks else ():
-            if is_unwanted(task):
-                del self.tasks[id(task)]
+    def cancel(self, is_unwanted: Callable[[Action], bool]) -> None:
+        for action, running in list(self.actions.values()) if self.actions else ():
+            if is_unwanted(action):
+                del self.actions[id(action)]
                 running.cancel()
 
-    def is_busy(self, due: Task, state: State) -> bool:
+    def is_busy(self, due: Action, state: State) -> bool:
         """Tools run side by side. Any other effect is awaited before its line of work goes on."""
-        for task, _ in self.tasks.values():
-            is_same_line = task.path == due.path and task.is_background == due.is_background
-            is_awaited = is_same_line and not isinstance(task.command, RunTools)
-            if is_awaited and not is_overtaken(task, state):
+        for action, _ in self.actions.values():
+            is_same_line = action.path == due.path and action.is_background == due.is_background
+            is_awaited = is_same_line and not isinstance(action.command, RunTools)
+            if is_awaited and not is_overtaken(action, state):
                 return True
         return False
 
     async def next_news(self, deadline: int | None) -> None:
         """Wait until an effect has finished, the log has grown, or the deadline has come."""
         loop = asyncio.get_running_loop()
-        self._news = loop.create_future()
-        if deadline is None:
-            return await self._news
+        self._news = news = loop.create_future()
+        await asyncio.sleep(0)  # an effect that waits for nothing is done by then
+        if deadline is None or news.done():
+            return await news
         timer = loop.call_later((deadline - self._context.log.clock.now_ms()) / 1000, self.wake)
         try:
-            return await self._news
+            return await news
         finally:
             timer.cancel()
 
@@ -81,27 +85,29 @@ class Running:
             yield
         finally:
             context.log.listeners.remove(on_change)
-            self.cancel(lambda task: True)
+            self.cancel(lambda action: True)
             if tracer is not None:
                 tracer.stop(context.state)
 
-    async def _perform(self, job: Job) -> None:
+    async def _perform(self, effect: Effect) -> None:
         tracer = self._context.tracer
         outcome: Outcome
         try:
-            outcome = await (tracer.effect(job.task, perform(job)) if tracer else perform(job))
+            outcome = await (
+                tracer.effect(effect.action, perform(effect)) if tracer else perform(effect)
+            )
         except GeneratorExit:  # its loop has gone
             raise
         except BaseException as error:
             outcome = error
-        self._finish(job.task, outcome)
+        self._finish(effect.action, outcome)
 
-    def _give_up(self, task: Task, outcome: list[Event]) -> None:
-        if (running := self.tasks.get(id(task))) is not None:
-            self._finish(task, outcome)
+    def _give_up(self, action: Action, outcome: list[Event]) -> None:
+        if (running := self.actions.get(id(action))) is not None:
+            self._finish(action, outcome)
             running[1].cancel()
 
-    def _finish(self, task: Task, outcome: Outcome) -> None:
-        if self.tasks.pop(id(task), None) is not None:
-            self.finished.append((task, outcome))
+    def _finish(self, action: Action, outcome: Outcome) -> None:
+        if self.actions.pop(id(action), None) is not None:
+            self.finished.append((action, outcome))
             self.wake()

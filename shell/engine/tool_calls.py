@@ -30,33 +30,33 @@ from turnfold.core.values.messages import (
 from turnfold.core.views import progress
 
 from ..sync.calls import in_user_loop
-from .context import Job
+from .context import Effect
 
 _MEDIA = (Image, Document)
 
 
-async def screen(job: Job, request: ToolCall) -> list[e.Event]:
+async def screen(effect: Effect, request: ToolCall) -> list[e.Event]:
     """Check the arguments, ask the guards, and ask the tool's rule, in that order."""
-    call, tool = job.task.call, job.agent.toolbox.tools.get(request.name)
+    call, tool = effect.action.call, effect.agent.toolbox.tools.get(request.name)
     assert call is not None
     if tool is None:
-        return [closing.not_run(results.unknown_tool(request, job.agent.toolbox.tools))]
-    answer = await in_user_loop(_screen(job, tool, call))
+        return [closing.not_run(results.unknown_tool(request, effect.agent.toolbox.tools))]
+    answer = await in_user_loop(_screen(effect, tool, call))
     if isinstance(answer, e.ToolFinished):
-        return [await fit_to_store(job, request, answer)]
+        return [await fit_to_store(effect, request, answer)]
     return [answer]
 
 
-async def _screen(job: Job, tool: Tool, call: Call) -> e.CallScreened | e.ToolFinished:
-    agent, user, guarded = job.agent, job.context.for_user(), None
-    check = partial(checked, job, tool)
+async def _screen(effect: Effect, tool: Tool, call: Call) -> e.CallScreened | e.ToolFinished:
+    agent, user, guarded = effect.agent, effect.context.for_user(), None
+    check = partial(checked, effect, tool)
     request = check(call.request)
     if isinstance(request, ToolCall) and not call.is_guarded:
         request, guarded = await guards.on_call(agent.guards, request, user, check)
     if isinstance(request, ToolResult):
         return e.ToolFinished(request, "not_run", guarded=guarded)
     if call.status == "new" and isinstance(tool, CheckedTool):
-        inherited = of_root(job.context.state)
+        inherited = of_root(effect.context.state)
         if refusal := refusal_to_repeat(request, inherited, tool.is_same):
             return closing.not_run(refusal)
     verdict: bool | ToolResult = False
@@ -67,56 +67,60 @@ async def _screen(job: Job, tool: Tool, call: Call) -> e.CallScreened | e.ToolFi
         except Exception as error:
             report(f"the approval rule of {request.name}", error, agent.hides_errors)
             if not isinstance(tool, CheckedTool) and not agent.hides_errors:
-                job.context.observer.on_error(error, tool)
+                effect.context.observer.on_error(error, tool)
             verdict = True  # when in doubt, ask
     if isinstance(verdict, ToolResult):
         return closing.not_run(verdict)
-    return outcomes.of_screening(job.task.state, call, request, bool(verdict), guarded)
+    return outcomes.of_screening(effect.action.state, call, request, bool(verdict), guarded)
 
 
-def checked(job: Job, tool: Tool, call: ToolCall) -> ToolCall | ToolResult:
+def checked(effect: Effect, tool: Tool, call: ToolCall) -> ToolCall | ToolResult:
     """The call with what its function would get, or else why it could never run."""
     try:
         answer = tool.check(call) if isinstance(tool, CheckedTool) else None
     except Exception as error:  # from a validator of the user's
-        report(f"checking the arguments of {call.name}", error, job.agent.hides_errors)
+        report(f"checking the arguments of {call.name}", error, effect.agent.hides_errors)
         return results.raised(call, error)
     return answer if isinstance(answer, ToolResult) else with_checked(call, answer)
 
 
-async def run(job: Job, request: ToolCall) -> list[e.Event]:
-    call, tool = job.task.call, job.agent.toolbox.tools.get(request.name)
+async def run(effect: Effect, request: ToolCall) -> list[e.Event]:
+    call, tool = effect.action.call, effect.agent.toolbox.tools.get(request.name)
     assert call is not None
     if tool is None:
-        return [e.ToolFinished(results.unknown_tool(request, job.agent.toolbox.tools))]
-    context, timer = _tool_context(job, call), None
+        return [e.ToolFinished(results.unknown_tool(request, effect.agent.toolbox.tools))]
+    context, timer = _tool_context(effect, call), None
     if tool.timeout is not None:
-        timer = asyncio.get_running_loop().call_later(tool.timeout, _time_out, job, tool, request)
+        timer = asyncio.get_running_loop().call_later(
+            tool.timeout, _time_out, effect, tool, request
+        )
     try:
-        event = await in_user_loop(_attempt(job, tool, call, context))
+        event = await in_user_loop(_attempt(effect, tool, call, context))
     except asyncio.CancelledError:  # unless that was the driver, which no longer asks
-        job.give_up(job.task, [closing.lost_track(request, tool.spec, "it was cancelled")])
+        effect.give_up(effect.action, [closing.lost_track(request, tool.spec, "it was cancelled")])
         raise
     finally:
         if timer is not None:
             timer.cancel()
     if isinstance(event, e.ToolFinished):
-        event = await fit_to_store(job, request, event)
+        event = await fit_to_store(effect, request, event)
     if changes := values_set(context):
         return [*(e.ValueSet("state", key, json) for key, json in changes), event]
     return [event]
 
 
 async def _attempt(
-    job: Job, tool: Tool, call: Call, context: ToolContext
+    effect: Effect, tool: Tool, call: Call, context: ToolContext
 ) -> e.ToolFinished | e.CallDeferred:
     request = call.request
     try:
         if call.approval and (fixed := checked_json(request)) is not None:
-            now = checked(job, tool, request)  # a validator may change and leave the schema alone
+            now = checked(
+                effect, tool, request
+            )  # a validator may change and leave the schema alone
             if isinstance(now, ToolResult) or now.checked_arguments != parse(fixed):
                 return e.ToolFinished(results.not_run(request, results.NOT_AS_APPROVED))
-        switch = job.agent.switches.get(request.name) if call.approval else None
+        switch = effect.agent.switches.get(request.name) if call.approval else None
         if switch and not await call_user(switch, context):  # much may have changed in the wait
             return e.ToolFinished(results.not_run(request, "its tool is no longer enabled"))
         value = await tool.run(request, context)
@@ -125,8 +129,8 @@ async def _attempt(
     except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:
-        report(f"the tool {request.name}", error, job.agent.hides_errors)
-        if (tracer := job.context.tracer) is not None:
+        report(f"the tool {request.name}", error, effect.agent.hides_errors)
+        if (tracer := effect.context.tracer) is not None:
             tracer.raised(request, error)
         return e.ToolFinished(results.raised(request, error))
     if isinstance(value, ToolResult):
@@ -134,34 +138,34 @@ async def _attempt(
         return e.ToolFinished(results.not_a_result(request, odd[0]) if odd else value)
     if not isinstance(value, Deferred):
         return e.ToolFinished(results.not_a_result(request, value))
-    if job.context.registry.options.has_one_turn:
+    if effect.context.registry.options.has_one_turn:
         return e.ToolFinished(results.cannot_wait(request), "unknown")
     return e.CallDeferred(
         request.id, None if value.timeout is None else round(value.timeout * 1000)
     )
 
 
-def _time_out(job: Job, tool: Tool, request: ToolCall) -> None:
+def _time_out(effect: Effect, tool: Tool, request: ToolCall) -> None:
     cause = f"it timed out after {tool.timeout:g} s"
-    job.give_up(job.task, [closing.lost_track(request, tool.spec, cause)])
+    effect.give_up(effect.action, [closing.lost_track(request, tool.spec, cause)])
 
 
-async def fit_to_store(job: Job, call: ToolCall, event: e.ToolFinished) -> e.ToolFinished:
+async def fit_to_store(effect: Effect, call: ToolCall, event: e.ToolFinished) -> e.ToolFinished:
     """Guarded, and then capped, so that no cut hides anything from a guard."""
-    result, guarded, config = event.result, event.guarded, job.task.state.config
-    if (job.agent.hides_errors or "result" in config.guards) and guarded is None:
-        work = guards.on_result(job.agent.guards, result, job.context.for_user())
+    result, guarded, config = event.result, event.guarded, effect.action.state.config
+    if (effect.agent.hides_errors or "result" in config.guards) and guarded is None:
+        work = guards.on_result(effect.agent.guards, result, effect.context.for_user())
         result, guarded = await in_user_loop(work)
     result = results.capped(result, call, config.max_result_chars)
     is_same = result is event.result and guarded is event.guarded
     return event if is_same else copy_with(event, result=result, guarded=guarded)
 
 
-def _tool_context(job: Job, call: Call) -> ToolContext:
-    context, id = job.context, call.request.id
+def _tool_context(effect: Effect, call: Call) -> ToolContext:
+    context, id = effect.context, call.request.id
     # A guard would not see what a tool shows of its output.
-    is_shown = context.observer.wants_progress and not job.agent.hides_errors
-    show = partial(_show, job, call.request, asyncio.get_running_loop()) if is_shown else None
+    is_shown = context.observer.wants_progress and not effect.agent.hides_errors
+    show = partial(_show, effect, call.request, asyncio.get_running_loop()) if is_shown else None
     if (outer := context.on_behalf_of) is not None:
         return evolve(outer, call_id=id, idempotency_key=call.key, show=show)
     setup = context.state.setup
@@ -177,13 +181,15 @@ def _tool_context(job: Job, call: Call) -> ToolContext:
     )
 
 
-def _show(job: Job, call: ToolCall, loop: asyncio.AbstractEventLoop, text: str) -> None:
+def _show(effect: Effect, call: ToolCall, loop: asyncio.AbstractEventLoop, text: str) -> None:
     def show() -> None:
-        root = job.context.state
-        if not outcomes.is_overtaken(job.task, root):
-            item = progress.of_running_tool(call, text, job.context.log.clock.now_ms())
-            job.context.observer.on_live(progress.from_child(root, job.task.path, item), root)
-            job.context.observer.flush_soon()
+        root = effect.context.state
+        if not outcomes.is_overtaken(effect.action, root):
+            item = progress.of_running_tool(call, text, effect.context.log.clock.now_ms())
+            effect.context.observer.on_live(
+                progress.from_child(root, effect.action.path, item), root
+            )
+            effect.context.observer.flush_soon()
 
     with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody is watching
         loop.call_soon_threadsafe(show)

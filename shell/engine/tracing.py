@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
-from turnfold.core.machine.decider import Task
+from turnfold.core.machine.decider import Action
 from turnfold.core.machine.state import State
 from turnfold.core.values.events import Event, ModelFailed, ModelReplied
 from turnfold.core.values.exchange import Fault, Request, Response
@@ -24,9 +24,9 @@ class Tracer(Protocol):
     def raised(self, call: ToolCall, error: BaseException) -> None:
         """The error result that this call is about to give comes of an exception."""
 
-    async def effect(self, task: Task, work: Awaitable[list[Event]]) -> list[Event]: ...
+    async def effect(self, action: Action, work: Awaitable[list[Event]]) -> list[Event]: ...
 
-    async def model(self, task: Task, request: Request, work: Awaitable[Answer]) -> Answer: ...
+    async def model(self, action: Action, request: Request, work: Awaitable[Answer]) -> Answer: ...
 
 
 new_tracer: Callable[[str], Tracer] | None = None

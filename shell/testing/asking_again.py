@@ -5,7 +5,7 @@ from functools import partial
 from attrs import evolve
 
 from turnfold.adapters import guards
-from turnfold.core.machine.decider import Task
+from turnfold.core.machine.decider import Action
 from turnfold.core.machine.state import State
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
@@ -13,7 +13,7 @@ from turnfold.core.values.messages import ToolCall
 from turnfold.core.views.replay.comparing import Divergence, Ignored
 from turnfold.core.views.replay.rechecks import Prepare, Recheck, Reguard, is_invalid
 
-from ..engine.context import Context, Job
+from ..engine.context import Context, Effect
 from ..engine.registry import BuiltAgent
 from ..engine.running import Running
 from ..engine.tool_calls import checked
@@ -27,21 +27,21 @@ async def ask_again(
     if isinstance(check, Reguard):
         return check.compare(await in_user_loop(_verdict(check, agent, context)))
     if isinstance(check, Prepare):  # if nothing changes, a model is called: one with no replies
-        task, silent = Task((), check.state, c.CallModel()), (ScriptedModel(()),)
-        return check.compare(await _perform(task, evolve(agent, models=silent), context), ignored)
-    task = Task((), check.state, check.command)
-    if (call := task.call) is not None:
+        action, silent = Action((), check.state, c.CallModel()), (ScriptedModel(()),)
+        return check.compare(await _perform(action, evolve(agent, models=silent), context), ignored)
+    action = Action((), check.state, check.command)
+    if (call := action.call) is not None:
         if isinstance(check.command, c.RunTools) and call.request.name in agent.subagents:
             return None  # it would call a model
         if is_invalid(check.recorded) and _is_mended(call.request, agent, context):
             return None
-    return check.compare(await _perform(task, agent, context), ignored)
+    return check.compare(await _perform(action, agent, context), ignored)
 
 
-async def _perform(task: Task, agent: BuiltAgent, context: Context) -> e.Event:
+async def _perform(action: Action, agent: BuiltAgent, context: Context) -> e.Event:
     running = Running(context)
     with running.watching_log():
-        running.start(task, agent)
+        running.start(action, agent)
         await running.next_news(None)
     ((_, outcome),) = running.finished
     if isinstance(outcome, BaseException):
@@ -57,7 +57,7 @@ async def _verdict(check: Reguard, agent: BuiltAgent, context: Context) -> e.Gua
         return (await guards.on_history(agent.guards, [value], user))[1]
     if (tool := agent.toolbox.tools.get(value.name)) is None:
         return None
-    fixed = partial(checked, _job(agent, context), tool)
+    fixed = partial(checked, _effect(agent, context), tool)
     if not isinstance(call := fixed(value), ToolCall):
         return None
     return (await guards.on_call(agent.guards, call, user, fixed))[1]
@@ -66,11 +66,11 @@ async def _verdict(check: Reguard, agent: BuiltAgent, context: Context) -> e.Gua
 def _is_mended(call: ToolCall, agent: BuiltAgent, context: Context) -> bool:
     """Whether arguments that were refused pass today because we mend them, as a list in quotes."""
     tool = agent.toolbox.tools.get(call.name)
-    today = tool and checked(_job(agent, context), tool, call)
+    today = tool and checked(_effect(agent, context), tool, call)
     if not isinstance(today, ToolCall):
         return False
     return any(today.checked_arguments.get(name, ...) != it for name, it in call.arguments.items())
 
 
-def _job(agent: BuiltAgent, context: Context) -> Job:
-    return Job(Task((), State(), c.AwaitTools()), agent, context, lambda task, events: None)
+def _effect(agent: BuiltAgent, context: Context) -> Effect:
+    return Effect(Action((), State(), c.AwaitTools()), agent, context, lambda action, events: None)

@@ -90,7 +90,7 @@ def stuck(state: State, turn: Turn, limit: int) -> c.Record | None:
 
 def _latest_step(state: State, turn: Turn) -> list[tuple[ToolCall, ToolResult]]:
     """The turn's latest calls with their results, unless something has been said since."""
-    items = state.timeline.items
+    items = state.history.items
     found: list[ToolResult] = []
     for index in reversed(range(max(turn.start - state.history.evicted, 0), len(items))):
         if (result := items[index].tool_result) is None:

@@ -80,7 +80,7 @@ def add_message(state: State, event: e.MessageAdded) -> State | Impossible:
 
 def start_turn(state: State, event: e.TurnStarted) -> State | Impossible:
     history = state.history
-    if not state.inbox and not history.timeline.items:
+    if not state.inbox and not history.items:
         return Impossible("there is nothing to answer")
     turn = Turn(state.turns_begun + 1, history.length, state.at, uncertain=event.uncertain)
     started = copy_with(

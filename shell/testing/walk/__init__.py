@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from returns.result import Failure
 
 from turnfold.core.machine import intents, outcomes, tree, waits
-from turnfold.core.machine.decider import Task, agenda, decide, has_work
+from turnfold.core.machine.decider import Action, agenda, decide, has_work
 from turnfold.core.machine.reducer import reduce
 from turnfold.core.machine.state import State
 from turnfold.core.values import commands as c
@@ -28,7 +28,7 @@ class Walk:
         self.state = State()
         self.events: list[e.Event] = []
         self._now = 1000
-        self._in_flight: tuple[Task, ...] = ()
+        self._in_flight: tuple[Action, ...] = ()
         self._is_driving = False
 
     def move(self, dice: Dice) -> None:
@@ -59,8 +59,8 @@ class Walk:
             self._take_over(dice)
         elif self._tick(driving=True):
             pass
-        elif (task := self._next_task()) is not None:
-            self._begin(dice, task)
+        elif (action := self._next_action()) is not None:
+            self._begin(dice, action)
         elif self._in_flight:
             self._land(dice, dice.pick(self._in_flight))
         else:
@@ -84,36 +84,42 @@ class Walk:
                 config = agents.config(dice, state.acting_agent or AGENTS[0], len(path))
                 self._record(tree.nest(path, [e.Configured(config)]))
 
-    def _next_task(self) -> Task | None:
+    def _next_action(self) -> Action | None:
         """Tools run side by side. Any other effect is awaited before its line of work goes on."""
         busy = {
-            (task.path, task.is_background)
-            for task in self._in_flight
-            if not isinstance(task.command, c.RunTools)
-            and not outcomes.is_overtaken(task, self.state)
+            (action.path, action.is_background)
+            for action in self._in_flight
+            if not isinstance(action.command, c.RunTools)
+            and not outcomes.is_overtaken(action, self.state)
         }
-        free = (task for task in agenda(self.state) if (task.path, task.is_background) not in busy)
-        return next((task for task in free if not isinstance(task.command, c.AwaitTools)), None)
+        free = (
+            action
+            for action in agenda(self.state)
+            if (action.path, action.is_background) not in busy
+        )
+        return next(
+            (action for action in free if not isinstance(action.command, c.AwaitTools)), None
+        )
 
-    def _begin(self, dice: Dice, task: Task) -> None:
+    def _begin(self, dice: Dice, action: Action) -> None:
         now: Sequence[e.Event] = ()
-        match task.command:
+        match action.command:
             case c.Record(events) | c.StartTurn(events):
                 now = events
             case c.Configure(agent):
-                now = [e.Configured(agents.config(dice, agent, len(task.path)))]
+                now = [e.Configured(agents.config(dice, agent, len(action.path)))]
             case c.Ask(child, prompt, chunk):
-                now = [e.ChildStarted(child, agents.for_job(task.state.config), prompt, chunk)]
+                now = [e.ChildStarted(child, agents.for_job(action.state.config), prompt, chunk)]
             case c.RunTools(calls):
                 now = [e.ToolStarted(call.id) for call in calls]
-                self._in_flight += tuple(task._replace(command=c.RunTools((it,))) for it in calls)
+                self._in_flight += tuple(action.by_call())
             case _:
-                self._in_flight += (task,)
-        self._record(tree.nest(task.path, now))
+                self._in_flight += (action,)
+        self._record(tree.nest(action.path, now))
 
-    def _land(self, dice: Dice, task: Task) -> None:
-        self._in_flight = tuple(each for each in self._in_flight if each is not task)
-        self._record(outcomes.to_record(task, effects.outcome(dice, task), self.state))
+    def _land(self, dice: Dice, action: Action) -> None:
+        self._in_flight = tuple(each for each in self._in_flight if each is not action)
+        self._record(outcomes.to_record(action, effects.outcome(dice, action), self.state))
 
     def _intend(self, intent: intents.Intent) -> None:
         if not isinstance(intent, Problem):

@@ -7,7 +7,7 @@ from attrs import evolve
 
 from turnfold.core.context.request import build_request
 from turnfold.core.machine import outcomes
-from turnfold.core.machine.decider import Task
+from turnfold.core.machine.decider import Action
 from turnfold.core.machine.policy.closing import lost_track
 from turnfold.core.machine.policy.sameness import default_arguments
 from turnfold.core.machine.state import Call, State
@@ -31,17 +31,17 @@ def guards_say(dice: Dice, state: State, stage: GuardStage) -> e.Guarded | None:
     return dice.pick(_VERDICTS) if stage in state.config.guards else None
 
 
-def outcome(dice: Dice, task: Task) -> list[e.Event]:
-    state = task.state
-    match command := cast(c.Question | c.RunTools | c.Remember, task.command):
+def outcome(dice: Dice, action: Action) -> list[e.Event]:
+    state = action.state
+    match command := cast(c.Question | c.RunTools | c.Remember, action.command):
         case c.CallModel(model):
-            return _prepared(dice, state) or [_answer(dice, task, model)]
+            return _prepared(dice, state) or [_answer(dice, action, model)]
         case c.RunTools():
-            return _ran(dice, state, cast(Call, task.call))
+            return _ran(dice, state, cast(Call, action.call))
         case c.ScreenCall():
-            return [_screened(dice, state, cast(Call, task.call))]
+            return [_screened(dice, state, cast(Call, action.call))]
         case c.Delegate(call):
-            config = agents.config(dice, agents.AGENTS[0], len(task.path) + 1)
+            config = agents.config(dice, agents.AGENTS[0], len(action.path) + 1)
             started = e.ChildStarted(e.child_of(call.id), config, samples.words(dice))
             return [e.ToolStarted(call.id), started]
         case c.CheckAnswer():
@@ -64,12 +64,12 @@ def _prepared(dice: Dice, state: State) -> list[e.Event]:
     return outcomes.of_preparing(state, dice.text(), dice.pick([(), ("charge",)]))
 
 
-def _answer(dice: Dice, task: Task, model: int) -> e.Event:
-    state, guarded = task.state, None
+def _answer(dice: Dice, action: Action, model: int) -> e.Event:
+    state, guarded = action.state, None
     answer: Response | Fault
     if one_in(dice, 6):
         answer = samples.fault(dice)
-    elif task.path and e.served_call(task.path[-1]) is None and not one_in(dice, 4):
+    elif action.path and e.served_call(action.path[-1]) is None and not one_in(dice, 4):
         answer = Response(said("assistant", samples.words(dice)))  # a summary, or facts
     else:
         answer = samples.response(dice, build_request(state, model))
