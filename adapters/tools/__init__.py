@@ -1,16 +1,17 @@
 """Tools: whatever a model can call."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from itertools import product, starmap
 from typing import Any, Protocol, runtime_checkable
 
 from attrs import field, frozen
 
 from turnfold.core.values.config import ToolSpec
-from turnfold.core.values.messages import ToolCall, ToolResult
+from turnfold.core.values.messages import ToolCall, ToolResult, checked_json
 
 from .context import RunContext, ToolContext
+from .timeouts import checked_timeout
 
 __all__ = [
     "CheckedTool",
@@ -23,12 +24,6 @@ __all__ = [
 ]
 
 
-def _check_timeout(_: object, __: object, timeout: float | None) -> None:
-    is_number = isinstance(timeout, int | float) and not isinstance(timeout, bool)
-    if timeout is not None and not (is_number and 0 < timeout < math.inf):
-        raise ValueError(f"timeout must be a positive number of seconds, or None, not {timeout!r}")
-
-
 @frozen(kw_only=True)
 class Deferred:
     """Returned by a tool whose result will come later, through `resolve`.
@@ -37,7 +32,7 @@ class Deferred:
     unknown.
     """
 
-    timeout: float | None = field(default=None, validator=_check_timeout)
+    timeout: float | None = field(default=None, converter=checked_timeout)
 
 
 @runtime_checkable
@@ -77,17 +72,34 @@ class CheckedTool(ABC):
         """
 
     @abstractmethod
-    def is_same(self, call: ToolCall, other: ToolCall) -> bool:
+    def are_same(self, one: dict[str, Any], other: dict[str, Any]) -> bool:
         """Whether the function would get the same from both, generated defaults aside."""
 
     @abstractmethod
     async def needs_approval(self, call: ToolCall, context: RunContext) -> bool:
         """Ask the tool's rule about a call whose arguments have been checked. It may raise."""
 
+    def is_same(self, call: ToolCall, other: ToolCall) -> bool:
+        """An approver may have edited a call, so both what was asked and what was fixed count."""
+        return any(starmap(self.are_same, product(_versions(call), _versions(other))))
+
+    async def screen(self, call: ToolCall) -> bool | ToolResult:
+        """For a tool of the user's that wraps this one. A conversation asks the methods above."""
+        if isinstance(checked := self.check(call), ToolResult):
+            return checked
+        try:
+            return await self.needs_approval(call, RunContext())
+        except Exception:  # a rule that raises has not shown the call to be safe
+            return True
+
     @property
     def enabled(self) -> Callable[[RunContext], object] | None:
         """The user's function, plain or async, that says whether the tool is on offer."""
         return None
+
+
+def _versions(call: ToolCall) -> list[dict[str, Any]]:
+    return [call.arguments] + ([] if checked_json(call) is None else [call.checked_arguments])
 
 
 @runtime_checkable

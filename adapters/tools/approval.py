@@ -26,14 +26,6 @@ async def ask_rule(rule: Approval, call: ToolCall, context: RunContext) -> bool:
     return bool(await call_user(rule, call, context))
 
 
-async def needs_approval(rule: Approval, call: ToolCall) -> bool:
-    """Ask the rule outside any conversation. One that raises has not shown the call to be safe."""
-    try:
-        return await ask_rule(rule, call, RunContext())
-    except Exception:
-        return True
-
-
 def _context_parameter(rule: Callable[..., Any]) -> inspect.Parameter | None:
     """A second parameter with a default is the rule's own, as in `lambda call, limit=100: ...`."""
     try:

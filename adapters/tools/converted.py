@@ -62,7 +62,8 @@ def lost_a_field(written: Any, value: Any) -> bool:
 
 def _same(one: Any, other: Any) -> bool:
     with suppress(TypeError, ValueError):  # an array has no one truth
-        return one is other or (isinstance(one, bool) == isinstance(other, bool) and one == other)
+        is_alike = isinstance(one, bool) == isinstance(other, bool)
+        return one is other or (is_alike and bool(one == other))
     return False
 
 

@@ -44,13 +44,19 @@ class FunctionTool(CheckedTool):
         except Invalid as faults:
             return invalid_arguments(call, self.spec, faults)
 
-    def is_same(self, call: ToolCall, other: ToolCall) -> bool:
-        # An approver may have edited a call, so both what was asked and what was fixed count.
-        return any(
-            self._mean_the_same(one, another)
-            for one in _versions(call)
-            for another in _versions(other)
-        )
+    def are_same(self, one: dict[str, Any], other: dict[str, Any]) -> bool:
+        if are_equal(one, other):
+            return True
+        # Each is made twice, and what then differs was generated. They take turns, so that a
+        # clock's tick between the two calls also shows within one of them.
+        try:
+            first, second, first_again, second_again = map(self._values, (one, other, one, other))
+            generated = differences(first, first_again) | differences(second, second_again)
+            return differences(first, second) <= generated
+        except Invalid:
+            return False
+        except Exception:  # nothing shows that they differ
+            return True
 
     async def needs_approval(self, call: ToolCall, context: RunContext) -> bool:
         rule = self._options.needs_approval
@@ -59,14 +65,6 @@ class FunctionTool(CheckedTool):
         # The rule judges what the function would be given, not what the model wrote.
         arguments = converted_json(self._values(call.checked_arguments))
         return await ask_rule(rule, ToolCall(call.id, call.name, arguments), context)
-
-    async def screen(self, call: ToolCall) -> bool | ToolResult:
-        if isinstance(checked := self.check(call), ToolResult):
-            return checked
-        try:
-            return await self.needs_approval(call, RunContext())
-        except Exception:  # a rule that raises has not shown the call to be safe
-            return True
 
     async def run(self, call: ToolCall, context: ToolContext) -> ToolResult | Deferred:
         parameters = self._parameters
@@ -99,21 +97,3 @@ class FunctionTool(CheckedTool):
 
     def _values(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return self._parameters.defaults | self._parameters.read(arguments)
-
-    def _mean_the_same(self, one: dict[str, Any], other: dict[str, Any]) -> bool:
-        if are_equal(one, other):
-            return True
-        # Each is made twice, and what then differs was generated. They take turns, so that a
-        # clock's tick between the two calls also shows within one of them.
-        try:
-            first, second, first_again, second_again = map(self._values, (one, other, one, other))
-            generated = differences(first, first_again) | differences(second, second_again)
-            return differences(first, second) <= generated
-        except Invalid:
-            return False
-        except Exception:  # nothing shows that they differ
-            return True
-
-
-def _versions(call: ToolCall) -> list[dict[str, Any]]:
-    return [call.arguments] + ([] if checked_json(call) is None else [call.checked_arguments])

@@ -31,7 +31,7 @@ def memory_tools(
         user_id: Whose memory it is, where the conversation or run names no user.
     """
     check_ids(user_id)
-    where = _Whereabouts(store, user_id)
+    access = _MemoryAccess(store, user_id)
 
     @tool(repeatable=True)
     async def remember_fact(
@@ -43,7 +43,7 @@ def memory_tools(
             text: The fact, as a sentence that makes sense on its own.
             kind: What sort of fact it is; entity covers people, places and things.
         """
-        await where.memory(context).remember([Fact(kind, text)], **where.scope(context))
+        await access.memory(context).remember([Fact(kind, text)], **access.scope(context))
         return "Remembered."
 
     @tool(repeatable=True)
@@ -54,7 +54,7 @@ def memory_tools(
             query: Words that the fact may contain. Leave it empty for the latest facts.
             limit: The most facts to return.
         """
-        facts = await where.memory(context).recall(query, limit=limit, **where.scope(context))
+        facts = await access.memory(context).recall(query, limit=limit, **access.scope(context))
         return [{"kind": fact.kind, "text": fact.text} for fact in facts] or "No facts found."
 
     @tool(repeatable=True)
@@ -65,8 +65,8 @@ def memory_tools(
             query: Words that the message may contain.
             limit: The most messages to return.
         """
-        memory = where.memory(context)
-        return _shown(await memory.search_messages(query, limit=limit, **where.scope(context)))
+        memory = access.memory(context)
+        return _shown(await memory.search_messages(query, limit=limit, **access.scope(context)))
 
     @tool(repeatable=True)
     async def recent_messages(context: ToolContext, limit: Limit = 10) -> object:
@@ -75,8 +75,8 @@ def memory_tools(
         Args:
             limit: The most messages to return.
         """
-        memory = where.memory(context)
-        latest = await memory.search_messages("", limit=limit, **where.scope(context))
+        memory = access.memory(context)
+        latest = await memory.search_messages("", limit=limit, **access.scope(context))
         return _shown(latest[::-1])
 
     tools: list[Callable[..., Any]]
@@ -90,7 +90,7 @@ class _Scope(TypedDict):
     user_id: str | None
 
 
-class _Whereabouts:
+class _MemoryAccess:
     """Which memory a call reaches. The model has no say in it."""
 
     def __init__(self, location: Location | Store, user_id: str | None) -> None:

@@ -1,12 +1,13 @@
 """What `tool()` may say about a function, and which values make sense."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from .approval import Approval
+from .timeouts import checked_timeout
 
 _FLAGS = ("repeatable", "background", "exclusive", "searchable", "final")
+_TIMEOUTS = ("timeout", "approval_timeout")
 
 
 class Options(NamedTuple):
@@ -34,8 +35,8 @@ def changes_in(given: Options) -> dict[str, Any]:
         raise TypeError("needs_approval must be a bool or a function of the call")
     if not (given.enabled is None or callable(given.enabled)):
         raise TypeError(f"enabled must be a function of a RunContext, not {given.enabled!r}")
-    options |= {name: _flag(name, options[name]) for name in _FLAGS}
-    options |= {name: _seconds(name, options[name]) for name in ("timeout", "approval_timeout")}
+    options |= {name: checked_flag(name, options[name]) for name in _FLAGS}
+    options |= {name: checked_timeout(options[name], name) for name in _TIMEOUTS}
     return {name: it for name, it in options.items() if it != Options._field_defaults[name]}
 
 
@@ -48,19 +49,8 @@ def check_together(options: Options) -> None:
         raise ValueError("a background tool cannot be exclusive: other calls run beside it")
 
 
-def _flag(name: str, value: object) -> bool:
+def checked_flag(name: str, value: object) -> bool:
     # Text and functions are always true, whatever they were meant to say.
     if isinstance(value, str) or callable(value):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
-
-
-def _seconds(name: str, value: Any) -> float | None:
-    if value is None or value == math.inf:
-        return None
-    rule = f"{name} must be a positive number of seconds, or None, not {value!r}"
-    if not hasattr(value, "__float__"):
-        raise TypeError(rule)
-    if not value > 0:
-        raise ValueError(rule)
-    return value if type(value) is int else float(value)

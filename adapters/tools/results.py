@@ -20,28 +20,34 @@ def outcome_of(call: ToolCall, value: Any) -> ToolResult | Deferred:
 
 
 def result_of(call: ToolCall, value: Any) -> ToolResult:
-    if type(value) is str:
-        return ToolResult(call.id, value)
-    if value is None:
-        return ToolResult(call.id, NO_OUTPUT)
-    if type(value) is Success:
-        return result_of(call, value.unwrap())
-    if type(value) is Failure:
-        return _failure(call, value.failure())
-    if isinstance(value, ToolResult):
-        return ToolResult(call.id, value.content, value.is_error, attachments=value.attachments)
-    items = value if isinstance(value, (list, tuple)) else (value,)
-    media = tuple([item for item in items if isinstance(item, _MEDIA)])
     try:
-        if not media and Text not in map(type, items):
-            return ToolResult(call.id, _text(value))
-        prose = [_text(item) for item in items if not isinstance(item, _MEDIA)]
-        return ToolResult(call.id, "\n".join(prose), attachments=media)
+        return as_result(call.id, value)
     except OutcomeUnknown:
         raise
     except Exception as error:  # an iterator or a `__str__` is the user's code
         # Say that it ran, or the model will take the effect for undone and ask for it again.
         return ToolResult(call.id, f"{call.name} ran, but its result was lost: {error}", True)
+
+
+def as_result(call_id: str, value: Any, *, is_error: bool = False) -> ToolResult:
+    """Raises for a value that cannot be one."""
+    if type(value) is str or value is None:
+        return ToolResult(call_id, NO_OUTPUT if value is None else value, is_error)
+    if type(value) is Success:
+        return as_result(call_id, value.unwrap(), is_error=is_error)
+    if type(value) is Failure:
+        return as_result(call_id, _reason(value.failure()), is_error=True)
+    if isinstance(value, ToolResult):
+        is_error = is_error or value.is_error
+        return ToolResult(call_id, value.content, is_error, attachments=value.attachments)
+    if isinstance(value, Deferred):
+        raise TypeError("Deferred is no result")
+    items = value if isinstance(value, (list, tuple)) else (value,)
+    media = tuple([item for item in items if isinstance(item, _MEDIA)])
+    if not media and Text not in map(type, items):
+        return ToolResult(call_id, _text(value), is_error)
+    prose = [_text(item) for item in items if not isinstance(item, _MEDIA)]
+    return ToolResult(call_id, "\n".join(prose), is_error, attachments=media)
 
 
 def invalid_arguments(call: ToolCall, spec: ToolSpec, faults: Exception) -> ToolResult:
@@ -50,13 +56,11 @@ def invalid_arguments(call: ToolCall, spec: ToolSpec, faults: Exception) -> Tool
     return ToolResult(call.id, f"{heading}\n{faults}\n{advice}", True)
 
 
-def _failure(call: ToolCall, reason: Any) -> ToolResult:
-    if isinstance(reason, OutcomeUnknown):
-        raise reason
-    if isinstance(reason, BaseException):
-        return ToolResult(call.id, f"{type(reason).__name__}: {reason}", True)
-    told = result_of(call, reason)
-    return ToolResult(call.id, told.content, True, attachments=told.attachments)
+def _reason(failure: Any) -> Any:
+    if isinstance(failure, OutcomeUnknown):
+        raise failure
+    is_exception = isinstance(failure, BaseException)
+    return f"{type(failure).__name__}: {failure}" if is_exception else failure
 
 
 def _text(value: Any) -> str:

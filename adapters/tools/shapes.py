@@ -22,7 +22,7 @@ from .hints import alternatives, description_in, fields_in, needs_pydantic
 from .mending import mended
 from .schemas import Schema, has_union_of_objects, hoist, tidy, unknown_fields, with_definitions
 
-_MAX_FAULTS = 10
+MAX_FAULTS = 10
 
 
 class Invalid(ValueError):
@@ -146,7 +146,7 @@ def _pydantic_shape(annotation: Any) -> Shape:
                 converted = adapter.validate_json(dump(value), extra="forbid")
             return _finite(converted)
         except pydantic.ValidationError as error:
-            faults = error.errors()[:_MAX_FAULTS]
+            faults = error.errors()[:MAX_FAULTS]
             raise Invalid("; ".join(at(fault["msg"], fault["loc"]) for fault in faults)) from None
 
     return Shape(schema, convert)

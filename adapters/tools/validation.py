@@ -9,9 +9,8 @@ from turnfold.core.values.jsontext import dump, parse
 from .mending import mended
 from .patterns import format_checker, with_patterns
 from .schemas import Schema
-from .shapes import Invalid, at
+from .shapes import MAX_FAULTS, Invalid, at
 
-_MAX_FAULTS = 10
 _MAX_FAULT_LENGTH = 300  # a fault may quote the value, which may be huge
 
 
@@ -58,7 +57,7 @@ def validator(schema: Schema) -> Callable[[dict[str, Any]], dict[str, Any]]:
         if prebuilt.is_valid(arguments):
             return arguments
         keywords: dict[str, Any] = mended(schema, arguments)
-        if errors := list(islice(prebuilt.iter_errors(keywords), _MAX_FAULTS)):
+        if errors := list(islice(prebuilt.iter_errors(keywords), MAX_FAULTS)):
             raise invalid([at(error.message, error.path) for error in errors])
         return keywords
 
@@ -67,5 +66,5 @@ def validator(schema: Schema) -> Callable[[dict[str, Any]], dict[str, Any]]:
 
 def invalid(faults: list[str]) -> Invalid:
     half = _MAX_FAULT_LENGTH // 2
-    short = [f if len(f) <= 2 * half else f"{f[:half]}...{f[-half:]}" for f in faults[:_MAX_FAULTS]]
+    short = [f if len(f) <= 2 * half else f"{f[:half]}...{f[-half:]}" for f in faults[:MAX_FAULTS]]
     return Invalid("\n".join(f"- {fault}" for fault in short))

@@ -15,6 +15,8 @@ from turnfold.adapters.guards import Guard, guards_in
 from turnfold.adapters.models import Model, presets
 from turnfold.adapters.prices import Dollars, Price, Prices, optional_dollars
 from turnfold.adapters.tools import RunContext, Tool
+from turnfold.adapters.tools.options import checked_flag
+from turnfold.adapters.tools.timeouts import checked_timeout
 from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.core.context.prompts import persona_text, transfer_tool
 from turnfold.core.formats.dialects import has_native_output
@@ -152,18 +154,17 @@ class Agent(Generic[Deps, Output]):
         check_count("history", "None" if history is None else history, minimum=0)
         if approvals not in ("deny", "ask"):
             raise ValueError(f"approvals must be 'deny' or 'ask', not {approvals!r}")
-        if timeout is not None and not timeout > 0:
-            raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
-        limit_ms = None if timeout in (None, math.inf) else math.ceil(timeout * 1000)
+        seconds = checked_timeout(timeout)
+        limit_ms = None if seconds is None else math.ceil(seconds * 1000)
         spec, options = SubagentSpec(approvals == "ask", limit_ms), options_for(compaction)
         Registry(self._built)  # raises now if its transfers lead nowhere
         return Subagent(
             Delegation(self._built, spec, history, options),
             name=name,
             description=description or self.description,
-            timeout=timeout,
-            needs_approval=needs_approval,
-            background=background,
+            timeout=seconds,
+            needs_approval=checked_flag("needs_approval", needs_approval),
+            background=checked_flag("background", background),
         )
 
     @cached_property

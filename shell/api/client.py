@@ -8,14 +8,14 @@ from typing import Any, Generic, Literal
 from returns.result import Result
 from typing_extensions import TypeVar
 
-from turnfold.adapters.tools.results import result_of
+from turnfold.adapters.tools.results import as_result
 from turnfold.core.formats import imports
 from turnfold.core.machine import intents
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
 from turnfold.core.values.config import HistoryMode, HistoryModeName
 from turnfold.core.values.jsontext import dump
-from turnfold.core.values.messages import Content, Message, ToolCall, ToolResult, user_message
+from turnfold.core.values.messages import Content, Message, ToolResult, user_message
 from turnfold.core.values.problem import Problem
 from turnfold.core.views import replies
 from turnfold.core.views.replies import Reply
@@ -61,9 +61,7 @@ class Client(ReadsLog, Generic[Output]):
         self, call_id: str, result: object, *, is_error: bool = False
     ) -> Result[Reply[Output], LoopError]:
         """Give a deferred call its result: whatever its tool might have returned."""
-        given = result_of(ToolCall(call_id, "resolve"), result)
-        is_error = is_error or given.is_error
-        given = ToolResult(call_id, given.content, is_error, attachments=given.attachments)
+        given = as_result(call_id, result, is_error=is_error)
         return await self._handle.attempt(self._resolve(given))
 
     async def resume(self) -> Result[Reply[Output], LoopError]:
@@ -116,6 +114,8 @@ class Client(ReadsLog, Generic[Output]):
 
     async def unschedule(self, key: str) -> Result[bool, LoopError]:
         """Drop the timer that has this key. False if there is none, as once it has fired."""
+        if not isinstance(key, str):  # None would name every timer that has no key
+            raise TypeError(f"key must be text, not {key!r}")
         return await self._changes(partial(intents.unschedule, key=key))
 
     async def add_message(

@@ -11,6 +11,7 @@ from returns.result import Failure, Result, Success
 
 from turnfold.adapters.guards import Guard, guards_in
 from turnfold.adapters.models import Model
+from turnfold.adapters.models.redaction import Secrets
 from turnfold.adapters.threads import user_threads
 from turnfold.core.formats import transcripts
 from turnfold.core.formats.dialects import read_any_response
@@ -203,9 +204,8 @@ class _Callback(Model):
 
 def _without_keys(text: str) -> str:
     """We do not know the key of the caller's client, which its errors may quote."""
-    for name, value in os.environ.items():
-        if name.endswith("_API_KEY") and len(value.strip()) >= 8:
-            text = text.replace(value.strip(), "[hidden]")
+    keys = (value.strip() for name, value in os.environ.items() if name.endswith("_API_KEY"))
+    text = Secrets(key for key in keys if len(key) >= 8).redact(text)
     return re.sub(r"\b(sk-|gsk_|AIza|Bearer )[\w.-]{8,}", "[hidden]", text)
 
 

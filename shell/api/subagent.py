@@ -24,12 +24,10 @@ class Subagent:
         *,
         name: str | None,
         description: str,
-        timeout: float,
+        timeout: float | None,
         needs_approval: bool,
         background: bool,
     ) -> None:
-        if callable(needs_approval):
-            raise TypeError("needs_approval of a subagent is True or False")
         agent = delegation.agent.limits.name
         self.delegation, self.timeout = delegation, timeout
         self.spec = ToolSpec(
@@ -37,7 +35,7 @@ class Subagent:
             description or f"Give a task to {agent}.",
             _SCHEMA,
             guarded=needs_approval,
-            background=bool(background),
+            background=background,
         )
 
     async def screen(self, call: ToolCall) -> bool | ToolResult:

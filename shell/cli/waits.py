@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 import click
 
 from turnfold.adapters.stores import IndexedStore, StoreError
-from turnfold.adapters.tools.results import result_of
 from turnfold.core.values import events as e
 from turnfold.core.values.jsontext import clean, dump, parse
 from turnfold.core.values.messages import ToolCall, ToolResult
@@ -144,8 +143,7 @@ def resolve(id: str, call_id: str, result: str, is_error: bool, **place: Any) ->
             result = sys.stdin.buffer.read().decode("utf-8-sig").rstrip("\r\n")
         except UnicodeDecodeError as error:
             raise LoopError("invalid_input", f"stdin is not UTF-8 text: {error}") from error
-    given = result_of(ToolCall(call_id, "resolve"), result)
-    given = ToolResult(call_id, given.content, is_error)
+    given = ToolResult(call_id, result, is_error)
     _append(id, lambda handle: store_result(handle, given), **place)
     click.echo(f"Resolved {one_line(call_id)}.")
 

@@ -159,8 +159,8 @@ class _CheckedTool(_Tool, CheckedTool):
     def check(self, call: ToolCall) -> str | ToolResult:
         return self._checked.check(call)
 
-    def is_same(self, call: ToolCall, other: ToolCall) -> bool:
-        return self._checked.is_same(call, other)
+    def are_same(self, one: dict[str, Any], other: dict[str, Any]) -> bool:
+        return self._checked.are_same(one, other)
 
     async def needs_approval(self, call: ToolCall, context: RunContext) -> bool:
         current_process.get().check_alive()

@@ -362,3 +362,12 @@ def test_a_given_result_of_an_unknown_kind_still_reaches_a_model():
     model = ScriptedModel(["ok"])
     run_loop([user("hi"), asks(("t", "search", {})), user([result])], [], model).unwrap()
     assert json.loads(model.requests[0].messages[-1].tool_result.content) == found
+
+
+@pytest.mark.parametrize("quoted", ["made/up+key", "made%2Fup%2Bkey", "sk-made-up-too"])
+def test_a_callbacks_error_shows_no_key_in_any_spelling(monkeypatch, quoted):
+    def refuse(messages):
+        raise PermissionError(f"bad key {quoted}")
+
+    monkeypatch.setenv("SOME_API_KEY", "made/up+key")
+    assert run_loop([user("hi")], [], refuse).failure().message.endswith("bad key [hidden]")

@@ -221,3 +221,20 @@ def test_options_reach_the_spec_as_real_bools():
     made = as_tool(tool(marked, enabled=bool))
     assert all(getattr(made.spec, name) is bool(value) for name, value in options.items())
     assert (made.spec.approval_timeout, made.enabled) == (9, bool)
+
+
+def test_a_value_with_no_single_truth_is_not_taken_for_the_default():
+    class Weights:
+        def __init__(self, items):
+            self.items = items
+
+        def __eq__(self, other):
+            return self
+
+        def __bool__(self):
+            raise ValueError("the truth value of an array is ambiguous")
+
+    annotation = Annotated[list[int], pydantic.AfterValidator(Weights)]
+    checked_tool, seen = probe(annotation, Weights([0]))
+    screen_and_run(checked_tool, call(value=[1, 2]))
+    assert [each.items for each in seen] == [[1, 2]]

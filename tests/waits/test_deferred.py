@@ -1,4 +1,6 @@
 import asyncio
+import contextlib
+import sys
 import threading
 import time
 
@@ -19,6 +21,8 @@ from turnfold import (
     run_loop,
     tool,
 )
+from turnfold.core import replay
+from turnfold.core.views.standing import standing
 from turnfold.testing import ScriptedModel, assert_replays, call
 
 CHECK = call("check", customer="ann")
@@ -215,3 +219,24 @@ def test_another_user_cannot_resolve_a_call(open_chat):
         "user_id" in open_chat(checking(), user_id="bob").resolve(deferred.id, 1).failure().message
     )
     assert chat.resume().unwrap().deferred == (deferred,)
+
+
+@pytest.mark.parametrize("seconds", [sys.maxsize, 1e300, float("inf"), 10**13])
+def test_a_timeout_too_long_for_a_date_is_no_limit(open_chat, seconds):
+    pay = tool(name="pay", needs_approval=True, approval_timeout=seconds)(lambda: "paid")
+    chat = open_chat(checking([CHECK, call("pay")], timeout=seconds, tools=[pay]))
+    reply = chat.send_message("Go").unwrap()
+    assert standing(replay(chat.events()).unwrap()).due_at is None
+    chat.approve(reply.pending[0].id).unwrap()
+    chat.resolve(reply.deferred[0].id, "710").unwrap()
+    assert answers(chat) == ["710", "paid"]
+
+
+def test_what_cannot_be_a_result_raises_and_leaves_the_call_open(open_chat):
+    chat = open_chat(checking())
+    (deferred,) = chat.send_message("Go").unwrap().deferred
+    with contextlib.closing(asyncio.sleep(0)) as not_awaited:
+        for wrong in (not_awaited, object(), Deferred()):
+            with pytest.raises(TypeError, match=type(wrong).__name__):
+                chat.resolve(deferred.id, wrong)
+    assert chat.resolve(deferred.id, "710").unwrap().content == "710"

@@ -72,6 +72,14 @@ def test_a_time_that_is_unclear_is_refused_and_changes_nothing(open_chat, option
     assert chat.events() == []
 
 
+def test_timers_without_a_key_cannot_be_dropped():
+    chat = Conversation(parrot())
+    chat.submit("later", at=datetime.now(UTC) + timedelta(days=1)).unwrap()
+    with pytest.raises(TypeError, match="key must be text"):
+        chat.unschedule(None)
+    assert chat.events()[-1].type == "input_scheduled"
+
+
 def test_a_notice_is_marked_as_the_applications_word(open_chat):
     agent, picture = parrot(), Image(b"\x89PNG\r\n\x1a\n")
     chat = open_chat(agent)

@@ -166,6 +166,7 @@ def test_it_is_stopped_by_its_parents_budget():
         {"timeout": 0},
         {"compaction": 5},
         {"needs_approval": print},
+        {"background": "no"},
     ],
 )
 def test_a_wrong_option_raises_at_once(options):

@@ -18,7 +18,7 @@ from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from .. import OutcomeUnknown
-from .elicitation import Caller, Elicit, Questions
+from .elicitation import CallOrigin, Elicit, Questions
 from .listing import CurrentListing, Listing, read_listing, subscribe
 from .transport import Transport
 
@@ -41,7 +41,7 @@ class Connection:
         self._holders: set[asyncio.Task[None]] = set()
 
     async def call(
-        self, name: str, arguments: dict[str, Any], caller: Caller
+        self, name: str, arguments: dict[str, Any], caller: CallOrigin
     ) -> types.CallToolResult:
         """Raises `OutcomeUnknown` if the call may have run, and `ConnectionError` if it did not."""
         deadline = time.monotonic() + self._timeout
@@ -67,7 +67,7 @@ class Connection:
             raise ConnectionError(self._explain("did not list its tools", error)) from None
 
     async def _call_once(
-        self, name: str, arguments: dict[str, Any], caller: Caller
+        self, name: str, arguments: dict[str, Any], caller: CallOrigin
     ) -> types.CallToolResult:
         client = await self._connected()
         ended = self._ended
@@ -148,6 +148,8 @@ class Connection:
         )
 
 
-async def _show(caller: Caller, progress: float, total: float | None, message: str | None) -> None:
+async def _show(
+    caller: CallOrigin, progress: float, total: float | None, message: str | None
+) -> None:
     count = f"{progress:.10g}/{total:.10g}" if total else f"{progress:.10g}"
     caller.context.progress(f"{message} ({count})" if message and total else message or count)

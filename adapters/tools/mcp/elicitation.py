@@ -33,12 +33,14 @@ Elicit = Callable[[Question], Answer | Awaitable[Answer]]
 
 
 @frozen(eq=False)
-class Caller:
+class CallOrigin:
+    """Where a call came from, so that its progress and questions can go back there."""
+
     context: ToolContext
     loop: asyncio.AbstractEventLoop = field(factory=asyncio.get_running_loop)
 
 
-_caller: ContextVar[Caller] = ContextVar("turnfold_mcp_caller")
+_caller: ContextVar[CallOrigin] = ContextVar("turnfold_mcp_caller")
 
 
 class Questions:
@@ -46,10 +48,10 @@ class Questions:
 
     def __init__(self, server: str, callback: Elicit | None) -> None:
         self._server, self.callback = server, callback
-        self._callers: list[Caller] = []
+        self._callers: list[CallOrigin] = []
 
     @contextmanager
-    def during(self, caller: Caller) -> Iterator[None]:
+    def during(self, caller: CallOrigin) -> Iterator[None]:
         token = _caller.set(caller)
         self._callers.append(caller)
         try:

@@ -29,12 +29,7 @@ class Server:
         where = urlsplit(self.url).netloc.rpartition("@")[2] if self.url else self.command
         return f"MCP server {self.name!r} ({where})"
 
-    def redact(self, text: str) -> str:
-        for secret in sorted(filter(None, self._secrets()), key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
-
-    def _secrets(self) -> Iterator[str]:
+    def secrets(self) -> Iterator[str]:
         url = urlsplit(self.url)
         flags = [*zip(self.args, self.args[1:], strict=False)]
         flags += [(name, value) for name, _, value in (arg.partition("=") for arg in self.args)]

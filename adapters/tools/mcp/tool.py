@@ -18,7 +18,7 @@ from ..results import invalid_arguments
 from ..shapes import Invalid
 from .arguments import Arguments
 from .content import result_from
-from .elicitation import Caller
+from .elicitation import CallOrigin
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
@@ -42,7 +42,7 @@ class MCPTool(CheckedTool):
     _name: str  # as the server knows it
     _approval: Approval
     _arguments: Arguments
-    _call: Callable[[str, dict[str, Any], Caller], Awaitable["CallToolResult"]]
+    _call: Callable[[str, dict[str, Any], CallOrigin], Awaitable["CallToolResult"]]
 
     def qualified(self) -> "MCPTool":
         name = valid_name(f"{valid_name(self._server)}__{self._name}", distinct=True)
@@ -54,13 +54,8 @@ class MCPTool(CheckedTool):
         except Invalid as faults:
             return invalid_arguments(call, self.spec, faults)
 
-    def is_same(self, call: ToolCall, other: ToolCall) -> bool:
-        # An approver may have edited a call, so both what was asked and what was fixed count.
-        return any(
-            self._arguments.are_same(one, another)
-            for one in (call.arguments, call.checked_arguments)
-            for another in (other.arguments, other.checked_arguments)
-        )
+    def are_same(self, one: dict[str, Any], other: dict[str, Any]) -> bool:
+        return self._arguments.are_same(one, other)
 
     async def needs_approval(self, call: ToolCall, context: RunContext) -> bool:
         if not self._arguments.can_check:  # a predicate could be misled by unchecked arguments
@@ -69,17 +64,9 @@ class MCPTool(CheckedTool):
         # Under the server's name for it, so that a rule still holds when a clash renames the tool.
         return await ask_rule(self._approval, ToolCall(call.id, self._name, arguments), context)
 
-    async def screen(self, call: ToolCall) -> bool | ToolResult:
-        if isinstance(checked := self.check(call), ToolResult):
-            return checked
-        try:
-            return await self.needs_approval(call, RunContext())
-        except Exception:  # a rule that raises has not shown the call to be safe
-            return True
-
     async def run(self, call: ToolCall, context: ToolContext) -> ToolResult:
         try:
             arguments = self._arguments.checked(call.checked_arguments)
         except Invalid as faults:
             return invalid_arguments(call, self.spec, faults)
-        return result_from(call, await self._call(self._name, arguments, Caller(context)))
+        return result_from(call, await self._call(self._name, arguments, CallOrigin(context)))

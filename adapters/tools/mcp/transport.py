@@ -20,6 +20,7 @@ from mcp import StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from ...models.redaction import Secrets
 from .server import Server
 
 _LOGGERS_OF_URLS = ("httpx2", "mcp.client.streamable_http")
@@ -36,9 +37,7 @@ class Transport:
         return self._http() if self.server.url else self._stdio(on_exit)
 
     def redact(self, text: str) -> str:
-        for token in self._tokens:
-            text = text.replace(token, "***")
-        return self.server.redact(text)
+        return Secrets([*self._tokens, *self.server.secrets()]).redact(text)
 
     def explain(self, what: str, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
