@@ -21,7 +21,7 @@ def main():
     for name in names:
         seed = hunt(name, range(1, options.seeds + 1))
         missed += seed is None
-        print(f"{seed or 'MISSED':>6}  {PLANTED[name].promise:9}  {name}", flush=True)
+        print(f"{seed or 'MISSED':>6}  {PLANTED[name].promise:16}  {name}", flush=True)
     print(f"{len(names) - missed} of {len(names)} faults found")
     return 1 if missed else 0
 

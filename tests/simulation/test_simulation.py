@@ -1,6 +1,7 @@
 """A quick batch of seeds, and proof that the simulation repeats and that it can fail."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +37,20 @@ def test_a_sweep_stops_at_its_time_limit_and_says_how_far_it_got():
     command = [sys.executable, SWEEP, "7", "1000000", "--minutes", "1e-9"]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "1 seeds, 7 to 7; 0 failed" in output
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a process cannot be sent these signals")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_sweep_that_is_stopped_says_what_it_ran(number):
+    command = [sys.executable, SWEEP, "1", "1000000", "--every", "1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as sweep:
+        first = sweep.stdout.readline()
+        sweep.send_signal(number)
+        *_, totals = lines = [first, *sweep.stdout]
+    assert first.startswith("1 seeds, 1 to 1; 0 failed;") and " events" in first
+    ran = sum("s of CPU" in line for line in lines)
+    assert totals.startswith(f"{ran} seeds, 1 to {ran}; 0 failed; logs ")
+    assert sweep.returncode == 128 + number
 
 
 # Those that few seeds find. `plant.py` tries them all.

@@ -1,11 +1,14 @@
 """What the application does to a conversation, at random, from several processes."""
 
+import json
 from datetime import UTC, datetime
 
 from attrs import evolve
 
+from turnfold.core.formats import exports
 from turnfold.core.values import events as e
 
+from .agents import TAG
 from .callers import Watch
 from .tools import taint
 
@@ -46,8 +49,11 @@ class Actions:
         }
         if application.compaction is None:  # the agent's own model would be asked for the summary
             self._weights.pop("compact", None)
-        if "deferred calls" not in self._cluster.features:
+        features = self._cluster.features
+        if "deferred calls" not in features:
             del self._weights["resolve"]
+        self._weights |= {kind: 3 for kind in ("import", "fork") if f"{kind}s" in features}
+        self._export = None
         self._keyed, self._shown = [], {}
         self._seats = [application.new_caller() for _ in range(dice.randint(1, 3))]
         self._workers = dice.randint(1, 2)
@@ -90,6 +96,11 @@ class Actions:
                 do(caller, kind, chat.set_history_mode(mode, dice.randint(1, 6)))
             case "transfer":
                 do(caller, kind, chat.transfer(dice.choice(caller.agents)))
+            case "import":
+                self._import(caller)
+            case "fork":
+                at, id = dice.randint(1, len(self._cluster.disk.events) + 1), application.new_tag()
+                do(caller, kind, caller.fork(at, id), id, at)
             case "restart":
                 for act in application.serving[:1]:
                     application.cancel(act)
@@ -175,6 +186,14 @@ class Actions:
         for each in self._with_others(caller):
             score = f"score {self._dice.choice([700, 700, 500])}"
             self._application.do(each, "resolve", each.chat.resolve(id, score), id, score)
+
+    def _import(self, caller):
+        """An export of any earlier moment, open calls and all. Its messages count as new ones."""
+        cluster = self._cluster
+        if self._export is None or self._dice.random() < 0.5:
+            export = exports.export(cluster.disk.state, "", cluster.clock.now_ms())
+            self._export = json.loads(TAG.sub("(imported)", json.dumps(export)))
+        self._application.do(caller, "import", caller.chat.import_conversation(self._export))
 
     def _delete(self):
         """Others take the id at once, and their log may reach the very length of the old one."""

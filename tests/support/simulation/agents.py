@@ -17,6 +17,7 @@ from .cluster import Asked
 TAG = re.compile(r"<m\d+>")  # each message that a caller sends holds one of these
 SERIAL = re.compile(r"#(\d+)")  # each reply or fault names the request that it answers
 NATURES = ["transient"] * 5 + ["rejected", "overflow", "mistake", "fatal"]
+MAX_TOKENS, MAX_CALLS = 600, 4  # of a turn of the first two agents, in a seed that has budgets
 
 
 class Model:
@@ -37,30 +38,37 @@ class Model:
         await cluster.delay(0.2)
         if cluster.strikes("provider fault"):
             if dice.random() < 0.15:
-                parts = (Text(opening), *_calls(cluster, request))
+                parts = (Text(opening), *self._calls(cluster, request))
                 return Success(Response(from_model(parts), dice.choice(["truncated", "refused"])))
             return Failure(Fault(Problem("model_error", serial), dice.choice(NATURES)))
         eagerness = 0.5 if request.messages[-1].role == "tool_result" else 0.85
         if request.tools and not cluster.is_winding_up and dice.random() < eagerness:
-            parts = (Text(opening), *_calls(cluster, request))
+            parts = (Text(opening), *self._calls(cluster, request))
         else:
-            rest = f" answers {' '.join(_unanswered(request.messages))}" if self._answers else "."
-            on_delta(Delta("text", rest))
+            on_delta(Delta("text", rest := self._answer(request)))
             parts = (Text(opening + rest),)
         return Success(Response(from_model(parts), usage=Usage(request.token_estimate, 5)))
 
+    def _answer(self, request):
+        return f" answers {' '.join(_unanswered(request.messages))}" if self._answers else "."
 
-def _calls(cluster, request):
-    dice = cluster.dice
-    orders = [1, 1, 1, 2, 2, *[t.BLOCKED_ORDER, t.REPLACED_ORDER] * ("guards" in cluster.features)]
-    for _ in range(dice.choice([1, 1, 2, 3]) if request.tools else 0):
-        id = dice.choice(["", "same", f"call_{dice.randrange(10**6)}"])
-        name, order = dice.choice(request.tools).name, dice.choice(orders)
-        if cluster.effects and dice.random() < 0.2:  # as a model does when a call has failed
-            name, order = cluster.effects[-1].tool, min(cluster.effects[-1].arguments["order"], 2)
-        yield ToolCall(
-            id, name, {"task": f"See to {order}"} if "clerk" in name else {"order": order}
-        )
+    def _calls(self, cluster, request):
+        dice, is_guarded = cluster.dice, "guards" in cluster.features
+        orders = [1, 1, 1, 2, 2, *[t.BLOCKED_ORDER, t.REPLACED_ORDER] * is_guarded]
+        for _ in range(dice.choice([1, 1, 2, 3]) if request.tools else 0):
+            id = dice.choice(["", "same", f"call_{dice.randrange(10**6)}"])
+            name, order = dice.choice(request.tools).name, dice.choice(orders)
+            if cluster.effects and dice.random() < 0.2:  # as a model does when a call has failed
+                last = cluster.effects[-1]
+                name, order = last.tool, min(last.arguments["order"], 2)
+            yield ToolCall(id, name, self._arguments(name, order, request))
+
+    def _arguments(self, name, order, request):
+        if name == "search_tools":
+            return {"query": "track" if order == 1 else "weather"}
+        if name == "sign_off":  # its result is the answer
+            return {"order": min(order, 2), "about": self._answer(request)}
+        return {"task": f"See to {order}"} if "clerk" in name else {"order": order}
 
 
 def _unanswered(messages):
@@ -68,7 +76,7 @@ def _unanswered(messages):
     for message in messages:
         if message.role == "user":
             tags += TAG.findall(message.text)
-        elif " answers " in message.text:
+        elif message.role == "assistant" and " answers " in message.text:
             tags.clear()
     return tags
 
@@ -82,6 +90,16 @@ COMPACTIONS = [
 ]
 
 
+_TOOLS = {
+    "deferred calls": t.credit_check,
+    "background calls": t.export,
+    "final tools": t.sign_off,
+    "exclusive tools": t.audit,
+    "searchable tools": t.track,
+}
+_AGENT_FEATURES = frozenset([*_TOOLS, "subagents", "guards", "budgets"])
+
+
 async def _instructions(context):
     await current_process.get().cluster.delay(0.02)
     return f"Be brief, {context.state.get('count', 0)} times over."
@@ -89,16 +107,16 @@ async def _instructions(context):
 
 def agents_of(cluster, *, is_next_release=False):
     """The first agent, and the one that it transfers to."""
-    wanted = ("subagents", "background calls", "deferred calls", "guards")
-    return _agents(*(name in cluster.features for name in wanted), is_next_release)
+    return _agents(_AGENT_FEATURES.intersection(cluster.features), is_next_release)
 
 
 @cache
-def _agents(has_subagents, has_background, has_deferred, has_guards, is_next_release):
+def _agents(features, is_next_release):
     """During a deploy, processes disagree about the models, the instructions and the tools."""
     tools = [t.refund_with_a_fee] if is_next_release else [t.refund, t.lookup]
-    tools += [t.charge, t.discount, *[t.credit_check] * has_deferred, *[t.export] * has_background]
-    if has_subagents:
+    tools += [t.charge, t.discount, *(it for name, it in _TOOLS.items() if name in features)]
+    has_background, has_guards = "background calls" in features, "guards" in features
+    if "subagents" in features:
         model = Model("openai", "openai", answers=False)
         junior = Agent(model, name="junior_clerk", tools=tools[:3], max_iterations=3)
         below = junior.as_tool(approvals="deny" if is_next_release else "ask")
@@ -107,6 +125,8 @@ def _agents(has_subagents, has_background, has_deferred, has_guards, is_next_rel
         tools.append(clerk.as_tool(name="night_clerk", approvals="ask", background=has_background))
         tools += [] if is_next_release else [junior.as_tool(timeout=0.8)]
     shared = {"tools": tools, "guards": [t.GUARD] * has_guards, "max_iterations": 6}
+    if "budgets" in features:
+        shared |= {"max_total_tokens": MAX_TOKENS, "max_tool_calls": MAX_CALLS}
     billing = Agent(
         Model("openai-responses", "openai-responses"),
         name="billing",

@@ -86,6 +86,9 @@ class Caller:
     async def close(self):
         return Success(await self.chat.close())
 
+    async def fork(self, at, id):
+        return (await self.chat.fork(at, id=id)).map(lambda _: None)
+
     async def watch(self, watch):
         async for item in self.chat.watch(watch.after):
             watch.items.append(item)

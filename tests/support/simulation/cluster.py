@@ -37,6 +37,13 @@ FEATURES = {
     "workers": 0.35,
     "handlers": 0.25,
     "distilling": 0.2,
+    "final tools": 0.2,
+    "exclusive tools": 0.25,
+    "searchable tools": 0.15,
+    "budgets": 0.2,
+    "imports": 0.15,
+    "forks": 0.12,
+    "slow polls": 0.6,  # no promise may rest on how soon a waiter tries again
     "a store of one's own": 0.1,  # with the released methods only
     "group": 0.06,
 }

@@ -4,11 +4,12 @@ import contextlib
 import logging
 from unittest import mock
 
-from turnfold.api import handle
+from turnfold.api import handle, listening, work_finder
 from turnfold.core.context import prompts
 from turnfold.core.formats import snapshots
 from turnfold.core.machine.decider import has_work
 from turnfold.core.machine.waits import next_deadline
+from turnfold.engine import log
 
 from .actions import Actions
 from .callers import ENDLESS, Application
@@ -17,6 +18,12 @@ from .group import GroupActions, Member
 from .verdict import breaches
 
 PATIENCE = 120  # seconds of virtual time without a new event, after which a call has hung
+_SLOW_POLLS = [
+    (log, "SHORTEST_POLL", 0.1),
+    (log, "LONGEST_POLL", 0.8),
+    (listening, "LONGEST_POLL", 0.8),
+    (work_finder, "_POLL", 0.8),
+]
 
 
 class Failed(AssertionError):
@@ -31,7 +38,7 @@ def simulate(seed):
     cluster = Cluster(seed)
     application, is_group = Application(cluster), "group" in cluster.features
     problems = []
-    with _as_separate_processes(cluster):
+    with _as_separate_processes(cluster), _at_its_own_pace(cluster):
         try:
             _stir(cluster, (GroupActions if is_group else Actions)(application))
             _wind_up(cluster, application)
@@ -64,6 +71,14 @@ def _as_separate_processes(cluster):
         mock.patch.object(prompts, "DISTILL_EVERY", 2),
         mock.patch.object(logging.getLogger("turnfold"), "handle", note),
     ):
+        yield
+
+
+@contextlib.contextmanager
+def _at_its_own_pace(cluster):
+    with contextlib.ExitStack() as patches:
+        for target in _SLOW_POLLS if "slow polls" in cluster.features else ():
+            patches.enter_context(mock.patch.object(*target))
         yield
 
 

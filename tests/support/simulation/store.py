@@ -41,6 +41,8 @@ class Disk(MemoryStore):
         self.first_deleted_at = float("inf")
         self._step = groups.step if is_group else reducer.step
         self.lines, self.lives = [], [Life(0, groups.GroupState() if is_group else State())]
+        self.forks = {}  # the events of each, by its id
+        self.misread = []  # events that read back as something else
 
     @property
     def events(self):
@@ -50,13 +52,18 @@ class Disk(MemoryStore):
     def state(self):
         return self.lives[-1].states[-1]
 
-    def write(self, events, writer):
+    def write(self, events, writer, id=LOG):
         lines, life = [encode_event(event) for event in events], self.lives[-1]
         stored = [decode_event(line).unwrap() for line in lines]
+        self.misread += [it for it, read in zip(events, stored, strict=True) if it != read]
         if isinstance(events, Batch):
             stored = Batch(stored, follows=events.follows, standing=events.standing)
-        if not at_once(self.append(LOG, stored)):
+        if not at_once(self.append(id, stored)):
             return False
+        if id != LOG:
+            self.forks[id] = stored
+            self._cluster.note(f"{writer.name} stores the fork {id}")
+            return True
         for event in stored:
             after = self._step(life.states[-1], event)
             life.states += [] if isinstance(after, Impossible) else [after]
@@ -104,11 +111,12 @@ class FlakyProcess(Process):
         cluster = self.cluster
         self.check_alive()
         if cluster.strikes("late append"):  # its sender gives up, and it lands all the same
-            cluster.loop.call_later(cluster.dice.random() * 0.2, cluster.disk.write, events, self)
+            delay = cluster.dice.random() * 0.2
+            cluster.loop.call_later(delay, cluster.disk.write, events, self, id)
             raise StoreError("timed out", transient=True)
         await self._travel()
         self.may_crash("crash before an append")
-        is_stored = cluster.disk.write(events, self)
+        is_stored = cluster.disk.write(events, self, id)
         self.may_crash("crash after an append")
         if cluster.locks and cluster.strikes("lost lock"):
             cluster.locks.clear()

@@ -74,6 +74,21 @@ async def credit_check(order: int, context: ToolContext):
     return Deferred(timeout=None if order == 1 else 3)
 
 
+@tool(final=True, timeout=2)
+async def sign_off(order: int, context: ToolContext, about: str = ""):
+    return f"{await side_effect('sign_off', context, order=order)} {about}"
+
+
+@tool(exclusive=True, needs_approval=is_large, timeout=2)
+async def audit(order: int, context: ToolContext):
+    return await side_effect("audit", context, order=order)
+
+
+@tool(searchable=True, timeout=2)
+async def track(order: int, context: ToolContext):
+    return await side_effect("track", context, order=order)
+
+
 async def _guard_text(text, context):
     await current_process.get().cluster.delay(0.03)
     if FORBIDDEN in text:

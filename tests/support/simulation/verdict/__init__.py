@@ -1,8 +1,6 @@
-"""Promises 1 to 6, judged by what the model, the tools and the callers saw."""
+"""Promises 1 to 6 and the rules of some features, judged by what models, tools and callers saw."""
 
-from turnfold.testing.promises import broken_promises
-
-from . import calls, messages, told, truth
+from . import budgets, calls, copies, messages, options, told, truth
 
 _OF_ANY_LOG = [(1, truth.requests_are_valid), (3, calls.effects_happen_once), (5, told.no_surprise)]
 _OF_A_GROUP = [(2, messages.lines_are_kept), (4, calls.only_large_orders_are_approved)]
@@ -17,13 +15,24 @@ _OF_A_CONVERSATION = [
     (6, truth.states_are_replays),
     (6, truth.watchers_see_the_log),
 ]
+_OF_A_FEATURE = [
+    ("final tools", options.a_final_result_is_the_answer),
+    ("exclusive tools", options.exclusive_calls_run_alone),
+    ("searchable tools", options.tools_are_offered_once_found),
+    ("budgets", budgets.tokens_are_limited),
+    ("budgets", budgets.calls_are_limited),
+    ("imports", copies.an_import_replaces_the_history),
+    ("forks", copies.a_fork_inherits_no_work),
+]
 
 
 def breaches(cluster, application):
-    lives = cluster.disk.lives
-    found = [breach for life in lives for breach in broken_promises(life.events)]
-    if any(len(life.states) <= len(life.events) for life in lives):
+    found = list(truth.logs_keep_the_promises(cluster))
+    if any(len(life.states) <= len(life.events) for life in cluster.disk.lives):
         return found  # which says what cannot be replayed
-    checks = _OF_ANY_LOG + (_OF_A_GROUP if "group" in cluster.features else _OF_A_CONVERSATION)
-    seen = [f"promise {at}: {how}" for at, check in checks for how in check(cluster, application)]
+    is_group = "group" in cluster.features
+    promises = _OF_ANY_LOG + (_OF_A_GROUP if is_group else _OF_A_CONVERSATION)
+    checks = [(f"promise {number}", check) for number, check in promises]
+    checks += [it for it in _OF_A_FEATURE if it[0] in cluster.features and not is_group]
+    seen = [f"{name}: {how}" for name, check in checks for how in check(cluster, application)]
     return seen + found

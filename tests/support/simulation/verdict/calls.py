@@ -6,6 +6,7 @@ from ..tools import BLOCKED_ORDER, REPLACED_ORDER
 from .notes import is_within_one_life, life_of, of_type, repeats, successes, unwrapped
 
 _OURS = {"lookup", "charge", "refund", "discount", "export", "credit_check"}
+_OURS |= {"sign_off", "audit", "track"}
 
 
 def effects_happen_once(cluster, application):
@@ -51,7 +52,7 @@ def one_result_wins(cluster, application):
 
 def _needs_approval(effect):
     is_large = effect.arguments["order"] > 1
-    return effect.tool == "refund" or (effect.tool in ("discount", "export") and is_large)
+    return effect.tool == "refund" or (effect.tool in ("discount", "export", "audit") and is_large)
 
 
 def approvals_are_kept(cluster, application):

@@ -38,7 +38,8 @@ def none_is_lost(cluster, application):
 
 
 def _answers(life):
-    return " ".join(event.message.text for event in of_type(life.events, "model_replied"))
+    said = [event.message.text for event in of_type(life.events, "model_replied")]
+    return " ".join([*said, *(event.text for event in of_type(life.events, "answered"))])
 
 
 def _unanswered(life):

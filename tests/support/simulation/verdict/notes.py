@@ -6,10 +6,23 @@ from returns.result import Success
 
 from turnfold.core.machine import tree
 
+from ..agents import SERIAL
+
 
 def unwrapped(logged):
     """A child's event, or a speech's, as its own conversation has it."""
     return tree.unnest(logged.event if logged.type == "group_step" else logged)[1]
+
+
+def steps_of(life):
+    """Each event of a conversation as `(seq, path, event)`, where a child's is unwrapped."""
+    return [(logged.seq, *tree.unnest(logged)) for logged in life.events]
+
+
+def request_for(cluster, reply):
+    """What the model had been asked. A guard may have taken away the words that tell."""
+    serial = SERIAL.search(reply.message.text)
+    return cluster.requests[int(serial[1])] if serial else None
 
 
 def of_type(events, *types):

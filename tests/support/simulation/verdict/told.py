@@ -16,6 +16,8 @@ MAY_FAIL_WITH = {
     "deny": _OF_A_VERDICT,
     "resolve": _OF_A_VERDICT,
     "compact": {"busy", "model_error", "truncated", "refused", "max_iterations"},
+    "import": {"busy"},
+    "fork": {"invalid_input"},  # past the end of the log
     "transfer": {"invalid_input"},  # from a remote client, before any agent has answered
 }
 EXCUSES = {
@@ -33,6 +35,7 @@ def no_surprise(cluster, application):
     excused = {kind for kind, faults in EXCUSES.items() if cluster.struck.keys() & faults}
     excused |= {"ended"} if any(act.kind == "end" for act in application.acts) else set()
     excused |= {"blocked"} if "guards" in cluster.features else set()
+    excused |= {"budget_exceeded"} if "budgets" in cluster.features else set()
     for act in application.acts:
         if act.task.cancelled() and act.caller.process.is_alive and not act.was_cancelled:
             yield f"{act.kind} {act.subject} raised CancelledError, though nobody cancelled it"

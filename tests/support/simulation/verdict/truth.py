@@ -1,6 +1,9 @@
 """Promises 1 and 6: requests are valid, and the log is the truth."""
 
 import json
+from unittest import mock
+
+from returns.result import Success
 
 from support.wire_rules import violations
 from turnfold import Delta
@@ -8,22 +11,41 @@ from turnfold.core import ModelFailed, ModelReplied
 from turnfold.core.context.request import build_request
 from turnfold.core.formats import snapshots
 from turnfold.core.formats.dialects import encode_request
-from turnfold.core.machine import tree
+from turnfold.core.machine import reducer, tree
 from turnfold.core.machine.decider import agenda
 from turnfold.core.values.commands import Ask
 from turnfold.core.values.copying import copy_with
 from turnfold.core.values.map import NO_ENTRIES
 from turnfold.core.values.vector import EMPTY
-from turnfold.testing.promises import unpaired
+from turnfold.testing import promises
 
 from ..agents import SERIAL
+
+
+def logs_keep_the_promises(cluster):
+    """`broken_promises`, given the states and the lines that the disk has already worked out."""
+    yield from (f"promise 6: {it} does not read back as written" for it in cluster.disk.misread)
+    step = reducer.step
+    for life in cluster.disk.lives:
+
+        def known_step(state, event, life=life):
+            is_known = event.seq < len(life.states) and event is life.events[event.seq - 1]
+            return life.states[event.seq] if is_known else step(state, event)
+
+        with (
+            mock.patch.object(reducer, "step", known_step),
+            mock.patch.multiple(promises, encode_event=lambda it: it, decode_event=Success),
+        ):
+            found = promises.broken_promises(life.events)
+        yield from found
 
 
 def requests_are_valid(cluster, application):
     for serial, (body, request, _) in enumerate(cluster.requests):
         model = request.model
         wrong = violations(model.dialect, json.loads(body), model.provider)
-        yield from (f"request #{serial}: {how}" for how in [*wrong, *unpaired(request.messages)])
+        unpaired = promises.unpaired(request.messages)
+        yield from (f"request #{serial}: {how}" for how in [*wrong, *unpaired])
 
 
 def requests_are_rebuilt(cluster, application):
@@ -95,7 +117,7 @@ def watchers_see_the_log(cluster, application):
         for item in items:
             if isinstance(item, Delta):
                 text = "" if item.type == "reset" else text + item.text
-            elif isinstance(item, ModelReplied):
-                if text != item.message.text:
-                    yield f"{name} watched {text!r} before the reply {item.message.text!r}"
+            elif item.type in ("model_replied", "answered"):  # by a model, or by a final tool
+                if text != (said := getattr(item, "message", item).text):
+                    yield f"{name} watched {text!r} before the reply {said!r}"
                 text = ""

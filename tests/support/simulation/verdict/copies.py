@@ -1,0 +1,42 @@
+"""Imports and forks take a history, and none of the work that was open in it."""
+
+from turnfold.core import replay
+from turnfold.testing.promises import broken_promises
+
+from ..agents import TAG
+from .notes import request_for, steps_of, successes
+
+
+def an_import_replaces_the_history(cluster, application):
+    """No model hears of an earlier message again, and no call that came with it is run."""
+    for life in cluster.disk.lives:
+        sent, gone, imported_calls = set(), set(), set()
+        for seq, _, event in steps_of(life):
+            if event.type == "input_queued":
+                sent.update(TAG.findall(event.message.text))
+            elif event.type == "imported":
+                gone |= sent
+                imported_calls.update(call.id for it in event.messages for call in it.tool_calls)
+            elif event.type == "tool_started" and event.call_id in imported_calls:
+                yield f"event {seq} starts {event.call_id}, which was imported"
+            elif event.type == "model_replied" and (asked := request_for(cluster, event)):
+                for tag in sorted(gone.intersection(TAG.findall(asked.body.decode()))):
+                    yield f"the request of event {seq} held {tag}, from before an import"
+
+
+def a_fork_inherits_no_work(cluster, application):
+    disk = cluster.disk
+    for act, _ in successes(application, "fork"):
+        if act.subject not in disk.forks:
+            yield f"the fork {act.subject} was made, and is not in the store"
+    for act in (it for it in application.acts if it.kind == "fork" and it.subject in disk.forks):
+        events, at, name = disk.forks[act.subject], act.detail, f"the fork {act.subject}"
+        if all(events[:at] != life.events[:at] for life in disk.lives):
+            yield f"{name} does not begin with the first {at} events"
+        if broken := broken_promises(events):
+            yield f"in {name}, {broken[0]}"
+            continue
+        state = replay(events).unwrap()
+        waits = state.pending_approvals or state.deferred_calls or state.timers
+        if waits or state.turn or state.inbox or state.background or state.children:
+            yield f"{name} has work that its parent may still do"
