@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_Job = tuple[asyncio.Future[Any], contextvars.Context, Callable[..., Any], tuple[Any, ...]]
 
 _IDLE_SECONDS = 10
 
@@ -29,7 +30,7 @@ class Threads:
 
     def _reset(self) -> None:
         self._pid = os.getpid()
-        self._jobs: queue.SimpleQueue[Callable[[], Callable[[], None]]] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._threads = self._unfinished = 0
 
@@ -37,46 +38,37 @@ class Threads:
         """Call `function` on a thread, with the caller's context variables."""
         if self._pid != os.getpid():  # threads do not survive a fork
             self._reset()
-        loop = asyncio.get_running_loop()
-        future: asyncio.Future[T] = loop.create_future()
-        context = contextvars.copy_context()
-
-        def job() -> Callable[[], None]:
-            result, error = None, None
-            try:
-                if not (self._skip_cancelled and future.cancelled()):
-                    result = context.run(function, *args)
-            except BaseException as raised:
-                error = raised
-
-            def report() -> None:
-                with contextlib.suppress(RuntimeError):  # the loop has closed: nobody waits
-                    loop.call_soon_threadsafe(_settle, future, result, error)
-
-            return report
-
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         with self._lock:
             self._unfinished += 1
             if self._threads < min(self._unfinished, self._limit):
                 threading.Thread(target=self._work, name=self._name, daemon=True).start()
                 self._threads += 1
-        self._jobs.put(job)
+        self._jobs.put((future, contextvars.copy_context(), function, args))
         return future
 
     def _work(self) -> None:
         while True:
             try:
-                report = self._jobs.get(timeout=_IDLE_SECONDS)()
+                self._do(self._jobs.get(timeout=_IDLE_SECONDS))
             except queue.Empty:
                 with self._lock:
                     if self._threads > self._unfinished:
                         self._threads -= 1
                         return
-            else:
-                with self._lock:  # before reporting, so that the next job finds this thread free
-                    self._unfinished -= 1
-                report()
-                del report
+
+    def _do(self, job: _Job) -> None:
+        future, context, function, args = job
+        result, error = None, None
+        try:
+            if not (self._skip_cancelled and future.cancelled()):
+                result = context.run(function, *args)
+        except BaseException as raised:
+            error = raised
+        with self._lock:  # before reporting, so that the next job finds this thread free
+            self._unfinished -= 1
+        with contextlib.suppress(RuntimeError):  # the loop has closed: nobody waits
+            future.get_loop().call_soon_threadsafe(_settle, future, result, error)
 
 
 def _settle(future: "asyncio.Future[Any]", result: Any, error: BaseException | None) -> None:

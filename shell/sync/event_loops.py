@@ -93,12 +93,37 @@ if hasattr(os, "register_at_fork"):
 
 
 async def on_loop(loop: asyncio.AbstractEventLoop, work: Awaitable[T]) -> T:
+    """Await `work` on `loop`. A cancel is passed on to it, and not waited for."""
+    here = asyncio.get_running_loop()
+    if loop is here:
+        return await work
+    # `run_coroutine_threadsafe` and `wrap_future` would chain three futures for this one.
+    ended: asyncio.Future[None] = here.create_future()
+    tasks: list[asyncio.Task[T]] = []
+
     async def run() -> T:
         return await work
 
-    if loop is asyncio.get_running_loop():
-        return await work
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(run(), loop))
+    def start() -> None:
+        tasks.append(loop.create_task(run()))
+        tasks[0].add_done_callback(lambda _: _call_soon(here, wake))
+
+    def wake() -> None:
+        if not ended.done():
+            ended.set_result(None)
+
+    loop.call_soon_threadsafe(start)
+    try:
+        await ended
+    except asyncio.CancelledError:
+        _call_soon(loop, lambda: tasks[0].cancel())
+        raise
+    return tasks.pop().result()
+
+
+def _call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+    with contextlib.suppress(RuntimeError):  # it has closed, so nobody is left there to tell
+        loop.call_soon_threadsafe(callback)
 
 
 class Home:
