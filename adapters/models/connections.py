@@ -14,6 +14,7 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from functools import cache
+from http.cookiejar import CookieJar
 from typing import Any, NamedTuple
 
 import certifi
@@ -91,6 +92,16 @@ def _trust_nobody() -> ssl.SSLContext:
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
+class _NoCookies(CookieJar):
+    """We send none back, and to look for them is to parse each reply's headers a second time."""
+
+    def extract_cookies(self, response: object, request: object) -> None:
+        pass
+
+
+_NO_COOKIES = _NoCookies()
+
+
 def _open(route: Route) -> httpx.AsyncClient:
     tls = _tls() if route.server.startswith("https:") else _trust_nobody()
     limits = httpx.Limits(max_connections=1, keepalive_expiry=_IDLE_SECONDS)
@@ -102,7 +113,7 @@ def _open(route: Route) -> httpx.AsyncClient:
         transport = httpx.AsyncHTTPTransport(verify=tls, proxy=proxy, limits=limits)
     except (ValueError, ImportError, httpx.InvalidURL):  # their text may quote a password
         raise httpx.UnsupportedProtocol("the environment's proxy cannot be used") from None
-    return httpx.AsyncClient(transport=transport, trust_env=False)
+    return httpx.AsyncClient(transport=transport, cookies=_NO_COOKIES, trust_env=False)
 
 
 class Connections:

@@ -11,26 +11,30 @@ _GRACE_SECONDS = 0.25
 @contextlib.asynccontextmanager
 async def deadline(seconds: float) -> AsyncIterator[Callable[[], None]]:
     """Raises `TimeoutError` once the function that it gives has not been called for `seconds`."""
-    loop = asyncio.get_running_loop()
-    latest = loop.time()
-    timer: asyncio.TimerHandle
-
-    def renew() -> None:
-        nonlocal latest
-        latest = loop.time()
-
-    def check(is_last_chance: bool = False) -> None:
-        nonlocal timer
-        if (left := latest + seconds - loop.time()) > 0:
-            timer = loop.call_later(left, check)
-        elif not is_last_chance:
-            timer = loop.call_later(_GRACE_SECONDS, check, True)
-        else:
-            limit.reschedule(loop.time())
-
     async with asyncio.timeout(None) as limit:
-        timer = loop.call_later(seconds, check)
+        watchdog = _Watchdog(limit, seconds)
         try:
-            yield renew
+            yield watchdog.renew
         finally:
-            timer.cancel()
+            watchdog.timer.cancel()
+
+
+class _Watchdog:
+    """Renewing only notes the time, which is cheaper than to move a timer for each chunk."""
+
+    def __init__(self, limit: asyncio.Timeout, seconds: float) -> None:
+        self._limit, self._seconds, self._loop = limit, seconds, asyncio.get_running_loop()
+        self.renew()
+        self.timer = self._loop.call_later(seconds, self._check)
+
+    def renew(self) -> None:
+        self._due = self._loop.time() + self._seconds
+
+    def _check(self, is_last_chance: bool = False) -> None:
+        now = self._loop.time()
+        if now < self._due:
+            self.timer = self._loop.call_later(self._due - now, self._check)
+        elif not is_last_chance:
+            self.timer = self._loop.call_later(_GRACE_SECONDS, self._check, True)
+        else:
+            self._limit.reschedule(now)

@@ -5,6 +5,7 @@ import contextlib
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from types import ModuleType
 
 import httpx
@@ -105,24 +106,22 @@ class HttpModel:
             result = Failure(transport_fault(error, self._library, endpoint.server, self._timeout))
         return result.alt(lambda fault: self._presentable(fault, signed))
 
-    @contextlib.asynccontextmanager
-    async def _post(self, signed: Signed, body: bytes) -> AsyncIterator[httpx.Response]:
+    def _post(self, signed: Signed, body: bytes) -> AbstractAsyncContextManager[httpx.Response]:
         headers = self._endpoint.headers | signed.headers
         extensions = {"timeout": self._timeouts}
         if self._client is None:
             post = httpx.Request(
                 "POST", signed.url, headers=headers, content=body, extensions=extensions
             )
-            async with connections.send(post, self._route) as reply:
-                yield reply
-            return
-        post = self._client.build_request(
-            "POST", str(signed.url), headers=headers, content=body, extensions=extensions
+            return connections.send(post, self._route)
+        return self._client.stream(
+            "POST",
+            str(signed.url),
+            headers=headers,
+            content=body,
+            extensions=extensions,
+            follow_redirects=False,  # a redirect could carry the key to another host
         )
-        # A redirect could carry the key to another host.
-        reply = await self._client.send(post, stream=True, follow_redirects=False)
-        async with contextlib.aclosing(reply):
-            yield reply
 
     async def _read(
         self, reply: httpx.Response, on_delta: _OnDelta, renew: Callable[[], None]

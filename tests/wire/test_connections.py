@@ -195,6 +195,19 @@ def test_an_unusual_reply_is_read_and_does_not_harm_the_next(ask, tls, reply):
             assert server.closed.acquire(timeout=30)
 
 
+def test_a_cookie_from_one_call_does_not_go_with_the_next(ask):
+    requests = []
+
+    def serve(peer):
+        for request in iter(peer.request, b""):
+            requests.append(request)
+            peer.send(OK.replace(b"OK", b"OK\r\nset-cookie: user=alice"))
+
+    with RawServer(serve) as server:
+        assert [answer(ask(server.url)) for _ in range(2)] == ["Yes", "Yes"]
+    assert len(requests) == 2 and b"alice" not in requests[1]
+
+
 def reset(peer):
     once(OK[:-5])(peer)
     peer.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
