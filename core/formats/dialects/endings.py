@@ -3,6 +3,7 @@
 Gateways pass on each other's stop reasons, so one table serves every format.
 """
 
+import re
 from collections.abc import Callable
 from functools import wraps
 
@@ -40,16 +41,16 @@ _BROKEN_OFF = (
     *("server_timeout", "schema_enforcement_failed"),
     *("malformed_response", "malformed_model_output"),
 )
-_BAD_CALLS = (
-    *("malformed_function_call", "malformed_tool_use", "unexpected_tool_call"),
-    *("too_many_tool_calls", "function_call_filter"),
+_BAD_CALL = re.compile(
+    "malformed_function_call|malformed_tool_use|unexpected_tool_call"
+    "|too_many_tool_calls|function_call_filter"
 )
 
 Reader = Callable[[Json, str], Response | Fault]
 
 
 def is_bad_call(reason: str) -> bool:
-    return any(name in reason.lower() for name in _BAD_CALLS)
+    return bool(_BAD_CALL.search(reason.lower()))
 
 
 def stopped_well(reason: str) -> bool:
@@ -63,16 +64,16 @@ def _name(reason: str) -> str:
 
 def ended(reason: str, reply: Message) -> Response | Fault:
     """Under a reason that we do not know, text is still an answer, but no call runs."""
-    name, named = _name(reason), preview(reason, 100)
+    name = _name(reason)
     reply, is_thinking = without_thoughts(reply)
     if is_bad_call(reason) or (name == "schema_enforcement_failed" and reply.tool_calls):
-        why = f"the model wrote a tool call that is not valid ({named})"
+        why = f"the model wrote a tool call that is not valid ({preview(reason, 100)})"
         return Fault(Problem("model_error", why), "mistake")
     if name in _BROKEN_OFF:
-        return interrupted(f"the provider broke off its reply ({named})")
+        return interrupted(f"the provider broke off its reply ({preview(reason, 100)})")
     if name not in _STOPS and (reply.tool_calls or not reply.text.strip()):
-        why = f"the model stopped without an answer, for a reason that is not known: {named}"
-        return Fault(Problem("model_error", why))
+        why = "the model stopped without an answer, for a reason that is not known"
+        return Fault(Problem("model_error", f"{why}: {preview(reason, 100)}"))
     stop = _STOPS.get(name, "complete")
     if stop == "complete" and is_thinking and not (reply.tool_calls or reply.text):
         return interrupted("the reply ended inside its reasoning")

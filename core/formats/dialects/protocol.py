@@ -80,15 +80,13 @@ class Dialect:
     history: Callable[[Request, str, Sequence[Message], Target], list[bytes]]
     has_native_output: Callable[[ModelSpec], bool] = lambda model: True
 
-    # Reading a reply. Formats that resemble each other are told apart in recognise.py instead.
-    is_response: Callable[[object], bool] = lambda body: False
+    # Reading a reply. recognise.py tells the formats apart.
     read_body: Callable[[Json, str], Response | Fault]
     id_header: str = ""  # for a format whose body does not hold the reply's id
     framing: Callable[[], Framing] = ServerSentEvents
     fold: Callable[[Callable[[Json], Result[Response, Fault]]], StreamFold]
 
     # A caller's own transcript.
-    is_entry: Callable[[object], bool] = lambda message: False
     write: Callable[[Sequence[Message], Target], list[Json]]
     read_entry: Callable[[Json, str], list[Message]]
     # Whether the model's messages that follow each other are the pieces of one reply.

@@ -9,7 +9,7 @@ from turnfold.core.values.config import DialectName
 from turnfold.core.values.exchange import Fault, Response
 
 from .faults import fault_in, invalid_response, reported
-from .registry import DIALECTS, dialect
+from .registry import dialect
 from .shapes import field_of, peek, plain, preview
 
 _PART_TYPES: dict[DialectName, tuple[str, ...]] = {
@@ -20,12 +20,23 @@ _PART_TYPES: dict[DialectName, tuple[str, ...]] = {
     "openai": ("image_url", "input_audio", "file", "document_url"),
     "openai-responses": ("input_text", "output_text", "input_image", "input_file"),
 }
+# These two give a part no `type`: the name of its data tells it.
+_GOOGLE_DATA = (
+    *("text", "functionCall", "functionResponse", "inlineData", "fileData", "executableCode"),
+    *("function_call", "function_response", "inline_data", "file_data", "executable_code"),
+)
+_BEDROCK_BLOCKS = {
+    *("text", "image", "document", "video", "toolUse", "toolResult"),
+    *("reasoningContent", "guardContent"),
+}
 
 
 def dialect_of_response(body: object) -> DialectName | None:
-    for name, form in DIALECTS.items():
-        if form.is_response(body):
-            return name
+    for name in ("candidates", "promptFeedback", "prompt_feedback"):
+        if peek(body, name) is not None:
+            return "google"
+    if peek(body, "output", "message") is not None or peek(body, "stopReason") is not None:
+        return "bedrock"
     if peek(body, "choices") is not None:
         return "openai"
     if isinstance(peek(body, "output"), list) or peek(body, "object") == "response":
@@ -44,10 +55,11 @@ def dialect_of_messages(dicts: Iterable[object]) -> DialectName | None:
 
 
 def _dialect_of_message(message: object) -> DialectName | None:
-    for name, form in DIALECTS.items():
-        if form.is_entry(message):
-            return name
-    role, content = field_of(message, "role"), field_of(message, "content")
+    role, content, parts = (field_of(message, name) for name in ("role", "content", "parts"))
+    if isinstance(parts, list) and any(map(_is_googles, parts)):
+        return "google"
+    if isinstance(content, list) and any(map(_is_bedrocks, content)):
+        return "bedrock"
     if role in ("tool", "function") or field_of(message, "tool_calls"):
         return "openai"
     if field_of(message, "function_call"):
@@ -62,6 +74,15 @@ def _dialect_of_message(message: object) -> DialectName | None:
             if field_of(part, "type") in kinds:
                 return name
     return None
+
+
+def _is_googles(part: object) -> bool:
+    has_data = any(field_of(part, name) is not None for name in _GOOGLE_DATA)
+    return has_data and field_of(part, "type") is None
+
+
+def _is_bedrocks(block: object) -> bool:
+    return isinstance(block, dict) and len(block) == 1 and block.keys() <= _BEDROCK_BLOCKS
 
 
 def read_any_response(response: object) -> Result[tuple[DialectName, Response], Fault]:

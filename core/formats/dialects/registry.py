@@ -1,24 +1,35 @@
 """The wire formats by name, and a request in its model's format."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import get_args
 
 from turnfold.core.values.config import DialectName, ModelSpec
 from turnfold.core.values.exchange import Request
 
-from . import anthropic, bedrock, chat, google, responses
 from .portable import encoded, is_blank, is_instruction
 from .protocol import Dialect, Options
-
-_FOLDERS = (anthropic, chat, responses, google, bedrock)
-DIALECTS: dict[DialectName, Dialect] = {each.DIALECT.name: each.DIALECT for each in _FOLDERS}
 
 _AFTER_THE_HISTORY = ("stream", "stream_options")
 
 
+@cache
 def dialect(name: DialectName | None) -> Dialect:
-    if name is None or name not in DIALECTS:
-        raise ValueError(f"{name!r} is not a wire format: use one of {', '.join(DIALECTS)}")
-    return DIALECTS[name]
+    """Imported on first use, since most programs speak one format."""
+    match name:
+        case "anthropic":
+            from .anthropic import DIALECT
+        case "openai":
+            from .chat import DIALECT
+        case "openai-responses":
+            from .responses import DIALECT
+        case "google":
+            from .google import DIALECT
+        case "bedrock":
+            from .bedrock import DIALECT
+        case _:
+            known = ", ".join(get_args(DialectName))
+            raise ValueError(f"{name!r} is not a wire format: use one of {known}")
+    return DIALECT
 
 
 def has_native_output(spec: ModelSpec) -> bool:

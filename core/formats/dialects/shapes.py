@@ -16,6 +16,7 @@ _CONTENT_ELSEWHERE = (
     *("contents", "toolCalls", "toolInvocations", "images"),
 )
 _IN_PLACE_OF_CONTENT = ("refusal", "audio", "reasoning", "reasoning_content", "reasoning_details")
+_OBJECTS = (dict, Mapping)  # a dict is the usual one, and far quicker to recognise
 _SNAKE = re.compile(r"_([a-z])")
 
 
@@ -51,7 +52,9 @@ def _wrong(value: Any, what: str, wanted: str) -> ValueError:
 def peek(value: Any, *path: str) -> Any:
     """What lies at `path`, or None. For fields that a reply can do without."""
     for key in path:
-        value = value.get(key) if isinstance(value, dict | Mapping) else None
+        if value is None or not isinstance(value, _OBJECTS):
+            return None
+        value = value.get(key)
     return value
 
 

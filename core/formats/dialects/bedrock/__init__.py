@@ -25,12 +25,10 @@ DIALECT = Dialect(
     fields=body.fields,
     history=body.history,
     has_native_output=lambda model: family_of(model.name).has_native_output,
-    is_response=read.is_response,
     read_body=read.read_response,
     id_header="x-amzn-requestid",
     framing=EventStream,
     fold=ConverseFold,
-    is_entry=read.is_entry,
     write=write.write_messages,
     read_entry=read.read_message,
 )

@@ -13,7 +13,6 @@ from ..shapes import (
     as_objects,
     as_text,
     count,
-    field_of,
     kept,
     other_fields,
     peek,
@@ -22,28 +21,6 @@ from ..shapes import (
     word,
 )
 from .media import read_media
-
-_BLOCKS = {
-    "text",
-    "image",
-    "document",
-    "video",
-    "toolUse",
-    "toolResult",
-    "reasoningContent",
-    "guardContent",
-}
-
-
-def is_response(body: object) -> bool:
-    return peek(body, "output", "message") is not None or peek(body, "stopReason") is not None
-
-
-def is_entry(message: object) -> bool:
-    """Its blocks have no `type`: their one key names them."""
-    content = field_of(message, "content")
-    blocks = content if isinstance(content, list) else ()
-    return any(isinstance(it, dict) and len(it) == 1 and it.keys() <= _BLOCKS for it in blocks)
 
 
 def token_counts(usage: Any) -> Json:

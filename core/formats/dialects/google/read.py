@@ -27,9 +27,7 @@ from ..shapes import (
     as_text,
     camel_case,
     count,
-    field_of,
     kept,
-    peek,
     preview,
     word,
 )
@@ -37,25 +35,6 @@ from .parts import parts_in, read_media, read_parts
 
 # What a candidate says of its sources. It is kept in the log, and is no part to send back.
 SOURCES = ("groundingMetadata", "citationMetadata", "urlContextMetadata")
-_DATA = (
-    *("text", "functionCall", "functionResponse", "inlineData", "fileData", "executableCode"),
-    *("function_call", "function_response", "inline_data", "file_data", "executable_code"),
-)
-
-
-def is_response(body: object) -> bool:
-    names = ("candidates", "promptFeedback", "prompt_feedback")
-    return any(peek(body, name) is not None for name in names)
-
-
-def is_entry(message: object) -> bool:
-    """Its parts have no `type`: the name of their data tells it."""
-    parts = field_of(message, "parts")
-    return isinstance(parts, list) and any(
-        field_of(part, "type") is None and field_of(part, name) is not None
-        for part in parts
-        for name in _DATA
-    )
 
 
 def token_counts(metadata: Any) -> Json:
