@@ -1,8 +1,9 @@
 """Every call has an id of its own, and exactly one result straight after it."""
 
-from collections.abc import Container, Iterable, Iterator, Sized
+from collections.abc import Container, Iterable, Iterator
 from hashlib import sha256
 from itertools import count
+from operator import length_hint
 
 from attrs import evolve
 from returns.result import Failure, Result, Success
@@ -16,7 +17,7 @@ def unique_call_ids(message: Message, taken: Container[str]) -> Message:
     """Replace the call ids that are empty, repeated in `message`, or already `taken`."""
     seen: set[str] = set()
     # Counting on from the number taken finds a free id at once, however often one is reused.
-    parts, attempts = list(message.parts), count(len(taken) if isinstance(taken, Sized) else 0)
+    parts, attempts = list(message.parts), count(length_hint(taken))
     repaired = False
     for index, part in enumerate(parts):
         if isinstance(part, ToolCall):

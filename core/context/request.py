@@ -21,7 +21,9 @@ _OUTPUT = "Give your final answer as JSON and nothing else, valid under this JSO
 
 def build_request(state: State, model: int = 0, *, stream: bool = False) -> Request:
     """What the model at this index of the config is to be sent now."""
-    config, system, tools = state.config, system_prompt(state), offered(state)
+    setup, tools = state.setup, offered(state)
+    config, shared = setup.config, _shared_values(setup)
+    system = _system_prompt(setup, shared)
     tools_size = config.tools_size if tools is config.tools else size_of_tools(tools)
     return Request(
         config.models[model],
@@ -30,20 +32,21 @@ def build_request(state: State, model: int = 0, *, stream: bool = False) -> Requ
         Window(state),
         stream,
         tokens_in(state.history.size + size_of(system) + tools_size),
-        volatile_system=_shared_values(state),
+        volatile_system=shared,
         has_called=state.turn is not None and len(state.turn.made) > 0,
         output_schema=config.output_schema if config.native_output else None,
     )
 
 
 def system_prompt(state: State) -> str:
-    config, schema = state.config, state.config.output_schema
-    sections = (
-        instructions(state.setup),
-        "" if schema is None or config.native_output else _OUTPUT + schema,
-        _shared_values(state),  # last, as it changes most often
-    )
-    return "\n\n".join(filter(None, sections))
+    return _system_prompt(state.setup, _shared_values(state.setup))
+
+
+def _system_prompt(setup: Setup, shared_values: str) -> str:
+    schema = None if setup.config.native_output else setup.config.output_schema
+    output = "" if schema is None else _OUTPUT + schema
+    # The values are last, as they change most often.
+    return "\n\n".join(filter(None, (instructions(setup), output, shared_values)))
 
 
 def instructions(setup: Setup) -> str:
@@ -52,9 +55,9 @@ def instructions(setup: Setup) -> str:
     return setup.instructions or setup.config.instructions or setup.imported_system
 
 
-def _shared_values(state: State) -> str:
-    values = state.setup.values
-    is_shared = values is not NO_VALUES and state.config.share_state and values.text != "{}"
+def _shared_values(setup: Setup) -> str:
+    values = setup.values
+    is_shared = values is not NO_VALUES and setup.config.share_state and values.text != "{}"
     return _STATE + values.text if is_shared else ""
 
 

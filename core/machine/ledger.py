@@ -16,6 +16,7 @@ from ..values.copying import copy_with
 from ..values.digests import digest
 from ..values.jsontext import parse
 from ..values.map import NO_ENTRIES
+from ..values.messages import ToolCall
 from ..values.problem import Problem
 from . import tree
 from .state import State, Turn
@@ -95,11 +96,11 @@ _KEYED = (e.InputQueued, e.InputScheduled, e.InputGuarded)
 
 def enter(before: State, logged: e.Event, after: State) -> State | Impossible:
     """Write down what an event has settled, unless it uses a key or an id again."""
-    if isinstance(logged, e.ToolStarted | e.ToolFinished):  # most events, and they settle nothing
+    if isinstance(logged, (e.ToolStarted, e.ToolFinished)):  # most events; they settle nothing
         return after
     path, event = tree.unnest(logged)
     if isinstance(event, e.ModelReplied):
-        return _enter_calls([call.id for call in event.message.tool_calls], after)
+        return _enter_calls(event.message.tool_calls, after)
     if isinstance(event, _KEYED) and event.key is not None and KEYS.peek(before, event.key):
         return Impossible(f"the key {event.key!r} has been used")
     if isinstance(event, e.Forked):  # a fork inherits nothing that its parent may still act on
@@ -113,12 +114,12 @@ def enter(before: State, logged: e.Event, after: State) -> State | Impossible:
     return copy_with(after, ledger=after.ledger.update(entries)) if entries else after
 
 
-def _enter_calls(ids: list[str], state: State) -> State | Impossible:
+def _enter_calls(calls: Iterable[ToolCall], state: State) -> State | Impossible:
     entries: dict[str, object] = {}
-    for id in ids:
-        name = CALLS.prefix + id
-        if not id or name in entries or CALLS.peek(state, id) is not None:
-            return Impossible(f"the call id {id!r} is empty or taken")
+    for call in calls:
+        name = CALLS.prefix + call.id
+        if not call.id or name in entries or CALLS.peek(state, call.id) is not None:
+            return Impossible(f"the call id {call.id!r} is empty or taken")
         entries[name] = state.turns_begun
     return copy_with(state, ledger=state.ledger.update(entries)) if entries else state
 

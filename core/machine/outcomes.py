@@ -3,7 +3,7 @@
 Others write to the log while an effect is under way, so its outcome may have lost its point.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import get_args
 
@@ -28,14 +28,15 @@ _NATURES = ("transient", "rejected", "overflow", "mistake", "fatal")
 def recognised(answer: object) -> Response | Fault:
     """A model of the user's own may give anything. What the log could not hold is a failure."""
     if isinstance(answer, Response):
-        flaw = _flaw_in(answer)
+        if (flaw := _flaw_in(answer)) is None:
+            return answer
     elif isinstance(answer, Fault):
         is_sound = isinstance(answer.problem, Problem) and isinstance(answer.usage, Usage)
-        flaw = None if is_sound and answer.nature in _NATURES else "a Fault of no known kind"
+        if is_sound and answer.nature in _NATURES:
+            return answer
+        flaw = "a Fault of no known kind"
     else:
         flaw = f"{type(answer).__name__}, and not a Response or a Fault"
-    if flaw is None and isinstance(answer, Response | Fault):
-        return answer
     return Fault(Problem("invalid_response", f"the model gave {flaw}"))
 
 
@@ -172,6 +173,16 @@ def is_overtaken(action: Action, root: State) -> bool:
             return queued not in now.inbox
         case _:
             return (began.turn and began.turn.number) != (now.turn and now.turn.number)
+
+
+def is_held_up(due: Action, in_flight: Iterable[Action], root: State) -> bool:
+    """Tools run side by side. Any other effect is awaited before its line of work goes on."""
+    return any(
+        (action.path, action.is_background) == (due.path, due.is_background)
+        and not isinstance(action.command, c.RunTools)
+        and not is_overtaken(action, root)
+        for action in in_flight
+    )
 
 
 def to_record(action: Action, events: Sequence[e.Event], root: State) -> list[e.Event]:

@@ -63,7 +63,7 @@ class CompactionSpec:
     within_turn: bool = False  # whether the running turn may be cut too
 
 
-@frozen
+@frozen(slots=False)
 class Config:
     name: str = "assistant"
     instructions: str = field(default="", converter=clean)

@@ -98,9 +98,10 @@ class Drafter:
     def _decide(self, draft: Draft[Any], state: State, effects: Effects) -> Sequence[e.Event]:
         """Events after which to decide again; or none, once all that is due is in `effects`."""
         questions: Effects = []
+        in_flight = self._running.tasks
         for action in agenda(state):
             command = action.command
-            if self._running.actions and self._running.is_busy(action, state):
+            if in_flight and outcomes.is_held_up(action, in_flight, state):
                 continue
             if isinstance(command, c.Record):
                 return tree.nest(action.path, command.events)

@@ -51,7 +51,7 @@ class Driver:
                 if is_current or self._survives(action, drafted.seq):
                     running.start(action, agent)
             if log.state.seq == drafted.seq and not running.finished:
-                if not running.actions:
+                if not running.tasks:
                     return
                 await running.next_news(drafted.deadline)
             drafted = await log.commit(self._drafter.next)

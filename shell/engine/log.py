@@ -79,7 +79,7 @@ class Log(Generic[S]):
         self.is_loaded = False
         self.on_commit: Callable[[list[Change[S]]], None] | None = None  # our own changes only
         self.before_append: Callable[[S, S], Awaitable[None]] | None = None  # given both states
-        self.listeners: list[Callable[[], None]] = []  # any change
+        self._listeners: list[Callable[[], None]] = []  # any change
         self._last_id = ""
         # A store of the user's own may check only the length, which a reused id can match.
         self._checks_identity = isinstance(store, IndexedStore)
@@ -196,19 +196,23 @@ class Log(Generic[S]):
     # Following.
 
     def notify(self) -> None:
-        for listener in self.listeners:
+        for listener in self._listeners:
             listener()
+
+    @contextlib.contextmanager
+    def listening(self, *listeners: Callable[[], None]) -> Iterator[None]:
+        self._listeners += listeners
+        try:
+            yield
+        finally:
+            self._listeners = [it for it in self._listeners if it not in listeners]
 
     async def changed(self, timeout: float | None) -> None:
         """Wait for the next change, or for `timeout` seconds."""
         change = asyncio.Event()
-        self.listeners.append(change.set)
-        try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(timeout):
-                    await change.wait()
-        finally:
-            self.listeners.remove(change.set)
+        with self.listening(change.set), contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await change.wait()
 
     async def until(self, attempt: Callable[[], Awaitable[T | None]]) -> T:
         """Try until something comes of it: after each change, and in between, as for a lock."""

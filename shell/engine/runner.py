@@ -112,14 +112,12 @@ class Runner:
         driver = Driver(self.context, may_start)
         self._drive = drive = _Drive(driver, asyncio.create_task(self._hold_lock()))
         drive.task.add_done_callback(lambda _: released.set())
-        log.listeners.append(on_change)
         try:
-            await released.wait()
+            with log.listening(on_change):
+                await released.wait()
         except asyncio.CancelledError:
             await self._leave(drive, leaving)
             raise
-        finally:
-            log.listeners.remove(on_change)
         if drive.task.done():
             return bool(drive.task.result())
         self._detach(drive, stops=self._is_closing)

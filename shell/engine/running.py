@@ -9,9 +9,6 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from turnfold.core.machine.decider import Action, background_call
-from turnfold.core.machine.outcomes import is_overtaken
-from turnfold.core.machine.state import State
-from turnfold.core.values.commands import RunTools
 from turnfold.core.values.events import Event
 
 from .context import Context, Effect
@@ -23,8 +20,8 @@ Outcome = list[Event] | BaseException  # an exception is for the driver to raise
 
 class Running:
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self.actions: dict[int, tuple[Action, asyncio.Task[None]]] = {}
+        self._context, self._loop = context, asyncio.get_running_loop()
+        self.tasks: dict[Action, asyncio.Task[None]] = {}
         self.finished: list[tuple[Action, Outcome]] = []  # until the driver has stored them
         self._news: asyncio.Future[None] | None = None
 
@@ -33,34 +30,20 @@ class Running:
         caller = self._context.observer.waiters_context()
         if caller is not None and background_call(action, self._context.state):
             caller = None
-        self.actions[id(action)] = (
-            action,
-            asyncio.create_task(self._perform(effect), context=caller),
-        )
+        self.tasks[action] = self._loop.create_task(self._perform(effect), context=caller)
 
     def cancel(self, is_unwanted: Callable[[Action], bool]) -> None:
-        for action, running in list(self.actions.values()) if self.actions else ():
-            if is_unwanted(action):
-                del self.actions[id(action)]
-                running.cancel()
-
-    def is_busy(self, due: Action, state: State) -> bool:
-        """Tools run side by side. Any other effect is awaited before its line of work goes on."""
-        for action, _ in self.actions.values():
-            is_same_line = action.path == due.path and action.is_background == due.is_background
-            is_awaited = is_same_line and not isinstance(action.command, RunTools)
-            if is_awaited and not is_overtaken(action, state):
-                return True
-        return False
+        for action in list(filter(is_unwanted, self.tasks)):
+            self.tasks.pop(action).cancel()
 
     async def next_news(self, deadline: int | None) -> None:
         """Wait until an effect has finished, the log has grown, or the deadline has come."""
-        loop = asyncio.get_running_loop()
-        self._news = news = loop.create_future()
+        self._news = news = self._loop.create_future()
         await asyncio.sleep(0)  # an effect that waits for nothing is done by then
         if deadline is None or news.done():
             return await news
-        timer = loop.call_later((deadline - self._context.log.clock.now_ms()) / 1000, self.wake)
+        seconds = (deadline - self._context.log.clock.now_ms()) / 1000
+        timer = self._loop.call_later(seconds, self.wake)
         try:
             return await news
         finally:
@@ -74,40 +57,32 @@ class Running:
     def watching_log(self) -> Iterator[None]:
         """On the way out, whatever still runs is cancelled."""
         context, tracer = self._context, self._context.tracer
-
-        def on_change() -> None:
-            self.wake()
-            if tracer is not None:
-                tracer.follow(context.state)
-
-        context.log.listeners.append(on_change)
+        listeners = [self.wake] + ([lambda: tracer.follow(context.state)] if tracer else [])
         try:
-            yield
+            with context.log.listening(*listeners):
+                yield
         finally:
-            context.log.listeners.remove(on_change)
             self.cancel(lambda action: True)
             if tracer is not None:
                 tracer.stop(context.state)
 
     async def _perform(self, effect: Effect) -> None:
-        tracer = self._context.tracer
+        action, tracer = effect.action, self._context.tracer
         outcome: Outcome
         try:
-            outcome = await (
-                tracer.effect(effect.action, perform(effect)) if tracer else perform(effect)
-            )
+            outcome = await (tracer.effect(action, perform(effect)) if tracer else perform(effect))
         except GeneratorExit:  # its loop has gone
             raise
         except BaseException as error:
             outcome = error
-        self._finish(effect.action, outcome)
+        self._finish(action, outcome)
 
     def _give_up(self, action: Action, outcome: list[Event]) -> None:
-        if (running := self.actions.get(id(action))) is not None:
+        if (task := self.tasks.get(action)) is not None:
             self._finish(action, outcome)
-            running[1].cancel()
+            task.cancel()
 
     def _finish(self, action: Action, outcome: Outcome) -> None:
-        if self.actions.pop(id(action), None) is not None:
+        if self.tasks.pop(action, None) is not None:
             self.finished.append((action, outcome))
             self.wake()

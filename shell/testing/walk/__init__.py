@@ -85,21 +85,11 @@ class Walk:
                 self._record(tree.nest(path, [e.Configured(config)]))
 
     def _next_action(self) -> Action | None:
-        """Tools run side by side. Any other effect is awaited before its line of work goes on."""
-        busy = {
-            (action.path, action.is_background)
-            for action in self._in_flight
-            if not isinstance(action.command, c.RunTools)
-            and not outcomes.is_overtaken(action, self.state)
-        }
-        free = (
-            action
-            for action in agenda(self.state)
-            if (action.path, action.is_background) not in busy
-        )
-        return next(
-            (action for action in free if not isinstance(action.command, c.AwaitTools)), None
-        )
+        for action in agenda(self.state):
+            is_idle = isinstance(action.command, c.AwaitTools)
+            if not is_idle and not outcomes.is_held_up(action, self._in_flight, self.state):
+                return action
+        return None
 
     def _begin(self, dice: Dice, action: Action) -> None:
         now: Sequence[e.Event] = ()
