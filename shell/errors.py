@@ -27,6 +27,13 @@ def loop_error(cause: Problem | StoreError, messages: Sequence[Any] = ()) -> Loo
     return LoopError(cause.kind, message, messages)
 
 
+def unwrap(result: Result[T, LoopError]) -> T:
+    """The value, or else raise the `LoopError` itself."""
+    if isinstance(result, Failure):
+        raise result.failure()
+    return result.unwrap()
+
+
 async def attempt(
     work: Awaitable[T | Problem], transcript: Callable[[], Sequence[Any]] = list
 ) -> Result[T, LoopError]:

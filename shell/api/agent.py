@@ -151,7 +151,7 @@ class Agent(Generic[Deps, Output]):
             background: The conversation goes on meanwhile, and its answer arrives as a notice.
             compaction: For its own turn, if that may outgrow the context window.
         """
-        check_count("history", "None" if history is None else history, minimum=0)
+        check_count("history", history, minimum=0)
         if approvals not in ("deny", "ask"):
             raise ValueError(f"approvals must be 'deny' or 'ask', not {approvals!r}")
         seconds = checked_timeout(timeout)

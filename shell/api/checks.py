@@ -18,8 +18,8 @@ def check_names(**names: object) -> None:
             raise ValueError(f"{name} must be text, and not empty: {value!r}")
 
 
-def check_count(name: str, value: object, minimum: int = 1) -> None:
-    if value is not None and (type(value) is not int or value < minimum):
+def check_count(name: str, value: object, minimum: int = 1, *, optional: bool = False) -> None:
+    if not (optional and value is None) and (type(value) is not int or value < minimum):
         raise ValueError(f"{name} must be a whole number, at least {minimum}, not {value!r}")
 
 
@@ -47,7 +47,7 @@ def due_at(at: datetime | None, when: intents.When) -> int | None:
 
 def count(minimum: int, *, optional: bool = False) -> Validator:
     def check(_: object, attribute: "Attribute[Any]", value: object) -> None:
-        check_count(attribute.name, "None" if value is None and not optional else value, minimum)
+        check_count(attribute.name, value, minimum, optional=optional)
 
     return check
 

@@ -59,7 +59,7 @@ class AsyncConversation(Getters, Client[Output], Generic[Deps, Output]):
         deps: Deps | None = None,
         lazy: bool = False,
     ) -> None:
-        check_count("max_turns", max_turns)
+        check_count("max_turns", max_turns, optional=True)
         callbacks = gather_callbacks(
             handlers,
             on_message=on_message,

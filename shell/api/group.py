@@ -40,8 +40,8 @@ class Summarizer:
     summary_length: int = 400  # in words
 
     def __attrs_post_init__(self) -> None:
-        check_count("threshold", self.threshold, minimum=0)
-        check_count("summary_length", self.summary_length)
+        check_count("threshold", self.threshold, minimum=0, optional=True)
+        check_count("summary_length", self.summary_length, optional=True)
         if None in (self.threshold, self.summary_length) or not isinstance(self.prompt, str | None):
             raise TypeError("threshold and summary_length are numbers, and prompt is text")
         if self.model is not None:

@@ -40,8 +40,8 @@ T = TypeVar("T")
 
 StoreChoice = str | os.PathLike[str] | Store | None
 Intending = Callable[[State], intents.Intent]
-# An `unnoticed` one is lazy though its user never asked, so its getters read what they need.
-Laziness = Literal["eager", "lazy", "unnoticed"]
+# `on_demand` is lazy though its user never asked, so its getters read the rest when they need it.
+Laziness = Literal["eager", "lazy", "on_demand"]
 
 
 def _caught_up(reader: Log[S]) -> Log[S]:
@@ -124,7 +124,7 @@ class Handle(LogHandle[State]):
     def whole(self) -> tuple[State, list[Event]]:
         """The state with all of its history, and the events."""
         state, log = self.state, self.log
-        if log.events is None and self.laziness == "unnoticed":
+        if log.events is None and self.laziness == "on_demand":
             log = self._read_for_getters or _whole_log(log.store, log.id)
             if log.state.seq < state.seq or not log.is_loaded:
                 reader = _whole_log(log.store, log.id)  # as other threads may be looking at `log`

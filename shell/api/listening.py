@@ -14,8 +14,8 @@ from turnfold.adapters.stores import StoreError
 from turnfold.core.machine.burst import Burst
 from turnfold.core.machine.decider import decide
 from turnfold.core.machine.state import State
-from turnfold.core.machine.waits import next_deadline
 from turnfold.core.values.commands import StartTurn
+from turnfold.core.views.standing import standing
 
 from ..engine.log import LONGEST_POLL
 from ..engine.runner import Leaving, Runner
@@ -103,7 +103,7 @@ class Listener:
     async def _work_or_wait(self) -> None:
         log, state = self._log, self._log.state
         if not self._runner.has_work():
-            due_at = None if state.paused else next_deadline(state)
+            due_at = standing(state).due_at
             await log.changed(None if due_at is None else (due_at - log.clock.now_ms()) / 1000)
         elif isinstance(decide(state), StartTurn) and self._burst and not self._has_settled(state):
             await log.changed(self._burst.ends_at - self._clock())

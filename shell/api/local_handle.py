@@ -61,7 +61,7 @@ class LocalHandle(Handle):
         HistoryMode().changed(*history)  # raises now if it is invalid
         laziness: Laziness = "lazy" if lazy else "eager"
         if not lazy and id is not None and id == _wanted_by_worker.get():
-            laziness = "unnoticed"
+            laziness = "on_demand"
         super().__init__(id, store, user_id, laziness)
         log = self.log
         self.registry, self._history = registry, history

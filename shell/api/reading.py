@@ -4,7 +4,7 @@ import copy
 from collections.abc import AsyncGenerator
 from typing import Self
 
-from returns.result import Failure, Result
+from returns.result import Result
 
 from turnfold.adapters.stores import StoreError
 from turnfold.core.values.events import Event
@@ -12,7 +12,7 @@ from turnfold.core.values.exchange import Delta
 
 from ..engine.feed import Feed
 from ..engine.forking import fork_log
-from ..errors import LoopError, loop_error
+from ..errors import LoopError, loop_error, unwrap
 from .handle import Handle
 from .opening import OpensLog
 
@@ -55,19 +55,15 @@ class ReadsLog(OpensLog):
 
     async def _watch(self, after: int) -> AsyncGenerator[Event | Delta, None]:
         handle = self._handle
-        await self._check_owner()
+        unwrap(await self.refresh())  # which fails if the log is another user's
         try:
             with handle.streaming(), Feed(handle.log, after) as feed:
                 while not handle.is_closed:
                     items = await feed.take()
                     if items and not handle.log.state.seq:  # it was opened since we looked
-                        await self._check_owner()
+                        unwrap(await self.refresh())
                     for item in items:
                         yield item
                     await feed.wait()
         except StoreError as error:
             raise loop_error(error) from None
-
-    async def _check_owner(self) -> None:
-        if isinstance(result := await self.refresh(), Failure):
-            raise result.failure()

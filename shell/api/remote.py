@@ -27,9 +27,7 @@ from .checks import check_names, check_sending
 from .client import Client
 from .getters import Getters
 from .handle import StoreChoice
-from .remote_handle import RemoteHandle
-
-TASK_QUEUE = "turnfold"
+from .remote_handle import TASK_QUEUE, RemoteHandle, queue_at
 
 _NO_AGENT_YET = Problem(
     "invalid_input", "no agent has answered yet, so there is none to transfer from"
@@ -59,14 +57,8 @@ class AsyncRemoteConversation(Getters, Client):
             raise ValueError("workers cannot reach a store in memory: give a path or a URL")
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout must be a number of seconds above 0, not {timeout!r}")
-        engine = None
-        if temporal is not None:
-            from ..temporal.engine import Engine
-
-            engine = Engine(temporal, task_queue)
-        elif task_queue != TASK_QUEUE:
-            raise ValueError("a task_queue is Temporal's, so give `temporal` too")
-        self._handle = RemoteHandle(id, store, user_id, engine, timeout, guards_in(guards))
+        queue = queue_at(temporal, task_queue)
+        self._handle = RemoteHandle(id, store, user_id, queue, timeout, guards_in(guards))
 
     async def read(self) -> Result[State, LoopError]:
         """The state as it is now, with its `messages`, `pending_approvals` and `analytics`."""

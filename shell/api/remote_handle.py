@@ -19,39 +19,44 @@ from ..errors import LoopError
 from .handle import Handle, Intending, StoreChoice
 
 if TYPE_CHECKING:
-    from ..temporal.engine import Engine
+    from ..temporal.task_queue import TaskQueue
 
 T = TypeVar("T")
 
+TASK_QUEUE = "turnfold"
 _QUIET = 5.0  # seconds without news, after which we ask whether any can still come
 
 
+def queue_at(temporal: str | None, task_queue: str) -> "TaskQueue | None":
+    """From the two options by which users name it."""
+    if temporal is None:
+        if task_queue != TASK_QUEUE:
+            raise ValueError("a task_queue is Temporal's, so give `temporal` too")
+        return None
+    from ..temporal.task_queue import TaskQueue
+
+    return TaskQueue(temporal, task_queue)
+
+
 class RemoteHandle(Handle):
-    """With an `engine`, Temporal is told of all work. Otherwise workers find it in the store."""
+    """With a `queue`, Temporal is told of all work. Otherwise workers find it in the store."""
 
     def __init__(
         self,
         id: str | None,
         store: StoreChoice,
         user_id: str | None = None,
-        engine: "Engine | None" = None,
+        queue: "TaskQueue | None" = None,
         timeout: float | None = None,
         guards: Sequence[Guard] = (),
     ) -> None:
-        super().__init__(id, store, user_id, "unnoticed")
-        self.engine, self._store, self._timeout, self._guards = engine, store, timeout, guards
-        if engine is not None:
-            id = self.log.id
-
-            async def announce(before: State, after: State) -> None:
-                now = standing(after)
-                if now.has_work or now.due_at != standing(before).due_at:
-                    await engine.wake(id, before.seq + 1)
-
-            self.log.before_append = announce
+        super().__init__(id, store, user_id, "on_demand")
+        self.queue, self._store, self._timeout, self._guards = queue, store, timeout, guards
+        if queue is not None:
+            queue.announce_appends(self.log)
 
     def sibling(self, id: str) -> "RemoteHandle":
-        return RemoteHandle(id, self._store, self.user_id, self.engine, self._timeout, self._guards)
+        return RemoteHandle(id, self._store, self.user_id, self.queue, self._timeout, self._guards)
 
     async def attempt(self, work: Coroutine[Any, Any, T | Problem]) -> Result[T, LoopError]:
         """A failure carries the whole transcript, so that is read if we have let some of it go."""
@@ -73,10 +78,10 @@ class RemoteHandle(Handle):
         if is_new and not await self._open_for(intent):
             return (empty := State()), empty
         before, after = await super().append(intent)
-        if self.engine is not None and before is after:
+        if self.queue is not None and before is after:
             now = standing(after)
             if now.has_work or now.due_at is not None:  # whoever left it may have told nobody
-                await self.engine.wake(self.log.id, after.seq)
+                await self.queue.wake(self.log.id, after.seq)
         return before, after
 
     async def pursue(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
@@ -84,7 +89,7 @@ class RemoteHandle(Handle):
             async with asyncio.timeout(self._timeout):
                 return await self._wait_for(goal)
         except TimeoutError:
-            source = f"the task queue {self.engine.task_queue!r}" if self.engine else "a worker"
+            source = f"the task queue {self.queue.name!r}" if self.queue else "a worker"
             waited = f"no reply came from {source} in time"
             raise LoopError(
                 "timeout", f"{waited}; the input is stored, and will be answered"
@@ -105,20 +110,20 @@ class RemoteHandle(Handle):
         trial.add(intent(opened))
         if trial.state is opened:
             return False
-        if self.engine is not None:
-            await self.engine.check()
+        if self.queue is not None:
+            await self.queue.check()
         await super().append(opening)
         return True
 
     async def _wait_for(self, goal: Callable[[State], T | None]) -> T:
-        log, engine = self.log, self.engine
+        log, queue = self.log, self.queue
         with log.watching():
             while (outcome := await log.ask(goal)) is None:
                 seq = log.state.seq
                 await log.changed(_QUIET)
                 if log.state.seq == seq:
-                    has_stopped = engine is not None and await engine.has_stopped(log.id)
+                    has_stopped = queue is not None and await queue.has_stopped(log.id)
                     await log.catch_up()  # which also reports a store that has failed
-                    if engine is not None and has_stopped and log.state.seq == seq:
-                        raise engine.given_up(log.id)
+                    if queue is not None and has_stopped and log.state.seq == seq:
+                        raise queue.given_up(log.id)
         return outcome

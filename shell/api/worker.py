@@ -11,6 +11,7 @@ from turnfold.adapters.stores.opening import lease
 
 from ..errors import loop_error
 from .agent import Agent
+from .checks import check_count
 from .driver_pool import DriverPool, opener_of
 from .handle import StoreChoice
 from .work_finder import WorkFinder
@@ -38,8 +39,7 @@ class Worker:
                 "a Worker needs a path, a URL or an IndexedStore, whose `find_work` says which "
                 f"conversations have work; {type(store).__name__} is none of these"
             )
-        if isinstance(concurrency, bool) or not isinstance(concurrency, int) or concurrency < 1:
-            raise ValueError(f"concurrency must be a whole number above 0, not {concurrency!r}")
+        check_count("concurrency", concurrency)
         if not isinstance(grace, int | float) or not 0 <= grace < math.inf:
             raise ValueError(f"grace must be a number of seconds, 0 or more, not {grace!r}")
         self._opener, self._store = opener_of(agent), store

@@ -16,7 +16,7 @@ from turnfold.adapters.tools.workspace import workspace_tools
 
 from ..api.agent import Agent, Compaction
 from ..api.manual import load_skills
-from .common import unwrap
+from ..errors import unwrap
 from .tool_file import load_tools
 from .workspace import project_instructions
 

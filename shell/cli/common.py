@@ -7,17 +7,13 @@ import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
 
 import click
-from returns.result import Failure, Result
 
 from turnfold.adapters.stores import StoreError
 
 from ..errors import LoopError
 from ..terminal_text import safe
-
-T = TypeVar("T")
 
 # Exit codes, as a shell reports death by SIGINT and SIGPIPE. A failure is 1, and bad usage 2.
 INTERRUPTED, BROKEN_PIPE = 130, 141
@@ -27,12 +23,17 @@ def default_store() -> str:
     """`TURNFOLD_STORE`, or else a SQLite file in the user's data folder."""
     if chosen := os.environ.get("TURNFOLD_STORE", "").strip():
         return chosen
+    return str(data_file("conversations.db"))
+
+
+def data_file(name: str) -> Path:
+    """In the user's data folder."""
     import platformdirs
 
     folder = Path(platformdirs.user_data_dir("turnfold", appauthor=False))
-    with contextlib.suppress(OSError):  # it may not be needed; if it is, the store will say so
+    with contextlib.suppress(OSError):  # it may not be needed; if it is, opening it will say so
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return str(folder / "conversations.db")
+    return folder / name
 
 
 def _or_default(_: click.Context, __: click.Parameter, store: str | None) -> str:
@@ -58,13 +59,6 @@ def one_line(text: str, limit: int | None = None) -> str:
 def note(text: str) -> None:
     """Tell the user something, on one line of stderr."""
     click.echo(one_line(text), err=True)
-
-
-def unwrap(result: Result[T, LoopError]) -> T:
-    """The value; a failure ends the command."""
-    if isinstance(result, Failure):
-        raise result.failure()
-    return result.unwrap()
 
 
 @contextlib.contextmanager

@@ -17,11 +17,11 @@ from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply, reply_of_turn
 
 from ..api.agent import Agent
-from ..errors import LoopError, loop_error
+from ..errors import LoopError, loop_error, unwrap
 from ..sync.conversation import Conversation
 from . import approval
 from .approval import Verdict
-from .common import default_store, note, unwrap
+from .common import default_store, note
 from .driving import Driving
 from .options import Options, warn_of_missing_tools
 from .plain import PlainOutput

@@ -19,10 +19,10 @@ from turnfold.core.views.replay.transcript import total_cost, transcript
 from ..api.logfiles import write_log
 from ..engine.clock import current_clock
 from ..engine.forking import fork_log
-from ..errors import loop_error
+from ..errors import loop_error, unwrap
 from ..terminal_text import safe
 from . import sources
-from .common import one_line, store_option, unwrap
+from .common import one_line, store_option
 from .sources import at_option, moments_until, read_source
 
 _COLOURS = {"user": "blue", "model": "magenta", "tool": "green", "wait": "yellow", "bad": "red"}

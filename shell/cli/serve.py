@@ -8,11 +8,9 @@ import signal
 import socket
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
-import platformdirs
 from click.core import ParameterSource
 
 from turnfold.adapters.stores.opening import open_store
@@ -20,7 +18,7 @@ from turnfold.adapters.stores.opening import open_store
 from ..api.conversation import AsyncConversation
 from ..api.driver_pool import Opener
 from .agent_options import AgentOptions, agent_options
-from .common import describe, note
+from .common import data_file, describe, note
 from .worker import load_agent
 
 _USER = "console"
@@ -84,7 +82,7 @@ def serve(
         raise click.ClickException(f"serve needs `pip install 'turnfold[web]'`: {cause}") from error
 
     # Never the store of `chat`: its conversations would be driven with this agent's tools.
-    place = _data_file("serve.db") if store is None else store
+    place = data_file("serve.db") if store is None else store
     with (
         _opener(agent, chosen) as opener,
         _listen(host, port) as listener,
@@ -94,7 +92,7 @@ def serve(
         app = create_app(opener, store=opened, authenticate=lambda _: caller, console=True)
         gate = Gate(
             app=app,
-            key=key_in(_data_file("serve.key")),
+            key=key_in(data_file("serve.key")),
             port=listener.getsockname()[1],
             names={name.lower() for name in ("localhost", host, *allow_host)},
         )
@@ -158,9 +156,3 @@ def _name_for(listener: socket.socket) -> str:
     if address.is_unspecified:
         return "localhost"
     return f"[{address}]" if address.version == 6 else str(address)
-
-
-def _data_file(name: str) -> Path:
-    folder = Path(platformdirs.user_data_dir("turnfold", appauthor=False))
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder / name

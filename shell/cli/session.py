@@ -15,12 +15,11 @@ from turnfold.core.views.replies import standstill
 
 from ..api.agent import Agent
 from ..api.conversation import AsyncConversation
-from ..errors import LoopError, loop_error
+from ..errors import LoopError, loop_error, unwrap
 from . import approval
 from .activity import is_output
 from .agent_options import explaining_mistakes
 from .approval import Verdict
-from .common import unwrap
 from .driving import Driving
 from .follower import Display, Follower
 from .options import Options

@@ -8,8 +8,8 @@ import click
 
 from turnfold.core.machine.decider import has_work
 
-from ..errors import LoopError
-from .common import describe, one_line, unwrap
+from ..errors import LoopError, unwrap
+from .common import describe, one_line
 from .session import Session
 
 _COMMAND = re.compile(r"(/[\w?-]*)(?:\s+(.*))?", re.DOTALL)  # so /etc/hosts is none

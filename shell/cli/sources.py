@@ -17,8 +17,7 @@ from turnfold.core.values.problem import Problem
 from turnfold.core.views.replay.moments import Moment, out_of_range, unfold
 
 from ..api.logfiles import read_log
-from ..errors import LoopError, loop_error
-from .common import unwrap
+from ..errors import LoopError, loop_error, unwrap
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ..api.remote import TASK_QUEUE
+from ..api.remote_handle import TASK_QUEUE, queue_at
 
 if TYPE_CHECKING:
-    from ..temporal.engine import Engine
+    from ..temporal.task_queue import TaskQueue
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,15 +28,11 @@ def temporal_options(command: F) -> F:
     return address(task_queue(command))
 
 
-def engine_for(temporal: str | None, task_queue: str) -> "Engine | None":
-    if temporal is None:
-        if task_queue != TASK_QUEUE:
-            raise click.UsageError("--task-queue is Temporal's, so give --temporal too")
-        return None
+def chosen_queue(temporal: str | None, task_queue: str) -> "TaskQueue | None":
+    if temporal is None and task_queue != TASK_QUEUE:
+        raise click.UsageError("--task-queue is Temporal's, so give --temporal too")
     try:
-        from ..temporal.engine import Engine
-
-        return Engine(temporal, task_queue)
+        return queue_at(temporal, task_queue)
     except ImportError as error:
         raise click.ClickException(str(error)) from error
     except ValueError as error:

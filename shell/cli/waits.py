@@ -21,7 +21,7 @@ from ..errors import LoopError
 from . import sources
 from .common import describe, note, one_line, store_option
 from .listing import print_table
-from .temporal_options import engine_for, temporal_options
+from .temporal_options import chosen_queue, temporal_options
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -166,10 +166,10 @@ def _append(
     temporal: str | None,
     task_queue: str,
 ) -> T:
-    engine = engine_for(temporal, task_queue)
+    queue = chosen_queue(temporal, task_queue)
 
     async def run(opened: IndexedStore) -> T:
-        return await work(await _existing(RemoteHandle(id, opened, engine=engine)))
+        return await work(await _existing(RemoteHandle(id, opened, queue=queue)))
 
     return sources.use_existing(store, run)
 

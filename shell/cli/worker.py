@@ -17,7 +17,7 @@ from ..api.driver_pool import DriverPool, Opener, logger, opener_of
 from ..api.worker import Worker
 from ..sync.calls import block
 from .common import store_option
-from .temporal_options import engine_for, temporal_options
+from .temporal_options import chosen_queue, temporal_options
 
 
 @click.command()
@@ -49,7 +49,7 @@ def worker(
     agent: str, store: str, temporal: str | None, task_queue: str, concurrency: int, grace: int
 ) -> None:
     """Drive every conversation in the store that has work, or those that Temporal hands out."""
-    engine = engine_for(temporal, task_queue)
+    queue = chosen_queue(temporal, task_queue)
     opener = load_agent(agent)
     if not logging.getLogger().handlers:  # unless the agent's module has set logging up
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
@@ -58,7 +58,7 @@ def worker(
 
     async def serve() -> None:
         until = asyncio.wrap_future(stopped)
-        if engine is None:
+        if queue is None:
             async with Worker(opener, store=opened, concurrency=concurrency, grace=grace):
                 logger.info("serving the store")
                 await until
@@ -66,7 +66,7 @@ def worker(
         else:
             from ..temporal.worker import TemporalWorker
 
-            on_temporal = TemporalWorker(DriverPool(opener, opened), engine)
+            on_temporal = TemporalWorker(DriverPool(opener, opened), queue)
             await on_temporal.run(until, concurrency=concurrency, grace=grace)
 
     with contextlib.closing(open_store(store)) as opened:

@@ -12,7 +12,8 @@ from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply
 
 from ..api.handle import StoreChoice
-from ..api.remote import TASK_QUEUE, AsyncRemoteConversation
+from ..api.remote import AsyncRemoteConversation
+from ..api.remote_handle import TASK_QUEUE
 from ..errors import LoopError
 from .calls import blocking, iterate
 from .client import BlockingClient

@@ -1,4 +1,4 @@
-"""A Temporal worker, whose one activity attends to a conversation.
+"""A Temporal worker, whose one activity drives a conversation.
 
 The task that drives outlives an activity that Temporal has given up: it finishes its turn, or
 loses the lock, or is left at the end of the grace.
@@ -15,24 +15,24 @@ from temporalio.worker import Worker
 from turnfold.core.values.problem import Problem
 
 from ..api.driver_pool import LASTING_FAILURES, DriverPool, logger
-from .engine import Engine
-from .shift import HANDED_OVER, attend
-from .workflow import DRIVE, SILENCE, ConversationWorkflow
+from .activity import HANDED_OVER, drive_until_idle
+from .task_queue import TaskQueue
+from .workflow import DRIVE, HEARTBEAT_TIMEOUT, ConversationWorkflow
 
-_HEARTBEAT = SILENCE / 5
+_HEARTBEAT = HEARTBEAT_TIMEOUT / 5
 
 
 class TemporalWorker:
-    def __init__(self, pool: DriverPool, engine: Engine) -> None:
-        self._pool, self._engine = pool, engine
+    def __init__(self, pool: DriverPool, queue: TaskQueue) -> None:
+        self._pool, self._queue = pool, queue
 
     async def run(self, until: asyncio.Future[None], *, concurrency: int, grace: float) -> None:
         """Serve `until` told to stop, then give running turns `grace` seconds to finish."""
         await self._pool.store.read("turnfold-worker")  # to fail now, if the store is out of reach
-        await self._engine.check()
+        await self._queue.check()
         worker = Worker(
-            await self._engine.client(),
-            task_queue=self._engine.task_queue,
+            await self._queue.client(),
+            task_queue=self._queue.name,
             workflows=[ConversationWorkflow],
             activities=[self._drive],
             max_concurrent_activities=concurrency,
@@ -41,14 +41,14 @@ class TemporalWorker:
             graceful_shutdown_timeout=timedelta(seconds=grace),
         )
         serving = asyncio.ensure_future(worker.run())
-        logger.info("serving the task queue %s", self._engine.task_queue)
+        logger.info("serving the task queue %s", self._queue.name)
         await asyncio.wait([serving, until], return_when=asyncio.FIRST_COMPLETED)
         self._pool.is_stopping = True
         logger.info("stopping: running turns have %g s to finish", grace)
         try:
             await asyncio.gather(serving, worker.shutdown(), self._pool.stop(grace))
         except RuntimeError as error:
-            raise self._engine.failure(error) from None
+            raise self._queue.failure(error) from None
 
     @activity.defn(name=DRIVE)
     async def _drive(self, id: str, announced: list[int]) -> int | None:
@@ -56,12 +56,12 @@ class TemporalWorker:
         pool = self._pool
         outcome: int | Problem | None = HANDED_OVER
         if not pool.is_stopping:
-            work = partial(attend, pool, announced, lambda: not activity.is_cancelled())
-            shift = pool.start(id, work)
+            work = partial(drive_until_idle, pool, announced, lambda: not activity.is_cancelled())
+            driving = pool.start(id, work)
             try:
-                while not (await asyncio.wait([shift], timeout=_HEARTBEAT.total_seconds()))[0]:
+                while not (await asyncio.wait([driving], timeout=_HEARTBEAT.total_seconds()))[0]:
                     activity.heartbeat()
-                outcome = shift.result()
+                outcome = driving.result()
             except asyncio.CancelledError:
                 if not pool.is_stopping:
                     lost = "conversation %r has lost its activity, and is finishing its turn"

@@ -10,7 +10,7 @@ WORKFLOW, WAKE, DRIVE = "turnfold.conversation", "wake", "turnfold.drive"
 
 # How long a worker may be silent before another is asked. A false alarm costs nothing: the second
 # worker waits for the log's lock.
-SILENCE = timedelta(seconds=5)
+HEARTBEAT_TIMEOUT = timedelta(seconds=5)
 
 DRIVES_PER_RUN = 10  # which bounds a run's history
 
@@ -42,7 +42,7 @@ class ConversationWorkflow:
                 DRIVE,
                 args=[id, announced],
                 start_to_close_timeout=timedelta(days=1),
-                heartbeat_timeout=SILENCE,
+                heartbeat_timeout=HEARTBEAT_TIMEOUT,
                 retry_policy=_RETRIES,
             )
             # Workflows of 0.1.0 kept no deadlines, even if a newer worker told them of one.

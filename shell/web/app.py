@@ -6,6 +6,7 @@ import contextvars
 import logging
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from starlette.applications import Starlette
@@ -20,6 +21,7 @@ from turnfold.core.views.chat.access import Caller
 
 from ..api.agent import Agent
 from ..api.handle import StoreChoice
+from ..api.remote_handle import TASK_QUEUE, queue_at
 from ..api.worker import Worker
 from ..errors import LoopError, loop_error
 from . import ag_ui, ai_sdk, json_routes
@@ -28,9 +30,10 @@ from .refusals import refusal
 from .service import Authenticate, Service, Visit
 
 Handler = Callable[[Visit], Awaitable[Response]]
+Routes = list[tuple[str, str, Handler]]  # by method and path
 
 _CALL = "/conversations/{id}/calls/{call_id:path}"
-_ROUTES: list[tuple[str, str, Handler]] = [
+_ROUTES: Routes = [
     ("POST", "/ag-ui", ag_ui.run),
     ("POST", "/ai-sdk", ai_sdk.run),
     ("GET", "/ai-sdk/{id}/stream", ai_sdk.resume),
@@ -54,6 +57,8 @@ def create_app(
     client_tools: bool = False,
     worker: bool = True,
     console: bool = False,
+    temporal: str | None = None,
+    task_queue: str = TASK_QUEUE,
 ) -> "App":
     """An ASGI app, to run alone or to mount in another.
 
@@ -63,27 +68,33 @@ def create_app(
         client_tools: An owner's client may declare tools of its own, and run them.
         worker: False if other processes drive the store's conversations.
         console: Show the console at the app's root.
+        temporal: The server to signal, if those processes are Temporal's workers on `task_queue`.
     """
     if not callable(authenticate):
         raise TypeError("authenticate must be a function of the request")
-    app = App(Service(agent, store, client_tools), authenticate, worker)
-    if console:
-        app.routes.extend(app.route_to("GET", *route) for route in CONSOLE_ROUTES.items())
-    return app
+    service = Service(agent, store, client_tools, queue_at(temporal, task_queue))
+    routes = [*_ROUTES, *(("GET", *route) for route in CONSOLE_ROUTES.items() if console)]
+    return App(service, authenticate, routes, worker)
 
 
 class App(Starlette):
-    def __init__(self, service: Service, authenticate: Authenticate, has_worker: bool) -> None:
-        routes = [self.route_to(method, path, handler) for method, path, handler in _ROUTES]
-        super().__init__(routes=routes, lifespan=self.lifespan)
+    def __init__(
+        self, service: Service, authenticate: Authenticate, routes: Routes, has_worker: bool
+    ) -> None:
+        served = [
+            Route(
+                path,
+                _Endpoint(partial(self._serve, handler)),
+                methods=[method],
+                name=handler.__name__,
+            )
+            for method, path, handler in routes
+        ]
+        super().__init__(routes=served, lifespan=self.lifespan)
         self._service, self._authenticate, self._has_worker = service, authenticate, has_worker
         self._working: asyncio.Task[None] | None = None
         self._lifespans = 0
         weakref.finalize(self, service.release)
-
-    def route_to(self, method: str, path: str, handler: Handler) -> Route:
-        """A route whose requests are authenticated, and whose errors are answered."""
-        return Route(path, _Endpoint(self, handler), methods=[method], name=handler.__name__)
 
     @contextlib.asynccontextmanager
     async def lifespan(self, host: object = None) -> AsyncIterator[None]:
@@ -97,9 +108,10 @@ class App(Starlette):
             finally:
                 self._lifespans -= 1
 
-    async def serve(
+    async def _serve(
         self, handler: Handler, request: Request, held: contextlib.ExitStack
     ) -> Response:
+        """Authenticate the request, and answer its errors."""
         self._keep_working()
         caller = await call_user(self._authenticate, request)
         if not isinstance(caller, Caller | None):
@@ -131,10 +143,12 @@ class App(Starlette):
 
 
 class _Endpoint:
-    def __init__(self, app: App, handler: Handler) -> None:
-        self._app, self._handler = app, handler
+    def __init__(
+        self, serve: Callable[[Request, contextlib.ExitStack], Awaitable[Response]]
+    ) -> None:
+        self._serve = serve
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with contextlib.ExitStack() as held:
-            response = await self._app.serve(self._handler, Request(scope, receive), held)
+            response = await self._serve(Request(scope, receive), held)
             await response(scope, receive, send)

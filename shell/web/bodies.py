@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect, Request
 
 from turnfold.core.values.jsontext import parse
-from turnfold.core.values.messages import Document, Image
+from turnfold.core.values.messages import Document, Image, is_blank, user_message
 
 from ..errors import LoopError
 from . import limits
@@ -91,12 +91,19 @@ def checked_text(what: str, text: str) -> str:
     return text
 
 
-def checked_content(pieces: Sequence[Piece], what: str = "the message") -> list[Piece]:
+def checked_content(pieces: Sequence[Piece], what: str) -> list[Piece]:
     texts = [piece for piece in pieces if isinstance(piece, str)]
     checked_text(what, "\n".join(texts))
     if len(pieces) - len(texts) > limits.ATTACHMENTS:
         raise too_large(what, limits.ATTACHMENTS, "attachments")
     return list(pieces)
+
+
+def checked_message(pieces: Sequence[Piece]) -> list[Piece]:
+    """The log would refuse a blank one too, but only after it had been begun."""
+    if is_blank(user_message(checked := checked_content(pieces, "the message"))):
+        raise invalid("the message is empty")
+    return checked
 
 
 def attachment(data: str, media_type: str, name: str = "") -> Image | Document:

@@ -14,14 +14,13 @@ from turnfold.core.values.jsontext import dump
 from turnfold.core.views.chat import updates
 from turnfold.core.views.chat.access import Access, visible
 from turnfold.core.views.chat.transcript import Transcript, is_drafting
+from turnfold.core.views.live_text import ends_attempt
 
 from ..errors import LoopError
 from . import bodies, listing
 from .refusals import forbidden, invalid, json_response
 from .service import Visit
 from .streams import event_stream, frame
-
-_ENDS_A_DRAFT = (e.ModelCalled, e.Answered, e.TurnEnded, e.DriverStarted)
 
 
 class _Body(BaseModel):
@@ -107,7 +106,7 @@ async def send(visit: Visit) -> Response:
     body = await bodies.read(visit.request, _Message)
     given = body.content
     pieces: list[bodies.Piece] = [given] if isinstance(given, str) else [it.piece() for it in given]
-    content = bodies.checked_content(pieces)
+    content = bodies.checked_message(pieces)
     async with visit.writer(visit.id, may_be_new=True) as writer:
         await writer.send(content, body.key)
         return json_response({"seq": writer.seq}, 202)
@@ -185,7 +184,7 @@ async def _updates(
             update = updates.update(transcript, access, told["seq"])
             if text or updates.has_news(update, told):
                 text += _update(told := update)
-            if has_draft and isinstance(item, _ENDS_A_DRAFT):
+            if has_draft and (ends_attempt(item) or isinstance(item, e.Answered)):
                 text, has_draft = text + _delta(Delta("reset")), False
             yield text
 

@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 
 from turnfold.adapters.tools.functions import NAME_RULE, VALID_NAME
 from turnfold.adapters.tools.validation import object_schema
-from turnfold.core.context.own_tools import READ, SEARCH
 from turnfold.core.machine import ledger
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.jsontext import dump
-from turnfold.core.values.messages import is_blank, user_message
 from turnfold.core.views.chat.access import Access, client_key, stored_key
 from turnfold.core.views.chat.items import MessageItem
 from turnfold.core.views.chat.runs import Run, for_client
@@ -59,8 +57,6 @@ def client_tools(visit: Visit, given: Iterable[tuple[str, str, Any]]) -> tuple[T
 def _client_tool(name: str, description: str, parameters: Any) -> ToolSpec:
     if not VALID_NAME.fullmatch(name):
         raise invalid(f"{name[:100]!r} cannot name a tool: {NAME_RULE}")
-    if name in (READ.name, SEARCH.name):
-        raise invalid(f"the client's tool {name!r} has the name of one of the agent's")
     try:
         schema = dump(object_schema({} if parameters is None else parameters))
     except TypeError as error:
@@ -105,14 +101,11 @@ def _new_messages(transcript: Transcript, post: Post) -> dict[str, list[bodies.P
     # A message that came another way has no key of this client's, and goes by its item's id.
     items = (*transcript.items, *transcript.queued())
     known = {it.id for it in items if isinstance(it, MessageItem) and not client_key(it.key)}
-    new = {
-        bodies.checked_id("a message's id", id): bodies.checked_content(read())
+    return {
+        bodies.checked_id("a message's id", id): bodies.checked_message(read())
         for id, read in post.messages.items()
         if id not in known and ledger.KEYS.get(transcript.state, stored_key(id)) is None
     }
-    if any(is_blank(user_message(content)) for content in new.values()):
-        raise invalid("the message is empty")
-    return new
 
 
 def _new_results(transcript: Transcript, post: Post, has_moved_on: bool) -> dict[str, ClientResult]:

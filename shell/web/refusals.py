@@ -57,6 +57,6 @@ def refusal(error: LoopError) -> Response:
     status, message = _STATUS.get(error.kind), error.message
     if status is None:  # our own trouble, whose text may name a file or a server
         _log.error("a request failed: %s", error)
-        status = 503 if error.kind == "store_error" else 500
+        status = 503 if error.kind in ("store_error", "engine_error") else 500
         message = "the server could not do this; its log says why"
     return json_response({"error": {"kind": error.kind, "message": message}}, status)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attrs import frozen
 from starlette.requests import Request
@@ -23,23 +23,33 @@ from .refusals import not_found
 from .streams import OpenStreams
 from .writing import Writer
 
+if TYPE_CHECKING:
+    from ..temporal.task_queue import TaskQueue
+
 Authenticate = Callable[[Request], Caller | Awaitable[Caller | None] | None]
 
 
 class Service:
     def __init__(
-        self, agent: Agent | Callable[..., Any], store: StoreChoice, client_tools: bool
+        self,
+        agent: Agent | Callable[..., Any],
+        store: StoreChoice,
+        client_tools: bool,
+        queue: "TaskQueue | None",
     ) -> None:
         opened, self.release = lease(store)
         if not isinstance(opened, IndexedStore):
             raise TypeError("the web app needs a store that lists and streams: an IndexedStore")
         self.agent, self.store, self.client_tools = agent, opened, client_tools
-        self._pool = DriverPool(opener_of(agent), opened)
+        self._pool, self._queue = DriverPool(opener_of(agent), opened), queue
         self.reader, self.streams = Reader(opened), OpenStreams()
 
     async def open(self, id: str) -> LocalHandle:
         """As a worker opens it, so lazily, and with the same guards and `deps`."""
-        return await self._pool.open(id)
+        handle = await self._pool.open(id)
+        if self._queue is not None:
+            self._queue.announce_appends(handle.log)
+        return handle
 
 
 @frozen(slots=False)

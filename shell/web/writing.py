@@ -2,26 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-from returns.result import Failure, Result
-
+from turnfold.core.context.own_tools import READ, SEARCH
 from turnfold.core.machine import intents
 from turnfold.core.machine.state import State
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.events import ClientToolsSet
 from turnfold.core.values.jsontext import dump
-from turnfold.core.values.messages import is_blank, user_message
 from turnfold.core.views import replies
 from turnfold.core.views.chat.access import Access, Caller, stored_key
 
 from ..api.client import Client
 from ..api.local_handle import LocalHandle
-from ..errors import LoopError
+from ..errors import LoopError, unwrap
 from . import bodies, limits
 from .refusals import forbidden, invalid
-
-T = TypeVar("T")
 
 
 class _Appender(Client):
@@ -47,18 +43,16 @@ class Writer:
 
     async def send(self, content: Sequence[bodies.Piece], key: str | None) -> None:
         self._require_owner("send messages")
-        if is_blank(user_message(content)):
-            raise invalid("the message is empty")
         key = None if key is None else stored_key(bodies.checked_id("a key", key))
         is_full = len(self._handle.log.state.inbox) >= limits.QUEUED_MESSAGES
         if is_full and not await self._handle.log.ask(partial(intents.is_repeat, key=key)):
             cause = f"{limits.QUEUED_MESSAGES} messages are queued already, which is the limit"
             raise LoopError("too_many", cause)
-        _unwrap(await self._chat.submit(content, key=key))
+        unwrap(await self._chat.submit(content, key=key))
 
     async def cancel(self) -> bool:
         self._require_owner("cancel a turn")
-        return _unwrap(await self._chat.cancel())
+        return unwrap(await self._chat.cancel())
 
     async def approve(self, call_id: str, arguments: Mapping[str, Any] | None = None) -> None:
         self._require_decider()
@@ -66,12 +60,12 @@ class Writer:
             if not self.access.is_reviewer:
                 raise forbidden("only a reviewer may edit arguments")
             bodies.checked_text("the edit", dump(arguments))
-        _unwrap(await self._chat.approve(call_id, by=self._caller.user_id, arguments=arguments))
+        unwrap(await self._chat.approve(call_id, by=self._caller.user_id, arguments=arguments))
 
     async def deny(self, call_id: str, reason: str) -> None:
         self._require_decider()
         bodies.checked_text("the reason", reason)
-        _unwrap(await self._chat.deny(call_id, reason, by=self._caller.user_id))
+        unwrap(await self._chat.deny(call_id, reason, by=self._caller.user_id))
 
     async def resolve(
         self, call_id: str, result: object, *, is_error: bool, is_clients: bool
@@ -80,12 +74,13 @@ class Writer:
             self._require_owner("answer its client's tools")
         elif not self.access.is_reviewer:
             raise forbidden("only a reviewer may resolve a call of the agent's own tools")
-        _unwrap(await self._chat.resolve(call_id, result, is_error=is_error))
+        unwrap(await self._chat.resolve(call_id, result, is_error=is_error))
 
     async def declare(self, tools: tuple[ToolSpec, ...]) -> None:
         """The client's tools go in the log, so that whoever drives knows them."""
         self._require_owner("declare tools")
-        taken = {it.name for agent in self._handle.registry.agents() for it in agent.config.tools}
+        own = (it for agent in self._handle.registry.agents() for it in agent.config.tools)
+        taken = {it.name for it in (*own, READ, SEARCH)}
         for tool in tools:
             if tool.name in taken:
                 raise invalid(f"the client's tool {tool.name!r} has the name of one of the agent's")
@@ -99,9 +94,3 @@ class Writer:
     def _require_decider(self) -> None:
         if not self.access.may_decide:
             raise forbidden("you may not approve or deny this conversation's calls")
-
-
-def _unwrap(result: Result[T, LoopError]) -> T:
-    if isinstance(result, Failure):
-        raise result.failure()
-    return result.unwrap()

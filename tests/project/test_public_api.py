@@ -18,11 +18,22 @@ ONLY = {
     "Config": [],
     "GroupState": ["full_history", "history", "last_response", "topic", "usage"],
     "HistoryMode": ["limit", "mode"],
-    "Message": ["content", "parts", "role", "text", "tool_calls", "tool_result"],
+    "Message": ["content", "parts", "role", "source", "text", "tool_calls", "tool_result"],
     "State": ["analytics", "messages", "pending_approvals", "seq", "timeline"],
 }
 # Members that only our own modules use.
-INTERNAL = {"MCPTools.offer", "ModelFailed.billed", "ModelReplied.billed", "Withdrawn.positions"}
+INTERNAL = {
+    "CommandResult.ended_processes",
+    "Config.foreground_only",
+    "MCPTools.offer",
+    "ModelFailed.billed",
+    "ModelReplied.billed",
+    "Request.has_called",
+    "Request.volatile_system",
+    "ToolSpec.client",
+    "ToolSpec.subagent",
+    "Withdrawn.positions",
+}
 BUILT_EMPTY = ("GroupState", "State")
 
 
@@ -44,21 +55,24 @@ def signature(function, hidden=()):
     return str(inspect.Signature(shown)).replace("Ellipsis", "...")
 
 
+def is_private(name, member):
+    return (member.startswith("_") and member != "__or__") or f"{name}.{member}" in INTERNAL
+
+
 def describe(path, name, value):
     if not inspect.isclass(value):
         kind = " async" if inspect.iscoroutinefunction(value) else ""
         yield f"{path}{signature(value) if inspect.isfunction(value) else ''}{kind}"
         return
     fields = attrs.fields(value) if attrs.has(value) else ()
-    hidden = [each.alias for each in fields if each.name.startswith("_") and name != "Timeline"]
+    hidden = [each.alias for each in fields if is_private(name, each.name) and name != "Timeline"]
     is_built = inspect.isfunction(value.__init__) and not getattr(value, "_is_protocol", False)
     yield path + (signature(value.__init__, hidden) if is_built and name not in BUILT_EMPTY else "")
     ours = [each for each in value.__mro__ if each.__module__.startswith("turnfold")]
     members = {member for each in ours for member in vars(each)} | {each.name for each in fields}
     assert set(ONLY.get(name, ())) <= members | set(getattr(value, "__annotations__", ()))
     for member in ONLY.get(name, sorted(members)):
-        is_private = member.startswith("_") and member != "__or__"
-        if not is_private and f"{name}.{member}" not in INTERNAL:
+        if not is_private(name, member):
             yield from describe(f"{path}.{member}", None, inspect.getattr_static(value, member, 0))
 
 

@@ -15,7 +15,7 @@ from support.agents import results, said
 from support.temporal import Fleet, dead_address, wait_until
 from turnfold import Agent, Conversation
 from turnfold.api import remote_handle
-from turnfold.temporal.engine import Engine
+from turnfold.temporal.task_queue import TaskQueue
 from turnfold.temporal.workflow import DRIVE, DRIVES_PER_RUN, ConversationWorkflow
 from turnfold.testing import ScriptedModel
 
@@ -117,7 +117,7 @@ def test_a_worker_neither_reopens_a_failed_turn_nor_unpauses(office, chat):
     failure = chat.send_message("one").failure()
     (office.folder / "break-model").unlink()
     assert (failure.kind, said(failure.messages)) == ("model_error", ["one"])
-    asyncio.run(office.async_chat(chat.id)._handle.engine.wake(chat.id, 1))
+    asyncio.run(office.async_chat(chat.id)._handle.queue.wake(chat.id, 1))
     runs(office, chat.id)
     assert state(chat).last_turn.problem.kind == "model_error"
     assert chat.resume().unwrap().content == "one"
@@ -125,7 +125,7 @@ def test_a_worker_neither_reopens_a_failed_turn_nor_unpauses(office, chat):
     with local(office, chat) as other:
         other.pause().unwrap()
     assert chat.send_message("two").unwrap().status == "paused"
-    asyncio.run(office.async_chat(chat.id)._handle.engine.wake(chat.id, 1))
+    asyncio.run(office.async_chat(chat.id)._handle.queue.wake(chat.id, 1))
     runs(office, chat.id)
     assert said(state(chat).messages) == ["one"]
     assert chat.resume().unwrap().content == "two"
@@ -145,20 +145,23 @@ def test_temporal_holds_no_content(office, chat):
 
 
 def test_a_busy_workflow_starts_afresh_and_drops_no_signal(office):
-    engine, driven = Engine(office.options["temporal"], f"{office.options['task_queue']}-bare"), []
+    queue, driven = (
+        TaskQueue(office.options["temporal"], f"{office.options['task_queue']}-bare"),
+        [],
+    )
 
     @activity.defn(name=DRIVE)
     async def drive(id: str, announced: list[int]) -> None:
         driven.extend(announced)
         if len(driven) <= DRIVES_PER_RUN:
-            await engine.wake(id, len(driven) + 1)
+            await queue.wake(id, len(driven) + 1)
 
     async def main():
-        client = await engine.client()
+        client = await queue.client()
         parts = {"workflows": [ConversationWorkflow], "activities": [drive]}
-        async with Worker(client, task_queue=engine.task_queue, **parts):
-            await engine.wake("busy", 1)
-            workflow = client.get_workflow_handle(engine.workflow_id("busy"))
+        async with Worker(client, task_queue=queue.name, **parts):
+            await queue.wake("busy", 1)
+            workflow = client.get_workflow_handle(queue.workflow_id("busy"))
             await workflow.result()
             return await workflow.fetch_history()
 

@@ -1,4 +1,4 @@
-"""Reaching Temporal, and its errors in plain words."""
+"""A Temporal task queue as clients and workers reach it, with its errors in plain words."""
 
 import asyncio
 import hashlib
@@ -11,10 +11,14 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from ..errors import LoopError
-from .workflow import SILENCE, WAKE, WORKFLOW
+from turnfold.core.machine.state import State
+from turnfold.core.views.standing import standing
 
-_PATIENCE = timedelta(seconds=10)  # for one request, within which the SDK retries
+from ..engine.log import Log
+from ..errors import LoopError
+from .workflow import HEARTBEAT_TIMEOUT, WAKE, WORKFLOW
+
+_RPC_TIMEOUT = timedelta(seconds=10)  # for one request, within which the SDK retries
 _LONGEST_ID = 600  # bytes; the server takes 1000 for a workflow's whole id
 _UNDER_WAY = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
@@ -22,16 +26,16 @@ _UNDER_WAY = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED
 _clients: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, Client]] = WeakKeyDictionary()
 
 
-class Engine:
-    """One task queue of one server. It connects on first use."""
+class TaskQueue:
+    """It connects on first use."""
 
-    def __init__(self, address: str, task_queue: str) -> None:
+    def __init__(self, address: str, name: str) -> None:
         # A near miss may hold a password, so is not shown.
         if not re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", address, re.ASCII):
             raise ValueError("Temporal's address is HOST:PORT, with no scheme, user or password")
-        if not re.fullmatch(r"[\w.-]{1,200}", task_queue, re.ASCII):
+        if not re.fullmatch(r"[\w.-]{1,200}", name, re.ASCII):
             raise ValueError("a task queue's name is up to 200 letters, digits and any of _ . -")
-        self.address, self.task_queue = address, task_queue
+        self.address, self.name = address, name
 
     async def client(self) -> Client:
         clients = _clients.setdefault(asyncio.get_running_loop(), {})
@@ -44,23 +48,34 @@ class Engine:
         client = await self.client()
         request = DescribeNamespaceRequest(namespace=client.namespace)
         try:
-            await client.workflow_service.describe_namespace(request, timeout=_PATIENCE)
+            await client.workflow_service.describe_namespace(request, timeout=_RPC_TIMEOUT)
         except RPCError as error:
             raise self.failure(error) from None
 
+    def announce_appends(self, log: Log[State]) -> None:
+        """From now on, signal before each append that leaves work or moves a deadline."""
+        id = log.id
+
+        async def announce(before: State, after: State) -> None:
+            now = standing(after)
+            if now.has_work or now.due_at != standing(before).due_at:
+                await self.wake(id, before.seq + 1)
+
+        log.before_append = announce
+
     async def wake(self, id: str, seq: int) -> None:
-        """Have a worker attend to this log, at least until it has reached `seq`."""
+        """Have a worker follow this log, at least until it has reached `seq`."""
         client = await self.client()
         try:
             await client.start_workflow(
                 WORKFLOW,
                 args=[id, []],
                 id=self.workflow_id(id),
-                task_queue=self.task_queue,
-                task_timeout=SILENCE,
+                task_queue=self.name,
+                task_timeout=HEARTBEAT_TIMEOUT,
                 start_signal=WAKE,
                 start_signal_args=[seq],
-                rpc_timeout=_PATIENCE,
+                rpc_timeout=_RPC_TIMEOUT,
             )
         except RPCError as error:
             raise self.failure(error) from None
@@ -69,13 +84,13 @@ class Engine:
         """Whether the workflow is known to be over. An outage stops none."""
         workflow = (await self.client()).get_workflow_handle(self.workflow_id(id))
         try:
-            return (await workflow.describe(rpc_timeout=_PATIENCE)).status not in _UNDER_WAY
+            return (await workflow.describe(rpc_timeout=_RPC_TIMEOUT)).status not in _UNDER_WAY
         except RPCError as error:
             return error.status == RPCStatusCode.NOT_FOUND
 
     def workflow_id(self, id: str) -> str:
-        name = id if len(id.encode()) <= _LONGEST_ID else hashlib.sha256(id.encode()).hexdigest()
-        return f"{self.task_queue}/{name}"
+        short = id if len(id.encode()) <= _LONGEST_ID else hashlib.sha256(id.encode()).hexdigest()
+        return f"{self.name}/{short}"
 
     def given_up(self, id: str) -> LoopError:
         return LoopError(
@@ -96,7 +111,7 @@ class Engine:
             # The namespace, TLS and any key come from Temporal's own variables and profile.
             options = ClientConfig.load_client_connect_config()
             options["target_host"] = self.address
-            async with asyncio.timeout(_PATIENCE.total_seconds()):
+            async with asyncio.timeout(_RPC_TIMEOUT.total_seconds()):
                 return await Client.connect(**options)
         except (RuntimeError, ValueError, OSError) as error:
             raise self.failure(error) from None
