@@ -112,6 +112,19 @@ def open_call(state: State, call_id: str) -> ToolCall:
     return call.request
 
 
+def call_id_of(event: e.Event) -> str:
+    """Of the call that the event is about; empty if there is none."""
+    if isinstance(event, e.ToolFinished | e.CallResolved | e.CallBackgrounded):
+        return event.result.call_id
+    return getattr(event, "call_id", None) or ""
+
+
+def taken_inputs(before: State, after: State) -> list[e.InputQueued]:
+    """Those that one event took from the inbox."""
+    left = {queued.seq for queued in after.inbox}
+    return [queued for queued in before.inbox if queued.seq not in left]
+
+
 def added_messages(before: State, after: State) -> tuple[Message, ...]:
     """The messages that one event put at the end of the history."""
     is_restarted = before.setup.restarted_seq != after.setup.restarted_seq

@@ -1,7 +1,8 @@
 """What a log has cost, call by call."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from decimal import Decimal
+from functools import partial
 
 from attrs import frozen
 
@@ -35,22 +36,23 @@ def spending(events: Iterable[e.Event]) -> list[Spending]:
     for moment in moments:
         if isinstance(moment.event, e.Forked):
             rows.clear()
-        rows += (Spending(moment.seq, moment.logged.at, *call) for call in _billed(moment))
+        rows += filter(None, [spending_at(moment)])
     return rows
 
 
-def _billed(moment: Moment) -> Iterator[tuple[str, str, Usage, Decimal | None]]:
+def spending_at(moment: Moment) -> Spending | None:
+    row = partial(Spending, moment.seq, moment.logged.at)
     config = (moment.basis.state if moment.basis else moment.before).config
     match event := moment.event:
         case e.ModelReplied() | e.ModelFailed():
             if isinstance(event, e.ModelReplied) or event.billed.total_tokens:
-                is_job = moment.path and e.served_call(moment.path[-1]) is None
-                agent = moment.path[-1] if is_job else config.name
-                yield str(config.models[event.model]), agent, event.billed, event.cost
+                agent = moment.side_task or config.name
+                return row(str(config.models[event.model]), agent, event.billed, event.cost)
         case e.ReplyDiscarded():
-            yield event.model, event.agent, event.usage, event.cost
+            return row(event.model, event.agent, event.usage, event.cost)
         case e.ToolFinished() | e.Summarized() | e.SummaryFailed() | e.Distilled():
             # Work that was done outside the log has only its total, and no model's name.
             has_child = len(moment.state.children) < len(moment.before.children)
             if event.usage.total_tokens and not has_child:
-                yield "", config.name, event.usage, None
+                return row("", config.name, event.usage, None)
+    return None

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from turnfold.core.machine import tree
 from turnfold.core.values import events as e
 from turnfold.core.values.exchange import NO_USAGE, Usage
 from turnfold.core.views.replay.gists import call_of, cut_off, tone_of
 from turnfold.core.views.replay.moments import Moment
 from turnfold.core.views.replay.narration import brief
+from turnfold.core.views.spending import spending_at
 
 
 class _Span(NamedTuple):
@@ -81,20 +81,20 @@ def _mark(event: e.ToolFinished | e.CallDeferred) -> str:
 
 def _billed(moment: Moment) -> _Span | None:
     seq, event, before = moment.seq, moment.event, moment.before
-    span = _Span(event.at, seq, seq, 0, "", tone_of(event), depth=_depth(moment.path))
+    depth = len(moment.path) - bool(moment.side_task)  # in subagents
+    span = _Span(event.at, seq, seq, 0, "", tone_of(event), depth=depth)
     cost = None if (exact := getattr(event, "cost", None)) is None else float(exact)
     match event:
         case e.ModelReplied() | e.ModelFailed() if moment.basis is not None:
             config, ms = moment.basis.state.config, max(event.took_ms, 0)
             model = str(config.models[event.model])
-            label = _job(moment.path) or (config.name if moment.group or moment.path else model)
+            label = moment.side_task or (config.name if moment.group or moment.path else model)
             span = span._replace(start=event.at - ms, began=moment.basis.seq, ms=ms, label=label)
             return span._replace(about=model * (label != model), usage=event.billed, cost=cost)
         case e.ReplyDiscarded():
             return span._replace(label=event.model, mark="discarded", usage=event.usage, cost=cost)
         case e.Summarized() | e.SummaryFailed() | e.Distilled() | e.ToolFinished():
-            # Work that was done outside the log has only its total, as in `spending`.
-            if len(moment.state.children) < len(before.children) or not event.usage.total_tokens:
+            if spending_at(moment) is None:  # its child's own calls are drawn
                 return None
             if isinstance(event, e.ToolFinished):
                 return span._replace(label="subagent", usage=event.usage)
@@ -103,12 +103,3 @@ def _billed(moment: Moment) -> _Span | None:
             return span._replace(label=label, usage=event.usage)
         case _:
             return None
-
-
-def _depth(path: tree.Path) -> int:
-    """How many subagents deep it is."""
-    return len(path) - (_job(path) is not None)
-
-
-def _job(path: tree.Path) -> str | None:
-    return path[-1] if path and e.served_call(path[-1]) is None else None

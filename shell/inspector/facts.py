@@ -13,7 +13,7 @@ from turnfold.core.values import events as e
 from turnfold.core.views.replay import narration
 from turnfold.core.views.replay.entries import Entry
 from turnfold.core.views.replay.gists import Tone, call_of, cut_off, gist, tone_of
-from turnfold.core.views.replay.moments import Moment, askings
+from turnfold.core.views.replay.moments import Moment, lazy_requests
 from turnfold.core.views.replay.transcript import named, total_cost, transcript
 
 from .charts import spans
@@ -41,9 +41,9 @@ def facts(moments: Sequence[Moment], title: str) -> Json:
     requests = Requests(texts, versions)
     steps: list[Json] = [
         _step(moment, texts)
-        | {"request": asking and requests.index_of(asking, moment), "values": values}
-        for moment, asking, values in zip(
-            moments, askings(moments), _values(moments, versions), strict=True
+        | {"request": lazy and requests.index_of(lazy, moment), "values": values}
+        for moment, lazy, values in zip(
+            moments, lazy_requests(moments), _values(moments, versions), strict=True
         )
     ]
     requests.add_exact_bytes(sum(len(step["line"]) for step in steps))

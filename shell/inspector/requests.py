@@ -15,7 +15,7 @@ from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.exchange import Request
 from turnfold.core.values.messages import Message, Opaque
 from turnfold.core.views.replay.entries import Entry, said
-from turnfold.core.views.replay.moments import Asking, Moment, request_body
+from turnfold.core.views.replay.moments import LazyRequest, Moment, request_body
 
 from .texts import Texts
 from .versions import Versions
@@ -36,15 +36,15 @@ class Requests:
         self._toolsets: dict[tuple[ToolSpec, ...], int] = {}
         self._seen: dict[int, tuple[Message, int]] = {}  # by `id`, which holding it keeps unique
         self._by_content: dict[Hashable, int] = {}
-        self._built: list[tuple[Asking, Hashable]] = []
+        self._built: list[tuple[LazyRequest, Hashable]] = []
         self._latest: dict[Hashable, int] = {}  # of each conversation, and of each lane in it
         self._answered: dict[Hashable, int] = {}
 
-    def index_of(self, asking: Asking, moment: Moment) -> int:
+    def index_of(self, lazy: LazyRequest, moment: Moment) -> int:
         latest = self._latest.get(moment.path)
-        if latest is not None and self._built[latest][0] is asking:
+        if latest is not None and self._built[latest][0] is lazy:
             return latest
-        request, state = asking.request(), asking.basis.state
+        request, state = lazy.request(), lazy.basis.state
         # Requests resemble each other only under one kind of window.
         lane = (moment.path, state.setup.history_mode.mode)
         base = self._latest.get(lane)
@@ -52,7 +52,7 @@ class Requests:
         messages: Iterable[Message] = request.messages if new is None else new
         self.stored.append(
             {
-                "at": (asking.basis.seq, asking.outcome),
+                "at": (lazy.basis.seq, lazy.outcome),
                 "model": self._texts.add(str(request.model)),
                 "settings": self._texts.add(request.model.settings),
                 "schema": self._texts.add(request.output_schema or ""),
@@ -65,16 +65,16 @@ class Requests:
                 "added": _runs(self._message(it, moment.group is not None) for it in messages),
             }
         )
-        self._built.append((asking, lane))
+        self._built.append((lazy, lane))
         index = self._latest[moment.path] = self._latest[lane] = len(self.stored) - 1
-        if asking.outcome is not None:  # one that was only due may never have been sent
+        if lazy.outcome is not None:  # one that was only due may never have been sent
             self._answered[moment.path] = index
         return index
 
     def add_exact_bytes(self, logged_bytes: int) -> None:
         budget = FREE_BYTES + BYTES_PER_LOGGED_BYTE * logged_bytes
-        for stored, (asking, lane) in zip(self.stored[::-1], self._built[::-1], strict=True):
-            request: Request = asking.request()
+        for stored, (lazy, lane) in zip(self.stored[::-1], self._built[::-1], strict=True):
+            request: Request = lazy.request()
             body, model = request_body(request), request.model
             stored["exact"] = self._versions.add(body, (model.provider, model.dialect, lane))
             stored["bytes"] = len(body) if model.dialect else None

@@ -5,6 +5,7 @@ from functools import partial
 from attrs import evolve
 
 from turnfold.adapters import guards
+from turnfold.adapters.tools.function_tool import FunctionTool
 from turnfold.core.machine.decider import Action
 from turnfold.core.machine.state import State
 from turnfold.core.values import commands as c
@@ -69,6 +70,8 @@ def _is_mended(call: ToolCall, agent: BuiltAgent, context: Context) -> bool:
     today = tool and checked(_effect(agent, context), tool, call)
     if not isinstance(today, ToolCall):
         return False
+    if isinstance(tool, FunctionTool) and not call.arguments.keys() >= set(tool.field_defaults):
+        return True  # release 0.1.0 required them
     return any(today.checked_arguments.get(name, ...) != it for name, it in call.arguments.items())
 
 

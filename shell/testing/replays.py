@@ -9,6 +9,7 @@ from typing import Any
 from returns.result import Failure
 
 from turnfold.adapters.stores.in_memory import MemoryStore
+from turnfold.adapters.tools.function_tool import FunctionTool
 from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
@@ -117,7 +118,9 @@ class _Agents:
             return ", ".join(registry.names)
         self.found[lineage] = agent
         is_dynamic = bool(agent.instructions or agent.switches)
-        return Today(agent.config, agent.toolbox.builtin_names, is_dynamic, history)
+        tools = agent.toolbox.tools.items()
+        defaults = {name: it.field_defaults for name, it in tools if isinstance(it, FunctionTool)}
+        return Today(agent.config, agent.toolbox.builtin_names, defaults, is_dynamic, history)
 
 
 async def _first_divergence(

@@ -253,6 +253,25 @@ def test_a_default_in_a_field_was_once_required_and_a_new_default_is_the_users()
     assert '"default": "Ely"' in divergence(record(before), today)
 
 
+def test_a_factory_in_a_field_was_once_required_so_a_call_without_it_was_refused():
+    ran = []
+
+    def released(order: int, tags: list[str], note: str) -> str: ...
+
+    def today(order: int, tags: Annotated[list[str], Field(default_factory=list)], note: str):
+        ran.append(order)
+
+    def changed(order: int, tags: Annotated[list[str], Field(default_factory=list)], note=None): ...
+
+    script = [call("label", order=1, note=""), "ok"]
+    old, new, other = (
+        agent_of(script, tools=[tool(it, name="label")]) for it in (released, today, changed)
+    )
+    assert_replays(log := record(old), new, run_tools=True)
+    assert ran == []
+    assert '-label |     "note"' in divergence(log, other)
+
+
 def test_arguments_that_were_refused_and_are_now_mended_do_not_run():
     ran = []
 

@@ -17,6 +17,7 @@ from turnfold.core.values.map import NO_ENTRIES, Map
 from turnfold.core.values.messages import Message, said
 from turnfold.core.values.vector import EMPTY, Vector
 
+from ..progress import call_id_of, taken_inputs
 from .items import CallItem, CallStatus, ErrorItem, Item, MessageItem
 
 
@@ -67,8 +68,7 @@ def _note(transcript: Transcript, before: State, event: e.Event) -> Transcript:
     state = transcript.state
     match event:
         case e.TurnStarted() | e.Steered():
-            taken = (it for it in before.inbox if it.steers or isinstance(event, e.TurnStarted))
-            return _add(transcript, map(_input, taken), state.turns_begun)
+            return _add(transcript, map(_input, taken_inputs(before, state)), state.turns_begun)
         case e.MessageAdded(message, author):
             return _add(transcript, [MessageItem(message, author=author)])
         case e.ModelReplied(message):
@@ -125,7 +125,7 @@ def _add_history(transcript: Transcript, messages: Iterable[Message]) -> Transcr
 
 
 def _follow_call(transcript: Transcript, before: State, event: e.CallEvent) -> Transcript:
-    found = tree.find_call(before, _call_id(event))
+    found = tree.find_call(before, call_id_of(event))
     item = transcript.call(found[1].request.id) if found else None
     assert item is not None  # or the event would have been rejected
     if isinstance(event, e.CallApproved | e.CallDenied):
@@ -147,12 +147,6 @@ def _follow_call(transcript: Transcript, before: State, event: e.CallEvent) -> T
             due_at=call.due_at,
         )
     return _put_call(transcript, item)
-
-
-def _call_id(event: e.CallEvent) -> str:
-    if isinstance(event, e.ToolFinished | e.CallResolved | e.CallBackgrounded):
-        return event.result.call_id
-    return str(getattr(event, "call_id", ""))
 
 
 def _status(call: Call) -> CallStatus:

@@ -1,7 +1,7 @@
 """A recorded agent beside today's. What differs only by a change of ours is made the same."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from attrs import evolve
@@ -17,6 +17,16 @@ from turnfold.core.values.jsontext import dump, parse
 from .diffs import diff, laid_out
 
 Ignored = Sequence[re.Pattern[str]]  # parts of a text that are meant to vary
+
+
+class Today(NamedTuple):
+    """One of today's agents."""
+
+    config: Config
+    builtin_names: frozenset[str]  # of the tools that we wrote
+    field_defaults: Mapping[str, Collection[str]]  # by tool, the parameters with one in a `Field`
+    is_dynamic: bool  # it has functions that shape its requests
+    history: int  # how many of its parent's messages a subagent is shown
 
 
 class Divergence(NamedTuple):
@@ -40,12 +50,13 @@ def masked(text: str, ignored: Ignored) -> str:
     return text
 
 
-def as_run(today: Config, builtin_names: frozenset[str], recorded: Config) -> Config:
+def as_run(agent: Today, recorded: Config) -> Config:
     """The replies are recorded, so the model is beside the point; and so are a caller's options.
 
     Guards and `validate_output` are asked by themselves: one that was added may change nothing.
     """
-    own = [_tool_as_run(it, builtin_names, recorded.tool(it.name)) for it in today.tools]
+    today = agent.config
+    own = [_tool_as_run(it, agent, recorded.tool(it.name)) for it in today.tools]
     clients = [it for it in recorded.tools if it.client and today.tool(it.name) is None]
     return evolve(
         today,
@@ -61,13 +72,16 @@ def as_run(today: Config, builtin_names: frozenset[str], recorded: Config) -> Co
     )
 
 
-def _tool_as_run(
-    today: ToolSpec, builtin_names: frozenset[str], recorded: ToolSpec | None
-) -> ToolSpec:
+def _tool_as_run(today: ToolSpec, agent: Today, recorded: ToolSpec | None) -> ToolSpec:
     if recorded is None:
         return today
-    if today.name in builtin_names:  # all but its approval rule is ours
+    if today.name in agent.builtin_names:  # all but its approval rule is ours
         return evolve(recorded, guarded=today.guarded)
+    if optional := agent.field_defaults.get(today.name):  # which release 0.1.0 took for required
+        schema, once = parse(today.schema), parse(recorded.schema).get("required", ())
+        required = {*schema.get("required", ()), *(name for name in optional if name in once)}
+        schema["required"] = [name for name in schema["properties"] if name in required]
+        today = evolve(today, schema=dump(schema))
     if recorded.subagent is None:  # release 0.1.0 ran a subagent as any other tool
         return evolve(today, subagent=None)
     return today
@@ -117,13 +131,9 @@ def _lines(tool: ToolSpec, ignored: Ignored) -> Iterator[str]:
 
 
 def _schema(text: str) -> str:
-    """As we write it today: every array has `items`, and what has a default is not required."""
+    """As we write it today: every array has `items`. Where `required` stands does not count."""
     schema: dict[str, Any] = with_items(parse(text))
-    properties = schema.get("properties", {})
-    defaulted = [
-        name for name, each in properties.items() if isinstance(each, dict) and "default" in each
-    ]
-    required = [name for name in schema.pop("required", ()) if name not in defaulted]
+    required = schema.pop("required", None)
     return dump(_items_last(schema | {"required": required} if required else schema))
 
 

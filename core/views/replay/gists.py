@@ -8,6 +8,7 @@ from turnfold.core.machine.state import Call
 from turnfold.core.values import events as e
 from turnfold.core.values.messages import Opaque
 
+from ..progress import call_id_of
 from .moments import Moment
 from .narration import counted, duration, words
 
@@ -16,11 +17,7 @@ Tone = Literal["user", "model", "tool", "wait", "bad", "plain"]
 
 def call_of(moment: Moment) -> Call | None:
     """The call that the event is about, as it was before."""
-    match event := moment.event:
-        case e.ToolFinished() | e.CallResolved() | e.CallBackgrounded():
-            return tree.own_call(moment.before, event.result.call_id)
-        case _:
-            return tree.own_call(moment.before, getattr(event, "call_id", None) or "")
+    return tree.own_call(moment.before, call_id_of(moment.event))
 
 
 def cut_off(moment: Moment) -> list[Call]:

@@ -46,8 +46,13 @@ class Moment(NamedTuple):
     path: tree.Path
     root: State
 
+    @property
+    def side_task(self) -> str | None:
+        """The name of its child, if that is a summary or the distiller."""
+        return self.path[-1] if self.path and e.served_call(self.path[-1]) is None else None
 
-class Asking(NamedTuple):
+
+class LazyRequest(NamedTuple):
     """A request, before it is built."""
 
     basis: Basis
@@ -66,10 +71,10 @@ def request_at(events: Sequence[e.Event], seq: int) -> Result[Request, Problem]:
     moments = unfold(events)
     if isinstance(moments, Problem):
         return Failure(moments)
-    asking = askings(moments)[seq - 1]
-    if asking is None:
+    lazy = lazy_requests(moments)[seq - 1]
+    if lazy is None:
         return Failure(Problem("invalid_input", f"no request had been made by event {seq}"))
-    return Success(asking.request())
+    return Success(lazy.request())
 
 
 def request_body(request: Request) -> bytes:
@@ -135,9 +140,8 @@ def _note_states(passed: dict[tree.Path, list[Basis]], path: tree.Path, root: Ba
     for above in (path[:depth] for depth in range(len(path) + 1)):
         state = tree.at_path(root.state, above) or State()
         # A new episode, or a new child of the same name, starts again from nothing.
-        passed.setdefault(above, [])[max(state.seq - 1, 0) :] = [Basis(root.seq, state)][
-            : state.seq
-        ]
+        states = passed.setdefault(above, [])
+        states[max(state.seq - 1, 0) :] = [Basis(root.seq, state)] if state.seq else []
 
 
 def _basis(event: e.ModelCalled, own: list[Basis]) -> Basis | None:
@@ -147,19 +151,19 @@ def _basis(event: e.ModelCalled, own: list[Basis]) -> Basis | None:
     return basis if event.model < len(basis.state.config.models) else None
 
 
-def askings(moments: Sequence[Moment]) -> list[Asking | None]:
+def lazy_requests(moments: Sequence[Moment]) -> list[LazyRequest | None]:
     """The request at each moment, in the conversation that the moment belongs to."""
     by_path: dict[tree.Path, list[Moment]] = {}
     for moment in moments:
         by_path.setdefault(moment.path, []).append(moment)
-    found = {path: iter(list(_askings(own))) for path, own in by_path.items()}
+    found = {path: iter(list(_lazy_requests(own))) for path, own in by_path.items()}
     return [next(found[moment.path]) for moment in moments]
 
 
-def _askings(moments: Sequence[Moment]) -> Iterator[Asking | None]:
+def _lazy_requests(moments: Sequence[Moment]) -> Iterator[LazyRequest | None]:
     """A call that a crash or a cancel cut off left no event, but `decide` says that it was due."""
     recorded = (
-        Asking(moment.basis, moment.event.model, moment.event.streamed, moment.seq)
+        LazyRequest(moment.basis, moment.event.model, moment.event.streamed, moment.seq)
         for moment in moments
         if moment.basis is not None and isinstance(moment.event, e.ModelCalled)
     )
@@ -177,5 +181,5 @@ def _askings(moments: Sequence[Moment]) -> Iterator[Asking | None]:
                 stream = neighbour is not None and neighbour.streamed
             # Nothing is sent before the agent's functions have been asked.
             ready = following if isinstance(following.event, e.Prepared) else moment
-            latest = Asking(Basis(ready.seq, ready.state), due.model, stream, None)
+            latest = LazyRequest(Basis(ready.seq, ready.state), due.model, stream, None)
         yield latest

@@ -7,7 +7,6 @@ What only the agent's own code can answer is handed to the caller, as one of the
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from turnfold.core.context.prompts import subagent_prompt, task_of
 from turnfold.core.machine import tree
@@ -21,20 +20,12 @@ from turnfold.core.values.config import Config
 from turnfold.core.values.copying import copy_with
 
 from . import comparing, rules
-from .comparing import Divergence, Ignored, differing, masked
+from .comparing import Divergence, Ignored, Today, differing, masked
+from .gists import call_of
 from .moments import Moment
 from .rechecks import Lineage, Prepare, Recheck, Reguard
 
 Finding = Divergence | Recheck | Prepare | Reguard
-
-
-class Today(NamedTuple):
-    """One of today's agents."""
-
-    config: Config
-    builtin_names: frozenset[str]  # of the tools that we wrote
-    is_dynamic: bool  # it has functions that shape its requests
-    history: int  # how many of its parent's messages a subagent is shown
 
 
 class Rerun:
@@ -83,14 +74,14 @@ class Rerun:
 
     def _as_today(self, state: State, lineage: Lineage, agent: Today) -> State:
         if (key := (lineage, id(state.config))) not in self._configs:
-            self._configs[key] = comparing.as_run(agent.config, agent.builtin_names, state.config)
+            self._configs[key] = comparing.as_run(agent, state.config)
         return comparing.with_config(state, self._configs[key])
 
     def _calls_and_answers(
         self, moment: Moment, lineage: Lineage, agent: Today
     ) -> Iterator[Finding | None]:
         seq, event, before = moment.seq, moment.event, moment.before
-        match event, _call_of(moment):
+        match event, call_of(moment):
             case e.ToolStarted(), Call(approval=None) as call if (
                 self._run_tools and not moment.path
             ):
@@ -161,23 +152,13 @@ def _lineage(moment: Moment) -> Lineage | None:
         case e.InputQueued() | e.InputScheduled() | e.MessageAdded() if moment.event.guarded:
             return (state.acting_agent or "",)
         case _:
-            return (*lineage, _maker(state, _call_of(moment)))
+            return (*lineage, _maker(state, call_of(moment)))
 
 
 def _maker(state: State, call: Call | None) -> str:
     if call is not None and call.background is not None:
         return call.background.agent
     return state.config.name if state.setup.agent else ""
-
-
-def _call_of(moment: Moment) -> Call | None:
-    match moment.event:
-        case e.ToolStarted(id) | e.CallScreened(id):
-            return moment.before.call(id)
-        case e.ToolFinished(result):
-            return moment.before.call(result.call_id)
-        case _:
-            return None
 
 
 def _unprepared(state: State) -> State:

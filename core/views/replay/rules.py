@@ -13,6 +13,7 @@ from turnfold.core.values.config import GuardStage
 from turnfold.core.values.copying import copy_with
 from turnfold.core.values.messages import Message, ToolCall, from_tool, said
 
+from ..progress import taken_inputs
 from .comparing import Divergence, differing
 from .moments import Moment
 from .narration import meaning
@@ -100,7 +101,7 @@ def unchanged(moment: Moment) -> Iterator[tuple[GuardStage, Message | ToolCall]]
         case e.InputGuarded() if event.guarded == _PASSED:
             messages = [it.message for it in before.inbox if it.seq == event.queued]
         case e.TurnStarted() | e.Steered():
-            taken = (it for it in before.inbox if it.steers or isinstance(event, e.TurnStarted))
+            taken = taken_inputs(before, moment.state)
             messages = [it.message for it in taken if it.guarded is None and it.call_id is None]
         case e.MessageAdded() | e.ModelReplied() if event.guarded in (None, _PASSED):
             messages = [event.message]

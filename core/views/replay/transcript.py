@@ -11,7 +11,8 @@ from turnfold.core.values import events as e
 from turnfold.core.values.commands import CallModel
 from turnfold.core.values.messages import ToolCall, checked_json
 
-from ..progress import added_messages
+from ..progress import added_messages, taken_inputs
+from ..spending import spending_at
 from .entries import Entry, entries, said
 from .gists import call_of, cut_off
 from .moments import Moment
@@ -22,10 +23,10 @@ _SHORTEST_WAIT_MS = 1_000
 
 
 def transcript(moments: Iterable[Moment]) -> list[Entry]:
-    teller = _Teller()
+    builder = _Builder()
     for moment in moments:
-        teller.tell(moment)
-    return list(_nested(teller.told, 0, teller.starts, {}))
+        builder.add_moment(moment)
+    return list(_nested(builder.entries, 0, builder.starts, {}))
 
 
 def named(call: ToolCall) -> str:
@@ -35,30 +36,27 @@ def named(call: ToolCall) -> str:
 
 def total_cost(moments: Iterable[Moment]) -> str | None:
     """Of every model call in these moments. None if no price is known."""
-    known, is_whole = [], True
-    for event in (moment.event for moment in moments):
-        if isinstance(event, e.ModelReplied | e.ModelFailed | e.ReplyDiscarded):
-            usage = event.fault.usage if isinstance(event, e.ModelFailed) else event.usage
-            known += [] if event.cost is None else [event.cost]
-            is_whole &= event.cost is not None or not usage.total_tokens
+    rows = list(filter(None, map(spending_at, moments)))
+    known = [row.cost for row in rows if row.cost is not None]
+    is_whole = not any(row.cost is None and row.usage.total_tokens for row in rows)
     return ("" if is_whole else "at least ") + dollars(sum(known, Decimal())) if known else None
 
 
-class _Teller:
+class _Builder:
     """Remembers what a later entry refers to, and the state no longer holds."""
 
     def __init__(self) -> None:
-        self.told: list[Entry] = []
+        self.entries: list[Entry] = []
         self.starts: set[int] = set()  # the `seq` of each subagent's first entry
-        self._queued: dict[int, int] = {}  # by a message's `seq`, its place in `told`
+        self._queued: dict[int, int] = {}  # by a message's `seq`, its place in `entries`
         self._fresh = 0  # how many of the last entries are messages that found no turn running
         self._verdicts: dict[str, str] = {}  # by the call's key
         self._waiting_since: dict[str, int] = {}
         self._driven = State()  # after the latest event that a driver wrote
 
-    def tell(self, moment: Moment) -> None:
+    def add_moment(self, moment: Moment) -> None:
         event = moment.event
-        if moment.path and e.served_call(moment.path[-1]) is None:
+        if moment.side_task:
             return  # a summary or the distiller at work; what it comes to is shown
         if isinstance(event, e.DriverStarted) and self._has_lost_a_reply(moment):
             text = "the process stopped before the model had replied"
@@ -75,7 +73,7 @@ class _Teller:
 
     def _add(self, moment: Moment, new: Iterable[Entry]) -> None:
         for entry in new:
-            self.told.append(entry._replace(path=moment.path))
+            self.entries.append(entry._replace(path=moment.path))
             self._fresh = 0
 
     def _has_lost_a_reply(self, moment: Moment) -> bool:
@@ -88,21 +86,21 @@ class _Teller:
         (entry,) = said(moment.seq, [event.message])
         label = "queued" if entry.label == "user" else entry.label
         about = f"from the timer of event {event.timer}" if event.timer else event.call_id or ""
-        self._queued[moment.state.seq] = len(self.told)
-        self.told.append(entry._replace(label=label, about=about, needs_about=bool(about)))
+        self._queued[moment.state.seq] = len(self.entries)
+        self.entries.append(entry._replace(label=label, about=about, needs_about=bool(about)))
         self._fresh = self._fresh + 1 if moment.before.turn is None else 0
 
     def _take(self, moment: Moment) -> None:
         if moment.group is not None:  # whose speaker is prompted, and has no inbox to watch
             return self._add(moment, said(moment.seq, added_messages(moment.before, moment.state)))
-        left, waited = {queued.seq for queued in moment.state.inbox}, []
-        for seq in (queued.seq for queued in moment.before.inbox if queued.seq not in left):
-            entry = self.told[place := self._queued.pop(seq)]
-            if place < len(self.told) - self._fresh:
+        waited = []
+        for seq in (queued.seq for queued in taken_inputs(moment.before, moment.state)):
+            entry = self.entries[place := self._queued.pop(seq)]
+            if place < len(self.entries) - self._fresh:
                 waited.append(str(seq))
             else:
                 label = "user" if entry.label == "queued" else entry.label
-                self.told[place] = entry._replace(seq=moment.seq, label=label, arrived=seq)
+                self.entries[place] = entry._replace(seq=moment.seq, label=label, arrived=seq)
         if waited:
             text = f"the model now gets what was queued at event {', '.join(waited)}"
             self._add(moment, [Entry(moment.seq, "user", "note", "taken", text)])
@@ -167,10 +165,10 @@ def _cost(moment: Moment) -> Decimal | None:
 
 
 def _nested(
-    told: Sequence[Entry], depth: int, starts: set[int], openings: dict[tree.Path, Entry]
+    flat: Sequence[Entry], depth: int, starts: set[int], openings: dict[tree.Path, Entry]
 ) -> Iterator[Entry]:
     """Subagents that work side by side are untangled, but no step passes one of their parent's."""
-    for is_own, run in groupby(told, lambda entry: len(entry.path) == depth):
+    for is_own, run in groupby(flat, lambda entry: len(entry.path) == depth):
         if is_own:
             yield from run
             continue
