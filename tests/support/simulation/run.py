@@ -161,6 +161,9 @@ def _recover(cluster, application):
             do("resolve", chat.resolve(deferred[0].id, "score 1"), deferred[0].id, "score 1")
         elif not (reply and reply.status == "done"):
             reply = do("send", chat.send_message(tag, key=tag), tag)
+            if reply is None and "budgets" in cluster.features:  # a summary may spend one turn's
+                tag = application.new_tag()
+                reply = do("send", chat.send_message(tag, key=tag), tag)
             assert reply, "the last message was not answered"
         elif state.turn or state.inbox or state.background or state.timers or state.children:
             cluster.loop.run(1)
