@@ -18,6 +18,8 @@ from .parameters import Parameters
 from .results import invalid_arguments, outcome_of
 from .shapes import Invalid, converted_json
 
+_Outcome = ToolResult | Deferred
+
 
 class Blueprint(NamedTuple):
     """All that is derived from a function. It does not hold the function, so it can be cached."""
@@ -30,7 +32,7 @@ class Blueprint(NamedTuple):
 
 class FunctionTool(CheckedTool):
     def __init__(self, function: Callable[..., Any], blueprint: Blueprint) -> None:
-        self.spec, self._parameters, self._options, self._is_async = blueprint
+        self.spec, self._parameters, self._options, self.is_async = blueprint
         self.timeout = self._options.timeout
         self.field_defaults = self._parameters.field_defaults
         self._function = function
@@ -67,7 +69,15 @@ class FunctionTool(CheckedTool):
         arguments = converted_json(self._values(call.checked_arguments))
         return await ask_rule(rule, ToolCall(call.id, call.name, arguments), context)
 
-    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult | Deferred:
+    async def run(self, call: ToolCall, context: ToolContext) -> _Outcome:
+        if self.is_async:
+            done = self.start(call, context)
+        else:
+            done = await user_threads.run(self.start, call, context)
+        return await done if inspect.isawaitable(done) else done
+
+    def start(self, call: ToolCall, context: ToolContext) -> _Outcome | Awaitable[_Outcome]:
+        """Call the function on this thread. If it gives something to await, so does this."""
         parameters = self._parameters
         try:
             keywords = parameters.read(call.checked_arguments)
@@ -78,16 +88,9 @@ class FunctionTool(CheckedTool):
         for name in parameters.contexts:
             keywords[name] = context
         args = [keywords.pop(p.name, p.default) for p in parameters.positional]
-        if self._is_async:
-            return outcome_of(call, await self._function(*args, **keywords))
-
-        def work() -> Any:
-            value = self._function(*args, **keywords)
-            # Read here, since a cursor or a generator may block, or belong to this thread.
-            return value if inspect.isawaitable(value) else outcome_of(call, value)
-
-        done: ToolResult | Deferred | Awaitable[Any] = await user_threads.run(work)
-        return done if isinstance(done, ToolResult | Deferred) else outcome_of(call, await done)
+        value = self._function(*args, **keywords)
+        # Read here, since a cursor or a generator may block, or belong to this thread.
+        return _awaited(call, value) if inspect.isawaitable(value) else outcome_of(call, value)
 
     def _leave_defaults_to_python(self, keywords: dict[str, Any], written: dict[str, Any]) -> None:
         """A default that screening wrote out is passed as itself, and not as an equal copy."""
@@ -98,3 +101,7 @@ class FunctionTool(CheckedTool):
 
     def _values(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return self._parameters.defaults | self._parameters.read(arguments)
+
+
+async def _awaited(call: ToolCall, value: Awaitable[Any]) -> _Outcome:
+    return outcome_of(call, await value)
