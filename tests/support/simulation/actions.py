@@ -5,8 +5,10 @@ from datetime import UTC, datetime
 
 from attrs import evolve
 
+from turnfold.adapters.stores import Batch
 from turnfold.core.formats import exports
 from turnfold.core.values import events as e
+from turnfold.core.views.standing import Standing
 
 from .agents import TAG
 from .callers import Watch
@@ -205,6 +207,6 @@ class Actions:
                 evolve(it, seq=seq, id=cluster.clock.token(), at=cluster.clock.now_ms())
                 for seq, it in enumerate(filler, 1)
             ]
-            cluster.disk.write(stamped, None)
+            cluster.disk.write(Batch(stamped, follows="", standing=Standing("idle")), None)
         self._keyed, self._shown = [], {}
         self._seats[0] = self._application.new_caller()

@@ -4,6 +4,7 @@ import contextlib
 import logging
 from unittest import mock
 
+from turnfold.adapters.threads import Threads
 from turnfold.api import handle, listening, work_finder
 from turnfold.core.context import prompts
 from turnfold.core.formats import snapshots
@@ -65,7 +66,12 @@ def _as_separate_processes(cluster):
         if record.exc_info and record.levelno >= logging.WARNING:
             cluster.logged.append(record.exc_info[1])
 
+    def refuse_thread(*_):
+        cluster.loop.errors.append(error := RuntimeError("a thread would race the virtual clock"))
+        raise error
+
     with (
+        mock.patch.object(Threads, "run", refuse_thread),
         mock.patch.object(handle, "wake_workers", lambda id: None),
         mock.patch.object(snapshots, "_FEWEST_EVENTS", 15),
         mock.patch.object(prompts, "DISTILL_EVERY", 2),
@@ -187,10 +193,14 @@ def _has_seen_all(act, disk):
 
 
 def _recover_group(cluster, application):
+    """An interrupted speech is finished first, and if it fails, so does the call that found it."""
     member = Member(application)
-    act = application.do(member, "speak", member.chat.converse("sales", "Sum it up."))
-    _await(cluster, [act])
-    assert act.task.exception() or act.task.result().value_or(None), "the last speech failed"
+    for _ in range(2 if cluster.disk.state.open_speech else 1):
+        act = application.do(member, "speak", member.chat.converse("sales", "Sum it up."))
+        _await(cluster, [act])
+        if has_spoken := act.task.exception() or act.task.result().value_or(None):
+            break
+    assert has_spoken, "the last speech failed"
     assert not cluster.disk.state.open_speech and not cluster.locks, "a speech never ends"
 
 
