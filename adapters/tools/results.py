@@ -33,6 +33,8 @@ def as_result(call_id: str, value: Any, *, is_error: bool = False) -> ToolResult
     """Raises for a value that cannot be one."""
     if type(value) is str or value is None:
         return ToolResult(call_id, NO_OUTPUT if value is None else value, is_error)
+    if type(value) in (dict, int, float, bool):
+        return ToolResult(call_id, readable(value), is_error)
     if type(value) is Success:
         return as_result(call_id, value.unwrap(), is_error=is_error)
     if type(value) is Failure:

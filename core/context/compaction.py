@@ -24,8 +24,8 @@ from .shortening import shortened
 # For `compact()` on a conversation that has no `Compaction`.
 ON_REQUEST = CompactionSpec(max_tokens=50_000, keep_recent=2)
 
-_WINDOW_SHARE = 0.7  # of a window that an overflow has shown; the rest is for the next step
-_SMALLEST_WINDOW = 2_000  # tokens; an overflow below this tells nothing about the window
+WINDOW_SHARE = 0.7  # of a window that an overflow has shown; the rest is for the next step
+SMALLEST_WINDOW = 2_000  # tokens; an overflow below this tells nothing about the window
 SMALLEST_PAGE = 2_000  # characters
 _SHORTEST_CUT = 200  # characters, for each of many results
 _STEPS_AFTER_FAILURE = 10  # before the threshold asks for another summary
@@ -34,8 +34,8 @@ _STEPS_AFTER_FAILURE = 10  # before the threshold asks for another summary
 def threshold(state: State) -> int:
     """In tokens."""
     spec, window = state.config.compaction or ON_REQUEST, state.upkeep.window_tokens
-    if spec.within_turn and window is not None and window >= _SMALLEST_WINDOW:
-        return min(spec.max_tokens, int(window * _WINDOW_SHARE))
+    if spec.within_turn and window is not None and window >= SMALLEST_WINDOW:
+        return min(spec.max_tokens, int(window * WINDOW_SHARE))
     return spec.max_tokens
 
 

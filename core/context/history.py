@@ -44,7 +44,7 @@ class History:
     readable: dict[int, ToolResult] = field(factory=dict, hash=False)  # evicted, but being read
     prefix: Prefix = field(default=Prefix())
     accepted: int = 0  # a provider has taken the history before this position
-    vouched: tuple[int, ...] = ()  # the positions of notices and added messages since then
+    protected: tuple[int, ...] = ()  # notices and added messages since then; a refusal spares them
     has_withdrawn: bool = False  # since then
     size: int = 0  # of all that a request would hold
     estimate_error: int = 0  # the provider's latest token count, less our estimate of then
@@ -74,14 +74,12 @@ class History:
         )
 
     def release_held(self) -> "History":
-        return (
-            copy_with(self.vouch_for(self.held).append(*self.held), held=()) if self.held else self
-        )
+        return copy_with(self.protect(self.held).append(*self.held), held=()) if self.held else self
 
-    def vouch_for(self, coming: Sequence[Message], source: Source | None = None) -> "History":
+    def protect(self, coming: Sequence[Message], source: Source | None = None) -> "History":
         """Of the messages that are about to be appended: all, or those from this source."""
         new = (at for at, it in enumerate(coming, self.length) if source in (None, it.source))
-        return copy_with(self, vouched=(*self.vouched, *new))
+        return copy_with(self, protected=(*self.protected, *new))
 
     def between(self, start: int, stop: int) -> tuple[Message, ...]:
         """The messages as they were said."""

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from ..context import compaction
 from ..values import commands as c
 from ..values import events as e
-from ..values.problem import Problem
+from ..values.problem import ENDED, Problem
 from .ledger import NotLoaded
 from .policy import answers, closing, jobs, scheduling
 from .policy.answers import fail
@@ -19,7 +19,6 @@ from .state import Call, State, Turn
 from .tree import Path
 
 MAX_PAUSES = 10  # server-side pauses in a row
-ENDED = Problem("ended", "the conversation has ended")
 
 _JOBS = (c.Summarize, c.Distill)
 _GO_ON = "Continue from where you stopped."
@@ -31,7 +30,7 @@ class Action:
 
     path: Path  # of the conversation or the child that it is for
     state: State  # that one's
-    command: c.Command | c.Ask | c.Remember
+    command: c.Command | c.StartChild | c.Remember
     is_background: bool = False
 
     def by_call(self) -> list["Action"]:
@@ -72,7 +71,7 @@ def has_work(state: State) -> bool:
 def agenda(state: State) -> list[Action]:
     """All that there is to do, at any depth.
 
-    What needs no effect comes first, so that a doubt anywhere is known before any call starts.
+    What needs no effect comes first, so every unknown outcome is known before any call starts.
     """
     actions = _agenda(state, (), of_root(state, asks_tools=True))
     if len(actions) > 1:
@@ -194,10 +193,10 @@ def withdrawals(state: State) -> tuple[e.Withdrawn, ...]:
             roles.pop()
         start = min(start, stop - spoken + len(roles))
     # What people or the application added is spared, unless the provider has refused again.
-    vouched = history.vouched
+    protected = history.protected
     if start < stop and history.has_withdrawn:
-        start, vouched = min((start, *vouched)), ()
-    spared = tuple(at for at in vouched if start <= at < stop)
+        start, protected = min((start, *protected)), ()
+    spared = tuple(at for at in protected if start <= at < stop)
     spared = () if len(spared) == stop - start else spared
     end = None if stop == history.length else stop
     return (e.Withdrawn(start, stop=end, spared=spared),) if start < stop else ()

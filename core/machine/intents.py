@@ -15,9 +15,8 @@ from ..values.copying import copy_with
 from ..values.digests import digest
 from ..values.jsontext import dump, parse
 from ..values.messages import Message
-from ..values.problem import Problem
+from ..values.problem import ENDED, FORKED, RESET, Problem
 from . import ledger, tree
-from .decider import ENDED
 from .policy.closing import close_background, cut_short
 from .reducer import fold, revives, step
 from .state import State
@@ -56,7 +55,7 @@ def send(
 ) -> Intent:
     if is_repeat(state, key):
         return []
-    if guarded is not None and guarded.action == "blocked":
+    if guarded is not None and refusal(guarded):
         return [e.InputGuarded(guarded, key=key)]
     steers = when == "next_step"
     if due_at is not None:
@@ -204,8 +203,7 @@ def end(state: State) -> Intent:
 
 
 def reset(state: State) -> Intent:
-    problem = Problem("cancelled", "the conversation was reset")
-    return [*cancel(state), *close_background(state, problem), e.Reset()]
+    return [*cancel(state), *close_background(state, RESET), e.Reset()]
 
 
 def restore(state: State, imported: e.Imported) -> Intent:
@@ -246,5 +244,4 @@ def introduce(
 
 def fork(state: State, parent: str) -> list[e.Event]:
     """What follows the copied events in a fork's log. `resume` goes on with a turn cut here."""
-    problem = Problem("forked", "the conversation was forked")
-    return [*cut_short(state, problem), *close_background(state, problem), e.Forked(parent)]
+    return [*cut_short(state, FORKED), *close_background(state, FORKED), e.Forked(parent)]

@@ -17,7 +17,7 @@ from ..values.digests import digest
 from ..values.jsontext import parse
 from ..values.map import NO_ENTRIES
 from ..values.messages import ToolCall
-from ..values.problem import Problem
+from ..values.problem import ENDED, FORKED, RESET, Problem
 from . import tree
 from .state import State, Turn
 from .transitions import Impossible
@@ -181,9 +181,9 @@ def _about_inputs(before: State, event: e.Event, after: State) -> dict[str, obje
 
 _CAUSES = {
     "unscheduled": ("cancelled", "the timer was dropped"),
-    "reset": ("cancelled", "the conversation was reset"),
-    "forked": ("cancelled", "the conversation was forked"),
-    "ended": ("ended", "the conversation has ended"),
+    "reset": ("cancelled", RESET.message),
+    "forked": ("cancelled", FORKED.message),
+    "ended": ("ended", ENDED.message),
 }
 
 

@@ -12,7 +12,7 @@ from ..context.request import window_start
 from ..values import commands as c
 from ..values import events as e
 from ..values.copying import copy_with
-from ..values.exchange import Fault, Response, StopReason, Usage
+from ..values.exchange import Fault, Nature, Response, StopReason, Usage
 from ..values.jsontext import clean, parse
 from ..values.messages import Message, Part, Text, ToolCall, checked_json, with_checked
 from ..values.problem import Problem
@@ -22,7 +22,7 @@ from .ledger import CALLS
 from .state import Call, State
 
 _STOPS = get_args(StopReason)
-_NATURES = ("transient", "rejected", "overflow", "mistake", "fatal")
+_NATURES = get_args(Nature)
 
 
 def recognised(answer: object) -> Response | Fault:
@@ -69,7 +69,7 @@ def of_model(
     basis = state.seq
     if isinstance(answer, Response):
         return e.ModelReplied(
-            _cleaned(answer),
+            to_store(answer),
             answer.stop,
             answer.usage,
             answer.context_tokens,
@@ -86,7 +86,7 @@ def of_model(
     )
 
 
-def _cleaned(response: Response) -> Message:
+def to_store(response: Response) -> Message:
     message = response.message
     if response.stop in ("truncated", "refused"):
         # A call that was cut short is never run, repaired or stored. Nor is half a thought.
@@ -188,7 +188,7 @@ def is_held_up(due: Action, in_flight: Iterable[Action], root: State) -> bool:
 def to_record(action: Action, events: Sequence[e.Event], root: State) -> list[e.Event]:
     """An effect's events, as the root's log is to hold them now."""
     if is_overtaken(action, root):
-        return [] if root.ended else [it for each in events for it in _billed(action.state, each)]
+        return [] if root.ended else bills(action, events)
     recorded: list[e.Event] = []
     for event in events:
         if isinstance(event, e.ModelReplied):
@@ -197,14 +197,25 @@ def to_record(action: Action, events: Sequence[e.Event], root: State) -> list[e.
             maker, id = tree.at_path(root, action.path), event.result.call_id
             if maker and (call := maker.call(id)) and call.resolution:  # which came first, and wins
                 event = e.CallDeferred(id)
-        # There is one set of values, which a subagent's tools share.
-        is_roots = not action.path or isinstance(event, e.ValueSet)
+        # Only the root has values, which a subagent's tools share, and stray bills.
+        is_roots = not action.path or isinstance(event, e.ValueSet | e.ReplyDiscarded)
         recorded += [event] if is_roots else tree.nest(action.path, [event])
     return recorded
 
 
-def _billed(state: State, event: e.Event) -> list[e.Event]:
-    if not (isinstance(event, e.ModelReplied | e.ModelFailed) and event.billed.total_tokens):
-        return []
-    model = str(state.config.models[event.model])
-    return [e.ReplyDiscarded(state.config.name, model, event.billed, event.cost)]
+def if_cut_off(action: Action, events: Sequence[e.Event]) -> Sequence[e.Event]:
+    """Its driver was cancelled before it could store them. A call keeps its result."""
+    return events if isinstance(action.command, c.RunTools) else bills(action, events)
+
+
+def bills(action: Action, events: Iterable[e.Event]) -> list[e.Event]:
+    """All that is kept of an outcome that is thrown away: what the model was paid for it."""
+    config = action.state.config
+    kept: list[e.Event] = []
+    for event in events:
+        if isinstance(event, e.ModelReplied | e.ModelFailed) and event.billed.total_tokens:
+            model = str(config.models[event.model])
+            event = e.ReplyDiscarded(config.name, model, event.billed, event.cost)
+        if isinstance(event, e.ReplyDiscarded):
+            kept.append(event)
+    return kept

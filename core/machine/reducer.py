@@ -8,7 +8,8 @@ history together, in call order. Nothing else may enter the history while calls 
 turn cannot end with a call open. That is why every request is valid.
 
 A background call leaves its turn with a stand-in for a result, and ends as a notice in the inbox.
-A child is a state like this one, stepped by the same function; its tokens and its doubts pass up.
+A child is a state like this one, stepped by the same function. Its tokens pass up to its parent,
+and so do its calls whose outcome is unknown.
 
 `reduce` checks structure, never policy: it asks whether an event *can* happen now. Whether it
 *should* is for `decide`. The transitions themselves are in `transitions/`.

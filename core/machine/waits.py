@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ..values import events as e
 from ..values.problem import Problem
 from . import tree
+from .decider import has_work
 from .policy import closing
 from .state import WAITING, Call, State
 
@@ -26,8 +27,15 @@ def overdue(state: State, now: int, *, driving: bool = False) -> list[e.Event]:
 
     A subagent's timeout counts only while it works, so only whoever is `driving` may judge it.
     """
+    if not state.may_wait:
+        return []
     passed = (each for each in _deadlines(state, driving) if each[0] <= now)
     return min(passed, key=lambda each: each[0], default=(now, []))[1]
+
+
+def has_work_at(state: State, now: int) -> bool:
+    """Whether a driver has anything to do, such as settle a deadline that has passed."""
+    return has_work(state) or (not state.paused and bool(overdue(state, now)))
 
 
 def _deadlines(root: State, driving: bool) -> Iterator[Deadline]:

@@ -129,7 +129,7 @@ class GuardResult:
 
 
 @frozen(slots=False)
-class Ask:
+class StartChild:
     """Append `ChildStarted`, for an agent with the instructions of this kind of child."""
 
     child: str

@@ -91,6 +91,9 @@ class Response:
     reasoning_tokens: int | None = field(default=None, kw_only=True, eq=False)
 
 
+Nature = Literal["transient", "rejected", "overflow", "mistake", "fatal"]
+
+
 @frozen(slots=False)
 class Fault:
     """A model call that gave no reply. `nature` says what can be done about it.
@@ -103,7 +106,7 @@ class Fault:
     """
 
     problem: Problem
-    nature: Literal["transient", "rejected", "overflow", "mistake", "fatal"] = "fatal"
+    nature: Nature = "fatal"
     retry_after_ms: int | None = field(default=None, converter=optional_whole)
     usage: Usage = field(default=NO_USAGE, kw_only=True)  # what the attempt was billed
     # The context window in tokens, if an overflow names it.

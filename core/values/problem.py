@@ -14,3 +14,8 @@ class Problem:
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"
+
+
+ENDED = Problem("ended", "the conversation has ended")
+RESET = Problem("cancelled", "the conversation was reset")
+FORKED = Problem("forked", "the conversation was forked")

@@ -84,7 +84,7 @@ class Client(ReadsLog, Generic[Output]):
             _, asked = await self._handle.append(intents.compact)
             if not asked.upkeep.compact_upto:
                 return False
-            return await self._handle.pursue(replies.compaction_outcome)
+            return await self._handle.wait_for(replies.compaction_outcome)
 
         return await self._handle.attempt(work())
 
@@ -216,7 +216,7 @@ class Client(ReadsLog, Generic[Output]):
     async def _reply(
         self, goal: Callable[[State], replies.Outcome], own: Sequence[int]
     ) -> Reply | Problem:
-        outcome = await self._handle.pursue(goal, own)
+        outcome = await self._handle.wait_for(goal, own)
         return outcome if isinstance(outcome, Problem) else self._handle.typed(outcome)
 
     async def _append(self, intent: Intending) -> Result[None, LoopError]:

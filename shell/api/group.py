@@ -84,7 +84,7 @@ class AsyncGroup(GroupFields, OpensLog):
             await self._handle.append(lambda _: [LineAdded(speaker, text)])
             threshold = self._summarizer.threshold if self._summarizer else None
             if is_summary_due(self._state, threshold) and not self._handle.is_holding_up:
-                await self._carry_out(verbose, tidies=True)
+                await self._carry_out(verbose, summarizes_if_due=True)
 
         return await self._handle.attempt(work())
 
@@ -116,14 +116,15 @@ class AsyncGroup(GroupFields, OpensLog):
         if isinstance(agent_sequence, str):
             raise TypeError("agent_sequence is a list of names, not one name")
         templates = self._prompts if prompt_template is None else prompt_template
-        cues = plan(list(agent_sequence), templates, replacements, self.agents)
+        speeches = plan(list(agent_sequence), templates, replacements, self.agents)
 
         async def work() -> list[Reply] | Problem:
-            if isinstance(cues, Problem):
-                return cues
-            done = await self._carry_out(verbose, finishes="interrupted", cues=tuple(cues))
+            if isinstance(speeches, Problem):
+                return speeches
+            done = await self._carry_out(verbose, finishes="interrupted", speeches=tuple(speeches))
             return [
-                self._handle.reply_of(each) for each in done.spoken[len(done.spoken) - len(cues) :]
+                self._handle.reply_of(each)
+                for each in done.spoken[len(done.spoken) - len(speeches) :]
             ]
 
         return await self._handle.attempt(work())

@@ -220,5 +220,5 @@ class Handle(LogHandle[State]):
         return None
 
     @abstractmethod
-    async def pursue(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
+    async def wait_for(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
         """Wait until `goal` finds what it wants. `own` are the inputs that the caller has sent."""

@@ -114,8 +114,8 @@ class LocalHandle(Handle):
         await self.observer.flush_unless_busy()
         return states
 
-    async def pursue(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
-        return await self.runner.pursue(goal, partial(intents.leave, own_inputs=own))
+    async def wait_for(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
+        return await self.runner.wait_for(goal, partial(intents.leave, own_inputs=own))
 
     def answerable(self, intent: Intending) -> Intending:
         """Store nothing that we would then be unable to answer."""

@@ -84,7 +84,7 @@ class RemoteHandle(Handle):
                 await self.queue.wake(self.log.id, after.seq)
         return before, after
 
-    async def pursue(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
+    async def wait_for(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
         try:
             async with asyncio.timeout(self._timeout):
                 return await self._wait_for(goal)

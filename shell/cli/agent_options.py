@@ -13,6 +13,7 @@ from attrs import frozen
 from turnfold.adapters.executors import ExecutionContext
 from turnfold.adapters.models.local.recipes import RECIPES
 from turnfold.adapters.tools.workspace import workspace_tools
+from turnfold.core.context.compaction import WINDOW_SHARE
 
 from ..api.agent import Agent, Compaction
 from ..api.manual import load_skills
@@ -25,7 +26,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 _ASSUMED_WINDOW, _ASSUMED_LOCAL_WINDOW, _SMALLEST_WINDOW = 128_000, 8_192, 1_000  # tokens
-_WINDOW_SHARE = 0.7  # for the history; the rest is for the next step
 _ITERATIONS, _WORKSPACE_ITERATIONS = 25, 500
 _WORKSPACE_TIMEOUT = 600  # seconds for a command: enough for a build or a test suite
 
@@ -138,7 +138,7 @@ class AgentOptions:
 
     def compaction(self) -> Compaction:
         # One turn may fill the window, so no earlier turn is exempt from a summary.
-        return Compaction(max_tokens=int(self.window * _WINDOW_SHARE), keep_recent=0)
+        return Compaction(max_tokens=int(self.window * WINDOW_SHARE), keep_recent=0)
 
     @contextlib.contextmanager
     def agent(self, *, asks: bool = True) -> Iterator[Agent]:

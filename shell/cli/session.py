@@ -7,9 +7,10 @@ from typing import Protocol
 from attrs import evolve
 from returns.result import Failure
 
-from turnfold.core.machine.decider import ENDED, has_work
+from turnfold.core.machine.decider import has_work
 from turnfold.core.machine.state import State
 from turnfold.core.values.messages import ToolCall
+from turnfold.core.values.problem import ENDED
 from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import standstill
 

@@ -1,6 +1,6 @@
 """All that the work on one conversation needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from attrs import Factory, define, frozen
@@ -62,3 +62,4 @@ class Effect:
     agent: BuiltAgent
     context: Context
     give_up: Callable[[Action, list[Event]], None]  # ends it with this outcome, and without waiting
+    if_cancelled: Sequence[Event] = ()  # its outcome then

@@ -15,7 +15,6 @@ from turnfold.core.machine.decider import (
     Action,
     agenda,
     background_call,
-    has_work,
     is_background_subagents,
 )
 from turnfold.core.machine.policy.closing import close_calls
@@ -28,7 +27,7 @@ from ..errors import LoopError, loop_error
 from .context import Context
 from .log import Draft
 from .registry import BuiltAgent
-from .running import Running
+from .running import Outcome, Running
 
 Effects = list[tuple[Action, BuiltAgent]]
 
@@ -56,7 +55,7 @@ class Drafter:
         """Begin an epoch, if there is any work, and bring each config up to date."""
         self.epoch, self._agents = 0, {}
         state = self._context.conversation_in(draft.state)
-        if not has_work(state) and not waits.overdue(state, draft.now):
+        if not waits.has_work_at(state, draft.now):
             return None
         state = self._add(draft, [e.DriverStarted()])
         self.epoch = state.epoch
@@ -69,7 +68,7 @@ class Drafter:
 
     def next(self, draft: Draft[Any]) -> Drafted:
         state = self._record(draft, self._running.finished)
-        while state.may_wait and (expired := waits.overdue(state, draft.now, driving=True)):
+        while expired := waits.overdue(state, draft.now, driving=True):
             state = self._add(draft, expired)
         effects: Effects = []
         while events := self._decide(draft, state, effects):
@@ -78,14 +77,16 @@ class Drafter:
         return Drafted(draft.state.seq, len(self._running.finished), effects, deadline)
 
     def last(self, draft: Draft[Any], closing: Callable[[State], Sequence[e.Event]]) -> None:
-        """The driver has been cancelled. A call that has finished keeps its result."""
+        """The driver has been cancelled."""
         if self.epoch:
-            calls = [it for it in self._running.finished if isinstance(it[0].command, c.RunTools)]
-            self._add(draft, closing(self._record(draft, calls)))
+            kept = [
+                (action, outcomes.if_cut_off(action, outcome))
+                for action, outcome in self._running.finished
+                if not isinstance(outcome, BaseException)
+            ]
+            self._add(draft, closing(self._record(draft, kept)))
 
-    def _record(
-        self, draft: Draft[Any], finished: Sequence[tuple[Action, list[e.Event] | BaseException]]
-    ) -> State:
+    def _record(self, draft: Draft[Any], finished: Sequence[tuple[Action, Outcome]]) -> State:
         state = self._context.conversation_in(draft.state)
         if state.epoch != self.epoch:
             raise LoopError("lock_lost", "another process has taken over this conversation")
@@ -121,7 +122,7 @@ class Drafter:
                 case c.StartTurn():
                     if self._may_start_turn(state):
                         return command.events
-                case c.Ask(child, prompt, chunk):
+                case c.StartChild(child, prompt, chunk):
                     config = self._agent(state, action).for_job(child).config
                     return tree.nest(action.path, [e.ChildStarted(child, config, prompt, chunk)])
                 case c.AwaitTools():

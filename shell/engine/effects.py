@@ -30,8 +30,8 @@ def perform(effect: Effect) -> Awaitable[list[e.Event]]:
     match command := cast(Performed, effect.action.command):
         case c.CallModel():
             return model_calls.call(effect, command)
-        case c.RunTools(calls):
-            return tool_calls.run(effect, calls[0])
+        case c.RunTools():
+            return tool_calls.run(effect, command.calls[0])
         case c.ScreenCall(call):
             return tool_calls.screen(effect, call)
         case c.Delegate(call):

@@ -14,6 +14,7 @@ from turnfold.core.machine.decider import agenda
 from turnfold.core.machine.state import State
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
+from turnfold.core.values.copying import copy_with
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.problem import Problem
 from turnfold.core.views import progress
@@ -94,25 +95,26 @@ async def _ask(effect: Effect, state: State, index: int, request: Request) -> An
         answer = outcomes.recognised(given)
     except Exception as error:
         answer = Fault(Problem("model_error", f"{type(error).__name__}: {error}"))
-    took_ms, guarded = clock.now_ms() - began, None
-    if is_held_back and isinstance(answer, Response):
-        work = guards.on_message(agent.guards, "output", answer.message, context.for_user())
-        message, guarded = await in_user_loop(work)
-        answer = evolve(answer, message=message)
-        if stream and message.text:
-            stream.show(Delta("text", message.text))
-    if stream:
-        await stream.end(is_discarded=not isinstance(answer, Response))
     event = outcomes.of_model(
         state,
         answer,
         index,
         streamed=request.stream,
-        took_ms=took_ms,
+        took_ms=clock.now_ms() - began,
         jitter=0.0 if isinstance(answer, Response) else clock.jitter(),
         cost=agent.prices.cost(request.model, answer),
-        guarded=guarded,
     )
+    if is_held_back or stream:
+        effect.if_cancelled = outcomes.bills(effect.action, [event])
+    if is_held_back and isinstance(answer, Response):
+        work = guards.on_message(agent.guards, "output", answer.message, context.for_user())
+        message, guarded = await in_user_loop(work)
+        answer = evolve(answer, message=message)
+        event = copy_with(event, message=outcomes.to_store(answer), guarded=guarded)
+        if stream and message.text:
+            stream.show(Delta("text", message.text))
+    if stream:
+        await stream.end(is_discarded=not isinstance(answer, Response))
     return answer, event
 
 

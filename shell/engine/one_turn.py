@@ -54,8 +54,8 @@ async def run_turn(
     if bound.guards:
         passed = await in_user_loop(guards.on_history(bound.guards, history, context.for_user()))
         history, guarded = passed
-        if guarded.action == "blocked":
-            return log.state, Problem("blocked", guarded.reason)
+        if refusal := intents.refusal(guarded):
+            return log.state, refusal
     await _append(context, lambda _: intents.answer(bound.config, history, guarded))
     outcome = await finish_turn(context, approve)
     return log.state, outcome

@@ -14,10 +14,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from turnfold.adapters.stores import StoreError
-from turnfold.core.machine.decider import decide, has_work, is_busy_in_background
+from turnfold.core.machine.decider import decide, is_busy_in_background
 from turnfold.core.machine.ledger import NotLoaded
 from turnfold.core.machine.state import State
-from turnfold.core.machine.waits import overdue
+from turnfold.core.machine.waits import has_work_at
 from turnfold.core.values import commands as c
 from turnfold.core.values.events import Event
 
@@ -57,9 +57,10 @@ class Runner:
         self._drive: _Drive | None = None
         self._is_closing = False
 
-    async def pursue(self, goal: Callable[[State], T | None], leaving: Leaving = _nothing) -> T:
+    async def wait_for(self, goal: Callable[[State], T | None], leaving: Leaving = _nothing) -> T:
         """Drive, or wait for whoever does, until `goal` finds what it wants in the state."""
         log, observer, has_driven = self._log, self.context.observer, False
+        seen: State | None = None  # the latest in which `goal` found nothing
 
         def is_done(state: State) -> bool:
             try:
@@ -67,12 +68,17 @@ class Runner:
             except NotLoaded:  # so what it waits for is in the past
                 return True
 
+        async def look() -> T | None:
+            nonlocal seen
+            is_same, seen = seen is log.state, log.state
+            return None if is_same else await log.ask(goal)
+
         async def attempt() -> T | None:
             nonlocal has_driven
-            if (outcome := await log.ask(goal)) is not None:
+            if (outcome := await look()) is not None:
                 return outcome
             has_driven |= await self.drive(lambda state: not is_done(state), leaving, is_done)
-            return await log.ask(goal)
+            return await look()
 
         with log.watching(), observer.waiting():
             try:
@@ -224,12 +230,7 @@ class Runner:
             await self._report(error)
 
     def has_work(self) -> bool:
-        state = self._log.state
-        if has_work(state):
-            return True
-        return (
-            state.may_wait and not state.paused and bool(overdue(state, self._log.clock.now_ms()))
-        )
+        return has_work_at(self._log.state, self._log.clock.now_ms())
 
     async def _has_successor(self) -> bool:
         log, loop = self._log, asyncio.get_running_loop()

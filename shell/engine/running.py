@@ -6,7 +6,7 @@ model that ignores cancellation holds up nothing.
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from turnfold.core.machine.decider import Action, background_call
 from turnfold.core.values.events import Event
@@ -15,13 +15,13 @@ from .context import Context, Effect
 from .effects import perform
 from .registry import BuiltAgent
 
-Outcome = list[Event] | BaseException  # an exception is for the driver to raise
+Outcome = Sequence[Event] | BaseException  # an exception is for the driver to raise
 
 
 class Running:
     def __init__(self, context: Context) -> None:
         self._context, self._loop = context, asyncio.get_running_loop()
-        self.tasks: dict[Action, asyncio.Task[None]] = {}
+        self.tasks: dict[Action, tuple[Effect, asyncio.Task[None]]] = {}
         self.finished: list[tuple[Action, Outcome]] = []  # until the driver has stored them
         self._news: asyncio.Future[None] | None = None
 
@@ -30,11 +30,12 @@ class Running:
         caller = self._context.observer.waiters_context()
         if caller is not None and background_call(action, self._context.state):
             caller = None
-        self.tasks[action] = self._loop.create_task(self._perform(effect), context=caller)
+        self.tasks[action] = effect, self._loop.create_task(self._perform(effect), context=caller)
 
     def cancel(self, is_unwanted: Callable[[Action], bool]) -> None:
-        for action in list(filter(is_unwanted, self.tasks)):
-            self.tasks.pop(action).cancel()
+        for action, (effect, _) in list(self.tasks.items()):
+            if is_unwanted(action):
+                self._give_up(action, effect.if_cancelled)
 
     async def next_news(self, deadline: int | None) -> None:
         """Wait until an effect has finished, the log has grown, or the deadline has come."""
@@ -77,10 +78,10 @@ class Running:
             outcome = error
         self._finish(action, outcome)
 
-    def _give_up(self, action: Action, outcome: list[Event]) -> None:
-        if (task := self.tasks.get(action)) is not None:
+    def _give_up(self, action: Action, outcome: Sequence[Event]) -> None:
+        if (running := self.tasks.get(action)) is not None:
             self._finish(action, outcome)
-            task.cancel()
+            running[1].cancel()
 
     def _finish(self, action: Action, outcome: Outcome) -> None:
         if self.tasks.pop(action, None) is not None:

@@ -8,7 +8,16 @@ import pytest
 
 from support.agents import add
 from support.fake_provider import Call, FakeProvider, Raw, Say
-from turnfold import Agent, AsyncConversation, Compaction, Conversation, Group, Price, read_log
+from turnfold import (
+    Agent,
+    AsyncConversation,
+    Compaction,
+    Conversation,
+    Group,
+    Guard,
+    Price,
+    read_log,
+)
 from turnfold.core import Fault, Problem, Response, Usage, replay, spending
 from turnfold.core.values.events import ReplyDiscarded
 from turnfold.core.values.messages import Text, from_model
@@ -98,6 +107,32 @@ def test_a_cancelled_turn_keeps_its_rows_and_its_childs():
             assert (await sending).failure().kind == "cancelled"
             assert [it.cost for it in spending(chat.events())] == [2, 5]
             assert chat.get_analytics().cost == 7
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("in_subagent", [False, True])
+@pytest.mark.parametrize("how", ["cancel", "leave"])
+def test_a_reply_that_a_guard_holds_when_its_turn_is_cancelled_is_billed(how, in_subagent):
+    async def main():
+        held = asyncio.Event()
+
+        async def slow(text, context):
+            held.set()
+            await asyncio.sleep(60)
+
+        guarded = ScriptedModel([costing(5, "secret")])
+        agent = Agent(guarded, name="clerk", guards=[Guard(output=slow)], prices=DOLLAR_A_TOKEN)
+        if in_subagent:
+            script = [costing(0, call("clerk", task="Go"))]
+            agent = Agent(ScriptedModel(script), tools=[agent.as_tool()], prices=DOLLAR_A_TOKEN)
+        async with AsyncConversation(agent) as chat:
+            sending = asyncio.create_task(chat.send_message("Go"))
+            await held.wait()
+            await chat.cancel() if how == "cancel" else sending.cancel()
+            await asyncio.wait([sending])
+            assert sum(it.cost for it in spending(chat.events())) == chat.get_analytics().cost == 5
+            assert "secret" not in repr(chat.events())
 
     asyncio.run(main())
 

@@ -15,7 +15,7 @@ from turnfold.core.values.problem import Problem
 from .. import intents as conversation
 from . import intents, prompts
 from .events import GroupStep, GroupSummarized, Purpose
-from .speakers import Cue, unknown_agent
+from .speakers import Speech, unknown_agent
 from .state import SUMMARY_SPEAKER, Entry, Episode, GroupState
 
 
@@ -28,8 +28,8 @@ class Plan:
 
     # What is left to do, in this order.
     finishes: Literal["nothing", "interrupted", "failed too"] = "nothing"  # the latest speech
-    tidies: bool = False  # summarise if that is due; a failure is only reported
-    cues: tuple[Cue, ...] = ()
+    summarizes_if_due: bool = False  # a failure of this one is only reported
+    speeches: tuple[Speech, ...] = ()
     summarizes: Literal["no", "if due", "now"] = "no"
     resets: bool = False
 
@@ -43,7 +43,7 @@ class Plan:
     @property
     def writes(self) -> bool:
         """Whether it is sure to add to the log, which must then have its topic."""
-        return bool(self.cues) or self.resets or self.summarizes == "now"
+        return bool(self.speeches) or self.resets or self.summarizes == "now"
 
 
 class _Summary(NamedTuple):
@@ -92,12 +92,14 @@ def decide(state: GroupState, plan: Plan) -> tuple[Command, Plan]:
         return _finish_speech(
             state, evolve(plan, finishes="nothing"), plan.finishes == "failed too"
         )
-    if plan.tidies:
-        plan = evolve(plan, tidies=False)
+    if plan.summarizes_if_due:
+        plan = evolve(plan, summarizes_if_due=False)
         return _summarize(state, plan, is_summary_due(state, plan.threshold), is_asked_for=False)
-    if plan.cues:
-        cue, plan = plan.cues[0], evolve(plan, cues=plan.cues[1:])
-        return _begin(state, plan, Begin(cue.speaker, prompts.speech_prompt(state, cue), "speech"))
+    if plan.speeches:
+        speech, plan = plan.speeches[0], evolve(plan, speeches=plan.speeches[1:])
+        return _begin(
+            state, plan, Begin(speech.speaker, prompts.speech_prompt(state, speech), "speech")
+        )
     if plan.summarizes != "no":
         is_due = plan.summarizes == "now" or is_summary_due(state, plan.threshold)
         is_wanted = is_due and bool(state.history)
@@ -143,7 +145,7 @@ def _follow_episode(state: GroupState, plan: Plan) -> tuple[Command, Plan]:
     if turn.problem is not None:
         return Finish(turn.problem), plan
     line = Entry(episode.speaker, turn.answer_text)
-    return Show(line), evolve(plan, spoken=(*plan.spoken, episode), tidies=True)
+    return Show(line), evolve(plan, spoken=(*plan.spoken, episode), summarizes_if_due=True)
 
 
 def _summarize(

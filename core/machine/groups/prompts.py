@@ -3,16 +3,16 @@
 import re
 from collections.abc import Mapping
 
-from .speakers import Cue
+from .speakers import Speech
 from .state import SUMMARY_SPEAKER, Entry, GroupState
 
 _PLACEHOLDER = re.compile(r"\{\{([^{}]*)\}\}")
 _SUMMARY_REQUEST = "Summarise this conversation about {{topic}}."
 
 
-def speech_prompt(state: GroupState, cue: Cue) -> str:
-    scene = f"You are {cue.speaker}, one voice in a conversation. Topic: {state.topic}"
-    return f"{scene}\n\n{_prompt(state, state.transcript, cue.template, cue.replacements)}"
+def speech_prompt(state: GroupState, speech: Speech) -> str:
+    scene = f"You are {speech.speaker}, one voice in a conversation. Topic: {state.topic}"
+    return f"{scene}\n\n{_prompt(state, state.transcript, speech.template, speech.replacements)}"
 
 
 def summary_instructions(words: int) -> str:

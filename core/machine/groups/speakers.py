@@ -12,7 +12,9 @@ Replacements = Mapping[str, object]
 
 
 @frozen
-class Cue:
+class Speech:
+    """One that is yet to be made."""
+
     speaker: str
     template: str
     replacements: Mapping[str, str]
@@ -23,7 +25,7 @@ def plan(
     templates: Templates,
     replacements: Replacements | Sequence[Replacements] | None,
     agents: Collection[str],
-) -> list[Cue] | Problem:
+) -> list[Speech] | Problem:
     replacements = replacements or {}
     if isinstance(replacements, Mapping):
         replacements = [_of_speaker(replacements, speaker, agents) for speaker in speakers]
@@ -34,7 +36,7 @@ def plan(
     if len(replacements) != len(speakers):
         counts = f"{len(replacements)} sets of replacements for {len(speakers)} steps"
         return Problem("invalid_input", f"there are {counts}")
-    cues = []
+    speeches = []
     for speaker, values in zip(speakers, replacements, strict=True):
         if problem := unknown_agent(speaker, agents):
             return problem
@@ -44,8 +46,10 @@ def plan(
         if not isinstance(template, str):
             found = type(template).__name__
             return Problem("invalid_input", f"the template for {speaker!r} is {found}, not text")
-        cues.append(Cue(speaker, template, {str(name): str(it) for name, it in values.items()}))
-    return cues
+        speeches.append(
+            Speech(speaker, template, {str(name): str(it) for name, it in values.items()})
+        )
+    return speeches
 
 
 def _of_speaker(given: Mapping[str, Any], speaker: str, agents: Collection[str]) -> Any:

@@ -10,7 +10,9 @@ from turnfold.core.values.problem import Problem
 from ..state import State
 
 
-def next_for(state: State, job: c.Summarize | c.Distill) -> c.Ask | c.Remember | c.Record | None:
+def next_for(
+    state: State, job: c.Summarize | c.Distill
+) -> c.StartChild | c.Remember | c.Record | None:
     """None while the child is at work."""
     is_summary = isinstance(job, c.Summarize)
     name = e.SUMMARY if is_summary else e.DISTILLER
@@ -32,7 +34,7 @@ def next_for(state: State, job: c.Summarize | c.Distill) -> c.Ask | c.Remember |
     if isinstance(work, Digest):
         prompt = prompts.summary_prompt(work.summary, work.chunk) if is_summary else work.chunk
         start = len(whole.text) - len(work.text)
-        return c.Ask(name, prompt, e.Chunk(job.upto, start, work.size, work.summary))
+        return c.StartChild(name, prompt, e.Chunk(job.upto, start, work.size, work.summary))
 
     usage = child.bill.usage if child else NO_USAGE
     if isinstance(work, Problem):

@@ -89,8 +89,8 @@ def _needs_screening(state: State, call: Call, tool: ToolSpec, inherited: Inheri
         return call.needs_recheck
     if tool.guarded or tool.background or "call" in state.config.guards:
         return True
-    doubts = inherited.uncertain + inherited.under_way if inherited.asks_tools else ()
-    return bool(doubts) and any(other.name == tool.name for other in doubts)
+    earlier = inherited.uncertain + inherited.under_way if inherited.asks_tools else ()
+    return bool(earlier) and any(other.name == tool.name for other in earlier)
 
 
 def _settle(
@@ -132,8 +132,8 @@ def _settle_unstarted(
         return _answer(results.unknown_tool(request, names))
     if (cause := request.arguments_error) is not None:
         return _answer(results.bad_arguments(request, cause))
-    is_in_doubt = inherited.uncertain or inherited.under_way
-    if is_in_doubt and (
+    may_repeat = inherited.uncertain or inherited.under_way
+    if may_repeat and (
         refusal := refusal_to_repeat(request, inherited, partial(is_same, tool=tool))
     ):
         return _answer(refusal)

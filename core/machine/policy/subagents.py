@@ -29,13 +29,13 @@ def outcome(state: State, call: Call, tool: ToolSpec | None) -> list[e.Event]:
 def result_of(call: ToolCall, turn: Turn) -> e.ToolFinished:
     name = turn.ending.agent if turn.ending else call.name
     if turn.problem is None:
-        return e.ToolFinished(ToolResult(call.id, turn.answer_text + _doubts(turn)))
+        return e.ToolFinished(ToolResult(call.id, turn.answer_text + _note_on_uncertain(turn)))
     if turn.made:  # asking it again could repeat what it has already done
         return closing.unknown(call, f"{name} failed part of the way ({turn.problem})")
     return e.ToolFinished(results.error(call, f"{name} failed ({turn.problem})"))
 
 
-def _doubts(turn: Turn) -> str:
+def _note_on_uncertain(turn: Turn) -> str:
     lost = (f"{it.name}({results.shorten(it.arguments_json, 200)})" for it in turn.uncertain)
     note = "\n\nNote: these calls have their outcome unknown, and may have taken effect: "
     return note + ", ".join(lost) if turn.uncertain else ""

@@ -143,7 +143,7 @@ def _finish(state: State, event: e.ToolFinished) -> State | Impossible:
     if call.approval and call.approval.is_edited and not _is_answer(state, call.request, result):
         result = results.after_edit(result, call.request)
     if event.outcome == "unknown":
-        state = note_doubt(state, call, call.request)
+        state = note_uncertain(state, call, call.request)
         call = state.call(id) or call
     if call.background is not None or state.turn is None:
         background = copy_with(call.background, result=result)
@@ -156,7 +156,7 @@ def _is_answer(state: State, request: ToolCall, result: ToolResult) -> bool:
     return tool is not None and tool.final and not result.is_error
 
 
-def note_doubt(state: State, call: Call, uncertain: ToolCall) -> State:
+def note_uncertain(state: State, call: Call, uncertain: ToolCall) -> State:
     """`uncertain`, which is `call` or one that its subagent made, has an unknown outcome."""
     if (background := call.background) is not None:
         background = copy_with(background, uncertain=(*background.uncertain, uncertain))

@@ -11,7 +11,7 @@ from turnfold.core.values.messages import said
 from .. import tree
 from ..state import Child, Setup, State, Turn
 from . import Impossible
-from .calls import note_doubt
+from .calls import note_uncertain
 from .turns import add_to_bill, add_to_totals
 
 # A child has one turn and no inbox, and shares its root's driver.
@@ -68,7 +68,7 @@ def advance(
         maker = tree.at_path(state, path)
         lost = maker.call(event.result.call_id) if maker else None
         assert lost is not None  # or the event would have been rejected
-        state = note_doubt(state, call, lost.request)
+        state = note_uncertain(state, call, lost.request)
     return copy_with(state, children=state.children | {wrapper.child: child})
 
 

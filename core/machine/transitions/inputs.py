@@ -112,7 +112,7 @@ def unanswered(step: Step) -> Step:
 def _take(
     state: State, turn: Turn, taken: Sequence[e.InputQueued], leaving: Sequence[e.InputQueued]
 ) -> State:
-    # The turn that hears how a background call ended takes over its doubts.
+    # The turn that hears how a background call ended takes over its uncertain calls.
     background, uncertain = dict(state.background), turn.uncertain
     for queued in taken:
         call = None if queued.call_id is None else background.pop(queued.call_id, None)
@@ -123,7 +123,7 @@ def _take(
         state,
         inbox=EMPTY.extend(tuple(leaving)),
         background=background,
-        history=state.history.vouch_for(messages, "app").append(*messages),
+        history=state.history.protect(messages, "app").append(*messages),
         turn=copy_with(turn, inputs=inputs, uncertain=uncertain),
     )
 

@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+from turnfold.core.context.compaction import SMALLEST_WINDOW
 from turnfold.core.context.history import History, Prefix
 from turnfold.core.values import events as e
 from turnfold.core.values.copying import copy_with
@@ -12,8 +13,6 @@ from turnfold.core.values.sizes import tokens_in
 from ..state import Allowance, Call, Ending, State, Step, Turn
 from . import Impossible
 from .inputs import unanswered, without_jobs
-
-_LEAST_OVERFLOW = 2_000  # tokens
 
 
 def take_reply(state: State, turn: Turn, event: e.ModelReplied) -> State | Impossible:
@@ -56,7 +55,7 @@ def _with_reply(before: History, event: e.ModelReplied) -> History:
     return copy_with(
         history,
         accepted=history.length,
-        vouched=(),
+        protected=(),
         has_withdrawn=False,
         prefix=prefix,
         estimate_error=error,
@@ -90,7 +89,7 @@ def note_fault(state: State, turn: Turn, event: e.ModelFailed) -> State:
 def _window_after_overflow(state: State) -> int | None:
     """The least that has overflowed. A tiny request that did so tells nothing of the window."""
     known, sent = state.upkeep.window_tokens, state.history.tokens
-    return known if sent < _LEAST_OVERFLOW else min(known or sent, sent)
+    return known if sent < SMALLEST_WINDOW else min(known or sent, sent)
 
 
 def nudge(state: State, turn: Turn, event: e.Nudged) -> State:
@@ -136,11 +135,11 @@ def end_turn(state: State, turn: Turn, event: e.TurnEnded) -> State | Impossible
 
 
 def _outliving(call: Call, turn: Turn) -> Call:
-    """A subagent in the background goes on being bound by the doubts of a turn that has ended."""
+    """A subagent in the background still may not repeat the uncertain calls of an ended turn."""
     if call.background is None or not turn.uncertain:
         return call
-    doubts = (*call.background.uncertain_before, *turn.uncertain)
-    return copy_with(call, background=copy_with(call.background, uncertain_before=doubts))
+    uncertain = (*call.background.uncertain_before, *turn.uncertain)
+    return copy_with(call, background=copy_with(call.background, uncertain_before=uncertain))
 
 
 def reopen_turn(state: State) -> State | Impossible:

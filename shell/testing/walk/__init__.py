@@ -98,7 +98,7 @@ class Walk:
                 now = events
             case c.Configure(agent):
                 now = [e.Configured(agents.config(dice, agent, len(action.path)))]
-            case c.Ask(child, prompt, chunk):
+            case c.StartChild(child, prompt, chunk):
                 now = [e.ChildStarted(child, agents.for_job(action.state.config), prompt, chunk)]
             case c.RunTools(calls):
                 now = [e.ToolStarted(call.id) for call in calls]

@@ -73,7 +73,7 @@ def hunt(name, seeds):
 @found_as(3, "repeats a call whose outcome is unknown")
 def a_subagents_refund_is_repeated_after_a_crash(patch):
     """Only the subagent knows of its uncertain call, so its parent or the next one makes it."""
-    patch(children, "note_doubt", lambda state, call, uncertain: state)
+    patch(children, "note_uncertain", lambda state, call, uncertain: state)
 
 
 @found_as(5, "cancels another's turn")
