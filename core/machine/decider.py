@@ -11,7 +11,7 @@ from ..values import commands as c
 from ..values import events as e
 from ..values.problem import ENDED, Problem
 from .ledger import NotLoaded
-from .policy import answers, closing, jobs, scheduling
+from .policy import answers, closing, jobs, scheduling, subagents
 from .policy.answers import fail
 from .policy.inherited import Inherited, of_child, of_root, over_budget
 from .policy.retry import next_attempt
@@ -124,7 +124,10 @@ def _agenda(state: State, path: Path, inherited: Inherited) -> list[Action]:
         actions += [] if isinstance(beside, c.Idle) else [Action(path, state, beside, True)]
     for name in working:
         if (child := state.children[name].state).turn is not None:
-            actions += _agenda(child, (*path, name), of_child(state, name, inherited))
+            below = _agenda(child, (*path, name), of_child(state, name, inherited))
+            if subagents.is_removed(state, name):  # its parent closes it, but may be busy first
+                below = [action for action in below if isinstance(action.command, c.Record)]
+            actions += below
     return actions
 
 
@@ -209,7 +212,8 @@ def _toward_the_model(state: State, turn: Turn, inherited: Inherited) -> c.Comma
     if inherited.paused:
         return c.Stop("paused")
     if problem := inherited.over_budget or _over_limit(state, turn):
-        return fail(turn, problem.kind, problem.message)
+        summary = _summary_to_finish(state, turn, inherited)
+        return summary or fail(turn, problem.kind, problem.message)
     if state.setup.agent is not None and state.setup.agent != config.name:
         return c.Configure(state.setup.agent)
     if make_room := compaction.next_for(state, turn):
@@ -225,6 +229,14 @@ def _toward_the_model(state: State, turn: Turn, inherited: Inherited) -> c.Comma
     ):  # a paused reply goes back as it came
         return news
     return c.CallModel(step.model)
+
+
+def _summary_to_finish(state: State, turn: Turn, inherited: Inherited) -> c.Summarize | None:
+    """One that has spent the budget. Dropped, it would spend that of every later turn too."""
+    if inherited.over_budget or e.SUMMARY not in state.children:
+        return None
+    job = compaction.next_for(state, turn)
+    return job if isinstance(job, c.Summarize) else None
 
 
 def _news(state: State, turn: Turn) -> c.Record | c.GuardInput | None:

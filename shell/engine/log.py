@@ -269,11 +269,12 @@ class Log(Generic[S]):
                 await self.unlock()
 
         try:
-            return await asyncio.shield(taking)
+            await asyncio.wait([taking])  # from Python 3.14, `shield` would log a later failure
         except asyncio.CancelledError:
             _releasing.add(releasing := asyncio.ensure_future(release()))
             releasing.add_done_callback(_releasing.discard)
             raise
+        return taking.result()
 
     async def unlock(self) -> None:
         await self.store.unlock(self.id)

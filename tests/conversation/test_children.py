@@ -10,7 +10,7 @@ from support.agents import add, refund_tool, results
 from turnfold import Agent, AsyncConversation, Compaction, Conversation, ToolCall, tool
 from turnfold.adapters import open_store
 from turnfold.core import ChildStep, Response, Usage, replay, request_at
-from turnfold.core.values.messages import from_model
+from turnfold.core.values.messages import from_model, said
 from turnfold.testing import ScriptedModel, assert_promises, call
 
 KILLED_IN_A_SUBAGENTS_REFUND = """if True:
@@ -159,3 +159,37 @@ def test_a_tool_of_ones_own_may_wrap_a_subagent(entry, told):
     chat = Conversation(Agent(script, tools=[Wrapper()]))
     chat.send_message("go").unwrap()
     assert told in results(chat.get_messages())[0].content
+
+
+def test_a_removed_subagent_is_closed_while_an_earlier_call_is_screened_again():
+    def pay(fee: int = 0) -> str:
+        return "paid"
+
+    def pay_with_a_fee(fee: int = 5) -> str:
+        return "paid"
+
+    ask = tool(add, needs_approval=True)
+    clerk = Agent(ScriptedModel([call("add", a=1, b=2)]), name="clerk", tools=[ask])
+    script = ScriptedModel([[call("pay"), call("clerk", task="go")]])
+    before = Agent(script, tools=[tool(pay, needs_approval=True), clerk.as_tool(approvals="ask")])
+    where = {"id": "c", "store": open_store(None)}
+    _, of_clerk = Conversation(before, **where).send_message("go").unwrap().pending
+
+    changed = tool(pay_with_a_fee, name="pay", needs_approval=True)
+    chat = Conversation(Agent(ScriptedModel(["Sorry."]), tools=[changed]), **where)
+    (asked_again,) = chat.approve(of_clerk.id).unwrap().pending
+    assert chat.approve(asked_again.id).unwrap().content == "Sorry."
+    assert "no longer has this subagent" in results(chat.get_messages())[1].content
+
+
+def test_a_summary_that_spends_the_budget_is_kept_so_that_the_next_turn_need_not_pay_again():
+    summary = Response(said("assistant", "They talked."), usage=Usage(1500, 0))
+    summarizer = ScriptedModel(lambda _: summary)
+    agent = Agent(ScriptedModel(lambda _: "ok"), max_total_tokens=1000)
+    policy = Compaction(max_tokens=1000, keep_recent=0, model=summarizer)
+    chat = Conversation(agent, compaction=policy)
+    chat.send_message("word " * 1000).unwrap()
+    assert chat.send_message("Hello?").failure().kind == "budget_exceeded"
+    paid_for = len(summarizer.requests)
+    assert chat.send_message("Hello again?").unwrap().content == "ok"
+    assert len(summarizer.requests) == paid_for > 0

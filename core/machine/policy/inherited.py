@@ -36,7 +36,7 @@ def of_root(state: State, *, asks_tools: bool = False) -> Inherited:
 
 def of_child(parent: State, name: str, inherited: Inherited) -> Inherited:
     call = parent.call(served_call(name) or "")
-    if call is None:  # a summary: the parent stops asking for one once its budget is spent
+    if call is None:  # a summary: once begun it is finished, though it spend the budget
         return inherited
     if call.background is not None or parent.turn is None:  # it has a turn's budget to itself
         spent = over_budget(parent.config, parent.children[name].bill, NO_BILL)

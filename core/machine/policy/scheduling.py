@@ -100,7 +100,7 @@ def _settle(
     request = call.request
     match call.status:
         case "running":
-            finished = subagents.outcome(state, call, tool) if state.children else None
+            finished = subagents.outcome(state, call) if state.children else None
             return _after_guards(state, call, finished) if finished else None
         case "deferred" | "interrupted" if call.resolution is not None:
             resolved = e.ToolFinished(call.resolution.result, guarded=call.resolution.guarded)

@@ -2,7 +2,6 @@
 
 from turnfold.core.values import events as e
 from turnfold.core.values import results
-from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.copying import copy_with
 from turnfold.core.values.messages import ToolCall, ToolResult
 from turnfold.core.values.problem import Problem
@@ -11,19 +10,27 @@ from ..state import Call, State, Turn
 from . import closing
 
 
-def outcome(state: State, call: Call, tool: ToolSpec | None) -> list[e.Event]:
+def outcome(state: State, call: Call) -> list[e.Event]:
     """Nothing while its child is still at work, or if it has none."""
-    child = state.children.get(e.child_of(call.request.id))
+    child = state.children.get(name := e.child_of(call.request.id))
     if child is None:
         return []
     if (ended := child.state.last_turn) is not None:
         finished = result_of(call.request, ended)
         result = results.capped(finished.result, call.request, state.config.max_result_chars)
         return [copy_with(finished, result=result, usage=child.bill.usage)]
-    if tool is None or tool.subagent is None:
+    if is_removed(state, name):
         gone = Problem("cancelled", "the agent no longer has this subagent")
         return closing.close_calls(state, [call], gone)
     return []
+
+
+def is_removed(state: State, child: str) -> bool:
+    """Whether this child serves a call to a subagent that the agent no longer has."""
+    if (call := state.call(e.served_call(child) or "")) is None:
+        return False
+    tool = state.tool_of(call)
+    return tool is None or tool.subagent is None
 
 
 def result_of(call: ToolCall, turn: Turn) -> e.ToolFinished:
