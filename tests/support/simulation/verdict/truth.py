@@ -13,7 +13,7 @@ from turnfold.core.formats import snapshots
 from turnfold.core.formats.dialects import encode_request
 from turnfold.core.machine import reducer, tree
 from turnfold.core.machine.decider import agenda
-from turnfold.core.values.commands import Ask
+from turnfold.core.values.commands import StartChild
 from turnfold.core.values.copying import copy_with
 from turnfold.core.values.map import NO_ENTRIES
 from turnfold.core.values.vector import EMPTY
@@ -73,7 +73,7 @@ def digests_read_the_whole_log(cluster, application):
             event = tree.unnest(logged)[1]
             if event.type == "child_started" and event.chunk:
                 due = (task.command for task in agenda(life.states[logged.seq - 1]))
-                if Ask(event.child, event.prompt, event.chunk) not in due:
+                if StartChild(event.child, event.prompt, event.chunk) not in due:
                     yield f"event {logged.seq} has another prompt than the whole log gives"
 
 
