@@ -1,4 +1,4 @@
-"""A worker among many idle conversations: its idle cost, and how late timers and text arrive.
+"""Among many idle conversations: a page of approvals, an idle worker, timers and live text.
 
 python benchmarks/waiting.py [--store postgresql://...] [--quick]
 
@@ -13,21 +13,21 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from datetime import UTC, datetime, timedelta
 
-from report import Finding, heading, line, machine, number, verdict
+from report import Finding, growth, heading, line, machine, number, verdict
 from returns.result import Result
-from stores import fill
 from work import expect
 
 from turnfold import Agent, AsyncRemoteConversation, Delta, Worker
 from turnfold.adapters import open_store
-from turnfold.adapters.stores import IndexedStore
-from turnfold.core import Fault, Request, Response
+from turnfold.adapters.stores import Batch, IndexedStore
+from turnfold.core import Fault, Opened, Request, Response
 from turnfold.core.views.standing import Standing
 from turnfold.testing import ScriptedModel
 
+PAGE = 50
 PIECES = 100
 TIMERS = 20
 
@@ -51,6 +51,26 @@ async def serve(location: str) -> None:
     async with Worker(Agent(Ticker([])), store=location):
         while await asyncio.to_thread(sys.stdin.readline):
             print(time.process_time(), flush=True)
+
+
+async def fill(store: IndexedStore, user: str, count: int, standing: Standing) -> None:
+    async def add(numbers: Iterable[int]) -> None:
+        for at in numbers:
+            batch = Batch([Opened(user, seq=1, id="e1", at=at)], follows="", standing=standing)
+            expect("an append", await store.append(uuid.uuid4().hex, batch), True)
+
+    numbers = iter(range(count))
+    await asyncio.gather(*(add(numbers) for _ in range(200)))
+
+
+async def page_seconds(store: IndexedStore) -> float:
+    """By the clock, so a server's work counts; the least, as the two sizes cannot take turns."""
+    samples = []
+    for _ in range(1000):
+        started = time.perf_counter()
+        expect("rows", len(await store.list_logs(status="awaiting_approval", limit=PAGE)), PAGE)
+        samples.append(time.perf_counter() - started)
+    return min(samples)
 
 
 async def idle_share(worker: asyncio.subprocess.Process, seconds: float) -> float:
@@ -95,8 +115,14 @@ async def findings(location: str, many: int, idle_seconds: float) -> AsyncIterat
     async with contextlib.AsyncExitStack() as stack:
         store = stack.enter_context(contextlib.closing(open_store(location)))
         stack.push_async_callback(store.delete_user, user)
-        await fill(store, user, many, Standing("idle"))
+        await fill(store, user, PAGE, Standing("awaiting_approval"))
+        await fill(store, user, few := many // 100, Standing("idle"))
+        small = await page_seconds(store)
+        await fill(store, user, many - few, Standing("idle"))
         await fill(store, user, timers, Standing("idle", due_at=2**50))
+        what = f"a page of approvals among {few:,} and {many:,} logs"
+        yield growth(what, small, await page_seconds(store))
+
         command = (sys.executable, __file__, "--store", location, "--serve")
         worker = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe)
         stack.push_async_callback(worker.wait)

@@ -4,7 +4,7 @@ Each function gives the events to append, and changes nothing.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from returns.result import Failure, Result, Success
 
@@ -13,7 +13,7 @@ from .machine.reducer import fold, step
 from .machine.state import State
 from .values import events as e
 from .values.exchange import Fault, Response
-from .values.jsontext import dump
+from .values.jsontext import clean, dump
 from .values.messages import Content, ToolResult, user_message
 from .values.problem import Problem
 
@@ -35,7 +35,15 @@ def send(
     state: State, content: Content, *, when: intents.When = "after_turn", key: str | None = None
 ) -> Events:
     """No events, if the `key` has been used."""
+    check_sending(when, key)
     return _checked(state, intents.send(state, user_message(content), when, key))
+
+
+def check_sending(when: intents.When, key: str | None) -> None:
+    if when not in get_args(intents.When):
+        raise ValueError(f"when must be 'after_turn', 'next_step' or 'now', not {when!r}")
+    if key is not None and not (isinstance(key, str) and key == clean(key)):
+        raise TypeError(f"key must be text, not {key!r}")
 
 
 def approve(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, get_args
+from typing import Any
 
 from attrs import Attribute
 
@@ -21,13 +21,6 @@ def check_names(**names: object) -> None:
 def check_count(name: str, value: object, minimum: int = 1, *, optional: bool = False) -> None:
     if not (optional and value is None) and (type(value) is not int or value < minimum):
         raise ValueError(f"{name} must be a whole number, at least {minimum}, not {value!r}")
-
-
-def check_sending(when: intents.When, key: str | None) -> None:
-    if when not in get_args(intents.When):
-        raise ValueError(f"when must be 'after_turn', 'next_step' or 'now', not {when!r}")
-    if key is not None and not (isinstance(key, str) and key == clean(key)):
-        raise TypeError(f"key must be text, not {key!r}")
 
 
 def due_at(at: datetime | None, when: intents.When) -> int | None:

@@ -12,6 +12,7 @@ from turnfold.adapters.tools.results import as_result
 from turnfold.core.formats import imports
 from turnfold.core.machine import intents
 from turnfold.core.machine.state import State
+from turnfold.core.toolkit import check_sending
 from turnfold.core.values import events as e
 from turnfold.core.values.config import HistoryMode, HistoryModeName
 from turnfold.core.values.jsontext import dump
@@ -21,7 +22,7 @@ from turnfold.core.views import replies
 from turnfold.core.views.replies import Reply
 
 from ..errors import LoopError
-from .checks import check_names, check_sending, due_at
+from .checks import check_names, due_at
 from .handle import Intending
 from .inputs import ask_guards, store_message, store_result, store_verdict
 from .reading import ReadsLog

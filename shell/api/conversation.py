@@ -9,6 +9,7 @@ from returns.result import Failure, Result
 
 from turnfold.core.machine import intents
 from turnfold.core.machine.state import State
+from turnfold.core.toolkit import check_sending
 from turnfold.core.values.analytics import Analytics
 from turnfold.core.values.config import HistoryModeName
 from turnfold.core.values.exchange import Delta
@@ -20,7 +21,7 @@ from turnfold.core.views.replies import Reply
 from ..engine.registry import Registry
 from ..errors import LoopError
 from .agent import Agent, Compaction, Deps, Output, built, options_for
-from .checks import check_count, check_sending
+from .checks import check_count
 from .client import Client
 from .getters import Getters
 from .handle import StoreChoice

@@ -12,6 +12,7 @@ from turnfold.core.machine import intents
 from turnfold.core.machine.decider import decide
 from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
+from turnfold.core.toolkit import check_sending
 from turnfold.core.values.commands import CallModel
 from turnfold.core.values.events import Event
 from turnfold.core.values.exchange import Delta
@@ -23,7 +24,7 @@ from turnfold.core.views.replies import Reply, is_answering
 from ..engine.feed import Feed
 from ..errors import LoopError
 from .agent import Agent
-from .checks import check_names, check_sending
+from .checks import check_names
 from .client import Client
 from .getters import Getters
 from .handle import StoreChoice

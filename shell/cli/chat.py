@@ -13,7 +13,7 @@ from .activity import AWAITING_APPROVAL, AWAITING_RESULT, left_pending, left_wai
 from .common import default_store, note
 from .options import Options, shared_options, warn_of_missing_tools
 from .piped import Piped
-from .session import Face, Session
+from .session import Frontend, Session
 
 
 @click.command()
@@ -32,8 +32,8 @@ def chat(**chosen: Any) -> None:
 async def _converse(agent: Agent, options: Options, stdout: TextIO) -> int:
     """Give the exit code."""
     store = default_store() if options.store is None else options.store
-    face = _face(stdout)
-    async with Session(agent, face, options, store) as session:
+    frontend = _frontend(stdout)
+    async with Session(agent, frontend, options, store) as session:
         with options.saving_log(lambda: session.chat.events(), store):  # /model replaces `chat`
             warn_of_missing_tools(session.chat, agent)
             await session.run()
@@ -48,10 +48,10 @@ async def _converse(agent: Agent, options: Options, stdout: TextIO) -> int:
         note("The conversation is paused. What you sent is kept until it is resumed.")
     if state.seq and options.id is None:
         note(f"To continue, add --id {shlex.quote(id)}")
-    return 1 if session.follower.has_failed and isinstance(face, Piped) else 0
+    return 1 if session.follower.has_failed and isinstance(frontend, Piped) else 0
 
 
-def _face(stdout: TextIO) -> Face:
+def _frontend(stdout: TextIO) -> Frontend:
     is_terminal = sys.stdin and sys.stdin.isatty() and stdout.isatty()
     if not is_terminal or os.environ.get("TERM") in ("dumb", "unknown"):
         return Piped(stdout)

@@ -55,7 +55,7 @@ class Exchange:
                 raise LoopError("invalid_input", f"there is no conversation {self.chat.id!r}")
             warn_of_missing_tools(self.chat, self._agent)
             try:
-                reply = self._with_its_sequel(prompt)
+                reply = self._answer_in_full(prompt)
                 self.chat.close()  # a driver that went on alone may still be calling us back
                 self._output.on_reply(reply)
             except KeyboardInterrupt:
@@ -68,21 +68,21 @@ class Exchange:
                 self._output.end_reply()
         return reply
 
-    def _with_its_sequel(self, prompt: str | None) -> Reply:
+    def _answer_in_full(self, prompt: str | None) -> Reply:
         """The end of a call in the background starts a turn, which is part of the answer."""
         start = len(self.chat.events())
-        first = self._see_through(prompt)
+        first = self._run_turn(prompt)
         if not any(isinstance(event, CallBackgrounded) for event in self.chat.events()[start:]):
             return first
         while has_work(state := self._state()):
-            self._see_through(None)
+            self._run_turn(None)
         numbers = range(first.metadata.get("turn", state.turns_begun), state.turns_begun + 1)
         replies = [reply_of_turn(state, number) for number in numbers]
         if problem := next((each for each in replies if isinstance(each, Problem)), None):
             raise loop_error(problem)
         return reduce(_joined, [each for each in replies if isinstance(each, Reply)])
 
-    def _see_through(self, prompt: str | None) -> Reply:
+    def _run_turn(self, prompt: str | None) -> Reply:
         # An approval may belong to an earlier turn. The key asks again for this prompt's reply.
         chat, key = self.chat, os.urandom(16).hex()
         while True:

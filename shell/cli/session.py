@@ -27,7 +27,7 @@ from .options import Options
 from .tasks import Tasks
 
 
-class Face(Display, Protocol):
+class Frontend(Display, Protocol):
     """What a chat is typed into and shown on: a terminal, or plain streams."""
 
     async def serve(self, session: "Session") -> None:
@@ -39,12 +39,12 @@ class Face(Display, Protocol):
 
 class Session:
     follower: Follower
-    _attending: list[asyncio.Task[object]]  # the tasks that belong to `chat`
+    _chat_tasks: list[asyncio.Task[object]]  # the tasks that belong to `chat`
 
-    def __init__(self, agent: Agent, face: Face, options: Options, store: str) -> None:
+    def __init__(self, agent: Agent, frontend: Frontend, options: Options, store: str) -> None:
         self.options, self.tasks = options, Tasks()
         self.is_leaving = False
-        self._agent, self._face, self._store = agent, face, store
+        self._agent, self._frontend, self._store = agent, frontend, store
         self._typed: asyncio.Queue[str] = asyncio.Queue()
         self._trusted: set[str] = set()  # the tools whose calls are always approved
         self._driving, self._turn_failure = Driving(), ""
@@ -57,7 +57,7 @@ class Session:
 
     async def __aenter__(self) -> "Session":
         await self._open_chats.enter_async_context(self.chat)
-        self.follower = Follower(self._face, self.chat.events())
+        self.follower = Follower(self._frontend, self.chat.events())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -66,16 +66,16 @@ class Session:
     async def run(self) -> None:
         """Until input has ended and been answered. Cancelling this cancels the turn it drives."""
         try:
-            self.tasks.start(self._face.serve(self))
+            self.tasks.start(self._frontend.serve(self))
             self.tasks.start(self._settle_approvals())
-            self._attend()
+            self._follow_and_listen()
             await self.tasks.over
         finally:
             await self.tasks.stop()
             if self._driving.is_ours:
                 await self.chat.cancel()
 
-    # What a face calls.
+    # What a frontend calls.
 
     def queue(self, text: str) -> None:
         """Send a message that waits for the running turn to end."""
@@ -87,12 +87,12 @@ class Session:
             self.queue(text)
             await self._typed.join()
         elif isinstance(result := await self.chat.submit(text, when="next_step"), Failure):
-            self._face.on_error(result.failure())
+            self._frontend.on_error(result.failure())
 
     def judge(self, call: ToolCall, verdict: Verdict) -> None:
         if verdict.is_standing:
             self._trusted.add(call.name)
-        self.tasks.order(self._judge(call, verdict))
+        self.tasks.start_action(self._judge(call, verdict))
 
     async def cancel(self) -> None:
         unwrap(await self.chat.cancel())
@@ -107,13 +107,13 @@ class Session:
         options = evolve(self.options, model=name)
         with explaining_mistakes():
             agent = evolve(self._agent, model=name)
-        await self.tasks.cancel(self._attending)
+        await self.tasks.cancel(self._chat_tasks)
         try:
             chat = self._conversation(agent, options, self.chat.id)
             self.chat = await self._open_chats.enter_async_context(chat)
             self.options = options
         finally:
-            self._attend()
+            self._follow_and_listen()
 
     def leave(self) -> None:
         if not self.is_leaving:
@@ -122,9 +122,9 @@ class Session:
 
     # The tasks.
 
-    def _attend(self) -> None:
+    def _follow_and_listen(self) -> None:
         following = self.follower.follow(self.chat.watch(after=self.state.seq))
-        self._attending = [self.tasks.start(following), self.tasks.start(self._listen())]
+        self._chat_tasks = [self.tasks.start(following), self.tasks.start(self._listen())]
 
     async def _listen(self) -> None:
         unwrap(await self.chat.listen(self._typed))
@@ -149,7 +149,7 @@ class Session:
             self.judge(call, Verdict(True))
         else:
             request = approval.request(call, self.state, self.options.folder)
-            asking.append(self.tasks.start(self._face.ask(call, request)))
+            asking.append(self.tasks.start(self._frontend.ask(call, request)))
         # Another process may be the one to settle it.
         await self.follower.until(lambda state: call not in state.pending_approvals)
         await self.tasks.cancel(asking)
@@ -165,7 +165,7 @@ class Session:
             if call in chat.pending_approvals():
                 raise result.failure()
             if result.failure().kind == "conflict":
-                self._face.on_error(result.failure())
+                self._frontend.on_error(result.failure())
 
     async def _finish_what_is_queued(self) -> None:
         def is_idle(state: State) -> bool:
@@ -173,7 +173,7 @@ class Session:
 
         shown_upto = -1
         while shown_upto < len(self.chat.events()):
-            await self.tasks.finish_orders()
+            await self.tasks.finish_actions()
             await self._typed.join()
             await self.catch_up()
             await self.follower.until(is_idle)
@@ -208,4 +208,4 @@ class Session:
             self.tasks.end(error)  # `listen` would try again for ever
         elif error.message != self._turn_failure:  # which the follower shows
             self.follower.has_failed = True
-            self._face.on_error(error)
+            self._frontend.on_error(error)

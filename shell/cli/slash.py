@@ -46,7 +46,7 @@ class Commands:
             "/retry": lambda: self._meanwhile(self._retry),
         }
 
-    async def obey(self, line: str) -> None:
+    async def handle(self, line: str) -> None:
         async with self._in_order:
             if found := _COMMAND.fullmatch(line.strip()):
                 await self._reporting(lambda: self._run(found[1].lower(), found[2]))
@@ -73,7 +73,7 @@ class Commands:
 
     async def _meanwhile(self, command: Callable[[], Awaitable[None]]) -> None:
         """For one that waits for the model, which later lines must not."""
-        self._session.tasks.order(self._reporting(command))
+        self._session.tasks.start_action(self._reporting(command))
 
     async def _clear(self) -> None:
         unwrap(await self._session.chat.reset_conversation())

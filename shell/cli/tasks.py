@@ -11,20 +11,20 @@ class Tasks:
     def __init__(self) -> None:
         self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._running: set[asyncio.Task[object]] = set()
-        self._orders: set[asyncio.Task[object]] = set()
+        self._actions: set[asyncio.Task[object]] = set()
 
     def start(self, work: Work) -> asyncio.Task[object]:
         self._running.add(task := asyncio.create_task(work))
         task.add_done_callback(self._on_done)
         return task
 
-    def order(self, work: Work) -> None:
+    def start_action(self, work: Work) -> None:
         """Start what the user has asked for, which is finished before leaving."""
-        self._orders.add(self.start(work))
+        self._actions.add(self.start(work))
 
-    async def finish_orders(self) -> None:
-        while self._orders:
-            await asyncio.wait(self._orders)
+    async def finish_actions(self) -> None:
+        while self._actions:
+            await asyncio.wait(self._actions)
 
     def end(self, error: BaseException | None = None) -> None:
         if not self.over.done():
@@ -41,6 +41,6 @@ class Tasks:
 
     def _on_done(self, task: asyncio.Task[object]) -> None:
         self._running.discard(task)
-        self._orders.discard(task)
+        self._actions.discard(task)
         if not task.cancelled() and (error := task.exception()):
             self.end(error)

@@ -124,11 +124,11 @@ class Terminal(Screen):
                 self.transcript.add_user(text)
             elif session.state.turn and session.state.pending_approvals:
                 self.note("Kept as a message, to be answered once the call is decided.")
-            session.tasks.order(self._commands.obey(text))
+            session.tasks.start_action(self._commands.handle(text))
 
     def _escape(self, _: KeyPressEvent) -> None:
         if self._session.state.turn is not None:
-            self._session.tasks.order(self._session.cancel())
+            self._session.tasks.start_action(self._session.cancel())
 
     def _control_c(self, event: KeyPressEvent) -> None:
         if self._session.state.turn is not None:

@@ -25,7 +25,7 @@ from . import samples
 from .json_values import valid_under
 from .processes import Process
 from .promises import assert_promises, unpaired
-from .stand_ins import Job, Question, Stage
+from .stand_ins import ModelCall, StandIns, ToolRun
 from .strategies import TEXT, DrawnDice
 from .virtual_time import VirtualClock, VirtualLoop
 
@@ -52,7 +52,7 @@ class AgentMachine(RuleBasedStateMachine):
         if not isinstance(getattr(self, "agent", None), Agent):
             raise TypeError(f"set {type(self).__name__}.agent to the Agent that it should test")
         self.approved: list[ToolCall] = []
-        self._stage = Stage(self.agent, self.real_tools)
+        self._stand_ins = StandIns(self.agent, self.real_tools)
         self._loop, self._disk = VirtualLoop(), MemoryStore()
         self._clock = VirtualClock(self._loop, random.Random(0))
         self._locks: dict[str, Process] = {}
@@ -61,7 +61,7 @@ class AgentMachine(RuleBasedStateMachine):
     @property
     def tool_runs(self) -> list[ToolCall]:
         """Each call that has reached a tool, once for every attempt."""
-        return [job.call for job in self._stage.jobs]
+        return [run.call for run in self._stand_ins.runs]
 
     def arguments(self, tool: str, schema: dict[str, Any]) -> st.SearchStrategy[Any]:
         """What the model passes to a tool. Override it to aim at the values that matter."""
@@ -71,18 +71,18 @@ class AgentMachine(RuleBasedStateMachine):
     def send(self, text: str, when: Any) -> None:
         self._call(self.chat.send_message(text, when=when))
 
-    @precondition(lambda self: self._questions())
+    @precondition(lambda self: self._waiting_calls())
     @rule(data=st.data(), count=st.integers(1, 3))
     def model_calls_tools(self, data: st.DataObject, count: int) -> None:
         calls = []
-        tools = self._questions()[0].request.tools
+        tools = self._waiting_calls()[0].request.tools
         for _ in range(count if tools else 0):
             tool = tools[data.draw(st.integers(0, len(tools) - 1), "tool")]
             arguments = self.arguments(tool.name, parse(tool.schema))
             calls.append(ToolCall("", tool.name, dump(data.draw(arguments, tool.name))))
         self._reply(Success(Response(from_model(tuple(calls)))))
 
-    @precondition(lambda self: self._questions())
+    @precondition(lambda self: self._waiting_calls())
     @rule(data=st.data(), how=st.sampled_from(["answers", "answers", "repeats", "fails"]))
     def model_replies(self, data: st.DataObject, how: str) -> None:
         if how == "fails":
@@ -90,15 +90,15 @@ class AgentMachine(RuleBasedStateMachine):
         elif how == "repeats" and self.tool_runs:
             self._reply(Success(Response(from_model((self.tool_runs[-1],)))))
         else:
-            schema = self._questions()[0].output_schema
+            schema = self._waiting_calls()[0].output_schema
             answers = TEXT if schema is None else valid_under(schema).map(dump) | TEXT
             self._reply(Success(Response(from_model((Text(data.draw(answers, "answer")),)))))
 
-    @precondition(lambda self: self._jobs())
+    @precondition(lambda self: self._running_tools())
     @rule(which=st.integers(0, 2), how=st.sampled_from(_ENDINGS))
     def tool_finishes(self, which: int, how: str) -> None:
-        jobs = self._jobs()
-        call, outcome, answer = jobs[which % len(jobs)]
+        runs = self._running_tools()
+        call, outcome, answer = runs[which % len(runs)]
         if how == "is lost" or isinstance(outcome, TimeoutError):
             outcome = OutcomeUnknown("it timed out")
         elif outcome is None and how == "defers":
@@ -131,7 +131,7 @@ class AgentMachine(RuleBasedStateMachine):
         id = deferred[which % len(deferred)].id
         self._call(*(self.chat.resolve(id, "done") for _ in range(times)))
 
-    @precondition(lambda self: self.chat._handle.state.turn or self._jobs())
+    @precondition(lambda self: self.chat._handle.state.turn or self._running_tools())
     @rule(how=st.sampled_from(["cancel", "crash", "crash and resume"]))
     def interrupt(self, how: str) -> None:
         if how == "cancel":
@@ -147,15 +147,15 @@ class AgentMachine(RuleBasedStateMachine):
         finally:
             self._process.crash()
             self._loop.run(_SETTLE)
-            if self._stage.real_tools:
-                self._stage.for_real(self._stage.originals.clean_up())
+            if self._stand_ins.real_tools:
+                self._stand_ins.for_real(self._stand_ins.originals.clean_up())
 
     def _check_promises(self) -> None:
         events = self.chat.events()
         assert_promises(events)
         assert replay(events) == Success(self.chat._handle.state), "replay differs from the state"
-        for question in self._stage.questions:
-            assert not list(unpaired(question.request.messages)), "a request was not valid"
+        for model_call in self._stand_ins.model_calls:
+            assert not list(unpaired(model_call.request.messages)), "a request was not valid"
         inner = (event for _, event in map(unnest, events))
         started = Counter(event.call_id for event in inner if isinstance(event, ToolStarted))
         assert Counter(call.id for call in self.tool_runs) <= started, "a tool ran unlogged"
@@ -163,18 +163,18 @@ class AgentMachine(RuleBasedStateMachine):
     def _start_process(self) -> None:
         self._process = process = Process(self._loop, self._clock, self._disk, self._locks)
         self.chat = process.context.run(
-            AsyncConversation, self._stage.agent, id="machine", store=process, deps=self.deps
+            AsyncConversation, self._stand_ins.agent, id="machine", store=process, deps=self.deps
         )
         self._call(self.chat.refresh())
 
-    def _questions(self) -> list[Question]:
-        return [each for each in self._stage.questions if not each.answer.done()]
+    def _waiting_calls(self) -> list[ModelCall]:
+        return [each for each in self._stand_ins.model_calls if not each.answer.done()]
 
-    def _jobs(self) -> list[Job]:
-        return [job for job in self._stage.jobs if not job.answer.done()]
+    def _running_tools(self) -> list[ToolRun]:
+        return [run for run in self._stand_ins.runs if not run.answer.done()]
 
     def _reply(self, result: Any) -> None:
-        self._questions()[0].answer.set_result(result)
+        self._waiting_calls()[0].answer.set_result(result)
         self._settle()
 
     def _call(self, *calls: Coroutine[Any, Any, Any]) -> None:
@@ -183,7 +183,7 @@ class AgentMachine(RuleBasedStateMachine):
         self._settle()
 
     def _settle(self) -> None:
-        self._loop.run(_SETTLE, until=lambda: self._questions() or self._jobs())
+        self._loop.run(_SETTLE, until=lambda: self._waiting_calls() or self._running_tools())
         tasks: list[asyncio.Task[Any]] = self._process.tasks
         raised = [error for task in tasks if task.done() and (error := task.exception())]
         for error in (*raised, *self._loop.errors):

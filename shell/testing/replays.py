@@ -14,10 +14,10 @@ from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.replay.comparing import Divergence, Ignored
+from turnfold.core.views.replay.comparing import Divergence, Ignored, Today
 from turnfold.core.views.replay.moments import Moment, unfold
 from turnfold.core.views.replay.rechecks import Lineage
-from turnfold.core.views.replay.rerun import Rerun, Today
+from turnfold.core.views.replay.rerun import Rerun
 
 from ..api.agent import Agent, built
 from ..api.group_fields import GroupFields

@@ -30,27 +30,25 @@ from .processes import current_process
 T = TypeVar("T")
 
 
-class Question(NamedTuple):
+class ModelCall(NamedTuple):
     request: Request
     output_schema: str | None  # of the agent that asks
     answer: "asyncio.Future[Result[Response, Fault]]"
 
 
-class Job(NamedTuple):
+class ToolRun(NamedTuple):
     call: ToolCall
-    outcome: (
-        ToolResult | Deferred | Exception | None
-    )  # what the tool came to, if that is settled already
+    outcome: ToolResult | Deferred | Exception | None  # if that is settled already
     answer: "asyncio.Future[ToolResult | Deferred]"
 
 
-class Stage:
+class StandIns:
     """`agent` is the copy. The calls that it makes gather here."""
 
     def __init__(self, agent: Agent, real_tools: Collection[str]) -> None:
         self.real_tools = frozenset(real_tools)
-        self.questions: list[Question] = []
-        self.jobs: list[Job] = []
+        self.model_calls: list[ModelCall] = []
+        self.runs: list[ToolRun] = []
         self.originals = Registry(built(agent))
         self._check_real_tools()
         self._outside = contextvars.copy_context()
@@ -112,48 +110,48 @@ class Stage:
 
 
 class _Model:
-    def __init__(self, stage: Stage, spec: ModelSpec, output_schema: str | None) -> None:
-        self._stage, self.spec, self._output_schema = stage, spec, output_schema
+    def __init__(self, stand_ins: StandIns, spec: ModelSpec, output_schema: str | None) -> None:
+        self._stand_ins, self.spec, self._output_schema = stand_ins, spec, output_schema
 
     async def respond(
         self, request: Request, on_delta: Callable[[Delta], None]
     ) -> Result[Response, Fault]:
         current_process.get().check_alive()
-        question = Question(
+        model_call = ModelCall(
             request, self._output_schema, asyncio.get_running_loop().create_future()
         )
-        self._stage.questions.append(question)
-        return await question.answer
+        self._stand_ins.model_calls.append(model_call)
+        return await model_call.answer
 
 
 class _Tool:
     timeout = None  # the machine chooses when a call is lost
 
-    def __init__(self, stage: Stage, original: Tool) -> None:
-        self._stage, self._original, self.spec = stage, original, original.spec
+    def __init__(self, stand_ins: StandIns, original: Tool) -> None:
+        self._stand_ins, self._original, self.spec = stand_ins, original, original.spec
 
     async def screen(self, call: ToolCall) -> bool | ToolResult:
         current_process.get().check_alive()
-        return self._stage.for_real(self._original.screen(call))
+        return self._stand_ins.for_real(self._original.screen(call))
 
     async def run(self, call: ToolCall, context: ToolContext) -> ToolResult | Deferred:
         """The effect happens at once and the result comes later, so a crash can fall between."""
         current_process.get().check_alive()
         outcome: ToolResult | Deferred | Exception | None = None
-        if self.spec.name in self._stage.real_tools:
+        if self.spec.name in self._stand_ins.real_tools:
             work = asyncio.wait_for(self._original.run(call, context), self._original.timeout)
             try:
-                outcome = self._stage.for_real(work)
+                outcome = self._stand_ins.for_real(work)
             except Exception as error:
                 outcome = error
-        job = Job(call, outcome, asyncio.get_running_loop().create_future())
-        self._stage.jobs.append(job)
-        return await job.answer
+        run = ToolRun(call, outcome, asyncio.get_running_loop().create_future())
+        self._stand_ins.runs.append(run)
+        return await run.answer
 
 
 class _CheckedTool(_Tool, CheckedTool):
-    def __init__(self, stage: Stage, original: Tool, checked: CheckedTool) -> None:
-        super().__init__(stage, original)
+    def __init__(self, stand_ins: StandIns, original: Tool, checked: CheckedTool) -> None:
+        super().__init__(stand_ins, original)
         self._checked = checked
 
     def check(self, call: ToolCall) -> str | ToolResult:
@@ -164,12 +162,14 @@ class _CheckedTool(_Tool, CheckedTool):
 
     async def needs_approval(self, call: ToolCall, context: RunContext) -> bool:
         current_process.get().check_alive()
-        return self._stage.for_real(self._checked.needs_approval(call, context))
+        return self._stand_ins.for_real(self._checked.needs_approval(call, context))
 
     @property
     def enabled(self) -> Any:
-        return self._stage.outside(self._checked.enabled)
+        return self._stand_ins.outside(self._checked.enabled)
 
 
-def _stand_in(stage: Stage, tool: Tool) -> _Tool:
-    return _CheckedTool(stage, tool, tool) if isinstance(tool, CheckedTool) else _Tool(stage, tool)
+def _stand_in(stand_ins: StandIns, tool: Tool) -> _Tool:
+    if isinstance(tool, CheckedTool):
+        return _CheckedTool(stand_ins, tool, tool)
+    return _Tool(stand_ins, tool)

@@ -7,14 +7,14 @@ from ag_ui import core as ag
 from starlette.responses import Response
 
 from . import bodies, posts
-from .ag_ui_events import AgUiNarrator
+from .ag_ui_events import AgUiEncoder
 from .refusals import invalid
-from .service import Visit
+from .service import RequestContext
 from .streams import event_stream
 
 
-async def run(visit: Visit) -> Response:
-    given = await bodies.read(visit.request, ag.RunAgentInput)
+async def run(context: RequestContext) -> Response:
+    given = await bodies.read(context.request, ag.RunAgentInput)
     tools = ((tool.name, tool.description, tool.parameters) for tool in given.tools or ())
     latest = list(takewhile(lambda it: it.role != "assistant", reversed(given.messages)))
     results = {it.tool_call_id: partial(_result, it) for it in given.messages if it.role == "tool"}
@@ -26,11 +26,11 @@ async def run(visit: Visit) -> Response:
         {it.id: partial(_content, it.content) for it in reversed(latest) if it.role == "user"},
         [_verdict(entry) for entry in given.resume or ()],
         dict.fromkeys(call.id for call in calls) | results,
-        posts.client_tools(visit, tools),
+        posts.client_tools(context, tools),
     )
-    transcript, access, run = await posts.take(visit, post)
-    narrator = AgUiNarrator(transcript, access, given)
-    return event_stream(narrator.tell(visit.reader, post.id, run))
+    transcript, access, run = await posts.take(context, post)
+    encoder = AgUiEncoder(transcript, access, given)
+    return event_stream(encoder.stream(context.reader, post.id, run))
 
 
 def _content(content: str | list[ag.ContentPart]) -> list[bodies.Piece]:

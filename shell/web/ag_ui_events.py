@@ -14,7 +14,7 @@ from turnfold.core.views.chat.runs import for_client, in_protocol, to_decide
 from turnfold.core.views.chat.transcript import Transcript
 
 from .ag_ui_history import history, outline, result_id
-from .narrator import Kind, Narrator
+from .encoder import Encoder, Kind
 
 _VERDICT_SCHEMA = {
     "type": "object",
@@ -23,7 +23,7 @@ _VERDICT_SCHEMA = {
 }
 
 
-class AgUiNarrator(Narrator):
+class AgUiEncoder(Encoder):
     def __init__(self, transcript: Transcript, access: Access, given: ag.RunAgentInput) -> None:
         super().__init__(transcript, access)
         self._thread_id, self._run_id = given.thread_id, given.run_id
@@ -31,10 +31,10 @@ class AgUiNarrator(Narrator):
 
     def begin(self) -> None:
         self._say(ag.RunStartedEvent(thread_id=self._thread_id, run_id=self._run_id))
-        self._mend(untold=self.turns)
+        self._resync(untold=self.turns)
 
     def begin_turn(self, number: int) -> None:
-        self._mend(untold={it for it in self.turns if it >= number})
+        self._resync(untold={it for it in self.turns if it >= number})
 
     def open_text(self, kind: Kind, reply: str) -> None:
         if kind == "text":
@@ -59,7 +59,7 @@ class AgUiNarrator(Narrator):
             self._say(ag.ReasoningEndEvent(message_id=f"{reply}-reasoning"))
 
     def take_back(self, reply: str) -> None:
-        self._mend()
+        self._resync()
 
     def has_text(self, item: MessageItem) -> bool:
         return self._texts.get(item.reply) == item.message.text
@@ -87,7 +87,7 @@ class AgUiNarrator(Narrator):
             )
 
     def end(self, problem: Problem | None) -> None:
-        self._mend()
+        self._resync()
         outcome: ag.RunFinishedOutcome
         if problem is not None and problem.kind != "cancelled":
             self._say(ag.RunErrorEvent(message=problem.message, code=problem.kind))
@@ -128,7 +128,7 @@ class AgUiNarrator(Narrator):
                 elif shown.call.id in self._arguments:
                     yield evolve(shown, result=None)
 
-    def _mend(self, untold: Container[int] = ()) -> None:
+    def _resync(self, untold: Container[int] = ()) -> None:
         messages = history(self._items(untold))
         texts, arguments, answered = outline(messages)
         kept = [id for id in self._texts if id in texts]

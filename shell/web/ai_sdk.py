@@ -13,9 +13,9 @@ from turnfold.core.values.jsontext import dump
 from turnfold.core.views.chat.runs import Run
 
 from . import bodies, posts
-from .ai_sdk_chunks import AiSdkNarrator, Continued
+from .ai_sdk_chunks import AiSdkEncoder, Continued
 from .refusals import HEADERS
-from .service import Visit
+from .service import RequestContext
 from .streams import event_stream
 
 _HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
@@ -65,8 +65,8 @@ class _Chat(_Value):
     tools: dict[str, _Tool] | list[_Tool] | None = None
 
 
-async def run(visit: Visit) -> Response:
-    given = await bodies.read(visit.request, _Chat)
+async def run(context: RequestContext) -> Response:
+    given = await bodies.read(context.request, _Chat)
     messages = [*given.messages, *filter(None, [given.message])]
     latest = list(takewhile(lambda it: it.role != "assistant", reversed(messages)))
     parts = [part for it in messages if it.role == "assistant" for part in it.parts]
@@ -79,26 +79,26 @@ async def run(visit: Visit) -> Response:
             for part in parts
             if part.tool_call_id
         },
-        posts.client_tools(visit, _tools(given.tools or [])),
+        posts.client_tools(context, _tools(given.tools or [])),
     )
-    transcript, access, run = await posts.take(visit, post)
+    transcript, access, run = await posts.take(context, post)
     # The response adds to one message, which has no place for the calls of others.
     continued = _continued(messages, given.message_id)
     own = continued.parts if continued else []
     ids = {*(part.tool_call_id for part in own), *(verdict.id for verdict in _verdicts(own))}
     run = Run(run.inputs, tuple(id for id in run.calls if id in ids))
-    narrator = AiSdkNarrator(transcript, access, _contents(continued) if continued else None)
-    return event_stream(narrator.tell(visit.reader, post.id, run), _HEADERS)
+    encoder = AiSdkEncoder(transcript, access, _contents(continued) if continued else None)
+    return event_stream(encoder.stream(context.reader, post.id, run), _HEADERS)
 
 
-async def resume(visit: Visit) -> Response:
+async def resume(context: RequestContext) -> Response:
     """A page asks this as it loads, also for a chat that has no message yet."""
-    transcript, access = await visit.reader.read(visit.id, visit.caller, may_be_new=True)
+    transcript, access = await context.reader.read(context.id, context.caller, may_be_new=True)
     if not (run := Run.under_way(transcript.state)).inputs:
         return Response(status_code=204, headers=HEADERS)
-    visit.take_stream()
-    narrator = AiSdkNarrator(transcript, access, None)
-    return event_stream(narrator.tell(visit.reader, visit.id, run), _HEADERS)
+    context.take_stream()
+    encoder = AiSdkEncoder(transcript, access, None)
+    return event_stream(encoder.stream(context.reader, context.id, run), _HEADERS)
 
 
 def _continued(messages: list[_Message], id: str | None) -> _Message | None:

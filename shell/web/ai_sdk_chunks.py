@@ -11,7 +11,7 @@ from turnfold.core.views.chat.runs import for_client, to_decide
 from turnfold.core.views.chat.transcript import Transcript
 from turnfold.core.views.standing import standing
 
-from .narrator import Kind, Narrator
+from .encoder import Encoder, Kind
 
 _DISCARDED = {"turnfold": {"discarded": True}}
 
@@ -24,7 +24,7 @@ class Continued(NamedTuple):
     calls: Mapping[str, bool]  # whether each has its result
 
 
-class AiSdkNarrator(Narrator):
+class AiSdkEncoder(Encoder):
     def __init__(self, transcript: Transcript, access: Access, continued: Continued | None) -> None:
         super().__init__(transcript, access)
         self._continued = continued

@@ -27,9 +27,9 @@ from ..errors import LoopError, loop_error
 from . import ag_ui, ai_sdk, json_routes
 from .console import CONSOLE_ROUTES
 from .refusals import refusal
-from .service import Authenticate, Service, Visit
+from .service import Authenticate, RequestContext, Service
 
-Handler = Callable[[Visit], Awaitable[Response]]
+Handler = Callable[[RequestContext], Awaitable[Response]]
 Routes = list[tuple[str, str, Handler]]  # by method and path
 
 _CALL = "/conversations/{id}/calls/{call_id:path}"
@@ -119,7 +119,7 @@ class App(Starlette):
         try:
             if caller is None:
                 raise LoopError("unauthenticated", "sign in first")
-            return await handler(Visit(self._service, request, caller, held))
+            return await handler(RequestContext(self._service, request, caller, held))
         except (LoopError, StoreError) as error:
             return refusal(error if isinstance(error, LoopError) else loop_error(error))
 

@@ -19,7 +19,7 @@ from turnfold.core.views.live_text import ends_attempt
 from ..errors import LoopError
 from . import bodies, listing
 from .refusals import forbidden, invalid, json_response
-from .service import Visit
+from .service import RequestContext
 from .streams import event_stream, frame
 
 
@@ -61,9 +61,11 @@ class _Result(_Body):
     is_error: bool = False
 
 
-async def list_conversations(visit: Visit) -> Response:
-    query = visit.request.query_params
-    logs, cursor = await listing.page(visit.store, visit.caller, listing.status_in(query), query)
+async def list_conversations(context: RequestContext) -> Response:
+    query = context.request.query_params
+    logs, cursor = await listing.page(
+        context.store, context.caller, listing.status_in(query), query
+    )
     rows = [
         {
             "id": log.id,
@@ -79,12 +81,12 @@ async def list_conversations(visit: Visit) -> Response:
     return json_response({"conversations": rows, "next": cursor})
 
 
-async def list_approvals(visit: Visit) -> Response:
-    query, rows = visit.request.query_params, []
-    logs, cursor = await listing.page(visit.store, visit.caller, "awaiting_approval", query)
+async def list_approvals(context: RequestContext) -> Response:
+    query, rows = context.request.query_params, []
+    logs, cursor = await listing.page(context.store, context.caller, "awaiting_approval", query)
     for log in logs:
         try:
-            transcript, access = await visit.reader.read(log.id, visit.caller)
+            transcript, access = await context.reader.read(log.id, context.caller)
         except LoopError:  # deleted since it was listed
             continue
         about = {"conversation_id": log.id, "user_id": log.user_id}
@@ -95,74 +97,74 @@ async def list_approvals(visit: Visit) -> Response:
     return json_response({"approvals": rows, "next": cursor})
 
 
-async def get_conversation(visit: Visit) -> Response:
-    transcript, access = await visit.reader.read(visit.id, visit.caller)
+async def get_conversation(context: RequestContext) -> Response:
+    transcript, access = await context.reader.read(context.id, context.caller)
     may = {"send": access.is_owner, "decide": access.may_decide, "review": access.is_reviewer}
-    about = {"id": visit.id, "user_id": transcript.state.setup.user_id, "may": may}
+    about = {"id": context.id, "user_id": transcript.state.setup.user_id, "may": may}
     return json_response(about | updates.update(transcript, access))
 
 
-async def send(visit: Visit) -> Response:
-    body = await bodies.read(visit.request, _Message)
+async def send(context: RequestContext) -> Response:
+    body = await bodies.read(context.request, _Message)
     given = body.content
     pieces: list[bodies.Piece] = [given] if isinstance(given, str) else [it.piece() for it in given]
     content = bodies.checked_message(pieces)
-    async with visit.writer(visit.id, may_be_new=True) as writer:
+    async with context.writer(context.id, may_be_new=True) as writer:
         await writer.send(content, body.key)
         return json_response({"seq": writer.seq}, 202)
 
 
-async def cancel(visit: Visit) -> Response:
-    await bodies.read(visit.request, _Body)
-    async with visit.writer(visit.id) as writer:
+async def cancel(context: RequestContext) -> Response:
+    await bodies.read(context.request, _Body)
+    async with context.writer(context.id) as writer:
         cancelled = await writer.cancel()
         return json_response({"seq": writer.seq, "cancelled": cancelled}, 202)
 
 
-async def approve(visit: Visit) -> Response:
-    body = await bodies.read(visit.request, _Approval)
-    async with visit.writer(visit.id) as writer:
-        await writer.approve(visit.call_id, body.arguments)
+async def approve(context: RequestContext) -> Response:
+    body = await bodies.read(context.request, _Approval)
+    async with context.writer(context.id) as writer:
+        await writer.approve(context.call_id, body.arguments)
         return json_response({"seq": writer.seq}, 202)
 
 
-async def deny(visit: Visit) -> Response:
-    body = await bodies.read(visit.request, _Denial)
-    async with visit.writer(visit.id) as writer:
-        await writer.deny(visit.call_id, body.reason or "")
+async def deny(context: RequestContext) -> Response:
+    body = await bodies.read(context.request, _Denial)
+    async with context.writer(context.id) as writer:
+        await writer.deny(context.call_id, body.reason or "")
         return json_response({"seq": writer.seq}, 202)
 
 
-async def resolve(visit: Visit) -> Response:
-    body = await bodies.read(visit.request, _Result)
+async def resolve(context: RequestContext) -> Response:
+    body = await bodies.read(context.request, _Result)
     bodies.checked_text("the result", dump(body.result))
     # From the transcript, so that a retry is known for what it is once the call has finished.
-    transcript, _ = await visit.reader.read(visit.id, visit.caller)
-    call = transcript.call(visit.call_id)
+    transcript, _ = await context.reader.read(context.id, context.caller)
+    call = transcript.call(context.call_id)
     is_clients = call is not None and call.is_client_tool
-    async with visit.writer(visit.id) as writer:
+    async with context.writer(context.id) as writer:
         await writer.resolve(
-            visit.call_id, body.result, is_error=body.is_error, is_clients=is_clients
+            context.call_id, body.result, is_error=body.is_error, is_clients=is_clients
         )
         return json_response({"seq": writer.seq}, 202)
 
 
-async def stream(visit: Visit) -> Response:
-    request, query = visit.request, visit.request.query_params
+async def stream(context: RequestContext) -> Response:
+    request, query = context.request, context.request.query_params
     start = request.headers.get("last-event-id") or query.get("after") or "0"
     after = listing.number("Last-Event-ID or after", start)
     if query.get("events", "false") not in ("true", "false"):
         raise invalid("events is true or false")
-    transcript, access = await visit.reader.read(visit.id, visit.caller)
+    transcript, access = await context.reader.read(context.id, context.caller)
     if (is_raw := query.get("events") == "true") and not access.is_reviewer:
         raise forbidden("only a reviewer may see raw events")
-    visit.take_stream()
-    missed = await visit.store.read(visit.id, after) if is_raw else None
-    return event_stream(_updates(visit, transcript, access, after, missed))
+    context.take_stream()
+    missed = await context.store.read(context.id, after) if is_raw else None
+    return event_stream(_updates(context, transcript, access, after, missed))
 
 
 async def _updates(
-    visit: Visit,
+    context: RequestContext,
     transcript: Transcript,
     access: Access,
     after: int,
@@ -173,7 +175,7 @@ async def _updates(
             yield frame(encode_event(event), "event")
     told, has_draft = updates.update(transcript, access, after), False
     yield _update(told) + _delta(Delta("reset"))
-    async with contextlib.aclosing(visit.reader.follow(visit.id, transcript)) as news:
+    async with contextlib.aclosing(context.reader.follow(context.id, transcript)) as news:
         async for transcript, item in news:
             if isinstance(item, Delta):
                 if is_drafting(transcript.state):

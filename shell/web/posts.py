@@ -15,7 +15,7 @@ from turnfold.core.views.chat.transcript import Transcript
 
 from . import bodies, limits
 from .refusals import forbidden, invalid, too_large
-from .service import Visit
+from .service import RequestContext
 
 _NO_RESULT = "The user's client gave no result."
 
@@ -42,9 +42,11 @@ class Post(NamedTuple):
     tools: tuple[ToolSpec, ...]
 
 
-def client_tools(visit: Visit, given: Iterable[tuple[str, str, Any]]) -> tuple[ToolSpec, ...]:
+def client_tools(
+    context: RequestContext, given: Iterable[tuple[str, str, Any]]
+) -> tuple[ToolSpec, ...]:
     """From each one's name, description and schema."""
-    if (listed := list(given)) and not visit.service.client_tools:
+    if (listed := list(given)) and not context.service.client_tools:
         raise forbidden("this server takes no tools from clients: see client_tools")
     if len(listed) > limits.CLIENT_TOOLS:
         raise too_large("the list of tools", limits.CLIENT_TOOLS, "tools")
@@ -66,21 +68,21 @@ def _client_tool(name: str, description: str, parameters: Any) -> ToolSpec:
     return ToolSpec(name, description, schema, client=True)
 
 
-async def take(visit: Visit, post: Post) -> tuple[Transcript, Access, Run]:
+async def take(context: RequestContext, post: Post) -> tuple[Transcript, Access, Run]:
     """Store what is new in a post, and say what its response is to follow."""
     id = bodies.checked_id("a conversation's id", post.id)
     if "/" in id or id in (".", ".."):  # or no other route could name it
         raise invalid("a conversation's id must fit in one segment of a path")
-    before, access = await visit.reader.read(id, visit.caller, may_be_new=True)
-    visit.take_stream()
+    before, access = await context.reader.read(id, context.caller, may_be_new=True)
+    context.take_stream()
     messages = _new_messages(before, post)
     verdicts = [it for it in post.verdicts if ledger.VERDICTS.get(before.state, it.id) is None]
     results = _new_results(before, post, has_moved_on=bool(messages))
     if messages and not access.is_owner:
         raise forbidden("only the conversation's owner may send messages")
     if messages or verdicts or results:
-        async with visit.writer(id, may_be_new=bool(messages)) as writer:
-            if access.is_owner and visit.service.client_tools:
+        async with context.writer(id, may_be_new=bool(messages)) as writer:
+            if access.is_owner and context.service.client_tools:
                 await writer.declare(post.tools)
             for verdict in verdicts:
                 if verdict.is_approved:
@@ -91,7 +93,7 @@ async def take(visit: Visit, post: Post) -> tuple[Transcript, Access, Run]:
                 await writer.resolve(call_id, value, is_error=is_error, is_clients=True)
             for key, content in messages.items():
                 await writer.send(content, key)
-    after, access = await visit.reader.read(id, visit.caller, may_be_new=True)
+    after, access = await context.reader.read(id, context.caller, may_be_new=True)
     return after, access, _run(after, post, list(results))
 
 

@@ -53,7 +53,7 @@ class Service:
 
 
 @frozen(slots=False)
-class Visit:
+class RequestContext:
     """One authenticated request."""
 
     service: Service

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from support.command_line import Tmux, start, turnfold, until
+from support.command_line import Tmux, start, turnfold
 from support.fake_provider import Call, FakeProvider, Say, transcript
+from support.polling import wait_until
 from turnfold import Agent, Conversation, read_log
 
 pytestmark = pytest.mark.usefixtures("shop")
@@ -178,7 +179,7 @@ def test_ctrl_c_cancels_a_turn_that_was_taken_up(project, command):
     options = (*WORKSPACE, "--id", "c", "--save-log", "log.jsonl")
     assert run([bash("touch began; sleep 60")], "hi", *options).exit_code == 3
     with FakeProvider() as provider, start(provider, command, *options, "--yes") as process:
-        until((project / "began").exists)
+        wait_until((project / "began").exists)
         process.send_signal(signal.SIGINT)
         assert process.wait(20) == 130
     assert read_log("log.jsonl").unwrap()[-1].problem.kind == "cancelled"
@@ -196,7 +197,7 @@ def test_ctrl_c_spares_a_turn_that_another_process_drives(command):
         with start(provider, *command, *options) as second:
             second.stdin.write(b"me too\n")
             second.stdin.flush()
-            until(lambda: chat.refresh() and "me too" in str(chat.events()))
+            wait_until(lambda: chat.refresh() and "me too" in str(chat.events()))
             second.send_signal(signal.SIGINT)
             assert second.wait(20) == 130
         gate.set()

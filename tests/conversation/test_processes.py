@@ -4,24 +4,17 @@ import json
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from support.agents import results, said
 from support.fake_provider import Call, FakeProvider, Say, transcript
+from support.polling import wait_until
 from turnfold import Agent, Conversation
 from turnfold.core import replay
 
 REFUND = Call("refund", {"order": "7"}, id="r1")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
 
 
 class Desk:

@@ -1,8 +1,9 @@
 """What a shell of one's own asks of the core: the events for each thing that a user does."""
 
+import pytest
 from returns.result import Success
 
-from turnfold import Agent, Conversation, Deferred, core, tool
+from turnfold import Agent, Conversation, Deferred, ToolResult, core, tool
 from turnfold.testing import ScriptedModel, call
 
 
@@ -53,7 +54,12 @@ def test_a_denial_answers_the_call_with_its_reason():
 
 def test_a_deferred_call_takes_its_result():
     state, id = waiting(approved=True)
-    assert last_result(after(state, core.resolve(state, id, "Paid"))).content == "Paid"
+    assert [each.id for each in core.decide(state).calls] == [id]
+    assert isinstance(core.decide(state), core.AwaitResults)
+    resolved = after(state, core.resolve(state, id, {"score": 7}))
+    assert core.decide(resolved) == core.Record((core.ToolFinished(ToolResult(id, '{"score":7}')),))
+    assert last_result(resolved).content == '{"score":7}'
+    assert core.cancel(state).unwrap()[-1].problem.kind == "cancelled"
 
 
 def test_a_cancel_ends_the_turn_and_then_has_nothing_to_do():
@@ -61,3 +67,24 @@ def test_a_cancel_ends_the_turn_and_then_has_nothing_to_do():
     cancelled = after(state, core.cancel(state))
     assert core.decide(cancelled) == core.AwaitUser()
     assert core.cancel(cancelled).unwrap() == []
+
+
+def test_what_cannot_happen_is_a_problem():
+    state, _ = waiting()
+    assert core.send(state, " ").failure().message == "the message is empty"
+    assert core.approve(state, "other", arguments={}).failure().kind == "invalid_input"
+    ended = core.replay([core.Opened(), core.Ended()]).unwrap()
+    assert core.send(ended, "hi").failure().kind == "ended"
+
+
+@pytest.mark.parametrize("options", [{"when": "soon"}, {"key": 7}])
+def test_a_wrong_option_of_a_send_raises(options):
+    with pytest.raises((TypeError, ValueError), match=f"{next(iter(options))} must be"):
+        core.send(core.State(), "hi", **options)
+
+
+@pytest.mark.parametrize(
+    "reply", [core.Response(core.Message("assistant", ()), "bored"), core.Fault(None, "odd"), "hi"]
+)
+def test_a_reply_that_is_not_recognised_is_a_failure(reply):
+    assert core.record_reply(core.State(), reply).fault.problem.kind == "invalid_response"

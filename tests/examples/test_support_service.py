@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from starlette.testclient import TestClient
 
-from support.web import texts, until
+from support.polling import wait_until
+from support.web import texts
 from turnfold.adapters.models import presets
 from turnfold.testing import ScriptedModel, call
 
@@ -45,14 +46,14 @@ def test_a_refund_from_request_to_follow_up(service):
     ada, boss, rival = map(login, ("ada@acme", "boss@acme", "boss@globex"))
     chat = "/support/conversations/c1"
     service.post(f"{chat}/messages", json={"content": "Refund order 7"}, headers=ada)
-    [asked] = until(lambda: inbox(boss))
+    [asked] = wait_until(lambda: inbox(boss))
     assert inbox(rival) == []
     approve = f"{chat}/calls/{asked['call_id']}/approve"
     answers = [service.post(approve, json={}, headers=it) for it in (ada, rival, boss)]
     assert [answer.status_code for answer in answers] == [403, 404, 202]
 
     bank = Path("bank.jsonl")
-    order = json.loads(until(lambda: bank.exists() and bank.read_text()))
+    order = json.loads(wait_until(lambda: bank.exists() and bank.read_text()))
     token = ada["authorization"].removeprefix("Bearer ")
     for reply_to, status in (token, 401), (order["reply_to"], 204), (order["reply_to"], 204):
         body = {"reply_to": reply_to, "outcome": "paid"}
@@ -61,6 +62,6 @@ def test_a_refund_from_request_to_follow_up(service):
     def said():
         return texts(service.get(chat, headers=ada).json()["items"])
 
-    until(lambda: len(said()) == 4)
+    wait_until(lambda: len(said()) == 4)
     assert said()[1:] == ["A manager will look at it.", "It is paid.", "Is it settled?"]
     assert json.loads(bank.read_text()) == order | {"order": 7, "amount": 12.5}

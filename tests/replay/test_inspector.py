@@ -2,9 +2,7 @@
 
 import cProfile
 import json
-import os
 import pstats
-import shutil
 from decimal import Decimal
 from urllib.parse import urlsplit
 
@@ -15,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import troubles
+from support.needs import chromium
 from support.recordings import GOLDEN, PNG, eventful, long_log, model_calls, seqs_of
 from turnfold import Agent, Conversation, Image, LoopError, read_log, tool, write_log
 from turnfold.cli import main
@@ -26,10 +25,6 @@ from turnfold.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.slow
 
-FLAGS = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
-)
 WIRED = ModelSpec("anthropic", "fake", "anthropic")
 
 # Moves the slider to every event in turn, and reads these elements at each.
@@ -42,13 +37,7 @@ SWEEP = """ids => Array.from({length: slider.max}, (_, index) => {
 
 @pytest.fixture(scope="module")
 def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        is_required = os.environ.get("TURNFOLD_TEST_REQUIRE_SERVERS") == "1"
-        (pytest.fail if is_required else pytest.skip)("Chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS.split())
+    with chromium() as browser:
         yield browser.new_page(offline=True)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.pids import wait_until
+from support.polling import wait_until
 from support.tool_calls import QUESTION, answer
 from turnfold import (
     Agent,

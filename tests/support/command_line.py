@@ -6,11 +6,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 
 import pytest
 from click.testing import CliRunner
 
+from support.polling import wait_until
 from turnfold.cli import main
 
 TURNFOLD = [sys.executable, "-m", "turnfold"]
@@ -79,13 +79,6 @@ def start(provider, *arguments, program=TURNFOLD):
     return subprocess.Popen([*program, *arguments], env=os.environ | environment(provider), **pipes)
 
 
-def until(condition, explain=lambda: "waited in vain"):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline, explain()
-        time.sleep(0.02)
-
-
 class Tmux:
     """A command on a terminal of a tmux server of its own. The screen ends with its exit code."""
 
@@ -108,7 +101,9 @@ class Tmux:
         return self._tmux("capture-pane", "-p", "-S", "-").rstrip()
 
     def see(self, text):
-        until(lambda: text in self.screen(), lambda: f"no {text!r} in:\n{self.screen()}")
+        wait_until(
+            lambda: text in self.screen(), explain=lambda: f"no {text!r} in:\n{self.screen()}"
+        )
 
     def press(self, *keys):
         self._tmux("send-keys", *keys)

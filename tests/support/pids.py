@@ -1,7 +1,6 @@
 """Watching a process that a test has started."""
 
 import subprocess
-import time
 
 
 def is_running(pid):
@@ -14,10 +13,3 @@ def is_running(pid):
         except (OSError, subprocess.CalledProcessError):
             return False
     return not state.strip().startswith("Z")
-
-
-def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)

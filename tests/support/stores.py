@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from support.needs import missing
 from turnfold.adapters.stores import Batch
 from turnfold.adapters.stores.opening import close_lingering, open_store
 from turnfold.core.values.events import InputQueued, Opened
@@ -27,10 +28,7 @@ def fresh_postgres_schema():
     """The URL of an empty schema in the database that TURNFOLD_TEST_POSTGRES names."""
     server = os.environ.get("TURNFOLD_TEST_POSTGRES")
     if not server:
-        reason = "TURNFOLD_TEST_POSTGRES names no PostgreSQL database"
-        if os.environ.get("TURNFOLD_TEST_REQUIRE_SERVERS") == "1":
-            pytest.fail(reason)
-        pytest.skip(reason)
+        missing("TURNFOLD_TEST_POSTGRES names no PostgreSQL database")
     import psycopg
 
     # The name marks the connections too, so that a test can find its own.

@@ -8,21 +8,15 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 import uuid
 from pathlib import Path
 
 import pytest
 
+from support.needs import missing
 from turnfold import AsyncRemoteConversation, RemoteConversation
 
 OFFICE = Path(__file__).parents[1] / "temporal", "office:agent"
-
-
-def missing(reason):
-    if os.environ.get("TURNFOLD_TEST_REQUIRE_SERVERS") == "1":
-        pytest.fail(reason)
-    pytest.skip(reason)
 
 
 def temporal_address():
@@ -39,14 +33,6 @@ def no_real_temporal(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     (tmp_path / "temporal.toml").touch()
     monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "temporal.toml"))
-
-
-def wait_until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return result
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import threading
-import time
 from datetime import UTC, datetime, timedelta
 
 from support.agents import results
@@ -73,10 +72,3 @@ def logged(chat, type):
 
 def in_seconds(seconds):
     return datetime.now(UTC) + timedelta(seconds=seconds)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.005)

@@ -5,11 +5,11 @@ import contextlib
 import json
 import socket
 import threading
-import time
 
 import httpx
 import uvicorn
 
+from support.polling import wait_until
 from turnfold import Agent, Block, Deferred, Delta, Guard, Replace, tool
 from turnfold.core import Fault, Problem
 from turnfold.testing import ScriptedModel, call
@@ -120,19 +120,11 @@ def serving(app):
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     try:
-        until(lambda: server.started)
+        wait_until(lambda: server.started)
         yield f"http://127.0.0.1:{listener.getsockname()[1]}"
     finally:
         server.should_exit = True
         thread.join(30)
-
-
-def until(probe, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (found := probe()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.01)
-    return found
 
 
 class User(httpx.Client):
@@ -157,7 +149,7 @@ class User(httpx.Client):
                 else None
             )
 
-        return until(probe)
+        return wait_until(probe)
 
     def ask(self, id, content):
         assert self.say(id, content).status_code == 202

@@ -12,7 +12,8 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 
 from support.agents import results, said
-from support.temporal import Fleet, dead_address, wait_until
+from support.polling import wait_until
+from support.temporal import Fleet, dead_address
 from turnfold import Agent, Conversation
 from turnfold.api import remote_handle
 from turnfold.temporal.task_queue import TaskQueue

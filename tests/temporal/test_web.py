@@ -1,7 +1,8 @@
 """The web app in front of Temporal's workers."""
 
+from support.polling import wait_until
 from support.temporal import dead_address
-from support.web import User, authenticate, serving, until
+from support.web import User, authenticate, serving
 from turnfold import Agent
 from turnfold.testing import ScriptedModel
 from turnfold.web import create_app
@@ -15,9 +16,9 @@ def test_a_message_and_an_approval_reach_a_worker(fleet):
     fleet.start()
     with serving(app_of(fleet.options)) as url, User(url, "bob") as bob:
         assert bob.say("c1", "guarded 7").status_code == 202
-        (asked,) = until(lambda: bob.get("/approvals").json()["approvals"], 90)
+        (asked,) = wait_until(lambda: bob.get("/approvals").json()["approvals"], 90)
         bob.post(f"/conversations/c1/calls/{asked['call_id']}/approve", json={}).raise_for_status()
-        assert until(fleet.ledger, 90) == ["7"]
+        assert wait_until(fleet.ledger, 90) == ["7"]
 
 
 def test_a_message_is_refused_and_not_stored_while_temporal_is_away(tmp_path):

@@ -9,7 +9,8 @@ import pytest
 from temporalio.client import Client
 
 from support.agents import results
-from support.temporal import dead_address, wait_until
+from support.polling import wait_until
+from support.temporal import dead_address
 from turnfold.temporal import RemoteConversation
 
 

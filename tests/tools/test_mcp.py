@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from support.pids import is_running, wait_until
+from support.pids import is_running
+from support.polling import wait_until
 from support.raw_server import RawServer
 from support.tool_calls import QUESTION, answer, answers, names
 from turnfold import Agent, Conversation, ToolCall, ToolContext, arun_loop

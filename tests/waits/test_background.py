@@ -6,7 +6,8 @@ import pytest
 from support.agents import refund_tool, user
 from support.fake_provider import ALL_DIALECTS, Call, FakeProvider, Say, transcript
 from support.long_task import is_summary
-from support.waiting import answers, in_seconds, logged, reporting, wait_until
+from support.polling import wait_until
+from support.waiting import answers, in_seconds, logged, reporting
 from turnfold import (
     Agent,
     Compaction,

@@ -7,7 +7,8 @@ import time
 import pytest
 
 from support.agents import add, results, user
-from support.waiting import answers, logged, reporting, wait_until
+from support.polling import wait_until
+from support.waiting import answers, logged, reporting
 from turnfold import (
     Agent,
     AsyncConversation,

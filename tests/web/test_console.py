@@ -1,30 +1,26 @@
 """The console in a real browser: under `turnfold serve`, and mounted in an app with a login."""
 
-import os
 import re
-import shutil
 import signal
 from base64 import b64decode
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.routing import Mount
 
 from support.fake_provider import transcript
+from support.needs import chromium
+from support.polling import wait_until
 from support.recordings import PNG
 from support.serve import Served, SlowProvider
-from support.web import CALLERS, SECRET, Shop, User, authenticate, last_call, serving, until
+from support.web import CALLERS, SECRET, Shop, User, authenticate, last_call, serving
 from turnfold import Conversation
 from turnfold.web import create_app
 
 pytestmark = pytest.mark.slow
 
-FLAGS = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
-)
 PREFIX = "/shop/agent"
 COUNTING = " ".join(map(str, range(60)))
 MARKUP = """<img src=x onerror="document.title='ran'"><script>document.title='ran'</script>"""
@@ -32,12 +28,9 @@ MARKUP = """<img src=x onerror="document.title='ran'"><script>document.title='ra
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        is_required = os.environ.get("TURNFOLD_TEST_REQUIRE_SERVERS") == "1"
-        (pytest.fail if is_required else pytest.skip)("Chromium is not on PATH")
     expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS.split())
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
@@ -165,7 +158,7 @@ def test_ctrl_c_lets_the_answer_finish_and_waits_for_no_tab(tab, provider, serve
     is_in_mid_answer(tab, "fish")
     asked = len(provider.requests)
     served.process.send_signal(signal.SIGINT)
-    until(lambda: "Stopping" in served.stderr)
+    wait_until(lambda: "Stopping" in served.stderr)
     provider.flow.set()
     assert served.process.wait(20) == 0
     assert "Traceback" not in served.stderr
@@ -269,7 +262,7 @@ def test_an_edit_survives_other_changes_and_keeps_a_long_number(site):
     expect(page.locator(".approval")).to_have_count(2)
     expect(box).to_be_focused()
     press(page, "Approve as edited")
-    assert until(lambda: site.shop.refunds) == [(order, 1)]
+    assert wait_until(lambda: site.shop.refunds) == [(order, 1)]
 
 
 def test_a_double_click_approves_one_call(site):
@@ -283,7 +276,7 @@ def test_a_double_click_approves_one_call(site):
     press(page, "Deny")
     press(page, "Deny call")
     expect(page.get_by_text("Nothing awaits approval")).to_be_visible()
-    assert until(lambda: site.shop.refunds) == [(1, 5)]
+    assert wait_until(lambda: site.shop.refunds) == [(1, 5)]
 
 
 def test_approving_and_denying_in_the_chat_by_keyboard_alone(site):

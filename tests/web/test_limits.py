@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from support.web import until
+from support.polling import wait_until
 from turnfold.web import limits
 
 JSON = {"content-type": "application/json"}
@@ -138,7 +138,7 @@ def test_open_streams_are_limited_and_given_back(site, id, monkeypatch, limit):
     for _ in range(2):
         with contextlib.ExitStack() as stack:
             for _ in range(2):
-                until(lambda: open_stream(stack).status_code == 200)
+                wait_until(lambda: open_stream(stack).status_code == 200)
             assert "2 open streams" in json.loads(open_stream(stack).read())["error"]["message"]
             refused(site.ada.post("/ai-sdk", json=chat(id)), 429, "open streams")
     assert len(site.ada.settled(id)["items"]) == 2

@@ -1,7 +1,6 @@
 """The official clients from npm, under node. `npm install` in this folder gets them."""
 
 import json
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 from fastapi import FastAPI
 
+from support.needs import missing
 from support.web import SECRET, Shop, authenticate, serving
 from turnfold.web import create_app
 
@@ -20,10 +20,7 @@ FAILED, DENIED = "The call failed.", "The call was denied."
 def seen(request, tmp_path_factory):
     """What the client showed after each scenario, against an app that is mounted in FastAPI."""
     if not (shutil.which("node") and (HERE / "node_modules").is_dir()):
-        reason = "node, or `npm install` in tests/web, is missing"
-        if os.environ.get("TURNFOLD_TEST_REQUIRE_SERVERS") == "1":
-            pytest.fail(reason)
-        pytest.skip(reason)
+        missing("node, or `npm install` in tests/web, is missing")
     shop, host = Shop(), FastAPI()
     store = tmp_path_factory.mktemp("npm") / "web.db"
     host.post("/agent/gate")(lambda: shop.gate.set())

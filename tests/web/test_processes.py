@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from support.web import Page, User, last_call, texts, until
+from support.polling import wait_until
+from support.web import Page, User, last_call, texts
 
 SERVER = """
 import socket, sys, uvicorn
@@ -63,4 +64,4 @@ def test_two_servers_serve_one_conversation_and_outlive_each_other(server, id):
         assert (page.draft, page.texts) == ("", texts(successor.settled(id)["items"]))
 
         serving.terminate()  # an open stream must not hold it up
-        until(lambda: serving.poll() is not None, seconds=15)
+        wait_until(lambda: serving.poll() is not None, seconds=15)

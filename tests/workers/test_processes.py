@@ -9,7 +9,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from support.agents import said
-from support.temporal import wait_until
+from support.polling import wait_until
 from turnfold import Delta
 
 STORY = "Once upon a time there was a log."

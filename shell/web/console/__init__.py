@@ -17,7 +17,7 @@ from ... import inspector
 from ...errors import LoopError
 from .. import listing
 from ..refusals import HEADERS, forbidden, json_response
-from ..service import Visit
+from ..service import RequestContext
 
 # With no trusted type, the browser refuses to parse any string as HTML.
 _POLICY = (
@@ -36,49 +36,49 @@ _ASSETS: dict[str, Traversable] = {
 }
 
 
-async def page(visit: Visit) -> Response:
+async def page(context: RequestContext) -> Response:
     return _html((_STATIC / "index.html").read_bytes(), _POLICY)
 
 
-async def asset(visit: Visit) -> Response:
-    if (file := _ASSETS.get(visit.request.path_params["name"])) is None:
+async def asset(context: RequestContext) -> Response:
+    if (file := _ASSETS.get(context.request.path_params["name"])) is None:
         raise LoopError("not_found", "there is no such file")
     media_type = _MEDIA_TYPES[PurePosixPath(file.name).suffix]
     return Response(file.read_bytes(), headers=HEADERS, media_type=media_type)
 
 
-async def caller(visit: Visit) -> Response:
-    return json_response({"user_id": visit.caller.user_id})
+async def caller(context: RequestContext) -> Response:
+    return json_response({"user_id": context.caller.user_id})
 
 
-async def title(visit: Visit) -> Response:
+async def title(context: RequestContext) -> Response:
     """How the user's first message begins."""
-    transcript, _ = await visit.reader.read(visit.id, visit.caller)
+    transcript, _ = await context.reader.read(context.id, context.caller)
     items = (*transcript.items, *transcript.queued())
     messages = (item.message for item in items if isinstance(item, MessageItem))
     texts = (it.text.strip() for it in messages if role_of(it) == "user")
     return json_response({"title": next(filter(None, texts), "")[:_TITLE_CHARS]})
 
 
-async def inspector_page(visit: Visit) -> Response:
-    await _length_for_reviewer(visit)
-    events = await visit.store.read(visit.id)
-    html = await asyncio.to_thread(inspector.page_of, events, visit.id)
+async def inspector_page(context: RequestContext) -> Response:
+    await _length_for_reviewer(context)
+    events = await context.store.read(context.id)
+    html = await asyncio.to_thread(inspector.page_of, events, context.id)
     return _html(html.encode(), inspector.content_security_policy())
 
 
-async def inspector_data(visit: Visit) -> Response:
+async def inspector_data(context: RequestContext) -> Response:
     """204 while the log's length is still `seq`, so that asking often is cheap."""
-    known = listing.number("seq", visit.request.query_params.get("seq") or "0")
-    if await _length_for_reviewer(visit) == known:
+    known = listing.number("seq", context.request.query_params.get("seq") or "0")
+    if await _length_for_reviewer(context) == known:
         return Response(status_code=204, headers=HEADERS)
-    events = await visit.store.read(visit.id)
-    log = await asyncio.to_thread(inspector.data_of, events, visit.id)
+    events = await context.store.read(context.id)
+    log = await asyncio.to_thread(inspector.data_of, events, context.id)
     return Response(f'{{"seq":{len(events)},"log":{log}}}', 200, HEADERS, "application/json")
 
 
-async def _length_for_reviewer(visit: Visit) -> int:
-    transcript, access = await visit.reader.read(visit.id, visit.caller)
+async def _length_for_reviewer(context: RequestContext) -> int:
+    transcript, access = await context.reader.read(context.id, context.caller)
     if not access.is_reviewer:
         raise forbidden("only a reviewer may use the inspector")
     return transcript.state.seq

@@ -1,4 +1,4 @@
-"""Telling a run in a chat protocol: what the protocols share."""
+"""Streaming a run in a chat protocol: what the protocols share."""
 
 import contextlib
 from abc import ABC, abstractmethod
@@ -24,7 +24,7 @@ Kind = Literal["text", "reasoning"]
 _LOST = Problem("store_error", "The conversation could not be read.")
 
 
-class Narrator(ABC):
+class Encoder(ABC):
     """It knows what its client has been told, and writes the frames that tell it the rest."""
 
     def __init__(self, transcript: Transcript, access: Access) -> None:
@@ -34,7 +34,7 @@ class Narrator(ABC):
         self._draft: str | None = None  # the text told of a reply that is yet to be stored
         self._open: tuple[Kind, str] | None = None
 
-    async def tell(self, reader: Reader, id: str, run: Run) -> AsyncGenerator[str, None]:
+    async def stream(self, reader: Reader, id: str, run: Run) -> AsyncGenerator[str, None]:
         self.turns = run.turns(self.transcript.state)
         self.begin()
         if self.turns:
