@@ -2,14 +2,17 @@
 
 import asyncio
 import contextlib
+import inspect
 from functools import partial
 
 from attrs import evolve
 
 from turnfold.adapters import guards
+from turnfold.adapters.threads import user_threads
 from turnfold.adapters.tools import CheckedTool, Deferred, OutcomeUnknown, Tool, ToolContext
 from turnfold.adapters.tools.callbacks import call_user, report
 from turnfold.adapters.tools.context import values_set
+from turnfold.adapters.tools.function_tool import FunctionTool
 from turnfold.core.machine import outcomes
 from turnfold.core.machine.policy import closing
 from turnfold.core.machine.policy.inherited import of_root
@@ -95,7 +98,7 @@ async def run(effect: Effect, request: ToolCall) -> list[e.Event]:
             tool.timeout, _time_out, effect, tool, request
         )
     try:
-        event = await in_user_loop(_attempt(effect, tool, call, context))
+        event = await _attempt(effect, tool, call, context)
     except asyncio.CancelledError:  # unless that was the driver, which no longer asks
         effect.give_up(effect.action, [closing.lost_track(request, tool.spec, "it was cancelled")])
         raise
@@ -114,16 +117,13 @@ async def _attempt(
 ) -> e.ToolFinished | e.CallDeferred:
     request = call.request
     try:
-        if call.approval and (fixed := checked_json(request)) is not None:
-            now = checked(
-                effect, tool, request
-            )  # a validator may change and leave the schema alone
-            if isinstance(now, ToolResult) or now.checked_arguments != parse(fixed):
-                return e.ToolFinished(results.not_run(request, results.NOT_AS_APPROVED))
-        switch = effect.agent.switches.get(request.name) if call.approval else None
-        if switch and not await call_user(switch, context):  # much may have changed in the wait
-            return e.ToolFinished(results.not_run(request, "its tool is no longer enabled"))
-        value = await tool.run(request, context)
+        if call.approval and (why := await in_user_loop(_has_changed(effect, tool, call, context))):
+            return e.ToolFinished(results.not_run(request, why))
+        if isinstance(tool, FunctionTool) and not tool.is_async:  # it needs no loop of the user's
+            done = await user_threads.run(tool.start, request, context)
+            value = await in_user_loop(done) if inspect.isawaitable(done) else done
+        else:
+            value = await in_user_loop(tool.run(request, context))
     except OutcomeUnknown as cause:
         return closing.lost_track(request, tool.spec, str(cause))
     except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
@@ -143,6 +143,18 @@ async def _attempt(
     return e.CallDeferred(
         request.id, None if value.timeout is None else round(value.timeout * 1000)
     )
+
+
+async def _has_changed(effect: Effect, tool: Tool, call: Call, context: ToolContext) -> str | None:
+    """Why an approved call must not run after all. Much may have changed in the wait."""
+    if (fixed := checked_json(call.request)) is not None:
+        now = checked(effect, tool, call.request)  # a validator may change, though no schema does
+        if isinstance(now, ToolResult) or now.checked_arguments != parse(fixed):
+            return results.NOT_AS_APPROVED
+    switch = effect.agent.switches.get(call.request.name)
+    if switch and not await call_user(switch, context):
+        return "its tool is no longer enabled"
+    return None
 
 
 def _time_out(effect: Effect, tool: Tool, request: ToolCall) -> None:
