@@ -41,14 +41,15 @@ class Running:
         """Wait until an effect has finished, the log has grown, or the deadline has come."""
         self._news = news = self._loop.create_future()
         await asyncio.sleep(0)  # an effect that waits for nothing is done by then
-        if deadline is None or news.done():
-            return await news
-        seconds = (deadline - self._context.log.clock.now_ms()) / 1000
-        timer = self._loop.call_later(seconds, self.wake)
+        timer = None
+        if deadline is not None:
+            seconds = (deadline - self._context.log.clock.now_ms()) / 1000
+            timer = self._loop.call_later(seconds, self.wake)
         try:
-            return await news
+            await news
         finally:
-            timer.cancel()
+            if timer is not None:
+                timer.cancel()
 
     def wake(self) -> None:
         if self._news is not None and not self._news.done():
