@@ -162,9 +162,12 @@ def _recover(cluster, application):
             do("resume", chat.resume())
         elif pending := state.pending_approvals:
             id = pending[0].id
-            do("approve", chat.approve(id), id, pending[0].checked_arguments)
+            if not do("approve", chat.approve(id), id, pending[0].checked_arguments):
+                do("resume", chat.resume())  # one that comes too late drives nothing
         elif deferred := state.deferred_calls:
-            do("resolve", chat.resolve(deferred[0].id, "score 1"), deferred[0].id, "score 1")
+            id = deferred[0].id
+            if not do("resolve", chat.resolve(id, "score 1"), id, "score 1"):
+                do("resume", chat.resume())
         elif not (reply and reply.status == "done"):
             reply = do("send", chat.send_message(tag, key=tag), tag)
             if reply is None and "budgets" in cluster.features:  # a summary may spend one turn's

@@ -18,7 +18,7 @@ def none_is_lost(cluster, application):
         inputs = _inputs(life)
         stored_at |= {tag: life.start + event.seq for tag, event in inputs}
         yield from repeats((tag for tag, _ in inputs), "was stored")
-        yield from repeats(TAG.findall(_answers(life)), "was answered")
+        yield from repeats(TAG.findall(_lasting_answers(life)), "was answered")
     for serial, asked in enumerate(cluster.requests):
         for tag in TAG.findall(asked.body.decode()):
             if stored_at.get(tag, asked.written + 1) > asked.written:
@@ -40,6 +40,19 @@ def none_is_lost(cluster, application):
 def _answers(life):
     said = [event.message.text for event in of_type(life.events, "model_replied")]
     return " ".join([*said, *(event.text for event in of_type(life.events, "answered"))])
+
+
+def _lasting_answers(life):
+    """No provider has accepted a final tool's answer yet, so a refusal may withdraw it."""
+    answers, unseen = [], []
+    for event in life.events:
+        if event.type == "model_replied":
+            answers, unseen = [*answers, *unseen, event.message.text], []
+        elif event.type == "answered":
+            unseen.append(event.text)
+        elif event.type == "withdrawn":
+            unseen = []
+    return " ".join([*answers, *unseen])
 
 
 def _unanswered(life):
