@@ -29,7 +29,8 @@ async def copy_store(source: Location | Store, target: Location | Store) -> Copi
     """
     if source is not None and not isinstance(source, Store):
         place = resolve(source)
-        if isinstance(place, Path) and not place.exists():  # opening it would make an empty one
+        # To open a file that is missing or empty would make a store of it.
+        if isinstance(place, Path) and not (place.exists() and place.stat().st_size):
             raise StoreError(f"there is no store at {place}")
     with ExitStack() as leases:
         origin, release = lease(source)

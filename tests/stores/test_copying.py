@@ -54,3 +54,10 @@ def test_a_missing_source_is_an_error_and_makes_no_file(tmp_path):
     with pytest.raises(StoreError, match="no store at"):
         run(copy_store(tmp_path / "typo.db", tmp_path / "new.db"))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_empty_file_is_no_source_and_is_left_empty(tmp_path):
+    (empty := tmp_path / "empty.db").touch()
+    with pytest.raises(StoreError, match="no store at"):
+        run(copy_store(empty, tmp_path / "new.db"))
+    assert empty.read_bytes() == b""

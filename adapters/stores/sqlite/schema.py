@@ -127,9 +127,8 @@ def prepare(connection: sqlite3.Connection, where: str, patience: float) -> None
     if version < VERSION:
         with connection:
             connection.execute("BEGIN IMMEDIATE")
-            for step in _STEPS[
-                _version(connection, where) :
-            ]:  # another process may have come first
+            version = _version(connection, where)  # another process may have come first
+            for step in _STEPS[version:]:
                 for statement in step:
                     connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {VERSION}")
