@@ -10,16 +10,15 @@ import httpx
 from turnfold.core.formats.dialects import dialect
 from turnfold.core.values.config import ModelSpec
 
+from ..redaction import Secrets, sounds_secret
 from ..urls import is_web_address, query_spellings
 from .bodies import ACCEPTED_ENCODINGS
-from .redaction import Secrets
 
 KEY_HEADERS = frozenset({"authorization", "x-api-key", "api-key", "x-goog-api-key"})
 
 _BAD_ADDRESS = "a model's base URL must look like https://host/path"
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[ -~]*")
-_SECRET_NAME = re.compile(r"key|auth|token|secret|sig|pass|cookie|credential|code", re.IGNORECASE)
 
 
 class Endpoint:
@@ -60,10 +59,10 @@ class Endpoint:
         self.headers |= {key_header: api_key} if key_header and api_key else form.headers(api_key)
         for name, value in headers.items():
             self.headers[name.lower()] = _header_value(name, value)
-            if _SECRET_NAME.search(name):
+            if sounds_secret(name):
                 secrets += value.split()[-1:]  # without a scheme such as "Bearer"
         query = query_spellings(address.query)
-        in_query = [value for name, value in query if _SECRET_NAME.search(name)]
+        in_query = [value for name, value in query if sounds_secret(name)]
         self.secrets = Secrets([*secrets, *in_query])
         if in_query:
             self.secrets.hide_in_logs()

@@ -18,6 +18,7 @@ from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.messages import Message
 from turnfold.core.values.problem import Problem
 
+from ..redaction import Secrets
 from . import connections
 from .bodies import Unreadable, chunks_of
 from .credentials import Credentials, NoCredentials, Signed
@@ -25,7 +26,6 @@ from .deadline import deadline
 from .endpoint import KEY_HEADERS, Endpoint
 from .failures import transport_fault
 from .proxies import proxy_for
-from .redaction import Secrets
 
 MAX_REPLY_BYTES = 100_000_000
 _MAX_ERROR_BYTES = 1_000_000

@@ -16,7 +16,7 @@ _SUMMARY_OF_TURN = (
     "This is a summary of the conversation so far, with your work on the request above:\n\n"
 )
 _STATE = "The current state of this conversation, as JSON data:\n"
-_OUTPUT = "Give your final answer as JSON and nothing else, valid under this JSON Schema:\n"
+SCHEMA_IN_WORDS = "Give your final answer as JSON and nothing else, valid under this JSON Schema:\n"
 
 
 def build_request(state: State, model: int = 0, *, stream: bool = False) -> Request:
@@ -44,7 +44,7 @@ def system_prompt(state: State) -> str:
 
 def _system_prompt(setup: Setup, shared_values: str) -> str:
     schema = None if setup.config.native_output else setup.config.output_schema
-    output = "" if schema is None else _OUTPUT + schema
+    output = "" if schema is None else SCHEMA_IN_WORDS + schema
     # The values are last, as they change most often.
     return "\n\n".join(filter(None, (instructions(setup), output, shared_values)))
 

@@ -14,7 +14,15 @@ from ..values import events as e
 from ..values.copying import copy_with
 from ..values.exchange import Fault, Nature, Response, StopReason, Usage
 from ..values.jsontext import clean, parse
-from ..values.messages import Message, Part, Text, ToolCall, checked_json, with_checked
+from ..values.messages import (
+    Message,
+    Part,
+    Text,
+    ToolCall,
+    checked_json,
+    is_from_model,
+    with_checked,
+)
 from ..values.problem import Problem
 from . import tree
 from .decider import Action
@@ -46,7 +54,7 @@ def _flaw_in(response: Response) -> str | None:
         return f"the unknown stop reason {response.stop!r}"
     if not isinstance(response.usage, Usage):
         return "a usage that is no Usage"
-    if not isinstance(message, Message) or message.role not in ("assistant", "tool_call"):
+    if not isinstance(message, Message) or not is_from_model(message):
         return "a reply that is no assistant's Message"
     for part in message.parts:
         if not isinstance(part, Part):

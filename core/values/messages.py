@@ -237,6 +237,10 @@ def from_model(parts: tuple[Part, ...]) -> Message:
     return Message("assistant", parts)
 
 
+def is_from_model(message: Message) -> bool:
+    return message.role in ("assistant", "tool_call")
+
+
 def reworded(message: Message, text: str) -> Message:
     """With other text. Its attachments and calls stay, and any thinking goes."""
     kept = (part for part in message.parts if not isinstance(part, Text | Opaque))

@@ -11,7 +11,7 @@ from returns.result import Failure, Result, Success
 
 from turnfold.adapters.guards import Guard, guards_in
 from turnfold.adapters.models import Model
-from turnfold.adapters.models.redaction import Secrets
+from turnfold.adapters.redaction import Secrets
 from turnfold.adapters.threads import user_threads
 from turnfold.core.formats import transcripts
 from turnfold.core.formats.dialects import read_any_response

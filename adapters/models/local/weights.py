@@ -25,19 +25,19 @@ def cached_path(recipe: Recipe) -> Path:
 
 def prepare(recipe: Recipe, target: Path) -> None:
     """Make sure that `target` exists. This blocks, for minutes the first time."""
-    workshop = target.with_suffix(".partial")
+    scratch = target.with_suffix(".partial")
     try:
         if not target.exists():
-            _build_once(recipe, target, workshop)
+            _build_once(recipe, target, scratch)
     except OSError as error:
         raise Unavailable(
             f"could not prepare the local model in {target.parent}: {error}. {_ADVICE}"
         ) from error
     # Also where the target was there already: its maker may have died just after the rename.
-    shutil.rmtree(workshop, ignore_errors=True)
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _build_once(recipe: Recipe, target: Path, workshop: Path) -> None:
+def _build_once(recipe: Recipe, target: Path, scratch: Path) -> None:
     import filelock
 
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -49,28 +49,28 @@ def _build_once(recipe: Recipe, target: Path, workshop: Path) -> None:
         lock.acquire()
     try:
         if not target.exists():
-            _build(recipe, target, workshop)
+            _build(recipe, target, scratch)
     finally:
         lock.release()
 
 
-def _build(recipe: Recipe, target: Path, workshop: Path) -> None:
+def _build(recipe: Recipe, target: Path, scratch: Path) -> None:
     from .convert import convert
 
-    workshop.mkdir(exist_ok=True)
-    draft = workshop / target.name
+    scratch.mkdir(exist_ok=True)
+    draft = scratch / target.name
     draft.unlink(missing_ok=True)
 
-    paths = {file.name: in_hub_cache(file) or workshop / file.name for file in recipe.sources}
-    wanted = [file for file in recipe.sources if paths[file.name].parent == workshop]
+    paths = {file.name: in_hub_cache(file) or scratch / file.name for file in recipe.sources}
+    wanted = [file for file in recipe.sources if paths[file.name].parent == scratch]
     to_fetch = sum(max(0, file.size - bytes_held(paths[file.name])) for file in wanted)
-    _require_space(workshop, to_fetch + recipe.size)
+    _require_space(scratch, to_fetch + recipe.size)
     say(
         f"preparing the local model {recipe.sources[0].repo}, once: "
         f"{size_in_words(to_fetch) if to_fetch else 'nothing'} to download, "
         f"{size_in_words(recipe.size)} to keep in {target.parent}"
     )
-    _download_all(wanted, workshop)
+    _download_all(wanted, scratch)
 
     weights_size = sum(file.size for file in recipe.sources if file.name.endswith(".safetensors"))
     with progress("converting", weights_size) as show:

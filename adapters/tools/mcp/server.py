@@ -6,9 +6,9 @@ from urllib.parse import unquote, urlsplit
 
 from attrs import field, frozen
 
+from ...redaction import sounds_secret
 from ...urls import query_spellings
 
-_SOUNDS_SECRET = re.compile(r"key|token|secret|pass|auth|credential", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _SHORTEST_SECRET = 8  # for a value whose name does not say that it is one
 
@@ -33,11 +33,9 @@ class Server:
         url = urlsplit(self.url)
         flags = [*zip(self.args, self.args[1:], strict=False)]
         flags += [(name, value) for name, _, value in (arg.partition("=") for arg in self.args)]
-        yield from (
-            value for name, value in flags if name[:1] == "-" and _SOUNDS_SECRET.search(name)
-        )
+        yield from (value for name, value in flags if name[:1] == "-" and sounds_secret(name))
         for name, value in (*self.env.items(), *self.headers.items(), *query_spellings(url.query)):
-            if _SOUNDS_SECRET.search(name) or len(value) >= _SHORTEST_SECRET:
+            if sounds_secret(name) or len(value) >= _SHORTEST_SECRET:
                 yield from (value, value.removeprefix("Bearer "))
         for text in (self.url, *self.args, *self.env.values()):
             for password in _URL_PASSWORD.findall(text):

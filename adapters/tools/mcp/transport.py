@@ -20,7 +20,7 @@ from mcp import StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from ...models.redaction import Secrets
+from ...redaction import Secrets
 from .server import Server
 
 _LOGGERS_OF_URLS = ("httpx2", "mcp.client.streamable_http")

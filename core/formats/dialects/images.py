@@ -8,7 +8,15 @@ from struct import unpack_from
 
 from attrs import evolve
 
-from turnfold.core.values.messages import Image, Message, Opaque, Part, Text, ToolResult
+from turnfold.core.values.messages import (
+    Image,
+    Message,
+    Opaque,
+    Part,
+    Text,
+    ToolResult,
+    is_from_model,
+)
 
 MOST_IMAGES = 100
 MOST_WITH_A_LARGE_ONE = 20
@@ -25,7 +33,7 @@ def within_image_limit(messages: Sequence[Message], most: int = MOST_IMAGES) -> 
     sent: list[bool] = []  # for each image still in the request, whether it is large
     dropped = unseen = edited_at = 0
     for at, message in enumerate(messages):
-        if message.role in ("assistant", "tool_call"):
+        if is_from_model(message):
             unseen = 0
         elif images := message.derive("large images", _which_are_large):
             sent += images

@@ -9,7 +9,7 @@ from returns.result import Failure, Result, Success
 
 from turnfold.core.values.config import DialectName, ModelSpec, ToolSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
-from turnfold.core.values.messages import Message, from_model
+from turnfold.core.values.messages import Message, from_model, is_from_model
 from turnfold.core.values.problem import Problem
 
 from .faults import fault_in, invalid_response
@@ -135,7 +135,3 @@ class Dialect:
                 run = [from_model(tuple([part for item in run for part in item.parts]))]
             messages += run
         return Success(tuple(messages))
-
-
-def is_from_model(message: Message) -> bool:
-    return message.role in ("assistant", "tool_call")

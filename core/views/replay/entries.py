@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from turnfold.core.machine import tree
 from turnfold.core.machine.groups import events as g
 from turnfold.core.values import events as e
-from turnfold.core.values.messages import Image, Message, Part, ToolCall, ToolResult
+from turnfold.core.values.messages import Image, Message, Part, ToolCall, ToolResult, is_from_model
 
 from .gists import Tone, call_of, cut_off, gist, tone_of, verdict_of
 from .moments import Moment
@@ -119,7 +119,7 @@ def said(seq: int, messages: Iterable[Message], speaker: str = "assistant") -> I
             continue
         parts = [part for part in message.parts if not isinstance(part, ToolCall)]
         text, images, calls = words(parts), _images(parts), message.tool_calls
-        if message.role in ("assistant", "tool_call"):
+        if is_from_model(message):
             if text or not calls:
                 yield Entry(seq, "model", "prose", speaker, text, images)
         else:

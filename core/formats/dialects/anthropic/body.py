@@ -7,12 +7,12 @@ from typing import Any
 from turnfold.core.values.config import ModelSpec, ToolSpec
 from turnfold.core.values.exchange import Request
 from turnfold.core.values.jsontext import parse
-from turnfold.core.values.messages import Message, Opaque, Text, ToolCall
+from turnfold.core.values.messages import Message, Opaque, Text, ToolCall, is_from_model
 
 from .. import claude, output_schemas
 from ..images import within_image_limit
 from ..portable import encoded
-from ..protocol import Options, is_from_model
+from ..protocol import Options
 from ..quirks import Target
 from ..settings import extended, flat_fields
 from ..shapes import Json, other_fields, restored, word

@@ -14,6 +14,7 @@ from turnfold.core.values.messages import (
     Text,
     ToolCall,
     ToolResult,
+    is_from_model,
 )
 from turnfold.core.values.results import NO_OUTPUT
 
@@ -121,7 +122,7 @@ def _without_last_thoughts(blocks: list[Json]) -> list[Json]:
 
 
 def _side(message: Message) -> str:
-    return "assistant" if message.role in ("assistant", "tool_call") else "user"
+    return "assistant" if is_from_model(message) else "user"
 
 
 def _blocks(message: Message, target: Target) -> list[Json]:

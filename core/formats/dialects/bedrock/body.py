@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from turnfold.core.values.config import ModelSpec, ToolSpec
 from turnfold.core.values.exchange import Request
 from turnfold.core.values.jsontext import dump
-from turnfold.core.values.messages import Document, Image, Message, ToolResult
+from turnfold.core.values.messages import Document, Image, Message, ToolResult, is_from_model
 
 from .. import claude, output_schemas
 from ..images import within_image_limit
@@ -70,7 +70,9 @@ def _piece(blocks: list[Json]) -> _Piece:
     return _Piece(encoded_items(blocks), tuple([key for block in blocks for key in block]))
 
 
-_BRIDGE, _NOD = (_piece([{"text": text}]) for text in (USER_BRIDGE, ASSISTANT_BRIDGE))
+_USER_BRIDGE, _ASSISTANT_BRIDGE = (
+    _piece([{"text": text}]) for text in (USER_BRIDGE, ASSISTANT_BRIDGE)
+)
 
 
 def history(
@@ -79,7 +81,7 @@ def history(
     family = family_of(request.model.name)
     has_tools = bool(request.tools or _settings(request.model, ())[1]["tools"])
     pieces = _pieces(within_image_limit(messages, MOST_IMAGES), target, family, has_tools)
-    turns = _alternating(bridged(in_turns(pieces), _BRIDGE), family)
+    turns = _alternating(bridged(in_turns(pieces), _USER_BRIDGE), family)
     prompt = [{"text": system}] if system else []
     if family.caches_after and (mark := claude.cache_mark(request.model)):
         lifetime = {"ttl": ttl} if (ttl := word(mark, "ttl")) else {}
@@ -130,7 +132,7 @@ def _pieces(
 
 
 def _documents(family: Family, message: Message) -> int:
-    if message.role in ("assistant", "tool_call"):
+    if is_from_model(message):
         return 0
     parts = [it for part in message.parts for it in _media_or_itself(part)]
     kinds = [kind_of(it, family) for it in parts if isinstance(it, Image | Document)]
@@ -151,6 +153,6 @@ def _alternating(
             if all(key in family.beside_results for piece in turn for key in piece.keys):
                 messages[-1][1].extend(turn)
                 continue
-            messages.append(("assistant", [_NOD]))
+            messages.append(("assistant", [_ASSISTANT_BRIDGE]))
         messages.append((role_of(side), turn))
     return messages

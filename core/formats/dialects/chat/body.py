@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from turnfold.core.context.request import SCHEMA_IN_WORDS
 from turnfold.core.values.exchange import Request
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import Message
@@ -19,9 +20,6 @@ from .write import encode_history, tool_definition
 _STRICT_SUBSET = ("openai", "azure", "openrouter", "groq", "mistral")
 # These make it a grammar, which the model never sees, and which leaves no way to call a tool.
 _BY_GRAMMAR = ("local", "llamacpp", "ollama", "vllm")
-_SCHEMA_IN_WORDS = (
-    "Give your final answer as JSON and nothing else, valid under this JSON Schema:\n"
-)
 
 
 def fields(options: Options, target: Target) -> Json:
@@ -56,7 +54,7 @@ def history(
     request: Request, system: str, messages: Sequence[Message], target: Target
 ) -> list[bytes]:
     if (schema := request.output_schema) and target.origin in _BY_GRAMMAR:
-        system = f"{system}\n\n{_SCHEMA_IN_WORDS}{schema}".lstrip("\n")
+        system = f"{system}\n\n{SCHEMA_IN_WORDS}{schema}".lstrip("\n")
         written = encode_history(system, messages, target)
         if request.tools and not _is_answering_again(messages):
             return written

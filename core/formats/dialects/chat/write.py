@@ -11,6 +11,7 @@ from turnfold.core.values.messages import (
     Text,
     ToolCall,
     ToolResult,
+    is_from_model,
 )
 from turnfold.core.values.results import NO_OUTPUT
 
@@ -20,7 +21,7 @@ from ..quirks import Target
 from ..shapes import Json, peek, restored
 from ..turns import Piece, arrange, user_message, user_piece
 
-_NOD = encoded({"role": "assistant", "content": portable.ASSISTANT_BRIDGE})
+_ASSISTANT_BRIDGE = encoded({"role": "assistant", "content": portable.ASSISTANT_BRIDGE})
 
 
 def tool_definition(spec: ToolSpec) -> Json:
@@ -40,7 +41,7 @@ def write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
         if attachments:
             written.append({"role": "user", "content": attachments})
             attachments = []
-        if message.role in ("assistant", "tool_call"):
+        if is_from_model(message):
             written += _reply(message, target)
         elif target.system_anywhere and portable.is_instruction(message):
             written += _system(message.text)
@@ -58,13 +59,15 @@ def encode_history(
         if result := message.tool_result:
             attachments = encoded_items(_attachments(result, target))
             return Piece("tool", encoded(_result(result, target)), attachments)
-        if message.role in ("assistant", "tool_call"):
+        if is_from_model(message):
             return Piece("assistant", encoded_items(_reply(message, target)))
         if target.system_anywhere and portable.is_instruction(message):
             return Piece("system", encoded_items(_system(message.text)))
         return user_piece(_user_parts(message, target))
 
-    turns = arrange([message.derive(key, encode) for message in messages], target, _NOD)
+    turns = arrange(
+        [message.derive(key, encode) for message in messages], target, _ASSISTANT_BRIDGE
+    )
     head = encoded({"role": "system", "content": system}) + b"," if system else b""
     return [b'"messages":[', head, b",".join(turns), b"]"]
 

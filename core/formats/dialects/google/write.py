@@ -13,12 +13,12 @@ from turnfold.core.values.messages import (
     Text,
     ToolCall,
     ToolResult,
+    is_from_model,
 )
 from turnfold.core.values.results import NO_OUTPUT
 
 from .. import portable
 from ..portable import is_blank, wire_id, wire_name
-from ..protocol import is_from_model
 from ..quirks import Target
 from ..shapes import Json, restored
 from ..sides import Side, in_turns

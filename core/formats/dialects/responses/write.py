@@ -11,6 +11,7 @@ from turnfold.core.values.messages import (
     Text,
     ToolCall,
     ToolResult,
+    is_from_model,
 )
 from turnfold.core.values.results import NO_OUTPUT
 
@@ -41,14 +42,16 @@ def encode_history(system: str, messages: Sequence[Message], target: Target) -> 
     def encode(message: Message) -> Piece:
         if message.role == "tool_result":
             return Piece("tool", encoded_items(_items(message, target)))
-        if message.role in ("assistant", "tool_call"):
+        if is_from_model(message):
             items = [_as_input(item, target) for item in _items(message, target)]
             return Piece("assistant", encoded_items(items))
         if target.system_anywhere and portable.is_instruction(message):
             return Piece("system", encoded_items(_items(message, target)))
         return user_piece(_user_parts(message, target))
 
-    turns = arrange([message.derive(key, encode) for message in messages], target, _NOD)
+    turns = arrange(
+        [message.derive(key, encode) for message in messages], target, _ASSISTANT_BRIDGE
+    )
     head = b'"instructions":%b,' % encoded(system) if system else b""
     return [head, b'"input":[', b",".join(turns), b"]"]
 
@@ -68,7 +71,7 @@ def _first_text(item: Json) -> str:
 def _items(message: Message, target: Target) -> list[Json]:
     if result := message.tool_result:
         return [_result(result, target)]
-    if message.role in ("assistant", "tool_call"):
+    if is_from_model(message):
         return _reply(message, target)
     if target.system_anywhere and portable.is_instruction(message):
         return [] if is_blank(message.text) else [{"role": "system", "content": message.text}]
@@ -165,4 +168,4 @@ def _media(media: Image | Document) -> Json:
     return {"type": "input_file", "filename": portable.pdf_name(media), "file_data": url}
 
 
-_NOD = encoded(_said(portable.ASSISTANT_BRIDGE))
+_ASSISTANT_BRIDGE = encoded(_said(portable.ASSISTANT_BRIDGE))

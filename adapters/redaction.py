@@ -6,6 +6,13 @@ from collections.abc import Iterable
 from html.entities import codepoint2name
 from weakref import WeakSet
 
+_SECRET_NAME = re.compile(r"key|auth|token|secret|sig|pass|cookie|credential|code", re.IGNORECASE)
+
+
+def sounds_secret(name: str) -> bool:
+    """Of a header, a variable, a flag or a query's parameter."""
+    return _SECRET_NAME.search(name) is not None
+
 
 class Secrets:
     def __init__(self, values: Iterable[str]) -> None:
