@@ -164,12 +164,16 @@ def test_connection_errors_name_the_cause_and_no_secret(web, caplog):
     crashed = failure(
         {"command": sys.executable, "args": ["-c", script], "env": {"TOKEN": "hunter4"}}
     )
-    assert "bad token [hidden]" in crashed
+    assert "bad token ***" in crashed
     assert "hunter" not in denied + crashed + caplog.text
 
     script = "import os, sys, urllib.parse as p; sys.exit(p.quote_plus(os.environ['TOKEN']))"
     escaped = {"command": sys.executable, "args": ["-c", script], "env": {"TOKEN": "hunter/5+6"}}
-    assert "[hidden]" in (told := failure(escaped)) and "hunter" not in told
+    assert "***" in (told := failure(escaped)) and "hunter" not in told
+
+    script = "import os, sys; sys.exit('bad_' + os.environ['TOKEN'])"
+    in_a_word = {"command": sys.executable, "args": ["-c", script], "env": {"TOKEN": "hunter6"}}
+    assert "bad_***" in failure(in_a_word)
 
     assert "No such file" in failure({"command": "/no/such/program"})
     silent = {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]}
@@ -186,7 +190,7 @@ def test_a_key_in_the_query_is_hidden_when_the_server_echoes_it_as_sent():
             peer.send(f"HTTP/1.1 200 OK\r\n{head}\r\n\r\n{body}".encode())
 
     with RawServer(serve) as server:
-        assert "bad key [hidden]" in failure({"url": f"{server.url}/mcp?v=1&key=hunter%2B5"})
+        assert "bad key ***" in failure({"url": f"{server.url}/mcp?v=1&key=hunter%2B5"})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -294,9 +298,7 @@ def test_a_call_that_was_not_authorized_is_known_not_to_have_run(web):
 
     with MCPTools(config(shop={"url": web["url"]}), auth={"shop": Expiring("open-sesame")}) as mcp:
         told = answer([mcp], "pid").content
-    assert (
-        "did not authorize the call: [hidden] has expired" in told and "unknown" not in told.lower()
-    )
+    assert "did not authorize the call: *** has expired" in told and "unknown" not in told.lower()
 
 
 def test_a_token_goes_only_to_the_server_that_it_is_for(web):

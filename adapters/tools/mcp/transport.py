@@ -37,7 +37,11 @@ class Transport:
         return self._http() if self.server.url else self._stdio(on_exit)
 
     def redact(self, text: str) -> str:
-        return Secrets([*self._tokens, *self.server.secrets()]).redact(text)
+        secrets = list(filter(None, (*self._tokens, *self.server.secrets())))
+        text = Secrets(secrets).redact(text).replace("[hidden]", "***")
+        for secret in secrets:  # `Secrets` spares a short one inside a word, but these are real
+            text = text.replace(secret, "***")
+        return text
 
     def explain(self, what: str, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
