@@ -29,6 +29,7 @@ with Conversation(agent, id=customer, store="support.db") as chat:
     handle = {"say": chat.send_message, "approve": chat.approve, "deny": chat.deny}[action]
     reply = handle(text).alt(lambda error: sys.exit(f"error: {error}")).unwrap()
 pending = [
-    {"id": call.id, "name": call.name, "arguments": call.arguments} for call in reply.pending
+    {"id": call.id, "name": call.name, "arguments": call.checked_arguments}
+    for call in reply.pending
 ]
 print(json.dumps({"status": reply.status, "content": reply.content, "pending": pending}))

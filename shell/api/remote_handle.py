@@ -61,7 +61,7 @@ class RemoteHandle(Handle):
     async def attempt(self, work: Coroutine[Any, Any, T | Problem]) -> Result[T, LoopError]:
         """A failure carries the whole transcript, so that is read if we have let some of it go."""
         result = await super().attempt(work)
-        is_partial = len(self.log.state.history.archive) < self.log.state.history.evicted
+        is_partial = self.log.state.history.first_held > 0
         if isinstance(result, Failure) and result.failure().messages and is_partial:
             with contextlib.suppress(StoreError, LoopError):
                 await self.home.run(self.load_history())
