@@ -2,11 +2,11 @@
 
 from typing import Any
 
-_CENTURY = 100 * 365 * 86_400
+from turnfold.core.values.scalars import optional_seconds
 
 
 def checked_timeout(value: Any, name: str = "timeout") -> float | None:
-    """Seconds, or None for no limit. So is `inf` or `sys.maxsize`, which no deadline could hold."""
+    """Seconds, or None for no limit."""
     if value is None:
         return None
     rule = f"{name} must be a positive number of seconds, or None, not {value!r}"
@@ -14,6 +14,4 @@ def checked_timeout(value: Any, name: str = "timeout") -> float | None:
         raise TypeError(rule)
     if not value > 0:
         raise ValueError(rule)
-    if value > _CENTURY:
-        return None
-    return value if type(value) is int else float(value)
+    return optional_seconds(value)

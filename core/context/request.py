@@ -11,7 +11,7 @@ from ..values.messages import Message, Opaque, said
 from ..values.sizes import size_of, tokens_in
 from .own_tools import offered
 
-_SUMMARY = "This is a summary of the conversation so far:\n\n"
+SUMMARY_HEADING = "This is a summary of the conversation so far:\n\n"
 _SUMMARY_OF_TURN = (
     "This is a summary of the conversation so far, with your work on the request above:\n\n"
 )
@@ -106,7 +106,7 @@ class Window(Sequence[Message]):
                     [substitute] if substitute else []
                 )
         if self._has_summary:
-            heading = _SUMMARY_OF_TURN if history.pinned else _SUMMARY
+            heading = _SUMMARY_OF_TURN if history.pinned else SUMMARY_HEADING
             messages[:0] = [*history.pinned, said("user", f"{heading}{history.summary}")]
         return messages
 

@@ -193,6 +193,10 @@ def _gone(before: State, after: State) -> list[int]:
     return [seq for seq in waiting_inputs(before) if seq not in left]
 
 
+def unanswered_inputs(state: State) -> set[int]:
+    return {*waiting_inputs(state), *(state.turn.inputs if state.turn else ())}
+
+
 def waiting_inputs(state: State) -> list[int]:
     """A message that was scheduled goes on being known by the `seq` of its timer."""
     queued = [each.timer or each.seq for each in state.inbox]

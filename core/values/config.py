@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from attrs import field, frozen
 
 from .jsontext import clean
-from .scalars import flag, optional_flag
+from .scalars import flag, optional_flag, optional_seconds
 from .sizes import size_of
 
 DialectName = Literal["anthropic", "openai", "openai-responses", "google", "bedrock"]
@@ -46,7 +46,7 @@ class ToolSpec:
     # Its calls may need approval, so each is screened before it runs.
     guarded: bool = field(default=False, converter=flag)
     transfer_to: str | None = None  # calling it hands the conversation to this agent
-    approval_timeout: float | None = field(default=None, kw_only=True)  # seconds
+    approval_timeout: float | None = field(default=None, kw_only=True, converter=optional_seconds)
     background: bool = field(default=False, kw_only=True)  # the conversation goes on meanwhile
     exclusive: bool = field(default=False, kw_only=True)  # it runs alone, in call order
     searchable: bool = field(default=False, kw_only=True)  # it is offered only once it is found

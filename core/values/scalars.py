@@ -5,6 +5,8 @@ Python takes 1 for True and 5.0 for 5. The log does not, so they are settled as 
 
 from typing import Any
 
+_CENTURY = 100 * 365 * 86_400
+
 
 def flag(value: Any) -> bool:
     return bool(value)
@@ -26,6 +28,13 @@ def whole(value: Any) -> int:
 
 def optional_whole(value: Any) -> int | None:
     return None if value is None else whole(value)
+
+
+def optional_seconds(value: Any) -> float | None:
+    """A wait such as `inf` or `sys.maxsize`, which no deadline could hold, has no limit."""
+    if value is None or value > _CENTURY:
+        return None
+    return value if type(value) is int else float(value)
 
 
 LENIENT = (str, flag, optional_flag, whole, optional_whole)

@@ -1,17 +1,20 @@
 """What a person who is watching a turn is told about each event."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from attrs import evolve, field, frozen
 
 from ..machine import tree
+from ..machine.decider import decide
 from ..machine.policy.retry import next_attempt
 from ..machine.state import State
 from ..values import events as e
+from ..values.commands import CallModel
 from ..values.copying import copy_with
 from ..values.exchange import Delta
 from ..values.messages import Message, ToolCall
+from .replies import is_answering
 
 ProgressType = Literal["thinking", "tool_execution", "tool_result", "complete", "info", "error"]
 
@@ -134,3 +137,12 @@ def added_messages(before: State, after: State) -> tuple[Message, ...]:
 
 def _about(call: ToolCall) -> dict[str, Any]:
     return {"tool_name": call.name, "call_id": call.id, "arguments": call.arguments}
+
+
+def as_logged(before: State, event: e.Event, after: State, seq: int) -> Iterator[Progress]:
+    """What the driver tells a local stream, as far as the log shows it."""
+    if is_answering(before, seq) and isinstance(item := shown(before, event, after), Progress):
+        yield item
+    command = decide(after)
+    if is_answering(after, seq) and isinstance(command, CallModel) and command != decide(before):
+        yield thinking(event.at)

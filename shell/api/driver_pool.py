@@ -15,8 +15,8 @@ from turnfold.core.machine.decider import is_busy_in_background
 from turnfold.core.machine.state import State
 from turnfold.core.values.problem import Problem
 
+from ..bridge.calls import invoke
 from ..errors import LoopError, loop_error
-from ..sync.calls import invoke
 from .agent import Agent
 from .conversation import AsyncConversation
 from .getters import Getters

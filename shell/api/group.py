@@ -18,10 +18,10 @@ from turnfold.core.values.jsontext import clean
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.replies import Reply
 
+from ..bridge.calls import block
 from ..engine.one_turn import Approve
 from ..engine.registry import BuiltAgent
 from ..errors import LoopError
-from ..sync.calls import block
 from .agent import ModelChoice, built, resolve_models
 from .checks import check_count
 from .group_fields import GroupFields, show

@@ -13,6 +13,7 @@ from turnfold.core.values.events import Event
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.replies import Reply, reply_of_turn
 
+from ..bridge.calls import invoke
 from ..engine.context import Context
 from ..engine.log import Draft, Log
 from ..engine.mutex import Mutex
@@ -20,7 +21,6 @@ from ..engine.observer import Observer, holding_up, is_holding_up
 from ..engine.one_turn import ONE_TURN, Approve, finish_turn
 from ..engine.registry import BuiltAgent, Registry
 from ..errors import loop_error
-from ..sync.calls import invoke
 from .agent import Agent, built
 from .handle import LogHandle, StoreChoice
 from .local_handle import typed

@@ -26,14 +26,14 @@ from turnfold.core.values.messages import ToolCall
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.replies import Reply
 
+from ..bridge.calls import block, in_user_loop
+from ..bridge.event_loops import Home
 from ..engine.clock import current_clock
 from ..engine.lazy_log import LazyLog
 from ..engine.log import Draft, Log, S
 from ..engine.observer import is_holding_up
 from ..engine.wakeups import wake_workers
 from ..errors import LoopError, attempt, loop_error
-from ..sync.calls import block, in_user_loop
-from ..sync.event_loops import Home
 from .checks import check_names
 
 T = TypeVar("T")

@@ -10,8 +10,8 @@ from turnfold.core.values import events as e
 from turnfold.core.values.messages import Message, ToolCall, ToolResult
 from turnfold.core.views import replies
 
+from ..bridge.calls import in_user_loop
 from ..errors import LoopError
-from ..sync.calls import in_user_loop
 from .handle import Handle
 
 
@@ -29,7 +29,7 @@ async def store_message(
     intent = partial(intents.send, message=message, when=when, key=key, due_at=due, guarded=guarded)
     before, queued = await handle.append(handle.answerable(intent) if answerable else intent)
     seq = replies.input_seq(queued, key)
-    unanswered = {*ledger.waiting_inputs(queued), *(queued.turn.inputs if queued.turn else ())}
+    unanswered = ledger.unanswered_inputs(queued)
     handle.sent = [*(each for each in handle.sent if each in unanswered), seq]
     return seq, before is not queued, queued
 

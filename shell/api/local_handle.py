@@ -20,13 +20,13 @@ from turnfold.core.values.messages import ToolCall, ToolResult
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.replies import Reply
 
+from ..bridge.calls import in_user_loop, invoke
 from ..engine.context import Context
 from ..engine.mutex import Mutex
 from ..engine.observer import holding_up, is_holding_up
 from ..engine.registry import BuiltAgent, Registry
 from ..engine.runner import Runner
 from ..errors import loop_error
-from ..sync.calls import in_user_loop, invoke
 from .handle import Handle, Intending, Laziness, StoreChoice
 from .handlers import Callbacks, Dispatcher
 

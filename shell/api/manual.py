@@ -14,9 +14,9 @@ from turnfold.core.values.config import DialectName, ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.messages import ToolCall, ToolResult, from_model, said
 
+from ..bridge.calls import block
 from ..engine.one_turn import Approve, run_turn
 from ..errors import LoopError, loop_error
-from ..sync.calls import block
 from .agent import Agent, built
 
 if TYPE_CHECKING:

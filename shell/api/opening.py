@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from returns.result import Failure, Result
 
+from ..bridge.calls import block, blocking
 from ..errors import LoopError
-from ..sync.calls import block, blocking
 from .handle import LogHandle
 
 

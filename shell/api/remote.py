@@ -2,23 +2,20 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterable
 
 from returns.result import Result
 
 from turnfold.adapters.guards import Guard, guards_in
 from turnfold.adapters.stores import StoreError
 from turnfold.core.machine import intents
-from turnfold.core.machine.decider import decide
 from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.toolkit import check_sending
-from turnfold.core.values.commands import CallModel
-from turnfold.core.values.events import Event
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import Content, user_message
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.progress import Progress, shown, thinking
+from turnfold.core.views.progress import Progress, as_logged
 from turnfold.core.views.replies import Reply, is_answering
 
 from ..engine.feed import Feed
@@ -119,17 +116,8 @@ class AsyncRemoteConversation(Getters, Client):
                         if is_answering(state, seq):
                             yield item
                     elif isinstance(after := step(state, item), State):
-                        for progress in _progress(state, item, after, seq):
+                        for progress in as_logged(state, item, after, seq):
                             yield progress
                         state = after
                 if not is_over:
                     await feed.wait()
-
-
-def _progress(before: State, event: Event, after: State, seq: int) -> Iterator[Progress]:
-    """What the driver tells a local stream, as far as the log shows it."""
-    if is_answering(before, seq) and isinstance(item := shown(before, event, after), Progress):
-        yield item
-    command = decide(after)
-    if is_answering(after, seq) and isinstance(command, CallModel) and command != decide(before):
-        yield thinking(event.at)

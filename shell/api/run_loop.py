@@ -24,11 +24,11 @@ from turnfold.core.values.messages import ToolCall, ToolResult
 from turnfold.core.values.problem import Problem
 from turnfold.core.values.results import shorten
 
+from ..bridge.calls import block, blocked_caller, invoke
 from ..engine.log import Change
 from ..engine.observer import Observer
 from ..engine.one_turn import Approve, run_turn
 from ..errors import LoopError, loop_error
-from ..sync.calls import block, blocked_caller, invoke
 from .agent import Agent, ModelChoice, built
 
 if TYPE_CHECKING:

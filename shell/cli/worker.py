@@ -15,7 +15,7 @@ from turnfold.adapters.stores.opening import open_store
 
 from ..api.driver_pool import DriverPool, Opener, logger, opener_of
 from ..api.worker import Worker
-from ..sync.calls import block
+from ..bridge.calls import block
 from .common import store_option
 from .temporal_options import chosen_queue, temporal_options
 

@@ -18,8 +18,8 @@ from turnfold.core.values.copying import copy_with
 from turnfold.core.values.messages import ToolCall, said
 from turnfold.core.values.problem import Problem
 
+from ..bridge.calls import in_user_loop
 from ..errors import loop_error
-from ..sync.calls import in_user_loop
 from . import model_calls, tool_calls
 from .context import Effect
 

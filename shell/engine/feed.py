@@ -10,7 +10,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
-from turnfold.adapters.stores import IndexedStore, StoreError
+from turnfold.adapters.stores import IndexedStore
 from turnfold.core.values import events as e
 from turnfold.core.values.exchange import Delta
 from turnfold.core.views.live_text import ShownText, ends_attempt
@@ -82,14 +82,8 @@ class Feed:
                 yield piece
 
     async def _read(self) -> Sequence[e.Event]:
-        log, self._is_behind = self._log, False
-        if not self._last_id:
-            return await log.patiently(log.store.read, log.id, self._seq)
-        # Read one event again, to notice a log that was deleted.
-        events = await log.patiently(log.store.read, log.id, self._seq - 1)
-        if not events or events[0].id != self._last_id:
-            raise StoreError(f"the log {log.id!r} has been deleted")
-        return events[1:]
+        self._is_behind = False
+        return await self._log.read_after(self._seq, self._last_id)
 
     async def _look_back(self, basis: int) -> None:
         """An attempt that began before our first event may have ended before it, too."""

@@ -37,6 +37,14 @@ _FOLD_SLICE = 500  # events, after which other conversations get their turn
 _releasing: set["asyncio.Future[None]"] = set()
 
 
+async def events_after(store: Store, id: str, seq: int, last_id: str) -> Sequence[Event] | None:
+    """None if the log has been deleted. To notice that, it reads the event `last_id` again."""
+    if not last_id:
+        return await store.read(id, seq)
+    events = await store.read(id, seq - 1)
+    return events[1:] if events and events[0].id == last_id else None
+
+
 class Draft(Generic[S]):
     """Events that the reducer has accepted, to be appended together or not at all."""
 
@@ -154,14 +162,15 @@ class Log(Generic[S]):
         async with self._mutex:
             await self._catch_up()
 
+    async def read_after(self, seq: int, last_id: str) -> Sequence[Event]:
+        news = await self.patiently(events_after, self.store, self.id, seq, last_id)
+        if news is None:
+            raise StoreError(f"the log {self.id!r} has been deleted")
+        return news
+
     async def _catch_up(self) -> Sequence[Event]:
         state = known = self.state
-        # Read one event again, to notice a log that was deleted.
-        news = await self.patiently(self.store.read, self.id, max(state.seq - 1, 0))
-        if state.seq:
-            if not news or news[0].id != self._last_id:
-                raise StoreError(f"the log {self.id!r} has been deleted")
-            news = news[1:]
+        news = await self.read_after(state.seq, self._last_id)
         for count, event in enumerate(news, 1):
             after = self.step(state, event)
             if isinstance(after, Impossible):

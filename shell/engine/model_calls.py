@@ -19,7 +19,7 @@ from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.problem import Problem
 from turnfold.core.views import progress
 
-from ..sync.calls import in_user_loop
+from ..bridge.calls import in_user_loop
 from .context import Effect
 from .tracing import Answer
 

@@ -12,7 +12,7 @@ from turnfold.core.values.exchange import Delta
 from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply, standstill
 
-from ..sync.calls import invoke
+from ..bridge.calls import invoke
 from .log import Change
 from .mutex import Mutex
 

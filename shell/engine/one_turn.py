@@ -19,8 +19,8 @@ from turnfold.core.values.problem import Problem
 from turnfold.core.values.results import NOBODY_APPROVES
 from turnfold.core.views.replies import Reply, reply_of_turn
 
+from ..bridge.calls import in_user_loop, invoke
 from ..errors import LoopError, loop_error
-from ..sync.calls import in_user_loop, invoke
 from .clock import current_clock
 from .context import Context
 from .driver import Driver

@@ -21,8 +21,8 @@ from turnfold.core.machine.waits import has_work_at
 from turnfold.core.values import commands as c
 from turnfold.core.values.events import Event
 
+from ..bridge.event_loops import Home
 from ..errors import LoopError
-from ..sync.event_loops import Home
 from .context import Context
 from .driver import Driver
 from .log import Log

@@ -32,7 +32,7 @@ from turnfold.core.values.messages import (
 )
 from turnfold.core.views import progress
 
-from ..sync.calls import in_user_loop
+from ..bridge.calls import in_user_loop
 from .context import Effect
 
 _MEDIA = (Image, Document)

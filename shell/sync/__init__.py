@@ -1,1 +1,1 @@
-"""The blocking faces of the async classes, and the threads and loops behind them."""
+"""The blocking faces of the async classes."""

@@ -15,8 +15,8 @@ from turnfold.core.views.replies import Reply
 from ..api.client import Client, Output
 from ..api.getters import Getters
 from ..api.opening import BlockingFace
+from ..bridge.calls import block, blocking, iterate
 from ..errors import LoopError
-from .calls import block, blocking, iterate
 
 
 class BlockingClient(Getters, BlockingFace, Generic[Output]):

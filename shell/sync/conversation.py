@@ -17,8 +17,8 @@ from ..api.agent import Agent, Compaction, Deps, Output
 from ..api.conversation import AsyncConversation
 from ..api.handle import StoreChoice
 from ..api.handlers import Handlers
+from ..bridge.calls import blocking, iterate
 from ..errors import LoopError
-from .calls import blocking, iterate
 from .client import BlockingClient
 
 

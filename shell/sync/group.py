@@ -13,9 +13,9 @@ from ..api.group import AsyncGroup, Summarizer
 from ..api.group_fields import GroupFields
 from ..api.handle import StoreChoice
 from ..api.opening import BlockingFace
+from ..bridge.calls import blocking
 from ..engine.one_turn import Approve
 from ..errors import LoopError
-from .calls import blocking
 
 
 class Group(GroupFields, BlockingFace):

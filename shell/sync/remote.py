@@ -14,8 +14,8 @@ from turnfold.core.views.replies import Reply
 from ..api.handle import StoreChoice
 from ..api.remote import AsyncRemoteConversation
 from ..api.remote_handle import TASK_QUEUE
+from ..bridge.calls import blocking, iterate
 from ..errors import LoopError
-from .calls import blocking, iterate
 from .client import BlockingClient
 
 

@@ -14,11 +14,11 @@ from turnfold.core.values.messages import ToolCall
 from turnfold.core.views.replay.comparing import Divergence, Ignored
 from turnfold.core.views.replay.rechecks import Prepare, Recheck, Reguard, is_invalid
 
+from ..bridge.calls import in_user_loop
 from ..engine.context import Context, Effect
 from ..engine.registry import BuiltAgent
 from ..engine.running import Running
 from ..engine.tool_calls import checked
-from ..sync.calls import in_user_loop
 from .scripted import ScriptedModel
 
 

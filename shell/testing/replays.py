@@ -22,11 +22,11 @@ from turnfold.core.views.replay.rerun import Rerun
 from ..api.agent import Agent, built
 from ..api.group_fields import GroupFields
 from ..api.logfiles import read_log
+from ..bridge.calls import block
 from ..engine.context import Context
 from ..engine.log import Log
 from ..engine.observer import Observer
 from ..engine.registry import BuiltAgent, Registry
-from ..sync.calls import block
 from .asking_again import ask_again
 
 Pattern = str | re.Pattern[str]

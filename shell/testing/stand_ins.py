@@ -23,8 +23,8 @@ from turnfold.core.values.messages import ToolCall, ToolResult
 
 from ..api.agent import Agent, built
 from ..api.subagent import Subagent
+from ..bridge.calls import block
 from ..engine.registry import BuiltAgent, Delegation, Registry
-from ..sync.calls import block
 from .processes import current_process
 
 T = TypeVar("T")

@@ -14,6 +14,7 @@ from turnfold.core.views.chat.transcript import Transcript, step
 
 from ..api.remote import AsyncRemoteConversation
 from ..engine.lazy_log import LazyLog
+from ..engine.log import events_after
 from .refusals import not_found
 
 _KEPT = 256  # transcripts, so that a conversation in use is not folded again for each request
@@ -75,10 +76,9 @@ class Reader:
 
     async def _news(self, id: str) -> tuple[Transcript, list[Event]]:
         if (known := self._recent.get(id)) is not None:
-            # Read one event again, to notice a log that was deleted.
-            events = await self._store.read(id, known.state.seq - 1)
-            if events and events[0].id == known.event_id:
-                return known, list(events[1:])
+            news = await events_after(self._store, id, known.state.seq, known.event_id)
+            if news is not None:
+                return known, list(news)
             self._recent.pop(id, None)
         return Transcript(), list(await self._store.read(id))
 

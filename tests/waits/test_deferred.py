@@ -22,7 +22,7 @@ from turnfold import (
     run_loop,
     tool,
 )
-from turnfold.core import replay
+from turnfold.core import ToolSpec, replay
 from turnfold.core.views.standing import standing
 from turnfold.testing import ScriptedModel, assert_replays, call
 
@@ -224,6 +224,7 @@ def test_another_user_cannot_resolve_a_call(open_chat):
 
 @pytest.mark.parametrize("seconds", [sys.maxsize, 1e300, float("inf"), 10**13])
 def test_a_timeout_too_long_for_a_date_is_no_limit(open_chat, seconds):
+    assert ToolSpec("own", approval_timeout=seconds).approval_timeout is None
     pay = tool(name="pay", needs_approval=True, approval_timeout=seconds)(lambda: "paid")
     chat = open_chat(checking([CHECK, call("pay")], timeout=seconds, tools=[pay]))
     reply = chat.send_message("Go").unwrap()

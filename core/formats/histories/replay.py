@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from turnfold.core.context.request import SUMMARY_HEADING
 from turnfold.core.context.rows import read_call, read_result, read_row
 from turnfold.core.values.messages import Message, from_model, from_tool, said
 
@@ -26,7 +27,7 @@ def read(item: Json) -> list[Message]:
     match item["type"]:
         case "summary":
             summary = as_text(item["text"], "a summary")
-            return [said("user", f"This is a summary of the conversation so far:\n\n{summary}")]
+            return [said("user", SUMMARY_HEADING + summary)]
         case "tool_call":
             return [from_model((read_call(item),))]
         case "tool_result":
