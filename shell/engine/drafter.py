@@ -6,6 +6,7 @@ made again, if another writer got there first.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from attrs import define
@@ -37,7 +38,6 @@ class Drafted:
     """What the driver does once a draft is stored."""
 
     seq: int  # the log's length then
-    recorded: int  # how many outcomes it holds
     effects: Effects
     deadline: int | None
 
@@ -74,7 +74,8 @@ class Drafter:
         while events := self._decide(draft, state, effects):
             state = self._add(draft, events)
         deadline = waits.next_deadline(state, driving=True)
-        return Drafted(draft.state.seq, len(self._running.finished), effects, deadline)
+        draft.on_stored = partial(self._running.forget, len(self._running.finished))
+        return Drafted(draft.state.seq, effects, deadline)
 
     def last(self, draft: Draft[Any], closing: Callable[[State], Sequence[e.Event]]) -> None:
         """The driver has been cancelled."""

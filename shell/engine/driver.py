@@ -43,7 +43,6 @@ class Driver:
         # Each commit holds the outcomes so far, and all that `decide` makes of them at once.
         drafted = await log.commit(self._drafter.first)
         while drafted is not None:
-            del running.finished[: drafted.recorded]
             running.cancel(self._is_unwanted)
             await context.observer.settle(context.state)  # handlers run here, and may append
             is_current = log.state.seq == drafted.seq and not self.is_stopping

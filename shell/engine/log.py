@@ -53,6 +53,7 @@ class Draft(Generic[S]):
         self.now = log.clock.now_ms()
         self.state = log.state
         self.changes: list[Change[S]] = []
+        self.on_stored: Callable[[], None] | None = None  # even if its writer has left by then
 
     def offer(self, event: Event, epoch: int = 0) -> Impossible | None:
         """Add the event, unless it cannot happen now."""
@@ -77,6 +78,12 @@ class Draft(Generic[S]):
                 raise LoopError("invalid_input", impossible.reason)
 
 
+def _holds(news: Sequence[Event], draft: Draft[S]) -> bool:
+    """Only the draft's last event tells, as a fork's first ones are copies."""
+    _, last, _ = draft.changes[-1]
+    return any(event.id == last.id for event in news)
+
+
 class Log(Generic[S]):
     def __init__(self, store: Store, id: str, empty: S, step: Reducer[S]) -> None:
         self.store, self.id, self.step = store, id, step
@@ -89,6 +96,7 @@ class Log(Generic[S]):
         self.before_append: Callable[[S, S], Awaitable[None]] | None = None  # given both states
         self._listeners: list[Callable[[], None]] = []  # any change
         self._last_id = ""
+        self._unconfirmed: list[Draft[S]] = []  # whose appends were cut off, and may yet land
         # A store of the user's own may check only the length, which a reused id can match.
         self._checks_identity = isinstance(store, IndexedStore)
         self._mutex = Mutex()
@@ -113,9 +121,14 @@ class Log(Generic[S]):
                 result = write(draft)
                 if not draft.changes or await self._append(draft):
                     break
+        self._stored(draft)
+        return result
+
+    def _stored(self, draft: Draft[S]) -> None:
+        if draft.on_stored is not None:
+            draft.on_stored()
         if draft.changes and self.on_commit is not None:
             self.on_commit(draft.changes)
-        return result
 
     async def _append(self, draft: Draft[S]) -> bool:
         if self.before_append is not None:
@@ -130,6 +143,7 @@ class Log(Generic[S]):
             self._appending_to = 0
             news = await self._catch_up()
         except (asyncio.CancelledError, StoreError):  # a watcher must not miss what was stored
+            self._unconfirmed.append(draft)
             self._heard = max(self._heard, draft.state.seq)
             self._follow()
             raise
@@ -138,8 +152,7 @@ class Log(Generic[S]):
         if not news:
             raise StoreError(f"the store refuses to extend the log {self.id!r}")
         # If an earlier try got through and only its answer was lost, the rival is ourselves.
-        # Compare the last event, as a fork's first ones are copies.
-        return any(event.id == events[-1].id for event in news[len(events) - 1 : len(events)])
+        return _holds(news, draft)
 
     async def patiently(self, operation: Callable[..., Awaitable[T]], *args: Any) -> T:
         """Ride out a brief outage. A store that has never answered is reported at once."""
@@ -190,6 +203,10 @@ class Log(Generic[S]):
         if self.events is not None:
             self.events.extend(events)
         self.state, self._last_id, self.is_loaded = state, events[-1].id, True
+        while self._unconfirmed:  # the log has passed their place, so each has landed or never will
+            draft = self._unconfirmed.pop()
+            if _holds(events, draft):
+                self._stored(draft)
         self.notify()
 
     def take_from(self, reader: "Log[S]") -> None:

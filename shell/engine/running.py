@@ -37,6 +37,10 @@ class Running:
             if is_unwanted(action):
                 self._give_up(action, effect.if_cancelled)
 
+    def forget(self, count: int) -> None:
+        """The first `count` outcomes have been stored."""
+        del self.finished[:count]
+
     async def next_news(self, deadline: int | None) -> None:
         """Wait until an effect has finished, the log has grown, or the deadline has come."""
         self._news = news = self._loop.create_future()

@@ -7,6 +7,7 @@ import pytest
 from support.agents import echo, results
 from turnfold import Agent, AsyncConversation, tool
 from turnfold.adapters import open_store
+from turnfold.core import spending
 from turnfold.testing import ScriptedModel, assert_promises, call
 
 
@@ -94,3 +95,33 @@ def test_a_retry_that_gives_up_does_not_cancel_the_turn_of_the_first_sending():
         assert (await desk.open().resume()).unwrap().content == "a"
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("held_at", ["append", "save_snapshot"])
+@pytest.mark.parametrize("reply", ["Done.", call("slow")])
+def test_a_reply_that_is_stored_as_its_caller_leaves_is_billed_and_told_once(
+    held_at, reply, monkeypatch
+):
+    desk, store, told = Desk(), open_store(None), []
+    write = getattr(store, held_at)
+
+    async def answer_late(*args, **options):
+        is_stored = await write(*args, **options)
+        if not desk.reached.is_set() and spending(await store.read("c")):
+            await desk.think(None)
+        return is_stored
+
+    async def main():
+        for number in range(94):  # so that a snapshot falls due with the reply
+            (await chat.update_metadata("number", number)).unwrap()
+        await desk.leave(chat.send_message("go"))
+        (await chat.load_history()).unwrap()
+
+    monkeypatch.setattr(store, held_at, answer_late)
+    agent = Agent(ScriptedModel([reply]), tools=[desk.slow])
+    handlers = {"history": {"on_message_added": told.append}}
+    chat = AsyncConversation(agent, id="c", store=store, lazy=True, handlers=handlers)
+    asyncio.run(main())
+    (bill,) = spending(chat.events())
+    assert chat.get_analytics().usage == bill.usage
+    assert told == chat.get_messages()
