@@ -9,5 +9,5 @@ actions.py    what they do to a conversation
 group.py      the same for a group
 verdict/      the promises, judged from those notes
 run.py        one seed, from start to verdict
-planted.py    faults to plant in the engine, to show that all this can fail
+planted/      faults to plant in the engine, to show that all this can fail
 """

@@ -1,0 +1,84 @@
+"""Faults in side effects and approvals: promises 3 and 4."""
+
+from attrs import evolve
+
+from turnfold.core.machine import intents, ledger, waits
+from turnfold.core.machine.policy import closing, scheduling
+from turnfold.core.machine.transitions import (
+    Impossible,
+    calls,
+    setup,
+)
+from turnfold.core.values import events as e
+from turnfold.engine import tool_calls
+
+from .hunting import found_as
+
+
+@found_as(3, "ran 2 times")
+def every_interrupted_call_runs_again(patch):
+    settle = scheduling._settle
+
+    def careless(state, call, *others):
+        return None if call.status == "interrupted" else settle(state, call, *others)
+
+    patch(scheduling, "_settle", careless)
+
+
+@found_as(3, "repeats a call whose outcome is unknown")
+def uncertain_calls_may_be_repeated(patch):
+    patch(scheduling, "refusal_to_repeat", lambda *_: None)
+    patch(tool_calls, "refusal_to_repeat", lambda *_: None)
+
+
+@found_as(3, "its outcome is given as 'not_run'")
+def a_cancelled_call_is_said_not_to_have_run(patch):
+    close = closing._close
+    patch(closing, "_close", lambda state, call, why: close(state, evolve(call, attempts=0), why))
+
+
+@found_as(3, "resolved with another result")
+def a_second_result_is_accepted(patch):
+    patch(ledger, "digest_of_result", lambda event: "any")
+
+
+@found_as(4, "nobody had approved")
+def one_approval_clears_every_call(patch):
+    judge = calls.judge
+
+    def careless(state, event):
+        after = judge(state, event)
+        for call in () if isinstance(after, Impossible) else list(after.own_calls()):
+            if call.status == "awaiting":
+                after = calls.put(after, evolve(call, status="cleared"))
+        return after
+
+    patch(calls, "judge", careless)
+
+
+@found_as(4, "was denied, and also approved")
+def opposing_verdicts_both_succeed(patch):
+    patch(intents, "_judge_again", lambda earlier, verdict: [])
+
+
+@found_as(4, "its approvers saw")
+def a_deploy_changes_approved_arguments(patch):
+    """They are worked out again when the call runs, and nobody is asked again."""
+    attempt = tool_calls._attempt
+
+    def careless(job, tool, call, context):
+        unchecked = evolve(call.request, checked_json=None)
+        return attempt(job, tool, evolve(call, request=unchecked), context)
+
+    patch(setup, "_follow_tools", lambda state, config: state)
+    patch(tool_calls, "_attempt", careless)
+
+
+@found_as(4, "too late")
+def a_late_approval_counts(patch):
+    deadlines = waits._deadlines
+
+    def careless(root, driving):
+        return (it for it in deadlines(root, driving) if not isinstance(it[1][0], e.CallDenied))
+
+    patch(waits, "_deadlines", careless)

@@ -1,0 +1,72 @@
+"""Faults in the rules of some features."""
+
+from attrs import evolve
+
+from turnfold.core.formats import snapshots
+from turnfold.core.machine import decider
+from turnfold.core.machine.policy import answers, scheduling
+from turnfold.core.machine.transitions import (
+    history,
+    inputs,
+    turns,
+)
+from turnfold.core.values.copying import copy_with
+
+from .hunting import found_as
+
+
+@found_as("final tools", "asked the model again")
+def a_final_result_goes_back_to_the_model(patch):
+    patch(answers, "final_answer", lambda state, turn: None)
+
+
+@found_as("exclusive tools", "had a result")
+def a_call_passes_one_that_awaits_approval(patch):
+    next_for = scheduling.next_for
+
+    def careless(state, calls, *others):
+        return next_for(state, sorted(calls, key=lambda it: it.status == "awaiting"), *others)
+
+    patch(scheduling, "next_for", careless)
+
+
+@found_as("searchable tools", "found: True")
+def a_snapshot_leaves_out_the_found_tools(patch):
+    encode = snapshots.encode
+
+    def careless(state):
+        return encode(copy_with(state, setup=copy_with(state.setup, found_tools=())))
+
+    patch(snapshots, "encode", careless)
+
+
+@found_as("budgets", "asked a model after")
+def subagents_ignore_their_parents_budget(patch):
+    of_child = decider.of_child
+    patch(decider, "of_child", lambda *given: of_child(*given)._replace(over_budget=None))
+
+
+@found_as("budgets", "past the turn's budget")
+def calls_are_counted_for_each_reply(patch):
+    take_reply = turns.take_reply
+
+    def careless(state, turn, event):
+        allowance = copy_with(turn.allowance, calls_before=len(turn.made))
+        return take_reply(state, copy_with(turn, allowance=allowance), event)
+
+    patch(turns, "take_reply", careless)
+
+
+@found_as("imports", "from before an import")
+def an_import_keeps_the_old_history(patch):
+    restore = history.restore
+
+    def careless(state, event):
+        return restore(state, evolve(event, messages=(*event.messages, *state.timeline.items)))
+
+    patch(history, "restore", careless)
+
+
+@found_as("forks", "work that its parent may still do")
+def a_fork_keeps_its_parents_queue(patch):
+    patch(inputs, "leave_parent", lambda state: state)
