@@ -47,10 +47,10 @@ class ToolSpec:
     guarded: bool = field(default=False, converter=flag)
     transfer_to: str | None = None  # calling it hands the conversation to this agent
     approval_timeout: float | None = field(default=None, kw_only=True, converter=optional_seconds)
-    background: bool = field(default=False, kw_only=True)  # the conversation goes on meanwhile
-    exclusive: bool = field(default=False, kw_only=True)  # it runs alone, in call order
-    searchable: bool = field(default=False, kw_only=True)  # it is offered only once it is found
-    final: bool = field(default=False, kw_only=True)  # its result is the turn's answer
+    background: bool = field(default=False, kw_only=True, converter=flag)  # the turn goes on
+    exclusive: bool = field(default=False, kw_only=True, converter=flag)  # runs alone, in order
+    searchable: bool = field(default=False, kw_only=True, converter=flag)  # offered once found
+    final: bool = field(default=False, kw_only=True, converter=flag)  # its result is the answer
     client: bool = field(default=False, kw_only=True)  # the user's own client runs it
     subagent: SubagentSpec | None = field(default=None, kw_only=True)
 

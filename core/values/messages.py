@@ -4,7 +4,7 @@ These are what a long history is made of, so they have slots.
 """
 
 from base64 import b64encode
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from attrs import Factory, evolve, field, frozen
@@ -130,6 +130,10 @@ def _result_text(content: object) -> str:
     return clean(content) if isinstance(content, str) else dump(content)
 
 
+def _media(attachments: Iterable[Image | Document] | None) -> tuple[Image | Document, ...]:
+    return tuple(attachments or ())
+
+
 @frozen
 class ToolResult:
     """The answer to one call. JSON data becomes text."""
@@ -137,7 +141,7 @@ class ToolResult:
     call_id: str = field(converter=clean)
     content: str = field(converter=_result_text)
     is_error: bool = field(default=False, converter=flag)
-    attachments: tuple[Image | Document, ...] = field(default=(), kw_only=True)
+    attachments: tuple[Image | Document, ...] = field(default=(), kw_only=True, converter=_media)
 
 
 @frozen

@@ -188,6 +188,16 @@ def in_user_loop(work: Awaitable[T]) -> Awaitable[T]:
     return on_loop(background_loop(caller.user_level if caller else ENGINE + 1), work)
 
 
+async def from_user(work: Awaitable[T]) -> T:
+    """Await users' code. A cancel that was not meant for this task is that code's own failure."""
+    try:
+        return await in_user_loop(work)
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) is None or task.cancelling():
+            raise
+        raise RuntimeError("something that it awaited was cancelled") from error
+
+
 async def invoke(function: Callable[..., Any], *args: Any) -> Any:
     """Call a user's callback, plain or async."""
     if (caller := blocked_caller()) is not None:
@@ -196,4 +206,4 @@ async def invoke(function: Callable[..., Any], *args: Any) -> Any:
         result = await user_threads.run(function, *args)
     else:
         result = function(*args)
-    return await in_user_loop(result) if inspect.isawaitable(result) else result
+    return await from_user(result) if inspect.isawaitable(result) else result

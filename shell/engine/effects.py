@@ -18,7 +18,7 @@ from turnfold.core.values.copying import copy_with
 from turnfold.core.values.messages import ToolCall, said
 from turnfold.core.values.problem import Problem
 
-from ..bridge.calls import in_user_loop
+from ..bridge.calls import from_user, in_user_loop
 from ..errors import loop_error
 from . import model_calls, tool_calls
 from .context import Effect
@@ -87,7 +87,7 @@ async def _check_answer(effect: Effect, text: str) -> list[e.Event]:
         return [e.AnswerChecked()]
     try:
         value = text if parsed is None else parsed.unwrap()
-        complaint = await in_user_loop(call_user(validate, value, effect.context.for_user()))
+        complaint = await from_user(call_user(validate, value, effect.context.for_user()))
         if not (complaint is None or (isinstance(complaint, str) and complaint.strip())):
             raise TypeError(f"it gave {complaint!r}, and not None or a complaint as text")
     except Exception as error:

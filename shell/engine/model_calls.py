@@ -19,7 +19,7 @@ from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.problem import Problem
 from turnfold.core.views import progress
 
-from ..bridge.calls import in_user_loop
+from ..bridge.calls import from_user, in_user_loop
 from .context import Effect
 from .tracing import Answer
 
@@ -59,7 +59,7 @@ async def _prepare(effect: Effect, state: State) -> list[e.Event]:
         return []
     agent, user = effect.agent, effect.context.for_user()
     try:
-        text = agent.instructions and await in_user_loop(call_user(agent.instructions, user))
+        text = agent.instructions and await from_user(call_user(agent.instructions, user))
         if not isinstance(text, str | None):
             raise TypeError(f"it gave {type(text).__name__}, and not text")
     except Exception as error:
@@ -67,7 +67,7 @@ async def _prepare(effect: Effect, state: State) -> list[e.Event]:
     disabled = []
     for name, is_enabled in agent.switches.items():
         try:
-            if await in_user_loop(call_user(is_enabled, user)):
+            if await from_user(call_user(is_enabled, user)):
                 continue
         except Exception as error:  # which has not shown the tool to be allowed
             report(f"`enabled` of the tool {name}", error, agent.hides_errors)
@@ -90,7 +90,7 @@ async def _ask(effect: Effect, state: State, index: int, request: Request) -> An
     began, model = clock.now_ms(), agent.models[index]
     try:
         show = stream.show if stream and not is_held_back else _ignore
-        result = await in_user_loop(model.respond(request, show))
+        result = await from_user(model.respond(request, show))
         given = result.failure() if isinstance(result, Failure) else result.unwrap()
         answer = outcomes.recognised(given)
     except Exception as error:

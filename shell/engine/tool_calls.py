@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 from functools import partial
+from typing import TypeGuard
 
 from attrs import evolve
 
@@ -32,7 +33,7 @@ from turnfold.core.values.messages import (
 )
 from turnfold.core.views import progress
 
-from ..bridge.calls import in_user_loop
+from ..bridge.calls import from_user, in_user_loop
 from .context import Effect
 
 _MEDIA = (Image, Document)
@@ -66,7 +67,7 @@ async def _screen(effect: Effect, tool: Tool, call: Call) -> e.CallScreened | e.
     if call.status == "new" and tool.spec.guarded:
         try:
             asking = tool.needs_approval(request, user) if isinstance(tool, CheckedTool) else None
-            verdict = await (asking or tool.screen(request))
+            verdict = await from_user(asking or tool.screen(request))
         except Exception as error:
             report(f"the approval rule of {request.name}", error, agent.hides_errors)
             if not isinstance(tool, CheckedTool) and not agent.hides_errors:
@@ -98,7 +99,8 @@ async def run(effect: Effect, request: ToolCall) -> list[e.Event]:
             tool.timeout, _time_out, effect, tool, request
         )
     try:
-        event = await _attempt(effect, tool, call, context)
+        attempt = _attempt(effect, tool, call, context)
+        event = await (attempt if _is_plain(tool) else in_user_loop(attempt))
     except asyncio.CancelledError:  # unless that was the driver, which no longer asks
         effect.give_up(effect.action, [closing.lost_track(request, tool.spec, "it was cancelled")])
         raise
@@ -112,6 +114,11 @@ async def run(effect: Effect, request: ToolCall) -> list[e.Event]:
     return [event]
 
 
+def _is_plain(tool: Tool) -> TypeGuard[FunctionTool]:
+    """A plain function goes straight to its thread, as it needs no loop of the user's."""
+    return isinstance(tool, FunctionTool) and not tool.is_async
+
+
 async def _attempt(
     effect: Effect, tool: Tool, call: Call, context: ToolContext
 ) -> e.ToolFinished | e.CallDeferred:
@@ -119,11 +126,11 @@ async def _attempt(
     try:
         if call.approval and (why := await in_user_loop(_has_changed(effect, tool, call, context))):
             return e.ToolFinished(results.not_run(request, why))
-        if isinstance(tool, FunctionTool) and not tool.is_async:  # it needs no loop of the user's
+        if _is_plain(tool):
             done = await user_threads.run(tool.start, request, context)
             value = await in_user_loop(done) if inspect.isawaitable(done) else done
         else:
-            value = await in_user_loop(tool.run(request, context))
+            value = await tool.run(request, context)
     except OutcomeUnknown as cause:
         return closing.lost_track(request, tool.spec, str(cause))
     except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import threading
 from dataclasses import dataclass
 from uuid import UUID
@@ -16,6 +17,7 @@ from turnfold import (
     AsyncConversation,
     Conversation,
     Delta,
+    Image,
     LoopError,
     OutcomeUnknown,
     ToolCall,
@@ -147,6 +149,73 @@ def test_what_a_tool_or_a_rule_raises_is_logged_with_its_traceback(caplog):
     assert [each.name for each in reply.unwrap().pending] == ["add"]
     raised = {type(each.exc_info[1]) for each in caplog.records if each.name == "turnfold"}
     assert raised == {Failed, KeyError}
+
+
+async def awaits_what_was_cancelled(*_):
+    (future := asyncio.get_running_loop().create_future()).cancel()
+    await future
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize(
+    ("where", "outcome"),
+    [
+        ("script", "model_error"),
+        ("instructions", "handler_error"),
+        ("validate_output", "handler_error"),
+        ("needs_approval", "awaiting_approval"),
+        ("enabled", "done"),
+        ("on_progress", "done"),
+    ],
+)
+def test_a_cancel_inside_the_users_code_is_its_failure_and_not_the_callers(
+    where, outcome, is_async
+):
+    def given(*names):
+        return {where: awaits_what_was_cancelled} if where in names else {}
+
+    script = given("script").get("script", [call("add", a=1, b=2), "3"])
+    tools = [tool(add, **given("needs_approval", "enabled"))]
+    agent = Agent(ScriptedModel(script), tools=tools, **given("instructions", "validate_output"))
+    chat = (AsyncConversation if is_async else Conversation)(agent, **given("on_progress"))
+    sent = asyncio.run(chat.send_message("go")) if is_async else chat.send_message("go")
+    assert (sent.map(lambda it: it.status).value_or(None) or sent.failure().kind) == outcome
+
+
+def test_what_a_tool_raises_as_it_is_stopped_is_logged_like_the_rest(caplog):
+    async def hangs() -> None:
+        try:
+            await asyncio.Event().wait()
+        finally:
+            raise OSError("could not roll back")
+
+    agent = Agent(ScriptedModel([call("hangs"), "ok"]), tools=[tool(hangs, timeout=0.05)])
+    assert Conversation(agent).send_message("go").unwrap().content == "ok"
+    assert [(it.name, it.exc_info[0]) for it in caplog.records] == [("turnfold", OSError)]
+
+
+@pytest.mark.parametrize("attachments", [None, [], [Image(url="https://example.com/a.png")]])
+def test_attachments_may_be_a_list_or_none(attachments, tmp_path):
+    own = Own(lambda it: ToolResult(it.id, "here", attachments=attachments))
+    agent = Agent(ScriptedModel([call("own"), "ok"]), tools=[own])
+    with Conversation(agent, store=tmp_path / "c.db") as chat:
+        chat.send_message("go").unwrap()
+    (result,) = results(chat.get_messages())
+    assert (result.content, result.attachments) == ("here", tuple(attachments or ()))
+
+
+@pytest.mark.parametrize("timeout", [float("inf"), sys.maxsize])
+def test_an_own_tools_spec_takes_what_a_functions_options_do(timeout, tmp_path):
+    class Guarded(Own):
+        async def screen(self, call):
+            return 1
+
+    flags = {"guarded": 1, "exclusive": 1, "final": 1, "background": None, "searchable": ""}
+    own = Guarded(lambda it: ToolResult(it.id, "paid"), approval_timeout=timeout, **flags)
+    agent = Agent(ScriptedModel([call("own")]), tools=[own])
+    with Conversation(agent, store=tmp_path / "c.db") as chat:
+        (pending,) = chat.send_message("go").unwrap().pending
+        assert chat.approve(pending.id).unwrap().content == "paid"
 
 
 @dataclass
