@@ -55,6 +55,8 @@ class Actions:
         if "deferred calls" not in features:
             del self._weights["resolve"]
         self._weights |= {kind: 3 for kind in ("import", "fork") if f"{kind}s" in features}
+        if "imports" in features:  # a timer would keep them out
+            self._weights.pop("schedule", None)
         self._export = None
         self._keyed, self._shown = [], {}
         self._seats = [application.new_caller() for _ in range(dice.randint(1, 3))]
@@ -114,7 +116,9 @@ class Actions:
     def _choose(self):
         """Often it is what the conversation waits for, so that runs get deep."""
         dice, state = self._dice, self._cluster.disk.state
+        is_idle = not (state.turn or state.inbox or state.background or state.timers)
         awaited = {
+            "import": "import" in self._weights and state.last_turn and is_idle,
             "reset": state.ended,
             "resume": state.paused,
             "judge": state.pending_approvals,
