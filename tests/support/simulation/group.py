@@ -19,7 +19,7 @@ class Member:
             "Orders",
             id=LOG,
             store=self.process,
-            summarizer=Summarizer(SUMMARIZER, threshold=25),
+            summarizer=Summarizer(SUMMARIZER, threshold=application.cluster.dice.choice([6, 25])),
             approve=is_large,
         )
         support, _ = agents_of(application.cluster, is_next_release=application.is_next_release())

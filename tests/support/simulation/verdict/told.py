@@ -31,7 +31,11 @@ _LONGEST_APPEND = 1  # seconds after which one that its sender gave up on has la
 
 def no_surprise(cluster, application):
     yield from (f"a task raised {error!r}" for error in cluster.loop.errors)
-    yield from (f"{error!r} was logged" for error in cluster.logged if "crashed" not in str(error))
+    for error in cluster.logged:
+        # A group has no `on_error`, so it logs an automatic summary that failed.
+        is_summarys = "group" in cluster.features and getattr(error, "kind", "") in TURN_FAILURES
+        if not (is_summarys or "crashed" in str(error)):
+            yield f"{error!r} was logged"
     excused = {kind for kind, faults in EXCUSES.items() if cluster.struck.keys() & faults}
     excused |= {"ended"} if any(act.kind == "end" for act in application.acts) else set()
     excused |= {"blocked"} if "guards" in cluster.features else set()
