@@ -5,6 +5,7 @@ Others write to the log while an effect is under way, so its outcome may have lo
 
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import partial
 from typing import get_args
 
 from ..context.pairing import unique_call_ids
@@ -27,6 +28,8 @@ from ..values.problem import Problem
 from . import tree
 from .decider import Action
 from .ledger import CALLS
+from .policy.inherited import of_path
+from .policy.sameness import is_same, refusal_to_repeat
 from .state import Call, State
 
 _STOPS = get_args(StopReason)
@@ -167,6 +170,8 @@ def of_screening(
 def is_overtaken(action: Action, root: State) -> bool:
     """Whether an effect has lost its point since it was decided, as after a cancel."""
     began, now = action.state, tree.at_path(root, action.path)
+    if now and isinstance(action.command, c.Delegate) and _would_repeat(action, root):
+        return True
     if now is began:
         return False
     if now is None or now.ended or now.setup.restarted_seq != began.setup.restarted_seq:
@@ -181,6 +186,16 @@ def is_overtaken(action: Action, root: State) -> bool:
             return queued not in now.inbox
         case _:
             return (began.turn and began.turn.number) != (now.turn and now.turn.number)
+
+
+def _would_repeat(action: Action, root: State) -> bool:
+    """A subagent starts only once its prompt is made, and a doubt may have arisen meanwhile."""
+    call = action.call
+    tool = action.state.tool_of(call) if call and call.background is None else None
+    if call is None or tool is None:
+        return False
+    inherited = of_path(root, action.path)
+    return refusal_to_repeat(call.request, inherited, partial(is_same, tool=tool)) is not None
 
 
 def is_held_up(due: Action, in_flight: Iterable[Action], root: State) -> bool:

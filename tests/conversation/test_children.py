@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from support.agents import add, refund_tool, results
-from turnfold import Agent, AsyncConversation, Compaction, Conversation, ToolCall, tool
+from turnfold import Agent, AsyncConversation, Compaction, Conversation, Guard, ToolCall, tool
 from turnfold.adapters import open_store
 from turnfold.core import ChildStep, Response, Usage, replay, request_at
 from turnfold.core.values.messages import from_model, said
@@ -193,3 +193,26 @@ def test_a_summary_that_spends_the_budget_is_kept_so_that_the_next_turn_need_not
     paid_for = len(summarizer.requests)
     assert chat.send_message("Hello again?").unwrap().content == "ok"
     assert len(summarizer.requests) == paid_for > 0
+
+
+def test_a_subagent_does_not_start_if_the_same_call_became_uncertain_while_it_was_prepared():
+    prompts = []
+
+    async def hold_the_second(text, context):
+        prompts.append(text)
+        while len(prompts) > 1 and not any(it.type == "tool_finished" for it in chat.events()):
+            await asyncio.sleep(0.001)
+
+    async def fail_after_that(request):
+        while len(prompts) < 2:
+            await asyncio.sleep(0.001)
+        raise OSError("down")
+
+    model = ScriptedModel([call("add", a=1, b=2), fail_after_that, "Done again."])
+    clerk = Agent(model, name="clerk", tools=[add], guards=[Guard(input=hold_the_second)]).as_tool()
+    senior = Agent(ScriptedModel([call("clerk", task="pay"), "No."]), name="senior", tools=[clerk])
+    script = ScriptedModel([[call("clerk", task="pay"), call("senior", task="pay")], "Sorry."])
+    chat = AsyncConversation(Agent(script, tools=[clerk, senior.as_tool()]))
+    assert asyncio.run(chat.send_message("go")).unwrap().content == "Sorry."
+    assert (len(prompts), len(model.requests)) == (2, 2)
+    assert_promises(chat.events())

@@ -9,6 +9,7 @@ from turnfold.core.values.messages import ToolCall
 from turnfold.core.values.problem import Problem
 
 from ..state import State
+from ..tree import Path
 
 
 class Inherited(NamedTuple):
@@ -50,6 +51,13 @@ def of_child(parent: State, name: str, inherited: Inherited) -> Inherited:
         over_budget=inherited.over_budget or spent,
         denies_approval=inherited.denies_approval or not asks,
     )
+
+
+def of_path(root: State, path: Path) -> Inherited:
+    inherited, state = of_root(root), root
+    for name in path:
+        inherited, state = of_child(state, name, inherited), state.children[name].state
+    return inherited
 
 
 def over_budget(config: Config, bill: Bill, before: Bill) -> Problem | None:
