@@ -67,8 +67,13 @@ class Threads:
             error = raised
         with self._lock:  # before reporting, so that the next job finds this thread free
             self._unfinished -= 1
-        with contextlib.suppress(RuntimeError):  # the loop has closed: nobody waits
-            future.get_loop().call_soon_threadsafe(_settle, future, result, error)
+        settle(future, result, error)
+
+
+def settle(future: "asyncio.Future[Any]", result: Any, error: BaseException | None = None) -> None:
+    """Give a future its outcome from any thread, unless it has one by then."""
+    with contextlib.suppress(RuntimeError):  # the loop has closed: nobody waits
+        future.get_loop().call_soon_threadsafe(_settle, future, result, error)
 
 
 def _settle(future: "asyncio.Future[Any]", result: Any, error: BaseException | None) -> None:

@@ -6,7 +6,6 @@ the user expects them to.
 """
 
 import asyncio
-import concurrent.futures
 import contextlib
 import contextvars
 import functools
@@ -16,9 +15,9 @@ import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from turnfold.adapters.threads import user_threads
+from turnfold.adapters.threads import settle, user_threads
 
-from .event_loops import ENGINE, background_loop, fulfil, on_loop, this_thread
+from .event_loops import ENGINE, background_loop, on_loop, this_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,15 +42,14 @@ class Caller:
         self._jobs = _inbox.jobs
         self.user_level = (this_thread.level or ENGINE) + 1
         self.is_waiting = True
-        self._unanswered: set[concurrent.futures.Future[Any]] = set()
+        self._unanswered: set[asyncio.Future[Any]] = set()
 
     def wait(self, work: Coroutine[Any, Any, T], level: int = ENGINE) -> T:
         loop = background_loop(level)
         context = contextvars.copy_context()
         context.run(_caller.set, self)
         tasks: list[asyncio.Task[T]] = []
-
-        is_over, jobs = threading.Event(), self._jobs
+        jobs, is_over = self._jobs, False
 
         def start() -> None:
             tasks.append(loop.create_task(work, context=context))
@@ -59,32 +57,50 @@ class Caller:
 
         def finish(_: object) -> None:
             self._on_finish()
-            jobs.put(is_over.set)  # behind every callback that was left for this thread
+            jobs.put(end)  # behind every callback that was left for this thread
+
+        def end() -> None:
+            nonlocal is_over
+            is_over = True
+
+        def stop() -> None:
+            if not tasks:
+                start()
+            tasks[0].cancel()
+            tasks[0].add_done_callback(finish)  # the first may be the job that was lost
 
         def serve() -> None:
-            while not is_over.is_set():
+            while not is_over:
                 jobs.get()()
 
-        loop.call_soon_threadsafe(start)
+        # Ctrl-C may strike anywhere on this thread, so it takes no lock here, and may lose a job.
         try:
+            loop.call_soon_threadsafe(start)
             serve()
-        except BaseException:  # Ctrl-C: cancel, and let the cancel be stored before leaving
-            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        except BaseException:  # cancel, and let the cancel be stored before leaving
+            loop.call_soon_threadsafe(stop)
             for interrupted in list(self._unanswered):  # or whoever awaits it would wait for ever
-                with contextlib.suppress(concurrent.futures.InvalidStateError):
-                    interrupted.set_result(None)
+                settle(interrupted, None)
             serve()
             raise
         return tasks[0].result()
 
     def run(self, function: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
         """Have the blocked thread call `function`."""
-        future: concurrent.futures.Future[T] = concurrent.futures.Future()
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._unanswered.add(future)
         future.add_done_callback(self._unanswered.discard)
         context = contextvars.copy_context()
-        self._post(lambda: fulfil(future, lambda: context.run(function, *args)))
-        return asyncio.wrap_future(future)
+
+        def job() -> None:
+            try:
+                if not future.done():
+                    settle(future, context.run(function, *args))
+            except Exception as error:
+                settle(future, None, error)
+
+        self._post(job)
+        return future
 
     def _on_finish(self) -> None:
         """A driver may go on without us, and its callbacks then go to other threads."""

@@ -52,11 +52,11 @@ class _DaemonExecutor(concurrent.futures.ThreadPoolExecutor):
     ) -> concurrent.futures.Future[T]:
         future: concurrent.futures.Future[T] = concurrent.futures.Future()
         work = (future, lambda: function(*args, **kwargs))
-        threading.Thread(target=fulfil, args=work, name="turnfold-executor", daemon=True).start()
+        threading.Thread(target=_fulfil, args=work, name="turnfold-executor", daemon=True).start()
         return future
 
 
-def fulfil(future: concurrent.futures.Future[T], work: Callable[[], T]) -> None:
+def _fulfil(future: concurrent.futures.Future[T], work: Callable[[], T]) -> None:
     if not future.done() and future.set_running_or_notify_cancel():
         try:
             future.set_result(work())

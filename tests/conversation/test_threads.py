@@ -3,9 +3,14 @@
 import asyncio
 import contextvars
 import gc
+import signal
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from support.agents import add, echo, said
 from support.fake_provider import FakeProvider
@@ -101,3 +106,25 @@ def test_a_message_that_races_the_initial_messages_comes_after_them():
     first = AsyncConversation(agent, handlers={"loop": {"on_conversation_started": greet}}, **where)
     asyncio.run(main())
     assert said(first.get_messages()) == ["before", "b", "a"]
+
+
+@pytest.mark.parametrize("handlers", [{}, {"on_message": lambda reply: None}])
+def test_ctrl_c_that_is_noticed_just_as_the_caller_wakes_is_enough(handlers):
+    def answer(request):
+        # Python handles it on the main thread, but only once something else has woken that.
+        time.sleep(0.05)
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        return "hello"
+
+    def press_again():
+        pressed_again.append(True)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    pressed_again, rescue = [], threading.Timer(10, press_again)
+    chat = Conversation(Agent(ScriptedModel([answer, "again"])), **handlers)
+    rescue.start()
+    with pytest.raises(KeyboardInterrupt):
+        chat.send_message("hi")
+    rescue.cancel()
+    assert not pressed_again
+    assert chat.send_message("and now?").unwrap().content == "again"
