@@ -47,6 +47,14 @@ def test_an_approval_is_spent_once_and_carries_its_edit():
     assert core.deny(after(state, approved), id).failure().kind == "conflict"
 
 
+def test_an_edited_call_runs_though_its_screening_still_says_that_it_needs_approval():
+    state, id = waiting()
+    state = after(state, core.approve(state, id, arguments={"amount": 5}))
+    assert isinstance(core.decide(state), core.ScreenCall)
+    state = after(state, Success([core.CallScreened(id, needs_approval=True)]))
+    assert core.decide(state) == core.RunTools((core.ToolCall(id, "refund", {"amount": 5}),))
+
+
 def test_a_denial_answers_the_call_with_its_reason():
     state, id = waiting()
     assert "Too much" in last_result(after(state, core.deny(state, id, "Too much"))).content

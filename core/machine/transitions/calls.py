@@ -61,7 +61,8 @@ def _screen(state: State, event: e.CallScreened) -> State | Impossible:
         tool = state.tool_of(call)
         timeout = tool.approval_timeout if tool else None
         due_at = None if timeout is None else state.at + round(timeout * 1000)
-    status = "awaiting" if event.needs_approval else "cleared"
+    is_approved = call.status == "cleared" and not event.new_id  # its id cannot be approved twice
+    status = "awaiting" if event.needs_approval and not is_approved else "cleared"
     call = copy_with(call, is_guarded=call.is_guarded or event.guarded is not None)
     return put(
         state, copy_with(call, request=request, status=status, approval=approval, due_at=due_at)
