@@ -157,7 +157,9 @@ class Handle(LogHandle[State]):
         return contextlib.nullcontext()
 
     def transcript(self) -> Sequence[Any]:
-        return intents.visible_history(self.log.state, self.user_id)
+        state, is_lazy = self.log.state, self.laziness == "lazy" and self.log.events is None
+        summarised = len(state.history.archive) if is_lazy else 0  # some may be held for now
+        return intents.visible_history(state, self.user_id)[summarised:]
 
     async def append(self, intent: Intending) -> tuple[State, State]:
         """Store an input, and give the states before and after it."""

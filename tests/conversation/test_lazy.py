@@ -210,3 +210,14 @@ def test_the_distiller_still_reads_what_a_summary_has_replaced(turned_on_at):
         Conversation(agent, id="c", store=store, **options).send_message(f"m{turn}").unwrap()
     (distilled,) = (text for system, text in read if "lasting facts" in system)
     assert all(f"m{turn}" in distilled for turn in range(5))
+
+
+def test_a_failure_starts_at_the_last_summary_though_the_distiller_has_more_held():
+    policy = Compaction(max_tokens=1, keep_recent=2, model=ScriptedModel(lambda _: "summary"))
+    agent = Agent(ScriptedModel(lambda _: "ok"))
+    chat = Conversation(agent, compaction=policy, distill=True, lazy=True, max_turns=4)
+    for turn in range(4):
+        chat.send_message(f"m{turn}").unwrap()
+    assert said(chat.send_message("late").failure().messages) == ["m2", "m3"]
+    chat.load_history().unwrap()
+    assert said(chat.send_message("late").failure().messages) == ["m0", "m1", "m2", "m3"]
