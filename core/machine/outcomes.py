@@ -189,7 +189,7 @@ def is_overtaken(action: Action, root: State) -> bool:
 
 
 def _would_repeat(action: Action, root: State) -> bool:
-    """A subagent starts only once its prompt is made, and a doubt may have arisen meanwhile."""
+    """A subagent starts only once its prompt is made, and its call may be uncertain by then."""
     call = action.call
     tool = action.state.tool_of(call) if call and call.background is None else None
     if call is None or tool is None:

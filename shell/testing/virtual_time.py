@@ -81,6 +81,7 @@ class VirtualLoop:
 
     def run(self, seconds: float, until: Callable[[], object] = lambda: False) -> None:
         """Let `seconds` pass, or fewer if `until()` holds at a moment when every task waits."""
+        # Despite their names, asyncio exports these two for those who write an event loop.
         deadline, outer = self._now + seconds, asyncio._get_running_loop()
         asyncio._set_running_loop(self)  # type: ignore[arg-type]
         try:

@@ -1,4 +1,4 @@
-"""Today's names, signatures and flags take everything that those of 0.1.0 took."""
+"""Today's names, signatures and flags take everything that those of each release took."""
 
 import ast
 import inspect
@@ -19,10 +19,15 @@ NAMED = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
+@pytest.fixture(params=["0.1.0", "0.2.0"])
+def release(request, golden):
+    return golden.with_name(request.param)
+
+
 @pytest.fixture
-def pin(golden):
+def pin(release):
     """Each name, with its parameters if it has any, and whether it is async."""
-    lines = (golden / "api.txt").read_text().splitlines()
+    lines = (release / "api.txt").read_text().splitlines()
     return [re.fullmatch(r"([\w.]+)(\(.*\))?( async)?", line).groups() for line in lines]
 
 
@@ -114,8 +119,8 @@ def test_a_protocol_asks_nothing_new_of_those_who_implement_it(pin, name):
     assert {each for each in members(getattr(adapters, name)) if each[0] != "_"} == released
 
 
-def test_every_released_command_takes_its_released_flags(golden):
-    for name, released in json.loads((golden / "cli.json").read_text()).items():
+def test_every_released_command_takes_its_released_flags(release):
+    for name, released in json.loads((release / "cli.json").read_text()).items():
         command = main.get_command(click.Context(main), name) if name else main
         arguments = [each for each in command.params if isinstance(each, click.Argument)]
         options = {flag: each for each in command.params for flag in each.opts}
