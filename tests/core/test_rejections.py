@@ -80,6 +80,7 @@ CASES = {
     "guarding what is not queued": (IN_TURN, e.InputGuarded(e.Guarded(), 3), "the inbox has no"),
     "guarding it to a blank": (QUEUED, e.InputGuarded(e.Guarded(), 3, said("user", "")), "empty"),
     "adding a call": (OPEN, e.MessageAdded(ASKS), "input is a user message"),
+    "adding under another role": (OPEN, e.MessageAdded(said("transfer", "Hi")), "input is a user"),
     "adding a blank answer": (OPEN, e.MessageAdded(said("assistant", " ")), "empty"),
     # Turns.
     "preparing outside a turn": (OPEN, e.Prepared("Be brief"), "outside a turn"),

@@ -73,6 +73,7 @@ def test_the_wait_doubles_up_to_eight_seconds():
         ([failed(jitter=1.0)], 1, CallModel(0, 375)),
         ([failed(retry_after_ms=30_000)], 1, CallModel(0, 30_000)),
         ([failed(retry_after_ms=0)], 1, CallModel(0, 0)),
+        ([failed(retry_after_ms=120_000)], 1, CallModel(0, 120_000)),
         ([failed(retry_after_ms=120_001)], 1, GIVES_UP),
         ([failed(retry_after_ms=120_001)], 2, CallModel(1)),
         ([failed()] * 3, 1, GIVES_UP),

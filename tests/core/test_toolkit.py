@@ -3,6 +3,7 @@
 import pytest
 from returns.result import Success
 
+from support.states import PROBLEM, asks, in_turn
 from turnfold import Agent, Conversation, Deferred, ToolResult, core, tool
 from turnfold.testing import ScriptedModel, call
 
@@ -96,3 +97,38 @@ def test_a_wrong_option_of_a_send_raises(options):
 )
 def test_a_reply_that_is_not_recognised_is_a_failure(reply):
     assert core.record_reply(core.State(), reply).fault.problem.kind == "invalid_response"
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        ("Hi", "str, and not a Response"),
+        (core.Fault(PROBLEM, "odd"), "a Fault of no known kind"),
+        (core.Response("Hi"), "no assistant's Message"),
+        (core.Response(core.Message("user", (core.Text("Hi"),))), "no assistant's Message"),
+        (core.Response(core.Message("assistant", ("Hi",))), "str as a part"),
+    ],
+)
+def test_a_reply_that_is_not_recognised_fails_with_its_cause(reply, cause):
+    problem = core.record_reply(in_turn(), reply).fault.problem
+    assert problem.kind == "invalid_response" and cause in problem.message
+
+
+@pytest.mark.parametrize("stop", ["truncated", "refused"])
+def test_the_calls_of_an_unfinished_reply_are_dropped(stop):
+    assert not core.record_reply(in_turn(), core.Response(asks("a").message, stop)).message.parts
+
+
+def test_a_record_has_what_rebuilds_its_request():
+    state = in_turn(
+        core.Nudged("Go on"),
+        core.TurnEnded(1, PROBLEM),
+        core.HistoryModeSet(core.HistoryMode("none")),
+        core.TurnStarted(),
+    )
+    replied = core.record_reply(state, core.Response(asks("a").message, context_tokens=7), 1)
+    assert (replied.window, replied.context_tokens) == (2, 7)
+    failed = core.record_reply(state, core.Fault(PROBLEM), 1, jitter=0.5)
+    assert failed.jitter == 0.5
+    for event in (replied, failed):
+        assert (event.model, event.basis, event.streamed) == (1, state.seq, False)
