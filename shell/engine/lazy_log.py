@@ -72,11 +72,13 @@ class LazyLog(Log[State]):
 
     async def _read_whole(self) -> Log[State]:
         whole = Log(self.store, self.id, State(), step)
-        await whole.catch_up()
-        if self.state.seq and not any(it.id == self._last_id for it in whole.events or ()):
+        await self.patiently(whole.catch_up)
+        events = whole.events or ()
+        if self.state.seq and not any(it.id == self._last_id for it in events):
             raise StoreError(f"the log {self.id!r} has been deleted")
-        self.state, self._last_id, self.is_loaded = whole.state, whole._last_id, True
-        self.notify()
+        if news := events[self.state.seq :]:
+            self._adopt(news, whole.state)
+        self.state, self.is_loaded = whole.state, True
         return whole
 
     async def _look_up(self, names: list[str]) -> None:

@@ -7,7 +7,16 @@ import attrs
 import pytest
 
 from support.agents import add, said
-from turnfold import Agent, Compaction, Conversation, Image, LoopError, ToolCall, tool
+from turnfold import (
+    Agent,
+    AsyncConversation,
+    Compaction,
+    Conversation,
+    Image,
+    LoopError,
+    ToolCall,
+    tool,
+)
 from turnfold.adapters import StoreError, open_store
 from turnfold.core import replay
 from turnfold.testing import ScriptedModel, assert_promises
@@ -221,3 +230,53 @@ def test_a_failure_starts_at_the_last_summary_though_the_distiller_has_more_held
     assert said(chat.send_message("late").failure().messages) == ["m2", "m3"]
     chat.load_history().unwrap()
     assert said(chat.send_message("late").failure().messages) == ["m0", "m1", "m2", "m3"]
+
+
+def lose_index(store, monkeypatch):
+    async def look_up(*_, **__):
+        return None
+
+    monkeypatch.setattr(store, "look_up", look_up)
+
+
+def test_a_brief_outage_is_ridden_out_while_the_whole_log_is_read(monkeypatch):
+    talk(store := open_store(None))
+    lose_index(store, monkeypatch)
+    outages, read = [StoreError("the store is down", transient=True)], store.read
+
+    async def flaky(id, after=0):
+        if after == 0 and outages:
+            raise outages.pop()
+        return await read(id, after)
+
+    monkeypatch.setattr(store, "read", flaky)
+    with opened(store) as chat:
+        assert chat.send_message("again", key="k1").unwrap().content == "answer m1"
+    assert not outages
+
+
+def test_a_look_up_that_waited_for_load_history_leaves_no_gap_in_the_events(monkeypatch):
+    talk(store := open_store(None))
+    lose_index(store, monkeypatch)
+    read = store.read
+
+    async def main():
+        def open_chat(**options):
+            return AsyncConversation(Agent(ScriptedModel([])), id="c", store=store, **options)
+
+        async def slow(id, after=0):
+            events = await read(id, after)
+            await asyncio.sleep(0)
+            if after == 0:  # another process writes during each whole read
+                await other.submit("meanwhile")
+            return events
+
+        async with open_chat(lazy=True) as chat, open_chat() as other:
+            await chat.submit("first")
+            monkeypatch.setattr(store, "watch", lambda id, wake: lambda: None)
+            monkeypatch.setattr(store, "read", slow)
+            await asyncio.gather(chat.load_history(), chat.submit("again", key="k1"))
+            await chat.refresh()
+            assert list(chat.events()) == await read("c")
+
+    asyncio.run(main())
