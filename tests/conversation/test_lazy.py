@@ -280,3 +280,10 @@ def test_a_look_up_that_waited_for_load_history_leaves_no_gap_in_the_events(monk
             assert list(chat.events()) == await read("c")
 
     asyncio.run(main())
+
+
+def test_old_keys_are_still_known_after_a_reset():
+    talk(store := open_store(None))
+    with opened(store) as chat:
+        chat.reset_conversation().unwrap()
+        assert chat.send_message("again", key="k0").unwrap().content == "answer m0"

@@ -64,6 +64,13 @@ def test_deadlines_that_have_passed_are_settled_in_their_order():
     assert [it.type for it in (*first, *overdue(state, 9000))] == ["tool_finished", "input_queued"]
 
 
+def test_deadlines_may_fall_in_the_same_millisecond():
+    state = in_turn(*DEFERRED, e.InputScheduled(said("user", "Well?"), 1500), tools=(PAY,))
+    for _ in range(2):
+        state = after(state, *overdue(state, 1500))
+    assert next_deadline(state) is None
+
+
 def test_a_timers_message_steers_and_has_passed_the_guards_as_it_was_sent():
     state = opened(e.InputScheduled(said("user", "Well?"), 9, True, guarded=e.Guarded()))
     [due] = overdue(state, next_deadline(state))

@@ -1,10 +1,11 @@
-"""What stays in requests, through withdrawals, summaries, resets, imports and forks."""
+"""What stays in requests, through withdrawals, resets, imports and forks."""
 
 import pytest
 from attrs import evolve
 
 from support.states import (
     ANSWER,
+    ANSWERED,
     HELLO,
     PAY,
     PROBLEM,
@@ -15,23 +16,19 @@ from support.states import (
     opened,
     queued,
     runs,
+    sent,
     settled,
     texts,
 )
 from turnfold import Image, Message, ToolResult, core
-from turnfold.core import CallModel, Config, Fault, ModelSpec, Text, ToolSpec, Usage, build_request
+from turnfold.core import CallModel, Fault, Text, ToolSpec, build_request
 from turnfold.core.machine import intents
 from turnfold.core.machine.waits import overdue
 from turnfold.core.values import events as e
 from turnfold.core.values.config import CompactionSpec
-from turnfold.core.values.messages import Opaque, said
+from turnfold.core.values.messages import said
 
 PAUSE = e.ModelReplied(said("assistant", "Searching"), "paused")
-ANSWERED = [ANSWER, e.TurnEnded(1)]
-
-
-def sent(state):
-    return texts(build_request(settled(state)).messages)
 
 
 def rejected(turn):
@@ -45,6 +42,15 @@ def added(text):
 def test_results_are_in_call_order_while_others_are_still_open():
     state = in_turn(asks_all(a="pay", b="pay", c="pay"), *runs("b", "B"), *runs("a", "A"))
     assert texts(state.messages)[2:] == ["A", "B"]
+
+
+def test_the_results_of_one_reply_do_not_come_again_with_the_next():
+    steps = [asks_all(a="pay", b="pay"), *runs("a", "A"), *runs("b", "B"), asks("c"), *runs("c")]
+    assert sent(in_turn(*steps)) == ["Hello", "", "A", "B", "", "done"]
+
+
+def test_a_message_that_steers_after_an_answer_gets_an_answer_of_its_own():
+    assert core.decide(in_turn(ANSWER, queued("And?", steers=True), e.Steered())) == CallModel()
 
 
 def test_a_message_added_during_a_call_follows_its_result_at_once():
@@ -95,6 +101,11 @@ def test_a_rejected_result_loses_its_attachments_and_keeps_its_call():
     assert "would not take its result" in answered.tool_result.content
 
 
+def test_a_withdrawal_never_parts_a_result_from_its_call():
+    state = in_turn(asks("a"), *runs("a"), *ANSWERED, e.Withdrawn(1))
+    assert [it.role for it in build_request(state).messages] == ["user", "tool_call", "tool_result"]
+
+
 def test_a_rejection_does_not_withdraw_an_imported_history():
     imported = e.Imported((said("user", "Old"), said("assistant", "Older")))
     state = opened(imported, HELLO, e.TurnStarted(), *rejected(1), queued("Next"))
@@ -111,102 +122,6 @@ def test_a_reopened_turn_sends_a_paused_reply_back_as_it_came_and_no_other():
     reopened = [e.TurnEnded(1, PROBLEM), e.Resumed(reopens=True)]
     assert sent(in_turn(PAUSE, *reopened)) == ["Hello", "Searching"]
     assert sent(in_turn(evolve(ANSWER, stop="truncated"), *reopened))[-1].startswith("Continue")
-
-
-# Summaries.
-
-
-def test_each_summary_inside_a_turn_keeps_what_that_turn_was_asked_and_nothing_else():
-    steps = [it for id in "abc" for it in (asks(id), *runs(id))]
-    once = in_turn(e.Nudged("Go on"), *steps, e.Summarized("One", 4))
-    twice = after(once, e.Summarized("Two", 6))
-    for state in (once, twice):
-        first, second, *_ = sent(state)
-        assert first == "Hello" and second.endswith(state.timeline.summary)
-    steps = [it for id in "de" for it in (asks(id), *runs(id))]
-    later = after(twice, *ANSWERED, queued("Next"), e.TurnStarted(), *steps)
-    first, second, *_ = sent(after(later, e.Summarized("Three", 12)))
-    assert first == "Next" and second.endswith("Three")
-
-
-def test_a_summary_that_fails_inside_a_turn_is_not_asked_for_again_at_once():
-    steps = [it for id in "abc" for it in (asks(id), *runs(id, "x" * 4000))]
-    state = in_turn(*steps, compaction=CompactionSpec(2000, 2, within_turn=True))
-    assert isinstance(core.decide(state), core.Summarize)
-    assert core.decide(after(state, e.SummaryFailed(PROBLEM))) == CallModel()
-
-
-def test_an_overflow_that_no_summary_mends_ends_the_turn():
-    overflow = e.ModelFailed(Fault(PROBLEM, "overflow"))
-    state = in_turn(*ANSWERED, HELLO, e.TurnStarted(), overflow, compaction=CompactionSpec(9000, 2))
-    assert core.decide(state) == core.Summarize(2)
-    failed = after(state, e.SummaryFailed(PROBLEM))
-    assert core.decide(failed) == core.Record((e.TurnEnded(2, PROBLEM),))
-
-
-def test_a_summary_asked_for_after_a_failure_is_kept_if_it_spares_the_reopened_turn():
-    failed = [HELLO, e.TurnStarted(), e.TurnEnded(2, PROBLEM), e.CompactionRequested(2), e.Paused()]
-    assert core.decide(in_turn(*ANSWERED, *failed, e.Resumed(reopens=True))) == core.Summarize(2)
-
-
-def test_the_estimate_follows_the_providers_own_count():
-    counted = in_turn(evolve(ANSWER, usage=Usage(900, 100)))
-    assert counted.history.tokens == 1000
-    assert in_turn(evolve(ANSWER, usage=Usage(900, 100), context_tokens=400)).history.tokens == 500
-    assert 0 < in_turn(ANSWER).history.tokens < 10
-
-
-def test_distilling_that_failed_covers_the_same_messages_next_time():
-    state = in_turn(*ANSWERED, e.Distilled(2, problem=PROBLEM), distill_every=1)
-    assert core.decide(state) == core.AwaitUser()
-    state = after(state, HELLO, e.TurnStarted(), ANSWER, e.TurnEnded(2))
-    assert core.decide(state) == core.Distill(0, 4)
-
-
-# Signed thinking.
-
-THOUGHT = Message("assistant", (Opaque("scripted", "{}", bound=True), Text("Hi")))
-
-
-def keeps_thinking(state):
-    return THOUGHT in list(build_request(state).messages)
-
-
-@pytest.mark.parametrize(
-    ("change", "is_kept"),
-    [
-        ({"max_iterations": 3}, True),
-        ({"instructions": "New"}, False),
-        ({"tools": (PAY,)}, False),
-        ({"output_schema": "{}"}, False),
-        ({"models": (ModelSpec("other"),)}, False),
-    ],
-)
-def test_a_deploy_drops_signed_thinking_only_if_it_changes_what_was_sent(change, is_kept):
-    state = in_turn(e.ModelReplied(THOUGHT), e.TurnEnded(1), e.Configured(Config(**change)))
-    assert keeps_thinking(state) == is_kept
-
-
-@pytest.mark.parametrize(("is_shared", "json"), [(True, "1"), (True, "2"), (False, "2")])
-def test_a_value_drops_signed_thinking_only_if_the_model_sees_it_change(is_shared, json):
-    values = [
-        e.ValueSet("state", "a", "1"),
-        e.ModelReplied(THOUGHT),
-        e.ValueSet("state", "a", json),
-    ]
-    assert keeps_thinking(in_turn(*values, share_state=is_shared)) == (json == "1" or not is_shared)
-
-
-@pytest.mark.parametrize(("basis", "is_kept"), [(4, False), (5, True)])
-def test_thinking_is_dropped_if_the_prefix_changed_while_the_model_thought(basis, is_kept):
-    state = in_turn(e.ValueSet("state", "a", "1"), e.ModelReplied(THOUGHT, basis=basis))
-    assert keeps_thinking(state) == is_kept
-
-
-@pytest.mark.parametrize("same_prefix", [True, False])
-def test_imported_thinking_is_sent_only_under_the_prefix_that_it_was_signed_for(same_prefix):
-    imported = e.Imported((HELLO.message, THOUGHT), same_prefix=same_prefix)
-    assert keeps_thinking(opened(imported)) == same_prefix
 
 
 # Resets, imports and forks.

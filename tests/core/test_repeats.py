@@ -6,6 +6,7 @@ from attrs import evolve
 from support.states import (
     ANSWER,
     CLERK,
+    HELLO,
     PAY,
     after,
     asks,
@@ -14,14 +15,15 @@ from support.states import (
     delegates,
     in_turn,
     inside,
+    opened,
     queued,
     runs,
+    sent,
     settled,
-    texts,
     work,
 )
 from turnfold import ToolCall, core
-from turnfold.core import RunTools, ScreenCall, ToolSpec, build_request, decide
+from turnfold.core import Config, RunTools, ScreenCall, ToolSpec, decide
 from turnfold.core.values import events as e
 from turnfold.core.values.messages import from_model
 
@@ -30,7 +32,7 @@ NOT_REPEATED = "the same call has its outcome unknown"
 
 
 def last_sent(state):
-    return texts(build_request(settled(state)).messages)[-1]
+    return sent(state)[-1]
 
 
 def test_a_repeatable_call_is_started_three_times_in_all():
@@ -63,7 +65,7 @@ def edited_beside_a_crash(**options):
 
 
 def test_an_edited_call_does_not_repeat_a_later_one_that_a_crash_cut_off():
-    edited, lost = texts(build_request(settled(edited_beside_a_crash())).messages)[-2:]
+    edited, lost = sent(edited_beside_a_crash())[-2:]
     assert NOT_REPEATED in edited and "the process that ran it stopped" in lost
 
 
@@ -107,3 +109,13 @@ def test_each_call_has_an_idempotency_key_of_its_own():
         asked = [asks(id, name="clerk"), *delegates(id)]
         state = in_turn(*asked, e.ChildStep(f"call:{id}", asks("x"), id=reply), tools=(CLERK,))
         assert work(state)[0].call.key == f"{reply}-1"
+
+
+def test_a_deferred_call_is_never_said_not_to_have_run_because_its_tool_has_gone():
+    deferred = [asks("a"), e.ToolStarted("a"), e.CallDeferred("a"), e.Configured(Config())]
+    assert decide(in_turn(*deferred, tools=(PAY,))) == core.AwaitResults((ToolCall("a", "pay"),))
+
+
+def test_a_turn_that_carries_on_a_history_does_not_repeat_its_uncertain_calls():
+    state = opened(HELLO, e.TurnStarted((ToolCall("a", "pay"),)), asks("b"), tools=(PAY,))
+    assert NOT_REPEATED in last_sent(state)

@@ -299,3 +299,20 @@ def test_replacements_may_be_given_by_agent():
     group_of(ann, bob).run(["Ann", "Bob"], "Argue {{side}}.", sides).unwrap()
     assert ann.model.requests[0].messages[0].text.endswith("Argue for.")
     assert bob.model.requests[0].messages[0].text.endswith("Argue against.")
+
+
+def test_a_speaker_is_told_its_name_and_the_topic_after_a_reset_too():
+    group = group_of(ann := speaker("Ann", "Hi."))
+    group.add_message("Host", "Hello.")
+    group.reset_conversation().unwrap()
+    group.converse("Ann", "Go.").unwrap()
+    assert "You are Ann" in asked(ann) and "Topic: tides" in asked(ann)
+    assert ann.model.requests[0].messages[0].role == "user"
+    assert [event.type for event in group.events()].count("group_topic_set") == 1
+
+
+def test_only_resume_goes_on_with_a_speech_that_failed():
+    group = group_of(speaker("Ann", RuntimeError("down"), "a1"), speaker("Bob", "b1"))
+    group.converse("Ann", "Go.").failure()
+    group.converse("Bob", "Go.").unwrap()
+    assert lines(group.conversation_history) == [("Bob", "b1")]

@@ -105,3 +105,11 @@ def test_a_transcript_that_overflows_is_summarised_part_by_part(breaks_at):
     assert provider.overflows
     whole = [("summary", " ".join(f"#{number}" for number in range(40)))]
     assert lines(group.conversation_history) == (lines(before) if breaks_at else whole)
+
+
+def test_words_are_counted_afresh_from_a_summary():
+    policy = Summarizer(ScriptedModel(["Short.", "Too soon."]), threshold=4)
+    group = group_of(summarizer=policy)
+    for text in ("one two three four five", "six"):
+        group.add_message("Host", text).unwrap()
+    assert lines(group.conversation_history) == [("summary", "Short."), ("Host", "six")]

@@ -8,6 +8,7 @@ from turnfold.core import (
     Record,
     StartTurn,
     ToolSpec,
+    build_request,
     decide,
     reduce,
     replay,
@@ -19,6 +20,7 @@ from turnfold.core.values.messages import from_model, said
 
 HELLO = e.InputQueued(said("user", "Hello"))
 ANSWER = e.ModelReplied(said("assistant", "Hi"))
+ANSWERED = [ANSWER, e.TurnEnded(1)]
 PROBLEM = Problem("model_error", "no")
 PAY = ToolSpec("pay")
 CLERK = ToolSpec("clerk", subagent=SubagentSpec(asks=True))
@@ -89,3 +91,8 @@ def texts(messages):
 def failure_in(command):
     [ended] = command.events
     return ended.problem.kind
+
+
+def sent(state):
+    """The texts of the next request."""
+    return texts(build_request(settled(state)).messages)
