@@ -183,3 +183,9 @@ def test_a_call_written_as_bare_json_is_sent_back_unless_json_is_wanted():
 def test_instructions_stay_when_only_the_enabled_tools_change():
     state = in_turn(e.Prepared("Be brief"), e.Prepared(None, ("pay",)), tools=(PAY,))
     assert (build_request(state).system, build_request(state).tools) == ("Be brief", ())
+
+
+def test_the_last_turn_closes_what_is_left_in_the_background():
+    running = [*backgrounded("a"), e.ToolStarted("a"), ANSWER, e.TurnEnded(1)]
+    closed, ended = decide(in_turn(*running, tools=(PAY,), max_turns=1)).events
+    assert (closed.outcome, ended) == ("unknown", e.Ended())

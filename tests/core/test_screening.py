@@ -3,6 +3,7 @@
 import pytest
 from attrs import evolve
 
+from support.agents import refund_tool
 from support.states import (
     ANSWER,
     PAY,
@@ -17,12 +18,14 @@ from support.states import (
     settled,
     texts,
 )
-from turnfold import Message, ToolCall, ToolResult, core
+from turnfold import Agent, Conversation, Guard, Message, Replace, ToolCall, ToolResult, core
+from turnfold.adapters import open_store
 from turnfold.core import Config, Response, RunTools, ScreenCall, Text, ToolSpec, decide
 from turnfold.core.machine import intents
 from turnfold.core.values import events as e
 from turnfold.core.values.commands import GuardResult
 from turnfold.core.values.messages import said, with_checked
+from turnfold.testing import ScriptedModel, call
 
 GUARDED = ToolSpec("pay", guarded=True)
 CHANGED = evolve(GUARDED, schema='{"properties":{"sum":{"default":9}}}')
@@ -48,6 +51,31 @@ def test_a_deploy_has_an_approved_call_screened_again_only_for_a_reason(
 ):
     deployed = e.Configured(Config(instructions="New", tools=(tool,), guards=guards))
     assert isinstance(decide(in_turn(*approved(guarded), deployed, tools=(GUARDED,))), command)
+
+
+def refunding(paid, *script, guard=None, **options):
+    guards = [Guard(call=guard)] if guard else []
+    return Agent(ScriptedModel(script), tools=[refund_tool(paid, **options)], guards=guards)
+
+
+def test_a_call_that_is_screened_again_after_a_deploy_still_awaits_its_approval():
+    paid, seen, stored = [], [], {"id": "c", "store": open_store(None)}
+    first = refunding(paid, [call("refund", order=it) for it in "78"], needs_approval=True)
+    seven, eight = Conversation(first, **stored).send_message("Go").unwrap().pending
+    second = refunding(paid, needs_approval=True, guard=lambda it, _: seen.append(it))
+    reply = Conversation(second, **stored).approve(seven.id).unwrap()
+    assert (reply.pending, len(seen), paid) == ((eight,), 2, ["7"])
+
+
+def test_the_log_holds_what_a_call_guard_put_in_and_what_the_function_got():
+    agent = refunding(
+        [], call("refund", order="7"), "Done", guard=lambda *_: Replace({"order": "8"})
+    )
+    chat = Conversation(agent)
+    chat.send_message("Go").unwrap()
+    [screened] = [event for event in chat.events() if event.type == "call_screened"]
+    assert (screened.guarded.action, screened.arguments) == ("replaced", '{"order":"8"}')
+    assert screened.checked == '{"order":"8","amount":10.0}'
 
 
 def test_a_call_whose_tool_has_gone_does_not_spare_the_next_its_screening():

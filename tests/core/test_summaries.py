@@ -129,3 +129,11 @@ def test_the_window_that_an_overflow_showed_is_known_until_the_models_change(mea
     steps = [it for id in "abc" for it in (asks(id), *runs(id, "x" * 8000))]
     state = after(state, e.Configured(config), HELLO, e.TurnStarted(), *steps)
     assert isinstance(core.decide(state), core.Summarize) == is_known
+
+
+def test_a_summary_that_worked_does_not_hold_back_the_next():
+    steps = [it for id in "abcd" for it in (asks(id), *runs(id, "x" * 4000))]
+    spec = CompactionSpec(2000, 2, within_turn=True)
+    assert isinstance(
+        core.decide(in_turn(*steps, e.Summarized("s", 3), compaction=spec)), core.Summarize
+    )

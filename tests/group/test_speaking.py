@@ -316,3 +316,14 @@ def test_only_resume_goes_on_with_a_speech_that_failed():
     group.converse("Ann", "Go.").failure()
     group.converse("Bob", "Go.").unwrap()
     assert lines(group.conversation_history) == [("Bob", "b1")]
+
+
+def test_the_calls_of_two_speeches_have_different_idempotency_keys():
+    keys = set()
+
+    def pay(context: ToolContext) -> None:
+        keys.add(context.idempotency_key)
+
+    group = group_of(speaker("Ann", *[call("pay"), "Paid."] * 2, tools=[pay]))
+    group.run(["Ann", "Ann"], "Go.").unwrap()
+    assert len(keys) == 2

@@ -2,6 +2,7 @@ import pytest
 
 from support.agents import add, refund_tool, results
 from turnfold import Agent, Conversation, RunContext, ToolContext, tool
+from turnfold.core import Fault, Problem
 from turnfold.testing import ScriptedModel, assert_replays, call
 
 
@@ -130,3 +131,10 @@ def test_a_value_that_is_no_json_is_the_tools_error():
         chat.send_message("Go").unwrap()
         assert results(chat.get_messages())[0].is_error
         assert "value_set" not in [it.type for it in chat.events()]
+
+
+def test_instructions_are_asked_again_before_a_retry():
+    busy, versions = Fault(Problem("model_error", "busy"), "transient", 0), iter("122")
+    agent = Agent(ScriptedModel([busy, "ok"]), instructions=lambda _: next(versions))
+    Conversation(agent).send_message("Hi").unwrap()
+    assert [request.system for request in agent.model.requests] == ["1", "2"]
