@@ -109,6 +109,7 @@ class Client(ReadsLog, Generic[Output]):
 
         async def work() -> Problem | None:
             seq, *_ = await store_message(self._handle, message, when, key, due)
+            self._handle.note_sent(seq)
             return await self._handle.log.ask(partial(replies.refusal_of_input, seq=seq))
 
         return await self._handle.attempt(work())
@@ -201,7 +202,11 @@ class Client(ReadsLog, Generic[Output]):
         seq, is_new, queued = await store_message(self._handle, message, when, key, answerable=True)
         if on_queued is not None:
             on_queued(seq, queued)
-        return await self._reply(partial(replies.reply_to_input, seq=seq), [seq] if is_new else [])
+        try:
+            goal = partial(replies.reply_to_input, seq=seq)
+            return await self._reply(goal, [seq] if is_new else [])
+        finally:  # until now, no other caller of this object may take the turn for its own
+            self._handle.note_sent(seq)
 
     async def _judge(self, verdict: e.CallApproved | e.CallDenied) -> Reply | Problem:
         self._refuse_deadlock()

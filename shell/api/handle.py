@@ -15,7 +15,7 @@ from turnfold.adapters.stores.opening import lease
 from turnfold.adapters.tools import RunContext
 from turnfold.adapters.tools.parameters import validator
 from turnfold.adapters.tools.shapes import Invalid
-from turnfold.core.machine import intents, tree, waits
+from turnfold.core.machine import intents, ledger, tree, waits
 from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.values.config import Config, HistoryMode
@@ -107,7 +107,7 @@ class Handle(LogHandle[State]):
         check_names(user_id=user_id)
         super().__init__(id, store, _whole_log if laziness == "eager" else LazyLog)
         self.user_id, self.laziness = user_id, laziness
-        self.sent: Sequence[int] = ()  # our inputs that may still be waiting for an answer
+        self.sent: Sequence[int] = ()  # our inputs that may be unanswered, and that no send awaits
         self._read_for_getters: Log[State] | None = None
 
     @abstractmethod
@@ -178,6 +178,10 @@ class Handle(LogHandle[State]):
         if before is not after:
             wake_workers(self.log.id)
         return before, after
+
+    def note_sent(self, seq: int) -> None:
+        unanswered = ledger.unanswered_inputs(self.log.state)
+        self.sent = [each for each in (*self.sent, seq) if each in unanswered]
 
     def for_user(self) -> RunContext:
         """What a guard is told."""

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Literal
 
 from turnfold.adapters import guards
-from turnfold.core.machine import intents, ledger
+from turnfold.core.machine import intents
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
 from turnfold.core.values.messages import Message, ToolCall, ToolResult
@@ -28,10 +28,7 @@ async def store_message(
     message, guarded = await ask_guards(handle, message, key)
     intent = partial(intents.send, message=message, when=when, key=key, due_at=due, guarded=guarded)
     before, queued = await handle.append(handle.answerable(intent) if answerable else intent)
-    seq = replies.input_seq(queued, key)
-    unanswered = ledger.unanswered_inputs(queued)
-    handle.sent = [*(each for each in handle.sent if each in unanswered), seq]
-    return seq, before is not queued, queued
+    return replies.input_seq(queued, key), before is not queued, queued
 
 
 async def ask_guards(

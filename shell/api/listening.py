@@ -51,6 +51,8 @@ async def drain_burst(
 
 # What a bounded queue had no room for. It goes in as soon as there is.
 _returning: "WeakKeyDictionary[asyncio.Queue[Any], deque[Any]]" = WeakKeyDictionary()
+# An item that was put back while it was being stored, and its key, as it may be in the log.
+_unsettled: "WeakKeyDictionary[asyncio.Queue[Any], tuple[Any, str]]" = WeakKeyDictionary()
 _putting: set["asyncio.Task[None]"] = set()
 
 
@@ -132,7 +134,8 @@ class Listener:
 
     async def _store(self, queue: "asyncio.Queue[Any]", item: Any) -> bool:
         """Whatever happens, the item ends in the log, back in the queue, or reported as invalid."""
-        key, is_settled = self._log.clock.token(), False
+        earlier, is_settled = _unsettled.pop(queue, None), False
+        key = earlier[1] if earlier and earlier[0] is item else self._log.clock.token()
         try:
             while not is_settled:
                 storing = asyncio.ensure_future(self._submit(item, key))
@@ -147,7 +150,11 @@ class Listener:
                 if error is not None:
                     await self._report(error, pause=0 if is_settled else _AFTER_FAILURE)
         finally:
-            queue.task_done() if is_settled else _put_back(queue, [item])
+            if is_settled:
+                queue.task_done()
+            else:
+                _unsettled[queue] = item, key
+                _put_back(queue, [item])
         return True
 
     async def _report(self, error: Exception, pause: float) -> None:

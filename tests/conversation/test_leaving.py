@@ -1,6 +1,7 @@
 """One caller's leaving never cancels another's turn."""
 
 import asyncio
+from contextvars import ContextVar
 
 import pytest
 
@@ -83,6 +84,28 @@ def test_an_approver_who_leaves_does_not_cancel_the_customers_turn():
         await closing
         assert (await customer.resume()).unwrap().content == "Refunded."
         assert (desk.runs, results(customer.get_messages())[0].content) == (1, "paid")
+
+    asyncio.run(main())
+
+
+def test_a_resume_that_leaves_does_not_cancel_a_turn_that_the_same_object_awaits(monkeypatch):
+    async def main():
+        desk = Desk("think", "answered")
+        chat, try_lock = desk.open(), desk._store.try_lock
+
+        is_resuming, tried = ContextVar("is_resuming", default=False), asyncio.Event()
+
+        async def only_for_resume(id):
+            tried.set()
+            return is_resuming.get() and await try_lock(id)
+
+        monkeypatch.setattr(desk._store, "try_lock", only_for_resume)
+        sending = asyncio.create_task(chat.send_message("a"))
+        await tried.wait()
+        is_resuming.set(True)
+        await desk.leave(chat.resume())
+        monkeypatch.undo()
+        assert (await sending).unwrap().content == "answered"
 
     asyncio.run(main())
 

@@ -7,6 +7,7 @@ import pytest
 
 from support.agents import add, echo, said
 from turnfold import Agent, AsyncConversation, drain_burst, tool
+from turnfold.adapters import StoreError
 from turnfold.adapters.stores.opening import open_store
 from turnfold.testing import ScriptedModel, call
 
@@ -169,3 +170,30 @@ def test_cancelling_it_cancels_only_its_own_turn(is_own):
         return (await other.resume()).unwrap().content
 
     assert run(main) == ("" if is_own else "3")
+
+
+def test_an_item_that_was_stored_as_its_listener_left_is_not_stored_again(monkeypatch):
+    async def main():
+        store, queue, stored = open_store(None), asyncio.Queue(), asyncio.Event()
+        append = store.append
+
+        async def unanswered(id, events):
+            is_stored = await append(id, events)
+            if events[0].type == "input_queued" and not stored.is_set():
+                stored.set()
+                raise StoreError("its answer was lost")
+            return is_stored
+
+        monkeypatch.setattr(store, "append", unanswered)
+        chat = AsyncConversation(Agent(ScriptedModel(echo)), store=store)
+        queue.put_nowait("once")
+        first = asyncio.create_task(chat.listen(queue))
+        await stored.wait()
+        first.cancel()
+        await asyncio.wait([first])
+        second = asyncio.create_task(chat.listen(queue))
+        await asyncio.sleep(5)
+        second.cancel()
+        assert (said(chat.get_messages()), queue.qsize()) == (["once"], 0)
+
+    run(main)

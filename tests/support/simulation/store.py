@@ -61,7 +61,7 @@ class Disk(MemoryStore):
         if not at_once(self.append(id, stored)):
             return False
         if id != LOG:
-            self.forks[id] = stored
+            self.forks.setdefault(id, stored)  # a worker may go on to distil it
             self._cluster.note(f"{writer.name} stores the fork {id}")
             return True
         for event in stored:
