@@ -252,7 +252,7 @@ class State:
     @property
     def messages(self) -> Sequence[Message]:
         """The whole history, including what summaries have replaced."""
-        results = sorted(self.turn.results, key=lambda it: it[0]) if self.turn else ()
+        results = sorted(self.turn.results) if self.turn else ()
         finished = [from_tool(result) for _, result in results]
         return [*self.history.archive, *self.history.items, *finished]
 

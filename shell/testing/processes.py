@@ -56,7 +56,8 @@ class Process:
         return await self._disk.append(id, events)
 
     def watch(self, id: str, wake: Callable[[int], None]) -> Callable[[], None]:
-        return self._disk.watch(id, wake)
+        # As this process, or what it starts on hearing the news would die with the writer's.
+        return self._disk.watch(id, lambda length: self.context.copy().run(wake, length))
 
     async def try_lock(self, id: str) -> bool:
         self.check_alive()
