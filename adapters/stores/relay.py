@@ -119,11 +119,8 @@ class Relay(LiveText):
                 self._exchange()
             except Exception as error:  # this thread serves every log, so it must go on
                 _logger.debug("live text is held up: %s", error)
-                if self._is_closed:
-                    self._posted, self._ended = (
-                        {},
-                        {},
-                    )  # our locks are gone, so others will clear it
+                if self._is_closed:  # our locks are gone, so others will clear it
+                    self._posted, self._ended = {}, {}
                 time.sleep(_RETRY_SECONDS)
             with self._mutex:
                 is_busy = self._published or self._posted or self._ended or self._subscribers

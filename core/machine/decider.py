@@ -224,9 +224,8 @@ def _toward_the_model(state: State, turn: Turn, inherited: Inherited) -> c.Comma
             return c.Record((e.Nudged(refusal),))
         retry = next_attempt(config, step, step.fault)
         return retry or c.Record((e.TurnEnded(turn.number, step.fault.problem),))
-    if step.stop != "paused" and (
-        news := _news(state, turn)
-    ):  # a paused reply goes back as it came
+    # A paused reply goes back as it came.
+    if step.stop != "paused" and (news := _news(state, turn)):
         return news
     return c.CallModel(step.model)
 
