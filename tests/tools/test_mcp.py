@@ -175,6 +175,9 @@ def test_connection_errors_name_the_cause_and_no_secret(web, caplog):
     in_a_word = {"command": sys.executable, "args": ["-c", script], "env": {"TOKEN": "hunter6"}}
     assert "bad_***" in failure(in_a_word)
 
+    switch = {"command": sys.executable, "args": ["-c", "exit('v1')"], "env": {"BYTECODE": "1"}}
+    assert "v1" in failure(switch)
+
     assert "No such file" in failure({"command": "/no/such/program"})
     silent = {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]}
     assert "no answer in 0.2 s" in failure(silent, connect_timeout=0.2)

@@ -37,7 +37,8 @@ class Transport:
         return self._http() if self.server.url else self._stdio(on_exit)
 
     def redact(self, text: str) -> str:
-        secrets = list(filter(None, (*self._tokens, *self.server.secrets())))
+        # One character is a switch, as in PYTHONDONTWRITEBYTECODE=1, and no secret.
+        secrets = [it for it in (*self._tokens, *self.server.secrets()) if len(it) > 1]
         text = Secrets(secrets).redact(text).replace("[hidden]", "***")
         for secret in secrets:  # `Secrets` spares a short one inside a word, but these are real
             text = text.replace(secret, "***")
