@@ -8,6 +8,7 @@ import asyncio
 import atexit
 import concurrent.futures
 import contextlib
+import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
@@ -106,7 +107,12 @@ async def on_loop(loop: asyncio.AbstractEventLoop, work: Awaitable[T]) -> T:
 
     def start() -> None:
         tasks.append(loop.create_task(run()))
-        tasks[0].add_done_callback(lambda _: _call_soon(here, wake))
+        tasks[0].add_done_callback(on_done)
+
+    def on_done(task: "asyncio.Task[T]") -> None:
+        if task.cancelled() and inspect.iscoroutine(work):
+            work.close()  # it may not have begun, and Python would warn of that
+        _call_soon(here, wake)
 
     def wake() -> None:
         if not ended.done():

@@ -1,8 +1,10 @@
 """One conversation among several threads and event loops."""
 
 import asyncio
+import contextlib
 import contextvars
 import gc
+import inspect
 import signal
 import subprocess
 import sys
@@ -16,6 +18,7 @@ from support.agents import add, echo, said
 from support.fake_provider import FakeProvider
 from turnfold import Agent, AsyncConversation, Conversation
 from turnfold.adapters import open_store
+from turnfold.bridge.event_loops import on_loop
 from turnfold.testing import ScriptedModel, call
 
 
@@ -128,3 +131,17 @@ def test_ctrl_c_that_is_noticed_just_as_the_caller_wakes_is_enough(handlers):
     rescue.cancel()
     assert not pressed_again
     assert chat.send_message("and now?").unwrap().content == "again"
+
+
+def test_work_that_is_cancelled_before_it_begins_on_another_loop_is_closed():
+    async def main():
+        other, work = asyncio.new_event_loop(), asyncio.sleep(0)
+        moving = asyncio.create_task(on_loop(other, work))
+        await asyncio.sleep(0)
+        moving.cancel()
+        await asyncio.wait([moving])
+        with contextlib.closing(other):
+            await asyncio.to_thread(other.run_until_complete, asyncio.sleep(0.01))
+        assert inspect.getcoroutinestate(work) == inspect.CORO_CLOSED
+
+    asyncio.run(main())
