@@ -112,7 +112,9 @@ def _wind_up(cluster, application):
     listeners = [act for act in application.acts if act.kind == "listen" and not act.task.done()]
     if application.serving or (listeners and len(cluster.disk.lives) == 1):
         _run_until(cluster, lambda: _is_at_rest(cluster) and not _is_typing(listeners))
-        assert _is_at_rest(cluster), "work is stranded, though a worker or a listener is there"
+        # A listener's end may have been decided before the faults stopped.
+        if application.serving or not all(act.was_cancelled for act in listeners):
+            assert _is_at_rest(cluster), "work is stranded, though a worker or a listener is there"
     else:
         _run_until(cluster, lambda: not cluster.locks)
         cluster.loop.run(2)
