@@ -10,7 +10,7 @@ from .stores.opening import open_store
 from .tools import Tool, Toolset
 
 if TYPE_CHECKING:
-    from .executors.local import LocalExecutor
+    from .executors.processes import LocalExecutor
     from .executors.sandbox import SandboxExecutor
     from .tools.mcp import MCPTools
 
@@ -31,7 +31,7 @@ __all__ = [
 
 # Imported when first asked for, so that `import turnfold` does not pay for them.
 _ON_DEMAND = {
-    "LocalExecutor": ".executors.local",
+    "LocalExecutor": ".executors.processes",
     "MCPTools": ".tools.mcp",
     "SandboxExecutor": ".executors.sandbox",
 }

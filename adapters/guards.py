@@ -21,8 +21,8 @@ from turnfold.core.values.messages import (
     reworded,
 )
 
-from .tools.callbacks import call_user, report
-from .tools.context import RunContext
+from .threads import call_user, report
+from .tools import RunContext
 
 Deps = TypeVar("Deps", default=Any, contravariant=True)
 

@@ -6,11 +6,14 @@
 import asyncio
 import contextlib
 import contextvars
+import inspect
 import os
 import queue
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+from .tools.parameters import is_async
 
 T = TypeVar("T")
 _Job = tuple[asyncio.Future[Any], contextvars.Context, Callable[..., Any], tuple[Any, ...]]
@@ -89,3 +92,28 @@ def _settle(future: "asyncio.Future[Any]", result: Any, error: BaseException | N
 
 # Users' blocking tools and callbacks. One that timed out while it queued must never start.
 user_threads = Threads("turnfold-tool", limit=256, skip_cancelled=True)
+
+
+# Calling a user's function, plain or async, without blocking the event loop.
+
+
+async def call_user(function: Callable[..., Any], *args: Any) -> Any:
+    """What `function` gives or raises. A plain one runs on a thread, and may give an awaitable."""
+    answer = function(*args) if is_async(function) else await user_threads.run(function, *args)
+    return await answer if inspect.isawaitable(answer) else answer
+
+
+def report(source: str, error: BaseException, hide_message: bool) -> None:
+    """Log what a user's function raised. A message that no guard has seen is left out."""
+    import logging
+    import traceback
+
+    log = logging.getLogger("turnfold")
+    if hide_message:
+        places = traceback.extract_tb(error.__traceback__)  # a line of source may quote it too
+        frames = "\n".join(
+            f'  File "{it.filename}", line {it.lineno}, in {it.name}' for it in places
+        )
+        log.error("%s raised %s\n%s", source, type(error).__name__, frames)
+    else:
+        log.error("%s raised %s", source, type(error).__name__, exc_info=error)

@@ -24,7 +24,7 @@ from turnfold import Agent, AsyncRemoteConversation, Delta, Worker
 from turnfold.adapters import open_store
 from turnfold.adapters.stores import Batch, IndexedStore
 from turnfold.core import Fault, Opened, Request, Response
-from turnfold.core.views.standing import Standing
+from turnfold.core.views.status import Standing
 from turnfold.testing import ScriptedModel
 
 PAGE = 50

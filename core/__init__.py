@@ -5,15 +5,14 @@ Nothing here does I/O or reads a clock. Start reading at `machine/reducer.py` an
 """
 
 from .context.request import build_request
-from .context.timeline import Timeline
-from .formats.codec import decode_event, encode_event
-from .formats.responses import Continue, Done, Error, process_response
+from .groups import GroupState, replay
+from .log.codec import decode_event, encode_event
 from .machine.decider import decide, needs_user_input
-from .machine.groups import GroupState, replay
 from .machine.reducer import Rejected, reduce
 from .machine.state import State
+from .steps import Continue, Done, Error, process_response
+from .timeline import Timeline
 from .toolkit import approve, cancel, deny, record_reply, resolve, send
-from .values.analytics import Analytics
 from .values.commands import (
     AwaitApproval,
     AwaitResults,
@@ -80,7 +79,7 @@ from .values.events import (
     ValueSet,
     Withdrawn,
 )
-from .values.exchange import Fault, Request, Response, Usage
+from .values.exchange import Analytics, Fault, Request, Response, Usage
 from .values.messages import Message, Text, ToolCall, ToolResult
 from .values.problem import Problem
 from .views.replay.moments import request_at, request_body

@@ -9,8 +9,7 @@ from turnfold.adapters.tools.functions import tool
 from turnfold.adapters.tools.memory import memory_tools
 from turnfold.adapters.tools.skills import skills_prompt
 from turnfold.adapters.tools.workspace import workspace_tools
-from turnfold.core.context.timeline import Timeline
-from turnfold.core.formats.responses import (
+from turnfold.core.steps import (
     Continue,
     Done,
     Error,
@@ -21,25 +20,22 @@ from turnfold.core.formats.responses import (
     format_tool_results_message,
     process_response,
 )
+from turnfold.core.timeline import Timeline
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import Document, Image, Message, ToolCall, ToolResult
 from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply
 
-from .api.agent import Agent, Compaction
-from .api.conversation import AsyncConversation
-from .api.group import AsyncGroup, Summarizer
-from .api.handlers import Handlers
-from .api.listening import drain_burst
-from .api.logfiles import read_log, write_log
-from .api.manual import execute_tool_calls, load_skills, tool_definitions
-from .api.remote import AsyncRemoteConversation
-from .api.run_loop import arun_loop, run_loop
-from .api.worker import Worker
+from .agent import Agent, Compaction
+from .blocking import Conversation, Group, RemoteConversation
+from .conversation import AsyncConversation, AsyncRemoteConversation
 from .errors import LoopError
-from .sync.conversation import Conversation
-from .sync.group import Group
-from .sync.remote import RemoteConversation
+from .group import AsyncGroup, Summarizer
+from .handlers import Handlers
+from .listening import drain_burst
+from .logfiles import read_log, write_log
+from .run_loop import arun_loop, execute_tool_calls, load_skills, run_loop, tool_definitions
+from .worker import Worker
 
 __all__ = [
     "Agent",

@@ -20,7 +20,8 @@ from turnfold.core.values.messages import ToolCall
 from turnfold.core.views import genai
 from turnfold.core.views.replies import standstill
 
-from .engine import tracing
+from .engine import context
+from .engine.context import Answer
 
 __all__ = ["instrument", "uninstrument"]
 
@@ -34,14 +35,14 @@ def instrument(
     """
     global _active
     _active = _Recorder(trace.get_tracer("turnfold", None, tracer_provider), capture_content)
-    tracing.new_tracer = _Tracer
+    context.new_tracer = _Tracer
 
 
 def uninstrument() -> None:
     """Trace no more turns, in any conversation."""
     global _active
     _active = None
-    tracing.new_tracer = None
+    context.new_tracer = None
 
 
 class _Recorder:
@@ -174,9 +175,7 @@ class _Tracer:
                     turn.recorder.content(span, lambda: {"gen_ai.tool.call.result": text})
             return events
 
-    async def model(
-        self, action: Action, request: Request, work: Awaitable[tracing.Answer]
-    ) -> tracing.Answer:
+    async def model(self, action: Action, request: Request, work: Awaitable[Answer]) -> Answer:
         if (turn := self._open.get(action.path)) is None:
             return await work
         recorder, span = turn.recorder, turn.start(*genai.model_span(request), turn.span, _CLIENT)

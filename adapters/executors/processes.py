@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..threads import Threads
-from . import CommandResult
+from . import CommandResult, ExecutionContext
 
 MAX_OUTPUT_BYTES = 20_000_000  # a command that prints more is cut off
 KEPT_BYTES = 15_000  # at each end of the output
@@ -120,3 +121,43 @@ async def _follow(reading: asyncio.Future[None], output: _Output, timeout: float
         await asyncio.wait([reading], timeout=min(left, _SHOW_SECONDS))
         output.show()
     return reading.done()
+
+
+# Commands run as the user, with the user's files and network. This is no sandbox.
+
+
+# A list of what is passed on, since no list of secrets could be complete.
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR", "VIRTUAL_ENV")
+
+
+class LocalExecutor:
+    """Runs commands directly on this machine. `allowed_paths` does not bind them."""
+
+    def check(self, context: ExecutionContext) -> None:
+        if context.network_access is False:
+            raise ValueError(
+                "LocalExecutor cannot enforce network_access=False: use SandboxExecutor"
+            )
+        _bash()
+
+    async def run(
+        self, command: str, context: ExecutionContext, skills: tuple[Path, ...]
+    ) -> CommandResult:
+        self.check(context)
+        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        environment |= UNBUFFERED | dict(context.environment)
+        # Without --norc, bash reads ~/.bashrc, keys and all, if it takes its caller for sshd.
+        arguments = (_bash(), "--norc", "-c", "--", command)
+        return await run_program(arguments, context.working_directory, environment, context.timeout)
+
+    async def cleanup(self) -> None:
+        """Nothing is left: each command's processes end with it."""
+
+
+def _bash() -> str:
+    found = shutil.which("bash") or shutil.which("bash", path=os.defpath)
+    if not found or os.name != "posix":
+        raise RuntimeError(
+            "commands need bash, on Linux or macOS: on Windows, use WSL or an executor of your own"
+        )
+    return os.path.abspath(found)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from types import ModuleType
 
@@ -12,20 +12,90 @@ import httpx
 from attrs import evolve
 from returns.result import Failure, Result
 
-from turnfold.core.formats.dialects import ReplyReader, dialect, encode_request, http_fault
+from turnfold.core.providers import ReplyReader, dialect, encode_request, http_fault
 from turnfold.core.values.config import ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.messages import Message
 from turnfold.core.values.problem import Problem
 
-from ..redaction import Secrets
+from ..secrets import Secrets
 from . import connections
-from .bodies import Unreadable, chunks_of
-from .credentials import Credentials, NoCredentials, Signed
-from .deadline import deadline
-from .endpoint import KEY_HEADERS, Endpoint
-from .failures import transport_fault
-from .proxies import proxy_for
+from .clouds import Credentials, NoCredentials, Signed
+from .connections import proxy_for
+from .endpoint import KEY_HEADERS, Endpoint, Unreadable, chunks_of
+
+# A time limit that starts again whenever a reply makes progress.
+
+
+# If the loop stood still, what came meanwhile is still unread when the time runs out.
+_GRACE_SECONDS = 0.25
+
+
+@contextlib.asynccontextmanager
+async def deadline(seconds: float) -> AsyncIterator[Callable[[], None]]:
+    """Raises `TimeoutError` once the function that it gives has not been called for `seconds`."""
+    async with asyncio.timeout(None) as limit:
+        watchdog = _Watchdog(limit, seconds)
+        try:
+            yield watchdog.renew
+        finally:
+            watchdog.timer.cancel()
+
+
+class _Watchdog:
+    """Renewing only notes the time, which is cheaper than to move a timer for each chunk."""
+
+    def __init__(self, limit: asyncio.Timeout, seconds: float) -> None:
+        self._limit, self._seconds, self._loop = limit, seconds, asyncio.get_running_loop()
+        self.renew()
+        self.timer = self._loop.call_later(seconds, self._check)
+
+    def renew(self) -> None:
+        self._due = self._loop.time() + self._seconds
+
+    def _check(self, is_last_chance: bool = False) -> None:
+        now = self._loop.time()
+        if now < self._due:
+            self.timer = self._loop.call_later(self._due - now, self._check)
+        elif not is_last_chance:
+            self.timer = self._loop.call_later(_GRACE_SECONDS, self._check, True)
+        else:
+            self._limit.reschedule(now)
+
+
+# What to say, and whether to try again, when a connection fails.
+
+
+def transport_fault(error: Exception, library: ModuleType, server: str, timeout: float) -> Fault:
+    """`library` is httpx or httpx2, whichever raised the error."""
+    cause = _root_cause(error)
+    if isinstance(error, library.ConnectError | library.ConnectTimeout):
+        why = f"could not connect to {server}: {cause}"
+    elif isinstance(error, TimeoutError | library.TimeoutException):
+        why = f"{server} timed out: nothing came for {timeout:g} s"
+    else:
+        why = f"the connection to {server} failed: {cause}"
+    is_ours = isinstance(error, library.LocalProtocolError | library.UnsupportedProtocol)
+    is_lasting = is_ours or "CERTIFICATE_VERIFY_FAILED" in cause
+    return Fault(Problem("model_error", why), "fatal" if is_lasting else "transient")
+
+
+def _root_cause(error: BaseException) -> str:
+    """httpx does not repeat the system's "Connection refused"."""
+    if any(isinstance(cause, ConnectionRefusedError) for cause in _causes(error)):
+        return "connection refused"
+    return str(error) or type(error).__name__
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    yield error
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()  # one an address
+    for cause in filter(None, (error.__cause__ or error.__context__, *members)):
+        yield from _causes(cause)
+
+
+# A model behind an HTTP API, in any wire format.
+
 
 MAX_REPLY_BYTES = 100_000_000
 _MAX_ERROR_BYTES = 1_000_000

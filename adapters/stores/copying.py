@@ -4,10 +4,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from . import Store, StoreError
-from .indexing import IndexedMemory
-from .memory import memory_of
+from . import Store, StoreError, memory_of
 from .opening import Location, lease, resolve
+from .sql import IndexedMemory
 
 _BATCH = 1000
 

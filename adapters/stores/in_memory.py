@@ -6,17 +6,23 @@ from typing import TYPE_CHECKING
 
 from turnfold.core.values.events import Event
 from turnfold.core.values.exchange import Delta
-from turnfold.core.views.standing import Standing, Status
+from turnfold.core.views.status import Standing, Status
 
 from . import Batch, LogInfo, Snapshot
 from .forks import reset_after_fork
-from .listing import Stale, check_limit, check_listing, refresh_standings
-from .live import LiveText, OnDelta
-from .rows import check_batch, check_ids, describe
-from .watchers import Wake, Watchers
+from .live import LiveText, OnDelta, Wake, Watchers
+from .rows import (
+    Stale,
+    check_batch,
+    check_ids,
+    check_limit,
+    check_listing,
+    describe,
+    refresh_standings,
+)
 
 if TYPE_CHECKING:
-    from .memory import Memory
+    from . import Memory
     from .sqlite.index import DetachedIndex
 
 
@@ -56,7 +62,7 @@ class MemoryStore:
 
     @property
     def memory(self) -> "Memory":
-        from .indexing import IndexedMemory
+        from .sql import IndexedMemory
         from .sqlite.index import DetachedIndex
 
         with self._mutex:

@@ -1,24 +1,27 @@
-"""What all stores accept, and how a database's rows hold events.
+"""What all stores accept, and how a database's rows hold events, snapshots and listings."""
 
-A row is a log line taken apart: `(seq, v, id, at, type, data, checksum)`, with `data` as JSON.
-"""
-
-from collections.abc import Sequence
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 from zlib import crc32
 
 import msgspec
 from returns.result import Failure
 
-from turnfold.core.formats.codec import FORMAT_VERSION, read_record
-from turnfold.core.formats.plain import to_data
-from turnfold.core.machine.groups import is_group_log
+from turnfold.core.groups import is_group_log, replay
+from turnfold.core.log.codec import FORMAT_VERSION, read_record, to_data
 from turnfold.core.values.events import Event, Opened
-from turnfold.core.views.standing import Standing
+from turnfold.core.views.status import Standing, Status, standing
 
-from . import LogInfo, StoreError
+from ..threads import Threads
+from . import LogInfo, Snapshot, StoreError
+
+# What all stores accept, and how a database's rows hold events.
+#
+# A row is a log line taken apart: `(seq, v, id, at, type, data, checksum)`, with `data` as JSON.
+
 
 MAX_ID_LENGTH = 512  # at four bytes a character, this still fits a PostgreSQL index
 
@@ -139,3 +142,132 @@ def check_schema_version(found: int, supported: int, where: str) -> None:
 def fingerprint(name: str) -> int:
     """62 bits that stand for a name. Releases must agree on them, or two could take one lock."""
     return int.from_bytes(blake2b(name.encode(), digest_size=8).digest()) >> 2
+
+
+# How a database's rows hold a snapshot and the entries of its index, each with a checksum.
+
+
+EntryRow = tuple[str, bytes, int]  # the name's digest, the value, their checksum
+
+
+def snapshot_values(id: str, snapshot: Snapshot, base: int) -> dict[str, object]:
+    release, event_id = snapshot.release.encode(), snapshot.event_id.encode()
+    return {
+        "id": id,
+        "base": base,
+        "release": snapshot.release,
+        "seq": snapshot.seq,
+        "event_id": snapshot.event_id,
+        "data": snapshot.data,
+        "checksum": _snapshot_checksum(release, snapshot.seq, event_id, snapshot.data),
+    }
+
+
+def read_snapshot(
+    release: bytes, seq: int, event_id: bytes, checksum: int, data: bytes
+) -> Snapshot | None:
+    if checksum != _snapshot_checksum(release, seq, event_id, data):
+        return None
+    return Snapshot(release.decode(), seq, event_id.decode(), data)
+
+
+def _snapshot_checksum(release: bytes, seq: int, event_id: bytes, data: bytes) -> int:
+    return crc32(data, crc32(b"%b\0%a\0%b\0" % (release, seq, event_id)))
+
+
+def digest(name: str) -> str:
+    """A name may be of any length and hold NUL, which no database's index allows."""
+    return blake2b(name.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+def entry_rows(entries: Mapping[str, str]) -> list[EntryRow]:
+    pairs = ((digest(name), text.encode(errors="surrogatepass")) for name, text in entries.items())
+    return sorted((name, value, crc32(name.encode() + value)) for name, value in pairs)
+
+
+def read_entries(names: Mapping[str, str], rows: Sequence[Any]) -> dict[str, str] | None:
+    """From the snapshot's row, left-joined to its entries. `names` has each name by its digest."""
+    found = {}
+    for name, value, checksum in rows:
+        if name is None:
+            continue
+        if checksum != crc32(name.encode() + value):
+            return None
+        found[names[name]] = value.decode(errors="surrogatepass")
+    return found if rows else None
+
+
+# What listings share: checking their arguments, and working out standings that are stale.
+#
+# A `Batch` brings its log's standing along. A plain list of events does not, and neither did
+# release 0.1.0, so those logs are folded when somebody next asks.
+
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+NO_LIMIT = 2**62
+STALE_PAGE = 200
+
+_UNREADABLE = Standing("failed")
+
+_folder = Threads("turnfold-fold", limit=2)
+_logger = logging.getLogger("turnfold")
+
+
+class Stale(NamedTuple):
+    key: int  # never reused, even by a new log of the same id
+    id: str
+    length: int
+
+
+def check_listing(
+    user_id: str | None, status: Status | None, limit: int | None, before: LogInfo | None
+) -> None:
+    check_ids(user_id)
+    if status is not None and status not in STATUSES:
+        raise ValueError(f"status is one of {', '.join(STATUSES)}, not {status!r}")
+    if limit is not None:
+        check_limit(limit)
+    if before is not None:
+        if not isinstance(before, LogInfo):
+            raise TypeError(f"before is the last LogInfo of a page, not {type(before).__name__}")
+        check_ids(before.id)
+
+
+def check_limit(limit: int) -> None:
+    if isinstance(limit, bool) or not isinstance(limit, int):
+        raise TypeError(f"limit is a whole number, not {type(limit).__name__}")
+    if not 0 <= limit <= NO_LIMIT:
+        raise ValueError(f"limit is from 0 to 2**62, not {limit}")
+
+
+async def refresh_standings(
+    find_stale: Callable[[int], Awaitable[Sequence[Stale]]],
+    read: Callable[[str], Awaitable[Sequence[Event]]],
+    save: Callable[[Sequence[tuple[Stale, Standing]]], Awaitable[object]],
+) -> None:
+    """`find_stale` gives a page past a key, so a log that keeps growing is folded only once."""
+    after = 0
+    while page := await find_stale(after):
+        await save([(log, await _standing_of(log, read)) for log in page])
+        after = page[-1].key
+
+
+async def _standing_of(log: Stale, read: Callable[[str], Awaitable[Sequence[Event]]]) -> Standing:
+    try:
+        events = await read(log.id)
+    except StoreError as error:
+        if error.kind == "store_error":  # the store's trouble, not this log's
+            raise
+        return _give_up(log.id, error)
+    return await _folder.run(_fold, log.id, events[: log.length])
+
+
+def _fold(id: str, events: Sequence[Event]) -> Standing:
+    folded = replay(events)
+    state = folded.value_or(None)
+    return _give_up(id, folded.failure()) if state is None else standing(state)
+
+
+def _give_up(id: str, cause: object) -> Standing:
+    _logger.warning("the log %r cannot be read, and is listed as failed: %s", id, cause)
+    return _UNREADABLE

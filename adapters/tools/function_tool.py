@@ -1,22 +1,174 @@
 """Checking, screening and running the calls of a Python function."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
+from attrs import frozen
+
 from turnfold.core.values.config import ToolSpec
-from turnfold.core.values.jsontext import dump
+from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.messages import ToolCall, ToolResult, checked_json
 
-from ..threads import user_threads
-from . import CheckedTool, Deferred, RunContext, ToolContext
-from .approval import ask_rule
-from .checking import fixed_arguments
-from .converted import are_equal, differences
-from .options import Options
-from .parameters import Parameters
+from ..threads import call_user, user_threads
+from . import CheckedTool, Deferred, RunContext, ToolContext, checked_timeout
+from .parameters import Parameters, asks_for_context, open_parameters
 from .results import invalid_arguments, outcome_of
-from .shapes import Invalid, converted_json
+from .shapes import Invalid, are_equal, converted_json, differences, json_form
+
+# Whether a call must wait for a person.
+
+
+_Answer = bool | Awaitable[bool]
+Approval = bool | Callable[[ToolCall], _Answer] | Callable[[ToolCall, RunContext[Any]], _Answer]
+
+
+async def ask_rule(rule: Approval, call: ToolCall, context: RunContext) -> bool:
+    """What the rule says. It may raise."""
+    if not callable(rule):
+        return rule
+    if (second := _context_parameter(rule)) is None:
+        return bool(await call_user(rule, call))
+    if second.kind is second.KEYWORD_ONLY:
+        return bool(await call_user(partial(rule, **{second.name: context}), call))
+    return bool(await call_user(rule, call, context))
+
+
+def _context_parameter(rule: Callable[..., Any]) -> inspect.Parameter | None:
+    """A second parameter with a default is the rule's own, as in `lambda call, limit=100: ...`."""
+    try:
+        _, second, *_ = open_parameters(rule)
+    except ValueError:  # it has fewer, or is a builtin that does not say
+        return None
+    if second.kind in (second.VAR_POSITIONAL, second.VAR_KEYWORD):
+        return None
+    return second if second.default is second.empty or asks_for_context(second, rule) else None
+
+
+# What `tool()` may say about a function, and which values make sense.
+
+
+_FLAGS = ("repeatable", "background", "exclusive", "searchable", "final")
+_TIMEOUTS = ("timeout", "approval_timeout")
+
+
+class Options(NamedTuple):
+    name: str | None = None
+    description: str | None = None
+    schema: Mapping[str, Any] | None = None
+    repeatable: bool = False
+    needs_approval: Approval = False
+    timeout: float | None = 30.0
+    approval_timeout: float | None = None
+    background: bool = False
+    exclusive: bool = False
+    searchable: bool = False
+    final: bool = False
+    enabled: Callable[[Any], object] | None = None
+
+
+def changes_in(given: Options) -> dict[str, Any]:
+    """The options that are not at their defaults, normalised. Raises for one that is unusable."""
+    options = given._asdict()
+    for name in ("name", "description"):
+        if not isinstance(options[name], str | None):
+            raise TypeError(f"{name} must be text, not {options[name]!r}")
+    if not (isinstance(given.needs_approval, bool) or callable(given.needs_approval)):
+        raise TypeError("needs_approval must be a bool or a function of the call")
+    if not (given.enabled is None or callable(given.enabled)):
+        raise TypeError(f"enabled must be a function of a RunContext, not {given.enabled!r}")
+    options |= {name: checked_flag(name, options[name]) for name in _FLAGS}
+    options |= {name: checked_timeout(options[name], name) for name in _TIMEOUTS}
+    return {name: it for name, it in options.items() if it != Options._field_defaults[name]}
+
+
+def check_together(options: Options) -> None:
+    if options.approval_timeout is not None and options.needs_approval is False:
+        raise ValueError("approval_timeout needs needs_approval, or no call would ever wait")
+    if options.background and options.final:
+        raise ValueError("a background tool cannot be final: its turn does not wait for its result")
+    if options.background and options.exclusive:
+        raise ValueError("a background tool cannot be exclusive: other calls run beside it")
+
+
+def checked_flag(name: str, value: object) -> bool:
+    # Text and functions are always true, whatever they were meant to say.
+    if isinstance(value, str) or callable(value):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+# Fixing a call's arguments as JSON that gives the function exactly what an approver saw.
+#
+# Not every value survives being written and read again: a validator may turn dollars into cents,
+# and a default may be any object. So each spelling is read back before it is trusted.
+
+
+Arguments = dict[str, Any]
+
+
+def fixed_arguments(parameters: Parameters, written: Arguments) -> Arguments:
+    """`written` with its defaults filled in, in one spelling. Raises `Invalid`."""
+
+    def read(arguments: Arguments) -> Arguments:
+        values = parameters.defaults | parameters.read(parse(dump(arguments)))
+        listed = {name: values[name] for name in parameters.listed if name in values}
+        return listed | {name: values[name] for name in arguments if name in values}
+
+    values = read(written)
+    with suppress(Exception):  # users' validators may raise anything at a spelling of ours
+        spelled = {name: json_form(value) for name, value in values.items()}
+        if are_equal(again := read(spelled), values):
+            return {name: json_form(value) for name, value in again.items()}
+    fixed = {name: written[name] for name in values if name in written}
+    for name, value in values.items():
+        with suppress(Exception):
+            fixed[name] = _spelling(read, fixed, name, value)
+    return {name: fixed[name] for name in values if name in fixed}
+
+
+def _spelling(
+    read: Callable[[Arguments], Arguments], arguments: Arguments, name: str, value: Any
+) -> Any:
+    """The fullest way to write one argument that gives `value` back. Raises if there is none."""
+    spelled = json_form(value)
+    with suppress(Exception):
+        if are_equal(again := read(arguments | {name: spelled})[name], value):
+            return json_form(again)
+    # Keep what the model wrote, and add each field that it left out if that one reads back.
+    written = arguments[name]
+    generated = differences(read(arguments)[name], value)
+    fields: set[str] = set()
+    for field in set(_left_out(written, spelled)):
+        with suppress(Exception):
+            again = read(arguments | {name: _filled(written, spelled, {field})})[name]
+            if all(at in generated and field not in at for at in differences(again, value)):
+                fields.add(field)
+    return _filled(written, spelled, fields)
+
+
+def _left_out(written: Any, spelled: Any) -> Iterator[str]:
+    if isinstance(written, dict) and isinstance(spelled, dict):
+        for key, item in spelled.items():
+            yield from _left_out(written[key], item) if key in written else [key]
+    elif isinstance(written, list) and isinstance(spelled, list):
+        for pair in zip(written, spelled, strict=False):
+            yield from _left_out(*pair)
+
+
+def _filled(written: Any, spelled: Any, fields: set[str]) -> Any:
+    if isinstance(written, dict) and isinstance(spelled, dict):
+        kept = {key: _filled(item, spelled.get(key), fields) for key, item in written.items()}
+        return kept | {key: it for key, it in spelled.items() if key in fields and key not in kept}
+    if isinstance(written, list) and isinstance(spelled, list) and len(written) == len(spelled):
+        return [_filled(*pair, fields) for pair in zip(written, spelled, strict=True)]
+    return written
+
+
+# Checking, screening and running the calls of a Python function.
+
 
 _Outcome = ToolResult | Deferred
 
@@ -105,3 +257,20 @@ class FunctionTool(CheckedTool):
 
 async def _awaited(call: ToolCall, value: Awaitable[Any]) -> _Outcome:
     return outcome_of(call, await value)
+
+
+# A tool that the user's own client runs, such as a browser.
+
+
+@frozen
+class ClientTool:
+    """The client checks the arguments: its schema is a stranger's, and may be slow to run."""
+
+    spec: ToolSpec
+    timeout: float | None = None
+
+    async def screen(self, call: ToolCall) -> bool:
+        return False
+
+    async def run(self, call: ToolCall, context: ToolContext) -> Deferred:
+        return Deferred()

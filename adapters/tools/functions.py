@@ -10,16 +10,22 @@ from collections.abc import Callable, Mapping
 from functools import partial, wraps
 from types import FunctionType, MethodType
 from typing import Any, TypeVar, cast, overload
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from turnfold.core.values.config import ToolSpec
 
-from .approval import Approval
-from .context import RunContext
-from .function_tool import Blueprint, FunctionTool
-from .options import Options, changes_in, check_together
-from .parameters import from_annotations, from_schema
-from .signatures import documentation, is_async, layers, name_of, open_parameters, signature_of
+from . import RunContext
+from .function_tool import Approval, Blueprint, FunctionTool, Options, changes_in, check_together
+from .parameters import (
+    documentation,
+    from_annotations,
+    from_schema,
+    is_async,
+    layers,
+    name_of,
+    open_parameters,
+    signature_of,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -214,3 +220,9 @@ def _derive(function: Callable[..., Any]) -> Blueprint:
         final=options.final,
     )
     return Blueprint(spec, parameters, options, is_async(function))
+
+
+# Which functions are tools that we wrote. A change to their specs is none of the user's.
+
+
+builtin_functions: WeakSet[Callable[..., Any]] = WeakSet()

@@ -9,13 +9,11 @@ from msgspec import Meta
 
 from turnfold.core.context.memory import PASSAGE_CHARACTERS, Fact, FactKind, Passage
 
-from ..stores import Store
-from ..stores.memory import Memory, memory_of
+from ..stores import Memory, Store, memory_of
 from ..stores.opening import Location, lease
 from ..stores.rows import check_ids
 from . import ToolContext
-from .builtin import builtin_functions
-from .functions import tool
+from .functions import builtin_functions, tool
 
 Limit = Annotated[int, Meta(ge=1, le=40)]  # so many passages still fit in one tool result
 Statement = Annotated[str, Meta(min_length=1, max_length=PASSAGE_CHARACTERS)]

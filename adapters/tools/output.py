@@ -1,16 +1,113 @@
 """A model's final answer as a value of the caller's type."""
 
-from typing import Generic, TypeVar
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 from returns.result import Failure, Result, Success
 
-from turnfold.core.values.jsontext import dump, parse
+from turnfold.core.values.jsontext import dump, escape_controls, parse
 
-from .answers import find_answer
-from .mending import admits, options_of
-from .schemas import Schema, hoist, with_definitions
+from .schemas import Schema, admits, hoist, options_of, strict, with_definitions
 from .shapes import shape_of
-from .strict import strict
+
+# Finding the answer in a model's text, which may also hold examples and citations like [1].
+
+
+_FENCED = re.compile(r"```\w*\r?\n(.*)```", re.DOTALL)
+_OPENING = re.compile(r"""\{\s*["'}]|\{\s*\w+\s*:|\[\s*(?:[-\d"'\[\]{]|true|false|null)""")
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_FIRST_KEY = re.compile(r"""\{\s*["']([^"']*)""")
+_STARTS_A_LINE = re.compile(r"(\n|```\w*)[ \t]*\Z")
+_ENDS_A_LINE = re.compile(r"[ \t]*(\r?\n|```|\Z)")
+_COULD_BE_PROSE = re.compile(r"\[[\d\s,\[\]-]*\]|\{\s*\}")  # [1], [2, 3], [ ] and {}
+_LEAD_IN = re.compile(r"(\A|:|\bis|\bare)\s*\Z")
+_CITES = re.compile(r"(?i)\b(see|sources?|ref(erence)?s?|citations?)( is| are)?\W*\Z")
+_LOOK_BACK = 40  # characters
+
+
+class _Candidate(NamedTuple):
+    source: str
+    stands_alone: bool  # on lines of its own, or in a fence
+    before: str
+
+
+def find_answer(text: str, keys: Sequence[Collection[str]], openings: str) -> str:
+    """The JSON that the model meant as its answer, valid or not. Raises `ValueError` if unsure.
+
+    Args:
+        keys: Groups of keys that mark an object as an answer, the surest group first.
+        openings: The brackets with which an answer may start if it has no such key.
+    """
+    text = text.strip().removeprefix("\ufeff")
+    fenced = _FENCED.fullmatch(text)
+    if _is_json(whole := escape_controls(fenced[1] if fenced else text)):
+        return whole
+    candidates = list(_candidates(f"\n{text}"))
+    for group in keys:
+        if attempts := [it for it in candidates if not _keys(it.source).isdisjoint(group)]:
+            # A model that corrects itself means what it said last. But what follows an answer
+            # that was set apart may as well be an example.
+            apart = [it for it in attempts if it.stands_alone]
+            return _the_one([attempts[-1], *apart[-1:]])
+    fitting = [it for it in candidates if it.source[0] in openings]
+    apart = [it for it in fitting if it.stands_alone]
+    return _the_one(apart or [it for it in fitting if not _is_prose(it)])
+
+
+def _the_one(candidates: list[_Candidate]) -> str:
+    if not candidates:
+        raise ValueError("It holds no JSON answer")
+    if len({"".join(it.source.split()) for it in candidates}) > 1:
+        raise ValueError("It holds more than one answer")
+    return candidates[0].source
+
+
+def _is_prose(candidate: _Candidate) -> bool:
+    source, _, before = candidate
+    if source[0] == "[" and (before[-1].isalnum() or before[-1] in "_)]"):  # as in row["id"]
+        return True
+    is_announced = "," in source and _LEAD_IN.search(before) and not _CITES.search(before)
+    return bool(_COULD_BE_PROSE.fullmatch(source)) and not is_announced
+
+
+def _candidates(text: str) -> Iterator[_Candidate]:
+    """The outermost stretches that start out as JSON. A piece of a broken one is no answer."""
+    end = 0
+    while opening := _OPENING.search(text, end):
+        start = opening.start()
+        end = _end_of_brackets(text, start)
+        before = text[max(0, start - _LOOK_BACK) : start]
+        stands_alone = bool(_STARTS_A_LINE.search(before) and _ENDS_A_LINE.match(text, end))
+        yield _Candidate(escape_controls(text[start:end]), stands_alone, before)
+
+
+def _end_of_brackets(text: str, start: int) -> int:
+    depth = 0
+    for token in _TOKEN.finditer(text, start):
+        depth += {"{": 1, "[": 1, "}": -1, "]": -1}.get(token[0], 0)
+        if depth == 0:
+            return token.end()
+    return len(text)
+
+
+def _keys(source: str) -> set[str]:
+    """An object's keys, or the first of them if it is broken."""
+    if not (first := _FIRST_KEY.match(source)):
+        return set()
+    return set(parse(source)) if _is_json(source) else {first[1]}
+
+
+def _is_json(text: str) -> bool:
+    try:
+        parse(text)
+    except ValueError:
+        return False
+    return True
+
+
+# A model's final answer as a value of the caller's type.
+
 
 T = TypeVar("T")
 

@@ -4,23 +4,212 @@ msgspec does the work. Types that belong to pydantic go to pydantic, which their
 already imported.
 """
 
+import dataclasses
 import inspect
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache, partial
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from types import UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
+import attrs
 import msgspec
 
 from turnfold.core.values.jsontext import dump
 
-from .converted import lost_a_field
-from .hints import alternatives, description_in, fields_in, needs_pydantic
-from .mending import mended
-from .schemas import Schema, has_union_of_objects, hoist, tidy, unknown_fields, with_definitions
+from .schemas import (
+    Schema,
+    has_union_of_objects,
+    hoist,
+    mended,
+    tidy,
+    unknown_fields,
+    with_definitions,
+)
+
+# Looking inside annotations.
+
+
+_PYDANTIC_PACKAGES = ("pydantic", "pydantic_core", "annotated_types")
+
+
+def alternatives(annotation: Any) -> tuple[Any, ...]:
+    """The members of a union, or else the one type."""
+    if get_origin(annotation) is Annotated:
+        return alternatives(get_args(annotation)[0])
+    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+
+
+def description_in(annotation: Any) -> str:
+    """The text of an `Annotated[T, "text"]`, which may be optional."""
+    if get_origin(annotation) is Annotated:
+        return " ".join(note for note in get_args(annotation)[1:] if isinstance(note, str))
+    members = alternatives(annotation)
+    return " ".join(filter(None, map(description_in, members))) if len(members) > 1 else ""
+
+
+def fields_in(annotation: Any, seen: set[type]) -> Iterator[tuple[type, str, Any]]:
+    """Class, name and annotation of each field at any depth, short of pydantic's own models."""
+    for argument in get_args(annotation):
+        yield from fields_in(argument, seen)
+    if isinstance(annotation, type) and annotation not in seen and not _is_pydantic(annotation):
+        seen.add(annotation)
+        for name, field in get_type_hints(annotation, include_extras=True).items():
+            yield annotation, name, field
+            yield from fields_in(field, seen)
+
+
+def needs_pydantic(annotation: Any) -> bool:
+    """Whether it names a pydantic type, or has a constraint anywhere that msgspec would ignore."""
+    if any(map(_is_pydantic, _parts(annotation))):
+        return True
+    parts = (
+        part
+        for owner, name, field in fields_in(annotation, set())
+        for part in (*_parts(field), *_field_default(owner, name))
+    )
+    return any(_is_pydantic(part) and not isinstance(part, type) for part in parts)
+
+
+def is_field(value: Any) -> bool:
+    """Whether it is what pydantic's `Field(...)` gives."""
+    return any(kind.__name__ == "FieldInfo" for kind in type(value).__mro__)
+
+
+def _field_default(owner: type, name: str) -> list[Any]:
+    fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
+    return [field.default for field in fields if field.name == name and is_field(field.default)]
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for argument in get_args(annotation):
+        yield from _parts(argument)
+
+
+def _is_pydantic(part: Any) -> bool:
+    if isinstance(part, type) and hasattr(part, "__pydantic_validator__"):
+        return True
+    owner = part if isinstance(part, type) else type(part)  # an alias borrows its origin's module
+    return owner.__module__.partition(".")[0] in _PYDANTIC_PACKAGES
+
+
+# Arguments after conversion: writing them as JSON again, and comparing them.
+
+
+Place = tuple[Any, ...]  # the keys and indexes that lead to a part of a value
+
+
+def json_form(value: Any) -> Any:
+    """JSON data that probably converts back to `value`. Sets are sorted, so that it is stable."""
+    if not _can_be_shown(value):
+        raise TypeError(f"{type(value).__name__} has no JSON form")
+    if _is_model(value) and type(value).__pydantic_root_model__:
+        return json_form(value.root)
+    if isinstance(value, msgspec.Struct) and value.__struct_config__.array_like:
+        return [json_form(item) for item in (_fields(value) or {}).values()]
+    if (fields := _fields(value)) is not None:
+        shown = {key: item for key, item in fields.items() if _can_be_shown(item)}
+        return msgspec.to_builtins({k: json_form(v) for k, v in shown.items()}, str_keys=True)
+    if isinstance(value, set | frozenset):
+        return sorted(map(json_form, value), key=dump)
+    if isinstance(value, list | tuple):
+        return [json_form(item) for item in value]
+    return msgspec.to_builtins(value, enc_hook=_text)
+
+
+def are_equal(one: Any, other: Any) -> bool:
+    """Equal field by field, whether or not their classes define equality."""
+    return not differences(one, other)
+
+
+def differences(one: Any, other: Any) -> set[Place]:
+    parts, others = dict(_converted_parts(one)), dict(_converted_parts(other))
+    return {at for at in parts.keys() & others.keys() if not _same(parts[at], others[at])}
+
+
+def lost_a_field(written: Any, value: Any) -> bool:
+    """Whether the JSON that `value` was converted from has a field that `value` has not."""
+    if isinstance(written, list) and isinstance(value, set | frozenset):
+        return any(all(lost_a_field(item, member) for member in value) for item in written)
+    if _is_model(value) and type(value).__pydantic_root_model__:
+        return lost_a_field(written, value.root)
+    if isinstance(written, list) and isinstance(value, Sequence):
+        return any(map(lost_a_field, written, value))
+    if not isinstance(written, dict) or (fields := _fields(value)) is None:
+        return False
+    if written.keys() <= fields.keys():
+        return any(lost_a_field(item, fields[key]) for key, item in written.items())
+    if isinstance(value, Mapping) and not any(type(key) is str for key in fields) and fields:
+        return any(map(lost_a_field, written.values(), fields.values()))  # keys were converted
+    return True
+
+
+def _same(one: Any, other: Any) -> bool:
+    with suppress(TypeError, ValueError):  # an array has no one truth
+        is_alike = isinstance(one, bool) == isinstance(other, bool)
+        return one is other or (is_alike and bool(one == other))
+    return False
+
+
+def _converted_parts(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    """Each plain value within, and the outline of each container."""
+    if (fields := _fields(value)) is not None:
+        yield place, (dict if isinstance(value, Mapping) else type(value), set(fields))
+    elif isinstance(value, list | tuple):
+        fields = dict(enumerate(value))
+        yield place, (list, len(value))
+    else:
+        yield place, value
+    for key, item in (fields or {}).items():
+        yield from _converted_parts(item, (*place, key))
+
+
+def _fields(value: Any) -> Mapping[Any, Any] | None:
+    """What a mapping or a record holds, under the names that a model writes."""
+    kind = type(value)
+    if isinstance(value, Mapping):
+        return value
+    if _is_model(value):
+        named = {_alias(f) or name: getattr(value, name) for name, f in kind.model_fields.items()}
+        return named | (value.model_extra or {})
+    if isinstance(value, msgspec.Struct):
+        config = value.__struct_config__
+        tag = {config.tag_field: config.tag} if config.tag_field else {}
+        return tag | {f.encode_name: getattr(value, f.name) for f in msgspec.structs.fields(kind)}
+    if dataclasses.is_dataclass(kind):
+        return {f.name: getattr(value, f.name, msgspec.UNSET) for f in dataclasses.fields(kind)}
+    if attrs.has(kind):
+        return {f.name: getattr(value, f.name, msgspec.UNSET) for f in attrs.fields(kind)}
+    return None
+
+
+def _is_model(value: Any) -> bool:
+    return hasattr(type(value), "__pydantic_root_model__")
+
+
+def _alias(field: Any) -> str | None:
+    choices = getattr(field.validation_alias, "choices", [field.validation_alias])
+    return next((choice for choice in choices if isinstance(choice, str)), None)
+
+
+def _can_be_shown(value: Any) -> bool:
+    if isinstance(value, float):
+        return math.isfinite(value)
+    is_opaque = type(value) is object or callable(value) or hasattr(value, "get_secret_value")
+    return value is not msgspec.UNSET and not is_opaque
+
+
+def _text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+
+
+# A Python type as a model meets it: a JSON Schema, and a converter from JSON data.
+
 
 MAX_FAULTS = 10
 

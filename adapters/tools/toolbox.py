@@ -13,8 +13,7 @@ from returns.result import Result
 from turnfold.core.values.config import ToolSpec
 
 from . import Tool, Toolset
-from .builtin import builtin_functions
-from .functions import NAME_RULE, VALID_NAME, as_tool
+from .functions import NAME_RULE, VALID_NAME, as_tool, builtin_functions
 from .skills import Skill
 from .workspace import WorkspaceTool
 

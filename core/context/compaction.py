@@ -13,13 +13,11 @@ from ..machine.state import State, Turn
 from ..values import commands as c
 from ..values.config import CompactionSpec
 from ..values.events import ResultsShortened
+from ..values.jsontext import CHARS_PER_TOKEN, size_of
 from ..values.messages import ToolResult
 from ..values.results import shorten
-from ..values.sizes import CHARS_PER_TOKEN, size_of
-from .digest import SMALLEST_CHUNK, Digest
-from .history import History, size_of_message
-from .prompts import transcript
-from .shortening import shortened
+from .history import History, shortened, size_of_message
+from .prompts import SMALLEST_CHUNK, Digest, transcript
 
 # For `compact()` on a conversation that has no `Compaction`.
 ON_REQUEST = CompactionSpec(max_tokens=50_000, keep_recent=2)

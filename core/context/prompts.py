@@ -1,17 +1,51 @@
-"""What the loop asks of models on the side: a persona, a subagent's task, a summary, facts."""
+"""The loop's own words to a model: prompts on the side, and additions to instructions."""
 
 import re
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..values.config import ToolSpec
 from ..values.jsontext import dump
 from ..values.messages import Document, Image, Message, ToolCall
+from ..values.problem import Problem
 from ..values.results import shorten
-from .digest import Digest
 from .history import History
 from .memory import FACT_KINDS, Fact
+
+# A text that is too long for a model, taken chunk by chunk.
+
+
+SMALLEST_CHUNK = 200
+
+
+class Digest(NamedTuple):
+    """A text on its way to a summary, chunk by chunk."""
+
+    text: str  # what is left of it
+    size: int
+    summary: str | None = None  # of all that came before
+
+    @property
+    def chunk(self) -> str:
+        """The next part to summarise, ending at a line where it can."""
+        if len(self.text) <= self.size:
+            return self.text
+        return self.text[: self.text.rfind("\n", self.size // 2, self.size) + 1 or self.size]
+
+    def after(self, answer: str | Problem) -> "Digest | str | Problem":
+        """What to ask next, or else the outcome. A chunk that overflows is tried at half size."""
+        taken = len(self.chunk)
+        if isinstance(answer, Problem):
+            can_shrink = answer.kind == "context_overflow" and taken // 2 >= SMALLEST_CHUNK
+            return self._replace(size=taken // 2) if can_shrink else answer
+        if not answer.strip():
+            return Problem("invalid_response", "the summary was empty")
+        return Digest(self.text[taken:], self.size, answer) if self.text[taken:] else answer
+
+
+# What the loop asks of models on the side: a persona, a subagent's task, a summary, facts.
+
 
 SUMMARY_INSTRUCTIONS = (
     "You summarise a conversation so that an assistant can carry it on from your summary alone. "
@@ -116,3 +150,69 @@ def read_facts(answer: str) -> list[Fact]:
     """Lines as asked for, or the JSON that some models write regardless."""
     found: list[tuple[Any, str]] = re.findall(_FACT, answer) or re.findall(_JSON_FACT, answer)
     return [Fact(kind.lower(), text) for kind, text in found if text.replace("\0", "").strip()]
+
+
+# What we add to an agent's instructions for its tools, and how to take it out again.
+#
+# Each addition stands inside a tag. So a replay can tell a change of the user's from one of ours,
+# or from one of the machine's, such as another working directory.
+
+
+_SKILLS_GUIDE = (
+    "You have skills: folders of instructions and scripts for particular tasks. When a task fits "
+    "a skill's description, first read the file at its location with the view tool, then follow "
+    "it. Paths in a skill are relative to its folder, which is read-only and is not your working "
+    "directory, so run its scripts by their full path with bash_tool."
+)
+
+_TAGS = "skills_guide|workspace_guide|mcp_instructions"
+_OUR_TAG = re.compile(rf"<(?=/?(?:{_TAGS}|available_skills))", re.IGNORECASE)
+_SECTION = rf"<({_TAGS})(?: [^<>]*)?>\n(?:(?!<\1).)*?\n</\1>"
+# Release 0.1.0 had no tag round its guide. These are its first and last words.
+_UNTAGGED_GUIDE = r"You have skills: folders [^\n]* with bash_tool\.(?=\n\n<available_skills>)"
+_ADDITION = re.compile(rf"(?:\n\n)?(?:{_SECTION}|{_UNTAGGED_GUIDE})", re.DOTALL)
+_LOCATION = re.compile(r"(?<=</description>\n)<location>[^<>]*</location>\n(?=</skill>)")
+
+
+def skills_listing(skills: Iterable[tuple[str, str, str]]) -> str:
+    """From each skill's name, description and location. Empty if there are none."""
+    entries = "".join(
+        f"<skill>\n<name>{_escape(name)}</name>\n"
+        f"<description>{_escape(description)}</description>\n"
+        f"<location>{_escape(location)}</location>\n</skill>\n"
+        for name, description, location in skills
+    )
+    guide = _section("skills_guide", _SKILLS_GUIDE)
+    return f"{guide}\n\n<available_skills>\n{entries}</available_skills>" if entries else ""
+
+
+def workspace_prompt(working_directory: str, timeout: float) -> str:
+    return _section(
+        "workspace_guide",
+        f"Your working directory is {working_directory}\n"
+        "Commands start there, and relative paths lead from there. "
+        f"A command may run for {timeout:g} seconds, and whatever it starts ends with it.",
+    )
+
+
+def server_prompt(server: str, instructions: str) -> str:
+    """What an MCP server says about using its tools. Empty if it says nothing."""
+    name = _escape(server).replace('"', "&quot;")
+    text = instructions.strip()
+    return _section("mcp_instructions", text, f' server="{name}"') if text else ""
+
+
+def without_builtin(instructions: str) -> str:
+    """What the user wrote, and each skill's name and description, whichever release added them."""
+    # With a break in front, an addition that comes first is like any other.
+    rest = _ADDITION.sub("", f"\n\n{instructions}").removeprefix("\n\n")
+    return _LOCATION.sub("", rest)
+
+
+def _section(tag: str, text: str, attributes: str = "") -> str:
+    """The text may be anyone's, so it cannot open or close a tag of ours."""
+    return f"<{tag}{attributes}>\n{_OUR_TAG.sub('&lt;', text)}\n</{tag}>"
+
+
+def _escape(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

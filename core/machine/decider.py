@@ -11,10 +11,10 @@ from ..values import commands as c
 from ..values import events as e
 from ..values.problem import ENDED, Problem
 from .ledger import NotLoaded
-from .policy import answers, closing, jobs, scheduling, subagents
-from .policy.answers import fail
-from .policy.inherited import Inherited, of_child, of_root, over_budget
-from .policy.retry import next_attempt
+from .policy import answers, scheduling
+from .policy.answers import fail, next_attempt
+from .policy.children import is_removed, next_for
+from .policy.repeats import Inherited, close_background, of_child, of_root, over_budget
 from .state import Call, State, Turn
 from .tree import Path
 
@@ -113,7 +113,7 @@ def _agenda(state: State, path: Path, inherited: Inherited) -> list[Action]:
     if isinstance(command, c.Distill) and command.start < state.history.first_held:
         raise NotLoaded([])  # it was turned on after a snapshot had left those messages out
     if isinstance(command, _JOBS):
-        if (step := jobs.next_for(state, command)) is not None:
+        if (step := next_for(state, command)) is not None:
             actions.append(Action(path, state, step))
         else:
             working.append(e.SUMMARY if isinstance(command, c.Summarize) else e.DISTILLER)
@@ -125,7 +125,7 @@ def _agenda(state: State, path: Path, inherited: Inherited) -> list[Action]:
     for name in working:
         if (child := state.children[name].state).turn is not None:
             below = _agenda(child, (*path, name), of_child(state, name, inherited))
-            if subagents.is_removed(state, name):  # its parent closes it, but may be busy first
+            if is_removed(state, name):  # its parent closes it, but may be busy first
                 below = [action for action in below if isinstance(action.command, c.Record)]
             actions += below
     return actions
@@ -157,7 +157,7 @@ def _next(state: State, inherited: Inherited) -> c.Command:
 def _between_turns(state: State) -> c.Command:
     config, upkeep = state.config, state.upkeep
     if config.max_turns is not None and state.analytics.turn_count >= config.max_turns:
-        return c.Record((*closing.close_background(state, ENDED), e.Ended()))
+        return c.Record((*close_background(state, ENDED), e.Ended()))
     if state.paused:
         return c.Stop("paused")
     if upkeep.compact_upto:

@@ -11,13 +11,12 @@ from ..context.pairing import uncertain_calls
 from ..values import events as e
 from ..values import results
 from ..values.config import Config, HistoryMode
-from ..values.copying import copy_with
-from ..values.digests import digest
+from ..values.frozen import copy_with
 from ..values.jsontext import dump, parse
-from ..values.messages import Message
+from ..values.messages import Message, digest
 from ..values.problem import ENDED, FORKED, RESET, Problem
 from . import ledger, tree
-from .policy.closing import close_background, cut_short
+from .policy.repeats import close_background, cut_short
 from .reducer import fold, revives, step
 from .state import State
 
@@ -127,13 +126,13 @@ def resolve(state: State, resolved: e.CallResolved) -> Intent:
     """The first result wins. The same again adds nothing, and another fails."""
     id = resolved.result.call_id
     if (earlier := ledger.RESULTS.get(state, id)) is not None:
-        if earlier == ledger.digest_of_result(resolved):
+        if earlier == ledger.digest_of_resolution(resolved):
             return []
         return Problem("conflict", f"call {id!r} has already been given another result")
     for path, each in tree.walk(state):
         if (call := each.call(id)) is not None and each.can_resolve(call):
             result = results.capped(resolved.result, call.request, each.config.max_result_chars)
-            given = ledger.digest_of_result(resolved) if result is not resolved.result else None
+            given = ledger.digest_of_resolution(resolved) if result is not resolved.result else None
             return tree.nest(path, [copy_with(resolved, result=result, digest=given)])
         if call is not None and call.status != "finished":
             return Problem("invalid_input", f"call {id!r} is not waiting for a result")

@@ -10,13 +10,10 @@ from typing import Any, Generic, TypeVar, cast
 
 from attrs import frozen
 
-from ..values import digests
 from ..values import events as e
-from ..values.copying import copy_with
-from ..values.digests import digest
+from ..values.frozen import NO_ENTRIES, copy_with
 from ..values.jsontext import parse
-from ..values.map import NO_ENTRIES
-from ..values.messages import ToolCall
+from ..values.messages import ToolCall, digest, digest_of_result
 from ..values.problem import ENDED, FORKED, RESET, Problem
 from . import tree
 from .state import State, Turn
@@ -129,7 +126,10 @@ def _about_calls(before: State, path: tree.Path, event: e.CallEvent) -> dict[str
         case e.CallBackgrounded(result):
             return NOTICES.entries([result.call_id], 0)
         case e.CallResolved(result):
-            id, entries = result.call_id, RESULTS.entries([result.call_id], digest_of_result(event))
+            id, entries = (
+                result.call_id,
+                RESULTS.entries([result.call_id], digest_of_resolution(event)),
+            )
         case e.CallDenied(id):
             entries = VERDICTS.entries([id], Verdict("expired" if event.expired else "denied"))
         case e.CallApproved(id):
@@ -151,8 +151,8 @@ def _about_calls(before: State, path: tree.Path, event: e.CallEvent) -> dict[str
     return entries | OWNERS.entries([id], owner)
 
 
-def digest_of_result(event: e.CallResolved) -> str:
-    return event.digest or digests.digest_of_result(event.result)
+def digest_of_resolution(event: e.CallResolved) -> str:
+    return event.digest or digest_of_result(event.result)
 
 
 def _about_inputs(before: State, event: e.Event, after: State) -> dict[str, object]:

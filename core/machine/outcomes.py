@@ -12,8 +12,8 @@ from ..context.pairing import unique_call_ids
 from ..context.request import window_start
 from ..values import commands as c
 from ..values import events as e
-from ..values.copying import copy_with
 from ..values.exchange import Fault, Nature, Response, StopReason, Usage
+from ..values.frozen import copy_with
 from ..values.jsontext import clean, parse
 from ..values.messages import (
     Message,
@@ -28,8 +28,7 @@ from ..values.problem import Problem
 from . import tree
 from .decider import Action
 from .ledger import CALLS
-from .policy.inherited import of_path
-from .policy.sameness import is_same, refusal_to_repeat
+from .policy.repeats import is_same, of_path, refusal_to_repeat
 from .state import Call, State
 
 _STOPS = get_args(StopReason)

@@ -22,10 +22,20 @@ from attrs import frozen
 from returns.result import Failure, Result, Success
 
 from ..values import events as e
-from ..values.copying import copy_with
+from ..values.frozen import copy_with
 from . import ledger
 from .state import State, Turn
-from .transitions import Impossible, calls, children, history, inputs, setup, turns
+from .transitions import Impossible, calls, history, inputs, turns
+from .transitions.calls import advance_child, restart_clocks, start
+from .transitions.history import (
+    change,
+    configure,
+    edit,
+    open_conversation,
+    prepare,
+    set_value,
+    transfer,
+)
 
 S = TypeVar("S")
 
@@ -100,7 +110,7 @@ def _between_steps(state: State, turn: Turn, event: e.Event) -> State | Impossib
         case e.Nudged():
             return turns.nudge(state, turn, event)
         case e.Prepared():
-            return setup.prepare(state, turn, event)
+            return prepare(state, turn, event)
         case e.Answered():
             return turns.take_answer(state, turn, event)
         case e.AnswerChecked() if turn.step.answer is not None:
@@ -118,7 +128,7 @@ def _between_turns(state: State, event: e.Event) -> State | Impossible:
         case e.TurnStarted():
             return inputs.start_turn(state, event)
         case e.Opened() if state.seq == 1:
-            return setup.open_conversation(state, event)
+            return open_conversation(state, event)
         case e.Resumed(reopens=True):
             return turns.reopen_turn(state)
         case e.Withdrawn():
@@ -144,9 +154,9 @@ def _at_any_time(state: State, event: e.Event, phase: str) -> State | Impossible
         case e.CallEvent() if state.background or (state.turn and state.turn.calls):
             return calls.advance(state, event)
         case e.ChildStep():
-            return children.advance(state, event, _apply)
+            return advance_child(state, event, _apply)
         case e.ChildStarted():
-            return children.start(state, event)
+            return start(state, event)
         case e.InputQueued():
             return inputs.queue(state, event)
         case e.InputScheduled():
@@ -160,21 +170,21 @@ def _at_any_time(state: State, event: e.Event, phase: str) -> State | Impossible
         case e.DriverStarted():
             return copy_with(calls.take_over(state, state.at), epoch=state.seq)
         case e.Configured():
-            return setup.configure(state, event.config)
+            return configure(state, event.config)
         case e.Transferred():
-            return setup.transfer(state, event.agent)
+            return transfer(state, event.agent)
         case e.ValueSet():
-            return setup.set_value(state, event)
+            return set_value(state, event)
         case e.HistoryModeSet() if event.history_mode.limit >= 1:
-            return setup.edit(state, history_mode=event.history_mode)
+            return edit(state, history_mode=event.history_mode)
         case e.ToolsFound():
-            return setup.edit(state, found_tools=(*state.setup.found_tools, *event.names))
+            return edit(state, found_tools=(*state.setup.found_tools, *event.names))
         case e.ClientToolsSet():
-            return setup.change(state, client_tools=event.tools)
+            return change(state, client_tools=event.tools)
         case e.Paused():
             return copy_with(state, paused=True)
         case e.Resumed(reopens=False):
-            return copy_with(children.restart_clocks(state, state.at), paused=False)
+            return copy_with(restart_clocks(state, state.at), paused=False)
         case e.CompactionRequested() if history.can_cut_at(state, event.upto):
             return history.note(state, compact_upto=event.upto, summary_problem=None)
         case e.ReplyDiscarded():

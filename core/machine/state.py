@@ -10,16 +10,13 @@ from typing import Literal
 from attrs import evolve, field, frozen
 
 from ..context.history import History
-from ..context.timeline import Timeline, timeline_of
-from ..values.analytics import Analytics
+from ..timeline import Timeline, timeline_of
 from ..values.config import Config, GuardStage, HistoryMode, ToolSpec
 from ..values.events import CallResolved, Chunk, InputQueued, InputScheduled, child_of, served_call
-from ..values.exchange import NO_BILL, Bill, Fault, StopReason
-from ..values.json_object import NO_VALUES, JsonObject
-from ..values.map import NO_ENTRIES, Map
+from ..values.exchange import NO_BILL, Analytics, Bill, Fault, StopReason
+from ..values.frozen import EMPTY, NO_ENTRIES, NO_VALUES, JsonObject, Map, Vector
 from ..values.messages import Message, ToolCall, ToolResult, from_tool
 from ..values.problem import Problem
-from ..values.vector import EMPTY, Vector
 
 #          +-> awaiting -+-> denied -------------------------------+
 #   new ---+             v                                         v

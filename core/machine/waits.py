@@ -6,11 +6,13 @@ writes can settle it, and the order of the log decides any race with a verdict o
 
 from collections.abc import Iterator
 
+from attrs import frozen
+
 from ..values import events as e
 from ..values.problem import Problem
 from . import tree
 from .decider import has_work
-from .policy import closing
+from .policy.repeats import close_calls, unknown
 from .state import WAITING, Call, State
 
 Deadline = tuple[int, list[e.Event]]  # UTC milliseconds, and what is appended then
@@ -53,7 +55,7 @@ def _deadlines(root: State, driving: bool) -> Iterator[Deadline]:
 def _expiry(call: Call) -> e.Event:
     if call.status == "awaiting" and call.approval:
         return e.CallDenied(call.approval.id, "nobody decided in time", expired=True)
-    return closing.unknown(call.request, "no result came in time")
+    return unknown(call.request, "no result came in time")
 
 
 def _timeout(state: State, call: Call) -> Deadline | None:
@@ -62,4 +64,31 @@ def _timeout(state: State, call: Call) -> Deadline | None:
     if child is None or limit is None or not child.state.turn or tree.is_waiting(child.state):
         return None
     problem = Problem("cancelled", f"it timed out after {limit / 1000:g} s")
-    return child.since + limit - child.worked_ms, closing.close_calls(state, [call], problem)
+    return child.since + limit - child.worked_ms, close_calls(state, [call], problem)
+
+
+# When a burst of typing is over. Times are seconds on any one clock.
+
+
+MAX_WAIT = 5.0
+
+
+@frozen
+class Burst:
+    settle: float
+    max_wait: float
+    first: float
+    last: float
+
+    @classmethod
+    def starting(cls, now: float, settle: float, max_wait: float | None = None) -> "Burst":
+        return cls(settle, max(MAX_WAIT, settle) if max_wait is None else max_wait, now, now)
+
+    def extended(self, now: float) -> "Burst":
+        """Each arrival restarts the quiet window."""
+        return Burst(self.settle, self.max_wait, self.first, now)
+
+    @property
+    def ends_at(self) -> float:
+        """After `settle` of quiet, or after `max_wait`, so that steady typing cannot starve it."""
+        return min(self.last + self.settle, self.first + self.max_wait)

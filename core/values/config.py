@@ -7,9 +7,7 @@ from typing import Any, Literal, get_args
 
 from attrs import field, frozen
 
-from .jsontext import clean
-from .scalars import flag, optional_flag, optional_seconds
-from .sizes import size_of
+from .jsontext import clean, flag, optional_flag, optional_seconds, size_of
 
 DialectName = Literal["anthropic", "openai", "openai-responses", "google", "bedrock"]
 HistoryModeName = Literal["full", "none", "last-n"]

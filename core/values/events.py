@@ -9,13 +9,11 @@ from typing import ClassVar, Literal
 
 from attrs import field, frozen
 
-from .analytics import Analytics
 from .config import Config, HistoryMode, ToolSpec
-from .exchange import NO_USAGE, Fault, StopReason, Usage
-from .jsontext import clean
+from .exchange import NO_USAGE, Analytics, Fault, StopReason, Usage
+from .jsontext import clean, optional_whole
 from .messages import Message, ToolCall, ToolResult
 from .problem import Problem
-from .scalars import optional_whole
 
 GROUP_PREFIX = "group_"  # the `type` of each of a group's own events starts with this
 

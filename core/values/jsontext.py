@@ -1,7 +1,4 @@
-"""Text and JSON on their way into the log.
-
-Values in the core keep JSON as text: it is immutable, compares by value and keeps its key order.
-"""
+"""Text, numbers and JSON on their way into the log."""
 
 import json
 import re
@@ -10,6 +7,11 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 import msgspec
+
+# Text and JSON on their way into the log.
+#
+# Values in the core keep JSON as text: it is immutable, compares by value and keeps its key order.
+
 
 MAX_DEPTH = 100
 _TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} levels deep"
@@ -111,3 +113,60 @@ def _refuse(literal: str) -> NoReturn:
 
 
 _encoder = msgspec.json.Encoder(enc_hook=_plain)
+
+
+# Converters for the scalars that users' own models and tools put into events.
+#
+# Python takes 1 for True and 5.0 for 5. The log does not, so they are settled as a value is made.
+
+
+_CENTURY = 100 * 365 * 86_400
+
+
+def flag(value: Any) -> bool:
+    return bool(value)
+
+
+def optional_flag(value: Any) -> bool | None:
+    return None if value is None else bool(value)
+
+
+def whole(value: Any) -> int:
+    """A count that a provider left out, as None, is 0."""
+    if type(value) is int:
+        return value
+    try:
+        return round(float(value or 0))
+    except OverflowError:
+        raise ValueError(f"{value!r} is not a count") from None
+
+
+def optional_whole(value: Any) -> int | None:
+    return None if value is None else whole(value)
+
+
+def optional_seconds(value: Any) -> float | None:
+    """A wait such as `inf` or `sys.maxsize`, which no deadline could hold, has no limit."""
+    if value is None or value > _CENTURY:
+        return None
+    return value if type(value) is int else float(value)
+
+
+LENIENT = (str, flag, optional_flag, whole, optional_whole)
+
+
+# How much of a model's context a text takes. A *size* is in quarters of a token.
+
+
+CHARS_PER_TOKEN = 4
+
+
+def size_of(text: str) -> int:
+    """An ASCII character counts 1. Others count by their bytes: a Chinese one is about a token."""
+    if text.isascii():
+        return len(text)
+    return len(text) + (len(text.encode()) - len(text)) * 4 // 3
+
+
+def tokens_in(size: int) -> int:
+    return -(-size // CHARS_PER_TOKEN)

@@ -5,12 +5,13 @@ These are what a long history is made of, so they have slots.
 
 from base64 import b64encode
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from hashlib import sha256
+from json import dumps, loads
 from typing import Any, Literal, TypeVar
 
 from attrs import Factory, evolve, field, frozen
 
-from .jsontext import clean, dump, mend_object, parse
-from .scalars import flag
+from .jsontext import clean, dump, flag, mend_object, parse
 
 T = TypeVar("T")
 
@@ -260,3 +261,19 @@ def is_blank(message: Message) -> bool:
 
 def from_tool(result: ToolResult) -> Message:
     return Message("tool_result", (result,))
+
+
+# Short stand-ins for values that only need to be recognised again.
+
+
+def digest(value: object) -> str:
+    """The same for 10 and 10.0, which JSON does not tell apart."""
+    value = loads(
+        dumps(value), parse_float=lambda it: int(n) if (n := float(it)).is_integer() else n
+    )
+    return sha256(dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def digest_of_result(result: ToolResult) -> str:
+    media = [each.data or each.url for each in result.attachments]
+    return digest([result.content, result.is_error, media])

@@ -1,18 +1,18 @@
 """What a person who is watching a turn is told about each event."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from attrs import evolve, field, frozen
 
 from ..machine import tree
 from ..machine.decider import decide
-from ..machine.policy.retry import next_attempt
+from ..machine.policy.answers import next_attempt
 from ..machine.state import State
 from ..values import events as e
 from ..values.commands import CallModel
-from ..values.copying import copy_with
 from ..values.exchange import Delta
+from ..values.frozen import copy_with
 from ..values.messages import Message, ToolCall
 from .replies import is_answering
 
@@ -146,3 +146,48 @@ def as_logged(before: State, event: e.Event, after: State, seq: int) -> Iterator
     command = decide(after)
     if is_answering(after, seq) and isinstance(command, CallModel) and command != decide(before):
         yield thinking(event.at)
+
+
+# Keeping the text that a watcher is shown true to the log.
+
+
+_RESET = Delta("reset")
+
+
+def ends_attempt(event: e.Event) -> bool:
+    """Whether no model call of the root that began before this event can still be answered."""
+    return isinstance(event, e.ModelCalled | e.TurnEnded | e.DriverStarted)
+
+
+class ShownText(NamedTuple):
+    """What a watcher has been shown of the latest model call."""
+
+    text: str | None = None  # of the attempt in flight; None until any piece has been shown
+    is_answer: bool = False  # the call is over, and gave an answer that may yet be sent back
+
+    def plus(self, piece: Delta) -> "ShownText":
+        if piece.type == "reset":
+            return ShownText()
+        return ShownText((self.text or "") + (piece.text if piece.type == "text" else ""))
+
+    def before(self, event: e.Event) -> tuple["ShownText", list[Delta]]:
+        """The deltas that must come before this event, and what has been shown after it."""
+        match event:
+            case e.ModelReplied(message, stop):
+                is_answer = stop == "complete" and not message.tool_calls
+                return ShownText(is_answer=is_answer), self._completed(message.text)
+            case e.Answered(text):
+                return ShownText(is_answer=True), self._completed(text)
+            case e.Nudged() if self.is_answer:
+                return ShownText(), [_RESET]
+            case _ if ends_attempt(event):
+                is_answer = self.is_answer and isinstance(event, e.DriverStarted)
+                return ShownText(is_answer=is_answer), [] if self.text is None else [_RESET]
+            case _:
+                return self, []
+
+    def _completed(self, whole: str) -> list[Delta]:
+        shown = self.text or ""
+        if not whole.startswith(shown):
+            return [_RESET, *ShownText()._completed(whole)]
+        return [Delta("text", whole[len(shown) :])] if whole != shown else []

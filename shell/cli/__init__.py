@@ -14,7 +14,7 @@ _COMMANDS = {
     "run": ("run:run", "Answer one prompt."),
     "chat": ("chat:chat", "Talk with an agent in the terminal."),
     "serve": ("serve:serve", "Serve an agent and its console to your browser."),
-    "list": ("listing:list_logs", "List the conversations in a store."),
+    "list": ("logs:list_logs", "List the conversations in a store."),
     "approvals": ("waits:approvals", "List the calls that await approval."),
     "approve": ("waits:approve", "Let a call run."),
     "deny": ("waits:deny", "Refuse a call."),
@@ -24,8 +24,8 @@ _COMMANDS = {
     "replay": ("logs:replay", "Replay a log, and check it."),
     "fork": ("logs:fork", "Start a new conversation from any event of another."),
     "delete": ("logs:delete", "Delete a conversation completely."),
-    "inspect": ("inspect:inspect", "Step through a conversation in the browser."),
-    "copy": ("copy:copy", "Copy conversations and memory from one store to another."),
+    "inspect": ("logs:inspect", "Step through a conversation in the browser."),
+    "copy": ("logs:copy", "Copy conversations and memory from one store to another."),
     "worker": ("worker:worker", "Drive the conversations that have work."),
 }
 

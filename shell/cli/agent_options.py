@@ -1,25 +1,118 @@
 """The options that describe an agent, for every command that makes one."""
 
 import contextlib
+import inspect
 import os
 import re
+import sys
+import traceback
 from collections.abc import Callable, Iterator
+from importlib.util import decode_source
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 import click
 from attrs import frozen
 
+from turnfold.adapters import text as saved_text
 from turnfold.adapters.executors import ExecutionContext
 from turnfold.adapters.models.local.recipes import RECIPES
-from turnfold.adapters.tools.workspace import workspace_tools
+from turnfold.adapters.tools.toolbox import Toolbox
+from turnfold.adapters.tools.workspace import files, workspace_tools
+from turnfold.adapters.tools.workspace.files import Refused, Unfit, Workspace
 from turnfold.core.context.compaction import WINDOW_SHARE
 
-from ..api.agent import Agent, Compaction
-from ..api.manual import load_skills
+from ..agent import Agent, Compaction
 from ..errors import unwrap
-from .tool_file import load_tools
-from .workspace import project_instructions
+from ..run_loop import load_skills
+
+# `--tools FILE.py`: a Python file as a list of tools.
+
+
+def load_tools(path: Path) -> list[object]:
+    """The file's `tools` list if it has one, or else the public functions that it defines."""
+    data = path.read_bytes()
+    try:
+        tools = _tools_of(_execute(path, data))
+        Toolbox([each for each in tools if inspect.isroutine(each)])  # blame this file
+    except (Exception, SystemExit) as error:
+        raise click.ClickException(_explain(path, error)) from error
+    if not tools:
+        raise click.ClickException(f"{path} has no tools: define a function, or a `tools` list")
+    return tools
+
+
+def _execute(path: Path, data: bytes) -> ModuleType:
+    try:
+        source = decode_source(data)
+    except (SyntaxError, UnicodeError):  # saved as UTF-16 or Windows-1252
+        source = saved_text.decode(data)
+    # Registered so that annotations resolve, under a name that shadows no real module.
+    module = ModuleType(f"_turnfold_tools_{len(sys.modules)}")
+    module.__file__ = str(path.absolute())
+    sys.modules[module.__name__] = module
+    sys.path.append(str(path.resolve().parent))  # it may import its neighbours
+    exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _tools_of(module: ModuleType) -> list[object]:
+    listed = vars(module).get("tools")
+    if isinstance(listed, list | tuple):
+        return list(listed)
+    if not (listed is None or inspect.ismodule(listed) or inspect.isfunction(listed)):
+        raise TypeError(f"`tools` must be a list, not {type(listed).__name__}")
+    own = (
+        value
+        for name, value in vars(module).items()
+        if not name.startswith("_")
+        and inspect.isroutine(value)
+        and getattr(value, "__module__", None) == module.__name__
+    )
+    return list(dict.fromkeys(own))  # an alias is not a second tool
+
+
+def _explain(path: Path, error: BaseException) -> str:
+    file, reason = str(path.absolute()), str(error)
+    lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file]
+    if isinstance(error, SyntaxError) and error.filename == file:
+        lines, reason = [error.lineno], error.msg
+    place = f"{path}, line {lines[-1]}" if lines and lines[-1] else path
+    return f"{place}: {type(error).__name__}: {reason}"
+
+
+# What the command line itself reads in a workspace.
+
+
+_INSTRUCTIONS_FILE = "AGENTS.md"
+_LONGEST_INSTRUCTIONS = 100_000  # bytes; they are in every request
+
+
+def read_inside(folder: Path, path: str) -> bytes:
+    """As the tools read: a model may have left a link here that leads to a secret."""
+    return files.read(Workspace((folder,), (), relative=False).readable_path(path))
+
+
+def project_instructions(folder: Path) -> str:
+    """The folder's AGENTS.md as a part of the system prompt, or nothing if it has none."""
+    file = folder / _INSTRUCTIONS_FILE
+    if not os.path.lexists(file):
+        return ""
+    try:
+        data = read_inside(folder, _INSTRUCTIONS_FILE)
+    except Refused:
+        raise click.ClickException(f"{file} is a link that leads out of the workspace") from None
+    except Unfit as kind:
+        raise click.ClickException(f"{file} is {kind}") from None
+    if len(data) > _LONGEST_INSTRUCTIONS:
+        raise click.ClickException(f"{file} is larger than {_LONGEST_INSTRUCTIONS:,} bytes")
+    text = saved_text.decode(data).strip()
+    return text and f"This project's own instructions, from {_INSTRUCTIONS_FILE}:\n\n{text}"
+
+
+# The options that describe an agent, for every command that makes one.
+
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -5,15 +5,15 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from turnfold.adapters.tools.workspace.paths import Refused, Unfit
+from turnfold.adapters.tools.workspace.files import Refused, Unfit
 from turnfold.core.machine import tree
 from turnfold.core.machine.state import State
 from turnfold.core.values.messages import ToolCall
 
 from ..terminal_text import safe
 from .activity import as_json, labelled
+from .agent_options import read_inside
 from .common import one_line
-from .workspace import read_inside
 
 DECLINED = "The user declined."
 

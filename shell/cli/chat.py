@@ -8,11 +8,11 @@ from typing import Any, TextIO
 
 import click
 
-from ..api.agent import Agent
+from ..agent import Agent
 from .activity import AWAITING_APPROVAL, AWAITING_RESULT, left_pending, left_waiting
 from .common import default_store, note
 from .options import Options, shared_options, warn_of_missing_tools
-from .piped import Piped
+from .plain import Piped
 from .session import Frontend, Session
 
 

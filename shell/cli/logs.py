@@ -1,29 +1,122 @@
 """The commands that list, read, replay, fork and delete logs."""
 
+import asyncio
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar, get_args
 
 import click
+from click.core import ParameterSource
 
-from turnfold.core.formats.codec import encode_event
+from turnfold.adapters.stores import IndexedStore, LogInfo
+from turnfold.adapters.stores.copying import copy_store
+from turnfold.adapters.stores.opening import open_store, resolve
+from turnfold.core.log.codec import encode_event
 from turnfold.core.machine.decider import decide
 from turnfold.core.machine.state import State
+from turnfold.core.values.events import Event
 from turnfold.core.values.jsontext import clean, dump
+from turnfold.core.values.problem import Problem
 from turnfold.core.views.replay import narration
-from turnfold.core.views.replay.entries import Entry
-from turnfold.core.views.replay.moments import Moment, out_of_range, request_at, request_body
-from turnfold.core.views.replay.transcript import total_cost, transcript
+from turnfold.core.views.replay.moments import (
+    Moment,
+    out_of_range,
+    request_at,
+    request_body,
+    unfold,
+)
+from turnfold.core.views.replay.narration import counted
+from turnfold.core.views.replay.transcript import Entry, total_cost, transcript
+from turnfold.core.views.status import Status
 
-from ..api.logfiles import write_log
 from ..engine.clock import current_clock
-from ..engine.forking import fork_log
-from ..errors import loop_error, unwrap
+from ..engine.log import fork_log
+from ..errors import LoopError, loop_error, unwrap
+from ..inspector import page
+from ..logfiles import read_log, write_log, write_whole
 from ..terminal_text import safe
-from . import sources
-from .common import one_line, store_option
-from .sources import at_option, moments_until, read_source
+from .common import note, one_line, store_option
+
+# Finding the log that a command is about: a JSON Lines file, or an id in a store.
+
+
+T = TypeVar("T")
+
+at_option = click.option(
+    "--at", type=int, metavar="SEQ", help="The event to stop at. [default: the last]"
+)
+
+
+def is_store_named() -> bool:
+    return click.get_current_context().get_parameter_source("store") is ParameterSource.COMMANDLINE
+
+
+def is_file(source: str) -> bool:
+    """An id can look like anything, so naming a store settles a doubt in its favour."""
+    signs = (
+        source.lower().endswith(".jsonl"),
+        os.path.exists(source) and not os.path.isdir(source),
+    )
+    return all(signs) if is_store_named() else any(signs)
+
+
+def exists(store: str) -> bool:
+    """Opening a SQLite store that is not there would make one."""
+    place = resolve(store)
+    return not isinstance(place, Path) or (place.exists() and place.stat().st_size > 0)
+
+
+def use_store(store: str | None, work: Callable[[IndexedStore], Awaitable[T]]) -> T:
+    async def run() -> T:
+        with closing(open_store(store)) as opened:
+            return await work(opened)
+
+    return asyncio.run(run())
+
+
+def use_existing(store: str, work: Callable[[IndexedStore], Awaitable[T]]) -> T:
+    if not exists(store):
+        raise LoopError("invalid_input", f"there is no store at {resolve(store)}")
+    return use_store(store, work)
+
+
+def no_such_log(id: str) -> LoopError:
+    return LoopError("invalid_input", f"the store has no log {id!r}; `turnfold list` shows its ids")
+
+
+def read_source(source: str, store: str) -> Sequence[Event]:
+    if is_file(source):
+        if events := unwrap(read_log(source)):
+            return events
+        raise LoopError("invalid_input", f"{source} holds no events")
+    if stored := use_existing(store, lambda opened: opened.read(source)):
+        return stored
+    raise no_such_log(source)
+
+
+def moments_until(events: Sequence[Event], at: int | None = None) -> list[Moment]:
+    moments = (at is not None and out_of_range(events, at)) or unfold(events[:at])
+    if isinstance(moments, Problem):
+        raise loop_error(moments)
+    return moments
+
+
+def refuse_to_overwrite(output: str, source: str, store: str) -> None:
+    for precious in (source, resolve(store)):
+        if (
+            os.path.isfile(output)
+            and os.path.exists(precious)
+            and os.path.samefile(output, precious)
+        ):
+            raise click.UsageError(f"writing {output} would overwrite a log; choose another name")
+
+
+# The commands that list, read, replay, fork and delete logs.
+
 
 _COLOURS = {"user": "blue", "model": "magenta", "tool": "green", "wait": "yellow", "bad": "red"}
 _BRIEF_CHARS = 80
@@ -156,10 +249,10 @@ def fork(source: str, at: int | None, new_id: str | None, output: str | None, st
     if output is not None and os.path.isfile(output):
         raise click.UsageError(f"{output} exists; a fork never overwrites anything")
     events = [moment.logged for moment in moments_until(read_source(source, store), at)]
-    parent = clean(Path(source).name if sources.is_file(source) else source)
+    parent = clean(Path(source).name if is_file(source) else source)
     id = new_id or current_clock.get().token()
     target = store if output is None else None
-    forked = sources.use_store(target, lambda it: fork_log(events, len(events), parent, it, id))
+    forked = use_store(target, lambda it: fork_log(events, len(events), parent, it, id))
     if output is not None:
         write_log(forked, output)
     click.echo(one_line(output or id))
@@ -170,6 +263,86 @@ def fork(source: str, at: int | None, new_id: str | None, output: str | None, st
 @store_option
 def delete(id: str, store: str) -> None:
     """Delete a conversation or a group, and all that was remembered from it."""
-    if not sources.use_existing(store, lambda opened: opened.delete(id)):
-        raise sources.no_such_log(id)
+    if not use_existing(store, lambda opened: opened.delete(id)):
+        raise no_such_log(id)
     click.echo(f"Deleted {one_line(id)}.")
+
+
+# `turnfold list`: the logs in a store.
+
+
+_HEADINGS = ("ID", "KIND", "USER", "EVENTS", "UPDATED (UTC)", "STATUS", "DUE (UTC)")
+
+
+@click.command("list")
+@click.option("--user", metavar="ID", help="Only this user's conversations.")
+@click.option("--status", type=click.Choice(get_args(Status)), help="Only those in this state.")
+@store_option
+def list_logs(user: str | None, status: Status | None, store: str) -> None:
+    """List the conversations and groups in a store, the most recently changed first."""
+    logs: Sequence[LogInfo] = ()
+    if is_store_named() or exists(store):
+        logs = use_existing(store, lambda it: it.list_logs(user_id=user, status=status))
+    if logs:
+        print_table(_HEADINGS, map(_row, logs))
+    else:
+        note(f"There are no conversations{f' whose status is {status}' if status else ''}.")
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = [headings, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _row(info: LogInfo) -> tuple[str, ...]:
+    who = one_line(info.id), info.kind, one_line(info.user_id or "-")
+    return *who, str(info.length), _time(info.updated_at), info.status or "-", _time(info.due_at)
+
+
+def _time(at: int | None) -> str:
+    if at is None:
+        return "-"
+    try:
+        return f"{datetime.fromtimestamp(at // 1000, UTC):%Y-%m-%d %H:%M:%S}"
+    except (ValueError, OverflowError, OSError):  # a forked file may hold any number
+        return str(at)
+
+
+# `turnfold copy`: from one store to another.
+
+
+@click.command()
+@click.argument("source", metavar="FROM")
+@click.argument("target", metavar="TO")
+def copy(source: str, target: str) -> None:
+    """Copy conversations, groups and memory from one store to another.
+
+    Each is a SQLite file or a postgresql:// URL. FROM is left as it is, and TO gains only what
+    it lacks, so a copy can be repeated or continued.
+    """
+    copied = asyncio.run(copy_store(source, target))
+    click.echo(
+        f"Copied {counted(copied.logs, 'log')} ({counted(copied.events, 'event')}) "
+        f"and {counted(copied.facts, 'fact')}; {counted(copied.unchanged, 'log')} needed no change."
+    )
+
+
+# `turnfold inspect`: a log as a page to step through.
+
+
+@click.command()
+@click.argument("source")
+@click.option("-o", "--output", metavar="FILE.html", required=True, help="The page to write.")
+@store_option
+def inspect(source: str, output: str, store: str) -> None:
+    """Write one offline page that steps through SOURCE, a .jsonl file or an id.
+
+    It shows the transcript, the state, the decision and the request at each event.
+    """
+    refuse_to_overwrite(output, source, store)
+    moments = moments_until(read_source(source, store))
+    title = Path(source).name if is_file(source) else source
+    write_whole(Path(output), [page(moments, title).encode()])
+    note(f"Wrote {output}. Open it in a browser.")

@@ -12,13 +12,12 @@ from attrs import frozen
 from turnfold.adapters.stores.opening import resolve
 from turnfold.core.values.events import Event
 
-from ..api.agent import Agent, built
-from ..api.getters import Getters
-from ..api.logfiles import write_log
+from ..agent import Agent, built
+from ..conversation import Getters
 from ..engine.registry import Registry
+from ..logfiles import write_log
 from .agent_options import FILE, AgentOptions, F, agent_options
-from .common import note
-from .log_notes import logging_as_notes
+from .common import logging_as_notes, note
 
 _OPTIONS = (
     click.option("--yes", "-y", is_flag=True, help="Approve every tool call without asking."),

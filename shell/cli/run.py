@@ -1,21 +1,167 @@
 """`turnfold run`: one prompt, one answer."""
 
 import json
+import os
 import sys
+from functools import reduce
 from typing import Any, TextIO
 
 import attrs
 import click
+from attrs import evolve
 
-from turnfold.adapters.tools import saved_text
+from turnfold.adapters import text as saved_text
+from turnfold.core import CallBackgrounded, Problem, State, replay
+from turnfold.core.machine.decider import has_work
+from turnfold.core.values.exchange import Bill
 from turnfold.core.values.messages import ToolCall
-from turnfold.core.views.replies import Reply
+from turnfold.core.views.progress import Progress
+from turnfold.core.views.replies import Reply, reply_of_turn
 
-from ..errors import LoopError
-from . import activity
-from .common import note
-from .exchange import Exchange
-from .options import Options, shared_options
+from ..agent import Agent
+from ..blocking import Conversation
+from ..errors import LoopError, loop_error, unwrap
+from . import activity, approval
+from .approval import Verdict
+from .common import Driving, default_store, note
+from .options import Options, shared_options, warn_of_missing_tools
+from .plain import PlainOutput
+
+# One prompt of `turnfold run`, seen through its approvals and its calls in the background.
+
+
+_NOBODY_TO_ASK = "It needs the user's approval, and there is no way to ask for it."
+
+
+class Exchange:
+    def __init__(self, agent: Agent, options: Options, stdout: TextIO | None) -> None:
+        self._agent, self._options, self._output = agent, options, PlainOutput(stdout)
+        self._driving = Driving()
+        self._trusted: set[str] = set()  # the tools whose calls are always approved
+        self._cannot_write: OSError | None = None
+        self.store = options.store
+        if self.store is None and (options.id or os.environ.get("TURNFOLD_STORE", "").strip()):
+            self.store = default_store()
+        self.chat = Conversation(
+            agent,
+            id=options.id,
+            store=self.store,
+            compaction=options.compaction(),
+            on_delta=self._output.on_delta if stdout else None,
+            on_progress=self._on_progress,
+            on_message=self._driving.on_message,
+            on_error=self._on_error,
+        )
+
+    def answer(self, prompt: str | None) -> Reply:
+        with self.chat, self._options.saving_log(self.chat.events, self.store):
+            if prompt is None and not self.chat.events():
+                raise LoopError("invalid_input", f"there is no conversation {self.chat.id!r}")
+            warn_of_missing_tools(self.chat, self._agent)
+            try:
+                reply = self._answer_in_full(prompt)
+                self.chat.close()  # a driver that went on alone may still be calling us back
+                self._output.on_reply(reply)
+            except KeyboardInterrupt:
+                if self._driving.is_ours:
+                    self.chat.cancel()
+                raise
+            finally:
+                if self._cannot_write:
+                    raise self._cannot_write
+                self._output.end_reply()
+        return reply
+
+    def _answer_in_full(self, prompt: str | None) -> Reply:
+        """The end of a call in the background starts a turn, which is part of the answer."""
+        start = len(self.chat.events())
+        first = self._run_turn(prompt)
+        if not any(isinstance(event, CallBackgrounded) for event in self.chat.events()[start:]):
+            return first
+        while has_work(state := self._state()):
+            self._run_turn(None)
+        numbers = range(first.metadata.get("turn", state.turns_begun), state.turns_begun + 1)
+        replies = [reply_of_turn(state, number) for number in numbers]
+        if problem := next((each for each in replies if isinstance(each, Problem)), None):
+            raise loop_error(problem)
+        return reduce(_joined, [each for each in replies if isinstance(each, Reply)])
+
+    def _run_turn(self, prompt: str | None) -> Reply:
+        # An approval may belong to an earlier turn. The key asks again for this prompt's reply.
+        chat, key = self.chat, os.urandom(16).hex()
+        while True:
+            reply = unwrap(chat.resume() if prompt is None else chat.send_message(prompt, key=key))
+            if not reply.pending or (verdict := self._verdict(call := reply.pending[0])) is None:
+                return reply
+            unwrap(
+                chat.approve(call.id) if verdict.approves else chat.deny(call.id, verdict.reason)
+            )
+
+    def _verdict(self, call: ToolCall) -> Verdict | None:
+        """None leaves the call for a later run."""
+        if self._options.yes or call.name in self._trusted:
+            return Verdict(True)
+        self._output.end_reply()
+        if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+            verdict = _ask(call, approval.request(call, self._state(), self._options.folder))
+            if verdict.is_standing:
+                self._trusted.add(call.name)
+            return verdict
+        if self.store is None:
+            note(f"Denied {call.name}: there is no terminal to ask on. --yes would approve it.")
+            return Verdict(False, reason=_NOBODY_TO_ASK)
+        return None
+
+    def _state(self) -> State:
+        state: State = replay(self.chat.events()).unwrap()
+        return state
+
+    def _on_progress(self, progress: Progress) -> None:
+        self._driving.on_progress(progress)
+        self._output.on_progress(progress)
+
+    def _on_error(self, error: LoopError) -> None:
+        """A failed turn comes back as a result. Only a callback's failure is news."""
+        if isinstance(error.__cause__, OSError) and error.kind == "handler_error":
+            self._cannot_write = error.__cause__
+            self.chat.cancel()
+        elif error.kind == "handler_error":
+            note(f"warning: {error.message}")
+
+
+def _joined(earlier: Reply, later: Reply) -> Reply:
+    """The later answer, with the calls and the bill of both."""
+    bill = Bill(earlier.usage, earlier.cost).plus(later.usage, later.cost)
+    calls = earlier.tool_calls + later.tool_calls
+    return evolve(later, tool_calls=calls, usage=bill.usage, cost=bill.cost)
+
+
+def _ask(call: ToolCall, request: str) -> Verdict:
+    click.echo(request, err=True)
+    _discard_typed_ahead()
+    while True:
+        click.echo(approval.question(call), err=True, nl=False)
+        line = saved_text.decode(sys.stdin.buffer.readline())
+        if not line.endswith("\n"):  # the end of input
+            click.echo(err=True)
+            return Verdict(False)
+        if (verdict := approval.read_verdict(line)) is not None:
+            return verdict
+
+
+def _discard_typed_ahead() -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
+# `turnfold run`: one prompt, one answer.
 
 
 @click.command()

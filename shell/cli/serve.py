@@ -15,8 +15,8 @@ from click.core import ParameterSource
 
 from turnfold.adapters.stores.opening import open_store
 
-from ..api.conversation import AsyncConversation
-from ..api.driver_pool import Opener
+from ..conversation import AsyncConversation
+from ..worker import Opener
 from .agent_options import AgentOptions, agent_options
 from .common import data_file, describe, note
 from .worker import load_agent

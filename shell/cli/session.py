@@ -14,17 +14,16 @@ from turnfold.core.values.problem import ENDED
 from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import standstill
 
-from ..api.agent import Agent
-from ..api.conversation import AsyncConversation
+from ..agent import Agent
+from ..conversation import AsyncConversation
 from ..errors import LoopError, loop_error, unwrap
 from . import approval
 from .activity import is_output
 from .agent_options import explaining_mistakes
 from .approval import Verdict
-from .driving import Driving
+from .common import Driving, Tasks
 from .follower import Display, Follower
 from .options import Options
-from .tasks import Tasks
 
 
 class Frontend(Display, Protocol):

@@ -15,12 +15,11 @@ from turnfold.core.values import events as e
 from turnfold.core.values.jsontext import clean, dump, parse
 from turnfold.core.values.messages import ToolCall, ToolResult
 
-from ..api.inputs import store_result, store_verdict
-from ..api.remote_handle import RemoteHandle
+from ..answerers import RemoteHandle
 from ..errors import LoopError
-from . import sources
+from ..session import store_result, store_verdict
 from .common import describe, note, one_line, store_option
-from .listing import print_table
+from .logs import exists, is_store_named, no_such_log, print_table, use_existing
 from .temporal_options import chosen_queue, temporal_options
 
 T = TypeVar("T")
@@ -70,8 +69,8 @@ def approvals(id: str | None, user: str | None, store: str) -> None:
             except StoreError as error:  # which must not hide the rest
                 unreadable.append(describe(error))
 
-    if id is not None or sources.is_store_named() or sources.exists(store):
-        sources.use_existing(store, gather)
+    if id is not None or is_store_named() or exists(store):
+        use_existing(store, gather)
     if rows:
         print_table(("ID", "CALL", "USER", "TOOL", "ARGUMENTS"), rows)
     if unreadable:
@@ -171,10 +170,10 @@ def _append(
     async def run(opened: IndexedStore) -> T:
         return await work(await _existing(RemoteHandle(id, opened, queue=queue)))
 
-    return sources.use_existing(store, run)
+    return use_existing(store, run)
 
 
 async def _existing(handle: RemoteHandle) -> RemoteHandle:
     if not (await handle.refresh()).seq:
-        raise sources.no_such_log(handle.log.id)
+        raise no_such_log(handle.log.id)
     return handle

@@ -13,9 +13,8 @@ import click
 
 from turnfold.adapters.stores.opening import open_store
 
-from ..api.driver_pool import DriverPool, Opener, logger, opener_of
-from ..api.worker import Worker
-from ..bridge.calls import block
+from ..bridge import block
+from ..worker import DriverPool, Opener, Worker, logger, opener_of
 from .common import store_option
 from .temporal_options import chosen_queue, temporal_options
 

@@ -1,21 +1,54 @@
 """All that the work on one conversation needs."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Protocol
 
 from attrs import Factory, define, frozen
 
 from turnfold.adapters.tools import RunContext, ToolContext
+from turnfold.core.groups import GroupState
+from turnfold.core.groups.events import GroupStep
 from turnfold.core.machine.decider import Action
-from turnfold.core.machine.groups import GroupState
-from turnfold.core.machine.groups.events import GroupStep
 from turnfold.core.machine.state import State
-from turnfold.core.values.events import Event
+from turnfold.core.values.events import Event, ModelFailed, ModelReplied
+from turnfold.core.values.exchange import Fault, Request, Response
+from turnfold.core.values.messages import ToolCall
 
-from . import tracing
 from .log import Log
 from .observer import Observer
 from .registry import BuiltAgent, Registry
+
+# Where tracing attaches to the engine. Until it is turned on, there is no tracer.
+
+
+Answer = tuple[Response | Fault, ModelReplied | ModelFailed]  # as the guards have left it
+
+
+class Tracer(Protocol):
+    """The spans of one conversation object."""
+
+    def follow(self, state: State) -> None:
+        """The log has grown while we drive it."""
+
+    def stop(self, state: State) -> None:
+        """We have stopped driving."""
+
+    def raised(self, call: ToolCall, error: BaseException) -> None:
+        """The error result that this call is about to give comes of an exception."""
+
+    async def effect(self, action: Action, work: Awaitable[list[Event]]) -> list[Event]: ...
+
+    async def model(self, action: Action, request: Request, work: Awaitable[Answer]) -> Answer: ...
+
+
+new_tracer: Callable[[str], Tracer] | None = None
+
+
+def tracer_for(conversation_id: str) -> Tracer | None:
+    return None if new_tracer is None else new_tracer(conversation_id)
+
+
+# All that the work on one conversation needs.
 
 
 @frozen
@@ -26,7 +59,7 @@ class Context:
     deps: Any = None
     episode: int = 0  # in a group's log: the `seq` of the episode that is the conversation
     on_behalf_of: ToolContext | None = None  # of a turn that a tool runs in a log of its own
-    tracer: tracing.Tracer | None = Factory(lambda self: tracing.tracer_for(self.log.id), True)
+    tracer: Tracer | None = Factory(lambda self: tracer_for(self.log.id), True)
 
     @property
     def state(self) -> State:

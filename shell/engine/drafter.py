@@ -12,13 +12,8 @@ from typing import Any
 from attrs import define
 
 from turnfold.core.machine import outcomes, tree, waits
-from turnfold.core.machine.decider import (
-    Action,
-    agenda,
-    background_call,
-    is_background_subagents,
-)
-from turnfold.core.machine.policy.closing import close_calls
+from turnfold.core.machine.decider import Action, agenda, background_call, is_background_subagents
+from turnfold.core.machine.policy.repeats import close_calls
 from turnfold.core.machine.state import State
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
@@ -26,9 +21,9 @@ from turnfold.core.values.problem import Problem
 
 from ..errors import LoopError, loop_error
 from .context import Context
+from .effects import Outcome, Running
 from .log import Draft
 from .registry import BuiltAgent
-from .running import Outcome, Running
 
 Effects = list[tuple[Action, BuiltAgent]]
 

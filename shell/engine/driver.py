@@ -15,7 +15,7 @@ from turnfold.core.values.events import Event
 from ..errors import LoopError
 from .context import Context
 from .drafter import Drafter
-from .running import Running
+from .effects import Running
 
 
 class Driver:

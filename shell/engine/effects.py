@@ -1,27 +1,31 @@
 """The table of effects. Each gives the events that say what happened."""
 
-from collections.abc import Awaitable
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import assert_never, cast
 
 from returns.result import Failure
 
 from turnfold.adapters import guards
-from turnfold.adapters.stores import StoreError
-from turnfold.adapters.stores.memory import memory_of
-from turnfold.adapters.tools.callbacks import call_user
+from turnfold.adapters.stores import StoreError, memory_of
+from turnfold.adapters.threads import call_user
 from turnfold.core.context import prompts
-from turnfold.core.machine.policy import closing
+from turnfold.core.machine.decider import Action, background_call
+from turnfold.core.machine.policy.repeats import not_run
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values import results
-from turnfold.core.values.copying import copy_with
+from turnfold.core.values.events import Event
+from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.messages import ToolCall, said
 from turnfold.core.values.problem import Problem
 
-from ..bridge.calls import from_user, in_user_loop
+from ..bridge import from_user, in_user_loop
 from ..errors import loop_error
 from . import model_calls, tool_calls
-from .context import Effect
+from .context import Context, Effect
+from .registry import BuiltAgent
 
 Performed = c.Question | c.RunTools | c.Remember
 
@@ -51,7 +55,7 @@ def perform(effect: Effect) -> Awaitable[list[e.Event]]:
 async def _delegate(effect: Effect, call: ToolCall) -> list[e.Event]:
     asked, user = prompts.task_of(call), effect.context.for_user()
     if asked is None:
-        return [closing.not_run(results.error(call, prompts.NO_TASK))]
+        return [not_run(results.error(call, prompts.NO_TASK))]
     registry = effect.agent.below[call.name]
     if isinstance(agent := registry.named(registry.first), Problem):
         raise loop_error(agent)
@@ -62,7 +66,7 @@ async def _delegate(effect: Effect, call: ToolCall) -> list[e.Event]:
                 asked, conversation_id=user.conversation_id, user_id=user.user_id
             )
         except StoreError as error:
-            return [closing.not_run(results.raised(call, error))]
+            return [not_run(results.raised(call, error))]
         facts = [fact.text for fact in found]
     delegation, guarded = effect.agent.subagents[call.name], None
     history = effect.action.state.history
@@ -118,3 +122,88 @@ async def _remember(effect: Effect, text: str, done: e.Distilled) -> list[e.Even
     except StoreError as error:
         return [copy_with(done, problem=Problem(error.kind, str(error)))]
     return [done]
+
+
+# The effects that a driver has in flight.
+#
+# Each is a task. One that is no longer wanted is cancelled and never waited for, so a tool or a
+# model that ignores cancellation holds up nothing.
+
+
+Outcome = Sequence[Event] | BaseException  # an exception is for the driver to raise
+
+
+class Running:
+    def __init__(self, context: Context) -> None:
+        self._context, self._loop = context, asyncio.get_running_loop()
+        self.tasks: dict[Action, tuple[Effect, asyncio.Task[None]]] = {}
+        self.finished: list[tuple[Action, Outcome]] = []  # until the driver has stored them
+        self._news: asyncio.Future[None] | None = None
+
+    def start(self, action: Action, agent: BuiltAgent) -> None:
+        effect = Effect(action, agent, self._context, self._give_up)
+        caller = self._context.observer.waiters_context()
+        if caller is not None and background_call(action, self._context.state):
+            caller = None
+        self.tasks[action] = effect, self._loop.create_task(self._perform(effect), context=caller)
+
+    def cancel(self, is_unwanted: Callable[[Action], bool]) -> None:
+        for action, (effect, _) in list(self.tasks.items()):
+            if is_unwanted(action):
+                self._give_up(action, effect.if_cancelled)
+
+    def forget(self, count: int) -> None:
+        """The first `count` outcomes have been stored."""
+        del self.finished[:count]
+
+    async def next_news(self, deadline: int | None) -> None:
+        """Wait until an effect has finished, the log has grown, or the deadline has come."""
+        self._news = news = self._loop.create_future()
+        await asyncio.sleep(0)  # an effect that waits for nothing is done by then
+        timer = None
+        if deadline is not None:
+            seconds = (deadline - self._context.log.clock.now_ms()) / 1000
+            timer = self._loop.call_later(seconds, self.wake)
+        try:
+            await news
+        finally:
+            if timer is not None:
+                timer.cancel()
+
+    def wake(self) -> None:
+        if self._news is not None and not self._news.done():
+            self._news.set_result(None)
+
+    @contextlib.contextmanager
+    def watching_log(self) -> Iterator[None]:
+        """On the way out, whatever still runs is cancelled."""
+        context, tracer = self._context, self._context.tracer
+        listeners = [self.wake] + ([lambda: tracer.follow(context.state)] if tracer else [])
+        try:
+            with context.log.listening(*listeners):
+                yield
+        finally:
+            self.cancel(lambda action: True)
+            if tracer is not None:
+                tracer.stop(context.state)
+
+    async def _perform(self, effect: Effect) -> None:
+        action, tracer = effect.action, self._context.tracer
+        outcome: Outcome
+        try:
+            outcome = await (tracer.effect(action, perform(effect)) if tracer else perform(effect))
+        except GeneratorExit:  # its loop has gone
+            raise
+        except BaseException as error:
+            outcome = error
+        self._finish(action, outcome)
+
+    def _give_up(self, action: Action, outcome: Sequence[Event]) -> None:
+        if (running := self.tasks.get(action)) is not None:
+            self._finish(action, outcome)
+            running[1].cancel()
+
+    def _finish(self, action: Action, outcome: Outcome) -> None:
+        if self.tasks.pop(action, None) is not None:
+            self.finished.append((action, outcome))
+            self.wake()

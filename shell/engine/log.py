@@ -7,21 +7,62 @@ there first, this one catches up and works its change out again from the newer s
 import asyncio
 import contextlib
 from builtins import id as identity
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, Generic, TypeVar
 
-from turnfold.adapters.stores import Batch, IndexedStore, Store, StoreError
-from turnfold.core.machine.groups import GroupState
+from turnfold.adapters.stores import Batch, IndexedStore, Snapshot, Store, StoreError
+from turnfold.core import groups
+from turnfold.core.groups import GroupState
+from turnfold.core.groups.decider import cancel as cancel_speech
+from turnfold.core.log import snapshots
+from turnfold.core.machine import intents, ledger
+from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.machine.transitions import Impossible
-from turnfold.core.values.copying import copy_with
 from turnfold.core.values.events import Event
+from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.standing import standing
+from turnfold.core.views.status import standing
 
 from ..errors import LoopError, loop_error
 from .clock import current_clock
-from .mutex import Mutex
+
+# A lock for tasks that, unlike asyncio's, outlives its loop, as across calls of `asyncio.run`.
+
+
+class Mutex:
+    """First come, first served."""
+
+    def __init__(self) -> None:
+        self.is_held = False
+        self._waiters: deque[asyncio.Future[None]] = deque()
+
+    async def __aenter__(self) -> None:
+        if self.is_held:
+            self._waiters.append(turn := asyncio.get_running_loop().create_future())
+            try:
+                await turn
+            except asyncio.CancelledError:
+                if not turn.cancelled():  # it had just been handed to us
+                    self._hand_on()
+                raise
+        self.is_held = True
+
+    async def __aexit__(self, *_: object) -> None:
+        self._hand_on()
+
+    def _hand_on(self) -> None:
+        while self._waiters:
+            if not (turn := self._waiters.popleft()).done():
+                return turn.set_result(None)
+        self.is_held = False
+        return None
+
+
+# The log client: append at a position, follow from a position, and hold the lock.
+
 
 S = TypeVar("S", bound=State | GroupState)
 T = TypeVar("T")
@@ -319,3 +360,136 @@ class Log(Generic[S]):
         finally:
             if is_held:
                 await self.unlock()
+
+
+# A log client that opens from a snapshot, and holds only what its next request needs.
+
+
+class LazyLog(Log[State]):
+    """Whatever is wrong with a snapshot or its index, the whole log is read in its place."""
+
+    def __init__(self, store: Store, id: str) -> None:
+        super().__init__(store, id, State(), step)
+        self.events = None
+        self._index = store if isinstance(store, IndexedStore) else None
+        self._refused_at = 0  # the `seq` of a snapshot that the store would not take
+
+    def reader(self) -> "LazyLog":
+        return LazyLog(self.store, self.id)
+
+    async def load_history(self) -> None:
+        """From here on, it holds everything, as a plain client does."""
+        async with self._mutex:
+            if self.events is None:
+                self.events = (await self._read_whole()).events
+
+    async def commit(self, write: Callable[[Draft[State]], T], *, fresh: bool = False) -> T:
+        while True:
+            try:
+                result = await super().commit(write, fresh=fresh)
+            except ledger.NotLoaded as missing:
+                await self._look_up(missing.names)
+            else:
+                await self._save_if_due()
+                return result
+
+    async def ask(self, question: Callable[[State], T]) -> T:
+        while True:
+            try:
+                return question(self.state)
+            except ledger.NotLoaded as missing:
+                await self._look_up(missing.names)
+
+    async def _catch_up(self) -> Sequence[Event]:
+        if self.is_loaded or self._index is None:
+            return await super()._catch_up()
+        opened = Log(self.store, self.id, State(), step)
+        opened.events = None
+        snapshot = await self._index.load_snapshot(self.id)
+        is_ours = snapshot is not None and snapshot.release == snapshots.RELEASE
+        state = snapshots.decode(snapshot.data) if snapshot and is_ours else None
+        if snapshot and state and state.seq == state.snapshot_seq == snapshot.seq:
+            opened.state, opened._last_id = state, snapshot.event_id
+            with contextlib.suppress(StoreError):  # reading it all will tell if the log is at fault
+                await opened.catch_up()
+        if not opened.is_loaded:
+            await self._read_whole()
+            await self._save()
+        self.take_from(opened)
+        return ()
+
+    async def _read_whole(self) -> Log[State]:
+        whole = Log(self.store, self.id, State(), step)
+        await self.patiently(whole.catch_up)
+        events = whole.events or ()
+        if self.state.seq and not any(it.id == self._last_id for it in events):
+            raise StoreError(f"the log {self.id!r} has been deleted")
+        if news := events[self.state.seq :]:
+            self._adopt(news, whole.state)
+        self.state, self.is_loaded = whole.state, True
+        return whole
+
+    async def _look_up(self, names: list[str]) -> None:
+        index, release, texts = self._index, snapshots.RELEASE, None
+        async with self._mutex:
+            base = self.state.snapshot_seq
+            if names and index is not None:
+                look_up = partial(index.look_up, self.id, names, release=release, base=base)
+                texts = await self.patiently(look_up)
+            if (found := None if texts is None else snapshots.decode_entries(texts)) is None:
+                await self._read_whole()
+            else:
+                await self._catch_up()  # another writer's snapshot may be ahead of us
+                self.state = ledger.recall(self.state, names, found)
+
+    async def _save_if_due(self) -> None:
+        if self.events is None and snapshots.is_due(self.state):
+            async with self._mutex:
+                await self._save()
+
+    async def _save(self) -> None:
+        state = self.state
+        if self.events is not None or not snapshots.is_due(state):  # loaded whole meanwhile
+            return
+        self.state = snapshots.without_archive(state)
+        if self._index is None or state.seq < self._refused_at * 2:
+            return
+        snapshot = Snapshot(snapshots.RELEASE, state.seq, self._last_id, snapshots.encode(state))
+        entries, base = snapshots.encode_entries(state), state.snapshot_seq
+        with contextlib.suppress(StoreError):  # it is only a cache
+            if await self._index.save_snapshot(self.id, snapshot, entries, base=base):
+                self.state = snapshots.trimmed(state)
+                return
+            if base:  # its index has gone, so the next snapshot must bring a whole one
+                await self._read_whole()
+                return
+        self._refused_at = state.seq
+
+
+# A new log that begins as a copy of another.
+
+
+async def fork_log(
+    events: Sequence[Event], at: int, parent: str, store: Store, id: str
+) -> Sequence[Event]:
+    """Store the events up to `seq` `at` under `id`, with whatever was unfinished closed."""
+    if type(at) is not int or not 1 <= at <= len(events):
+        raise LoopError("invalid_input", f"cannot fork at {at!r}: the log has {len(events)} events")
+    is_group = groups.is_group_log(events)
+
+    def write(draft: Draft[Any]) -> None:
+        if draft.state.seq:
+            raise LoopError("conflict", f"the id {id!r} is taken")
+        for event in events[:at]:
+            if impossible := draft.copy(event):
+                cause = f"event {event.seq} cannot be applied: {impossible.reason}"
+                raise LoopError("corrupt_log", cause)
+        draft.add(cancel_speech(draft.state) if is_group else intents.fork(draft.state, parent))
+
+    log: Log[Any] = (
+        Log(store, id, groups.GroupState(), groups.step)
+        if is_group
+        else Log(store, id, State(), step)
+    )
+    await log.commit(write)
+    return log.events or ()

@@ -7,21 +7,20 @@ from attrs import evolve
 from returns.result import Failure
 
 from turnfold.adapters import guards
-from turnfold.adapters.tools.callbacks import call_user, report
+from turnfold.adapters.threads import call_user, report
 from turnfold.core.context.request import build_request
 from turnfold.core.machine import outcomes
 from turnfold.core.machine.decider import agenda
 from turnfold.core.machine.state import State
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
-from turnfold.core.values.copying import copy_with
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
+from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.problem import Problem
 from turnfold.core.views import progress
 
-from ..bridge.calls import from_user, in_user_loop
-from .context import Effect
-from .tracing import Answer
+from ..bridge import from_user, in_user_loop
+from .context import Answer, Effect
 
 
 async def call(effect: Effect, command: c.CallModel) -> list[e.Event]:

@@ -9,8 +9,8 @@ from turnfold.adapters import guards
 from turnfold.adapters.stores import StoreError
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.adapters.tools import ToolContext
+from turnfold.core.groups.decider import TAKEN_OVER
 from turnfold.core.machine import intents, waits
-from turnfold.core.machine.groups.decider import TAKEN_OVER
 from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
@@ -19,7 +19,7 @@ from turnfold.core.values.problem import Problem
 from turnfold.core.values.results import NOBODY_APPROVES
 from turnfold.core.views.replies import Reply, reply_of_turn
 
-from ..bridge.calls import in_user_loop, invoke
+from ..bridge import in_user_loop, invoke
 from ..errors import LoopError, loop_error
 from .clock import current_clock
 from .context import Context

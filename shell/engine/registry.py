@@ -10,7 +10,7 @@ from turnfold.adapters.guards import Guard, stages_of
 from turnfold.adapters.models import Model
 from turnfold.adapters.prices import Prices
 from turnfold.adapters.tools import CheckedTool, RunContext
-from turnfold.adapters.tools.client import ClientTool
+from turnfold.adapters.tools.function_tool import ClientTool
 from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.core.context import prompts
 from turnfold.core.machine.state import Call, State

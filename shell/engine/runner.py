@@ -10,7 +10,8 @@ stopping   after `close`, or if that caller left another's turn. It lets running
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from turnfold.adapters.stores import StoreError
@@ -21,7 +22,7 @@ from turnfold.core.machine.waits import has_work_at
 from turnfold.core.values import commands as c
 from turnfold.core.values.events import Event
 
-from ..bridge.event_loops import Home
+from ..bridge import Home
 from ..errors import LoopError
 from .context import Context
 from .driver import Driver
@@ -244,3 +245,28 @@ class Runner:
     async def _report(self, error: Exception) -> None:
         self.context.observer.on_error(error, self)
         await self.context.observer.flush()
+
+
+# Telling this process's workers of new input, so that they need not wait for their next look.
+
+
+_workers: set[Callable[[str], object]] = set()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_workers.clear)
+
+
+@contextlib.contextmanager
+def on_input(wake: Callable[[str], object]) -> Iterator[None]:
+    """`wake(id)` is called from any thread, and for a log in any store."""
+    _workers.add(wake)
+    try:
+        yield
+    finally:
+        _workers.discard(wake)
+
+
+def wake_workers(id: str) -> None:
+    for wake in tuple(_workers):
+        with contextlib.suppress(RuntimeError):  # its event loop has closed
+            wake(id)

@@ -9,19 +9,22 @@ from typing import TypeGuard
 from attrs import evolve
 
 from turnfold.adapters import guards
-from turnfold.adapters.threads import user_threads
-from turnfold.adapters.tools import CheckedTool, Deferred, OutcomeUnknown, Tool, ToolContext
-from turnfold.adapters.tools.callbacks import call_user, report
-from turnfold.adapters.tools.context import values_set
+from turnfold.adapters.threads import call_user, report, user_threads
+from turnfold.adapters.tools import (
+    CheckedTool,
+    Deferred,
+    OutcomeUnknown,
+    Tool,
+    ToolContext,
+    values_set,
+)
 from turnfold.adapters.tools.function_tool import FunctionTool
 from turnfold.core.machine import outcomes
-from turnfold.core.machine.policy import closing
-from turnfold.core.machine.policy.inherited import of_root
-from turnfold.core.machine.policy.sameness import refusal_to_repeat
+from turnfold.core.machine.policy.repeats import lost_track, not_run, of_root, refusal_to_repeat
 from turnfold.core.machine.state import Call
 from turnfold.core.values import events as e
 from turnfold.core.values import results
-from turnfold.core.values.copying import copy_with
+from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import (
     Document,
@@ -33,7 +36,7 @@ from turnfold.core.values.messages import (
 )
 from turnfold.core.views import progress
 
-from ..bridge.calls import from_user, in_user_loop
+from ..bridge import from_user, in_user_loop
 from .context import Effect
 
 _MEDIA = (Image, Document)
@@ -44,7 +47,7 @@ async def screen(effect: Effect, request: ToolCall) -> list[e.Event]:
     call, tool = effect.action.call, effect.agent.toolbox.tools.get(request.name)
     assert call is not None
     if tool is None:
-        return [closing.not_run(results.unknown_tool(request, effect.agent.toolbox.tools))]
+        return [not_run(results.unknown_tool(request, effect.agent.toolbox.tools))]
     answer = await in_user_loop(_screen(effect, tool, call))
     if isinstance(answer, e.ToolFinished):
         return [await fit_to_store(effect, request, answer)]
@@ -62,7 +65,7 @@ async def _screen(effect: Effect, tool: Tool, call: Call) -> e.CallScreened | e.
     if call.status == "new" and isinstance(tool, CheckedTool):
         inherited = of_root(effect.context.state)
         if refusal := refusal_to_repeat(request, inherited, tool.is_same):
-            return closing.not_run(refusal)
+            return not_run(refusal)
     verdict: bool | ToolResult = False
     if call.status == "new" and tool.spec.guarded:
         try:
@@ -74,7 +77,7 @@ async def _screen(effect: Effect, tool: Tool, call: Call) -> e.CallScreened | e.
                 effect.context.observer.on_error(error, tool)
             verdict = True  # when in doubt, ask
     if isinstance(verdict, ToolResult):
-        return closing.not_run(verdict)
+        return not_run(verdict)
     return outcomes.of_screening(effect.action.state, call, request, bool(verdict), guarded)
 
 
@@ -102,7 +105,7 @@ async def run(effect: Effect, request: ToolCall) -> list[e.Event]:
         attempt = _attempt(effect, tool, call, context)
         event = await (attempt if _is_plain(tool) else in_user_loop(attempt))
     except asyncio.CancelledError:  # unless that was the driver, which no longer asks
-        effect.give_up(effect.action, [closing.lost_track(request, tool.spec, "it was cancelled")])
+        effect.give_up(effect.action, [lost_track(request, tool.spec, "it was cancelled")])
         raise
     finally:
         if timer is not None:
@@ -132,7 +135,7 @@ async def _attempt(
         else:
             value = await tool.run(request, context)
     except OutcomeUnknown as cause:
-        return closing.lost_track(request, tool.spec, str(cause))
+        return lost_track(request, tool.spec, str(cause))
     except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:
@@ -166,7 +169,7 @@ async def _has_changed(effect: Effect, tool: Tool, call: Call, context: ToolCont
 
 def _time_out(effect: Effect, tool: Tool, request: ToolCall) -> None:
     cause = f"it timed out after {tool.timeout:g} s"
-    effect.give_up(effect.action, [closing.lost_track(request, tool.spec, cause)])
+    effect.give_up(effect.action, [lost_track(request, tool.spec, cause)])
 
 
 async def fit_to_store(effect: Effect, call: ToolCall, event: e.ToolFinished) -> e.ToolFinished:

@@ -18,7 +18,7 @@ try:
 except ImportError as error:
     raise ImportError("Temporal needs `pip install 'turnfold[temporal]'`") from error
 
-from ..api.remote import AsyncRemoteConversation
-from ..sync.remote import RemoteConversation
+from ..blocking import RemoteConversation
+from ..conversation import AsyncRemoteConversation
 
 __all__ = ["AsyncRemoteConversation", "RemoteConversation"]

@@ -12,7 +12,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from turnfold.core.machine.state import State
-from turnfold.core.views.standing import standing
+from turnfold.core.views.status import standing
 
 from ..engine.log import Log
 from ..errors import LoopError

@@ -19,15 +19,13 @@ from turnfold.core.values.exchange import Response
 from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.messages import Text, ToolCall, ToolResult, from_model
 
-from ..api.agent import Agent
-from ..api.conversation import AsyncConversation
+from ..agent import Agent
+from ..conversation import AsyncConversation
 from . import samples
-from .json_values import valid_under
-from .processes import Process
+from .processes import Process, VirtualClock, VirtualLoop
 from .promises import assert_promises, unpaired
 from .stand_ins import ModelCall, StandIns, ToolRun
-from .strategies import TEXT, DrawnDice
-from .virtual_time import VirtualClock, VirtualLoop
+from .strategies import TEXT, DrawnDice, valid_under
 
 _SETTLE = 10  # virtual seconds after each rule: longer than any back-off
 _ENDINGS = ["returns", "returns", "raises", "is lost", "defers"]
@@ -77,9 +75,9 @@ class AgentMachine(RuleBasedStateMachine):
         calls = []
         tools = self._waiting_calls()[0].request.tools
         for _ in range(count if tools else 0):
-            tool = tools[data.draw(st.integers(0, len(tools) - 1), "tool")]
+            tool = tools[data.draw(st.integers(0, len(tools) - 1), label="tool")]
             arguments = self.arguments(tool.name, parse(tool.schema))
-            calls.append(ToolCall("", tool.name, dump(data.draw(arguments, tool.name))))
+            calls.append(ToolCall("", tool.name, dump(data.draw(arguments, label=tool.name))))
         self._reply(Success(Response(from_model(tuple(calls)))))
 
     @precondition(lambda self: self._waiting_calls())
@@ -92,7 +90,7 @@ class AgentMachine(RuleBasedStateMachine):
         else:
             schema = self._waiting_calls()[0].output_schema
             answers = TEXT if schema is None else valid_under(schema).map(dump) | TEXT
-            self._reply(Success(Response(from_model((Text(data.draw(answers, "answer")),)))))
+            self._reply(Success(Response(from_model((Text(data.draw(answers, label="answer")),)))))
 
     @precondition(lambda self: self._running_tools())
     @rule(which=st.integers(0, 2), how=st.sampled_from(_ENDINGS))

@@ -8,9 +8,9 @@ from returns.result import Failure, Result, Success
 
 from turnfold.core.values.config import ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response, Usage
+from turnfold.core.values.jsontext import tokens_in
 from turnfold.core.values.messages import Part, Text, ToolCall, from_model
 from turnfold.core.values.problem import Problem
-from turnfold.core.values.sizes import tokens_in
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:

@@ -14,16 +14,15 @@ from returns.result import Result
 
 from turnfold.adapters.guards import Guard
 from turnfold.adapters.models import Model
+from turnfold.adapters.threads import call_user
 from turnfold.adapters.tools import CheckedTool, Deferred, RunContext, Tool, ToolContext
-from turnfold.adapters.tools.callbacks import call_user
 from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.core.values.config import ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.messages import ToolCall, ToolResult
 
-from ..api.agent import Agent, built
-from ..api.subagent import Subagent
-from ..bridge.calls import block
+from ..agent import Agent, Subagent, built
+from ..bridge import block
 from ..engine.registry import BuiltAgent, Delegation, Registry
 from .processes import current_process
 

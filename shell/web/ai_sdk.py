@@ -1,22 +1,173 @@
-"""The Vercel AI SDK: reading what `useChat` posts. It has no official Python types."""
+"""The Vercel AI SDK, versions 6 and 7: reading what `useChat` posts, and writing a run's chunks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 from starlette.responses import Response
 
-from turnfold.core.values.jsontext import dump
-from turnfold.core.views.chat.runs import Run
+from turnfold.core.values.jsontext import dump, parse
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.chat.access import Access
+from turnfold.core.views.chat.transcript import CallItem, MessageItem, Transcript
+from turnfold.core.views.chat.updates import Run, for_client, to_decide
+from turnfold.core.views.status import standing
 
 from . import bodies, posts
-from .ai_sdk_chunks import AiSdkEncoder, Continued
-from .refusals import HEADERS
-from .service import RequestContext
-from .streams import event_stream
+from .bodies import HEADERS
+from .encoder import Encoder, Kind
+from .service import RequestContext, event_stream
+
+# The Vercel AI SDK: a run as one UI message, in the chunks that versions 6 and 7 both read.
+
+
+_DISCARDED = {"turnfold": {"discarded": True}}
+
+
+class Continued(NamedTuple):
+    """What the client has of the message."""
+
+    id: str
+    texts: Sequence[str]
+    calls: Mapping[str, bool]  # whether each has its result
+
+
+class AiSdkEncoder(Encoder):
+    def __init__(self, transcript: Transcript, access: Access, continued: Continued | None) -> None:
+        super().__init__(transcript, access)
+        self._continued = continued
+        self._texts = list(continued.texts if continued else ())
+        self._calls = dict(continued.calls if continued else {})
+        self._held: dict[str, CallItem] = {}  # calls to ask about
+        self._has_started = False
+        self._step: str | None = None  # the reply that the open step tells
+        self._parts = 0
+        self._unended: list[str] = []  # the step's text parts, which may yet be taken back
+
+    def begin(self) -> None:
+        if self._continued is not None:
+            self._start(self._continued.id)
+
+    def begin_turn(self, number: int) -> None:
+        """Named after the turn, so that a replay takes the place of what a client has of it."""
+        first = next((item.id for item in self.transcript.items if item.turn == number), number)
+        self._start(f"{first}-reply")
+
+    def open_text(self, kind: Kind, reply: str) -> None:
+        self._enter_step(reply)
+        self._parts += 1
+        self._say(f"{kind}-start", id=f"{reply}-{self._parts}")
+        if kind == "text":
+            self._unended.append(f"{reply}-{self._parts}")
+
+    def add_text(self, kind: Kind, reply: str, text: str) -> None:
+        self._say(f"{kind}-delta", id=f"{reply}-{self._parts}", delta=text)
+
+    def close_text(self, kind: Kind, reply: str) -> None:
+        if kind == "reasoning":
+            self._say("reasoning-end", id=f"{reply}-{self._parts}")
+
+    def take_back(self, reply: str) -> None:
+        """Version 6 cannot remove a part, so it is marked for the page to leave out."""
+        self._end_texts(providerMetadata=_DISCARDED)
+
+    def has_text(self, item: MessageItem) -> bool:
+        squeezed = ["".join(text.split()) for text in self._texts]
+        if (text := "".join(item.message.text.split())) in squeezed:
+            del self._texts[squeezed.index(text)]
+        return text in squeezed
+
+    def show_call(self, item: CallItem) -> None:
+        """A client posts its verdicts once the last step has nothing else open, so they wait."""
+        self._held.pop(item.call.id, None)
+        if item.status == "awaiting_approval" and self.access.may_decide:
+            self._held[item.call.id] = item
+        else:
+            self._tell_call(item, item.reply or self._step or item.id)
+
+    def end(self, problem: Problem | None) -> None:
+        self._start(None)
+        self._ask_for_verdicts()
+        is_asking = bool(to_decide(self.transcript, self.access) or for_client(self.transcript))
+        if self._continued and self._step is None and not is_asking:
+            self._enter_step("")  # a client posts its answers while they are in the last step
+        self._leave_step()
+        if problem is None:
+            metadata = {"status": standing(self.transcript.state).status}
+            reason = "tool-calls" if is_asking else "stop"
+            self._say("finish", finishReason=reason, messageMetadata=metadata)
+        elif problem.kind == "cancelled":
+            self._say("message-metadata", messageMetadata={"status": "cancelled"})
+            self._say("abort")
+        else:
+            self._say("error", errorText=problem.message)
+        self.write("[DONE]")
+
+    def _ask_for_verdicts(self) -> None:
+        waiting = {item.call.id for item in for_client(self.transcript)}
+        is_blocked = any(not done and id not in waiting for id, done in self._calls.items())
+        step = "verdicts" if is_blocked or self._step is None else self._step
+        for item in self._held.values():
+            self._tell_call(item, step)
+            self._say("tool-approval-request", approvalId=item.approval_id, toolCallId=item.call.id)
+
+    def _tell_call(self, item: CallItem, step: str) -> None:
+        id, result = item.call.id, item.result
+        about = {"toolCallId": id, "providerExecuted": not item.is_client_tool or bool(result)}
+        if id not in self._calls:
+            self._enter_step(step)
+            self._end_texts()
+            self._calls[id] = False
+            arguments = item.call.checked_arguments
+            self._say("tool-input-available", toolName=item.call.name, input=arguments, **about)
+        if result is None or self._calls[id]:
+            return
+        self._calls[id] = True
+        if item.status == "denied" and self.access.may_decide:
+            self._say("tool-output-denied", toolCallId=id)
+        elif result.is_error:
+            self._say("tool-output-error", errorText=result.content, **about)
+        else:
+            self._say("tool-output-available", output=_value(result.content), **about)
+
+    def _start(self, message_id: str | None) -> None:
+        if not self._has_started:
+            self._has_started = True
+            self._say("start", **({"messageId": message_id} if message_id else {}))
+
+    def _enter_step(self, reply: str) -> None:
+        if self._step != reply:
+            self._leave_step()
+            self._step = reply
+            self._say("start-step")
+
+    def _leave_step(self) -> None:
+        self._end_texts()
+        if self._step is not None:
+            self._say("finish-step")
+
+    def _end_texts(self, **fields: Any) -> None:
+        for id in self._unended:
+            self._say("text-end", id=id, **fields)
+        self._unended = []
+
+    def _say(self, type: str, **fields: Any) -> None:
+        self.write(dump({"type": type, **fields}))
+
+
+def _value(content: str) -> Any:
+    """The log keeps a result as text, and a page wants the object or list that a tool returned."""
+    try:
+        return parse(content) if content.startswith(("{", "[")) else content
+    except ValueError:
+        return content
+
+
+# The Vercel AI SDK: reading what `useChat` posts. It has no official Python types.
+
 
 _HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
 

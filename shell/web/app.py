@@ -16,17 +16,17 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from turnfold.adapters.stores import StoreError
-from turnfold.adapters.tools.callbacks import call_user
+from turnfold.adapters.threads import call_user
 from turnfold.core.views.chat.access import Caller
 
-from ..api.agent import Agent
-from ..api.handle import StoreChoice
-from ..api.remote_handle import TASK_QUEUE, queue_at
-from ..api.worker import Worker
+from ..agent import Agent
+from ..answerers import TASK_QUEUE, queue_at
 from ..errors import LoopError, loop_error
+from ..session import StoreChoice
+from ..worker import Worker
 from . import ag_ui, ai_sdk, json_routes
+from .bodies import refusal
 from .console import CONSOLE_ROUTES
-from .refusals import refusal
 from .service import Authenticate, RequestContext, Service
 
 Handler = Callable[[RequestContext], Awaitable[Response]]

@@ -1,19 +1,96 @@
-"""Reading what a client posts. Nothing in it is trusted."""
+"""Reading what a client posts, its limits, and the answer that refuses it."""
 
 import base64
+import logging
 import re
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 
-from turnfold.core.values.jsontext import parse
+from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.messages import Document, Image, is_blank, user_message
 
 from ..errors import LoopError
-from . import limits
-from .refusals import invalid, too_large
+
+# What one request or one user may ask of a server process.
+
+
+BODY_BYTES = 32 * 1024 * 1024  # the protocols post their whole history, attachments included
+BODY_VALUES = 1_000_000  # counted before parsing, which holds up every other request
+BODY_ENTRIES = 50_000  # messages, their parts and the like, each of which is validated
+TEXT_CHARS = 1_000_000  # of a message, a result, a reason or edited arguments
+ID_CHARS = 200  # of a conversation's id, or a key
+ATTACHMENTS = 20  # in a message
+ATTACHMENT_BYTES = 5 * 1024 * 1024
+QUEUED_MESSAGES = 100  # in a conversation
+CLIENT_TOOLS = 128
+CLIENT_TOOL_CHARS = 32_000  # of its description and schema
+STREAMS = 10_000
+STREAMS_PER_USER = 200
+PAGE, LARGEST_PAGE = 50, 200
+
+
+# Why a request is not carried out, and the answer that says so.
+
+
+# Nothing here is a page, so no browser may treat it as one.
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
+
+_STATUS = {
+    "invalid_input": 400,
+    "unauthenticated": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "conflict": 409,
+    "busy": 409,
+    "ended": 409,
+    "too_large": 413,
+    "unsupported_media_type": 415,
+    "blocked": 422,
+    "too_many": 429,
+}
+
+_log = logging.getLogger("turnfold")
+
+
+def invalid(message: str) -> LoopError:
+    return LoopError("invalid_input", message)
+
+
+def forbidden(message: str) -> LoopError:
+    return LoopError("forbidden", message)
+
+
+def too_large(what: str, limit: int, unit: str) -> LoopError:
+    return LoopError("too_large", f"{what} is over the limit of {limit:,} {unit}")
+
+
+def not_found() -> LoopError:
+    return LoopError("not_found", "there is no such conversation")
+
+
+def json_response(data: Any, status: int = 200) -> Response:
+    return Response(dump(data), status, HEADERS, "application/json")
+
+
+def refusal(error: LoopError) -> Response:
+    status, message = _STATUS.get(error.kind), error.message
+    if status is None:  # our own trouble, whose text may name a file or a server
+        _log.error("a request failed: %s", error)
+        status = 503 if error.kind in ("store_error", "engine_error") else 500
+        message = "the server could not do this; its log says why"
+    return json_response({"error": {"kind": error.kind, "message": message}}, status)
+
+
+# Reading what a client posts. Nothing in it is trusted.
+
 
 Model = TypeVar("Model", bound=BaseModel)
 Piece = str | Image | Document
@@ -29,8 +106,8 @@ async def read(request: Request, model: type[Model]) -> Model:
     if media_type != "application/json":
         raise LoopError("unsupported_media_type", "the Content-Type must be application/json")
     body = await _read_bytes(request)
-    if sum(map(body.count, b",[{")) > limits.BODY_VALUES:
-        raise too_large("the body", limits.BODY_VALUES, "commas and brackets")
+    if sum(map(body.count, b",[{")) > BODY_VALUES:
+        raise too_large("the body", BODY_VALUES, "commas and brackets")
     try:
         data = parse(body.decode("utf-8-sig")) if body.strip() else {}
     except ValueError as error:
@@ -41,8 +118,8 @@ async def read(request: Request, model: type[Model]) -> Model:
 def validated(model: type[Model], data: Any) -> Model:
     if not isinstance(data, dict):
         raise invalid("the body must be a JSON object")
-    if _entries(data) > limits.BODY_ENTRIES:
-        raise too_large("the body", limits.BODY_ENTRIES, "messages and parts")
+    if _entries(data) > BODY_ENTRIES:
+        raise too_large("the body", BODY_ENTRIES, "messages and parts")
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -56,7 +133,7 @@ def _entries(body: dict[str, Any]) -> int:
     lists = [body.get(name) for name in ("messages", "content", "tools", "context", "resume")]
     count = sum(len(each) for each in lists if isinstance(each, list | dict))
     messages = body.get("messages")
-    if count <= limits.BODY_ENTRIES:
+    if count <= BODY_ENTRIES:
         for message in [body.get("message"), *(messages if isinstance(messages, list) else ())]:
             fields = message.values() if isinstance(message, dict) else ()
             count += sum(len(each) for each in fields if isinstance(each, list))
@@ -64,15 +141,15 @@ def _entries(body: dict[str, Any]) -> int:
 
 
 async def _read_bytes(request: Request) -> bytes:
-    refusal = too_large("the body", limits.BODY_BYTES, "bytes")
+    refusal = too_large("the body", BODY_BYTES, "bytes")
     declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared[:20]) > limits.BODY_BYTES:
+    if declared.isdecimal() and int(declared[:20]) > BODY_BYTES:
         raise refusal
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > limits.BODY_BYTES:
+            if len(body) > BODY_BYTES:
                 raise refusal
     except ClientDisconnect:
         raise invalid("the body was cut short") from None
@@ -80,22 +157,22 @@ async def _read_bytes(request: Request) -> bytes:
 
 
 def checked_id(what: str, id: str) -> str:
-    if not 0 < len(id) <= limits.ID_CHARS or _CONTROL.search(id):
-        raise invalid(f"{what} is 1 to {limits.ID_CHARS} characters, and no control character")
+    if not 0 < len(id) <= ID_CHARS or _CONTROL.search(id):
+        raise invalid(f"{what} is 1 to {ID_CHARS} characters, and no control character")
     return id
 
 
 def checked_text(what: str, text: str) -> str:
-    if len(text) > limits.TEXT_CHARS:
-        raise too_large(what, limits.TEXT_CHARS, "characters")
+    if len(text) > TEXT_CHARS:
+        raise too_large(what, TEXT_CHARS, "characters")
     return text
 
 
 def checked_content(pieces: Sequence[Piece], what: str) -> list[Piece]:
     texts = [piece for piece in pieces if isinstance(piece, str)]
     checked_text(what, "\n".join(texts))
-    if len(pieces) - len(texts) > limits.ATTACHMENTS:
-        raise too_large(what, limits.ATTACHMENTS, "attachments")
+    if len(pieces) - len(texts) > ATTACHMENTS:
+        raise too_large(what, ATTACHMENTS, "attachments")
     return list(pieces)
 
 
@@ -107,8 +184,8 @@ def checked_message(pieces: Sequence[Piece]) -> list[Piece]:
 
 
 def attachment(data: str, media_type: str, name: str = "") -> Image | Document:
-    if len(data) > 4 * -(-limits.ATTACHMENT_BYTES // 3):
-        raise too_large("an attachment", limits.ATTACHMENT_BYTES, "bytes")
+    if len(data) > 4 * -(-ATTACHMENT_BYTES // 3):
+        raise too_large("an attachment", ATTACHMENT_BYTES, "bytes")
     try:
         content = base64.b64decode(data, validate=True)
     except ValueError:

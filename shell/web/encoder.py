@@ -11,13 +11,12 @@ from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import Text
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.chat.access import Access, visible_problem
-from turnfold.core.views.chat.items import CallItem, Item, MessageItem
-from turnfold.core.views.chat.runs import Run, in_protocol
-from turnfold.core.views.chat.transcript import Transcript, is_drafting
+from turnfold.core.views.chat.transcript import CallItem, Item, MessageItem, Transcript, is_drafting
+from turnfold.core.views.chat.updates import Run, in_protocol
 
 from ..errors import LoopError
 from .reading import Reader
-from .streams import frame
+from .service import frame
 
 Kind = Literal["text", "reasoning"]
 

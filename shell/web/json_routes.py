@@ -7,20 +7,20 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 from starlette.responses import Response
 
-from turnfold.core.formats.codec import encode_event
+from turnfold.core.log.codec import encode_event
 from turnfold.core.values import events as e
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.jsontext import dump
 from turnfold.core.views.chat import updates
 from turnfold.core.views.chat.access import Access, visible
 from turnfold.core.views.chat.transcript import Transcript, is_drafting
-from turnfold.core.views.live_text import ends_attempt
+from turnfold.core.views.progress import ends_attempt
 
 from ..errors import LoopError
-from . import bodies, listing
-from .refusals import forbidden, invalid, json_response
-from .service import RequestContext
-from .streams import event_stream, frame
+from . import bodies
+from .bodies import forbidden, invalid, json_response
+from .reading import number, page, status_in
+from .service import RequestContext, event_stream, frame
 
 
 class _Body(BaseModel):
@@ -63,9 +63,7 @@ class _Result(_Body):
 
 async def list_conversations(context: RequestContext) -> Response:
     query = context.request.query_params
-    logs, cursor = await listing.page(
-        context.store, context.caller, listing.status_in(query), query
-    )
+    logs, cursor = await page(context.store, context.caller, status_in(query), query)
     rows = [
         {
             "id": log.id,
@@ -83,7 +81,7 @@ async def list_conversations(context: RequestContext) -> Response:
 
 async def list_approvals(context: RequestContext) -> Response:
     query, rows = context.request.query_params, []
-    logs, cursor = await listing.page(context.store, context.caller, "awaiting_approval", query)
+    logs, cursor = await page(context.store, context.caller, "awaiting_approval", query)
     for log in logs:
         try:
             transcript, access = await context.reader.read(log.id, context.caller)
@@ -152,7 +150,7 @@ async def resolve(context: RequestContext) -> Response:
 async def stream(context: RequestContext) -> Response:
     request, query = context.request, context.request.query_params
     start = request.headers.get("last-event-id") or query.get("after") or "0"
-    after = listing.number("Last-Event-ID or after", start)
+    after = number("Last-Event-ID or after", start)
     if query.get("events", "false") not in ("true", "false"):
         raise invalid("events is true or false")
     transcript, access = await context.reader.read(context.id, context.caller)

@@ -9,12 +9,11 @@ from turnfold.core.machine import ledger
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.jsontext import dump
 from turnfold.core.views.chat.access import Access, client_key, stored_key
-from turnfold.core.views.chat.items import MessageItem
-from turnfold.core.views.chat.runs import Run, for_client
-from turnfold.core.views.chat.transcript import Transcript
+from turnfold.core.views.chat.transcript import MessageItem, Transcript
+from turnfold.core.views.chat.updates import Run, for_client
 
-from . import bodies, limits
-from .refusals import forbidden, invalid, too_large
+from . import bodies
+from .bodies import CLIENT_TOOL_CHARS, CLIENT_TOOLS, QUEUED_MESSAGES, forbidden, invalid, too_large
 from .service import RequestContext
 
 _NO_RESULT = "The user's client gave no result."
@@ -48,8 +47,8 @@ def client_tools(
     """From each one's name, description and schema."""
     if (listed := list(given)) and not context.service.client_tools:
         raise forbidden("this server takes no tools from clients: see client_tools")
-    if len(listed) > limits.CLIENT_TOOLS:
-        raise too_large("the list of tools", limits.CLIENT_TOOLS, "tools")
+    if len(listed) > CLIENT_TOOLS:
+        raise too_large("the list of tools", CLIENT_TOOLS, "tools")
     tools = tuple(_client_tool(*each) for each in listed)
     if len({tool.name for tool in tools}) < len(tools):
         raise invalid("two of the client's tools have the same name")
@@ -63,8 +62,8 @@ def _client_tool(name: str, description: str, parameters: Any) -> ToolSpec:
         schema = dump(object_schema({} if parameters is None else parameters))
     except TypeError as error:
         raise invalid(f"the tool {name!r}: {error}") from None
-    if len(description) + len(schema) > limits.CLIENT_TOOL_CHARS:
-        raise too_large(f"the tool {name!r}", limits.CLIENT_TOOL_CHARS, "characters")
+    if len(description) + len(schema) > CLIENT_TOOL_CHARS:
+        raise too_large(f"the tool {name!r}", CLIENT_TOOL_CHARS, "characters")
     return ToolSpec(name, description, schema, client=True)
 
 
@@ -98,8 +97,8 @@ async def take(context: RequestContext, post: Post) -> tuple[Transcript, Access,
 
 
 def _new_messages(transcript: Transcript, post: Post) -> dict[str, list[bodies.Piece]]:
-    if len(post.messages) > limits.QUEUED_MESSAGES:
-        raise too_large("the post", limits.QUEUED_MESSAGES, "new messages")
+    if len(post.messages) > QUEUED_MESSAGES:
+        raise too_large("the post", QUEUED_MESSAGES, "new messages")
     # A message that came another way has no key of this client's, and goes by its item's id.
     items = (*transcript.items, *transcript.queued())
     known = {it.id for it in items if isinstance(it, MessageItem) and not client_key(it.key)}

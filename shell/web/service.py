@@ -1,27 +1,192 @@
 """What all requests share, and what one request has."""
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
-from functools import cached_property
+import logging
+from collections import Counter
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from attrs import frozen
+from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 
-from turnfold.adapters.stores import IndexedStore
+from turnfold.adapters.stores import IndexedStore, StoreError
 from turnfold.adapters.stores.opening import lease
-from turnfold.core.views.chat.access import Caller, access_of
+from turnfold.core.context.request import READ, SEARCH
+from turnfold.core.machine import intents
+from turnfold.core.machine.state import State
+from turnfold.core.values.config import ToolSpec
+from turnfold.core.values.events import ClientToolsSet
+from turnfold.core.values.jsontext import dump
+from turnfold.core.views import replies
+from turnfold.core.views.chat.access import Access, Caller, access_of, stored_key
 
-from ..api.agent import Agent
-from ..api.driver_pool import DriverPool, opener_of
-from ..api.handle import Handle, StoreChoice
-from ..api.local_handle import LocalHandle
-from ..errors import LoopError
+from ..agent import Agent
+from ..answerers import LocalHandle
+from ..conversation import Client
+from ..errors import LoopError, unwrap
+from ..session import Handle, StoreChoice
+from ..worker import DriverPool, opener_of
 from . import bodies
+from .bodies import (
+    HEADERS,
+    QUEUED_MESSAGES,
+    STREAMS,
+    STREAMS_PER_USER,
+    forbidden,
+    invalid,
+    not_found,
+)
 from .reading import Reader
-from .refusals import not_found
-from .streams import OpenStreams
-from .writing import Writer
+
+# Responses that stay open, and how many there may be.
+
+
+_SEND_SECONDS = 60  # a client that reads nothing for this long is dropped, and may resume
+
+_log = logging.getLogger("turnfold")
+
+
+class OpenStreams:
+    def __init__(self) -> None:
+        self._by_user: Counter[str] = Counter()
+        self._total = 0
+
+    @contextlib.contextmanager
+    def one_for(self, user_id: str) -> Iterator[None]:
+        if self._by_user[user_id] >= STREAMS_PER_USER:
+            raise LoopError("too_many", f"a user's limit is {STREAMS_PER_USER} open streams")
+        if self._total >= STREAMS:
+            raise LoopError("too_many", f"the server's limit is {STREAMS:,} open streams")
+        self._by_user[user_id] += 1
+        self._total += 1
+        try:
+            yield
+        finally:
+            self._total -= 1
+            self._by_user[user_id] -= 1
+            if not self._by_user[user_id]:
+                del self._by_user[user_id]
+
+
+def frame(data: str, event: str | None = None, id: int | None = None) -> str:
+    """`data` is JSON, which has no line break."""
+    head = (f"event: {event}\n" if event else "") + ("" if id is None else f"id: {id}\n")
+    return f"{head}data: {data}\n\n"
+
+
+def event_stream(
+    frames: AsyncGenerator[str, None], headers: Mapping[str, str] | None = None
+) -> EventSourceResponse:
+    """It pings while it is quiet, and ends when the server is told to stop."""
+
+    async def encoded() -> AsyncGenerator[bytes, None]:
+        try:
+            async with contextlib.aclosing(frames):
+                async for text in frames:
+                    if text:
+                        yield text.encode()
+        except (LoopError, StoreError) as error:  # the client's next request will be told
+            _log.warning("a stream ended early: %s", error)
+
+    return EventSourceResponse(
+        encoded(),
+        headers=HEADERS | dict(headers or {}),
+        sep="\n",  # AG-UI's client cannot read CRLF
+        send_timeout=_SEND_SECONDS,
+    )
+
+
+# Writing to a conversation for a caller: what they may do, and the agent's guards.
+
+
+class _Appender(Client):
+    """A client that returns once its input is stored, and leaves the driving to a worker."""
+
+    def __init__(self, handle: LocalHandle) -> None:
+        self._handle = handle
+
+    async def _reply(
+        self, goal: Callable[[State], replies.Outcome], own: Sequence[int]
+    ) -> replies.Reply:
+        return replies.Reply(status="waiting")
+
+
+class Writer:
+    def __init__(self, handle: LocalHandle, caller: Caller, access: Access) -> None:
+        self._handle, self._chat = handle, _Appender(handle)
+        self._caller, self.access = caller, access
+
+    @property
+    def seq(self) -> int:
+        return self._handle.log.state.seq
+
+    async def send(self, content: Sequence[bodies.Piece], key: str | None) -> None:
+        self._require_owner("send messages")
+        key = None if key is None else stored_key(bodies.checked_id("a key", key))
+        is_full = len(self._handle.log.state.inbox) >= QUEUED_MESSAGES
+        if is_full and not await self._handle.log.ask(partial(intents.is_repeat, key=key)):
+            cause = f"{QUEUED_MESSAGES} messages are queued already, which is the limit"
+            raise LoopError("too_many", cause)
+        unwrap(await self._chat.submit(content, key=key))
+
+    async def cancel(self) -> bool:
+        self._require_owner("cancel a turn")
+        return unwrap(await self._chat.cancel())
+
+    async def approve(self, call_id: str, arguments: Mapping[str, Any] | None = None) -> None:
+        self._require_decider()
+        if arguments is not None:
+            if not self.access.is_reviewer:
+                raise forbidden("only a reviewer may edit arguments")
+            bodies.checked_text("the edit", dump(arguments))
+        unwrap(await self._chat.approve(call_id, by=self._caller.user_id, arguments=arguments))
+
+    async def deny(self, call_id: str, reason: str) -> None:
+        self._require_decider()
+        bodies.checked_text("the reason", reason)
+        unwrap(await self._chat.deny(call_id, reason, by=self._caller.user_id))
+
+    async def resolve(
+        self, call_id: str, result: object, *, is_error: bool, is_clients: bool
+    ) -> None:
+        if is_clients:
+            self._require_owner("answer its client's tools")
+        elif not self.access.is_reviewer:
+            raise forbidden("only a reviewer may resolve a call of the agent's own tools")
+        unwrap(await self._chat.resolve(call_id, result, is_error=is_error))
+
+    async def declare(self, tools: tuple[ToolSpec, ...]) -> None:
+        """The client's tools go in the log, so that whoever drives knows them."""
+        self._require_owner("declare tools")
+        own = (it for agent in self._handle.registry.agents() for it in agent.config.tools)
+        taken = {it.name for it in (*own, READ, SEARCH)}
+        for tool in tools:
+            if tool.name in taken:
+                raise invalid(f"the client's tool {tool.name!r} has the name of one of the agent's")
+        if self._handle.log.state.setup.client_tools != tools:
+            await self._handle.append(lambda _: [ClientToolsSet(tools)])
+
+    def _require_owner(self, action: str) -> None:
+        if not self.access.is_owner:
+            raise forbidden(f"only the conversation's owner may {action}")
+
+    def _require_decider(self) -> None:
+        if not self.access.may_decide:
+            raise forbidden("you may not approve or deny this conversation's calls")
+
+
+# What all requests share, and what one request has.
+
 
 if TYPE_CHECKING:
     from ..temporal.task_queue import TaskQueue

@@ -8,8 +8,7 @@ import pytest
 from support.command_line import Tmux, start, turnfold
 from support.fake_provider import Call, FakeProvider, Raw, Say, transcript
 from turnfold import Agent, Conversation
-from turnfold.cli.markdown import split_finished
-from turnfold.cli.transcript import Transcript
+from turnfold.cli.screen import Transcript, split_finished
 
 pytestmark = pytest.mark.usefixtures("shop")
 

@@ -18,7 +18,7 @@ from support.agents import add, echo, said
 from support.fake_provider import FakeProvider
 from turnfold import Agent, AsyncConversation, Conversation
 from turnfold.adapters import open_store
-from turnfold.bridge.event_loops import on_loop
+from turnfold.bridge import on_loop
 from turnfold.testing import ScriptedModel, call
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from turnfold.core.context.builtin_prompts import (
+from turnfold.core.context.prompts import (
     server_prompt,
     skills_listing,
     without_builtin,

@@ -1,7 +1,6 @@
 """The state's own collections are values: equal contents are equal, however they came about."""
 
-from turnfold.core.values.json_object import JsonObject
-from turnfold.core.values.map import NO_ENTRIES
+from turnfold.core.values.frozen import NO_ENTRIES, JsonObject
 
 
 def test_a_map_agrees_with_a_dict_through_many_updates():

@@ -7,8 +7,7 @@ import pytest
 from support.walks import seeded_log, states_of
 from turnfold import ToolCall, ToolResult
 from turnfold.core import Problem, State, ValueSet, reduce, replay
-from turnfold.core.formats.exports import export
-from turnfold.core.formats.imports import read_export, read_initial
+from turnfold.core.log.exports import export, read_export, read_initial
 from turnfold.core.machine.intents import begin_with, closed
 from turnfold.core.values.messages import Text, from_model, from_tool, said
 

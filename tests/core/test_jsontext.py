@@ -5,7 +5,7 @@ from types import MappingProxyType
 import pydantic
 import pytest
 
-from turnfold.core.values.json_object import JsonObject
+from turnfold.core.values.frozen import JsonObject
 from turnfold.core.values.jsontext import MAX_DEPTH, clean, dump, is_object, parse
 
 

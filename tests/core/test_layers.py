@@ -131,7 +131,7 @@ def test_no_layer_imports_from_one_above_it(layer):
             "from turnfold.adapters.tools import Tool",
             "turnfold.adapters.tools.Tool",
         ),
-        ("turnfold.core.formats", "from ... import adapters", "turnfold.adapters"),
+        ("turnfold.core.log", "from ... import adapters", "turnfold.adapters"),
         ("turnfold.adapters", "from turnfold import Agent", "turnfold.Agent"),
         (
             "turnfold.adapters.tools",

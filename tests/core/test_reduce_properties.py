@@ -26,7 +26,7 @@ from turnfold.core import (
     replay,
 )
 from turnfold.core.context.request import build_request
-from turnfold.core.formats import snapshots
+from turnfold.core.log import snapshots
 from turnfold.core.machine.decider import agenda, has_work
 from turnfold.core.machine.reducer import fold, step
 from turnfold.core.machine.tree import unnest

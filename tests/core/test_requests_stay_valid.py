@@ -14,7 +14,7 @@ from turnfold.adapters.models.presets import _PRESETS
 from turnfold.core import CallModel, ModelReplied, ModelSpec, decide
 from turnfold.core.context.history import History
 from turnfold.core.context.request import build_request
-from turnfold.core.formats.dialects import encode_request
+from turnfold.core.providers import encode_request
 from turnfold.core.values.events import ModelCalled
 from turnfold.core.values.messages import Opaque
 from turnfold.testing.promises import unpaired

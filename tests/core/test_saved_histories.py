@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from support.fake_provider import DIALECTS, FakeProvider, transcript
 from turnfold import Document, Image, Timeline, ToolCall, ToolResult, run_loop
-from turnfold.core.formats.imports import read_export
+from turnfold.core.log.exports import read_export
 from turnfold.core.values.messages import Message, Text, Transfer, from_model, from_tool, said
 from turnfold.testing import ScriptedModel
 

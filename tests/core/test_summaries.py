@@ -18,15 +18,7 @@ from support.states import (
     work,
 )
 from turnfold import Message, core
-from turnfold.core import (
-    CallModel,
-    Config,
-    Fault,
-    ModelSpec,
-    Problem,
-    Text,
-    Usage,
-)
+from turnfold.core import CallModel, Config, Fault, ModelSpec, Problem, Text, Usage
 from turnfold.core.values import events as e
 from turnfold.core.values.config import CompactionSpec
 from turnfold.core.values.messages import said

@@ -6,10 +6,10 @@ import pytest
 
 from turnfold import drain_burst
 from turnfold.core import CallModel, Config, Fault, ModelSpec, Problem, Record, decide, replay
-from turnfold.core.machine.burst import Burst
+from turnfold.core.machine.waits import Burst
 from turnfold.core.values import events as e
 from turnfold.core.values.messages import said
-from turnfold.testing.virtual_time import VirtualLoop
+from turnfold.testing.processes import VirtualLoop
 
 
 def batches(arrivals, settle, **options):

@@ -5,7 +5,7 @@ import pytest
 from turnfold import Document, Image, ToolCall
 from turnfold.core import Config, State, replay
 from turnfold.core.values import events as e
-from turnfold.core.values.copying import copy_with
+from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.messages import said
 from turnfold.core.views.progress import open_call
 

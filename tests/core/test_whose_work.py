@@ -17,8 +17,8 @@ from support.states import (
     work,
 )
 from turnfold import core
+from turnfold.core.groups.events import GroupStep
 from turnfold.core.machine.decider import is_background_subagents
-from turnfold.core.machine.groups.events import GroupStep
 from turnfold.core.values import events as e
 from turnfold.core.views.replies import reply_to_call
 

@@ -16,7 +16,7 @@ from support import bedrock, gemini, web_posts, wire_replies
 from support.fake_provider import Call, Say
 from turnfold import Message
 from turnfold.adapters.tools.output import OutputType
-from turnfold.adapters.tools.skills.front_matter import Broken, front_matter
+from turnfold.adapters.tools.skills.loader import Broken, front_matter
 from turnfold.core import (
     Config,
     Configured,
@@ -35,9 +35,8 @@ from turnfold.core import (
     replay,
     request_body,
 )
-from turnfold.core.formats import transcripts
-from turnfold.core.formats.dialects import ReplyReader, http_fault
-from turnfold.core.formats.imports import read_export
+from turnfold.core.log.exports import read_export
+from turnfold.core.providers import ReplyReader, http_fault, transcripts
 
 ROOT = Path(__file__).parents[2]
 DIALECTS = ("anthropic", "openai", "openai-responses", "google", "bedrock")

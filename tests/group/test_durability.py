@@ -20,9 +20,9 @@ from turnfold import (
 )
 from turnfold.adapters.stores.opening import open_store
 from turnfold.core import GroupState, decode_event, encode_event, replay, request_at
-from turnfold.core.machine.groups import events as g
-from turnfold.core.machine.groups import is_group_log
-from turnfold.core.machine.groups.decider import Plan, decide
+from turnfold.core.groups import events as g
+from turnfold.core.groups import is_group_log
+from turnfold.core.groups.decider import Plan, decide
 from turnfold.core.values import events as e
 from turnfold.testing import ScriptedModel, call
 

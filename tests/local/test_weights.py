@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from turnfold.adapters.models.local.progress import progress
 from turnfold.adapters.models.local.recipes import RECIPES
+from turnfold.adapters.models.local.weights import progress
 
 WEIGHTS = "model.safetensors"
 

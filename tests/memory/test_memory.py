@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from attrs import evolve
 
-from turnfold.adapters.stores.memory import memory_of
+from turnfold.adapters.stores import memory_of
 from turnfold.core.context.memory import Fact
 from turnfold.core.values import events as e
 from turnfold.core.values.messages import said

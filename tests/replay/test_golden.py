@@ -12,7 +12,7 @@ from support.stored_format import event_classes, the_format, the_log
 from turnfold import Agent, Conversation, read_log, write_log
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.core import replay, request_at
-from turnfold.core.formats.plain import PART_TYPES
+from turnfold.core.log.codec import PART_TYPES
 from turnfold.core.values.messages import Part
 from turnfold.testing import ScriptedModel, assert_promises
 

@@ -20,7 +20,7 @@ from turnfold.cli import main
 from turnfold.core import ModelSpec, ToolStarted, decide, replay, request_at, request_body
 from turnfold.core.views.replay.moments import unfold
 from turnfold.inspector import content_security_policy, data_of, page_of
-from turnfold.inspector.versions import Versions
+from turnfold.inspector.requests import Versions
 from turnfold.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.slow

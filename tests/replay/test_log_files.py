@@ -7,8 +7,7 @@ import threading
 import pytest
 
 from support.agents import add
-from turnfold import Agent, Conversation, read_log, write_log
-from turnfold.api import logfiles
+from turnfold import Agent, Conversation, logfiles, read_log, write_log
 from turnfold.core import Opened, Paused
 from turnfold.testing import ScriptedModel, call
 

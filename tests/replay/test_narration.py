@@ -5,9 +5,8 @@ import pytest
 from support.recordings import GOLDEN
 from turnfold import read_log
 from turnfold.core import decide
-from turnfold.core.views.replay.gists import gist, tone_of
 from turnfold.core.views.replay.moments import unfold
-from turnfold.core.views.replay.narration import meaning
+from turnfold.core.views.replay.narration import gist, meaning, tone_of
 from turnfold.core.views.replay.transcript import transcript as tell
 
 # At some events of each log: the tone, the gist, and what happens next.

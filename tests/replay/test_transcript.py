@@ -12,9 +12,8 @@ from turnfold.core.values import events as e
 from turnfold.core.values.config import Config
 from turnfold.core.values.exchange import Usage
 from turnfold.core.values.messages import ToolCall, ToolResult, from_model, said
-from turnfold.core.views.replay.gists import gist, tone_of
 from turnfold.core.views.replay.moments import unfold
-from turnfold.core.views.replay.narration import dollars, duration, meaning
+from turnfold.core.views.replay.narration import dollars, duration, gist, meaning, tone_of
 from turnfold.core.views.replay.transcript import total_cost, transcript
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from support.stores import batch, opened, queued
 from turnfold.adapters.stores import IndexedStore
-from turnfold.core.machine.groups.events import GroupReset
+from turnfold.core.groups.events import GroupReset
 from turnfold.core.values.events import Ended, Paused, TurnEnded
 
 run = asyncio.run

@@ -13,7 +13,7 @@ import attrs
 
 from turnfold import ToolCall, ToolResult, write_log
 from turnfold.core import Config, Event, Fault, Problem, ToolSpec, Usage, replay
-from turnfold.core.formats.plain import PART_TYPES
+from turnfold.core.log.codec import PART_TYPES
 from turnfold.core.machine.tree import nest
 from turnfold.core.values import events as e
 from turnfold.core.values.config import CompactionSpec, SubagentSpec

@@ -18,7 +18,7 @@ from turnfold.adapters.stores import Batch
 from turnfold.adapters.stores.opening import close_lingering, open_store
 from turnfold.core.values.events import InputQueued, Opened
 from turnfold.core.values.messages import said
-from turnfold.core.views.standing import Standing
+from turnfold.core.views.status import Standing
 
 GOLDEN = Path(__file__).parent.parent / "golden"
 

@@ -5,17 +5,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
-from turnfold import (
-    Agent,
-    Block,
-    Compaction,
-    Conversation,
-    Deferred,
-    Guard,
-    Price,
-    Replace,
-    tool,
-)
+from turnfold import Agent, Block, Compaction, Conversation, Deferred, Guard, Price, Replace, tool
 from turnfold.testing import ScriptedModel, call
 
 PRICES = {"scripted": Price(Decimal(3), Decimal(15))}

@@ -15,7 +15,7 @@ from support.agents import results, said
 from support.polling import wait_until
 from support.temporal import Fleet, dead_address
 from turnfold import Agent, Conversation
-from turnfold.api import remote_handle
+from turnfold import answerers as remote_handle
 from turnfold.temporal.task_queue import TaskQueue
 from turnfold.temporal.workflow import DRIVE, DRIVES_PER_RUN, ConversationWorkflow
 from turnfold.testing import ScriptedModel

@@ -23,7 +23,7 @@ from turnfold import (
     tool,
 )
 from turnfold.core import ToolSpec, replay
-from turnfold.core.views.standing import standing
+from turnfold.core.views.status import standing
 from turnfold.testing import ScriptedModel, assert_replays, call
 
 CHECK = call("check", customer="ann")

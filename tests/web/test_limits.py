@@ -7,7 +7,7 @@ import json
 import pytest
 
 from support.polling import wait_until
-from turnfold.web import limits
+from turnfold.web import bodies as limits
 
 JSON = {"content-type": "application/json"}
 IMAGE = {"type": "image", "data": "aGk=", "media_type": "image/png"}

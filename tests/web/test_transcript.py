@@ -7,9 +7,8 @@ from turnfold import Agent, Conversation, Image, tool
 from turnfold.core.machine.transitions import Impossible
 from turnfold.core.values import events as e
 from turnfold.core.views.chat.access import Access
-from turnfold.core.views.chat.runs import Run, in_protocol
 from turnfold.core.views.chat.transcript import Transcript, step
-from turnfold.core.views.chat.updates import update
+from turnfold.core.views.chat.updates import Run, in_protocol, update
 from turnfold.testing import ScriptedModel, call
 
 OWNER, REVIEWER = Access(is_owner=True), Access(is_reviewer=True, may_decide=True)

@@ -9,7 +9,7 @@ from support.recordings import PNG
 from support.sdk_types import sdk_violations
 from turnfold import Document, Image, model
 from turnfold.core import Message, ModelSpec, Request, Text, ToolCall, ToolResult
-from turnfold.core.formats.dialects import encode_request, has_native_output
+from turnfold.core.providers import encode_request, has_native_output
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.messages import from_model, from_tool, said
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from turnfold.core.formats.dialects import http_fault, read_any_response
+from turnfold.core.providers import http_fault, read_any_response
 from turnfold.core.values.exchange import Usage
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from support import wire_replies
 from support.fake_provider import DIALECTS, Call, FakeProvider, Say, transcript, violations
-from turnfold.core.formats.dialects import dialect_of_messages
-from turnfold.core.formats.responses import (
+from turnfold.core.providers import dialect_of_messages
+from turnfold.core.steps import (
     Continue,
     Done,
     add_tool_results,

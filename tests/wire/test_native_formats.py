@@ -16,7 +16,7 @@ from support.sdk_types import sdk_violations
 from turnfold import Agent, Conversation, Document, Image, process_response, run_loop
 from turnfold.core import Message, ModelSpec, Request, Text, ToolCall, ToolResult, Usage
 from turnfold.core.context.pairing import unique_call_ids
-from turnfold.core.formats.dialects import ReplyReader, dialect, encode_request, http_fault
+from turnfold.core.providers import ReplyReader, dialect, encode_request, http_fault
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.messages import Opaque, from_model, from_tool, said
 from turnfold.testing import ScriptedModel

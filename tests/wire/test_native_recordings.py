@@ -11,7 +11,7 @@ from returns.result import Failure
 from support.fake_provider import ALL_DIALECTS, violations
 from support.sdk_types import sdk_violations
 from turnfold.core.context.pairing import pair, unique_call_ids
-from turnfold.core.formats.dialects import (
+from turnfold.core.providers import (
     ReplyReader,
     dialect,
     dialect_of_messages,
@@ -19,7 +19,7 @@ from turnfold.core.formats.dialects import (
     encode_request,
     http_fault,
 )
-from turnfold.core.formats.dialects.shapes import camel_case
+from turnfold.core.providers.shapes import camel_case
 from turnfold.core.values.config import ModelSpec, ToolSpec
 from turnfold.core.values.exchange import Request
 from turnfold.core.values.messages import Text, ToolResult, from_tool, said

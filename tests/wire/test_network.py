@@ -23,7 +23,7 @@ from support.fake_provider import FakeProvider, Raw
 from support.raw_server import RawServer
 from turnfold import Agent, Conversation, model
 from turnfold.adapters.models import connections, http
-from turnfold.adapters.models.proxies import proxy_for
+from turnfold.adapters.models.connections import proxy_for
 from turnfold.core import Message, Request, Text
 
 ANSWER = {

@@ -4,7 +4,7 @@ import pytest
 
 from support import wire_replies
 from support.fake_provider import ALL_DIALECTS, DIALECTS, Call, Say
-from turnfold.core.formats.dialects import ReplyReader, dialect, read_any_response
+from turnfold.core.providers import ReplyReader, dialect, read_any_response
 from turnfold.core.values.exchange import Usage
 from turnfold.core.views import genai
 

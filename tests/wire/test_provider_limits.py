@@ -8,7 +8,7 @@ import pytest
 from support.agents import add, user
 from support.fake_provider import Call, FakeProvider, Say, violations
 from turnfold import Agent, Conversation, Image, model, run_loop
-from turnfold.core.formats.dialects import dialect, encode_request
+from turnfold.core.providers import dialect, encode_request
 from turnfold.core.values.config import ModelSpec, ToolSpec
 from turnfold.core.values.exchange import Request
 from turnfold.core.values.messages import Message, Opaque, Text, from_model, said

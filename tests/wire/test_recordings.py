@@ -10,7 +10,7 @@ from returns.result import Failure
 
 from support.fake_provider import violations
 from turnfold.core.context.pairing import pair, unique_call_ids
-from turnfold.core.formats.dialects import (
+from turnfold.core.providers import (
     ReplyReader,
     dialect,
     dialect_of_messages,

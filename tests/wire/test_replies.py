@@ -10,7 +10,7 @@ from returns.result import Result
 
 from support import wire_replies
 from support.fake_provider import DIALECTS, Call, Say
-from turnfold.core.formats.dialects import (
+from turnfold.core.providers import (
     ReplyReader,
     dialect,
     dialect_of_messages,

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from support.agents import user
 from support.fake_provider import DIALECTS, transcript, violations
-from turnfold.core.formats.dialects import dialect, encode_request
+from turnfold.core.providers import dialect, encode_request
 from turnfold.core.values.config import ModelSpec, ToolSpec
 from turnfold.core.values.exchange import Request
 from turnfold.core.values.messages import (

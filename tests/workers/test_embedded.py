@@ -22,9 +22,10 @@ from turnfold import (
     Worker,
     tool,
 )
+from turnfold import session as handle
+from turnfold import worker as work_finder
 from turnfold.adapters import open_store
 from turnfold.adapters.stores import StoreError
-from turnfold.api import handle, work_finder
 from turnfold.testing import ScriptedModel, call
 
 

@@ -23,7 +23,7 @@ from turnfold.adapters import open_store
 from turnfold.core.values.exchange import Fault, Response
 from turnfold.core.values.messages import said
 from turnfold.core.values.problem import Problem
-from turnfold.engine import feed
+from turnfold.engine import observer as feed
 from turnfold.testing import ScriptedModel, call
 
 OVERLOADED = Fault(Problem("overloaded", "busy"), "transient", retry_after_ms=1)

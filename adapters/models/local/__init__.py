@@ -19,8 +19,7 @@ from turnfold.core.values.problem import Problem
 
 from ...threads import Threads
 from .. import Model
-from .errors import Unavailable
-from .recipes import RECIPES, Recipe
+from .recipes import RECIPES, Recipe, Unavailable
 
 if TYPE_CHECKING:
     from .server import Server

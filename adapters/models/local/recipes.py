@@ -84,3 +84,7 @@ _SMOLLM3 = Recipe(
 
 # By what follows "local:".
 RECIPES = {"": _SMOLLM2, "smollm2": _SMOLLM2, "smollm3": _SMOLLM3}
+
+
+class Unavailable(Exception):
+    """The local model cannot be used. The message is one line that tells the user why."""

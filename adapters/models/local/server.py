@@ -19,8 +19,7 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from .errors import Unavailable
-from .recipes import RECIPES, Recipe
+from .recipes import RECIPES, Recipe, Unavailable
 from .weights import cached_path, prepare
 
 _TO_SERVE = ("xllamacpp",)

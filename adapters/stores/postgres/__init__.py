@@ -9,24 +9,18 @@ import msgspec
 
 from turnfold.core.context.memory import scope_of
 from turnfold.core.values.events import Event
-from turnfold.core.views.standing import Standing
+from turnfold.core.views.status import Standing
 
-from .. import Batch, Snapshot
-from ..indexing import IndexedMemory
-from ..listing import Stale
-from ..memory import Memory
+from .. import Batch, Memory, Snapshot
+from ..live import Wake
 from ..relay import Relay
-from ..rows import Page, check_batch, check_ids
-from ..snapshots import entry_rows, snapshot_values
-from ..sql import SqlStore
-from ..watchers import Wake
+from ..rows import Page, Stale, check_batch, check_ids, entry_rows, snapshot_values
+from ..sql import IndexedMemory, SqlStore
 from . import logs
-from .address import Address
-from .board import TableBoard
 from .index import PostgresIndex
-from .listener import Listener
+from .live import Listener, TableBoard
 from .locks import AdvisoryLocks
-from .server import BULK_SECONDS, Connection, Server
+from .server import BULK_SECONDS, Address, Connection, Server
 
 _SLOWEST_BYTES_A_SECOND = 10**6  # a large write gets that much more time
 

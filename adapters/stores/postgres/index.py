@@ -6,7 +6,7 @@ import msgspec
 
 from turnfold.core.context.memory import index_terms
 
-from ..indexing import Cursor, Entry, Source
+from ..sql import Cursor, Entry, Source
 from .server import Server
 
 _COLUMNS = ", ".join(Entry._fields)

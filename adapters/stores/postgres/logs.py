@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import msgspec
 
 from turnfold.core.values.events import Event
-from turnfold.core.views.standing import Standing
+from turnfold.core.views.status import Standing
 
 from .. import Batch, StoreError
 from ..rows import PAGE_BYTES, PAGE_ROWS, Page, describe, from_rows, to_row
-from .listener import announcement
+from .live import announcement
 from .server import Connection
 
 MAX_APPEND_BYTES = 1000 * 10**6  # a message to the server holds under 1 GiB

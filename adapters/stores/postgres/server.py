@@ -7,7 +7,10 @@ its own: a process that freezes can never leave a transaction open for others to
 import asyncio
 import contextlib
 import os
+import re
 import selectors
+import socket
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -15,18 +18,227 @@ from typing import Any, TypeVar
 from weakref import WeakSet
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 
 from ...threads import Threads
 from .. import StoreError
 from ..forks import reset_after_fork
 from ..rows import fingerprint
-from .address import Address
-from .deadlines import deadline
-from .errors import Outdated, Unreached, explain, explain_refusal, shared_sessions
-from .outages import ride_out
 from .schema import VERSION, migrate, prepare
 
+# Reading a store's URL, without ever repeating it: it may hold a password.
+
+
+LEASE_SECONDS = 15.0
+REPLY_SECONDS = 12.0  # a little over the server's wait for a lock
+
+# Without these, a server that vanishes from the network is waited for for hours.
+_DEFAULTS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 25_000,
+    "target_session_attrs": "read-write",  # in a failover, an address may lead to a standby
+    "fallback_application_name": "turnfold",
+}
+
+_MALFORMED = (
+    "the PostgreSQL URL is malformed, or has an unknown parameter. Its form is "
+    "postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any of @ / ? & % percent-encoded"
+)
+
+
+class Address:
+    def __init__(self, url: str) -> None:
+        url, self.lease_seconds = _take_seconds(url, "lock_lease", LEASE_SECONDS)
+        url, self.reply_seconds = _take_seconds(url, "reply_timeout", REPLY_SECONDS)
+        given = _parse(url)
+        self.parameters: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
+        port = f":{given['port']}" if "port" in given else ""
+        self.server = tuple(given.get(name) for name in ("host", "hostaddr", "port", "service"))
+        self._shown = f"{given.get('host', '')}{port}/{given.get('dbname', '')}"
+
+    def __str__(self) -> str:
+        return f"the PostgreSQL store {self._shown}"
+
+
+def _parse(url: str) -> dict[str, Any]:
+    # An unescaped @ or / in a password would turn a piece of it into the host, port or database.
+    if re.fullmatch(r"\w+://([^@/\0]*@)?[^@?\0]*(\?[^\0]*)?", url):
+        try:
+            given = conninfo_to_dict(url)
+        except (psycopg.Error, UnicodeError):
+            pass  # its message quotes the URL, so it must not even be the context of ours
+        else:
+            if re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
+                return given
+    raise StoreError(_MALFORMED)
+
+
+def _take_seconds(url: str, name: str, default: float) -> tuple[str, float]:
+    """Take out a parameter of ours, which libpq would refuse."""
+    found = re.search(rf"(?<=[?&]){name}=([^&]*)&?", url)
+    if not found:
+        return url, default
+    if not re.fullmatch(r"\d{1,5}(\.\d+)?", found[1]) or float(found[1]) < 1:
+        raise StoreError(f"{name} is a number of seconds, from 1 to 99999")
+    return (url[: found.start()] + url[found.end() :]).rstrip("?&"), float(found[1])
+
+
+# PostgreSQL's errors in plain words, and whether each may pass.
+
+
+# libpq gives no code for a failure to connect, only words.
+_REFUSED = "FATAL|password|certificate|invalid .*value|does not support SSL"
+_BRIEFLY = "the database system is|too many|connection slots|terminating connection"
+# Lost connections, too many of them, shutdowns, deadlocks, and a standby not yet promoted.
+_PASSING_STATES = ("08", "53300", "57P", "40", "25006")
+_DAMAGED_STATES = ("XX001", "XX002")
+_LOST_PREPARATION_STATES = ("26000", "42P05")
+# The server is now a standby, or its tables were dropped: the statement had no effect.
+_OUTDATED_STATES = ("25006", "42P01")
+
+
+class Unreached(StoreError):
+    """There was no connection, so nothing has happened."""
+
+
+class Outdated(StoreError):
+    """The connection leads to the wrong place. A new one may not."""
+
+
+def explain_refusal(address: Address, error: Exception) -> StoreError:
+    cause = " ".join(str(error).split())
+    is_away = isinstance(error, psycopg.OperationalError) and bool(
+        re.search(_BRIEFLY, cause) or not re.search(_REFUSED, cause)
+    )
+    return StoreError(f"cannot connect to {address}: {cause}", transient=is_away)
+
+
+def explain(address: Address, error: psycopg.Error) -> StoreError:
+    if (state := error.sqlstate) in _LOST_PREPARATION_STATES:
+        return shared_sessions(address)
+    is_passing = (
+        state.startswith(_PASSING_STATES) if state else isinstance(error, psycopg.OperationalError)
+    )
+    # The primary message only: the details quote users' text.
+    cause = error.diag.message_primary or " ".join(str(error).split())
+    return (Outdated if state in _OUTDATED_STATES else StoreError)(
+        f"{address} failed: {cause}",
+        kind="corrupt_log" if state in _DAMAGED_STATES else "store_error",
+        transient=is_passing,
+    )
+
+
+def shared_sessions(address: Address) -> StoreError:
+    return StoreError(
+        f"{address} is behind a pooler that shares sessions between clients, such as PgBouncer in "
+        "transaction mode. Locks need a session of their own: use session mode, or connect directly"
+    )
+
+
+# Deadlines for a server that falls silent while its TCP connection stays up.
+#
+# Neither `statement_timeout` nor keep-alives notice that, so a thread shuts the socket down.
+
+
+_CHECK_SECONDS = 0.5
+_IDLE_SECONDS = 5  # the next statement should not pay for a new thread
+
+
+class _Watchdog:
+    def __init__(self) -> None:
+        self._deadlines: dict[socket.socket, float] = {}
+        self.reset_in_child()
+        reset_after_fork(self)
+
+    def reset_in_child(self) -> None:
+        while self._deadlines:
+            self._deadlines.popitem()[0].close()
+        self._mutex = threading.Lock()
+        self._is_running = False
+        self._used_at = 0.0
+
+    @contextlib.contextmanager
+    def deadline(self, descriptor: int, seconds: float) -> Iterator[None]:
+        """Raises `TimeoutError` in place of the error that cutting the connection causes."""
+        # A copy, since libpq may close its own descriptor, whose number is then used again.
+        with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as copy:
+            with self._mutex:
+                self._used_at = time.monotonic()
+                self._deadlines[copy] = self._used_at + seconds
+                if not self._is_running:
+                    threading.Thread(
+                        target=self._run, name="turnfold-deadline", daemon=True
+                    ).start()
+                    self._is_running = True
+            try:
+                yield
+            except Exception:
+                if copy not in self._deadlines:
+                    raise TimeoutError from None
+                raise
+            finally:
+                with self._mutex:
+                    self._deadlines.pop(copy, None)
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(_CHECK_SECONDS)
+            with self._mutex:
+                now = time.monotonic()
+                for late in [each for each, at in self._deadlines.items() if at < now]:
+                    del self._deadlines[late]
+                    with contextlib.suppress(OSError):
+                        late.shutdown(socket.SHUT_RDWR)
+                if not self._deadlines and now - self._used_at > _IDLE_SECONDS:
+                    self._is_running = False
+                    return
+
+
+deadline = _Watchdog().deadline
+
+
+# Riding out the first seconds of an outage, without repeating what may have happened.
+
+
 T = TypeVar("T")
+
+_PATIENCE_SECONDS = 10
+_RETRY_SECONDS = 0.2
+
+# The servers that have answered this process, each with when it went away, if it is away. One that
+# has never answered may be a wrong address, so it is not waited for. Patience runs from the start
+# of the outage, so a caller's own retries do not multiply it.
+_away_since: dict[object, float | None] = {}
+
+
+def ride_out(server: object, attempt: Callable[[], T], may_retry: Callable[[bool], bool]) -> T:
+    """`may_retry` is told whether the failed attempt surely had no effect."""
+    is_first = True
+    while True:
+        started = time.monotonic()
+        try:
+            result = attempt()
+        except StoreError as error:
+            if error.transient and server in _away_since:
+                since = _away_since[server] = _away_since[server] or started
+                is_brief = time.monotonic() - since < _PATIENCE_SECONDS
+            else:
+                is_brief = is_first and isinstance(error, Outdated)
+            if not (is_brief and may_retry(isinstance(error, Outdated | Unreached))):
+                raise
+        else:
+            _away_since[server] = None
+            return result
+        is_first = False
+        time.sleep(_RETRY_SECONDS)
+
+
+# Connections to PostgreSQL.
+
+
 Connection = psycopg.Connection[Any]
 
 POOL_SIZE = 6

@@ -8,29 +8,27 @@ from sqlite3 import Connection
 from typing import Any
 
 from turnfold.core.values.events import Event
-from turnfold.core.views.standing import Standing
+from turnfold.core.views.status import Standing
 
-from .. import Snapshot, StoreError
+from .. import Memory, Snapshot, StoreError
 from ..forks import reset_after_fork
-from ..indexing import IndexedMemory
-from ..listing import Stale
-from ..memory import Memory
+from ..live import Wake, Watchers
 from ..relay import Relay
-from ..rows import Page, check_batch, check_ids
-from ..sql import SqlStore
-from ..watchers import Wake, Watchers
-from . import logs, snapshots
+from ..rows import Page, Stale, check_batch, check_ids
+from ..sql import IndexedMemory, SqlStore
+from . import logs
 from .board import FileBoard
 from .database import BUSY_SECONDS, Database
 from .deletion import Deleter
 from .index import SqliteIndex
 from .locks import FileLocks
+from .logs import LOAD, LOOK_UP, save
 
 _POLL_SECONDS = 0.03
 
 
 class SqliteStore(SqlStore):
-    _LOGS, _LOAD_SNAPSHOT, _LOOK_UP = "logs", snapshots.LOAD, snapshots.LOOK_UP
+    _LOGS, _LOAD_SNAPSHOT, _LOOK_UP = "logs", LOAD, LOOK_UP
 
     def __init__(self, path: Path, *, busy_seconds: float = BUSY_SECONDS) -> None:
         self._path = path
@@ -120,7 +118,7 @@ class SqliteStore(SqlStore):
         self, id: str, snapshot: Snapshot, entries: Mapping[str, str], *, base: int
     ) -> bool:
         check_ids(id)
-        return await self._database.run(snapshots.save, id, snapshot, entries, base)
+        return await self._database.run(save, id, snapshot, entries, base)
 
     async def delete(self, id: str) -> bool:
         check_ids(id)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from sqlite3 import Connection
 
 from .. import LogInfo
-from ..indexing import Cursor, Entry, Source
+from ..sql import Cursor, Entry, Source
 from . import logs
 from .database import Database
 from .deletion import delete

@@ -1,24 +1,268 @@
 """A tool that an MCP server runs."""
 
+import asyncio
+import base64
 import hashlib
+import logging
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
+from turnfold.core.providers.writing import IMAGE_TYPES
 from turnfold.core.values.config import ToolSpec
-from turnfold.core.values.jsontext import dump
-from turnfold.core.values.messages import ToolCall, ToolResult
+from turnfold.core.values.jsontext import dump, parse
+from turnfold.core.values.messages import Document, Image, ToolCall, ToolResult
+from turnfold.core.values.results import NO_OUTPUT
 
+from ...text import decode
+from ...threads import call_user
 from .. import CheckedTool, RunContext, ToolContext
-from ..approval import Approval, ask_rule
+from ..function_tool import Approval, ask_rule
 from ..functions import MAX_NAME_LENGTH, VALID_NAME
 from ..results import invalid_arguments
-from ..shapes import Invalid
-from .arguments import Arguments
-from .content import result_from
-from .elicitation import CallOrigin
+from ..schemas import mended
+from ..shapes import Invalid, are_equal
+from ..validation import validator
+
+# Values for a schema that a server wrote.
+
+
+Values = dict[str, Any]
+
+
+class Arguments:
+    """If the schema is unusable here, values pass as they are, and the server checks alone."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self._schema = schema
+
+    @property
+    def can_check(self) -> bool:
+        return self._validate is not None
+
+    def checked(self, values: Values) -> Values:
+        """Raises `Invalid`."""
+        return self._validate(values) if self._validate else values
+
+    def completed(self, values: Values) -> Values:
+        """Checked, and with the schema's defaults, unless it refuses its own. Raises `Invalid`."""
+        if not self.can_check:
+            return values
+        with suppress(Invalid):
+            values = self.checked(values)  # first, since it drops a null that means "unset"
+        with suppress(Invalid):
+            return self.checked(self._filled(self._schema, values))
+        return self.checked(values)
+
+    def as_the_server_sees(self, values: Values) -> Values:
+        """Also with the defaults that could not be sent, such as a null for a string."""
+        filled: Values = self._filled(self._schema, self.completed(values))
+        return filled
+
+    def are_same(self, one: Values, other: Values) -> bool:
+        with suppress(Invalid):
+            one, other = self._bare(one), self._bare(other)
+        return are_equal(one, other)
+
+    @cached_property
+    def _validate(self) -> Callable[[Values], Values] | None:
+        try:
+            return validator(self._schema)
+        except TypeError:
+            return None
+
+    def _bare(self, values: Values) -> Any:
+        if not self.can_check:
+            return values
+        return mended(self._schema, self.completed(values), trust_defaults=True)
+
+    def _filled(self, node: Any, value: Any) -> Any:
+        node = self._followed(node)
+        if isinstance(value, list):
+            return [self._filled(node.get("items"), item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        fields = node.get("properties", {})
+        filled = {name: self._filled(fields.get(name), item) for name, item in value.items()}
+        for name, rule in fields.items():
+            if isinstance(rule, dict) and "default" in rule:
+                filled.setdefault(name, rule["default"])
+        return filled
+
+    def _followed(self, node: Any) -> dict[str, Any]:
+        """Only the usual kind of reference. Behind any other, the server fills in defaults."""
+        if not isinstance(node, dict):
+            return {}
+        match node.get("$ref", "").split("/"):
+            case ["#", "$defs" | "definitions" as section, name]:
+                target = self._schema.get(section, {}).get(name)
+                return target if isinstance(target, dict) else {}
+        return node
+
+
+# From a server's answer to what the model reads.
+
+
+if TYPE_CHECKING:
+    from mcp.types import CallToolResult
+
+_TEXT_TYPE = re.compile(r"^text/|[/+-](?:json|ndjson|xml|yaml|csv|toml|sql|javascript)\b")
+_CHARSET = re.compile(r'charset="?([\w-]+)')
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
+
+
+def result_from(call: ToolCall, answer: "CallToolResult") -> ToolResult:
+    parts = [_part(block) for block in answer.content]
+    prose = [part for part in parts if isinstance(part, str)]
+    media = tuple(part for part in parts if not isinstance(part, str))
+    if answer.structured_content is not None and not _repeats(answer.structured_content, prose):
+        prose.append(dump(answer.structured_content))
+    text = "\n".join(prose) or ("" if media else NO_OUTPUT)
+    return ToolResult(call.id, text, answer.is_error, attachments=media)
+
+
+def _repeats(structured: Any, prose: list[str]) -> bool:
+    """Most servers send their data twice. SDKs wrap a plain value, and give a list item by item."""
+    values = [structured]
+    if isinstance(structured, dict) and structured.keys() in ({"result"}, {"content"}):
+        values += structured.values()
+    if any(_spells(text, value) for text in prose for value in values):
+        return True
+    items = values[-1]
+    is_itemised = isinstance(items, list) and 0 < len(items) == len(prose)
+    return is_itemised and all(map(_spells, prose, items))
+
+
+def _spells(text: str, value: Any) -> bool:
+    with suppress(ValueError):
+        return bool(text == value or parse(text) == value)
+    return False
+
+
+def _part(block: Any) -> str | Image | Document:
+    if block.type == "resource_link":
+        return f"[resource {block.name}: {block.uri}]"
+    content = block.resource if block.type == "resource" else block
+    if hasattr(content, "text"):
+        return str(content.text)
+    data = "".join((getattr(content, "data", None) or getattr(content, "blob", "")).split())
+    media_type = getattr(content, "mime_type", None) or ""
+    with suppress(ValueError):
+        # Providers refuse data that is not of its stated type, so go by the data.
+        picture = Image(data)
+        if picture.media_type in IMAGE_TYPES:
+            return picture
+        return Document(picture.data, name="resource.pdf")
+    with suppress(ValueError):
+        text = _text(base64.b64decode(data + "==", altchars=b"-_"), media_type.lower())
+        if text and not _CONTROL.search(text):
+            return text
+    return f"[{media_type or block.type} content, which cannot be shown]"
+
+
+def _text(data: bytes, media_type: str) -> str:
+    """Raises `ValueError`. What is not said to be text must be UTF-8 to count as text."""
+    if charset := _CHARSET.search(media_type):
+        with suppress(LookupError, ValueError):
+            return decode(data.decode(charset[1]).encode())
+    if not _TEXT_TYPE.search(media_type):
+        data.decode()
+    return decode(data)
+
+
+# A server's questions for the user, put to the application's callback.
+
+
+if TYPE_CHECKING:
+    from mcp import types
+
+_log = logging.getLogger("turnfold")
+
+
+@frozen(kw_only=True)
+class Question:
+    server: str
+    message: str
+    schema: Mapping[str, Any] | None  # of the form to fill in
+    url: str | None  # or else, where the user should go
+    context: ToolContext | None  # of the call that asks, if that can be told
+
+
+Answer = Mapping[str, Any] | bool | None
+Elicit = Callable[[Question], Answer | Awaitable[Answer]]
+
+
+@frozen(eq=False)
+class CallOrigin:
+    """Where a call came from, so that its progress and questions can go back there."""
+
+    context: ToolContext
+    loop: asyncio.AbstractEventLoop = field(factory=asyncio.get_running_loop)
+
+
+_caller: ContextVar[CallOrigin] = ContextVar("turnfold_mcp_caller")
+
+
+class Questions:
+    """Those of one server."""
+
+    def __init__(self, server: str, callback: Elicit | None) -> None:
+        self._server, self.callback = server, callback
+        self._callers: list[CallOrigin] = []
+
+    @contextmanager
+    def during(self, caller: CallOrigin) -> Iterator[None]:
+        token = _caller.set(caller)
+        self._callers.append(caller)
+        try:
+            yield
+        finally:
+            self._callers.remove(caller)
+            _caller.reset(token)
+
+    async def answer(
+        self, context: object, params: "types.ElicitRequestParams"
+    ) -> "types.ElicitResult":
+        from mcp.types import ElicitResult
+
+        # The older protocol does not say which call asks. With several, we do not guess.
+        callers = [it for it in self._callers if it is _caller.get(None)] or self._callers
+        question = Question(
+            server=self._server,
+            message=params.message,
+            schema=getattr(params, "requested_schema", None),
+            url=getattr(params, "url", None),
+            context=callers[0].context if len(callers) == 1 else None,
+        )
+        # An async callback expects the application's event loop, not ours.
+        loop = callers[0].loop if callers else asyncio.get_running_loop()
+        try:
+            assert self.callback is not None
+            asking = asyncio.run_coroutine_threadsafe(call_user(self.callback, question), loop)
+            return ElicitResult(**_reply(question, await asyncio.wrap_future(asking)))
+        except Exception:
+            _log.exception("a question of MCP server %r got no answer from `elicit`", self._server)
+            return ElicitResult(action="cancel")
+
+
+def _reply(question: Question, answer: object) -> dict[str, Any]:
+    if answer is None or answer is False:
+        return {"action": "cancel" if answer is None else "decline"}
+    if answer is not True and not isinstance(answer, Mapping):
+        raise TypeError(f"expected a dict, a bool or None, not {type(answer).__name__}")
+    if question.schema is None:
+        return {"action": "accept"}
+    form = Arguments(dict(question.schema)).completed({} if answer is True else dict(answer))
+    return {"action": "accept", "content": {k: v for k, v in form.items() if v is not None}}
+
+
+# A tool that an MCP server runs.
+
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult

@@ -20,8 +20,8 @@ from mcp import StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from ...redaction import Secrets
-from .server import Server
+from ...secrets import Secrets
+from .config import Server
 
 _LOGGERS_OF_URLS = ("httpx2", "mcp.client.streamable_http")
 

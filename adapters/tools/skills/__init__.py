@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from returns.result import Result
 
-from turnfold.core.context.builtin_prompts import skills_listing
+from turnfold.core.context.prompts import skills_listing
 from turnfold.core.values.problem import Problem
 
 from .skill import Skill

@@ -1,15 +1,20 @@
-"""Whether a turn is over: what follows an answer, a final tool, or a model that is stuck."""
+"""What follows a model's reply or its fault: the turn's end, another step, or a retry."""
 
 import re
 
-from turnfold.core.context.own_tools import offered
-from turnfold.core.values import commands as c
-from turnfold.core.values import events as e
-from turnfold.core.values.jsontext import dump, parse
-from turnfold.core.values.messages import ToolCall, ToolResult
-from turnfold.core.values.problem import Problem
+from ...context.request import offered
+from ...values import commands as c
+from ...values import events as e
+from ...values.commands import CallModel
+from ...values.config import Config
+from ...values.exchange import Fault
+from ...values.jsontext import dump, parse
+from ...values.messages import ToolCall, ToolResult
+from ...values.problem import Problem
+from ..state import State, Step, Turn
 
-from ..state import State, Turn
+# Whether a turn is over: what follows an answer, a final tool, or a model that is stuck.
+
 
 MAX_COMPLAINTS = 2  # answers sent back for not being of the output type
 
@@ -97,3 +102,27 @@ def _latest_step(state: State, turn: Turn) -> list[tuple[ToolCall, ToolResult]]:
             return list(zip(items[index].tool_calls, reversed(found), strict=True))
         found.append(result)
     return []
+
+
+# The one retry layer: when to try a model again, and when to try the next.
+
+
+FIRST_DELAY_MS = 500
+LONGEST_DELAY_MS = 8_000
+LONGEST_RETRY_AFTER_MS = 120_000  # asked to wait longer, we take the model to be unavailable
+
+
+def next_attempt(config: Config, step: Step, fault: Fault) -> CallModel | None:
+    """A turn that has fallen back stays with its new model; the next turn starts at the first."""
+    can_wait = (fault.retry_after_ms or 0) <= LONGEST_RETRY_AFTER_MS
+    if fault.nature == "transient" and can_wait and step.failures <= config.max_retries:
+        asked = fault.retry_after_ms
+        return CallModel(step.model, _backoff_ms(step) if asked is None else asked)
+    if step.model + 1 < len(config.models):
+        return CallModel(step.model + 1)
+    return None
+
+
+def _backoff_ms(step: Step) -> int:
+    ceiling = min(FIRST_DELAY_MS << (step.failures - 1), LONGEST_DELAY_MS)
+    return round(ceiling * (1 - step.jitter / 4))

@@ -6,17 +6,16 @@ The promise kept here: a side effect is never repeated without someone choosing 
 from collections.abc import Collection, Container, Iterable
 from functools import partial
 
-from turnfold.core.context import compaction, notices, own_tools
-from turnfold.core.values import commands as c
-from turnfold.core.values import events as e
-from turnfold.core.values import results
-from turnfold.core.values.config import ToolSpec
-from turnfold.core.values.messages import ToolCall, ToolResult
-
+from ...context import compaction, notices
+from ...context.request import answer, offered
+from ...values import commands as c
+from ...values import events as e
+from ...values import results
+from ...values.config import ToolSpec
+from ...values.messages import ToolCall, ToolResult
 from ..state import Call, State
-from . import closing, subagents
-from .inherited import Inherited
-from .sameness import is_same, refusal_to_repeat
+from .children import outcome
+from .repeats import Inherited, is_same, not_run, refusal_to_repeat, unknown
 
 MAX_ATTEMPTS = 3  # of a repeatable call, across crashes
 _LOOKAHEAD = 16  # calls that are screened before any starts; it keeps a huge reply linear
@@ -100,7 +99,7 @@ def _settle(
     request = call.request
     match call.status:
         case "running":
-            finished = subagents.outcome(state, call) if state.children else None
+            finished = outcome(state, call) if state.children else None
             return _after_guards(state, call, finished) if finished else None
         case "deferred" | "interrupted" if call.resolution is not None:
             resolved = e.ToolFinished(call.resolution.result, guarded=call.resolution.guarded)
@@ -110,7 +109,7 @@ def _settle(
         case "interrupted":
             if tool is not None and tool.repeatable and call.attempts < MAX_ATTEMPTS:
                 return None
-            return c.Record((closing.unknown(request, "the process that ran it stopped"),))
+            return c.Record((unknown(request, "the process that ran it stopped"),))
         case "denied":
             return _answer(results.denied(request, call.approval.denial if call.approval else ""))
         case "finished":
@@ -125,10 +124,10 @@ def _settle_unstarted(
     request, config = call.request, state.config
     if call.background is not None:
         return None
-    if tool is None and (own := own_tools.answer(state, request)):
+    if tool is None and (own := answer(state, request)):
         return c.Record(own)
     if tool is None or (request.name in state.setup.disabled_tools):
-        names = [each.name for each in own_tools.offered(state)]
+        names = [each.name for each in offered(state)]
         return _answer(results.unknown_tool(request, names))
     if (cause := request.arguments_error) is not None:
         return _answer(results.bad_arguments(request, cause))
@@ -159,7 +158,7 @@ def _transfer(state: State, request: ToolCall, agent: str) -> c.Record:
     active = state.setup.agent
     if active != state.config.name or active == agent:
         return _answer(results.not_run(request, f"{active} has the conversation"))
-    done = closing.not_run(ToolResult(request.id, f"Transferred to {agent}."))
+    done = not_run(ToolResult(request.id, f"Transferred to {agent}."))
     return c.Record((e.Transferred(agent), done))
 
 
@@ -181,4 +180,4 @@ def _after_guards(state: State, call: Call, events: list[e.Event]) -> c.Record |
 
 
 def _answer(result: ToolResult) -> c.Record:
-    return c.Record((closing.not_run(result),))
+    return c.Record((not_run(result),))

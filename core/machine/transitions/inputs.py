@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from turnfold.core.values import events as e
-from turnfold.core.values.copying import copy_with
-from turnfold.core.values.messages import Document, Image, Message, Text, is_blank
-from turnfold.core.values.vector import EMPTY
-
+from ...values import events as e
+from ...values.frozen import EMPTY, copy_with
+from ...values.messages import Document, Image, Message, Text, is_blank
 from ..state import State, Step, Turn
 from . import Impossible
 

@@ -2,14 +2,13 @@
 
 from decimal import Decimal
 
-from turnfold.core.context.compaction import SMALLEST_WINDOW
-from turnfold.core.context.history import History, Prefix
-from turnfold.core.values import events as e
-from turnfold.core.values.copying import copy_with
-from turnfold.core.values.exchange import Usage
-from turnfold.core.values.messages import Message, Text, is_blank, said
-from turnfold.core.values.sizes import tokens_in
-
+from ...context.compaction import SMALLEST_WINDOW
+from ...context.history import History, Prefix
+from ...values import events as e
+from ...values.exchange import Usage
+from ...values.frozen import copy_with
+from ...values.jsontext import tokens_in
+from ...values.messages import Message, Text, is_blank, said
 from ..state import Allowance, Call, Ending, State, Step, Turn
 from . import Impossible
 from .inputs import unanswered, without_jobs

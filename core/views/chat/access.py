@@ -5,12 +5,11 @@ from typing import Literal
 
 from attrs import evolve, field, frozen
 
-from turnfold.core.context.own_tools import READ
-from turnfold.core.values.jsontext import clean
-from turnfold.core.values.messages import ToolResult
-from turnfold.core.values.problem import Problem
-
-from .items import CallItem, ErrorItem, Item, MessageItem
+from ...context.request import READ
+from ...values.jsontext import clean
+from ...values.messages import ToolResult
+from ...values.problem import Problem
+from .transcript import CallItem, ErrorItem, Item, MessageItem
 
 Approves = Literal["none", "own", "all"] | Collection[str]
 

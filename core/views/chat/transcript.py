@@ -6,19 +6,68 @@ say what a reader who stands at any earlier `seq` has missed.
 
 from collections.abc import Iterable
 from itertools import takewhile
+from typing import Literal
 
 from attrs import evolve, field, frozen
 
-from turnfold.core.machine import reducer, tree
-from turnfold.core.machine.state import Call, State
-from turnfold.core.machine.transitions import Impossible
-from turnfold.core.values import events as e
-from turnfold.core.values.map import NO_ENTRIES, Map
-from turnfold.core.values.messages import Message, said
-from turnfold.core.values.vector import EMPTY, Vector
-
+from ...machine import reducer, tree
+from ...machine.state import Call, State
+from ...machine.transitions import Impossible
+from ...values import events as e
+from ...values.frozen import EMPTY, NO_ENTRIES, Map, Vector
+from ...values.messages import Message, ToolCall, ToolResult, said
+from ...values.problem import Problem
 from ..progress import call_id_of, taken_inputs
-from .items import CallItem, CallStatus, ErrorItem, Item, MessageItem
+
+# The things that a chat shows.
+
+
+CallStatus = Literal[
+    "running", "awaiting_approval", "waiting", "done", "failed", "denied", "not_run", "unknown"
+]
+
+
+@frozen(kw_only=True)
+class _Item:
+    id: str = ""
+    at: int = 0
+    turn: int = 0  # 0 for what was added or imported
+    reply: str = ""  # names the reply of the model that it is a part of
+
+
+@frozen
+class MessageItem(_Item):
+    message: Message
+    key: str | None = None
+    author: str | None = None
+    is_discarded: bool = False  # an answer that was sent back to the model
+
+
+@frozen
+class CallItem(_Item):
+    call: ToolCall
+    status: CallStatus = "running"
+    is_new: bool = False  # it is yet to be screened or started, so its arguments may change
+    subagent: str | None = None  # the name of the one that made it
+    is_client_tool: bool = False
+    approval_id: str | None = None  # once approval has been asked for
+    due_at: int | None = None
+    by: str | None = None
+    denial: str | None = None  # the reason, once it has been denied
+    result: ToolResult | None = None
+
+
+@frozen
+class ErrorItem(_Item):
+    """A turn that ended without an answer."""
+
+    problem: Problem
+
+
+Item = MessageItem | CallItem | ErrorItem
+
+
+# The fold from a log to the items of a chat.
 
 
 @frozen

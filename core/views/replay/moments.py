@@ -5,21 +5,22 @@ from typing import NamedTuple
 
 from returns.result import Failure, Result, Success
 
-from turnfold.core.context.request import build_request
-from turnfold.core.formats.dialects import encode_request
-from turnfold.core.formats.plain import to_data
-from turnfold.core.machine import groups, tree
-from turnfold.core.machine.decider import decide
-from turnfold.core.machine.groups.events import GroupStep
-from turnfold.core.machine.reducer import Rejected, step
-from turnfold.core.machine.state import State
-from turnfold.core.machine.transitions import Impossible
-from turnfold.core.values import events as e
-from turnfold.core.values.commands import CallModel
-from turnfold.core.values.copying import copy_with
-from turnfold.core.values.exchange import Request
-from turnfold.core.values.jsontext import dump
-from turnfold.core.values.problem import Problem
+from ... import groups
+from ...context.request import build_request
+from ...groups.events import GroupStep
+from ...log.codec import to_data
+from ...machine import tree
+from ...machine.decider import decide
+from ...machine.reducer import Rejected, step
+from ...machine.state import State
+from ...machine.transitions import Impossible
+from ...providers import encode_request
+from ...values import events as e
+from ...values.commands import CallModel
+from ...values.exchange import Request
+from ...values.frozen import copy_with
+from ...values.jsontext import dump
+from ...values.problem import Problem
 
 
 class Basis(NamedTuple):

@@ -2,21 +2,16 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
-from typing import assert_never
+from typing import Literal, assert_never
 
-from turnfold.core.values import commands as c
-from turnfold.core.values.exchange import Usage
-from turnfold.core.values.messages import (
-    Document,
-    Image,
-    Opaque,
-    Part,
-    Text,
-    ToolCall,
-    ToolResult,
-    Transfer,
-)
-
+from ...groups import events as g
+from ...machine import tree
+from ...machine.state import Call
+from ...values import commands as c
+from ...values import events as e
+from ...values.exchange import Usage
+from ...values.messages import Document, Image, Opaque, Part, Text, ToolCall, ToolResult, Transfer
+from ..progress import call_id_of
 from .moments import Moment
 
 _UNITS = (("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1_000))
@@ -114,3 +109,145 @@ def duration(ms: int) -> str:
         if ms >= size:
             return f"{ms / size:,.1f}".removesuffix(".0") + f" {unit}"
     return f"{ms} ms"
+
+
+# One event in a few words, and in a tone that a page or a terminal turns into a colour.
+
+
+Tone = Literal["user", "model", "tool", "wait", "bad", "plain"]
+
+
+def call_of(moment: Moment) -> Call | None:
+    """The call that the event is about, as it was before."""
+    return tree.own_call(moment.before, call_id_of(moment.event))
+
+
+def cut_off(moment: Moment) -> list[Call]:
+    """The tools that were running, at any depth, when their process stopped."""
+    states = tree.walk(moment.before) if isinstance(moment.event, e.DriverStarted) else ()
+    return [call for _, it in states for call in it.own_calls() if it.is_running_tool(call)]
+
+
+def verdict_of(event: e.Event) -> e.Guarded | None:
+    """The guards' verdict, unless they let it pass."""
+    guarded: e.Guarded | None = getattr(event, "guarded", None)
+    return guarded if guarded and guarded.action != "passed" else None
+
+
+def tone_of(event: e.Event) -> Tone:
+    match event:
+        case _ if (verdict := verdict_of(event)) and verdict.action == "blocked":
+            return "bad"
+        case e.ModelFailed() | e.SummaryFailed() | e.CallDenied():
+            return "bad"
+        case e.TurnEnded() | e.Distilled() if event.problem:
+            return "bad"
+        case e.AnswerChecked() if event.error is not None:
+            return "bad"
+        case e.ToolFinished() if event.result.is_error:
+            return "bad"
+        case e.CallScreened(needs_approval=True) | e.CallApproved() | e.Paused():
+            return "wait"
+        case e.CallDeferred() | e.CallResolved() | e.CallBackgrounded() | e.InputScheduled():
+            return "wait"
+        case e.InputQueued() | e.MessageAdded() | g.LineAdded() | g.EpisodeStarted():
+            return "user"
+        case e.ModelReplied():
+            return "model"
+        case e.ToolStarted() | e.ToolFinished():
+            return "tool"
+        case _:
+            return "plain"
+
+
+def gist(moment: Moment) -> str:
+    """What an event says beyond its type."""
+    match event := moment.event:
+        case e.CallEvent() if call := call_of(moment):
+            return _of_call(event, call)
+        case e.InputQueued() | e.MessageAdded() | e.ModelReplied():
+            return words(part for part in event.message.parts if not isinstance(part, Opaque))
+        case e.InputScheduled():
+            when = f"in {duration(event.due_at - event.at)}" if event.due_at > event.at else "now"
+            return f"due {when}: {words(event.message.parts)}"
+        case e.InputGuarded():
+            return ": ".join(filter(None, (event.guarded.action, event.guarded.reason)))
+        case e.ModelFailed():
+            return event.fault.problem.message
+        case e.ReplyDiscarded():
+            return f"{event.model} replied after the turn was cancelled"
+        case e.TurnEnded() | e.SummaryFailed() | e.Distilled() if event.problem:
+            return str(event.problem)
+        case e.DriverStarted() if calls := cut_off(moment):
+            return f"the process stopped while it ran {', '.join(it.request.name for it in calls)}"
+        case e.AnswerChecked():
+            return event.error or "valid"
+        case e.Nudged() | e.Summarized() | e.Answered() | g.LineAdded():
+            return event.text
+        case g.GroupSummarized():
+            return f"the summary now stands for {counted(event.upto, 'line')}"
+        case g.TopicSet():
+            return event.topic
+        case g.EpisodeStarted():
+            return event.speaker
+        case _:
+            return _of_setup(event)
+
+
+def _of_call(event: e.CallEvent, call: Call) -> str:
+    name = call.request.name
+    match event:
+        case e.CallScreened(needs_approval=True, new_id=str(id)):
+            return f"{name} needs approval again, as {id}"
+        case e.CallScreened():
+            return f"{name} {'needs approval' if event.needs_approval else 'may run'}"
+        case e.CallApproved(arguments=str()):
+            return f"{name}, edited from {call.request.arguments_json}"
+        case e.CallDenied() if event.reason:
+            return f"{name}: {event.reason}"
+        case e.ToolStarted() if call.attempts:
+            return f"{name}, attempt {call.attempts + 1}"
+        case e.CallDeferred(timeout_ms=int(ms)):
+            return f"{name} waits up to {duration(ms)} for its result"
+        case e.CallDeferred():
+            return f"{name} waits for its result"
+        case e.CallResolved():
+            return f"{name} got its result from outside"
+        case e.CallBackgrounded():
+            return f"{name} goes on in the background"
+        case e.ToolFinished(outcome="unknown"):
+            return f"{name}, outcome unknown"
+        case _:
+            return name
+
+
+def _of_setup(event: e.Event) -> str:
+    """Events that change what the model will be sent, or who it will be."""
+    match event:
+        case e.Configured() | e.ChildStarted():
+            return event.config.name
+        case e.Prepared():
+            tools = f"without {', '.join(event.disabled)}" if event.disabled else "with every tool"
+            return tools if event.instructions is None else f"new instructions, {tools}"
+        case e.ToolsFound():
+            return ", ".join(event.names)
+        case e.ResultsShortened():
+            how = f"cut to {counted(event.chars, 'character')}" if event.chars else "cleared"
+            return f"in requests, results in messages {event.start + 1} to {event.upto} are {how}"
+        case e.Withdrawn():
+            end = "on" if event.stop is None else f"to {event.stop}"
+            return f"the history from message {event.start + 1} {end} is no longer sent"
+        case e.ValueSet():
+            return f"{event.key} = {event.json}"
+        case e.HistoryModeSet():
+            return event.history_mode.mode
+        case e.Unscheduled():
+            return event.key
+        case e.Imported():
+            return counted(len(event.messages), "message")
+        case e.Transferred():
+            return f"to {event.agent}"
+        case e.Forked():
+            return f"from {event.parent}"
+        case _:
+            return ""

@@ -8,22 +8,139 @@ What only the agent's own code can answer is handed to the caller, as one of the
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from turnfold.core.context.prompts import subagent_prompt, task_of
-from turnfold.core.machine import tree
-from turnfold.core.machine.decider import decide
-from turnfold.core.machine.outcomes import has_been_prepared
-from turnfold.core.machine.state import Call, State
-from turnfold.core.values import commands as c
-from turnfold.core.values import events as e
-from turnfold.core.values import results
-from turnfold.core.values.config import Config
-from turnfold.core.values.copying import copy_with
-
-from . import comparing, rules
-from .comparing import Divergence, Ignored, Today, differing, masked
-from .gists import call_of
+from ...context.prompts import subagent_prompt, task_of
+from ...context.request import window_start
+from ...log.codec import to_data
+from ...machine import tree
+from ...machine.decider import decide, next_in_background, next_in_turn
+from ...machine.outcomes import has_been_prepared
+from ...machine.state import Call, State
+from ...values import commands as c
+from ...values import events as e
+from ...values import results
+from ...values.config import Config, GuardStage
+from ...values.frozen import copy_with
+from ...values.messages import Message, ToolCall, from_tool, said
+from ..progress import taken_inputs
+from . import comparing
+from .comparing import (
+    Divergence,
+    Ignored,
+    Lineage,
+    Prepare,
+    Recheck,
+    Reguard,
+    Today,
+    differing,
+    masked,
+)
 from .moments import Moment
-from .rechecks import Lineage, Prepare, Recheck, Reguard
+from .narration import call_of, meaning
+
+# A recorded log beside the rules: which effects they call for, and which events answer them.
+
+
+_PASSED = e.Guarded()
+_STAGES: dict[str, GuardStage] = {"user": "input", "tool_result": "result"}
+
+
+def unexplained(moment: Moment) -> Divergence | None:
+    """An effect that the recorded agent does not allow, as in a log that was edited."""
+    seq, event, before = moment.seq, moment.event, moment.before
+    if isinstance(event, e.ToolStarted):
+        # Which calls are the same as an uncertain one is ours to say, and may change.
+        is_in_doubt = before.turn is not None and before.turn.uncertain
+        command = _next_for(before, event.call_id)
+        if not (_starts(command, event.call_id) or (is_in_doubt and isinstance(command, c.Record))):
+            return Divergence(seq, "what happens next", f"run {event.call_id}", decision(command))
+    elif moment.basis is not None:
+        state = moment.basis.state
+        if not (isinstance(command := decide(state), c.CallModel) or _is_upkeep(command)):
+            return Divergence(seq, "what happens next", "call the model", decision(command))
+        if isinstance(event, e.ModelReplied):
+            windows = (f"sent from message {at + 1}" for at in (event.window, window_start(state)))
+            return differing(seq, "the history", *windows)
+    return None
+
+
+def _is_upkeep(command: c.Command) -> bool:
+    """When to make room or to nudge the model is ours to say, and may change."""
+    events = command.events if isinstance(command, c.Record) else ()
+    is_ours = any(isinstance(it, e.Nudged | e.ResultsShortened) for it in events)
+    return is_ours or isinstance(command, c.Summarize)
+
+
+def _next_for(state: State, call_id: str) -> c.Command:
+    call = state.call(call_id)
+    if call and (tool := state.tool_of(call)) and tool.subagent:
+        # Others may have written to the log while its task was being prepared.
+        return next_in_background(copy_with(state, paused=False), call)
+    return next_in_background(state, call) if call and call.background else next_in_turn(state)
+
+
+def _starts(command: c.Command, call_id: str) -> bool:
+    match command:
+        case c.RunTools(calls):
+            return any(each.id == call_id for each in calls)
+        case c.Delegate(due):
+            return due.id == call_id
+        case _:
+            return False
+
+
+def decision(command: c.Command) -> str:
+    events = command.events if isinstance(command, c.Record) else ()
+    return "\n".join([meaning(command), *(f"  {to_data(event)}" for event in events)])
+
+
+def answered(event: e.Event, before: State) -> c.ScreenCall | c.CheckAnswer | None:
+    """The question for the agent's own code that this event answers, if any."""
+    match event:
+        case e.AnswerChecked() | e.TurnEnded(problem=None) if turn := before.turn:
+            is_unasked = isinstance(event, e.TurnEnded) and turn.step.checked
+            return None if is_unasked else c.CheckAnswer(turn.answer_text)
+        case e.CallScreened() if call := before.call(event.call_id):
+            return c.ScreenCall(call.request)
+        case e.ToolFinished(result, "not_run") if call := before.call(result.call_id):
+            # A pause that came meanwhile did not stop the screening.
+            due = _next_for(copy_with(before, paused=False), result.call_id)
+            is_due = due == (command := c.ScreenCall(call.request))
+            is_blocked = result.content.startswith(results.blocked(call.request, "").content)
+            # A cancel, a deadline or a rule of ours answered in the screening's place.
+            is_closed = result.content.startswith("This call was not run") and not is_blocked
+            return command if is_due and not is_closed else None
+        case _:
+            return None
+
+
+def unchanged(moment: Moment) -> Iterator[tuple[GuardStage, Message | ToolCall]]:
+    """What a guard passed, or would have been asked about. What one stopped is not in the log."""
+    event, before = moment.event, moment.before
+    messages: list[Message] = []
+    match event:
+        case e.InputQueued(timer=0) | e.InputScheduled() if event.guarded == _PASSED:
+            messages = [event.message]
+        case e.InputGuarded() if event.guarded == _PASSED:
+            messages = [it.message for it in before.inbox if it.seq == event.queued]
+        case e.TurnStarted() | e.Steered():
+            taken = taken_inputs(before, moment.state)
+            messages = [it.message for it in taken if it.guarded is None and it.call_id is None]
+        case e.MessageAdded() | e.ModelReplied() if event.guarded in (None, _PASSED):
+            messages = [event.message]
+        case e.Imported() if event.guarded in (None, _PASSED) and moment.group is None:
+            messages = [it for it in event.messages if it.role not in ("system", "transfer")]
+        case e.ChildStarted() if event.guarded in (None, _PASSED):
+            messages = [said("user", event.prompt)]
+        case e.ToolFinished(result, "ran") if event.guarded in (None, _PASSED):
+            is_whole = len(result.content) < before.config.max_result_chars
+            messages = [from_tool(result)] if is_whole else []
+        case e.ToolStarted() if (call := before.call(event.call_id)) and call.status == "new":
+            yield "call", call.request
+    yield from ((_STAGES.get(it.role, "output"), it) for it in messages)
+
+
+# Running a recorded log again, with today's agents in the place of those that made it.
+
 
 Finding = Divergence | Recheck | Prepare | Reguard
 
@@ -49,7 +166,7 @@ class Rerun:
                 yield Divergence(moment.seq, "the agent", lineage[-1], agent)
             else:
                 yield from filter(None, self._at(moment, lineage, agent, moments))
-            yield from filter(None, [rules.unexplained(moment)])
+            yield from filter(None, [unexplained(moment)])
             # A tool's values are stored with its result, which the guards have seen by then.
             if not (isinstance(moment.event, e.ValueSet) and moment.event.epoch):
                 self._root = moment.root
@@ -62,7 +179,7 @@ class Rerun:
             yield _removed(seq, event.config, agent.config)
         if isinstance(event, e.ChildStarted) and event.guarded in (None, e.Guarded()):
             yield self._task(moment, event, agent)
-        for stage, value in rules.unchanged(moment) if agent.config.guards else ():
+        for stage, value in unchanged(moment) if agent.config.guards else ():
             if stage in agent.config.guards:
                 yield Reguard(seq, lineage, self._root, stage, value)
         yield from self._calls_and_answers(moment, lineage, agent)
@@ -97,7 +214,7 @@ class Rerun:
                     yield again._replace(seq=seq, recorded=event)
             case e.TurnEnded(), _ if not agent.config.validates_output:
                 pass
-            case _ if command := rules.answered(event, before):
+            case _ if command := answered(event, before):
                 state = self._as_today(before, lineage, agent)
                 recorded = e.AnswerChecked() if isinstance(event, e.TurnEnded) else event
                 yield Recheck(seq, lineage, self._root, state, command, recorded)
@@ -109,7 +226,7 @@ class Rerun:
         today, ignored = self._as_today(recorded, lineage, agent), self._ignored
         command, todays = decide(recorded), decide(today)
         if command != todays:
-            yield Divergence(seq, "what happens next", *map(rules.decision, (command, todays)))
+            yield Divergence(seq, "what happens next", *map(decision, (command, todays)))
         if not isinstance(command, c.CallModel):
             return
         configs = recorded.config, today.config

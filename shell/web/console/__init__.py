@@ -10,13 +10,13 @@ from pathlib import PurePosixPath
 
 from starlette.responses import Response
 
-from turnfold.core.views.chat.items import MessageItem
+from turnfold.core.views.chat.transcript import MessageItem
 from turnfold.core.views.chat.updates import role_of
 
 from ... import inspector
 from ...errors import LoopError
-from .. import listing
-from ..refusals import HEADERS, forbidden, json_response
+from ..bodies import HEADERS, forbidden, json_response
+from ..reading import number
 from ..service import RequestContext
 
 # With no trusted type, the browser refuses to parse any string as HTML.
@@ -69,7 +69,7 @@ async def inspector_page(context: RequestContext) -> Response:
 
 async def inspector_data(context: RequestContext) -> Response:
     """204 while the log's length is still `seq`, so that asking often is cheap."""
-    known = listing.number("seq", context.request.query_params.get("seq") or "0")
+    known = number("seq", context.request.query_params.get("seq") or "0")
     if await _length_for_reviewer(context) == known:
         return Response(status_code=204, headers=HEADERS)
     events = await context.store.read(context.id)

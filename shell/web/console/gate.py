@@ -19,7 +19,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...errors import LoopError
-from ..refusals import HEADERS, forbidden, refusal
+from ..bodies import HEADERS, forbidden, refusal
 
 _SIGN_IN_SECONDS = 7 * 24 * 3600
 _KEY_BYTES = 32

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from attrs import evolve
 
 from turnfold.adapters.stores import Batch
-from turnfold.core.formats import exports
+from turnfold.core.log import exports
 from turnfold.core.values import events as e
-from turnfold.core.views.standing import Standing
+from turnfold.core.views.status import Standing
 
 from .agents import TAG
 from .callers import Watch

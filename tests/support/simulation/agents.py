@@ -7,7 +7,7 @@ from returns.result import Failure, Success
 
 from turnfold import Agent, Compaction, Delta, ToolCall
 from turnfold.core import Fault, ModelSpec, Problem, Response, Text, Usage
-from turnfold.core.formats.dialects import encode_request
+from turnfold.core.providers import encode_request
 from turnfold.core.values.messages import from_model
 from turnfold.testing.processes import current_process
 

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from turnfold.core import Request
-from turnfold.testing.virtual_time import VirtualClock, VirtualLoop
+from turnfold.testing.processes import VirtualClock, VirtualLoop
 
 from .store import Disk, FlakyProcess, IndexedProcess
 

@@ -4,10 +4,12 @@ import contextlib
 import logging
 from unittest import mock
 
+from turnfold import listening
+from turnfold import session as handle
+from turnfold import worker as work_finder
 from turnfold.adapters.threads import Threads
-from turnfold.api import handle, listening, work_finder
 from turnfold.core.context import prompts
-from turnfold.core.formats import snapshots
+from turnfold.core.log import snapshots
 from turnfold.core.machine.decider import has_work
 from turnfold.core.machine.waits import next_deadline
 from turnfold.engine import log

@@ -6,8 +6,8 @@ from attrs import evolve
 
 from turnfold.adapters.stores import Batch, StoreError
 from turnfold.adapters.stores.in_memory import MemoryStore
-from turnfold.core import State, decode_event, encode_event
-from turnfold.core.machine import groups, reducer, tree
+from turnfold.core import State, decode_event, encode_event, groups
+from turnfold.core.machine import reducer, tree
 from turnfold.core.machine.transitions import Impossible
 from turnfold.testing.processes import Process
 

@@ -3,12 +3,10 @@
 from attrs import evolve
 
 from turnfold.core.machine import intents, ledger, waits
-from turnfold.core.machine.policy import closing, scheduling
-from turnfold.core.machine.transitions import (
-    Impossible,
-    calls,
-    setup,
-)
+from turnfold.core.machine.policy import repeats as closing
+from turnfold.core.machine.policy import scheduling
+from turnfold.core.machine.transitions import Impossible, calls
+from turnfold.core.machine.transitions import history as setup
 from turnfold.core.values import events as e
 from turnfold.engine import tool_calls
 

@@ -2,15 +2,11 @@
 
 from attrs import evolve
 
-from turnfold.core.formats import snapshots
+from turnfold.core.log import snapshots
 from turnfold.core.machine import decider
 from turnfold.core.machine.policy import answers, scheduling
-from turnfold.core.machine.transitions import (
-    history,
-    inputs,
-    turns,
-)
-from turnfold.core.values.copying import copy_with
+from turnfold.core.machine.transitions import history, inputs, turns
+from turnfold.core.values.frozen import copy_with
 
 from .hunting import found_as
 

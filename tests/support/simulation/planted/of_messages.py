@@ -3,10 +3,7 @@
 from turnfold.adapters import guards
 from turnfold.core.context import request
 from turnfold.core.machine import intents, waits
-from turnfold.core.machine.transitions import (
-    history,
-    inputs,
-)
+from turnfold.core.machine.transitions import history, inputs
 from turnfold.core.values import events as e
 from turnfold.engine import log
 

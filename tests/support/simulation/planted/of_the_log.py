@@ -2,17 +2,15 @@
 
 from attrs import evolve
 
-from turnfold.api import driver_pool
-from turnfold.core.formats import snapshots
+from turnfold import worker as driver_pool
+from turnfold.core.log import snapshots
 from turnfold.core.machine import intents, ledger, outcomes
 from turnfold.core.machine.policy import scheduling
-from turnfold.core.machine.transitions import (
-    calls,
-)
+from turnfold.core.machine.transitions import calls
 from turnfold.core.values import events as e
-from turnfold.core.values.copying import copy_with
-from turnfold.core.views import standing
-from turnfold.engine import feed
+from turnfold.core.values.frozen import copy_with
+from turnfold.core.views import status as standing
+from turnfold.engine import observer as feed
 
 from .hunting import found_as
 

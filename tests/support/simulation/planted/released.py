@@ -2,9 +2,7 @@
 
 from turnfold.adapters.stores import Batch
 from turnfold.core.machine import intents
-from turnfold.core.machine.transitions import (
-    children,
-)
+from turnfold.core.machine.transitions import calls as children
 from turnfold.engine import log
 
 from .hunting import found_as

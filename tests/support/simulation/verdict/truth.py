@@ -9,14 +9,12 @@ from support.wire_rules import violations
 from turnfold import Delta
 from turnfold.core import ModelFailed, ModelReplied
 from turnfold.core.context.request import build_request
-from turnfold.core.formats import snapshots
-from turnfold.core.formats.dialects import encode_request
+from turnfold.core.log import snapshots
 from turnfold.core.machine import reducer, tree
 from turnfold.core.machine.decider import agenda
+from turnfold.core.providers import encode_request
 from turnfold.core.values.commands import StartChild
-from turnfold.core.values.copying import copy_with
-from turnfold.core.values.map import NO_ENTRIES
-from turnfold.core.values.vector import EMPTY
+from turnfold.core.values.frozen import EMPTY, NO_ENTRIES, copy_with
 from turnfold.testing import promises
 
 from ..agents import SERIAL

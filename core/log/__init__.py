@@ -1,0 +1,1 @@
+"""All that is stored: the lines of a log, snapshots and exports."""

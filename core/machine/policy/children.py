@@ -1,0 +1,97 @@
+"""What the children come to: subagents, summaries and distilling."""
+
+from ...context import compaction, notices, prompts
+from ...context.prompts import Digest
+from ...values import commands as c
+from ...values import events as e
+from ...values import results
+from ...values.exchange import NO_USAGE
+from ...values.frozen import copy_with
+from ...values.messages import ToolCall, ToolResult
+from ...values.problem import Problem
+from ..state import Call, State, Turn
+from .repeats import close_calls, unknown
+
+# What a subagent's turn comes to, as the result of its parent's call.
+
+
+def outcome(state: State, call: Call) -> list[e.Event]:
+    """Nothing while its child is still at work, or if it has none."""
+    child = state.children.get(name := e.child_of(call.request.id))
+    if child is None:
+        return []
+    if (ended := child.state.last_turn) is not None:
+        finished = result_of(call.request, ended)
+        result = results.capped(finished.result, call.request, state.config.max_result_chars)
+        return [copy_with(finished, result=result, usage=child.bill.usage)]
+    if is_removed(state, name):
+        gone = Problem("cancelled", "the agent no longer has this subagent")
+        return close_calls(state, [call], gone)
+    return []
+
+
+def is_removed(state: State, child: str) -> bool:
+    """Whether this child serves a call to a subagent that the agent no longer has."""
+    if (call := state.call(e.served_call(child) or "")) is None:
+        return False
+    tool = state.tool_of(call)
+    return tool is None or tool.subagent is None
+
+
+def result_of(call: ToolCall, turn: Turn) -> e.ToolFinished:
+    name = turn.ending.agent if turn.ending else call.name
+    if turn.problem is None:
+        return e.ToolFinished(ToolResult(call.id, turn.answer_text + _note_on_uncertain(turn)))
+    if turn.made:  # asking it again could repeat what it has already done
+        return unknown(call, f"{name} failed part of the way ({turn.problem})")
+    return e.ToolFinished(results.error(call, f"{name} failed ({turn.problem})"))
+
+
+def _note_on_uncertain(turn: Turn) -> str:
+    lost = (f"{it.name}({results.shorten(it.arguments_json, 200)})" for it in turn.uncertain)
+    note = "\n\nNote: these calls have their outcome unknown, and may have taken effect: "
+    return note + ", ".join(lost) if turn.uncertain else ""
+
+
+# A summary or a distilling, as children that each read one chunk of the history.
+
+
+def next_for(
+    state: State, job: c.Summarize | c.Distill
+) -> c.StartChild | c.Remember | c.Record | None:
+    """None while the child is at work."""
+    is_summary = isinstance(job, c.Summarize)
+    name = e.SUMMARY if is_summary else e.DISTILLER
+    child = state.children.get(name)
+    chunk = child.chunk if child and child.chunk and child.chunk.upto == job.upto else None
+    ended = child.state.last_turn if child and chunk else None
+    if chunk is not None and ended is None:
+        return None
+
+    whole = _whole(state, job)
+    work: Digest | str | Problem = whole if whole.text or is_summary else ""
+    if chunk is not None and ended is not None:
+        # A summary takes in the one before it. Facts add up.
+        answer = (
+            ended.answer_text if is_summary else f"{chunk.so_far or 'none'}\n{ended.answer_text}"
+        )
+        read = Digest(whole.text[chunk.start :], chunk.size, chunk.so_far)
+        work = read.after(ended.problem or answer)
+    if isinstance(work, Digest):
+        prompt = prompts.summary_prompt(work.summary, work.chunk) if is_summary else work.chunk
+        start = len(whole.text) - len(work.text)
+        return c.StartChild(name, prompt, e.Chunk(job.upto, start, work.size, work.summary))
+
+    usage = child.bill.usage if child else NO_USAGE
+    if isinstance(work, Problem):
+        failed = e.SummaryFailed(work, usage) if is_summary else e.Distilled(job.upto, usage, work)
+        return c.Record((failed,))
+    if is_summary:  # it is sent as a user's message, and a user has had a say in it
+        return c.Record((e.Summarized(notices.defused(work), job.upto, usage),))
+    return c.Remember(work, e.Distilled(job.upto, usage))
+
+
+def _whole(state: State, job: c.Summarize | c.Distill) -> Digest:
+    if isinstance(job, c.Summarize):
+        return compaction.to_summarize(state, job.upto)
+    return prompts.to_distill(state.history.between(job.start, job.upto))

@@ -1,0 +1,294 @@
+"""Writing Bedrock's Converse format."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import count
+from typing import Any, NamedTuple
+
+from ...values.config import ModelSpec, ToolSpec
+from ...values.exchange import Request
+from ...values.jsontext import dump
+from ...values.messages import (
+    Document,
+    Image,
+    Message,
+    Opaque,
+    Text,
+    ToolCall,
+    ToolResult,
+    is_from_model,
+)
+from ...values.results import NO_OUTPUT
+from .. import claude
+from ..claude import within_image_limit
+from ..protocol import Options
+from ..quirks import Target
+from ..schemas import NAME, for_claude
+from ..shapes import Json, camel_case, restored, word
+from ..writing import (
+    ASSISTANT_BRIDGE,
+    NO_TEXT,
+    USER_BRIDGE,
+    Side,
+    as_words,
+    bridged,
+    encoded,
+    encoded_items,
+    extended,
+    forced_tool,
+    in_turns,
+    is_blank,
+    nested_settings,
+    result_text,
+    user_content,
+    wire_arguments,
+    wire_id,
+    wire_name,
+    wire_schema,
+)
+from .media import UNKNOWN, Family, family_of, kind_of, write_media
+from .read import reasoning_kind
+
+_LEFT_OUT = "[An older document was left out here, as the request had too many.]"
+
+
+def tool_definition(spec: ToolSpec) -> Json:
+    described = {} if is_blank(spec.description) else {"description": spec.description}
+    schema = {"json": wire_schema(spec)}
+    return {"toolSpec": {"name": spec.name, **described, "inputSchema": schema}}
+
+
+def write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
+    """A transcript keeps all that the provider said. A request takes what its model can."""
+    keeps_all = UNKNOWN._replace(
+        in_results=("image", "document", "video"), takes_back=(*UNKNOWN.takes_back, "unsigned")
+    )
+    writer = Writer(target, keeps_all, count(1))
+    written: list[Json] = []
+    for side, turn in in_turns(piece for each in messages for piece in writer.pieces(each)):
+        role, blocks = role_of(side), [block for blocks in turn for block in blocks]
+        earlier = written.pop()["content"] if written and written[-1]["role"] == role else []
+        written.append({"role": role, "content": earlier + blocks})
+    return written
+
+
+def role_of(side: Side) -> str:
+    return "assistant" if side == "model" else "user"
+
+
+class Writer(NamedTuple):
+    target: Target
+    family: Family
+    numbers: Iterator[int]  # one for each document, or 0 for one that is left out
+    has_tools: bool = True  # blocks for calls and results are refused in a request without tools
+
+    def pieces(self, message: Message) -> list[tuple[Side, list[Json]]]:
+        """The message's blocks, by the side that says them."""
+        if result := message.tool_result:
+            return self._result(result)
+        if not is_from_model(message):
+            content = user_content(message, self.target, _text, self._media)
+            return [("user", _with_text(content))]
+        blocks = self._reply(message)
+        while blocks and "reasoningContent" in blocks[-1]:  # as a truncated reply ends
+            blocks.pop()
+        return [("model", blocks)] if blocks else []
+
+    def _reply(self, message: Message) -> list[Json]:
+        blocks = []
+        for part in message.parts:
+            match part:
+                case Text() if not is_blank(part.text):
+                    blocks.append(_text(part))
+                case ToolCall():
+                    blocks.append(self._call(part))
+                case Opaque() if self._takes_back(own := restored(part, self.target.origin)):
+                    blocks.append(own)
+        return blocks
+
+    def _takes_back(self, block: Json) -> bool:
+        if block.keys() & {"toolUse", "toolResult"}:
+            return self.has_tools and "server_tools" in self.family.takes_back
+        kind = reasoning_kind(block)
+        return kind in self.family.takes_back if kind else len(block) == 1
+
+    def _call(self, call: ToolCall) -> Json:
+        id, name = wire_id(call.id, self.target), wire_name(call.name)
+        if not self.has_tools:
+            return {"text": f"[Call {id}: {name} {wire_arguments(call)}]"}
+        return {"toolUse": {"toolUseId": id, "name": name, "input": call.arguments}}
+
+    def _result(self, result: ToolResult) -> list[tuple[Side, list[Json]]]:
+        id, media = wire_id(result.call_id, self.target), [*map(self._media, result.attachments)]
+        if not self.has_tools:
+            return [("user", [{"text": f"[Result of {id}: {result_text(result)}]"}, *media])]
+        answer: Json = {"toolUseId": id, "content": [{"text": result_text(result)}]}
+        if self.family.has_error_status:
+            text = NO_OUTPUT if is_blank(result.content) else result.content
+            answer |= {"content": [{"text": text}], "status": _STATUSES[result.is_error]}
+        inside = {"text", *(() if result.is_error else self.family.in_results)}
+        answer["content"] += [block for block in media if block.keys() <= inside]
+        pieces: list[tuple[Side, list[Json]]] = [("results", [{"toolResult": answer}])]
+        if after := [block for block in media if not block.keys() <= inside]:
+            pieces.append(("user", [{"text": f"From the result of {id}:"}, *after]))
+        return pieces
+
+    def _media(self, media: Image | Document) -> Json:
+        kind = kind_of(media, self.family)
+        if kind is None:
+            return {"text": as_words(media)}
+        number = next(self.numbers) if kind[0] == "document" else 1
+        return write_media(media, kind, number) if number else {"text": _LEFT_OUT}
+
+
+_STATUSES = {False: "success", True: "error"}
+
+
+def _text(part: Text) -> Json:
+    return {"text": part.text}
+
+
+def _with_text(blocks: list[Json]) -> list[Json]:
+    """A document must have some text beside it."""
+    keys = {key for block in blocks for key in block}
+    return [{"text": NO_TEXT}, *blocks] if "document" in keys and "text" not in keys else blocks
+
+
+# The body of a request to Converse.
+
+
+MOST_IMAGES = 20
+MOST_DOCUMENTS = 5
+
+# Settings that may be given at the top level, with their names in `inferenceConfig`.
+_INFERENCE = {
+    "stop": "stopSequences",
+    **{name: name for name in ("maxTokens", "temperature", "topP", "stopSequences")},
+}
+
+
+def fields(options: Options, target: Target) -> Json:
+    body, config = _settings(options.model, options.tools)
+    choice = camel_case(config.pop("toolChoice", None)) or _choice(body.get("toolChoice"))
+    if choice and not (options.has_called and choice.keys() & {"any", "tool"}):
+        config["toolChoice"] = choice
+    if options.output_schema:
+        schema = dump(for_claude(options.output_schema))
+        structure = {"jsonSchema": {"name": NAME, "schema": schema}}
+        form = {"type": "json_schema", "structure": structure}
+        body["outputConfig"] = extended(body.get("outputConfig"), {"textFormat": form})
+    ours = {"toolChoice": None, "cacheControl": None}
+    return body | ours | {"toolConfig": config if config["tools"] else None}
+
+
+def _settings(model: ModelSpec, tools: tuple[ToolSpec, ...]) -> tuple[Json, Json]:
+    """The body that the settings make, and apart from it the `toolConfig`, with all the tools."""
+    body = nested_settings(model, "inferenceConfig", _INFERENCE)
+    config = camel_case(body.pop("toolConfig", None))
+    own = [*(body.pop("tools", None) or ()), *(config.get("tools") or ())]
+    return body, config | {"tools": [*map(tool_definition, tools), *own]}
+
+
+def _choice(choice: Any) -> Json:
+    """The `tool_choice` of the other formats, in Converse's terms."""
+    if name := forced_tool(choice):
+        return {"tool": {"name": name}}
+    mode = word(choice) or word(choice, "type")
+    return {"any" if mode == "required" else mode: {}} if mode else camel_case(choice)
+
+
+class _Piece(NamedTuple):
+    blocks: bytes
+    keys: tuple[str, ...]
+
+
+def _piece(blocks: list[Json]) -> _Piece:
+    return _Piece(encoded_items(blocks), tuple([key for block in blocks for key in block]))
+
+
+_USER_BRIDGE, _ASSISTANT_BRIDGE = (
+    _piece([{"text": text}]) for text in (USER_BRIDGE, ASSISTANT_BRIDGE)
+)
+
+
+def history(
+    request: Request, system: str, messages: Sequence[Message], target: Target
+) -> list[bytes]:
+    family = family_of(request.model.name)
+    has_tools = bool(request.tools or _settings(request.model, ())[1]["tools"])
+    pieces = _pieces(within_image_limit(messages, MOST_IMAGES), target, family, has_tools)
+    turns = _alternating(bridged(in_turns(pieces), _USER_BRIDGE), family)
+    prompt = [{"text": system}] if system else []
+    if family.caches_after and (mark := claude.cache_mark(request.model)):
+        lifetime = {"ttl": ttl} if (ttl := word(mark, "ttl")) else {}
+        point = {"cachePoint": {"type": "default"} | lifetime}
+        prompt = _cached_prompt(system, request.volatile_system, point)
+        if (last := turns[-1][1])[-1].keys[-1] in family.caches_after:
+            last.append(_piece([point]))
+    written = [
+        b'{"role":"%b","content":[%b]}' % (role.encode(), b",".join([it.blocks for it in turn]))
+        for role, turn in turns
+    ]
+    head = b'"system":%b,' % encoded(prompt) if prompt else b""
+    return [head, b'"messages":[', b",".join(written), b"]"]
+
+
+def _cached_prompt(system: str, volatile: str, point: Json) -> list[Any]:
+    """The point after the stable instructions covers the tools too, which come before them."""
+    blocks: list[Json] = []
+    for block in claude.system_blocks(system, volatile, point):
+        blocks += [{"text": block["text"]}, *([point] if "cache_control" in block else [])]
+    return blocks
+
+
+def _pieces(
+    messages: Sequence[Message], target: Target, family: Family, has_tools: bool
+) -> Iterator[tuple[Side, _Piece]]:
+    """The oldest documents leave if there are too many, and with them what was signed over them."""
+    key = f"bedrock {target.origin} {family} {has_tools}"
+    counts = [
+        message.derive((key, "documents"), partial(_documents, family)) for message in messages
+    ]
+    total, seen = sum(counts), 0
+    leaving = total - MOST_DOCUMENTS
+    signs_nothing = family._replace(takes_back=tuple({*family.takes_back} - {"signed", "redacted"}))
+
+    def encode(
+        numbers: tuple[int, ...], is_edited: bool, message: Message
+    ) -> list[tuple[Side, _Piece]]:
+        writer = Writer(target, signs_nothing if is_edited else family, iter(numbers), has_tools)
+        return [(side, _piece(blocks)) for side, blocks in writer.pieces(message)]
+
+    is_flattened = not has_tools and any(message.role == "tool_call" for message in messages)
+    for message, documents in zip(messages, counts, strict=True):
+        numbers = tuple([n if n > leaving else 0 for n in range(seen + 1, seen + documents + 1)])
+        seen += documents
+        is_edited = is_flattened or (leaving > 0 and seen < total)
+        yield from message.derive((key, numbers, is_edited), partial(encode, numbers, is_edited))
+
+
+def _documents(family: Family, message: Message) -> int:
+    if is_from_model(message):
+        return 0
+    parts = [it for part in message.parts for it in _media_or_itself(part)]
+    kinds = [kind_of(it, family) for it in parts if isinstance(it, Image | Document)]
+    return sum(kind is not None and kind[0] == "document" for kind in kinds)
+
+
+def _media_or_itself(part: object) -> Sequence[object]:
+    return part.attachments if isinstance(part, ToolResult) else (part,)
+
+
+def _alternating(
+    turns: list[tuple[Side, list[_Piece]]], family: Family
+) -> list[tuple[str, list[_Piece]]]:
+    """What follows results joins their message if the model allows, or else follows a nod."""
+    messages: list[tuple[str, list[_Piece]]] = []
+    for side, turn in turns:
+        if side == "user" and messages and messages[-1][0] == "user":
+            if all(key in family.beside_results for piece in turn for key in piece.keys):
+                messages[-1][1].extend(turn)
+                continue
+            messages.append(("assistant", [_ASSISTANT_BRIDGE]))
+        messages.append((role_of(side), turn))
+    return messages

@@ -1,0 +1,166 @@
+"""The wire formats by name, and telling which one a response or a transcript is in."""
+
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from typing import Any, get_args
+
+from returns.result import Failure, Result
+
+from ..values.config import DialectName, ModelSpec
+from ..values.exchange import Fault, Request, Response
+from .faults import fault_in, invalid_response, reported
+from .protocol import Dialect, Options
+from .shapes import field_of, peek, plain, preview
+from .writing import encoded, is_blank, is_instruction
+
+# The wire formats by name, and a request in its model's format.
+
+
+_AFTER_THE_HISTORY = ("stream", "stream_options")
+
+
+@cache
+def dialect(name: DialectName | None) -> Dialect:
+    """Imported on first use, since most programs speak one format."""
+    match name:
+        case "anthropic":
+            from .anthropic import DIALECT
+        case "openai":
+            from .chat import DIALECT
+        case "openai-responses":
+            from .responses import DIALECT
+        case "google":
+            from .google import DIALECT
+        case "bedrock":
+            from .bedrock import DIALECT
+        case _:
+            known = ", ".join(get_args(DialectName))
+            raise ValueError(f"{name!r} is not a wire format: use one of {known}")
+    return DIALECT
+
+
+def has_native_output(spec: ModelSpec) -> bool:
+    """Whether the provider itself can hold an answer to a JSON Schema."""
+    return spec.dialect is not None and dialect(spec.dialect).has_native_output(spec)
+
+
+def encode_request(request: Request) -> bytes:
+    """The whole body. What seldom changes comes first, so successive bodies share a prefix."""
+    model, messages = request.model, list(request.messages)
+    form = dialect(model.dialect)
+    opening = next(
+        (at for at, item in enumerate(messages) if not is_instruction(item)), len(messages)
+    )
+    instructions = [request.system, *(message.text for message in messages[:opening])]
+    system = "\n\n".join([text for text in instructions if not is_blank(text)])
+    history = form.history(request, system, messages[opening:], form.target(model.provider))
+    head, tail = _around_the_history(
+        Options(model, request.tools, request.stream, request.has_called, request.output_schema)
+    )
+    return b"".join([head, *history, tail])
+
+
+@lru_cache(maxsize=256)
+def _around_the_history(options: Options) -> tuple[bytes, bytes]:
+    form = dialect(options.model.dialect)
+    fields = form.fields(options, form.target(options.model.provider))
+    head = {key: value for key, value in fields.items() if value is not None}
+    tail = {key: head.pop(key) for key in _AFTER_THE_HISTORY if key in head}
+    return (
+        encoded(head)[:-1] + b"," if head else b"{",
+        b"," + encoded(tail)[1:] if tail else b"}",
+    )
+
+
+# Telling which format a user's own response or transcript is in.
+
+
+_PART_TYPES: dict[DialectName, tuple[str, ...]] = {
+    "anthropic": (
+        *("tool_use", "tool_result", "redacted_thinking", "server_tool_use"),
+        *("image", "document", "search_result"),
+    ),
+    "openai": ("image_url", "input_audio", "file", "document_url"),
+    "openai-responses": ("input_text", "output_text", "input_image", "input_file"),
+}
+# These two give a part no `type`: the name of its data tells it.
+_GOOGLE_DATA = (
+    *("text", "functionCall", "functionResponse", "inlineData", "fileData", "executableCode"),
+    *("function_call", "function_response", "inline_data", "file_data", "executable_code"),
+)
+_BEDROCK_BLOCKS = {
+    *("text", "image", "document", "video", "toolUse", "toolResult"),
+    *("reasoningContent", "guardContent"),
+}
+
+
+def dialect_of_response(body: object) -> DialectName | None:
+    for name in ("candidates", "promptFeedback", "prompt_feedback"):
+        if peek(body, name) is not None:
+            return "google"
+    if peek(body, "output", "message") is not None or peek(body, "stopReason") is not None:
+        return "bedrock"
+    if peek(body, "choices") is not None:
+        return "openai"
+    if isinstance(peek(body, "output"), list) or peek(body, "object") == "response":
+        return "openai-responses"
+    content = peek(body, "content")
+    is_labelled = peek(body, "type") == "message" or peek(body, "stop_reason") is not None
+    # A bare Chat Completions message also has `content`; to take it would lose its calls.
+    if peek(body, "tool_calls") or not (isinstance(content, list) or is_labelled):
+        return None
+    return "anthropic"
+
+
+def dialect_of_messages(dicts: Iterable[object]) -> DialectName | None:
+    """The format of the first message that shows one. Plain text fits them all."""
+    return next(filter(None, map(_dialect_of_message, dicts)), None)
+
+
+def _dialect_of_message(message: object) -> DialectName | None:
+    role, content, parts = (field_of(message, name) for name in ("role", "content", "parts"))
+    if isinstance(parts, list) and any(map(_is_googles, parts)):
+        return "google"
+    if isinstance(content, list) and any(map(_is_bedrocks, content)):
+        return "bedrock"
+    if role in ("tool", "function") or field_of(message, "tool_calls"):
+        return "openai"
+    if field_of(message, "function_call"):
+        return "openai"
+    kind = field_of(message, "type")
+    if isinstance(kind, str) and kind != "message" and not (role and content):
+        return "openai-responses"
+    for part in content if isinstance(content, list | tuple) else ():
+        if field_of(part, "type") == "thinking":  # Mistral's is a list of parts
+            return "openai" if isinstance(field_of(part, "thinking"), list) else "anthropic"
+        for name, kinds in _PART_TYPES.items():
+            if field_of(part, "type") in kinds:
+                return name
+    return None
+
+
+def _is_googles(part: object) -> bool:
+    has_data = any(field_of(part, name) is not None for name in _GOOGLE_DATA)
+    return has_data and field_of(part, "type") is None
+
+
+def _is_bedrocks(block: object) -> bool:
+    return isinstance(block, dict) and len(block) == 1 and block.keys() <= _BEDROCK_BLOCKS
+
+
+def read_any_response(response: object) -> Result[tuple[DialectName, Response], Fault]:
+    """Read a dict or an SDK's response object. The format's name serves as the origin."""
+    try:
+        body = plain(response)
+    except ValueError as error:
+        return Failure(invalid_response(str(error)))
+    name = dialect_of_response(body)
+    if name is None:
+        return Failure(fault_in(body) or unknown_shape(body))
+    return dialect(name).read_response(body, name).map(lambda reply: (name, reply))
+
+
+def unknown_shape(body: Any) -> Fault:
+    if isinstance(peek(body, "message"), str) or peek(body, "detail"):  # Mistral's errors
+        return reported(body)
+    return invalid_response(f"it is in no known format: {preview(body)}")

@@ -1,0 +1,309 @@
+"""What every writer shares, so that whatever is in a history can be sent anywhere."""
+
+import re
+from base64 import b64decode
+from collections.abc import Callable, Iterable, Mapping
+from hashlib import blake2b
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from ..values.config import ModelSpec, ToolSpec
+from ..values.jsontext import dump, parse
+from ..values.messages import Document, Image, Message, Opaque, Text, ToolCall, ToolResult, Transfer
+from ..values.results import NO_OUTPUT
+from .protocol import Options
+from .quirks import Target
+from .schemas import with_items
+from .shapes import Json, camel_case, other_fields, peek, restored, word
+
+# Repairs that every writer needs, so that whatever is in a history can be sent anywhere.
+
+
+# What stands in where a provider wants a message or some content, and the history has none.
+USER_BRIDGE = "Continue."
+ASSISTANT_BRIDGE = "OK."
+NO_TEXT = "(empty message)"
+
+IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
+PDF = "application/pdf"
+
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_TEXT_TYPE = re.compile(r"text/|application/(.*\+)?(x-)?(json|xml|yaml|toml|javascript)\b")
+_COMBINATORS = ("allOf", "anyOf", "oneOf")
+
+
+def encoded(value: Any) -> bytes:
+    return dump(value).encode()
+
+
+def encoded_items(values: list[Json]) -> bytes:
+    """The inside of a JSON array, ready to be joined to others."""
+    return encoded(values)[1:-1]
+
+
+def is_blank(text: str) -> bool:
+    return not text or text.isspace()
+
+
+def wire_id(call_id: str, target: Target) -> str:
+    """The id itself if the target takes it, else nine alphanumerics that depend on it alone."""
+    if target.valid_id(call_id):
+        return call_id
+    number = int.from_bytes(blake2b(call_id.encode(), digest_size=16).digest())
+    digits = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+    return "".join(digits[number // 62**place % 62] for place in range(9))
+
+
+def wire_name(name: str) -> str:
+    return _NOT_IN_A_NAME.sub("_", name[:64]) or "unnamed"
+
+
+def wire_arguments(call: ToolCall) -> str:
+    if call.arguments_error:
+        return "{}"
+    may_hide_a_surrogate = "\\ud" in call.arguments_json or "\\uD" in call.arguments_json
+    return dump(call.arguments) if may_hide_a_surrogate else call.arguments_json
+
+
+def result_text(result: ToolResult) -> str:
+    """A result for a format with no error flag."""
+    text = NO_OUTPUT if is_blank(result.content) else result.content
+    return f"Error: {text}" if result.is_error and not text.startswith("Error") else text
+
+
+def user_content(
+    message: Message,
+    target: Target,
+    text: Callable[[Text], Json],
+    media: Callable[[Image | Document], Json],
+) -> list[Json]:
+    """A user's message, a system note or a transfer as content on the user's side. Never empty."""
+    content = []
+    for part in message.parts:
+        match part:
+            case Text() if not is_blank(part.text):
+                is_note = message.role == "system"
+                content.append(text(Text(f"<system>{part.text}</system>") if is_note else part))
+            case Image() | Document():
+                content.append(media(part))
+            case Transfer(giver, taker):
+                content.append(text(Text(f"[{giver} handed this conversation to {taker}.]")))
+            case Opaque() if word(own := restored(part, target.origin), "type"):
+                content.append(own)
+    return content or [text(Text(NO_TEXT))]
+
+
+def is_instruction(message: Message) -> bool:
+    return message.role == "system" and all(isinstance(part, Text) for part in message.parts)
+
+
+def data_url(media: Image | Document) -> str:
+    return media.url or f"data:{media.media_type};base64,{media.data}"
+
+
+def is_picture(media: Image | Document) -> bool:
+    return media.media_type in IMAGE_TYPES or (isinstance(media, Image) and bool(media.url))
+
+
+def is_pdf(media: Image | Document) -> bool:
+    """A link of no stated type is taken for one: that is what providers fetch."""
+    return media.media_type == PDF or not media.media_type
+
+
+def pdf_name(media: Image | Document) -> str:
+    """OpenAI tells a file's type from its name."""
+    name = (media.name if isinstance(media, Document) else "") or "document"
+    return name if name.lower().endswith(".pdf") else f"{name}.pdf"
+
+
+def as_words(media: Image | Document) -> str:
+    """A text file's content, or else a note of an attachment that the provider cannot take."""
+    name = media.name if isinstance(media, Document) else ""
+    label = " ".join(filter(None, (name, media.media_type, media.url)))
+    if media.data and _TEXT_TYPE.match(media.media_type):
+        try:
+            return f"[File: {label}]\n{b64decode(media.data).decode('utf-8-sig', 'replace')}"
+        except ValueError:
+            return f"[An attachment that is not valid base64: {label}]"
+    return f"[An attachment that this model cannot be shown: {label}]"
+
+
+def wire_schema(spec: ToolSpec) -> Json:
+    """The tool's schema as one object, for providers refuse alternatives at the top level.
+
+    The result may allow more than the original, against which the arguments are still checked.
+    """
+    schema = with_items(parse(spec.schema))
+    schema = schema if isinstance(schema, dict) else {}
+    flat = _flattened(schema, schema, depth=0)
+    return flat | {"type": "object", "properties": flat.get("properties", {})}
+
+
+def _flattened(schema: Any, root: Json, depth: int) -> Json:
+    if not isinstance(schema, dict) or depth > 8:  # references may go round in a circle
+        return {}
+    flat = {key: value for key, value in schema.items() if key not in (*_COMBINATORS, "$ref")}
+    groups = [(key, schema[key]) for key in _COMBINATORS if isinstance(schema.get(key), list)]
+    if isinstance(reference := schema.get("$ref"), str):
+        groups.append(("allOf", [peek(root, *reference.split("/")[1:])]))
+    for combinator, options in groups:
+        branches = [_flattened(option, root, depth + 1) for option in options]
+        properties = dict(flat.get("properties", {}))
+        for branch in branches:
+            for name, shape in branch.get("properties", {}).items():
+                known = properties.setdefault(name, shape)
+                if known != shape:
+                    properties[name] = {"anyOf": [known, shape]}
+        wanted = [branch.get("required", []) for branch in branches]
+        needed = [
+            name
+            for names in wanted
+            for name in names
+            if combinator == "allOf" or all(name in others for others in wanted)
+        ]
+        flat["properties"] = properties
+        flat["required"] = list(dict.fromkeys([*flat.get("required", []), *needed]))
+    return flat
+
+
+# Gathering content into turns, for the formats whose messages are lists of blocks.
+
+
+T = TypeVar("T")
+
+Side = Literal["user", "model", "results"]
+
+
+def in_turns(pieces: Iterable[tuple[Side, T]]) -> list[tuple[Side, list[T]]]:
+    """No side speaks twice, and a step's results stay together, ahead of their attachments."""
+    turns: list[tuple[Side, list[T]]] = []
+    for side, piece in pieces:
+        if turns and turns[-1][0] == side:
+            turns[-1][1].append(piece)
+        elif side == "results" and len(turns) > 1 and turns[-1][0] == "user":
+            turns[-2][1].append(piece)
+        else:
+            turns.append((side, [piece]))
+    return turns
+
+
+def bridged(turns: list[tuple[Side, list[T]]], bridge: T) -> list[tuple[Side, list[T]]]:
+    """The user speaks first, and the model does not speak last."""
+    filler: list[tuple[Side, list[T]]] = [("user", [bridge])]
+    turns = turns if turns and turns[0][0] == "user" else filler + turns
+    return turns + filler if turns[-1][0] == "model" else turns
+
+
+# Putting encoded messages in an order that the provider takes, for both of OpenAI's formats.
+
+
+class Piece(NamedTuple):
+    """One message, encoded. Its user content is also kept apart, so that it can be merged."""
+
+    side: Literal["system", "user", "assistant", "tool"]
+    wire: bytes  # empty if nothing is left of the message
+    parts: bytes = b""  # of a user's message, or the attachments that must follow a result
+    text: bytes = b""  # of a user's message that is only text: a JSON string without its quotes
+
+
+def user_message(parts: list[Json]) -> Json:
+    """Plain text goes as a string, which is all that some servers take."""
+    if all(len(part) == 2 and word(part, "text") for part in parts):
+        return {"role": "user", "content": "\n".join([part["text"] for part in parts])}
+    return {"role": "user", "content": parts}
+
+
+def user_piece(parts: list[Json]) -> Piece:
+    message = user_message(parts)
+    text = encoded(message["content"])[1:-1] if isinstance(message["content"], str) else b""
+    return Piece("user", encoded(message), encoded_items(parts), text)
+
+
+def arrange(pieces: Iterable[Piece], target: Target, nod: bytes) -> list[bytes]:
+    """Merge and bridge where the target needs it. `nod` is a short message of the assistant's."""
+    wire: list[bytes] = []
+    waiting: list[Piece] = []  # user content, held until the results or the user's run are over
+    last = ""
+    alternates = target.alternates
+
+    def flush() -> None:
+        if alternates and last == "tool":
+            wire.append(nod)
+        if alternates:
+            wire.append(_merged(waiting))
+        else:
+            attachments = [piece for piece in waiting if piece.side == "tool"]
+            wire.extend([_merged(attachments)] if attachments else [])
+            wire.extend([piece.wire for piece in waiting if piece.side == "user"])
+        waiting.clear()
+
+    for piece in pieces:
+        side, message, parts, _ = piece
+        if side == "tool":
+            wire.append(message)
+            last = side
+        elif side != "user" and message:
+            if waiting:
+                flush()
+            elif (alternates and last == "assistant") or (target.user_first and not last):
+                wire.append(_BRIDGE)
+            wire.append(message)
+            last = side
+        if parts:
+            waiting.append(piece)
+    if waiting:
+        flush()
+    elif last in ("", "assistant"):
+        wire.append(_BRIDGE)
+    return wire
+
+
+def _merged(run: list[Piece]) -> bytes:
+    if len(run) == 1 and run[0].side == "user":
+        return run[0].wire
+    if all(piece.text for piece in run):
+        return b'{"role":"user","content":"%b"}' % b"\\n\\n".join([piece.text for piece in run])
+    return b'{"role":"user","content":[%b]}' % b",".join([piece.parts for piece in run])
+
+
+_BRIDGE = encoded({"role": "user", "content": USER_BRIDGE})
+
+
+# Merging a model's settings into the body of a request.
+
+
+def flat_fields(options: Options, target: Target, define: Callable[[ToolSpec], Json]) -> Json:
+    """The fields of a format that keeps the model, its settings and its tools side by side."""
+    renamed = {"max_tokens": target.max_tokens_field}
+    given = parse(options.model.settings)
+    settings = {renamed.get(key, key): value for key, value in given.items()}
+    tools = [*map(define, options.tools), *(settings.pop("tools", None) or ())]
+    fields = {"model": options.model.name, **target.defaults, **settings, "tools": tools or None}
+    if not tools:  # these are refused in a request without tools, such as a summary's
+        fields |= {"tool_choice": None, "parallel_tool_calls": None}
+    return fields | ({"stream": True} if options.stream else {"stream_options": None})
+
+
+def nested_settings(model: ModelSpec, group: str, moved: Mapping[str, str]) -> Json:
+    """The settings in camel case, with those that are `moved` put under `group` and renamed."""
+    settings = camel_case(parse(model.settings))
+    inner = {name: settings.pop(key) for key, name in moved.items() if key in settings}
+    return settings | {group: other_fields(inner | camel_case(settings.get(group)), ()) or None}
+
+
+def forced_tool(choice: Any) -> str:
+    """The tool that a `tool_choice` of Anthropic's or OpenAI's names, if it names one."""
+    return word(choice, "name") or word(choice, "function", "name")
+
+
+def extended(known: Any, more: Json) -> Json:
+    """An object that a setting may have begun, with more fields."""
+    return known | more if isinstance(known, dict) else more
+
+
+def unforced_openai_choice(choice: Any) -> Any:
+    """A `tool_choice` of either of OpenAI's formats that leaves the model free to answer."""
+    if word(choice, "type") != "allowed_tools":
+        return choice if choice in (None, "none") else "auto"
+    if nested := peek(choice, "allowed_tools"):
+        return choice | {"allowed_tools": extended(nested, {"mode": "auto"})}
+    return choice | {"mode": "auto"}

@@ -1,0 +1,43 @@
+"""Where a log stands, as a store's listing and a worker need to know it."""
+
+from typing import Literal, NamedTuple
+
+from ..groups import GroupState
+from ..machine.decider import has_work
+from ..machine.state import State
+from ..machine.waits import next_deadline
+
+Status = Literal["idle", "working", "awaiting_approval", "waiting", "paused", "failed", "ended"]
+
+
+class Standing(NamedTuple):
+    status: Status
+    has_work: bool = False  # whether a worker should drive it now, whatever its status
+    due_at: int | None = None  # its next deadline, in UTC milliseconds
+
+
+_WORKING = Standing("working", True)
+
+
+def standing(state: State | GroupState) -> Standing:
+    if isinstance(state, GroupState):  # workers do not drive groups
+        return Standing("working" if state.open_speech else "idle")
+    if state.turn is not None and not state.paused and not state.may_wait:
+        return _WORKING
+    is_at_work = has_work(state)
+    due_at = None if state.paused else next_deadline(state)
+    return Standing(_status(state, is_at_work), is_at_work, due_at)
+
+
+def _status(state: State, is_at_work: bool) -> Status:
+    if state.ended:
+        return "ended"
+    if state.pending_approvals:
+        return "awaiting_approval"
+    if state.paused:
+        return "paused"
+    if is_at_work:
+        return "working"
+    if state.last_turn and state.last_turn.can_reopen:
+        return "failed"
+    return "waiting" if state.deferred_calls else "idle"

@@ -1,1 +1,0 @@
-"""What users call: agents, `run_loop`, conversations, groups and workers."""

@@ -1,1 +1,0 @@
-"""Between blocking and async code: background loops, and where users' functions are called."""

@@ -1,0 +1,381 @@
+"""`AsyncGroup`: several agents who take turns to add to one transcript."""
+
+import sys
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+from attrs import field, frozen
+from returns.result import Result
+
+from turnfold.adapters.prices import Prices
+from turnfold.core import groups
+from turnfold.core.groups import GroupState, decider
+from turnfold.core.groups.decider import (
+    Plan,
+    Replacements,
+    Templates,
+    begin,
+    cancel,
+    introduce,
+    is_summary_due,
+    plan,
+    summary_instructions,
+)
+from turnfold.core.groups.events import LineAdded
+from turnfold.core.groups.reducer import SUMMARY_SPEAKER, Entry, Episode
+from turnfold.core.values.commands import Record
+from turnfold.core.values.config import Config
+from turnfold.core.values.events import Event
+from turnfold.core.values.jsontext import clean
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.replies import Reply, reply_of_turn
+
+from .agent import Agent, ModelChoice, built, resolve_models
+from .answerers import typed
+from .bridge import block, invoke
+from .checks import check_count
+from .engine.context import Context
+from .engine.log import Draft, Log, Mutex
+from .engine.observer import Observer, holding_up, is_holding_up
+from .engine.one_turn import ONE_TURN, Approve, finish_turn
+from .engine.registry import BuiltAgent, Registry
+from .errors import LoopError, loop_error
+from .session import LogHandle, OpensLog, StoreChoice
+from .terminal_text import safe
+
+# One object's hold on a group's log, and the loop that carries out what the core decides.
+
+
+class GroupHandle(LogHandle[GroupState]):
+    """Anyone may append a line. Speaking, summarising and resetting need the lock."""
+
+    def __init__(
+        self, topic: str, id: str | None, store: StoreChoice, approve: Approve | None, deps: Any
+    ) -> None:
+        super().__init__(id, store, partial(Log, empty=GroupState(), step=groups.step))
+        self.topic, self.approve, self.deps = topic, approve, deps
+        self.agents: dict[str, Agent] = {}
+        self._queue = Mutex()  # so that this object's callers go in order
+
+    def transcript(self) -> Sequence[Any]:
+        return self.log.state.history
+
+    async def append(self, intent: Callable[[GroupState], Sequence[Event]]) -> None:
+        def write(draft: Draft[GroupState]) -> None:
+            draft.add(introduce(draft.state, self.topic))
+            draft.add(intent(draft.state))
+
+        self.refuse_if_closed()
+        await self.log.commit(write, fresh=True)
+
+    async def inherit(self, events: Sequence[Event]) -> None:
+        """Begin with a copy of another group's log, less whatever that group may still act on."""
+        if events:
+            await self.log.store.append(self.log.id, events)
+        await self.append(cancel)
+
+    @property
+    def is_holding_up(self) -> bool:
+        """Whether the code now running is a tool or a callback of the lock's holder."""
+        return is_holding_up(self.log.name)
+
+    async def carry_out(
+        self, plan: Plan, summarizer: BuiltAgent | None, show: Callable[[str], None] | None
+    ) -> Plan:
+        """The plan as it has ended. Raises `LoopError` if it fails."""
+        if self.is_holding_up:
+            raise RuntimeError(
+                "this call waits for the group, and the group is waiting for this tool or "
+                "callback; use add_message() to add a line"
+            )
+        self.refuse_if_closed()
+        async with self._queue, self.log.locked():
+            with holding_up(self.log.name):
+                while True:
+                    command, plan = await self._decide(plan, summarizer)
+                    match command:
+                        case decider.Play(episode):
+                            registry = self._registry(episode.speaker, episode.purpose, summarizer)
+                            context = Context(
+                                self.log, registry, Observer(), self.deps, episode.seq
+                            )
+                            await finish_turn(context, self.approve)
+                        case decider.Show(Problem() as problem):
+                            Observer().on_error(loop_error(problem), "the group's summary")
+                        case decider.Show(Entry() as line) if show is not None:
+                            await invoke(show, str(line))
+                        case decider.Finish(None):
+                            return plan
+                        case decider.Finish(Problem() as problem):
+                            raise loop_error(problem)
+
+    async def _decide(
+        self, plan: Plan, summarizer: BuiltAgent | None
+    ) -> tuple[decider.Command, Plan]:
+        """The next command, with any events that it comes to already stored."""
+
+        def write(draft: Draft[GroupState]) -> tuple[decider.Command, Plan]:
+            draft.add(introduce(draft.state, self.topic) if plan.writes else ())
+            command, following = decider.decide(draft.state, plan)
+            if isinstance(command, Record):
+                draft.add(command.events)
+            elif isinstance(command, decider.Begin):
+                registry = self._registry(command.speaker, command.purpose, summarizer)
+                agent = next(registry.agents())
+                draft.add(begin(draft.state, agent.config, command.prompt, command.purpose))
+            return command, following
+
+        return await self.log.commit(write, fresh=True)
+
+    def reply_of(self, speech: Episode) -> Reply:
+        outcome = reply_of_turn(speech.state, 1)
+        registry = self._registry(speech.speaker, "speech", None)
+        reply = typed(registry, outcome) if isinstance(outcome, Reply) else outcome
+        if not isinstance(reply, Reply):
+            raise loop_error(reply or Problem("lock_lost", "the speech has not ended"))
+        return reply
+
+    def _registry(self, speaker: str, purpose: str, summarizer: BuiltAgent | None) -> Registry:
+        agent = summarizer if purpose == "summary" else None
+        return Registry(agent or built(self.agents[speaker]), ONE_TURN)
+
+
+# What both group classes share: the fields, and the methods that never wait.
+
+
+class GroupFields:
+    """These show the log as this object last saw it; `refresh` catches up with other writers."""
+
+    _handle: GroupHandle
+    _prompts: dict[str, str]
+
+    @property
+    def topic(self) -> str:
+        return self._handle.topic
+
+    @property
+    def prompts(self) -> Mapping[str, str]:
+        return MappingProxyType(self._prompts)
+
+    @property
+    def agents(self) -> Mapping[str, Agent]:
+        return MappingProxyType(self._handle.agents)
+
+    @property
+    def conversation_history(self) -> list[Entry]:
+        """The lines since the last reset, with a summary in place of those that it covers."""
+        return list(self._state.history)
+
+    @property
+    def conversation_history_full(self) -> list[Entry]:
+        """Every line ever said."""
+        return list(self._state.full_history)
+
+    @property
+    def shared_memory(self) -> list[Entry]:
+        """What every speaker is given. It is the history itself, so no line is seen twice."""
+        return self.conversation_history
+
+    @property
+    def last_response(self) -> str | None:
+        return self._state.last_response
+
+    @property
+    def total_tokens_sent(self) -> int:
+        return self._state.usage.input_tokens
+
+    @property
+    def total_tokens_received(self) -> int:
+        return self._state.usage.output_tokens
+
+    def agent_memory(self, name: str) -> list[Entry]:
+        """All that an agent keeps of its own between speeches: its latest line."""
+        line = self._state.memories.get(name)
+        return [] if line is None else [line]
+
+    def events(self) -> list[Event]:
+        seq = self._state.seq
+        return (self._handle.log.events or [])[:seq]
+
+    def add_agent(self, agent: Agent) -> None:
+        """Agents are not stored, so add them again after a restart."""
+        Registry(built(agent))  # raises now if it is no agent, or its transfers lead nowhere
+        if self._handle.agents.setdefault(agent.name, agent) is not agent:
+            raise ValueError(f"the group has another agent named {agent.name!r}")
+
+    def print_history(self) -> None:
+        for entry in self._state.history:
+            show(str(entry))
+
+    @property
+    def _state(self) -> GroupState:
+        return self._handle.state
+
+
+def show(text: str) -> None:
+    """Print text as text, whatever it holds and whatever the terminal can encode."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print(safe(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+# `AsyncGroup`: several agents who take turns to add to one transcript.
+
+
+@frozen(kw_only=True, eq=False)
+class Summarizer:
+    """Condense a group's history once it has more than `threshold` words."""
+
+    model: ModelChoice | None = field(default=None, kw_only=False)  # or else the first agent's
+    prompt: str | None = None
+    threshold: int = 3000
+    summary_length: int = 400  # in words
+
+    def __attrs_post_init__(self) -> None:
+        check_count("threshold", self.threshold, minimum=0, optional=True)
+        check_count("summary_length", self.summary_length, optional=True)
+        if None in (self.threshold, self.summary_length) or not isinstance(self.prompt, str | None):
+            raise TypeError("threshold and summary_length are numbers, and prompt is text")
+        if self.model is not None:
+            resolve_models(self.model)
+
+
+class AsyncGroup(GroupFields, OpensLog):
+    """Any number of objects, in any processes, may have the same `id` and `store` open at once."""
+
+    _handle: GroupHandle
+
+    def __init__(
+        self,
+        topic: str,
+        *,
+        prompts: Mapping[str, str] | None = None,
+        summarizer: Summarizer | None = None,
+        id: str | None = None,
+        store: StoreChoice = None,
+        approve: Approve | None = None,
+        deps: Any = None,
+    ) -> None:
+        if not isinstance(topic, str):
+            raise TypeError(f"topic must be text, not {type(topic).__name__}")
+        if not isinstance(summarizer, Summarizer | None):
+            raise TypeError(f"expected a Summarizer, not {type(summarizer).__name__}")
+        self._prompts, self._summarizer = dict(prompts or {}), summarizer
+        self._handle = GroupHandle(clean(topic), id, store, approve, deps)
+
+    async def add_message(
+        self, speaker: str, text: str, *, verbose: bool = False
+    ) -> Result[None, LoopError]:
+        """Add anybody's line, without waiting for a speech that is under way."""
+        if not (isinstance(speaker, str) and isinstance(text, str)):
+            raise TypeError("speaker and text must both be text")
+        if not speaker.strip():
+            raise ValueError("a speaker's name must not be empty")
+
+        async def work() -> None:
+            await self._handle.append(lambda _: [LineAdded(speaker, text)])
+            threshold = self._summarizer.threshold if self._summarizer else None
+            if is_summary_due(self._state, threshold) and not self._handle.is_holding_up:
+                await self._carry_out(verbose, summarizes_if_due=True)
+
+        return await self._handle.attempt(work())
+
+    async def converse(
+        self,
+        agent_id: str,
+        prompt_template: str | None = None,
+        replacements: Replacements | None = None,
+        *,
+        verbose: bool = False,
+    ) -> Result[Reply, LoopError]:
+        """Have one agent speak. Without a template, it gets its entry in `prompts`."""
+        replies = await self.run([agent_id], prompt_template, replacements, verbose=verbose)
+        return replies.map(lambda each: each[0])
+
+    def __or__(self, agent_id: str) -> Callable[..., Coroutine[Any, Any, Result[Reply, LoopError]]]:
+        """`(group | "Solver")(template, replacements)` is `converse`."""
+        return partial(self.converse, agent_id)
+
+    async def run(
+        self,
+        agent_sequence: Sequence[str],
+        prompt_template: Templates | None = None,
+        replacements: Replacements | Sequence[Replacements] | None = None,
+        *,
+        verbose: bool = False,
+    ) -> Result[list[Reply], LoopError]:
+        """Have these agents speak in order. If one fails, the speeches before it are kept."""
+        if isinstance(agent_sequence, str):
+            raise TypeError("agent_sequence is a list of names, not one name")
+        templates = self._prompts if prompt_template is None else prompt_template
+        speeches = plan(list(agent_sequence), templates, replacements, self.agents)
+
+        async def work() -> list[Reply] | Problem:
+            if isinstance(speeches, Problem):
+                return speeches
+            done = await self._carry_out(verbose, finishes="interrupted", speeches=tuple(speeches))
+            return [
+                self._handle.reply_of(each)
+                for each in done.spoken[len(done.spoken) - len(speeches) :]
+            ]
+
+        return await self._handle.attempt(work())
+
+    async def resume(self, *, verbose: bool = False) -> Result[Reply | None, LoopError]:
+        """Go on with the latest speech after a crash or a failure. None if there is no need."""
+
+        async def work() -> Reply | None:
+            done = await self._carry_out(verbose, finishes="failed too")
+            return self._handle.reply_of(done.spoken[0]) if done.spoken else None
+
+        return await self._handle.attempt(work())
+
+    async def maybe_summarize_conversation(
+        self, *, verbose: bool = False
+    ) -> Result[bool, LoopError]:
+        """Summarise if there is a summarizer and the history is over its threshold."""
+        done = await self._handle.attempt(self._carry_out(verbose, summarizes="if due"))
+        return done.map(lambda plan: plan.has_summarized)
+
+    async def summarize_conversation(self, *, verbose: bool = False) -> Result[bool, LoopError]:
+        """Summarise now. False if the history is empty."""
+        work = self._carry_out(verbose, finishes="interrupted", summarizes="now")
+        return (await self._handle.attempt(work)).map(lambda plan: plan.has_summarized)
+
+    async def reset_conversation(self) -> Result[None, LoopError]:
+        """Clear the history and the agents' memories. The full history and the totals stay."""
+        return (await self._handle.attempt(self._carry_out(False, resets=True))).map(lambda _: None)
+
+    def clone(self) -> "AsyncGroup":
+        """An independent group in memory. It does not inherit a speech that is under way."""
+        twin = AsyncGroup(
+            self.topic,
+            prompts=self._prompts,
+            summarizer=self._summarizer,
+            approve=self._handle.approve,
+            deps=self._handle.deps,
+        )
+        twin._handle.agents.update(self.agents)
+        block(twin._handle.inherit(self.events()), shared=False)
+        return twin
+
+    async def _carry_out(self, verbose: bool, **asked: Any) -> Plan:
+        policy, first = self._summarizer or Summarizer(), next(iter(self.agents.values()), None)
+        summarizer = None
+        if (
+            models := resolve_models(policy.model)
+            if policy.model
+            else first and built(first).models
+        ):
+            limits = Config(SUMMARY_SPEAKER, summary_instructions(policy.summary_length))
+            prices = built(first).prices if first else Prices()
+            summarizer = BuiltAgent(limits=limits, models=models, prices=prices)
+        plan = Plan(
+            speakers=frozenset(self.agents),
+            threshold=policy.threshold if self._summarizer else None,
+            template=policy.prompt,
+            can_summarize=summarizer is not None,
+            **asked,
+        )
+        return await self._handle.carry_out(plan, summarizer, show if verbose else None)

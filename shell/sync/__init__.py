@@ -1,1 +1,0 @@
-"""The blocking faces of the async classes."""

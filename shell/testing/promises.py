@@ -1,0 +1,509 @@
+"""Checks of the promises, for any log.
+
+`reduce` would vouch for itself, so these keep books of their own from the events. They use the
+core only to rebuild the states and requests that they then judge.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from attrs import define, evolve, field
+from returns.result import Failure, Success
+
+from turnfold.core import groups
+from turnfold.core.context.notices import as_sent
+from turnfold.core.context.request import build_request
+from turnfold.core.groups.events import GroupStep
+from turnfold.core.log.codec import decode_event, encode_event
+from turnfold.core.machine import tree
+from turnfold.core.machine.reducer import reduce
+from turnfold.core.machine.state import State
+from turnfold.core.machine.transitions import Impossible
+from turnfold.core.values import events as e
+from turnfold.core.values.config import Config, ToolSpec
+from turnfold.core.values.jsontext import is_object, parse
+from turnfold.core.values.messages import Message, ToolCall, ToolResult, said
+
+from ..logfiles import read_log
+
+# A log as the checks read it: each event with the conversation or child that it belongs to.
+
+
+Breach = tuple[e.Event, str]  # the event as it is in the log, and what is wrong with it
+
+
+class Step(NamedTuple):
+    logged: e.Event
+    path: tree.Path
+    event: e.Event  # unwrapped
+    root: State  # after it
+    sent: Sequence[Message]  # the request, if it is a model call
+
+
+def replayed(events: Sequence[e.Event]) -> tuple[list[Step], list[Breach]]:
+    """The steps up to the first event that is rejected, and that rejection."""
+    root = State()
+    steps: list[Step] = []
+    past: dict[tuple[tree.Path, int], State] = {}  # by its own `seq`, which `basis` names
+    for logged in events:
+        if isinstance(after := reduce(root, logged), Failure):
+            return steps, [(logged, f"it cannot be replayed: {after.failure().reason}")]
+        (path, event), before, root = tree.unnest(logged), root, after.unwrap()
+        sent: Sequence[Message] = ()
+        if isinstance(event, e.ModelCalled) and (state := tree.at_path(before, path)):
+            is_earlier = 0 < event.basis < state.seq
+            sent = build_request(past[path, event.basis] if is_earlier else state).messages
+        past.update(((at, state.seq), state) for at, state in tree.walk(root))
+        steps.append(Step(logged, path, event, root, sent))
+    return steps, []
+
+
+def with_configs(events: Iterable[e.Event]) -> Iterator[tuple[e.Event, tree.Path, e.Event, Config]]:
+    """Each event, its path, the event unwrapped, and the config there."""
+    configs: dict[tree.Path, Config] = {}
+    for logged in events:
+        path, event = tree.unnest(logged)
+        if isinstance(event, e.Configured):
+            configs[path] = event.config
+        elif isinstance(event, e.ChildStarted):
+            configs[*path, event.child] = event.config
+        yield logged, path, event, configs.get(path) or Config()
+
+
+# Promise 4: an approval is spent once, on exactly the arguments that its approver saw.
+
+
+@define
+class _Standing:
+    name: str = ""
+    status: str = "new"
+    asked_as: str | None = None  # the id that a verdict must name
+    shown: str | None = None  # the arguments that the approver sees
+    due_at: int | None = None
+    may_recheck: bool = False  # a release has come since it was screened
+
+
+def approvals_are_spent_once(events: Iterable[e.Event]) -> Iterator[Breach]:
+    calls: dict[str, _Standing] = defaultdict(_Standing)  # by its own id, and by any new one
+    for logged, _, event, config in with_configs(events):
+        how = None
+        match event:
+            case e.Configured():
+                for call in calls.values():
+                    call.may_recheck = call.shown is not None
+            case e.ModelReplied(message):
+                calls.update({call.id: _Standing(call.name) for call in message.tool_calls})
+            case e.CallScreened(id):
+                how = _screen(calls[id], event, config, logged.at)
+                calls[event.new_id or id] = calls[id]
+            case e.CallApproved(id) | e.CallDenied(id):
+                how = _judge(calls[id], event, logged.at)
+            case e.ToolStarted(id):
+                how = _start(calls[id], id, config)
+            case e.ToolFinished(result):
+                calls[result.call_id] = _Standing(status="finished")
+        if how is not None:
+            yield logged, how
+
+
+def _screen(call: _Standing, event: e.CallScreened, config: Config, at: int) -> str | None:
+    id, before, how = event.call_id, call.status, None
+    is_rechecked = call.may_recheck and before in ("awaiting approval", "approved")
+    has_changed = event.arguments is not None or (
+        is_rechecked and _parsed(call.shown) != _parsed(event.checked)
+    )
+    if before not in ("new", "edited") and not is_rechecked:
+        how = f"{id!r} is screened again, though it is {before}"
+    elif before != "new" and has_changed and not (event.new_id and event.needs_approval):
+        how = f"{id!r} has other arguments than its approver saw, and is not asked about again"
+    elif before == "awaiting approval" and not event.needs_approval:
+        how = f"{id!r} was awaiting approval, and is cleared without one"
+    if before == "new" and (tool := config.tool(call.name)):
+        timeout = tool.approval_timeout
+        call.due_at = None if timeout is None else at + round(timeout * 1000)
+    elif event.new_id:  # under a release that may have another timeout
+        call.due_at = None
+    call.status = "cleared" if before == "new" else "approved"
+    if event.needs_approval:
+        call.status, call.asked_as = "awaiting approval", event.new_id or call.asked_as or id
+    call.shown, call.may_recheck = event.checked, False
+    return how
+
+
+def _parsed(arguments: str | None) -> object:
+    return parse(arguments) if arguments and is_object(arguments) else arguments
+
+
+def _judge(call: _Standing, event: e.CallApproved | e.CallDenied, at: int) -> str | None:
+    id, before = event.call_id, call.status
+    if isinstance(event, e.CallDenied):
+        call.status = "denied"
+    elif event.arguments is not None:
+        call.status, call.shown = "edited", None  # so it has to be checked again
+    else:
+        call.status = "approved"
+    if before != "awaiting approval":
+        return f"{id!r} gets a verdict, though it is {before}"
+    if id != call.asked_as:
+        return f"{id!r} gets a verdict, though approval is now asked as {call.asked_as!r}"
+    if call.status != "denied" and call.due_at is not None and at > call.due_at:
+        return f"{id!r} is approved {at - call.due_at} ms too late"
+    return None
+
+
+def _start(call: _Standing, id: str, config: Config) -> str | None:
+    status, call.status = call.status, "started"
+    if status == "new":
+        tool = config.tool(call.name)
+        needs_screening = (tool and tool.guarded) or "call" in config.guards
+        status = "not screened" if needs_screening else "cleared"
+    is_allowed = status in ("cleared", "approved", "started")
+    return None if is_allowed else f"{id!r} starts, though it is {status}"
+
+
+# Promise 3: no side effect is repeated, by the conversation's agent or by any subagent.
+
+
+_MAX_ATTEMPTS = 3
+
+
+@define
+class _Open:
+    call: ToolCall
+    tool: ToolSpec | None
+    starts: list[int] = field(factory=list)  # the driver of each attempt
+    is_deferred: bool = False
+
+
+class _Books:
+    def __init__(self) -> None:
+        self.drivers = 0
+        self.calls: dict[str, _Open] = {}
+        self.asked_as: dict[str, str] = {}  # the call that each new approval id stands for
+        self.in_doubt: list[ToolCall] = []  # in the latest turn
+        self.is_in_turn = False
+        self.background: dict[str, list[ToolCall]] = {}  # each one's doubts, until a turn hears
+        self.notices: dict[str, bool] = {}  # those in the inbox, and whether each steers
+
+    def note(self, path: tree.Path, event: e.Event, config: Config) -> Iterator[str]:
+        match event:
+            case e.ModelReplied(message):
+                for call in message.tool_calls:
+                    self.calls[call.id] = _Open(call, config.tool(call.name))
+            case e.CallScreened(id) | e.CallApproved(id) if id := self.asked_as.get(id, id):
+                if isinstance(event, e.CallScreened) and event.new_id:
+                    self.asked_as[event.new_id] = id
+                if event.arguments is not None and id in self.calls:
+                    self.calls[id].call = evolve(self.calls[id].call, arguments=event.arguments)
+            case e.CallBackgrounded(result) if result.call_id in self.calls:
+                yield from self._send_to_background(self.calls[result.call_id], config)
+            case e.ToolStarted(id) if id not in self.calls:
+                yield f"{id!r} is no open call"
+            case e.ToolStarted(id):
+                yield from self._start(self.calls[id], config)
+            case e.CallDeferred(id) | e.CallResolved(ToolResult(id)) if id in self.calls:
+                self.calls[id].is_deferred = True
+            case e.ToolFinished(result) if result.call_id in self.calls:
+                yield from self._finish(path, event)
+            case e.Configured() if not path:
+                for each in (self.calls[id] for id in self.background if id in self.calls):
+                    if (tool := config.tool(each.call.name)) and tool.repeatable:
+                        each.tool = tool
+            case _ if not path:
+                yield from self._follow_turns(event)
+
+    def _follow_turns(self, event: e.Event) -> Iterator[str]:
+        match event:
+            case e.DriverStarted():
+                self.drivers += 1
+            case e.InputQueued(call_id=str(id)):
+                if id in self.notices or id in self.calls or id not in self.background:
+                    yield f"{id!r} has had its notice, or has not ended in the background"
+                self.notices[id] = event.steers
+            case e.TurnStarted() | e.Steered():
+                if is_new := isinstance(event, e.TurnStarted):
+                    self.in_doubt, self.is_in_turn = list(event.uncertain), True
+                for id in [id for id, steers in self.notices.items() if steers or is_new]:
+                    del self.notices[id]
+                    self.in_doubt += self.background.pop(id, ())
+            case e.TurnEnded() | e.Resumed(reopens=True):
+                self.is_in_turn = isinstance(event, e.Resumed)
+            case e.Reset() | e.Ended() | e.Forked():
+                self.background, self.notices = {}, {}
+
+    def _send_to_background(self, sent: _Open, config: Config) -> Iterator[str]:
+        call, sent.tool = sent.call, config.tool(sent.call.name)
+        if any(_is_same(call, self.calls[id].call) for id in self.background if id in self.calls):
+            yield f"{call.id!r} repeats a call that is under way"
+        yield from self._check_doubts(call)
+        self.background[call.id] = []
+
+    def _start(self, started: _Open, config: Config) -> Iterator[str]:
+        call, earlier, is_background = (
+            started.call,
+            started.starts,
+            started.call.id in self.background,
+        )
+        tool = started.tool if is_background else config.tool(call.name)
+        if earlier and not (tool and tool.repeatable):
+            yield f"{call.name} is not repeatable, and {call.id!r} started again"
+        elif self.drivers in earlier or len(earlier) >= _MAX_ATTEMPTS:
+            yield f"{call.id!r} started again without a crash, or too often"
+        elif started.is_deferred:
+            yield f"{call.id!r} started again, though it was deferred or resolved"
+        elif not earlier and not is_background:
+            yield from self._check_doubts(call)
+        earlier.append(self.drivers)
+
+    def _check_doubts(self, call: ToolCall) -> Iterator[str]:
+        doubts = [it for each in self.background.values() for it in each]
+        if any(_is_same(call, it) for it in (*doubts, *self.in_doubt * self.is_in_turn)):
+            yield f"{call.id!r} repeats a call whose outcome is unknown"
+
+    def _finish(self, path: tree.Path, event: e.ToolFinished) -> Iterator[str]:
+        ended = self.calls.pop(id := event.result.call_id)
+        if bool(ended.starts) == (event.outcome == "not_run"):
+            fact = "started" if ended.starts else "never started"
+            yield f"{id!r} {fact}, and its outcome is given as {event.outcome!r}"
+        if event.outcome == "unknown":
+            owner = (e.served_call(path[0]) if path else None) or id
+            self.background.get(owner, self.in_doubt).append(ended.call)
+
+
+def effects_happen_once(events: Iterable[e.Event]) -> Iterator[Breach]:
+    books = _Books()
+    for logged, path, event, config in with_configs(events):
+        yield from ((logged, how) for how in books.note(path, event, config))
+
+
+def _is_same(call: ToolCall, other: ToolCall) -> bool:
+    return call.name == other.name and call.arguments == other.arguments
+
+
+# Promise 2: no accepted message is lost.
+
+
+def messages_arrive(steps: list[Step]) -> Iterator[Breach]:
+    yield from _input_is_sent(steps)
+    yield from _timers_fire_once(steps)
+    yield from _added_messages_stay(steps)
+
+
+def _input_is_sent(steps: Iterable[Step]) -> Iterator[Breach]:
+    """A message waits until a turn takes it, and is then in every request of that turn."""
+    waiting: dict[int, e.InputQueued] = {}
+    taken: dict[tree.Path, list[Message]] = {(): []}
+    for seq, (logged, path, event, root, sent) in enumerate(steps, 1):
+        match event:
+            case e.ChildStarted(child, _, prompt):
+                taken[*path, child] = [said("user", prompt)]
+            case e.ModelCalled():
+                rest = iter(sent)
+                if lost := next((it for it in taken[path] if as_sent(it) not in rest), None):
+                    yield logged, f"the model was not sent {lost.text[:80]!r}"
+            case _ if path:
+                pass
+            case e.InputQueued():
+                waiting[seq] = event
+            case e.InputGuarded(guarded, queued, message) if queued in waiting:
+                if guarded.action == "blocked":
+                    del waiting[queued]
+                elif message is not None:
+                    waiting[queued] = evolve(waiting[queued], message=message)
+            case e.TurnStarted():
+                taken[()], waiting = [each.message for each in waiting.values()], {}
+            case e.Steered():
+                taken[()] += [each.message for each in waiting.values() if each.steers]
+                waiting = {at: each for at, each in waiting.items() if not each.steers}
+            case e.Reset() | e.Ended() | e.Forked():  # their senders are told so
+                waiting = {}
+        expected = [each.message for each in waiting.values()]
+        if [each.message for each in root.inbox] != expected:
+            yield logged, f"the inbox should hold {[each.text[:80] for each in expected]}"
+            return
+
+
+def _timers_fire_once(steps: Iterable[Step]) -> Iterator[Breach]:
+    timers: dict[int, e.InputScheduled] = {}
+    for seq, step in enumerate(steps, 1):
+        match event := step.logged:
+            case e.InputScheduled():
+                timers[seq] = event
+            case e.InputQueued(message) if event.timer:
+                timer = timers.pop(event.timer, None)
+                if timer is None or timer.message != message:
+                    yield event, f"event {event.timer} left no timer with this message"
+                elif 0 < event.at < timer.due_at:
+                    yield event, f"its timer fired {timer.due_at - event.at} ms early"
+            case e.Unscheduled(key):
+                timers = {at: timer for at, timer in timers.items() if timer.key != key}
+            case e.Reset() | e.Ended() | e.Forked():
+                timers = {}
+        if sorted(timer.seq for timer in step.root.timers) != list(timers):
+            yield event, f"the timers should be those of the events {list(timers)}"
+            return
+
+
+def _added_messages_stay(steps: Iterable[Step]) -> Iterator[Breach]:
+    """One that was added is in the history by the end of the running turn."""
+    added: list[Message] = []
+    for step in steps:
+        if isinstance(step.logged, e.MessageAdded):
+            added.append(step.logged.message)
+        if added and step.root.turn is None:
+            history = iter(step.root.messages)
+            if lost := next((each for each in added if each not in history), None):
+                yield step.logged, f"the history lacks the added message {lost.text[:80]!r}"
+            added = []
+
+
+# Promise 1: every request is valid.
+
+
+def unpaired(messages: Iterable[Message]) -> Iterator[str]:
+    """Every way in which the calls of a request lack exactly one result, in call order."""
+    waiting: list[str] = []
+    seen: set[str] = set()
+    for message in messages:
+        if (result := message.tool_result) is not None:
+            if waiting[:1] != [result.call_id]:
+                yield f"the result of {result.call_id!r} is out of place"
+            waiting = [id for id in waiting if id != result.call_id]
+            continue
+        yield from (f"call {id!r} has no result straight after it" for id in waiting)
+        waiting = [call.id for call in message.tool_calls]
+        for id in waiting:
+            if id in seen:
+                yield f"the call id {id!r} is used twice"
+            seen.add(id)
+    yield from (f"call {id!r} has no result" for id in waiting)
+
+
+def requests_are_paired(steps: Iterable[Step]) -> Iterator[Breach]:
+    return ((step.logged, how) for step in steps for how in unpaired(step.sent))
+
+
+def calls_are_answered(events: Iterable[e.Event]) -> Iterator[Breach]:
+    open_calls: dict[tree.Path, list[str]] = defaultdict(list)
+    in_background: list[str] = []
+    makers: dict[str, tree.Path] = {}
+    for logged in events:
+        path, event = tree.unnest(logged)
+        match event:
+            case e.ToolFinished(result) | e.CallBackgrounded(result):
+                id = result.call_id
+                holder = in_background if id in in_background and not path else open_calls[path]
+                if id not in holder:
+                    yield logged, f"{id!r} is no open call"
+                    continue
+                holder.remove(id)
+                if isinstance(event, e.CallBackgrounded):
+                    in_background.append(id)
+                if left := open_calls.pop((*path, e.child_of(id)), None):
+                    yield logged, f"its subagent's calls {left} have no result"
+            case e.ModelCalled() | e.TurnEnded() | e.Steered() | e.Nudged() | e.Answered():
+                if open_calls[path]:
+                    yield logged, f"the calls {open_calls[path]} have no result"
+                calls = event.message.tool_calls if isinstance(event, e.ModelReplied) else ()
+                open_calls[path] = [call.id for call in calls]
+                for id in open_calls[path]:
+                    if makers.setdefault(id, path) != path:
+                        yield logged, f"another agent of this log has used the call id {id!r}"
+            case e.ChildStarted(child):
+                open_calls.pop((*path, child), None)
+            case e.Reset() | e.Ended() | e.Forked() if in_background:
+                yield logged, f"the background calls {in_background} have no result"
+                in_background = []
+
+
+# Checks of the promises, for any log.
+
+
+__all__ = ["assert_promises", "broken_promises", "unpaired"]
+
+_MAX_SHOWN = 10
+_PROMISES = (
+    "every request is valid",
+    "no accepted message is lost",
+    "no side effect is repeated",
+    "an approval is spent once",
+    "sending is safe in every state",
+    "the log is the truth",
+)
+
+
+def assert_promises(log: str | os.PathLike[str] | Iterable[e.Event]) -> None:
+    """Raise `AssertionError`, naming each promise and event, if a log breaks a promise."""
+    __tracebackhide__ = True
+    if isinstance(log, str | os.PathLike):
+        if isinstance(read := read_log(log), Failure):
+            raise AssertionError(str(read.failure()))
+        log = read.unwrap()
+    if broken := broken_promises(list(log)):
+        more = [f"and {len(broken) - _MAX_SHOWN} more"] if len(broken) > _MAX_SHOWN else []
+        raise AssertionError("\n".join([*broken[:_MAX_SHOWN], *more]))
+
+
+def broken_promises(events: Sequence[e.Event]) -> list[str]:
+    check = _of_group if groups.is_group_log(events) else _of_conversation
+    found = [*check(events), *((6, breach) for breach in _reads_back(events))]
+    return [
+        f"promise {number} ({_PROMISES[number - 1]}) is broken at event {event.seq} "
+        f"({tree.unnest(event)[1].type}): {how}"
+        for number, (event, how) in found
+    ]
+
+
+def _of_conversation(events: Sequence[e.Event]) -> Iterator[tuple[int, Breach]]:
+    steps, rejection = replayed(events)
+    by_promise = (
+        (*calls_are_answered(events), *requests_are_paired(steps)),
+        messages_arrive(steps),
+        effects_happen_once(events),
+        approvals_are_spent_once(events),
+        _one_driver_at_a_time(events),
+        rejection,
+    )
+    for number, breaches in enumerate(by_promise, 1):
+        yield from ((number, breach) for breach in breaches)
+
+
+def _of_group(events: Sequence[e.Event]) -> Iterator[tuple[int, Breach]]:
+    """Each speech, and each request for a summary, is a conversation of its own."""
+    state = groups.GroupState()
+    episodes: dict[int, list[tuple[e.Event, e.Event]]] = {}
+    for event in events:
+        if isinstance(event, GroupStep) and (episode := state.episode) is not None:
+            episodes.setdefault(episode.seq, []).append((groups.unwrap(episode, event), event))
+        if isinstance(after := groups.step(state, event), Impossible):
+            yield 6, (event, f"it cannot be replayed: {after.reason}")
+            break
+        state = after
+    for steps in episodes.values():
+        for number, (inner, how) in _of_conversation([inner for inner, _ in steps]):
+            yield number, (steps[inner.seq - 1][1], how)
+
+
+def _one_driver_at_a_time(events: Iterable[e.Event]) -> Iterator[Breach]:
+    epoch = 0
+    for seq, event in enumerate(events, 1):
+        if isinstance(event, e.DriverStarted):
+            epoch = seq
+        elif event.epoch not in (0, epoch):
+            yield event, f"the driver of event {event.epoch} wrote after that of event {epoch}"
+
+
+def _reads_back(events: Iterable[e.Event]) -> Iterator[Breach]:
+    ids: set[str] = set()
+    for event in events:
+        if event.id and event.id in ids:
+            yield event, "it was appended twice"
+        ids.add(event.id)
+        try:
+            survives = decode_event(encode_event(event)) == Success(event)
+        except (TypeError, ValueError):
+            survives = False
+        if not survives:
+            yield event, "it does not read back as it was written"
