@@ -24,8 +24,9 @@ from trials import Trials
 
 from turnfold.core import machine
 
-FOLDERS = "core kit waits policy conversation group long_turns loop timeline replay tools memory"
-TESTS = [*(f"tests/{it}" for it in FOLDERS.split()), "tests/workers/test_embedded.py"]
+FOLDERS = """core adapters/tools adapters/memory shell/testing shell/waits shell/policy
+shell/conversation shell/group shell/long_turns shell/run_loop"""
+TESTS = [*(f"tests/{it}" for it in FOLDERS.split()), "tests/shell/workers/test_embedded.py"]
 IN_MEMORY = "not (postgres or sqlite or process or kill or mcp or inspector or test_layers)"
 UNUSED_PLUGINS = ("timeout", "cacheprovider", "terminal", "unraisableexception")
 PYTEST = [

@@ -22,7 +22,7 @@ from turnfold.core.values.config import ModelSpec
 from turnfold.core.values.exchange import Request
 from turnfold.core.values.messages import Text, ToolResult, from_tool, said
 
-FOLDER = Path(__file__).parents[3] / "shared" / "wire"
+FOLDER = Path(__file__).parents[4] / "shared" / "wire"
 FORMATS = {
     "anthropic": "anthropic",
     "openai-chat": "openai",

@@ -22,7 +22,7 @@ from turnfold.testing import ScriptedModel, call
 
 pytest.importorskip("mcp")
 
-SERVER = str(Path(__file__).parents[1] / "support" / "mcp_server.py")
+SERVER = str(Path(__file__).parents[2] / "support" / "mcp_server.py")
 STDIO = {"command": sys.executable, "args": [SERVER]}
 PNG = "iVBORw0KGgoAAAAAAAAAAA=="
 

@@ -18,7 +18,7 @@ from turnfold.testing import ScriptedModel
 
 pytest.importorskip("mcp")
 
-SERVER = str(Path(__file__).parents[1] / "support" / "mcp_plain_server.py")
+SERVER = str(Path(__file__).parents[2] / "support" / "mcp_plain_server.py")
 DEAD = {"command": "/no/such/program"}
 
 

@@ -10,7 +10,7 @@ from support.fake_provider import FakeProvider
 
 pytestmark = pytest.mark.usefixtures("shop")
 
-TESTS = Path(__file__).parents[1]
+TESTS = Path(__file__).parents[2]
 
 
 def test_a_dead_server_and_a_broken_skill_are_only_warned_of():

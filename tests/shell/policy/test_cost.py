@@ -271,7 +271,7 @@ def test_a_reply_that_came_too_late_has_a_row_and_a_corrupt_log_has_none():
 
 
 def test_a_released_log_has_its_subagents_total_as_a_row():
-    events = read_log(Path(__file__).parents[1] / "golden/0.1.0/logs/subagents.jsonl").unwrap()
+    events = read_log(Path(__file__).parents[2] / "golden/0.1.0/logs/subagents.jsonl").unwrap()
     rows = spending(events)
     assert {(it.model, it.cost) for it in rows} == {("scripted", None), ("", None)}
     assert sum((it.usage for it in rows), Usage()) == replay(events).unwrap().analytics.usage

@@ -13,7 +13,7 @@ from turnfold import read_log
 
 pytestmark = pytest.mark.usefixtures("shop")
 
-TESTS = Path(__file__).parents[1]
+TESTS = Path(__file__).parents[2]
 SKILLS = str(TESTS.parent / "examples/skills")
 ADD, REFUND = Call("add", {"a": 1, "b": 2}), Call("refund", {"order": 7})
 

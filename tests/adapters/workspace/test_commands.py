@@ -24,7 +24,7 @@ from turnfold import (
 from turnfold.adapters import CommandResult, LocalExecutor, SandboxExecutor
 from turnfold.testing import ScriptedModel, call
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 needs_flock = pytest.mark.skipif(not shutil.which("flock"), reason="needs util-linux")
 

@@ -261,7 +261,7 @@ def test_a_command_that_was_killed_gives_its_output_and_may_run_again(tmp_path):
 
 def test_the_tools_of_an_mcp_server_are_found_and_show_their_progress():
     pytest.importorskip("mcp")
-    server = Path(__file__).parents[1] / "support" / "mcp_server.py"
+    server = Path(__file__).parents[2] / "support" / "mcp_server.py"
     config = {"mcpServers": {"shop": {"command": sys.executable, "args": [str(server)]}}}
     script, progress = [call("search_tools", query="count"), call("count"), "ok"], []
     with MCPTools(config, searchable=True, connect_timeout=90) as mcp:

@@ -24,7 +24,7 @@ class Delivery:
 
 
 def test_it_calls_the_tool_and_then_answers_in_the_type():
-    shop = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "tools.py"))
+    shop = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "tools.py"))
     agent = Agent("local", tools=[shop["lookup_order"]], output_type=Delivery, output_mode="native")
     with Conversation(agent) as chat:
         reply = chat.send_message("On which day does order 1042 arrive?").unwrap()

@@ -32,7 +32,7 @@ class Watched:
 @pytest.mark.parametrize("dialect", ["openai", "anthropic", "openai-responses"])
 @pytest.mark.parametrize("name", ["smollm2", "smollm3"])
 def test_it_answers_from_the_tools_result(name, dialect, stream):
-    shop = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "tools.py"))
+    shop = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "tools.py"))
     model = Watched(local_model(name, dialect=dialect, stream=stream))
     calls = []
 

@@ -9,6 +9,6 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads memory from /proc")
 def test_the_benchmark_streams_whole_replies():
-    script = Path(__file__).parents[2] / "benchmarks/web.py"
+    script = Path(__file__).parents[3] / "benchmarks/web.py"
     options = ["--streams=6", "--turns=3", "--seconds=1"]
     assert b"| peak memory |" in subprocess.check_output([sys.executable, script, *options])

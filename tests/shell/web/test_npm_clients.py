@@ -20,7 +20,7 @@ FAILED, DENIED = "The call failed.", "The call was denied."
 def seen(request, tmp_path_factory):
     """What the client showed after each scenario, against an app that is mounted in FastAPI."""
     if not (shutil.which("node") and (HERE / "node_modules").is_dir()):
-        missing("node, or `npm install` in tests/web, is missing")
+        missing("node, or `npm install` in tests/shell/web, is missing")
     shop, host = Shop(), FastAPI()
     store = tmp_path_factory.mktemp("npm") / "web.db"
     host.post("/agent/gate")(lambda: shop.gate.set())

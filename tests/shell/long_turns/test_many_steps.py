@@ -63,7 +63,7 @@ def test_a_long_turn_finishes_though_it_is_killed_in_a_summary(dialect, tmp_path
         agent = reader(provider.model(dialect))
         options = [agent.model.spec.name, provider.base_url(dialect), where["store"], NOT_GIVEN]
         command = [sys.executable, "-m", "support.long_task", dialect, *map(str, options)]
-        with subprocess.Popen(command, cwd=Path(__file__).parents[1]) as process:
+        with subprocess.Popen(command, cwd=Path(__file__).parents[2]) as process:
             assert process.wait() == -9
         with Conversation(agent, compaction=Compaction(), **where) as chat:
             reply = chat.resume().unwrap()

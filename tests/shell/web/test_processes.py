@@ -37,7 +37,7 @@ def server(store_location):
                 process = subprocess.Popen(
                     [sys.executable, "-c", SERVER, store_location, str(descriptor), *options],
                     pass_fds=[descriptor],
-                    env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+                    env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])},
                 )
             stack.enter_context(process)
             stack.callback(process.kill)

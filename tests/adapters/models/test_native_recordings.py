@@ -24,7 +24,7 @@ from turnfold.core.values.config import ModelSpec, ToolSpec
 from turnfold.core.values.exchange import Request
 from turnfold.core.values.messages import Text, ToolResult, from_tool, said
 
-PATHS = sorted((Path(__file__).parents[3] / "shared" / "wire-native").glob("*/*.json"))
+PATHS = sorted((Path(__file__).parents[4] / "shared" / "wire-native").glob("*/*.json"))
 
 pytestmark = pytest.mark.skipif(not PATHS, reason="no recordings beside the project")
 
