@@ -20,8 +20,8 @@ from turnfold.core.values.problem import Problem
 
 from ..secrets import Secrets
 from . import connections
-from .clouds import Credentials, NoCredentials, Signed
 from .connections import proxy_for
+from .credentials import Credentials, NoCredentials, Signed
 from .endpoint import KEY_HEADERS, Endpoint, Unreadable, chunks_of
 
 # A time limit that starts again whenever a reply makes progress.

@@ -16,7 +16,7 @@ import pytest
 from support.needs import missing
 from turnfold import AsyncRemoteConversation, RemoteConversation
 
-OFFICE = Path(__file__).parents[1] / "temporal", "office:agent"
+OFFICE = Path(__file__).parents[1] / "shell/temporal", "office:agent"
 
 
 def temporal_address():

@@ -41,8 +41,7 @@ PRELUDE = """
 import asyncio, json, os, sys
 from attrs import evolve
 from turnfold.adapters.models.local import local_model, server, weights
-from turnfold.adapters.models.local.errors import Unavailable
-from turnfold.adapters.models.local.recipes import RECIPES, HubFile, Recipe
+from turnfold.adapters.models.local.recipes import RECIPES, HubFile, Recipe, Unavailable
 from turnfold.core.values.exchange import Request
 from turnfold.core.values.messages import said
 
