@@ -6,9 +6,11 @@ from typing import Generic, NamedTuple, TypeVar
 
 from returns.result import Failure, Result, Success
 
+from turnfold.core.schema import Schema, options_of
+from turnfold.core.schema.subsets import hoist, strict, with_definitions
+from turnfold.core.schema.values import admits
 from turnfold.core.values.jsontext import dump, escape_controls, parse
 
-from .schemas import Schema, admits, hoist, options_of, strict, with_definitions
 from .shapes import shape_of
 
 # Finding the answer in a model's text, which may also hold examples and citations like [1].

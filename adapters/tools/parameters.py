@@ -8,10 +8,12 @@ from functools import partial
 from types import FrameType, NoneType, SimpleNamespace
 from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
 
+from turnfold.core.schema import Schema
+from turnfold.core.schema.subsets import hoist, with_definitions
+from turnfold.core.schema.values import means_default
 from turnfold.core.values.jsontext import dump
 
 from . import RunContext, ToolContext
-from .schemas import Schema, hoist, means_default, with_definitions
 from .shapes import Invalid, Shape, alternatives, is_field, shape_of
 from .validation import invalid, object_schema, validator
 

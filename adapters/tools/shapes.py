@@ -19,17 +19,10 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_
 import attrs
 import msgspec
 
+from turnfold.core.schema import Schema
+from turnfold.core.schema.subsets import has_union_of_objects, hoist, tidy, with_definitions
+from turnfold.core.schema.values import mended, unknown_fields
 from turnfold.core.values.jsontext import dump
-
-from .schemas import (
-    Schema,
-    has_union_of_objects,
-    hoist,
-    mended,
-    tidy,
-    unknown_fields,
-    with_definitions,
-)
 
 # Looking inside annotations.
 
@@ -352,8 +345,8 @@ def _describe_fields(schema: Schema, annotation: Any) -> Schema:
 
 def _refuse_unknown_fields(schema: Schema, value: Any) -> None:
     """Both libraries would drop a misspelt field in silence, and use the default in its place."""
-    if path := next(unknown_fields(schema, value, schema), None):
-        raise Invalid(f"Unknown field `{path}`")
+    if paths := unknown_fields(schema, value):
+        raise Invalid(f"Unknown field `{paths[0]}`")
 
 
 def at(message: str, path: Any) -> str:

@@ -6,9 +6,10 @@ from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
 
+from turnfold.core.schema import Schema
+from turnfold.core.schema.values import mended
 from turnfold.core.values.jsontext import dump, parse
 
-from .schemas import Schema, mended
 from .shapes import MAX_FAULTS, Invalid, at
 
 # JSON Schema's patterns are JavaScript's, and `re` cannot read all of those, as in `\p{L}`.

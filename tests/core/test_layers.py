@@ -31,6 +31,7 @@ PURE_NAMES = {
     "datetime.UTC",
     "binascii.crc32",
     "urllib.parse.quote",
+    "urllib.parse.unquote",
     "struct.unpack_from",
     "struct.error",
 }

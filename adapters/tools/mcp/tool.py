@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve, field, frozen
 
 from turnfold.core.providers.writing import IMAGE_TYPES
+from turnfold.core.schema.values import mended, with_defaults
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.messages import Document, Image, ToolCall, ToolResult
@@ -25,7 +26,6 @@ from .. import CheckedTool, RunContext, ToolContext
 from ..function_tool import Approval, ask_rule
 from ..functions import MAX_NAME_LENGTH, VALID_NAME
 from ..results import invalid_arguments
-from ..schemas import mended
 from ..shapes import Invalid, are_equal
 from ..validation import validator
 
@@ -56,12 +56,12 @@ class Arguments:
         with suppress(Invalid):
             values = self.checked(values)  # first, since it drops a null that means "unset"
         with suppress(Invalid):
-            return self.checked(self._filled(self._schema, values))
+            return self.checked(with_defaults(self._schema, values))
         return self.checked(values)
 
     def as_the_server_sees(self, values: Values) -> Values:
         """Also with the defaults that could not be sent, such as a null for a string."""
-        filled: Values = self._filled(self._schema, self.completed(values))
+        filled: Values = with_defaults(self._schema, self.completed(values))
         return filled
 
     def are_same(self, one: Values, other: Values) -> bool:
@@ -80,29 +80,6 @@ class Arguments:
         if not self.can_check:
             return values
         return mended(self._schema, self.completed(values), trust_defaults=True)
-
-    def _filled(self, node: Any, value: Any) -> Any:
-        node = self._followed(node)
-        if isinstance(value, list):
-            return [self._filled(node.get("items"), item) for item in value]
-        if not isinstance(value, dict):
-            return value
-        fields = node.get("properties", {})
-        filled = {name: self._filled(fields.get(name), item) for name, item in value.items()}
-        for name, rule in fields.items():
-            if isinstance(rule, dict) and "default" in rule:
-                filled.setdefault(name, rule["default"])
-        return filled
-
-    def _followed(self, node: Any) -> dict[str, Any]:
-        """Only the usual kind of reference. Behind any other, the server fills in defaults."""
-        if not isinstance(node, dict):
-            return {}
-        match node.get("$ref", "").split("/"):
-            case ["#", "$defs" | "definitions" as section, name]:
-                target = self._schema.get(section, {}).get(name)
-                return target if isinstance(target, dict) else {}
-        return node
 
 
 # From a server's answer to what the model reads.
