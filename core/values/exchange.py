@@ -28,6 +28,8 @@ class Request:
     has_called: bool = field(default=False, kw_only=True, eq=False)
     # The JSON Schema of the answer, if the provider itself is to enforce it.
     output_schema: str | None = field(default=None, kw_only=True)
+    # The model has refused images, so a note stands for each.
+    without_images: bool = field(default=False, kw_only=True)
 
 
 @frozen(slots=False)
@@ -92,6 +94,7 @@ class Response:
 
 
 Nature = Literal["transient", "rejected", "overflow", "mistake", "fatal"]
+Subject = Literal["reasoning", "attachment", "images", "request"]
 
 
 @frozen(slots=False)
@@ -103,6 +106,13 @@ class Fault:
     overflow   the request is longer than the context window
     mistake    the provider refused the model's own tool call; the model can be told
     fatal      anything else: a bad key, no credit, an unknown model, an unreadable reply
+
+    `about` says what a refused request might be taken without.
+
+    reasoning   sealed reasoning that the provider cannot open, or that it finds out of place
+    attachment  one of its images or files
+    images      all of its images, as this model takes none
+    request     nothing explains the refusal, so it may be any of those, or an overflow
     """
 
     problem: Problem
@@ -111,6 +121,7 @@ class Fault:
     usage: Usage = field(default=NO_USAGE, kw_only=True)  # what the attempt was billed
     # The context window in tokens, if an overflow names it.
     window: int | None = field(default=None, kw_only=True, converter=optional_whole)
+    about: Subject | None = field(default=None, kw_only=True)
 
 
 @frozen(slots=False)

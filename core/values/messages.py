@@ -3,7 +3,7 @@
 These are what a long history is made of, so they have slots.
 """
 
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from hashlib import sha256
 from json import dumps, loads
@@ -37,6 +37,63 @@ class Opaque:
 class Text:
     text: str = field(converter=clean)
     extra: Opaque | None = None  # the provider's other fields on this part, such as citations
+
+
+class Blob:
+    """An attachment's bytes. Their size and digest are known without loading them from a store."""
+
+    __slots__ = ("_base64", "_digest", "size")
+
+    def __init__(self, base64: str | Callable[[], str], size: int, digest: str = "") -> None:
+        self._base64, self.size, self._digest = base64, size, digest
+
+    @classmethod
+    def of(cls, data: "bytes | str | Blob") -> "Blob":
+        """From bytes, or base64 text."""
+        if isinstance(data, Blob):
+            return data
+        text = data if isinstance(data, str) else b64encode(data).decode()
+        if not text.isascii():
+            raise ValueError("an attachment's data must be bytes or base64 text")
+        text = "".join(text.split()) if "\n" in text else text  # as the `base64` command writes it
+        return cls(text, len(text) * 3 // 4 - text[-2:].count("="))
+
+    @classmethod
+    def stored(cls, digest: str, size: int, load: Callable[[], str]) -> "Blob":
+        """`load` gives the base64 text, when it is first used."""
+        return cls(load, size, digest)
+
+    @property
+    def is_loaded(self) -> bool:
+        return isinstance(self._base64, str)
+
+    @property
+    def base64(self) -> str:
+        if not isinstance(self._base64, str):
+            self._base64 = self._base64()
+        return self._base64
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of the bytes, in hex."""
+        if self.size and not self._digest:
+            try:
+                self._digest = sha256(b64decode(self.base64, validate=True)).hexdigest()
+            except ValueError:  # such data was stored too, and must not pass for a file's
+                self._digest = sha256(self.base64.encode()).hexdigest()[::-1]
+        return self._digest
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Blob) and self.size == other.size and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.size)
+
+    def __repr__(self) -> str:
+        return f"<{self.size:,} bytes>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Blob.of, (self.base64,)  # a copy may outlive the store
 
 
 def _base64(data: bytes | str) -> str:
