@@ -23,7 +23,7 @@ PURE_MODULES = {
         "hashlib",
     ),
     *("itertools", "json", "math", "operator", "re", "textwrap", "types", "typing", "unicodedata"),
-    *("attrs", "msgspec", "pyrsistent", "returns", "typing_extensions"),
+    *("attrs", "chardet", "msgspec", "pyrsistent", "returns", "typing_extensions"),
 }
 PURE_NAMES = {
     "contextlib.suppress",
