@@ -15,6 +15,8 @@ from ..values.exchange import Delta
 from ..values.frozen import copy_with
 from ..values.messages import Message, ToolCall
 from .replies import is_answering
+from .said import sent_back
+from .said import taken_inputs as taken_inputs
 
 ProgressType = Literal["thinking", "tool_execution", "tool_result", "complete", "info", "error"]
 
@@ -39,8 +41,8 @@ def shown(before: State, logged: e.Event, after: State) -> Progress | Delta | No
     """What a watcher of the root is shown, for an event at any depth."""
     path, event = tree.unnest(logged)
     event = copy_with(event, at=logged.at) if path else event
-    if isinstance(event, e.Nudged) and not path and before.turn and before.turn.step.answer:
-        return Delta("reset")  # the answer was sent back
+    if sent_back(before, logged):
+        return Delta("reset")
     if isinstance(event, e.Answered) and not path:
         return Delta("text", event.text)
     old, new = tree.at_path(before, path), tree.at_path(after, path)
@@ -120,12 +122,6 @@ def call_id_of(event: e.Event) -> str:
     if isinstance(event, e.ToolFinished | e.CallResolved | e.CallBackgrounded):
         return event.result.call_id
     return getattr(event, "call_id", None) or ""
-
-
-def taken_inputs(before: State, after: State) -> list[e.InputQueued]:
-    """Those that one event took from the inbox."""
-    left = {queued.seq for queued in after.inbox}
-    return [queued for queued in before.inbox if queued.seq not in left]
 
 
 def added_messages(before: State, after: State) -> tuple[Message, ...]:

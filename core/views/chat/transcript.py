@@ -4,7 +4,7 @@ An item is added once and may then change, as a call does. The transcript rememb
 say what a reader who stands at any earlier `seq` has missed.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import Literal
 
@@ -15,12 +15,10 @@ from ...machine.state import Call, State
 from ...machine.transitions import Impossible
 from ...values import events as e
 from ...values.frozen import EMPTY, NO_ENTRIES, Map, Vector
-from ...values.messages import Message, ToolCall, ToolResult, said
+from ...values.messages import Message, ToolCall, ToolResult
 from ...values.problem import Problem
-from ..progress import call_id_of, taken_inputs
-
-# The things that a chat shows.
-
+from .. import said
+from ..progress import call_id_of
 
 CallStatus = Literal[
     "running", "awaiting_approval", "waiting", "done", "failed", "denied", "not_run", "unknown"
@@ -67,9 +65,6 @@ class ErrorItem(_Item):
 Item = MessageItem | CallItem | ErrorItem
 
 
-# The fold from a log to the items of a chat.
-
-
 @frozen
 class Transcript:
     state: State = field(factory=State)
@@ -88,7 +83,7 @@ class Transcript:
         return item if isinstance(item, CallItem) else None
 
     def queued(self) -> list[MessageItem]:
-        return [_input(queued) for queued in self.state.inbox]
+        return [_message(each) for each in said.queued(self.state)]
 
     def waiting_calls(self) -> list[CallItem]:
         found = (self.call(call.request.id) for call in self.state.waiting_calls())
@@ -104,7 +99,7 @@ def step(transcript: Transcript, event: e.Event) -> Transcript | Impossible:
     before = transcript.state
     if isinstance(after := reducer.step(before, event), Impossible):
         return after
-    if isinstance(event, e.Reset | e.Imported):
+    if said.restarts(event):
         return _add_history(Transcript(after, event.id, next_reply=f"r{after.seq}"), after.messages)
     transcript = evolve(transcript, state=after, event_id=event.id)
     path, inner = tree.unnest(event)
@@ -115,32 +110,31 @@ def step(transcript: Transcript, event: e.Event) -> Transcript | Impossible:
 
 def _note(transcript: Transcript, before: State, event: e.Event) -> Transcript:
     state = transcript.state
+    spoken = [_message(each) for each in said.said_in(before, event, state)]
     match event:
-        case e.TurnStarted() | e.Steered():
-            return _add(transcript, map(_input, taken_inputs(before, state)), state.turns_begun)
-        case e.MessageAdded(message, author):
-            return _add(transcript, [MessageItem(message, author=author)])
         case e.ModelReplied(message):
-            return _add_reply(transcript, message)
-        case e.Answered(text):
-            return _add_reply(transcript, said("assistant", text))
-        case e.Nudged() if before.turn and (answer := before.turn.step.answer):
-            return _discard(transcript, answer)
+            return _add_reply(transcript, [*spoken, *_calls_in(message, state)])
+        case e.Answered():
+            return _add_reply(transcript, spoken)
+        case e.Nudged() if said.sent_back(before, event):
+            return _discard_reply(transcript)
         case e.TurnEnded(turn, problem) if problem is not None:
             return _add(transcript, [ErrorItem(problem)], turn)
+        case e.MessageAdded():
+            return _add(transcript, spoken)
         case _:
-            return transcript
+            return _add(transcript, spoken, state.turns_begun)
 
 
-def _add_reply(transcript: Transcript, message: Message) -> Transcript:
+def _add_reply(transcript: Transcript, items: Iterable[Item]) -> Transcript:
     state = transcript.state
-    added = _add(transcript, _items_of(message, state), state.turns_begun, transcript.next_reply)
+    added = _add(transcript, items, state.turns_begun, transcript.next_reply)
     return evolve(added, next_reply=f"r{state.seq}")
 
 
-def _input(queued: e.InputQueued) -> MessageItem:
+def _message(spoken: said.Said) -> MessageItem:
     """It has the same id in the queue, and once a turn has taken it."""
-    return MessageItem(queued.message, queued.key, id=f"e{queued.seq}", at=queued.at)
+    return MessageItem(spoken.message, spoken.key, spoken.author, id=f"e{spoken.seq}", at=spoken.at)
 
 
 def _note_in_child(transcript: Transcript, path: tree.Path, event: e.Event) -> Transcript:
@@ -153,13 +147,10 @@ def _note_in_child(transcript: Transcript, path: tree.Path, event: e.Event) -> T
     return _add(transcript, calls, state.turns_begun)
 
 
-def _items_of(message: Message, state: State) -> list[Item]:
-    has_text = message.role == "user" or bool(message.text.strip())
-    items: list[Item] = [MessageItem(message)] if has_text else []
+def _calls_in(message: Message, state: State) -> Iterator[CallItem]:
     for call in message.tool_calls:
         tool = state.config.tool(call.name)
-        items.append(CallItem(call, is_new=True, is_client_tool=tool is not None and tool.client))
-    return items
+        yield CallItem(call, is_new=True, is_client_tool=tool is not None and tool.client)
 
 
 def _add_history(transcript: Transcript, messages: Iterable[Message]) -> Transcript:
@@ -167,9 +158,10 @@ def _add_history(transcript: Transcript, messages: Iterable[Message]) -> Transcr
         if (result := message.tool_result) and (item := transcript.call(result.call_id)):
             status: CallStatus = "failed" if result.is_error else "done"
             transcript = _put_call(transcript, evolve(item, status=status, result=result))
-        elif message.role in ("user", "assistant", "tool_call") and message.source != "loop":
+        else:
+            spoken = [MessageItem(message)] if said.is_said(message) else []
             reply = "" if message.role == "user" else f"{transcript.next_reply}-{number}"
-            transcript = _add(transcript, _items_of(message, State()), 0, reply)
+            transcript = _add(transcript, [*spoken, *_calls_in(message, State())], 0, reply)
     return transcript
 
 
@@ -216,15 +208,12 @@ def _ending(item: CallItem, event: e.ToolFinished) -> CallStatus:
     return "failed" if event.outcome == "ran" else "not_run"
 
 
-def _discard(transcript: Transcript, answer: Message) -> Transcript:
+def _discard_reply(transcript: Transcript) -> Transcript:
     for position in reversed(range(len(transcript.items))):
         item = transcript.items[position]
         if isinstance(item, MessageItem) and item.reply:
-            is_it = item.message.text == answer.text  # a blank answer has no item
-            return (
-                _put(transcript, position, evolve(item, is_discarded=True)) if is_it else transcript
-            )
-    return transcript
+            return _put(transcript, position, evolve(item, is_discarded=True))
+    raise AssertionError("what is sent back was said")
 
 
 def _add(

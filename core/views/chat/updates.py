@@ -6,9 +6,10 @@ from attrs import frozen
 
 from ...machine import ledger
 from ...machine.state import State
-from ...values.messages import Document, Image, Message
+from ...values.messages import Document, Image
 from ...values.problem import Problem
 from .. import replies
+from ..said import speaker_of
 from ..status import standing
 from .access import Access, client_key, visible
 from .transcript import CallItem, ErrorItem, Item, MessageItem, Transcript
@@ -48,7 +49,7 @@ def data_of(item: Item) -> dict[str, Any]:
 def _message(item: MessageItem) -> dict[str, Any]:
     return {
         "type": "message",
-        "role": role_of(item.message),
+        "role": speaker_of(item.message),
         "text": item.message.text,
         "attachments": [
             {
@@ -62,12 +63,6 @@ def _message(item: MessageItem) -> dict[str, Any]:
         "key": client_key(item.key),
         "author": item.author,
     }
-
-
-def role_of(message: Message) -> str:
-    if message.role != "user":
-        return "assistant"
-    return "user" if message.source is None else "notice"
 
 
 def _call(item: CallItem) -> dict[str, Any]:

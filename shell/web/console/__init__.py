@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from starlette.responses import Response
 
 from turnfold.core.views.chat.transcript import MessageItem
-from turnfold.core.views.chat.updates import role_of
+from turnfold.core.views.said import speaker_of
 
 from ... import inspector
 from ...errors import LoopError
@@ -56,7 +56,7 @@ async def title(context: RequestContext) -> Response:
     transcript, _ = await context.reader.read(context.id, context.caller)
     items = (*transcript.items, *transcript.queued())
     messages = (item.message for item in items if isinstance(item, MessageItem))
-    texts = (it.text.strip() for it in messages if role_of(it) == "user")
+    texts = (it.text.strip() for it in messages if speaker_of(it) == "user")
     return json_response({"title": next(filter(None, texts), "")[:_TITLE_CHARS]})
 
 

@@ -1,0 +1,69 @@
+"""What counts as said."""
+
+from turnfold import Agent, Conversation, tool
+from turnfold.core import Config, ModelSpec, replay
+from turnfold.core.values import events as e
+from turnfold.core.values.messages import user_message
+from turnfold.core.views import said
+from turnfold.testing import ScriptedModel, call
+
+GUARDED = Config(models=(ModelSpec("m"),), guards=("input",))
+
+
+def lines(events):
+    return [(it.speaker, it.text) for it in said.dialogue(events).unwrap()]
+
+
+def test_everyone_is_quoted_under_their_own_name():
+    tools = [
+        tool(lambda: "shipped", name="ship", background=True),
+        tool(lambda: "42", name="finish", final=True),
+    ]
+    model = ScriptedModel([call("finish"), ["On it.", call("ship")], "Started.", "Noted."])
+    with Conversation(Agent(model, name="shop", tools=tools)) as chat:
+        chat.send_message("a").unwrap()
+        chat.add_message("assistant", "A person here.", author="Grace").unwrap()
+        chat.send_message("b").unwrap()
+        chat.wait_idle().unwrap()
+        found = lines(chat.events())
+    assert found[:5] == [
+        *(("user", "a"), ("assistant", "42"), ("assistant", "A person here.")),
+        *(("user", "b"), ("assistant", "On it.")),
+    ]
+    assert [who for who, text in found if "shipped" in text] == ["notice"]
+
+
+def test_what_guards_keep_out_was_never_said():
+    log = [e.Opened(), e.Configured(GUARDED)]
+    log += [e.InputQueued(user_message("card 4111")), e.InputQueued(user_message("pin 1234"))]
+    assert said.queued(replay(log).unwrap()) == []
+    log += [
+        e.InputGuarded(e.Guarded("blocked", "no cards"), 3),
+        e.InputGuarded(e.Guarded("replaced"), 4, user_message("pin [hidden]")),
+    ]
+    assert [it.text for it in said.queued(replay(log).unwrap())] == ["pin [hidden]"]
+    assert lines([*log, e.TurnStarted()]) == [("user", "pin [hidden]")]
+
+
+def test_nothing_is_shown_as_queued_before_the_agents_guards_are_known():
+    assert said.queued(replay([e.Opened(), e.InputQueued(user_message("4111"))]).unwrap()) == []
+
+
+def test_an_answer_that_was_sent_back_and_all_before_an_import_are_unsaid():
+    complaints = iter(["Again."])
+    agent = Agent(
+        ScriptedModel(["Wrong", "Right"]),
+        name="shop",
+        validate_output=lambda *_: next(complaints, None),
+    )
+    with Conversation(agent) as chat:
+        chat.send_message("a").unwrap()
+        assert lines(chat.events()) == [("user", "a"), ("assistant", "Right")]
+        chat.import_conversation(chat.export_conversation()).unwrap()
+        events = chat.events()
+    assert lines(events) == [("user", "a"), ("assistant", "Right")]
+    takers = [
+        it.type for at, it in enumerate(events) if said.takes_back(replay(events[:at]).unwrap(), it)
+    ]
+    assert takers == ["nudged", "imported"]
+    assert "rejected" in str(said.dialogue([e.ToolStarted("nothing")]).failure())
