@@ -1,7 +1,10 @@
 """Guards: the user's functions that pass, replace or block what goes into a conversation."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, Generic, Literal, get_args
 
 from attrs import evolve, field, frozen
@@ -11,7 +14,7 @@ from typing_extensions import TypeVar
 from turnfold.core.values import results
 from turnfold.core.values.config import GuardStage
 from turnfold.core.values.events import Guarded
-from turnfold.core.values.jsontext import dump
+from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.messages import (
     Message,
     ToolCall,
@@ -27,6 +30,9 @@ from .tools import RunContext
 Deps = TypeVar("Deps", default=Any, contravariant=True)
 
 TIMEOUT = 30.0  # seconds, for each function
+
+_QUOTED = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')  # one that is left open ends with its line
+_MAX_QUOTING = 8  # levels of JSON inside a string of JSON
 
 
 @frozen
@@ -148,13 +154,43 @@ async def _on_text(
 ) -> tuple[str, Guarded | None]:
     guarded = None
     for function in filter(None, (getattr(guard, stage) for guard in guards)):
-        verdict = await _ask(function, stage, text, context)
+        passed = await _as_read(partial(_ask, function, stage, context=context), text)
         guarded = guarded or Guarded()
-        if isinstance(verdict, Block):
-            return "", Guarded("blocked", verdict.reason)
-        if isinstance(verdict, Replace) and verdict.value != text:
-            text, guarded = str(verdict.value), Guarded("replaced")
+        if isinstance(passed, Block):
+            return "", Guarded("blocked", passed.reason)
+        if passed != text:
+            text, guarded = passed, Guarded("replaced")
     return text, guarded
+
+
+async def _as_read(
+    ask: Callable[[str], Awaitable[_Verdict]], text: str, depth: int = 0
+) -> str | Block:
+    """What one guard leaves of a text, having seen it as a person would read it.
+
+    An escape hides a word from a pattern, as the `n` in `"this:\\n4111"` does. So each JSON string
+    that has one is asked about unescaped, and then the whole, where keys stand beside values.
+    """
+    replaced = {}
+    for literal in dict.fromkeys(_QUOTED.findall(text) if depth < _MAX_QUOTING else ()):
+        if (meant := _unescaped(literal)) is None:
+            continue
+        passed = await _as_read(ask, meant, depth + 1)
+        if isinstance(passed, Block):
+            return passed
+        if passed != meant:
+            replaced[literal] = dump(passed)
+    if replaced:
+        text = _QUOTED.sub(lambda found: replaced.get(found[0], found[0]), text)
+    verdict = await ask(text)
+    return str(verdict.value) if isinstance(verdict, Replace) else verdict or text
+
+
+def _unescaped(literal: str) -> str | None:
+    """None if it has no escapes, or is no JSON."""
+    with suppress(ValueError):
+        return str(parse(literal)) if "\\" in literal else None
+    return None
 
 
 async def _ask(
