@@ -69,8 +69,11 @@ class Options(NamedTuple):
     enabled: Callable[[Any], object] | None = None
 
 
-def changes_in(given: Options) -> dict[str, Any]:
-    """The options that are not at their defaults, normalised. Raises for one that is unusable."""
+def checked_options(named: Mapping[str, Any]) -> dict[str, Any]:
+    """The same options, normalised. Raises for one that is unusable."""
+    if unknown := sorted(named.keys() - Options._fields):
+        raise TypeError(f"tool has no option {unknown[0]!r}: it has {', '.join(Options._fields)}")
+    given = Options(**named)
     options = given._asdict()
     for name in ("name", "description"):
         if not isinstance(options[name], str | None):
@@ -81,7 +84,7 @@ def changes_in(given: Options) -> dict[str, Any]:
         raise TypeError(f"enabled must be a function of a RunContext, not {given.enabled!r}")
     options |= {name: checked_flag(name, options[name]) for name in _FLAGS}
     options |= {name: checked_timeout(options[name], name) for name in _TIMEOUTS}
-    return {name: it for name, it in options.items() if it != Options._field_defaults[name]}
+    return {name: options[name] for name in named}
 
 
 def check_together(options: Options) -> None:

@@ -9,13 +9,20 @@ import re
 from collections.abc import Callable, Mapping
 from functools import partial, wraps
 from types import FunctionType, MethodType
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 from weakref import WeakKeyDictionary, WeakSet
 
 from turnfold.core.values.config import ToolSpec
 
 from . import RunContext
-from .function_tool import Approval, Blueprint, FunctionTool, Options, changes_in, check_together
+from .function_tool import (
+    Approval,
+    Blueprint,
+    FunctionTool,
+    Options,
+    check_together,
+    checked_options,
+)
 from .parameters import (
     documentation,
     from_annotations,
@@ -35,64 +42,33 @@ NAME_RULE = f"use 1 to {MAX_NAME_LENGTH} ASCII letters, digits, '_' or '-'"
 _OPTIONS = "_turnfold_tool"
 
 
-@overload
-def tool(
-    function: F,
-    /,
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    schema: Mapping[str, Any] | None = None,
-    repeatable: bool = False,
-    needs_approval: Approval = False,
-    timeout: float | None = 30.0,
-    approval_timeout: float | None = None,
-    background: bool = False,
-    exclusive: bool = False,
-    searchable: bool = False,
-    final: bool = False,
-    enabled: Callable[[RunContext[Any]], object] | None = None,
-) -> F: ...
+class ToolOptions(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    schema: Mapping[str, Any] | None
+    repeatable: bool
+    needs_approval: Approval
+    timeout: float | None
+    approval_timeout: float | None
+    background: bool
+    exclusive: bool
+    searchable: bool
+    final: bool
+    enabled: Callable[[RunContext[Any]], object] | None
 
 
 @overload
-def tool(
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    schema: Mapping[str, Any] | None = None,
-    repeatable: bool = False,
-    needs_approval: Approval = False,
-    timeout: float | None = 30.0,
-    approval_timeout: float | None = None,
-    background: bool = False,
-    exclusive: bool = False,
-    searchable: bool = False,
-    final: bool = False,
-    enabled: Callable[[RunContext[Any]], object] | None = None,
-) -> Callable[[F], F]: ...
+def tool(function: F, /, **options: Unpack[ToolOptions]) -> F: ...
 
 
-def tool(
-    function: F | None = None,
-    /,
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    schema: Mapping[str, Any] | None = None,
-    repeatable: bool = False,
-    needs_approval: Approval = False,
-    timeout: float | None = 30.0,
-    approval_timeout: float | None = None,
-    background: bool = False,
-    exclusive: bool = False,
-    searchable: bool = False,
-    final: bool = False,
-    enabled: Callable[[RunContext[Any]], object] | None = None,
-) -> F | Callable[[F], F]:
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+
+
+def tool(function: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Callable[[F], F]:
     """Set a function's options as a tool. It stays callable as before.
 
-    On a function that is already a tool, an option left at its default keeps its earlier value.
+    On a function that is already a tool, an option that is left out keeps its earlier value.
 
     Args:
         name: What the model calls it, in place of the function's name.
@@ -101,7 +77,7 @@ def tool(
         repeatable: Running it twice is harmless, so it may run again after a crash.
         needs_approval: True, or a predicate of the call with its arguments validated. It gets
             the `RunContext` too, in a second parameter that is required or annotated so.
-        timeout: Seconds that a call may take, or None for no limit.
+        timeout: Seconds that a call may take, 30 by default, or None for no limit.
         approval_timeout: Seconds that a call may wait for approval, after which it is denied.
         background: The conversation goes on meanwhile, and the result arrives as a notice.
         exclusive: It runs alone, after the reply's earlier calls and before its later ones.
@@ -109,22 +85,9 @@ def tool(
         final: Its result is the turn's answer, with no further model call.
         enabled: A function of a `RunContext` that says whether the tool is on offer.
     """
-    changes = changes_in(
-        Options(
-            name=name,
-            description=description,
-            schema=schema,
-            repeatable=repeatable,
-            needs_approval=needs_approval,
-            timeout=timeout,
-            approval_timeout=approval_timeout,
-            background=background,
-            exclusive=exclusive,
-            searchable=searchable,
-            final=final,
-            enabled=enabled,
-        )
-    )
+    changes = checked_options(options)
+    if changes.get("needs_approval") is False:  # an earlier time limit goes with its rule
+        changes.setdefault("approval_timeout", None)
 
     def decorate(function: F) -> F:
         if isinstance(function, staticmethod | classmethod):
@@ -222,7 +185,5 @@ def _derive(function: Callable[..., Any]) -> Blueprint:
     return Blueprint(spec, parameters, options, is_async(function))
 
 
-# Which functions are tools that we wrote. A change to their specs is none of the user's.
-
-
+# The tools that we wrote. A change to their specs is none of the user's.
 builtin_functions: WeakSet[Callable[..., Any]] = WeakSet()
