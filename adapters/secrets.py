@@ -7,9 +7,6 @@ from html.entities import codepoint2name
 from urllib.parse import unquote, unquote_plus, urlsplit
 from weakref import WeakSet
 
-# Keeping keys and passwords out of errors, and out of httpx's own log.
-
-
 _SECRET_NAME = re.compile(r"key|auth|token|secret|sig|pass|cookie|credential|code", re.IGNORECASE)
 
 
@@ -22,11 +19,11 @@ class Secrets:
     def __init__(self, values: Iterable[str]) -> None:
         self._values = sorted(set(filter(None, values)), key=len, reverse=True)
 
-    def redact(self, text: str) -> str:
+    def redact(self, text: str, mark: str = "[hidden]", *, inside_words: bool = False) -> str:
         for secret in self._values:
             # A stand-in key such as "x" must not take letters out of other words.
-            edge = r"(?<!\w){}(?!\w)" if len(secret) < 8 else "{}"
-            text = re.sub(edge.format("".join(map(_spellings, secret))), "[hidden]", text)
+            edge = "{}" if inside_words or len(secret) >= 8 else r"(?<!\w){}(?!\w)"
+            text = re.sub(edge.format("".join(map(_spellings, secret))), mark, text)
         return text
 
     def hide_in_logs(self) -> None:
@@ -58,9 +55,6 @@ def _spellings(character: str) -> str:
     escapes += [f"&{codepoint2name[code]};"] if code in codepoint2name else []
     literal = "[+ ]" if character in "+ " else rf"\\{{0,4}}{re.escape(character)}"
     return f"(?:(?i:{'|'.join(escapes)})|{literal})"
-
-
-# Reading the URL of a model or an MCP server, which may hold secrets.
 
 
 def is_web_address(url: str) -> bool:

@@ -22,16 +22,13 @@ from ..function_tool import Approval
 from ..toolbox import LiveToolset, Offer
 from ..validation import object_schema
 from .config import Server, read_servers
-from .connection import Host
 from .tool import Arguments, Elicit, MCPTool, valid_name
-
-# The options of `MCPTools` that name servers or their tools.
-
 
 if TYPE_CHECKING:
     import httpx2
+    from mcp import types
 
-    from .connection import Listing
+    from .connection import Connection, Host, Listing
 
 
 class Rules:
@@ -92,16 +89,6 @@ def auth_by_server(given: Any, servers: list[Server]) -> "dict[str, httpx2.Auth]
             f"auth must say which of the HTTP servers {names} each is for: {{NAME: auth}}"
         )
     return chosen
-
-
-# The tools of MCP servers, as one entry of a `tools` list.
-
-
-if TYPE_CHECKING:
-    import httpx2
-    from mcp import types
-
-    from .connection import Connection
 
 
 class MCPTools(LiveToolset):
@@ -183,6 +170,8 @@ class MCPTools(LiveToolset):
             await asyncio.wrap_future(closing)
 
     def _open(self) -> Future[list[str]]:
+        from .connection import Host
+
         if self._host is not None and not self._host.is_inherited:
             raise RuntimeError("MCPTools is already connected")
         self._host, self._offer = Host(), None
@@ -192,7 +181,7 @@ class MCPTools(LiveToolset):
         host, self._host = self._host, None
         return None if host is None or host.is_inherited else host.stop()
 
-    async def _connect(self, host: Host) -> list[str]:
+    async def _connect(self, host: "Host") -> list[str]:
         """Gives what to warn of."""
         from .connection import Connection
         from .transport import Transport
@@ -217,7 +206,7 @@ class MCPTools(LiveToolset):
             return f"going on without a server: {error}"
         return None
 
-    def _publish(self, host: Host) -> None:
+    def _publish(self, host: "Host") -> None:
         tools: list[Tool] = []
         prompts = []
         for connection in host.connections:
@@ -227,9 +216,12 @@ class MCPTools(LiveToolset):
         if host is self._host:
             self._offer = Offer(tools, prompts)
 
-    def _tool(self, host: Host, connection: "Connection", listed: "types.Tool") -> MCPTool:
+    def _rule_for(self, server: str, listed: "types.Tool") -> Approval:
+        return self._rules.rule(server, listed.name)
+
+    def _tool(self, host: "Host", connection: "Connection", listed: "types.Tool") -> MCPTool:
         server, schema = connection.server.name, object_schema(listed.input_schema)
-        rule = self._rules.rule(server, listed.name)
+        rule = self._rule_for(server, listed)
         spec = ToolSpec(
             valid_name(listed.name),
             listed.description or listed.title or "",
@@ -242,6 +234,14 @@ class MCPTools(LiveToolset):
             return await host.call(connection.call(*details))
 
         return MCPTool(spec, self._timeout, server, listed.name, rule, Arguments(schema), call)
+
+
+class WaryMCPTools(MCPTools):
+    """For the terminal: a tool that its server marks as destructive always needs approval."""
+
+    def _rule_for(self, server: str, listed: "types.Tool") -> Approval:
+        is_destructive = bool(listed.annotations and listed.annotations.destructive_hint)
+        return is_destructive or super()._rule_for(server, listed)
 
 
 def _warn(messages: list[str]) -> None:

@@ -62,7 +62,7 @@ class Variables:
         self._values: dict[str, str] = {}
         self._from_file: dict[str, str] = {}
         if env_file:
-            for name, value, is_literal in _read_variable(
+            for name, value, is_literal in _read_env_file(
                 workspace / with_home(self.expand(env_file))
             ):
                 self._from_file[name] = value if is_literal else with_home(self.expand(value))
@@ -118,7 +118,7 @@ class Variables:
         return self._values[name]
 
 
-def _read_variable(path: Path) -> list[tuple[str, str, bool]]:
+def _read_env_file(path: Path) -> list[tuple[str, str, bool]]:
     """Each name and value of an envFile, and whether single quotes keep the value as it is."""
     from dotenv.parser import parse_stream
 

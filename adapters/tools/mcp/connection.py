@@ -1,4 +1,4 @@
-"""One MCP server's connection.
+"""Connections to MCP servers, and their lists of tools.
 
 Everything here runs on one event loop. The SDK wants a client opened and closed by the same task,
 so each connection has a task that does nothing but hold it.
@@ -20,15 +20,14 @@ import anyio
 import httpx2
 from mcp import Client, types
 from mcp.client.oauth import OAuthError
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from .. import OutcomeUnknown
 from .tool import CallOrigin, Elicit, Questions
-from .transport import Transport
+from .transport import Posts, Transport
 
-# A server's list of tools: reading it, and reading it again when it changes.
-
+T = TypeVar("T")
 
 MAX_PAGES = 100
 
@@ -141,12 +140,13 @@ async def subscribe(client: Client, listening: asyncio.Event, changed: Callable[
     listening.set()
 
 
-# One MCP server's connection.
-
-
 _MAYBE_AFTER_RUNNING = (types.INTERNAL_ERROR, types.PARSE_ERROR, types.REQUEST_TIMEOUT)
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 _PATIENCE_SECONDS = 2  # for what is good to have: a subscription, or a changed list
+
+
+class _Forgotten(ConnectionError):
+    """A server that was restarted no longer knows our session, and ran nothing."""
 
 
 class Connection:
@@ -170,7 +170,7 @@ class Connection:
         with self._questions.during(caller):
             try:
                 result = await self._call_once(name, arguments, caller)
-            except SessionNotFoundError:  # a restarted server has forgotten us, and ran nothing
+            except _Forgotten:
                 result = await self._call_once(name, arguments, caller)
         # If the call changed the list, the next request should show it. The result matters more.
         with suppress(TimeoutError):
@@ -194,10 +194,10 @@ class Connection:
         client = await self._connected()
         ended = self._ended
         try:
-            return await client.call_tool(name, arguments, progress_callback=partial(_show, caller))
-        except SessionNotFoundError:
-            ended.set()
-            raise
+            with Posts() as posts:
+                return await client.call_tool(
+                    name, arguments, progress_callback=partial(_show, caller)
+                )
         except OAuthError as error:
             raise ConnectionError(self._explain("did not authorize the call", error)) from None
         except ConnectionClosedError as error:
@@ -207,10 +207,23 @@ class Connection:
                 raise ConnectionError(self._explain("cannot be reached", error)) from None
             raise OutcomeUnknown(self._explain("went away during the call", error)) from None
         except Exception as error:
+            refused = self._explain("refused the call, so the tool was not run", error)
+            if posts.doubt_the_session and (await self._is_forgotten(client) or ended.is_set()):
+                ended.set()
+                raise _Forgotten(refused) from None
             if isinstance(error, MCPError) and error.code not in _MAYBE_AFTER_RUNNING:
                 refusal = types.TextContent(type="text", text=self._transport.redact(error.message))
                 return types.CallToolResult(content=[refusal], is_error=True)
+            if posts.were_refused:
+                raise ConnectionError(refused) from None
             raise OutcomeUnknown(self._explain("gave no usable answer", error)) from None
+
+    async def _is_forgotten(self, client: Client) -> bool:
+        """A refusal may be of one call alone. If a listing is refused too, it is of the session."""
+        with Posts() as posts, suppress(Exception):
+            async with asyncio.timeout(self._transport.connect_timeout):
+                await client.list_tools()
+        return posts.doubt_the_session
 
     async def close(self) -> None:
         self.listing.close()
@@ -277,13 +290,9 @@ async def _show(
     caller.context.progress(f"{message} ({count})" if message and total else message or count)
 
 
-# The thread and the event loop that the connections live on.
-
-
-T = TypeVar("T")
-
-
 class Host:
+    """The thread and the event loop that the connections live on."""
+
     def __init__(self) -> None:
         self.connections: list[Connection] = []
         self._pid = os.getpid()

@@ -1,4 +1,4 @@
-"""A tool that an MCP server runs."""
+"""A tool that an MCP server runs: its arguments, its result, and its questions for the user."""
 
 import asyncio
 import base64
@@ -29,14 +29,14 @@ from ..results import invalid_arguments
 from ..shapes import Invalid, are_equal
 from ..validation import validator
 
-# Values for a schema that a server wrote.
-
+if TYPE_CHECKING:
+    from mcp import types
 
 Values = dict[str, Any]
 
 
 class Arguments:
-    """If the schema is unusable here, values pass as they are, and the server checks alone."""
+    """Values for a server's schema. If that is unusable here, the server checks them alone."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
         self._schema = schema
@@ -84,16 +84,12 @@ class Arguments:
 
 # From a server's answer to what the model reads.
 
-
-if TYPE_CHECKING:
-    from mcp.types import CallToolResult
-
 _TEXT_TYPE = re.compile(r"^text/|[/+-](?:json|ndjson|xml|yaml|csv|toml|sql|javascript)\b")
 _CHARSET = re.compile(r'charset="?([\w-]+)')
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 
 
-def result_from(call: ToolCall, answer: "CallToolResult") -> ToolResult:
+def result_from(call: ToolCall, answer: "types.CallToolResult") -> ToolResult:
     parts = [_part(block) for block in answer.content]
     prose = [part for part in parts if isinstance(part, str)]
     media = tuple(part for part in parts if not isinstance(part, str))
@@ -154,9 +150,6 @@ def _text(data: bytes, media_type: str) -> str:
 
 # A server's questions for the user, put to the application's callback.
 
-
-if TYPE_CHECKING:
-    from mcp import types
 
 _log = logging.getLogger("turnfold")
 
@@ -238,11 +231,7 @@ def _reply(question: Question, answer: object) -> dict[str, Any]:
     return {"action": "accept", "content": {k: v for k, v in form.items() if v is not None}}
 
 
-# A tool that an MCP server runs.
-
-
-if TYPE_CHECKING:
-    from mcp.types import CallToolResult
+# The tool itself.
 
 
 def valid_name(name: str, *, distinct: bool = False) -> str:
@@ -263,7 +252,7 @@ class MCPTool(CheckedTool):
     _name: str  # as the server knows it
     _approval: Approval
     _arguments: Arguments
-    _call: Callable[[str, dict[str, Any], CallOrigin], Awaitable["CallToolResult"]]
+    _call: Callable[[str, dict[str, Any], CallOrigin], Awaitable["types.CallToolResult"]]
 
     def qualified(self) -> "MCPTool":
         name = valid_name(f"{valid_name(self._server)}__{self._name}", distinct=True)

@@ -12,18 +12,51 @@ from contextlib import (
     contextmanager,
     suppress,
 )
-from typing import Any, TextIO
+from contextvars import ContextVar
+from typing import Any, Self, TextIO
 
 import anyio
 import httpx2
 from mcp import StdioServerParameters
 from mcp.client.stdio import stdio_client
-from mcp.client.streamable_http import streamable_http_client
+from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
 from ...secrets import Secrets
 from .config import Server
 
 _LOGGERS_OF_URLS = ("httpx2", "mcp.client.streamable_http")
+_GAVE_UP = (408, 499)  # statuses of a proxy that stopped waiting, perhaps after the tool ran
+
+
+# The SDK's errors leave out the HTTP status, but it posts a request in its sender's context.
+_posts: ContextVar[list[httpx2.Response]] = ContextVar("turnfold_mcp_posts")
+
+
+class Posts:
+    """What an HTTP server answers to the requests that are made inside this `with` block."""
+
+    def __enter__(self) -> Self:
+        self._responses: list[httpx2.Response] = []
+        self._token = _posts.set(self._responses)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _posts.reset(self._token)
+
+    @property
+    def were_refused(self) -> bool:
+        """Whether the server turned every one away, and so did nothing."""
+        return bool(self._responses) and all(
+            it.is_client_error and it.status_code not in _GAVE_UP for it in self._responses
+        )
+
+    @property
+    def doubt_the_session(self) -> bool:
+        """The protocol says 404 for a session that is gone, but many servers say 400."""
+        return self.were_refused and any(
+            it.status_code in (400, 404) and MCP_SESSION_ID in it.request.headers
+            for it in self._responses
+        )
 
 
 class Transport:
@@ -39,10 +72,7 @@ class Transport:
     def redact(self, text: str) -> str:
         # One character is a switch, as in PYTHONDONTWRITEBYTECODE=1, and no secret.
         secrets = [it for it in (*self._tokens, *self.server.secrets()) if len(it) > 1]
-        text = Secrets(secrets).redact(text).replace("[hidden]", "***")
-        for secret in secrets:  # `Secrets` spares a short one inside a word, but these are real
-            text = text.replace(secret, "***")
-        return text
+        return Secrets(secrets).redact(text, mark="***", inside_words=True)
 
     def explain(self, what: str, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
@@ -85,6 +115,9 @@ class Transport:
             if response.request.method == "POST":
                 self._clues.clear()
                 self._clues.extend([f"HTTP {response.status_code}"] * response.is_error)
+                # Not a redirect, nor a post to a sign-in server: neither has reached a tool.
+                if "mcp-protocol-version" in response.request.headers and not response.is_redirect:
+                    _posts.get([]).append(response)
 
         def redact(record: logging.LogRecord) -> bool:
             record.msg, record.args = self.redact(record.getMessage()), ()
