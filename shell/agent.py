@@ -15,20 +15,20 @@ from turnfold.adapters.guards import Guard, guards_in
 from turnfold.adapters.models import Model, presets
 from turnfold.adapters.prices import Dollars, Price, Prices, optional_dollars
 from turnfold.adapters.tools import OutcomeUnknown, RunContext, Tool, ToolContext, checked_timeout
-from turnfold.adapters.tools.function_tool import checked_flag
+from turnfold.adapters.tools.function_tool import FunctionTool, checked_flag
 from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.core.context import prompts
 from turnfold.core.context.prompts import persona_text, transfer_tool
 from turnfold.core.machine.policy.children import result_of
 from turnfold.core.providers import has_native_output
-from turnfold.core.values import results
+from turnfold.core.values import owners, results
 from turnfold.core.values.config import CompactionSpec, Config, SubagentSpec, ToolSpec
 from turnfold.core.values.jsontext import clean, dump, flag
 from turnfold.core.values.messages import ToolCall, ToolResult, said
 
 from .checks import check_count, count, kind
 from .engine.one_turn import run_turn
-from .engine.registry import BuiltAgent, Delegation, Options, Registry
+from .engine.registry import BuiltAgent, Delegation, Overrides, Registry
 
 # An agent as a tool of another.
 
@@ -118,6 +118,8 @@ def _max_cost(amount: Dollars | None) -> Decimal | None:
         raise ValueError(f"max_cost: {error}") from None
 
 
+# Equal to "assistant", but an object of its own, which shows that no name was given.
+_NO_NAME = "".join(list(owners.DEFAULT_NAME))
 _DEFAULT = Config()
 _TEXT = kind("text", lambda it: isinstance(it, str))
 _ANY_TEXT = kind("text", lambda it: isinstance(it, str | None))
@@ -136,7 +138,7 @@ class Agent(Generic[Deps, Output]):
     """One agent may serve any number of conversations at once. The limits are for each turn."""
 
     model: ModelChoice = field(kw_only=False)
-    name: str = field(default=_DEFAULT.name, validator=_TEXT)
+    name: str = field(default=_NO_NAME, validator=_TEXT)
     instructions: str | Callable[[RunContext[Deps]], str | Awaitable[str]] = field(
         default="", validator=_TEXT_OR_FUNCTION
     )
@@ -169,12 +171,14 @@ class Agent(Generic[Deps, Output]):
 
     def __attrs_post_init__(self) -> None:
         for name in ("name", "instructions", "description"):
-            if not callable(text := getattr(self, name)):
+            if not (callable(text := getattr(self, name)) or text is _NO_NAME):
                 object.__setattr__(self, name, clean(text or ""))
         # Not a converter, which would hide `Deps` from type checkers.
         object.__setattr__(self, "guards", guards_in(self.guards))
         if not self.name.strip():
             raise ValueError("an agent's name must not be empty")
+        if owners.is_unnamed(self.name) or self.name == owners.NO_WORKER:
+            raise ValueError(f"the name {self.name!r} is reserved")
         if not all(isinstance(each, Agent | str) for each in self.transfers):
             raise TypeError("transfers is a list of agents, or of their names")
         names = [tool.name for tool in self._config.tools]  # also finds bad models and tools now
@@ -225,9 +229,14 @@ class Agent(Generic[Deps, Output]):
     def _built(self) -> BuiltAgent:
         toolbox = Toolbox(self.tools, executor=self.executor, context=self.context)
         models, text = resolve_models(self.model), self.instructions
+        fixed = "" if callable(text) else text
+        functions = [name for name, it in toolbox.tools.items() if isinstance(it, FunctionTool)]
+        is_unnamed = self.name is _NO_NAME
         return BuiltAgent(
-            limits=self._limits("" if callable(text) else text),
+            limits=self._limits(fixed),
             models=models,
+            identity=owners.unnamed_identity(fixed, functions) if is_unnamed else self.name,
+            portrait=f"instructions {fixed[:80]!r}, tools {functions}",
             toolbox=toolbox,
             transfers=tuple(to if isinstance(to, str) else to._built for to in self.transfers),
             transfer_tools=tuple(
@@ -305,10 +314,12 @@ class Compaction:
             resolve_models(self.model)
 
 
-def options_for(policy: Compaction | None) -> Options:
+def options_for(policy: Compaction | None) -> Overrides:
     if policy is None:
-        return Options()
+        return Overrides()
     if not isinstance(policy, Compaction):
         raise TypeError(f"compaction must be a Compaction, not {type(policy).__name__}")
     spec = CompactionSpec(policy.max_tokens, policy.keep_recent, policy.keep_tool_results, True)
-    return Options(compaction=spec, summarizer=resolve_models(policy.model) if policy.model else ())
+    return Overrides(
+        compaction=spec, summarizer=resolve_models(policy.model) if policy.model else ()
+    )

@@ -12,12 +12,13 @@ from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import attrs
 import msgspec
+from pyrsistent import PMap, pmap
 from returns.result import Failure, Result, Success
 
 from ..values.events import GROUP_PREFIX, Event
 from ..values.frozen import EMPTY, JsonObject, Vector
 from ..values.jsontext import LENIENT, parse
-from ..values.messages import Document, Image, Opaque, Text, ToolCall, ToolResult, Transfer
+from ..values.messages import Blob, Document, Image, Opaque, Text, ToolCall, ToolResult, Transfer
 from ..values.problem import Problem
 
 # The core's values as plain JSON data, and back, by their type annotations.
@@ -86,6 +87,9 @@ def _form(annotation: Any) -> _Form:
     if origin is dict:
         pairs = _sequence(_pair(*map(_form, arguments)), dict)
         return _Form(lambda mapping: pairs.write(mapping.items()), pairs.read)
+    if origin is PMap:  # its own order changes from process to process
+        pairs = _sequence(_pair(*map(_form, arguments)), lambda items: pmap(dict(items)))
+        return _Form(lambda mapping: pairs.write(sorted(mapping.items())), pairs.read)
     if origin in (Union, UnionType):
         return _union([each for each in arguments if each is not NoneType])
 
@@ -202,6 +206,7 @@ def _read_decimal(text: Any) -> Decimal:
 _SPECIAL: dict[Any, _Form] = {
     float: _Form(_float, _float),
     Decimal: _Form(lambda number: str(_expect(Decimal, number)), _read_decimal),
+    Blob: _Form(lambda blob: blob.base64, Blob.of),
     Event: _Form(_write_nested, _read_nested),
     JsonObject: _Form(lambda values: values.text, lambda text: JsonObject.of(parse(text))),
 }

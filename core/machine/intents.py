@@ -9,7 +9,7 @@ from typing import Literal
 from ..context import compaction
 from ..context.pairing import uncertain_calls
 from ..values import events as e
-from ..values import results
+from ..values import owners, results
 from ..values.config import Config, HistoryMode
 from ..values.frozen import copy_with
 from ..values.jsontext import dump, parse
@@ -185,7 +185,12 @@ def resume(state: State) -> Intent:
 
 
 def transfer(state: State, agent: str) -> Intent:
-    return [] if state.setup.agent == agent else [e.Transferred(agent)]
+    """`agent` is an identity. If it is outside the owner's transfers, it gets the log too."""
+    name, owner = owners.name_of(agent), state.owner or agent
+    is_namesake = name == owners.name_of(owner) and not owners.owns(agent, owner)
+    if is_namesake or name not in state.setup.team:
+        return [e.Transferred(name, owner=agent)]
+    return [] if state.setup.agent == name else [e.Transferred(name)]
 
 
 def compact(state: State) -> Intent:
@@ -230,12 +235,17 @@ def answer(
 
 
 def introduce(
-    state: State, user_id: str | None, config: Config | None, mode: HistoryMode
+    state: State,
+    user_id: str | None,
+    config: Config | None,
+    mode: HistoryMode,
+    owner: str | None = None,
 ) -> Intent:
     """What an object appends before its first input. A remote client has no `config`."""
     if problem := wrong_user(state, user_id):
         return problem
-    opening = [] if state.seq else [e.Opened(user_id), *([e.Configured(config)] if config else [])]
+    configured = [e.Configured(config)] if config else []
+    opening = [] if state.seq else [e.Opened(user_id, owner=owner), *configured]
     if mode == state.setup.history_mode or state.ended:
         return opening
     return [*opening, e.HistoryModeSet(mode)]

@@ -74,7 +74,7 @@ def step(state: State, event: e.Event) -> State | Impossible:
         return Impossible(f"the next position is {state.seq + 1}")
     if event.epoch and event.epoch != state.epoch:
         return Impossible("a newer driver has taken over")
-    if state.ended and not revives(event):
+    if state.ended and not (revives(event) or isinstance(event, e.Redacted)):
         return Impossible("the conversation has ended")
     after = _apply(state, event)
     if isinstance(after, Impossible):
@@ -170,9 +170,9 @@ def _at_any_time(state: State, event: e.Event, phase: str) -> State | Impossible
         case e.DriverStarted():
             return copy_with(calls.take_over(state, state.at), epoch=state.seq)
         case e.Configured():
-            return configure(state, event.config)
+            return configure(state, event)
         case e.Transferred():
-            return transfer(state, event.agent)
+            return transfer(state, event)
         case e.ValueSet():
             return set_value(state, event)
         case e.HistoryModeSet() if event.history_mode.limit >= 1:
@@ -181,6 +181,8 @@ def _at_any_time(state: State, event: e.Event, phase: str) -> State | Impossible
             return edit(state, found_tools=(*state.setup.found_tools, *event.names))
         case e.ClientToolsSet():
             return change(state, client_tools=event.tools)
+        case e.Redacted():
+            return edit(state, redacted_seq=state.seq)
         case e.Paused():
             return copy_with(state, paused=True)
         case e.Resumed(reopens=False):

@@ -150,6 +150,8 @@ class Setup:
     """Whose conversation it is, who answers it, and what the model is told besides the history."""
 
     user_id: str | None = None
+    owner: str | None = None  # an identity: see `values/owners.py`
+    team: tuple[str, ...] = ()  # the names of the owner and of all that it can transfer to
     config: Config = field(default=Config())
     agent: str | None = None  # the active one; after a transfer, the config has yet to follow
     history_mode: HistoryMode = field(default=HistoryMode())
@@ -162,6 +164,7 @@ class Setup:
     found_tools: tuple[str, ...] = ()
     has_shortened_results: bool = False
     restarted_seq: int = 0  # the latest reset or import; in a child, the event that began it
+    redacted_seq: int = 0  # the latest redaction
 
 
 @frozen(slots=False)
@@ -285,6 +288,11 @@ class State:
     @property
     def config(self) -> Config:
         return self.setup.config
+
+    @property
+    def owner(self) -> str | None:
+        """The identity of the agent whose log this is. None while it waits for its first."""
+        return self.setup.owner
 
     @property
     def acting_agent(self) -> str | None:

@@ -86,6 +86,14 @@ class Config:
     max_cost: Decimal | None = field(default=None, kw_only=True)
     # It has one turn only, so no call can be left in the background.
     foreground_only: bool = field(default=False, kw_only=True)
+    # The agents that its transfers lead to only by way of others.
+    further_transfers: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @property
+    def team(self) -> tuple[str, ...]:
+        """Itself, and every agent that a conversation can pass to from it."""
+        direct = (tool.transfer_to for tool in self.tools if tool.transfer_to is not None)
+        return (self.name, *direct, *self.further_transfers)
 
     def tool(self, name: str) -> ToolSpec | None:
         return self._by_name.get(name)

@@ -60,6 +60,7 @@ class CallEvent(Event):
 class Opened(Event):
     type = "opened"
     user_id: str | None = None
+    owner: str | None = field(default=None, kw_only=True)  # or else the first agent to answer
 
 
 @frozen(slots=False)
@@ -176,6 +177,7 @@ class Resumed(Event):
 class Transferred(Event):
     type = "transferred"
     agent: str
+    owner: str | None = field(default=None, kw_only=True)  # if the log is that agent's from now on
 
 
 @frozen(slots=False)
@@ -217,6 +219,14 @@ class Ended(Event):
     type = "ended"
 
 
+@frozen(slots=False)
+class Redacted(Event):
+    """This many texts of the earlier events have been rewritten in the store."""
+
+    type = "redacted"
+    texts: int = 0
+
+
 # Progress: the driver appends these. A cancel, from anywhere, also ends calls and the turn.
 
 
@@ -231,6 +241,7 @@ class DriverStarted(Event):
 class Configured(Event):
     type = "configured"
     config: Config
+    owner: str | None = field(default=None, kw_only=True)  # of a log that had none
 
 
 @frozen(slots=False)

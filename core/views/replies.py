@@ -53,7 +53,7 @@ def reply_to_input(state: State, seq: int) -> Outcome:
     if any(timer.seq == seq for timer in state.timers):
         return Reply(status="waiting")
     if seq in ledger.waiting_inputs(state):
-        return standstill(state)
+        return waiting_reply(state)
     number = ledger.TAKEN.get(state, seq)
     return ledger.DROPPED.get(state, seq) if number is None else reply_of_turn(state, number)
 
@@ -71,7 +71,7 @@ def is_answering(state: State, seq: int) -> bool:
 
 def reply_of_turn(state: State, number: int) -> Outcome:
     if state.turn is not None and state.turn.number == number:
-        return standstill(state)
+        return waiting_reply(state)
     last = state.last_turn
     turn = last if last and last.number == number else ledger.TURNS.get(state, number)
     assert turn is not None and turn.ending is not None
@@ -109,7 +109,7 @@ def reply_to_resume(resumed: State, state: State) -> Outcome:
     return reply_of_turn(resumed, last.number) if last and last.problem is None else Reply()
 
 
-def standstill(state: State) -> Reply | None:
+def waiting_reply(state: State) -> Reply | None:
     """The reply while the turn cannot go on without something from outside."""
     if (status := _status(next_in_turn(state))) is None:
         return None
@@ -135,7 +135,7 @@ def _status(command: c.Command) -> ReplyStatus | None:
 def compaction_outcome(state: State) -> bool | Problem | None:
     if not state.upkeep.compact_upto:
         return state.upkeep.summary_problem or True
-    if state.ended or standstill(state):
+    if state.ended or waiting_reply(state):
         return Problem("busy", "the conversation stopped before it could be summarised")
     return None
 
@@ -153,3 +153,6 @@ def _reply(
         cost=turn.bill.cost,
         metadata={"turn": turn.number, "agent": agent, "model": model},
     )
+
+
+standstill = waiting_reply

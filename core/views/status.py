@@ -6,27 +6,26 @@ from ..groups import GroupState
 from ..machine.decider import has_work
 from ..machine.state import State
 from ..machine.waits import next_deadline
+from ..values.owners import NO_WORKER
 
 Status = Literal["idle", "working", "awaiting_approval", "waiting", "paused", "failed", "ended"]
 
 
-class Standing(NamedTuple):
+class LogStatus(NamedTuple):
     status: Status
     has_work: bool = False  # whether a worker should drive it now, whatever its status
     due_at: int | None = None  # its next deadline, in UTC milliseconds
+    owner: str | None = None  # see `values/owners.py`; None while it waits for its first worker
 
 
-_WORKING = Standing("working", True)
-
-
-def standing(state: State | GroupState) -> Standing:
+def status_of(state: State | GroupState) -> LogStatus:
     if isinstance(state, GroupState):  # workers do not drive groups
-        return Standing("working" if state.open_speech else "idle")
+        return LogStatus("working" if state.open_speech else "idle", owner=NO_WORKER)
     if state.turn is not None and not state.paused and not state.may_wait:
-        return _WORKING
+        return LogStatus("working", True, None, state.owner)
     is_at_work = has_work(state)
     due_at = None if state.paused else next_deadline(state)
-    return Standing(_status(state, is_at_work), is_at_work, due_at)
+    return LogStatus(_status(state, is_at_work), is_at_work, due_at, state.owner)
 
 
 def _status(state: State, is_at_work: bool) -> Status:
@@ -41,3 +40,13 @@ def _status(state: State, is_at_work: bool) -> Status:
     if state.last_turn and state.last_turn.can_reopen:
         return "failed"
     return "waiting" if state.deferred_calls else "idle"
+
+
+class Standing(NamedTuple):
+    status: Status
+    has_work: bool = False
+    due_at: int | None = None
+
+
+def standing(state: State | GroupState) -> Standing:
+    return Standing(*status_of(state)[:3])

@@ -52,7 +52,7 @@ def tracer_for(conversation_id: str) -> Tracer | None:
 
 
 @frozen
-class Context:
+class Runtime:
     log: Log[Any]
     registry: Registry
     observer: Observer
@@ -93,6 +93,9 @@ class Effect:
 
     action: Action
     agent: BuiltAgent
-    context: Context
+    context: Runtime
     give_up: Callable[[Action, list[Event]], None]  # ends it with this outcome, and without waiting
     if_cancelled: Sequence[Event] = ()  # its outcome then
+
+
+Context = Runtime

@@ -20,8 +20,8 @@ from turnfold.core.values import events as e
 from turnfold.core.values.problem import Problem
 
 from ..errors import LoopError, loop_error
-from .context import Context
-from .effects import Outcome, Running
+from .context import Runtime
+from .effects import InFlight, Outcome
 from .log import Draft
 from .registry import BuiltAgent
 
@@ -39,7 +39,7 @@ class Drafted:
 
 class Drafter:
     def __init__(
-        self, context: Context, running: Running, may_start_turn: Callable[[State], bool]
+        self, context: Runtime, running: InFlight, may_start_turn: Callable[[State], bool]
     ) -> None:
         self._context, self._running, self._may_start_turn = context, running, may_start_turn
         self._agents: dict[tree.Path, BuiltAgent] = {}  # whose config each conversation has
@@ -142,7 +142,8 @@ class Drafter:
         self._agents[path] = agent = _found(self._context.registry.at_path(root, path))
         config, setup = agent.config, state.setup
         is_logged = setup.agent is not None and (config is setup.config or config == setup.config)
-        return [] if is_logged else tree.nest(path, [e.Configured(config)])
+        owner = None if path or state.owner else self._context.registry.identity
+        return [] if is_logged else tree.nest(path, [e.Configured(config, owner=owner)])
 
     def _agent(self, root: State, action: Action) -> BuiltAgent:
         if not action.is_background and (agent := self._agents.get(action.path)):

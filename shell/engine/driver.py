@@ -13,16 +13,16 @@ from turnfold.core.values.commands import RunTools
 from turnfold.core.values.events import Event
 
 from ..errors import LoopError
-from .context import Context
+from .context import Runtime
 from .drafter import Drafter
-from .effects import Running
+from .effects import InFlight
 
 
 class Driver:
     """Drives a conversation until it has nothing to do but wait, or `may_start_turn` says no."""
 
-    def __init__(self, context: Context, may_start_turn: Callable[[State], bool]) -> None:
-        self._context, self._running = context, Running(context)
+    def __init__(self, context: Runtime, may_start_turn: Callable[[State], bool]) -> None:
+        self._context, self._running = context, InFlight(context)
         self._drafter = Drafter(context, self._running, may_start_turn)
         # What to append if the task that runs this is cancelled.
         self.on_cancel: Callable[[State], Sequence[Event]] = lambda state: ()

@@ -24,7 +24,7 @@ from turnfold.core.values.problem import Problem
 from ..bridge import from_user, in_user_loop
 from ..errors import loop_error
 from . import model_calls, tool_calls
-from .context import Context, Effect
+from .context import Effect, Runtime
 from .registry import BuiltAgent
 
 Performed = c.Question | c.RunTools | c.Remember
@@ -133,8 +133,8 @@ async def _remember(effect: Effect, text: str, done: e.Distilled) -> list[e.Even
 Outcome = Sequence[Event] | BaseException  # an exception is for the driver to raise
 
 
-class Running:
-    def __init__(self, context: Context) -> None:
+class InFlight:
+    def __init__(self, context: Runtime) -> None:
         self._context, self._loop = context, asyncio.get_running_loop()
         self.tasks: dict[Action, tuple[Effect, asyncio.Task[None]]] = {}
         self.finished: list[tuple[Action, Outcome]] = []  # until the driver has stored them
@@ -207,3 +207,6 @@ class Running:
         if self.tasks.pop(action, None) is not None:
             self.finished.append((action, outcome))
             self.wake()
+
+
+Running = InFlight

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from turnfold.adapters.tools.output import OutputType
 
 
-class Options(NamedTuple):
+class Overrides(NamedTuple):
     """What a conversation, or a parent, sets for every agent that answers in it."""
 
     max_turns: int | None = None
@@ -33,9 +33,11 @@ class Options(NamedTuple):
     has_one_turn: bool = False
     guards: tuple[Guard, ...] = ()
     prices: Prices | None = None
+    retry_for_ms: int = 0  # for how long a turn waits out a provider's outage
 
 
-NO_OPTIONS = Options()
+NO_OVERRIDES = Overrides()
+Options = Overrides
 
 
 class Delegation(NamedTuple):
@@ -44,13 +46,15 @@ class Delegation(NamedTuple):
     agent: "BuiltAgent"
     spec: SubagentSpec
     history: int  # how many of its parent's latest messages it is shown
-    options: Options
+    options: Overrides
 
 
 @frozen(eq=False, kw_only=True, slots=False)
 class BuiltAgent:
     limits: Config  # its config, less all that follows from the fields below
     models: tuple[Model, ...]
+    identity: str = ""  # what it is known by, as the owner of logs
+    portrait: str = ""  # tells a person which agent that is, if it has no name
     toolbox: Toolbox = field(factory=lambda: Toolbox(()))
     transfers: tuple["BuiltAgent | str", ...] = ()
     transfer_tools: tuple[ToolSpec, ...] = ()
@@ -60,7 +64,7 @@ class BuiltAgent:
     validate_output: Callable[[Any, RunContext], object] | None = None
     guards: tuple[Guard, ...] = ()
     prices: Prices = field(factory=Prices)
-    options: Options = NO_OPTIONS
+    options: Overrides = NO_OVERRIDES
 
     @cached_property
     def config(self) -> Config:
@@ -84,7 +88,14 @@ class BuiltAgent:
             compaction=options.compaction,
             distill_every=prompts.DISTILL_EVERY if options.distills else None,
             foreground_only=options.has_one_turn and any(tool.background for tool in tools),
+            further_transfers=self.further_transfers,
         )
+
+    @property
+    def further_transfers(self) -> tuple[str, ...]:
+        onward = (it.config.team for it in self.transfers if isinstance(it, BuiltAgent))
+        near = {self.limits.name, *(tool.transfer_to for tool in self.transfer_tools)}
+        return tuple(sorted({name for team in onward for name in team if name not in near}))
 
     @cached_property
     def has_guards(self) -> bool:
@@ -131,8 +142,8 @@ class BuiltAgent:
 class Registry:
     """The agents that may answer in one conversation: the first, and all that it can reach."""
 
-    def __init__(self, first: BuiltAgent, options: Options = NO_OPTIONS) -> None:
-        self.first, self.options = first.limits.name, options
+    def __init__(self, first: BuiltAgent, options: Overrides = NO_OVERRIDES) -> None:
+        self.first, self.identity, self.options = first.limits.name, first.identity, options
         self._given: dict[str, BuiltAgent] = {}
         self._bound: dict[str, BuiltAgent] = {}
         self._extended: tuple[BuiltAgent, tuple[ToolSpec, ...], BuiltAgent] | None = None

@@ -1,6 +1,6 @@
-"""The stored format as data, and a log that shows all that release 0.2.0 added to it.
+"""The stored format as data, and logs that show all that each release added to it.
 
-Until that release is out, `python tests/support/stored_format.py` writes both golden files again.
+Until 0.3.0 is out, `python tests/support/stored_format.py` writes its two golden files again.
 """
 
 import json
@@ -72,7 +72,7 @@ def stored_fields(value):
     }
 
 
-def the_log():
+def log_of_0_2_0():
     def asks(id, name, **arguments):
         message = from_model((ToolCall(id, name, arguments),))
         return e.ModelReplied(message, usage=Usage(40, 9), cost=Decimal("0.0012"))
@@ -152,6 +152,21 @@ def the_log():
         e.TurnEnded(2, Problem("cancelled", "the turn was cancelled")),
         e.ReplyDiscarded("assistant", "scripted", Usage(50, 4), Decimal("0.001")),
     ]
+    return _stamped(events)
+
+
+def log_of_0_3_0():
+    events = [
+        e.Opened("ada", owner="shop"),
+        e.Configured(Config("shop")),
+        e.Transferred("returns", owner="returns"),
+        e.Configured(Config("returns")),
+        e.Redacted(1),
+    ]
+    return _stamped(events)
+
+
+def _stamped(events):
     stamped = [
         attrs.evolve(event, seq=seq, id=f"{seq:016x}", at=1_767_225_600_000 + seq)
         for seq, event in enumerate(events, 1)
@@ -163,5 +178,5 @@ def the_log():
 if __name__ == "__main__":
     golden = Path(__file__).parents[1] / "golden"
     text = json.dumps(dict(sorted(the_format().items())), indent=2)
-    (golden / "format-0.2.0.json").write_text(f"{text}\n", "utf-8")
-    write_log(the_log(), golden / "conversation-0.2.0.jsonl")
+    (golden / "format-0.3.0.json").write_text(f"{text}\n", "utf-8")
+    write_log(log_of_0_3_0(), golden / "conversation-0.3.0.jsonl")

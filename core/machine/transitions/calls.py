@@ -223,7 +223,7 @@ def take_over(state: State, now: int) -> State:
 # A child has one turn and no inbox, and shares its root's driver.
 _ROOT_ONLY = (
     *(e.InputQueued, e.InputScheduled, e.MessageAdded, e.CallBackgrounded, e.ReplyDiscarded),
-    *(e.DriverStarted, e.Paused, e.Resumed, e.ClientToolsSet),
+    *(e.DriverStarted, e.Paused, e.Resumed, e.ClientToolsSet, e.Redacted),
 )
 
 

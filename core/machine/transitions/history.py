@@ -7,6 +7,7 @@ from attrs import evolve
 from ...context.history import History, Prefix, shortened, still_read
 from ...context.pairing import is_paired
 from ...values import events as e
+from ...values import owners
 from ...values.config import Config
 from ...values.exchange import Bill, Usage
 from ...values.frozen import EMPTY, NO_VALUES, JsonObject, copy_with
@@ -189,7 +190,8 @@ def restore(state: State, event: e.Imported) -> State | Impossible:
 
 
 def open_conversation(state: State, event: e.Opened) -> State:
-    return copy_with(change(state, user_id=event.user_id), totals=Totals(started_at=state.at))
+    opened = change(state, user_id=event.user_id, owner=event.owner)
+    return copy_with(opened, totals=Totals(started_at=state.at))
 
 
 def change(state: State, **changes: object) -> State:
@@ -201,7 +203,8 @@ def edit(state: State, **changes: object) -> State:
     return copy_with(change(state, **changes), history=state.history.edited(state.seq))
 
 
-def configure(state: State, config: Config) -> State | Impossible:
+def configure(state: State, event: e.Configured) -> State | Impossible:
+    config = event.config
     if not config.models:
         return Impossible("an agent needs a model")
     if state.acting_agent not in (None, config.name):
@@ -213,7 +216,15 @@ def configure(state: State, config: Config) -> State | Impossible:
             step = copy_with(turn.step, model=0, fault=None, failures=0)
             state = copy_with(state, turn=copy_with(turn, step=step))
     apply = edit if agent is not None and _prefix(old) != _prefix(config) else change
-    return apply(_follow_tools(state, config), config=config, agent=agent or config.name)
+    owner = state.owner or event.owner or owners.presumed_identity(config.name)
+    known = () if config.name == owners.name_of(owner) else state.setup.team
+    return apply(
+        _follow_tools(state, config),
+        config=config,
+        agent=agent or config.name,
+        owner=owner,
+        team=tuple(dict.fromkeys((*known, *config.team))),
+    )
 
 
 def _prefix(config: Config) -> object:
@@ -244,10 +255,15 @@ def prepare(state: State, turn: Turn, event: e.Prepared) -> State:
     return copy_with(state, turn=copy_with(turn, step=copy_with(turn.step, is_prepared=True)))
 
 
-def transfer(state: State, agent: str) -> State | Impossible:
-    if state.setup.agent is None or state.setup.agent == agent:
+def transfer(state: State, event: e.Transferred) -> State | Impossible:
+    agent, active = event.agent, state.setup.agent
+    if active is None or (active == agent and event.owner is None):
         return Impossible("a transfer goes from the active agent to another")
-    note, history = Message("transfer", (Transfer(state.setup.agent, agent),)), state.history
+    if (event.owner or agent not in state.setup.team) and state.owner != owners.NO_WORKER:
+        state = change(state, owner=event.owner or owners.presumed_identity(agent), team=(agent,))
+    if active == agent:  # another of the same name
+        return state
+    note, history = Message("transfer", (Transfer(active, agent),)), state.history
     if (turn := state.turn) is not None:
         if turn.calls:
             history = copy_with(history, held=(*history.held, note))

@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 from support.recordings import GOLDEN
-from support.stored_format import event_classes, the_format, the_log
+from support.stored_format import event_classes, log_of_0_2_0, log_of_0_3_0, the_format
 from turnfold import Agent, Conversation, read_log, write_log
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.core import replay, request_at
@@ -25,7 +25,7 @@ def golden(name):
 
 def test_no_field_or_default_has_changed():
     """A line leaves defaults out, so changing one would change what every old log says."""
-    assert the_format() == golden("format-0.2.0.json"), "see tests/support/stored_format.py"
+    assert the_format() == golden("format-0.3.0.json"), "see tests/support/stored_format.py"
 
 
 def differences(released, today):
@@ -58,8 +58,9 @@ def is_within(old, new):
     return type(old) is type(new) and old == new
 
 
-def test_the_first_release_s_format_is_a_part_of_today_s():
-    assert list(differences(golden("format-v1.json"), the_format())) == []
+@pytest.mark.parametrize("name", ["format-v1.json", "format-0.2.0.json"])
+def test_each_released_format_is_a_part_of_today_s(name):
+    assert list(differences(golden(name), the_format())) == []
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ def test_each_kind_of_change_to_it_would_be_noticed(was, now):
 
 def test_the_golden_log_of_0_2_0_reads_as_it_was_meant():
     events = read_log(GOLDEN / "conversation-0.2.0.jsonl").unwrap()
-    assert events == the_log()
+    assert events == log_of_0_2_0()
     assert_promises(events)
     state = replay(events).unwrap()
     assert [
@@ -93,6 +94,13 @@ def test_the_golden_log_of_0_2_0_reads_as_it_was_meant():
         "Remind them of the survey.",
     ]
     assert state.analytics.usage.input_tokens == 5 * 40 + 50
+
+
+def test_the_golden_log_of_0_3_0_reads_as_it_was_meant():
+    events = read_log(GOLDEN / "conversation-0.3.0.jsonl").unwrap()
+    assert events == log_of_0_3_0()
+    assert_promises(events)
+    assert replay(events).unwrap().owner == "returns"
 
 
 def test_the_reference_names_every_event_and_field():
