@@ -7,7 +7,7 @@ model is unsaid again, and so is everything before a reset or an import.
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import count, zip_longest
 from typing import Literal
 
 from attrs import frozen
@@ -53,7 +53,7 @@ def said_in(before: State, event: e.Event, after: State) -> list[Said]:
         case e.Answered(text):
             messages = [said("assistant", text)]
         case e.Imported():
-            messages = event.messages
+            messages = without_sent_back(event.messages)
         case _:
             return []
     return [Said(message, after.seq, after.at) for message in messages if is_said(message)]
@@ -72,6 +72,15 @@ def sent_back(before: State, event: e.Event) -> Message | None:
     """The answer that this event returns to the model, to be given again."""
     answer = before.turn.step.answer if isinstance(event, e.Nudged) and before.turn else None
     return answer if answer is not None and is_said(answer) else None
+
+
+def without_sent_back(history: Sequence[Message]) -> list[Message]:
+    """In a history, an answer that was sent back is followed by the loop's own prompt."""
+    return [
+        message
+        for message, following in zip_longest(history, history[1:])
+        if not (message.role == "assistant" and following and following.source == "loop")
+    ]
 
 
 def queued(state: State) -> list[Said]:

@@ -1,5 +1,6 @@
 """What counts as said."""
 
+from support.polling import wait_until
 from turnfold import Agent, Conversation, tool
 from turnfold.core import Config, ModelSpec, replay
 from turnfold.core.values import events as e
@@ -19,12 +20,13 @@ def test_everyone_is_quoted_under_their_own_name():
         tool(lambda: "shipped", name="ship", background=True),
         tool(lambda: "42", name="finish", final=True),
     ]
-    model = ScriptedModel([call("finish"), ["On it.", call("ship")], "Started.", "Noted."])
+    steps = iter([call("finish"), ["On it.", call("ship")]])
+    model = ScriptedModel(lambda it: "Noted." if it.messages[-1].source else next(steps, "Soon."))
     with Conversation(Agent(model, name="shop", tools=tools)) as chat:
         chat.send_message("a").unwrap()
         chat.add_message("assistant", "A person here.", author="Grace").unwrap()
         chat.send_message("b").unwrap()
-        chat.wait_idle().unwrap()
+        wait_until(lambda: ("assistant", "Noted.") in lines(chat.events()))
         found = lines(chat.events())
     assert found[:5] == [
         *(("user", "a"), ("assistant", "42"), ("assistant", "A person here.")),

@@ -4,7 +4,7 @@ An item is added once and may then change, as a call does. The transcript rememb
 say what a reader who stands at any earlier `seq` has missed.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import Literal
 
@@ -153,8 +153,8 @@ def _calls_in(message: Message, state: State) -> Iterator[CallItem]:
         yield CallItem(call, is_new=True, is_client_tool=tool is not None and tool.client)
 
 
-def _add_history(transcript: Transcript, messages: Iterable[Message]) -> Transcript:
-    for number, message in enumerate(messages):
+def _add_history(transcript: Transcript, messages: Sequence[Message]) -> Transcript:
+    for number, message in enumerate(said.without_sent_back(messages)):
         if (result := message.tool_result) and (item := transcript.call(result.call_id)):
             status: CallStatus = "failed" if result.is_error else "done"
             transcript = _put_call(transcript, evolve(item, status=status, result=result))
