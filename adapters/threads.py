@@ -94,9 +94,6 @@ def _settle(future: "asyncio.Future[Any]", result: Any, error: BaseException | N
 user_threads = Threads("turnfold-tool", limit=256, skip_cancelled=True)
 
 
-# Calling a user's function, plain or async, without blocking the event loop.
-
-
 async def call_user(function: Callable[..., Any], *args: Any) -> Any:
     """What `function` gives or raises. A plain one runs on a thread, and may give an awaitable."""
     answer = function(*args) if is_async(function) else await user_threads.run(function, *args)

@@ -170,7 +170,7 @@ def _filled(written: Any, spelled: Any, fields: set[str]) -> Any:
     return written
 
 
-# Checking, screening and running the calls of a Python function.
+# The tools.
 
 
 _Outcome = ToolResult | Deferred
@@ -262,12 +262,12 @@ async def _awaited(call: ToolCall, value: Awaitable[Any]) -> _Outcome:
     return outcome_of(call, await value)
 
 
-# A tool that the user's own client runs, such as a browser.
-
-
 @frozen
 class ClientTool:
-    """The client checks the arguments: its schema is a stranger's, and may be slow to run."""
+    """A tool that the user's own client runs, such as a browser.
+
+    The client checks the arguments: its schema is a stranger's, and may be slow to run.
+    """
 
     spec: ToolSpec
     timeout: float | None = None

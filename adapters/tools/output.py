@@ -108,9 +108,6 @@ def _is_json(text: str) -> bool:
     return True
 
 
-# A model's final answer as a value of the caller's type.
-
-
 T = TypeVar("T")
 
 _BOX = "value"

@@ -176,7 +176,7 @@ def stated_default(default: Any) -> Schema:
     return {"default": default} if shown else {}
 
 
-# A tool's parameters: their schema, and the check that turns a model's JSON into keywords.
+# The parameters together, from annotations or from a raw schema.
 
 
 __all__ = ["Parameters", "from_annotations", "from_schema", "object_schema", "validator"]

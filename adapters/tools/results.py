@@ -92,7 +92,7 @@ def _with_text_keys(value: Any) -> Any:
     return [_with_text_keys(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-# From what a function returned, or what a model got wrong, to a `ToolResult`.
+# The result itself.
 
 
 _MEDIA = Image | Document

@@ -201,7 +201,7 @@ def _text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
-# A Python type as a model meets it: a JSON Schema, and a converter from JSON data.
+# A type's shape, by msgspec or by pydantic.
 
 
 MAX_FAULTS = 10

@@ -84,7 +84,7 @@ def with_patterns(dialect: Any) -> Any:
     return extend(dialect, keywords)  # type: ignore[no-untyped-call]
 
 
-# Checking arguments against a JSON Schema that somebody else wrote.
+# The check itself.
 
 
 _MAX_FAULT_LENGTH = 300  # a fault may quote the value, which may be huge

@@ -177,7 +177,7 @@ class Server:
         yield from (step for step in url.path.split("/") if len(step) >= 2 * _SHORTEST_SECRET)
 
 
-# The usual `mcpServers` file.
+# Reading the file.
 
 
 MAX_BYTES = 10_000_000
