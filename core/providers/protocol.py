@@ -13,8 +13,8 @@ from ..values.messages import Message, from_model, is_from_model
 from ..values.problem import Problem
 from .faults import fault_in, invalid_response
 from .quirks import Target
+from .reading.streams import ServerSentEvents
 from .shapes import Json, as_object, plain
-from .streams import ServerSentEvents
 
 
 class Framing(Protocol):

@@ -8,9 +8,9 @@ from ..values.config import DialectName
 from ..values.exchange import Delta, Fault, Response
 from ..values.jsontext import parse
 from .faults import CUT_SHORT, fault_in, interrupted, invalid_response
+from .reading.streams import EVENT_STARTS
 from .registry import dialect, dialect_of_response, unknown_shape
 from .shapes import preview
-from .streams import EVENT_STARTS
 
 _PADDING = b"\xef\xbb\xbf \t\r\n"  # a byte order mark, and what gateways send to keep alive
 _HEAD_BYTES = 6  # enough to tell a stream from a whole reply

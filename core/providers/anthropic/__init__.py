@@ -4,9 +4,10 @@ from functools import partial
 
 from ..protocol import Dialect
 from ..quirks import target_for
-from . import read, write
-from .read import AnthropicFold
-from .write import fields, history
+from ..reading import anthropic as read
+from ..reading.anthropic import AnthropicFold
+from ..writing import anthropic as write
+from ..writing.anthropic import fields, history
 
 
 def _path(base: str, model: str, stream: bool) -> str:

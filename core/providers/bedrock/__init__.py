@@ -5,10 +5,11 @@ from urllib.parse import quote
 
 from ..protocol import Dialect
 from ..quirks import Target
-from . import read, write
+from ..reading import bedrock as read
+from ..reading.bedrock import ConverseFold, EventStream
+from ..writing import bedrock as write
+from ..writing.bedrock import fields, history
 from .media import family_of
-from .read import ConverseFold, EventStream
-from .write import fields, history
 
 _VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,64}").fullmatch
 

@@ -4,9 +4,10 @@ from functools import partial
 
 from ..protocol import Dialect
 from ..quirks import target_for
-from . import read, write
-from .read import ChatFold
-from .write import fields, history
+from ..reading import chat as read
+from ..reading.chat import ChatFold
+from ..writing import chat as write
+from ..writing.chat import fields, history
 
 
 def _path(base: str, model: str, stream: bool) -> str:

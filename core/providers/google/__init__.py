@@ -5,9 +5,10 @@ from urllib.parse import quote
 
 from ..protocol import Dialect
 from ..quirks import Target
-from . import read, write
-from .read import GeminiFold
-from .write import fields, history
+from ..reading import google as read
+from ..reading.google import GeminiFold
+from ..writing import google as write
+from ..writing.google import fields, history
 
 _VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,64}").fullmatch
 

@@ -4,9 +4,10 @@ from functools import partial
 
 from ..protocol import Dialect
 from ..quirks import target_for
-from . import read, write
-from .read import ResponsesFold
-from .write import fields, history
+from ..reading import responses as read
+from ..reading.responses import ResponsesFold
+from ..writing import responses as write
+from ..writing.responses import fields, history
 
 
 def _path(base: str, model: str, stream: bool) -> str:

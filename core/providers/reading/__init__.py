@@ -7,12 +7,12 @@ from typing import Literal
 
 from attrs import evolve
 
-from ..values.exchange import Delta, Fault, Response, StopReason
-from ..values.jsontext import dump
-from ..values.messages import Message, Opaque, Text
-from ..values.problem import Problem
-from .faults import interrupted, invalid_response
-from .shapes import Json, counts_in, preview, read_usage, reasoning_tokens, word
+from ...values.exchange import Delta, Fault, Response, StopReason
+from ...values.jsontext import dump
+from ...values.messages import Message, Opaque, Text
+from ...values.problem import Problem
+from ..faults import interrupted, invalid_response
+from ..shapes import Json, counts_in, preview, read_usage, reasoning_tokens, word
 
 # Reasoning that an open model writes into its text, as `<think>...</think>` before the answer.
 

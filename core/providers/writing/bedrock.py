@@ -19,19 +19,20 @@ from ...values.messages import (
     is_from_model,
 )
 from ...values.results import NO_OUTPUT
-from .. import claude
-from ..claude import within_image_limit
+from ..bedrock.media import UNKNOWN, Family, family_of, kind_of, write_media
 from ..protocol import Options
 from ..quirks import Target
+from ..reading.bedrock import reasoning_kind
 from ..schemas import NAME, for_claude
 from ..shapes import Json, camel_case, restored, word
-from ..writing import (
+from . import (
     ASSISTANT_BRIDGE,
     NO_TEXT,
     USER_BRIDGE,
     Side,
     as_words,
     bridged,
+    claude,
     encoded,
     encoded_items,
     extended,
@@ -46,8 +47,7 @@ from ..writing import (
     wire_name,
     wire_schema,
 )
-from .media import UNKNOWN, Family, family_of, kind_of, write_media
-from .read import reasoning_kind
+from .claude import within_image_limit
 
 _LEFT_OUT = "[An older document was left out here, as the request had too many.]"
 

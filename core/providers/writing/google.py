@@ -22,8 +22,9 @@ from ...values.messages import (
 from ...values.results import NO_OUTPUT
 from ..protocol import Options
 from ..quirks import Target
+from ..reading.google import SIGNATURE, SOURCES
 from ..shapes import Json, camel_case, other_fields, restored, word
-from ..writing import (
+from . import (
     PDF,
     USER_BRIDGE,
     Side,
@@ -40,7 +41,6 @@ from ..writing import (
     wire_name,
     wire_schema,
 )
-from .read import SIGNATURE, SOURCES
 
 ROLES: dict[Side, str] = {"user": "user", "results": "user", "model": "model"}
 

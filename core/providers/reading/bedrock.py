@@ -11,7 +11,7 @@ from returns.result import Result
 from ...values.exchange import Delta, Fault, Response
 from ...values.jsontext import dump, parse
 from ...values.messages import Message, Opaque, Part, Text, from_model, from_tool
-from ..reading import accounted, ended
+from ..bedrock.media import read_media
 from ..shapes import (
     Json,
     as_object,
@@ -25,8 +25,8 @@ from ..shapes import (
     tool_result,
     word,
 )
-from ..streams import ReplyFold
-from .media import read_media
+from . import accounted, ended
+from .streams import ReplyFold
 
 
 def token_counts(usage: Any) -> Json:

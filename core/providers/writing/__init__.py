@@ -6,14 +6,23 @@ from collections.abc import Callable, Iterable, Mapping
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from ..values.config import ModelSpec, ToolSpec
-from ..values.jsontext import dump, parse
-from ..values.messages import Document, Image, Message, Opaque, Text, ToolCall, ToolResult, Transfer
-from ..values.results import NO_OUTPUT
-from .protocol import Options
-from .quirks import Target
-from .schemas import with_items
-from .shapes import Json, camel_case, other_fields, peek, restored, word
+from ...values.config import ModelSpec, ToolSpec
+from ...values.jsontext import dump, parse
+from ...values.messages import (
+    Document,
+    Image,
+    Message,
+    Opaque,
+    Text,
+    ToolCall,
+    ToolResult,
+    Transfer,
+)
+from ...values.results import NO_OUTPUT
+from ..protocol import Options
+from ..quirks import Target
+from ..schemas import with_items
+from ..shapes import Json, camel_case, other_fields, peek, restored, word
 
 # Repairs that every writer needs, so that whatever is in a history can be sent anywhere.
 

@@ -19,15 +19,14 @@ from ...values.messages import (
     is_from_model,
 )
 from ...values.results import NO_OUTPUT
-from .. import claude
-from ..claude import within_image_limit
 from ..protocol import Options
 from ..quirks import Target
 from ..schemas import for_claude
 from ..shapes import Json, other_fields, restored, word
-from ..writing import (
+from . import (
     USER_BRIDGE,
     as_words,
+    claude,
     encoded,
     encoded_items,
     extended,
@@ -40,6 +39,7 @@ from ..writing import (
     wire_name,
     wire_schema,
 )
+from .claude import within_image_limit
 
 THINKING = ("thinking", "redacted_thinking")
 SERVER_CALLS = ("server_tool_use", "mcp_tool_use")

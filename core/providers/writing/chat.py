@@ -17,17 +17,16 @@ from ...values.messages import (
     is_from_model,
 )
 from ...values.results import NO_OUTPUT
-from .. import claude
-from ..claude import within_image_limit
 from ..protocol import Options
 from ..quirks import Target
 from ..schemas import NAME, for_openai
 from ..shapes import Json, peek, restored
-from ..writing import (
+from . import (
     ASSISTANT_BRIDGE,
     Piece,
     arrange,
     as_words,
+    claude,
     data_url,
     encoded,
     encoded_items,
@@ -47,6 +46,7 @@ from ..writing import (
     wire_name,
     wire_schema,
 )
+from .claude import within_image_limit
 
 _ASSISTANT_BRIDGE = encoded({"role": "assistant", "content": ASSISTANT_BRIDGE})
 

@@ -9,7 +9,6 @@ from ...values.exchange import Delta, Fault, Response
 from ...values.jsontext import dump
 from ...values.messages import Message, Opaque, Part, Text, ToolCall, from_model, from_tool
 from ..faults import fault_in
-from ..reading import accounted, ended, is_bad_call, stopped_well
 from ..shapes import (
     Json,
     as_id,
@@ -27,7 +26,8 @@ from ..shapes import (
     tool_result,
     word,
 )
-from ..streams import ReplyFold, SentCall, extend, joined, once_each
+from . import accounted, ended, is_bad_call, stopped_well
+from .streams import ReplyFold, SentCall, extend, joined, once_each
 
 _MESSAGE_FIELDS = ("role", "content", "tool_calls", "function_call", "refusal", "type")
 

@@ -11,11 +11,11 @@ from typing import Any
 from attrs import Factory, define, evolve
 from returns.result import Failure, Result
 
-from ..values.exchange import NO_USAGE, Delta, Fault, Response
-from ..values.jsontext import dump, is_object, parse
-from .faults import CUT_SHORT, fault_in, invalid_response, reported
-from .reading import ThoughtSplitter
-from .shapes import Json, as_object, peek, preview, read_usage
+from ...values.exchange import NO_USAGE, Delta, Fault, Response
+from ...values.jsontext import dump, is_object, parse
+from ..faults import CUT_SHORT, fault_in, invalid_response, reported
+from ..shapes import Json, as_object, peek, preview, read_usage
+from . import ThoughtSplitter
 
 _KEEP_ALIVES = ("ping", "keepalive", "keep_alive", "heartbeat", "response.in_progress")
 

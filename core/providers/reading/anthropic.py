@@ -9,7 +9,6 @@ from returns.result import Result
 from ...values.exchange import Delta, Fault, Response
 from ...values.jsontext import dump, parse
 from ...values.messages import Document, Image, Message, Opaque, Part, Text, from_model, from_tool
-from ..reading import accounted, ended
 from ..shapes import (
     Json,
     as_list,
@@ -26,8 +25,9 @@ from ..shapes import (
     tool_result,
     word,
 )
-from ..streams import Pieces, ReplyFold, SentCall, extend, in_place, joined
-from .write import THINKING
+from ..writing.anthropic import THINKING
+from . import accounted, ended
+from .streams import Pieces, ReplyFold, SentCall, extend, in_place, joined
 
 
 @accounted

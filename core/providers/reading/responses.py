@@ -11,7 +11,6 @@ from ...values.jsontext import dump
 from ...values.messages import Message, Opaque, Part, Text, from_model, from_tool
 from ...values.problem import Problem
 from ..faults import interrupted
-from ..reading import accounted, ended
 from ..shapes import (
     Json,
     as_object,
@@ -26,7 +25,8 @@ from ..shapes import (
     tool_result,
     word,
 )
-from ..streams import ReplyFold, SentCall, in_place
+from . import accounted, ended
+from .streams import ReplyFold, SentCall, in_place
 
 _ITEM_TYPE = re.compile(
     r"reasoning|compaction\w*|item_reference|additional_tools|(mcp|tool_search|program)\w*"

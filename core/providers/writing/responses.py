@@ -19,7 +19,7 @@ from ..protocol import Options
 from ..quirks import Target
 from ..schemas import for_openai
 from ..shapes import Json, restored, word
-from ..writing import (
+from . import (
     ASSISTANT_BRIDGE,
     Piece,
     arrange,

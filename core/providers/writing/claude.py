@@ -10,11 +10,11 @@ from typing import Any
 
 from attrs import evolve
 
-from ..values.config import ModelSpec
-from ..values.jsontext import parse
-from ..values.messages import Image, Message, Opaque, Part, Text, ToolResult, is_from_model
-from .shapes import Json
-from .writing import is_blank
+from ...values.config import ModelSpec
+from ...values.jsontext import parse
+from ...values.messages import Image, Message, Opaque, Part, Text, ToolResult, is_from_model
+from ..shapes import Json
+from . import is_blank
 
 _VERSION = re.compile(r"claude-(?:opus|sonnet|haiku|fable|mythos)-(\d)(?:[-.](\d))?(?!\d)")
 

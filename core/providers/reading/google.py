@@ -24,7 +24,6 @@ from ...values.messages import (
     said,
 )
 from ...values.problem import Problem
-from ..reading import accounted, ended
 from ..shapes import (
     Json,
     as_id,
@@ -40,7 +39,8 @@ from ..shapes import (
     tool_call,
     word,
 )
-from ..streams import Pieces, ReplyFold, extend, joined
+from . import accounted, ended
+from .streams import Pieces, ReplyFold, extend, joined
 
 # Gemini's parts, as the neutral ones.
 
