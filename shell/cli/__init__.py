@@ -25,6 +25,8 @@ _COMMANDS = {
     "fork": ("logs:fork", "Start a new conversation from any event of another."),
     "delete": ("logs:delete", "Delete a conversation completely."),
     "inspect": ("logs:inspect", "Step through a conversation in the browser."),
+    "eval": ("evals:evaluate", "Score an agent on cases, and compare with a baseline."),
+    "backtest": ("evals:backtest", "Ask today's agent at each step of stored conversations."),
     "copy": ("logs:copy", "Copy conversations and memory from one store to another."),
     "worker": ("worker:worker", "Drive the conversations that have work."),
 }
