@@ -3,13 +3,15 @@
 These are what a long history is made of, so they have slots.
 """
 
+import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from hashlib import sha256
 from json import dumps, loads
 from typing import Any, Literal, TypeVar
 
-from attrs import Factory, evolve, field, frozen
+from attrs import Converter, Factory, evolve, field, frozen
 
 from .jsontext import clean, dump, flag, mend_object, parse
 
@@ -96,38 +98,70 @@ class Blob:
         return Blob.of, (self.base64,)  # a copy may outlive the store
 
 
-def _base64(data: bytes | str) -> str:
-    return data if isinstance(data, str) else b64encode(data).decode()
-
-
-_MEDIA_TYPE_BY_BASE64_PREFIX = {
-    "iVBORw0KGg": "image/png",
-    "/9j/": "image/jpeg",
-    "R0lGOD": "image/gif",
-    "UklGR": "image/webp",
-    "JVBERi": "application/pdf",
+PDF = "application/pdf"
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+    PDF: rb"(\xef\xbb\xbf)?\s*%PDF",
 }
+IMAGE_TYPES = frozenset(_SIGNATURES) - {PDF}
+_IF_TEXT = {
+    **dict.fromkeys(("", "application/octet-stream", "binary/octet-stream"), "text/plain"),
+    "application/vnd.ms-excel": "text/csv",  # as browsers on Windows label one
+    "video/mp2t": "text/plain",  # and TypeScript
+}
+_HEAD_CHARS = 2048
 
 
-def _sniff(media: "_Media") -> str:
-    known = _MEDIA_TYPE_BY_BASE64_PREFIX.items()
-    return next((kind for prefix, kind in known if media.data.startswith(prefix)), "")
+def is_text(data: bytes) -> bool:
+    """Whether it has a byte order mark, or else none of the bytes that no text file holds."""
+    return data.startswith((b"\xff\xfe", b"\xfe\xff")) or not re.search(rb"[\0-\x06]", data)
+
+
+def _type_of(label: str, media: "_Media") -> str:
+    """What the bytes are. The label counts only where they do not tell."""
+    blob, label = media.blob, clean(label).partition(";")[0].strip().lower()
+    if not (blob.size and blob.is_loaded):  # a stored one's was settled on its way in
+        return label
+    try:
+        head = b64decode(blob.base64[:_HEAD_CHARS])
+    except ValueError:
+        return label
+    if signed := [kind for kind, start in _SIGNATURES.items() if re.match(start, head)]:
+        return signed[0]
+    return _IF_TEXT.get(label, label) if isinstance(media, Document) and is_text(head) else label
 
 
 @frozen
 class _Media:
-    data: str = field(default="", converter=_base64, repr=False)
-    media_type: str = Factory(_sniff, takes_self=True)
+    blob: Blob = field(alias="data", default=Blob("", 0), converter=Blob.of)
+    media_type: str = field(default="", converter=Converter(_type_of, takes_self=True))
     url: str = field(default="", converter=clean, kw_only=True)
+    name: str = field(default="", converter=clean, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         kind = type(self).__name__
-        if bool(self.data) == bool(self.url):
+        if self.size and self.url:
             raise ValueError(f"{kind} takes either data or a url")
-        if not self.data.isascii():
-            raise ValueError(f"{kind} data must be bytes or base64 text")
-        if self.data and not self.media_type:
+        if not (self.size or self.url):
+            raise ValueError(f"the {kind.lower()} is empty: it has no bytes of data, and no url")
+        if self.size and not self.media_type:
             raise ValueError(f"{kind} data is of no known type: give its media_type")
+
+    @property
+    def data(self) -> str:
+        """As base64 text. A store loads it on first use."""
+        return self.blob.base64
+
+    @property
+    def size(self) -> int:
+        return self.blob.size
+
+    @property
+    def digest(self) -> str:
+        return self.blob.digest
 
 
 @frozen
@@ -137,9 +171,10 @@ class Image(_Media):
 
 @frozen
 class Document(_Media):
-    """A file, as bytes, base64 text or `url=`. PDF is recognised; others need a `media_type`."""
+    """A file, as bytes, base64 text or `url=`. PDF and text are recognised."""
 
-    name: str = field(default="", converter=clean, kw_only=True)
+
+Attachment = Image | Document
 
 
 def _arguments_text(arguments: Mapping[str, Any] | str | None) -> str:
@@ -212,6 +247,16 @@ Part = Text | Image | Document | ToolCall | ToolResult | Transfer | Opaque
 Content = str | Image | Document | Sequence[str | Image | Document]  # what a user may send
 
 
+def _attachments(message: "Message") -> tuple[Attachment, ...]:
+    found: tuple[Attachment, ...] = ()
+    for part in message.parts:
+        if isinstance(part, ToolResult):
+            found += part.attachments
+        elif isinstance(part, _Media):
+            found += (part,)
+    return found
+
+
 @frozen
 class Message:
     """One item of a history. A `tool_result` message holds exactly one result."""
@@ -219,6 +264,10 @@ class Message:
     role: Role
     parts: tuple[Part, ...]
     source: Source | None = field(default=None, kw_only=True, eq=False)
+    # Its own, and those of its result.
+    attachments: tuple[Attachment, ...] = field(
+        init=False, default=Factory(_attachments, takes_self=True), eq=False, repr=False
+    )
     _derived: dict[Hashable, Any] = field(init=False, factory=dict, eq=False, repr=False)
 
     @property
@@ -320,7 +369,113 @@ def from_tool(result: ToolResult) -> Message:
     return Message("tool_result", (result,))
 
 
-# Short stand-ins for values that only need to be recognised again.
+# What a request leaves out
+
+
+MOST_ATTACHED_BYTES = 20_000_000
+
+_SEAL = re.compile(r'(?i)"\w*(signature|encrypted\w*|redacted\w*|reasoning_details)"')
+
+
+def label_of(attachment: Attachment) -> str:
+    name = attachment.name if isinstance(attachment, Document) else ""
+    return " ".join(filter(None, (name, attachment.media_type, attachment.url)))
+
+
+def in_words(attachment: Attachment) -> str:
+    """A text file's name and content, or else a note that there was an attachment."""
+    label = label_of(attachment)
+    if attachment.size and attachment.media_type not in _SIGNATURES:
+        try:
+            data = b64decode(attachment.data)
+        except ValueError:
+            return f"[An attachment that is not valid base64: {label}]"
+        if is_text(data):
+            return f"[File: {label}]\n{data.decode('utf-8-sig', 'replace')}"
+    return f"[An attachment that this model cannot be shown: {label}]"
+
+
+def with_notes(message: Message, notes: Sequence[str | None]) -> Message:
+    """With a note in place of each of its attachments that has one. A result keeps its text."""
+    if not any(notes):
+        return message
+    note_for = iter(notes)
+    parts: list[Part] = []
+    for part in message.parts:
+        if isinstance(part, ToolResult):
+            noted = [(each, next(note_for)) for each in part.attachments]
+            text = "\n".join(filter(None, (part.content, *(note for _, note in noted))))
+            part = evolve(part, content=text, attachments=[it for it, note in noted if not note])
+        elif isinstance(part, _Media) and (note := next(note_for)):
+            part = Text(note)
+        parts.append(part)
+    return evolve(message, parts=tuple(parts))
+
+
+def without_attachments(message: Message) -> Message:
+    refused = "[An attachment was left out here, as the provider would not take it: {}]"
+    return with_notes(message, [refused.format(label_of(it)) for it in message.attachments])
+
+
+def unsigned(message: Message) -> Message:
+    """Without the thinking that is signed over all that came before it."""
+    parts = tuple(part for part in message.parts if not (isinstance(part, Opaque) and part.bound))
+    return message if len(parts) == len(message.parts) else evolve(message, parts=parts)
+
+
+def unsealed(message: Message) -> Message:
+    """Without any reasoning that is signed or encrypted, nor the fields that may refer to it."""
+    own = (part.extra if isinstance(part, Text | ToolCall) else part for part in message.parts)
+    if not any(isinstance(it, Opaque) and (it.bound or _SEAL.search(it.json)) for it in own):
+        return message
+    parts = (
+        evolve(part, extra=None) if isinstance(part, Text | ToolCall) else part
+        for part in message.parts
+        if not isinstance(part, Opaque)
+    )
+    return evolve(message, parts=tuple(parts))
+
+
+def thinned(
+    messages: list[Message], notes: Mapping[int, tuple[str | None, ...]], edited_at: int
+) -> list[Message]:
+    """With these notes, by index. Thinking before `edited_at` was signed over a fuller history."""
+
+    def thin(these: tuple[str | None, ...], message: Message) -> Message | None:
+        thinner = unsigned(with_notes(message, these))
+        if any(these):
+            message._derived.clear()  # its encodings hold the bytes that are no longer sent
+        return None if thinner is message else thinner
+
+    edited = list(messages)
+    for at in {*range(edited_at), *notes}:
+        these = notes.get(at, ())
+        edited[at] = messages[at].derive(("thinned", these), partial(thin, these)) or messages[at]
+    return edited
+
+
+def within_budget(messages: list[Message], most: int = MOST_ATTACHED_BYTES) -> list[Message]:
+    """With the latest attachments that fit in `most` bytes, and a note for each of the others."""
+    holders = [at for at, message in enumerate(messages) if message.attachments]
+    notes: dict[int, tuple[str | None, ...]] = {}
+    size = edited_at = 0
+    for at in reversed(holders):
+        these: list[str | None] = []
+        for each in reversed(messages[at].attachments):
+            size += each.size if each.size <= most else 0
+            if each.size > most:
+                these.append(f"[An attachment was left out here, as too large: {label_of(each)}]")
+            elif each.size and size > most:
+                these.append(f"[An older attachment was left out here: {label_of(each)}]")
+                edited_at = holders[-1]
+            else:
+                these.append(None)
+        if any(these):
+            notes[at] = tuple(reversed(these))
+    return thinned(messages, notes, edited_at) if notes else messages
+
+
+# Short stand-ins for values that only need to be recognised again
 
 
 def digest(value: object) -> str:
@@ -332,5 +487,5 @@ def digest(value: object) -> str:
 
 
 def digest_of_result(result: ToolResult) -> str:
-    media = [each.data or each.url for each in result.attachments]
+    media = [each.digest or each.url for each in result.attachments]
     return digest([result.content, result.is_error, media])
