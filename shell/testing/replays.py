@@ -12,7 +12,6 @@ from returns.result import Failure
 
 from turnfold.adapters import guards
 from turnfold.adapters.stores.in_memory import MemoryStore
-from turnfold.adapters.tools.function_tool import FunctionTool
 from turnfold.core.machine.decider import Action
 from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
@@ -44,6 +43,133 @@ from ..engine.tool_calls import checked
 from ..group import GroupFields
 from ..logfiles import read_log
 from .scripted import ScriptedModel
+
+Pattern = str | re.Pattern[str]
+
+_NOTHING_TO_CHECK = (
+    "no agent was asked anything in this log, so there is nothing to replay. Messages that were "
+    "imported or added say nothing of the agent that wrote them: turnfold.evals.backtest asks "
+    "today's agent at each step of a transcript"
+)
+
+
+def assert_replays(
+    log: str | os.PathLike[str] | Iterable[e.Event],
+    agent: Agent | Iterable[Agent] | GroupFields,
+    *,
+    run_tools: bool = False,
+    deps: Any = None,
+    ignore: Pattern | Iterable[Pattern] | None = (),
+) -> None:
+    """Raise `AssertionError`, with a diff, where today's agent would not have made this log.
+
+    No model is called. With `run_tools`, calls that ran without approval run again, for real.
+    `ignore` has regular expressions for text that is meant to vary, such as a date.
+    """
+    __tracebackhide__ = True
+    ignored, moments = _patterns(ignore), _moments(log)
+    if isinstance(moments, str):
+        raise AssertionError(moments)
+    work = _first_divergence(moments, _registry(agent), ignored, run_tools, deps)
+    if (divergence := block(work, shared=False)) is not None:
+        raise AssertionError(str(divergence))
+
+
+def _patterns(given: Pattern | Iterable[Pattern] | None) -> Ignored:
+    is_several = isinstance(given, Iterable | None) and not isinstance(given, str | bytes)
+    listed: list[Any] = list(given or ()) if is_several else [given]  # type: ignore[arg-type]
+    for each in listed:
+        if not isinstance(getattr(each, "pattern", each), str):
+            raise TypeError(f"ignore takes regular expressions, as text or compiled, not {each!r}")
+    try:
+        return [re.compile(each) for each in listed]
+    except re.error as error:
+        raise ValueError(f"ignore has {error.pattern!r}, which is no pattern: {error}") from None
+
+
+def _moments(log: str | os.PathLike[str] | Iterable[e.Event]) -> list[Moment] | str:
+    if isinstance(log, str | os.PathLike):
+        if isinstance(read := read_log(log), Failure):
+            return str(read.failure())
+        log = read.unwrap()
+    events = list(log)
+    if not all(isinstance(event, e.Event) for event in events):
+        raise TypeError("a log is a path or a list of events, as events() and on_event give")
+    moments = unfold(events)
+    if isinstance(moments, Problem):
+        return str(moments)
+    if any(isinstance(event, e.Redacted) for event in events):
+        return "the log was redacted, so it no longer holds what its agent saw and did"
+    return moments or "the log is empty, so there is nothing to replay"
+
+
+def _registry(given: Agent | Iterable[Agent] | GroupFields) -> Registry:
+    several = given.agents if isinstance(given, GroupFields) else given
+    several = several.values() if isinstance(several, Mapping) else several
+    agents: list[Any] = list(several) if isinstance(several, Iterable) else [several]
+    if not agents:
+        raise ValueError("assert_replays needs at least one agent")
+    registry = Registry(built(agents[0]))
+    for other in agents[1:]:
+        registry.enrol(built(other))
+    return registry
+
+
+class _Agents:
+    """Today's agents, by the names that the log has for them."""
+
+    def __init__(self, registry: Registry, moments: Sequence[Moment]) -> None:
+        self._registry = registry
+        self._first = registry.first
+        recorded = next((it.root.setup.agent for it in moments if it.root.setup.agent), None)
+        if recorded is not None and moments[0].group is None:
+            self._first = recorded
+        self.found: dict[Lineage, BuiltAgent] = {}
+
+    def today(self, lineage: Lineage) -> Today | str:
+        registry, history = self._registry, 0
+        name = lineage[0] or self._first
+        if name == self._first and name not in registry.names:
+            name = registry.first  # `run_loop` has no say in its agent's name
+        agent = registry.named(name)
+        for tool, name in zip(lineage[1::2], lineage[2::2], strict=True):
+            if isinstance(agent, Problem) or tool not in agent.below:
+                return f"no subagent {tool}"
+            registry, history = agent.below[tool], agent.subagents[tool].history
+            agent = registry.named(name)
+        if isinstance(agent, Problem):
+            return ", ".join(registry.names)
+        self.found[lineage] = agent
+        is_dynamic = bool(agent.instructions or agent.switches)
+        return Today(agent.config, agent.toolbox.builtin_names, is_dynamic, history)
+
+
+async def _first_divergence(
+    moments: Sequence[Moment], registry: Registry, ignored: Ignored, run_tools: bool, deps: Any
+) -> Divergence | str | None:
+    agents, stored = _Agents(registry, moments), 0
+    rerun = Rerun(agents.today, ignored, run_tools=run_tools)
+    with closing(MemoryStore()) as store:
+        log = Log(store, "replay", State(), step)
+        context = Context(log, registry, Observer(), deps, tracer=None)
+        try:
+            for found in rerun.findings(moments):
+                if isinstance(found, Divergence):
+                    return found
+                # Memory tools search the log so far.
+                if run_tools and (news := [it.logged for it in moments[stored : found.seq - 1]]):
+                    await store.append(log.id, news)
+                    stored += len(news)
+                log.state = found.root
+                agent = agents.found[found.lineage]
+                if len(found.lineage) == 1:
+                    agent = registry.with_client_tools(agent, found.root)
+                if differs := await ask_again(found, agent, context, ignored):
+                    return differs
+        finally:
+            await registry.clean_up()
+    return None if rerun.has_compared_a_request else _NOTHING_TO_CHECK
+
 
 # What an agent's own code says today about a moment of a log, asked by the driver's own means.
 
@@ -96,133 +222,8 @@ def _is_mended(call: ToolCall, agent: BuiltAgent, context: Context) -> bool:
     today = tool and checked(_effect(agent, context), tool, call)
     if not isinstance(today, ToolCall):
         return False
-    if isinstance(tool, FunctionTool) and not call.arguments.keys() >= set(tool.field_defaults):
-        return True  # release 0.1.0 required them
     return any(today.checked_arguments.get(name, ...) != it for name, it in call.arguments.items())
 
 
 def _effect(agent: BuiltAgent, context: Context) -> Effect:
     return Effect(Action((), State(), c.AwaitTools()), agent, context, lambda action, events: None)
-
-
-# `assert_replays`: any recorded log as a regression test.
-
-
-Pattern = str | re.Pattern[str]
-
-
-def assert_replays(
-    log: str | os.PathLike[str] | Iterable[e.Event],
-    agent: Agent | Iterable[Agent] | GroupFields,
-    *,
-    run_tools: bool = False,
-    deps: Any = None,
-    ignore: Pattern | Iterable[Pattern] | None = (),
-) -> None:
-    """Raise `AssertionError`, with a diff, where today's agent would not have made this log.
-
-    No model is called. With `run_tools`, calls that ran without approval run again, for real.
-    `ignore` has regular expressions for text that is meant to vary, such as a date.
-    """
-    __tracebackhide__ = True
-    ignored, moments = _patterns(ignore), _moments(log)
-    if isinstance(moments, str):
-        raise AssertionError(moments)
-    work = _first_divergence(moments, _registry(agent), ignored, run_tools, deps)
-    if (divergence := block(work, shared=False)) is not None:
-        raise AssertionError(str(divergence))
-
-
-def _patterns(given: Pattern | Iterable[Pattern] | None) -> Ignored:
-    is_several = isinstance(given, Iterable | None) and not isinstance(given, str | bytes)
-    listed: list[Any] = list(given or ()) if is_several else [given]  # type: ignore[arg-type]
-    for each in listed:
-        if not isinstance(getattr(each, "pattern", each), str):
-            raise TypeError(f"ignore takes regular expressions, as text or compiled, not {each!r}")
-    try:
-        return [re.compile(each) for each in listed]
-    except re.error as error:
-        raise ValueError(f"ignore has {error.pattern!r}, which is no pattern: {error}") from None
-
-
-def _moments(log: str | os.PathLike[str] | Iterable[e.Event]) -> list[Moment] | str:
-    if isinstance(log, str | os.PathLike):
-        if isinstance(read := read_log(log), Failure):
-            return str(read.failure())
-        log = read.unwrap()
-    events = list(log)
-    if not all(isinstance(event, e.Event) for event in events):
-        raise TypeError("a log is a path or a list of events, as events() and on_event give")
-    moments = unfold(events)
-    if isinstance(moments, Problem):
-        return str(moments)
-    return moments or "the log is empty, so there is nothing to replay"
-
-
-def _registry(given: Agent | Iterable[Agent] | GroupFields) -> Registry:
-    several = given.agents if isinstance(given, GroupFields) else given
-    several = several.values() if isinstance(several, Mapping) else several
-    agents: list[Any] = list(several) if isinstance(several, Iterable) else [several]
-    if not agents:
-        raise ValueError("assert_replays needs at least one agent")
-    registry = Registry(built(agents[0]))
-    for other in agents[1:]:
-        registry.enrol(built(other))
-    return registry
-
-
-class _Agents:
-    """Today's agents, by the names that the log has for them."""
-
-    def __init__(self, registry: Registry, moments: Sequence[Moment]) -> None:
-        self._registry = registry
-        self._first = registry.first
-        recorded = next((it.root.setup.agent for it in moments if it.root.setup.agent), None)
-        if recorded is not None and moments[0].group is None:
-            self._first = recorded
-        self.found: dict[Lineage, BuiltAgent] = {}
-
-    def today(self, lineage: Lineage) -> Today | str:
-        registry, history = self._registry, 0
-        name = lineage[0] or self._first
-        if name == self._first and name not in registry.names:
-            name = registry.first  # `run_loop` has no say in its agent's name
-        agent = registry.named(name)
-        for tool, name in zip(lineage[1::2], lineage[2::2], strict=True):
-            if isinstance(agent, Problem) or tool not in agent.below:
-                return f"no subagent {tool}"
-            registry, history = agent.below[tool], agent.subagents[tool].history
-            agent = registry.named(name)
-        if isinstance(agent, Problem):
-            return ", ".join(registry.names)
-        self.found[lineage] = agent
-        is_dynamic = bool(agent.instructions or agent.switches)
-        tools = agent.toolbox.tools.items()
-        defaults = {name: it.field_defaults for name, it in tools if isinstance(it, FunctionTool)}
-        return Today(agent.config, agent.toolbox.builtin_names, defaults, is_dynamic, history)
-
-
-async def _first_divergence(
-    moments: Sequence[Moment], registry: Registry, ignored: Ignored, run_tools: bool, deps: Any
-) -> Divergence | None:
-    agents, stored = _Agents(registry, moments), 0
-    with closing(MemoryStore()) as store:
-        log = Log(store, "replay", State(), step)
-        context = Context(log, registry, Observer(), deps, tracer=None)
-        try:
-            for found in Rerun(agents.today, ignored, run_tools=run_tools).findings(moments):
-                if isinstance(found, Divergence):
-                    return found
-                # Memory tools search the log so far.
-                if run_tools and (news := [it.logged for it in moments[stored : found.seq - 1]]):
-                    await store.append(log.id, news)
-                    stored += len(news)
-                log.state = found.root
-                agent = agents.found[found.lineage]
-                if len(found.lineage) == 1:
-                    agent = registry.with_client_tools(agent, found.root)
-                if differs := await ask_again(found, agent, context, ignored):
-                    return differs
-        finally:
-            await registry.clean_up()
-    return None

@@ -1,7 +1,10 @@
-"""A recorded agent beside today's. What differs only by a change of ours is made the same."""
+"""A recorded agent beside today's: its config, and what only its own code can answer.
+
+What differs only by a change in turnfold is made the same, so that an upgrade fails no replay.
+"""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, NamedTuple, assert_never
@@ -13,7 +16,7 @@ from ...context.prompts import without_builtin
 from ...context.request import system_prompt
 from ...log.codec import to_data
 from ...machine.state import State
-from ...providers.schemas import with_items
+from ...schema.subsets import with_items
 from ...values import commands as c
 from ...values import events as e
 from ...values import results
@@ -21,58 +24,6 @@ from ...values.config import Config, GuardStage, ToolSpec
 from ...values.frozen import copy_with
 from ...values.jsontext import dump, parse
 from ...values.messages import Message, ToolCall
-
-# A difference between two texts, short enough to read in a failed test.
-
-
-MAX_LINES = 60
-MAX_LINE_CHARS = 300
-_CONTEXT = 3
-_MAX_COMPARED_LINES = 2_000  # `difflib` is quadratic at worst
-
-
-def diff(recorded: str, today: str) -> str:
-    """Lines marked `-` and `+`, from the first difference on, however long the texts are."""
-    laid = laid_out(recorded), laid_out(today)
-    old, new = (text.split("\n") for text in (laid if laid[0] != laid[1] else (recorded, today)))
-    first = _first_difference(old, new)
-    column = _first_difference(*("".join(lines[first : first + 1]) for lines in (old, new)))
-    last = _first_difference(old[first:][::-1], new[first:][::-1])  # counted from the end
-    start, spare = max(first - _CONTEXT, 0), max(last - _CONTEXT, 0)
-    old, new = (lines[start : len(lines) - spare][:_MAX_COMPARED_LINES] for lines in (old, new))
-    lines = ["--- recorded", "+++ today", *_hunks(old, new, start)]
-    shown = [_excerpt(line, column) for line in lines[:MAX_LINES]]
-    return "\n".join([*shown, "..."] if len(lines) > MAX_LINES else shown)
-
-
-def _hunks(old: list[str], new: list[str], skipped: int) -> Iterator[str]:
-    for hunk in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
-        yield f"@@ line {skipped + hunk[0][1] + 1} @@"
-        for tag, old_start, old_stop, new_start, new_stop in hunk:
-            yield from (f"{' ' if tag == 'equal' else '-'}{it}" for it in old[old_start:old_stop])
-            yield from (f"+{it}" for it in new[new_start:new_stop] if tag != "equal")
-
-
-def laid_out(text: str) -> str:
-    """JSON with one value a line, so that a diff points at the change. Other text as it is."""
-    try:
-        return msgspec.json.format(text)
-    except (ValueError, RecursionError):
-        return text
-
-
-def _first_difference(old: Sequence[str], new: Sequence[str]) -> int:
-    return next((at for at, (one, other) in enumerate(zip_longest(old, new)) if one != other), 0)
-
-
-def _excerpt(line: str, column: int) -> str:
-    start = max(min(column - MAX_LINE_CHARS // 2, len(line) - MAX_LINE_CHARS), 1)
-    stop = start + MAX_LINE_CHARS
-    return line[0] + "..." * (start > 1) + line[start:stop] + "..." * (stop < len(line))
-
-
-# A recorded agent beside today's. What differs only by a change of ours is made the same.
-
 
 Ignored = Sequence[re.Pattern[str]]  # parts of a text that are meant to vary
 
@@ -82,7 +33,6 @@ class Today(NamedTuple):
 
     config: Config
     builtin_names: frozenset[str]  # of the tools that we wrote
-    field_defaults: Mapping[str, Collection[str]]  # by tool, the parameters with one in a `Field`
     is_dynamic: bool  # it has functions that shape its requests
     history: int  # how many of its parent's messages a subagent is shown
 
@@ -135,11 +85,6 @@ def _tool_as_run(today: ToolSpec, agent: Today, recorded: ToolSpec | None) -> To
         return today
     if today.name in agent.builtin_names:  # all but its approval rule is ours
         return evolve(recorded, guarded=today.guarded)
-    if optional := agent.field_defaults.get(today.name):  # which release 0.1.0 took for required
-        schema, once = parse(today.schema), parse(recorded.schema).get("required", ())
-        required = {*schema.get("required", ()), *(name for name in optional if name in once)}
-        schema["required"] = [name for name in schema["properties"] if name in required]
-        today = evolve(today, schema=dump(schema))
     if recorded.subagent is None:  # release 0.1.0 ran a subagent as any other tool
         return evolve(today, subagent=None)
     return today
@@ -312,3 +257,52 @@ def _outcome(event: e.Event, ignored: Ignored, quotes: bool) -> str:
             return str(event.problem)
         case _:
             return event.type
+
+
+# A difference between two texts, short enough to read in a failed test.
+
+
+MAX_LINES = 60
+MAX_LINE_CHARS = 300
+_CONTEXT = 3
+_MAX_COMPARED_LINES = 2_000  # `difflib` is quadratic at worst
+
+
+def diff(recorded: str, today: str) -> str:
+    """Lines marked `-` and `+`, from the first difference on, however long the texts are."""
+    laid = laid_out(recorded), laid_out(today)
+    old, new = (text.split("\n") for text in (laid if laid[0] != laid[1] else (recorded, today)))
+    first = _first_difference(old, new)
+    column = _first_difference(*("".join(lines[first : first + 1]) for lines in (old, new)))
+    last = _first_difference(old[first:][::-1], new[first:][::-1])  # counted from the end
+    start, spare = max(first - _CONTEXT, 0), max(last - _CONTEXT, 0)
+    old, new = (lines[start : len(lines) - spare][:_MAX_COMPARED_LINES] for lines in (old, new))
+    lines = ["--- recorded", "+++ today", *_hunks(old, new, start)]
+    shown = [_excerpt(line, column) for line in lines[:MAX_LINES]]
+    return "\n".join([*shown, "..."] if len(lines) > MAX_LINES else shown)
+
+
+def _hunks(old: list[str], new: list[str], skipped: int) -> Iterator[str]:
+    for hunk in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
+        yield f"@@ line {skipped + hunk[0][1] + 1} @@"
+        for tag, old_start, old_stop, new_start, new_stop in hunk:
+            yield from (f"{' ' if tag == 'equal' else '-'}{it}" for it in old[old_start:old_stop])
+            yield from (f"+{it}" for it in new[new_start:new_stop] if tag != "equal")
+
+
+def laid_out(text: str) -> str:
+    """JSON with one value a line, so that a diff points at the change. Other text as it is."""
+    try:
+        return msgspec.json.format(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _first_difference(old: Sequence[str], new: Sequence[str]) -> int:
+    return next((at for at, (one, other) in enumerate(zip_longest(old, new)) if one != other), 0)
+
+
+def _excerpt(line: str, column: int) -> str:
+    start = max(min(column - MAX_LINE_CHARS // 2, len(line) - MAX_LINE_CHARS), 1)
+    stop = start + MAX_LINE_CHARS
+    return line[0] + "..." * (start > 1) + line[start:stop] + "..." * (stop < len(line))

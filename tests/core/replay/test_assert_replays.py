@@ -35,6 +35,7 @@ from turnfold.core import (
     ToolStarted,
     TurnStarted,
 )
+from turnfold.core.values.events import Redacted
 from turnfold.testing import ScriptedModel, assert_replays, call
 
 
@@ -379,3 +380,24 @@ def test_a_skill_may_be_kept_in_another_folder(tmp_path):
     chat = Conversation(agent("here"))
     chat.send_message("hi").unwrap()
     assert_replays(chat.events(), agent("there"))
+
+
+@pytest.mark.parametrize(
+    "fill",
+    [
+        lambda chat: chat.import_conversation([user("Hi"), {"role": "assistant", "content": "Yo"}]),
+        lambda chat: chat.add_message("assistant", "Written by hand."),
+        lambda chat: chat.update_state("key", 1),
+        lambda chat: chat.submit("Never answered."),
+    ],
+    ids=["imported", "added", "only values", "only queued"],
+)
+def test_a_log_in_which_no_agent_was_asked_fails_and_says_so(fill):
+    with Conversation(agent := agent_of(instructions="Be brief.")) as chat:
+        fill(chat).unwrap()
+        assert "nothing to replay" in divergence(chat.events(), agent)
+
+
+def test_a_redacted_log_is_refused():
+    events = record(agent := agent_of(["ok"]))
+    assert "was redacted" in divergence([*events, Redacted(texts=1)], agent)

@@ -235,41 +235,13 @@ def test_a_built_in_tool_may_be_reworded_and_a_users_may_not():
     assert "-add | Old words." in divergence(reconfigured(record(theirs), reworded), theirs)
 
 
-def test_a_default_in_a_field_was_once_required_and_a_new_default_is_the_users():
-    def in_field(town: Annotated[str, Field(default="Ely")]) -> str: ...
+def test_a_new_default_in_a_field_is_the_users_change():
+    def before(tags: list[str]) -> str: ...
 
-    def without(town: str) -> str: ...
+    def today(tags: Annotated[list[str], Field(default_factory=list)]) -> str: ...
 
-    def as_released(config):
-        (spec,) = config.tools
-        schema = spec.schema.replace('"additionalP', '"required":["town"],"additionalP')
-        assert schema != spec.schema
-        return evolve(config, tools=(evolve(spec, schema=schema),))
-
-    today, before = (
-        agent_of(["ok"], tools=[tool(it, name="weather")]) for it in (in_field, without)
-    )
-    assert_replays(reconfigured(record(today), as_released), today)
-    assert '"default": "Ely"' in divergence(record(before), today)
-
-
-def test_a_factory_in_a_field_was_once_required_so_a_call_without_it_was_refused():
-    ran = []
-
-    def released(order: int, tags: list[str], note: str) -> str: ...
-
-    def today(order: int, tags: Annotated[list[str], Field(default_factory=list)], note: str):
-        ran.append(order)
-
-    def changed(order: int, tags: Annotated[list[str], Field(default_factory=list)], note=None): ...
-
-    script = [call("label", order=1, note=""), "ok"]
-    old, new, other = (
-        agent_of(script, tools=[tool(it, name="label")]) for it in (released, today, changed)
-    )
-    assert_replays(log := record(old), new, run_tools=True)
-    assert ran == []
-    assert '-label |     "note"' in divergence(log, other)
+    old, new = (agent_of(["ok"], tools=[tool(it, name="label")]) for it in (before, today))
+    assert '-label |     "tags"' in divergence(record(old), new)
 
 
 def test_arguments_that_were_refused_and_are_now_mended_do_not_run():
@@ -319,6 +291,7 @@ def test_an_import_is_put_to_todays_guards():
     with Conversation(guarded()) as old, Conversation(guarded()) as chat:
         old.send_message("Secret").unwrap()
         chat.import_conversation(old.export_conversation()).unwrap()
+        chat.send_message("And now?").unwrap()
         assert_replays(chat.events(), guarded(Guard(input=passes, result=passes, output=passes)))
         assert "'Secret'" in divergence(chat.events(), guarded(Guard(input=lambda *_: Block("no"))))
 
