@@ -4,14 +4,12 @@ To show a log live, serve `page_of` in a frame, under `content_security_policy`.
 parse `data_of` and post it to the frame, which keeps the reader's place:
 
     frame.contentWindow.postMessage({ log }, location.origin)
+
+The frame posts `{ seq }` back whenever its reader selects an event, and its hash selects one.
 """
 
-from base64 import b64encode
 from collections.abc import Sequence
 from functools import cache
-from hashlib import sha256
-from importlib.resources import files
-from string import Template
 
 from turnfold.core.values.events import Event
 from turnfold.core.values.jsontext import dump
@@ -20,8 +18,12 @@ from turnfold.core.views.replay.moments import Moment, unfold
 
 from ..errors import loop_error
 from .facts import facts
+from .pages import Page, asset, shared
 
-_SCRIPTS = ("base", "events", "transcript", "request", "detail", "charts", "controls")
+__all__ = ["content_security_policy", "data_of", "page", "page_of", "shared"]
+
+_STYLES = ("entries", "style")
+_SCRIPTS = ("entries", "base", "events", "transcript", "request", "detail", "charts", "controls")
 
 
 def page_of(events: Sequence[Event], title: str) -> str:
@@ -36,17 +38,11 @@ def data_of(events: Sequence[Event], title: str) -> str:
 
 def content_security_policy() -> str:
     """The header for a page that is served. Only its own origin may frame it."""
-    return f"{_policy()}; frame-ancestors 'self'"
+    return f"{_page().policy}; frame-ancestors 'self'"
 
 
 def page(moments: Sequence[Moment], title: str) -> str:
-    return Template(_read("page.html")).substitute(
-        policy=_policy(),
-        style=_style(),
-        script=_script(),
-        # With no `<` in it, nothing that a message says can end the element that holds the data.
-        data=dump(facts(moments, title)).replace("<", "\\u003c"),
-    )
+    return _page().showing(dump(facts(moments, title)))
 
 
 def _moments(events: Sequence[Event]) -> list[Moment]:
@@ -56,26 +52,10 @@ def _moments(events: Sequence[Event]) -> list[Moment]:
     return moments
 
 
-def _policy() -> str:
-    """This one script and this one style sheet may be used, and no others."""
-    return (
-        f"default-src 'none'; script-src '{_hash(_script())}'; style-src '{_hash(_style())}'; "
-        "img-src data:; base-uri 'none'; form-action 'none'"
-    )
-
-
-def _script() -> str:
-    return "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
-
-
-def _style() -> str:
-    return _read("style.css")
-
-
 @cache
-def _read(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
-def _hash(text: str) -> str:
-    return f"sha256-{b64encode(sha256(text.encode()).digest()).decode()}"
+def _page() -> Page:
+    return Page(
+        asset(__name__, "page.html"),
+        [asset(__name__, f"{name}.css") for name in _STYLES],
+        [asset(__name__, f"{name}.js") for name in _SCRIPTS],
+    )

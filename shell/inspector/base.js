@@ -1,49 +1,17 @@
 // Shows what `facts.py` worked out. No rule of the loop is here: it only slices, joins and draws.
-// Text from the log reaches the page as text nodes, never as markup.
-// The scripts are joined into one, in the order that `__init__.py` gives.
-"use strict";
+// The scripts are joined into one module, in the order that `__init__.py` gives.
 
-const byId = (id) => document.getElementById(id);
 let log = JSON.parse(byId("data").textContent);
 
 // However long the log, only this much is ever in the document.
-const ROW_PIXELS = 26, ENTRIES = 60, MESSAGES = 20, SPANS = 7, BARS = 120, RANKED = 20;
-const CHARACTERS = 12000, MARKS = 50;
+const ROW_PIXELS = 26, ENTRIES = 60, LANES = 6, MESSAGES = 20, SPANS = 7, BARS = 120, RANKED = 20;
+const CHARACTERS = 12000;
 
 const view = {
-  seq: 0, tab: "request", metric: "time", entries: ENTRIES, whole: false, drawn: null,
-  pattern: null, found: null,
+  seq: 0, tab: "request", metric: "time", entries: ENTRIES, whole: false, drawn: null, found: null,
 };
 const step = () => log.steps[view.seq - 1];
-const count = (number) => number.toLocaleString("en");
-const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const tense = (seq) => (seq === view.seq ? "now" : seq > view.seq ? "future" : "");
-
-function make(tag, className, ...children) {
-  const element = document.createElement(tag);
-  element.className = className;
-  for (const child of children) element.append(child);
-  return element;
-}
-
-/** An element for someone's words, which may run from right to left. */
-function quote(tag, className, text) {
-  const element = make(tag, className, ...marked(text));
-  element.dir = "auto";
-  return element;
-}
-
-/** The text, with what is being searched for marked. */
-function marked(text) {
-  const parts = [];
-  let done = 0;
-  for (const { 0: word, index } of view.pattern ? text.matchAll(view.pattern) : []) {
-    parts.push(text.slice(done, index), make("mark", "", word));
-    done = index + word.length;
-    if (parts.length >= 2 * MARKS) break;
-  }
-  return [...parts, text.slice(done)];
-}
 
 function leadingTo(seq, element) {
   element.dataset.seq = seq;

@@ -20,12 +20,12 @@ const NOTHING = {
 
 const measured = () => log.spans.filter((it) => view.metric === "time" || METRICS[view.metric].of(it));
 const spanTense = ({ began, seq }) => tense(Math.max(began, Math.min(view.seq, seq)));
-const nameOf = ({ label, about, mark }) => [label, about, mark].filter(Boolean).join(" · ");
+const nameOf = ({ label, about, mark }) => spelt([label, about, mark].filter(Boolean).join(" · "));
 
 function drawName({ label, about = "", mark, depth }) {
-  const name = make("span", "", "↳ ".repeat(depth) + label);
+  const name = make("span", "", "↳ ".repeat(depth) + spelt(label));
   if (mark) name.append(make("em", "", mark));
-  name.dataset.about = about;
+  name.dataset.about = spelt(about);
   return name;
 }
 

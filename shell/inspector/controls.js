@@ -1,6 +1,12 @@
 // Moving through the log: keys, clicks, the address, and newer data from a host.
 
+/** The reader's own choice, which the address follows. */
 function go(seq) {
+  select(seq);
+  updateAddress();
+}
+
+function select(seq) {
   const last = log.steps.length;
   Object.assign(view, { seq: Math.min(Math.max(seq, 1), last), entries: ENTRIES, whole: false });
   const time = new Date(step().at).toJSON()?.replace("T", " ").replace("Z", " UTC");
@@ -12,7 +18,6 @@ function go(seq) {
   drawDetail();
   drawWaterfall();
   markSelection();
-  updateAddress();
 }
 
 function drawPosition() {
@@ -40,14 +45,32 @@ const address = { changes: 0, timer: 0 };
 const linked = () => parseInt(location.hash.slice(1), 10) || log.steps.length;
 
 function updateAddress() {
-  if (location.protocol === "about:") return;  // a frame that has no address of its own
-  const write = () => history.replaceState(null, "", `#${view.seq}`);
+  const write = () => {
+    // A frame may have no address of its own, and its host keeps the one that people see.
+    if (location.protocol !== "about:") history.replaceState(null, "", `#${view.seq}`);
+    if (parent !== window) parent.postMessage({ seq: view.seq }, "/");
+  };
   if (address.changes++ < 30) write();
   clearTimeout(address.timer);
   address.timer = setTimeout(() => {
     if (address.changes > 30) write();
     address.changes = 0;
   }, 300);
+}
+
+function showTab(tab) {
+  Object.assign(view, { tab, whole: false });
+  drawDetail();
+  return byId("tabs").querySelector(`[data-tab=${tab}]`);
+}
+
+/** On a phone the panes lie below each other, and the linked entry may be off the screen. */
+function followLink() {
+  select(linked());
+  const entry = location.hash && byId("transcript").querySelector(".now");
+  const hidden = entry ? byId("transcript").getBoundingClientRect().bottom - innerHeight : 0;
+  if (hidden > 0) scrollBy(0, hidden + 8);
+  if (entry && entry.getBoundingClientRect().top < 48) scrollBy(0, entry.getBoundingClientRect().top - 48);
 }
 
 const KEYS = {
@@ -75,6 +98,7 @@ document.onkeydown = (event) => {
   if (isShortcut || target === byId("search")) return;
   const keys = target.closest(".reading") ? KEYS : { ...KEYS, ...SCROLLING_KEYS };
   if (key === "/") byId("search").select();
+  else if (key === "c") showTab("changes").focus();
   else if (Object.hasOwn(keys, key)) go(keys[key]());
   else return;
   event.preventDefault();
@@ -82,10 +106,7 @@ document.onkeydown = (event) => {
 document.onclick = ({ target }) => {
   const { seq, tab, metric } = target.closest("[data-seq], [data-tab], [data-metric]")?.dataset ?? {};
   if (seq) go(Number(seq));
-  if (tab) {
-    Object.assign(view, { tab, whole: false });
-    drawDetail();
-  }
+  if (tab) showTab(tab);
   if (metric) {
     view.metric = metric;
     drawCharts();
@@ -107,16 +128,12 @@ byId("whole").onclick = () => {
   view.whole = true;
   drawDetail();
 };
-byId("theme").onclick = () => {
-  const style = document.documentElement.style;
-  const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  style.colorScheme = (style.colorScheme || preferred) === "dark" ? "light" : "dark";
-};
+byId("theme").onclick = switchTheme;
 byId("back").onclick = () => go(view.seq - 1);
 byId("forward").onclick = () => go(view.seq + 1);
 byId("slider").oninput = ({ target }) => go(Number(target.value));
 byId("events").onscroll = window.onresize = drawEvents;
-window.onhashchange = () => go(linked());
+window.onhashchange = followLink;
 
 /** Only a reader who is at the very end, and has scrolled nowhere else, is carried along. */
 function takeNewer(newer) {
@@ -129,7 +146,7 @@ function takeNewer(newer) {
   search();
   drawFrame();
   byId("ranking").scrollTop = ranking;
-  if ((isFollowing && hasGrown) || view.seq > log.steps.length) return go(log.steps.length);
+  if ((isFollowing && hasGrown) || view.seq > log.steps.length) return select(log.steps.length);
   drawPosition();
   drawEvents();
   drawWaterfall();
@@ -143,5 +160,6 @@ window.onmessage = ({ source, origin, data }) => {
   }
 };
 
+history.scrollRestoration = "manual";
 drawFrame();
-go(linked());
+followLink();

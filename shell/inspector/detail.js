@@ -27,6 +27,10 @@ function indented(json) {
   return tokens;
 }
 
+/** Nothing is spelt out in exact bytes, so each mark that would reorder them is boxed alone. */
+const exactly = (text) => text.split(new RegExp(`(${REORDERING.source})`))
+  .map((piece, index) => (index % 2 ? [piece, "reordering"] : [piece]));
+
 /** The end of a long text, which is where a request has its news. */
 function drawTokens(tokens) {
   let start = tokens.length, room = view.whole ? Infinity : CHARACTERS;
@@ -34,7 +38,7 @@ function drawTokens(tokens) {
   const shown = document.createDocumentFragment();
   tokens.slice(start).forEach(([token, tone], index) => {
     const kept = index || room >= 0 ? token : token.slice(-room);
-    shown.append(tone ? make("span", tone, kept) : kept);
+    shown.append(tone === undefined ? kept : make("bdi", tone, view.tab === "exact" ? kept : spelt(kept)));
   });
   byId("text").replaceChildren(shown);
   byId("whole").hidden = !start && room >= 0;
@@ -43,7 +47,7 @@ function drawTokens(tokens) {
 function drawDetail() {
   const { line, values, request: index } = step(), request = log.requests[index], { tab } = view;
   const subject = { event: view.seq, values }[tab] ?? request?.at;
-  const wanted = [tab, view.whole, view.pattern, subject].join();
+  const wanted = [tab, view.whole, sought.pattern, subject].join();
   if (wanted === view.drawn) return;  // so the reader's place is kept
   view.drawn = wanted;
   for (const button of byId("tabs").children) button.ariaPressed = button.dataset.tab === tab;
@@ -73,6 +77,6 @@ function drawRequest(request) {
     return box.append(make("p", "empty", why), make("pre", "empty", command));
   }
   const text = textOf(request.exact);
-  drawTokens(view.tab === "exact" ? [[text]] : indented(text));
+  drawTokens(view.tab === "exact" ? exactly(text) : indented(text));
   if (!view.whole) byId("detail").scrollTop = byId("detail").scrollHeight;
 }

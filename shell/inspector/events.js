@@ -14,11 +14,12 @@ function drawEvents() {
 
 function drawRow(place) {
   const { seq = place + 1, excerpt } = view.found?.[place] ?? {};
-  const { type, tone, gist, depth = 0 } = log.steps[seq - 1];
+  const { type, tone, gist, agent, is_about_call: isAboutCall, depth = 0 } = log.steps[seq - 1];
   const row = make("div", `row ${tone} ${tense(seq)}`, make("small", "", seq),
     ...Array.from({ length: depth }, () => make("i", "")),
-    make("code", "", type), quote("span", "", excerpt ?? stored(gist)));
-  row.title = stored(gist);
+    depth ? quote("b", "", stored(agent)) : "", make("code", "", type),
+    (isAboutCall ? datum : quote)("span", "", excerpt ?? stored(gist)));
+  row.title = spelt(stored(gist));
   row.style.top = `${place * ROW_PIXELS}px`;
   return leadingTo(seq, row);
 }
@@ -34,32 +35,41 @@ function revealEvent() {
   drawEvents();
 }
 
-/** Every event whose entries, gist or type hold the words, the earliest first. */
+/** Every event that holds the words. What was said comes first, and the log's own words last. */
 function search() {
   const words = byId("search").value.trim();
-  const literal = words.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&").replace(/\s+/g, "\\s+");
-  view.pattern = words ? new RegExp(literal, "giu") : null;
+  const literal = (form) =>
+    words.normalize(form).replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&").replace(/\s+/g, "(?:\\s|\\\\[nrt])+");
+  sought.pattern = words ? new RegExp(`${literal("NFC")}|${literal("NFD")}`, "giu") : null;
   view.found = null;
   if (!words) return;
   const excerpts = new Map();
-  const look = (seq, text) => {
-    const at = excerpts.has(seq) ? -1 : text.search(view.pattern);
-    if (at >= 0) excerpts.set(seq, at > 12 ? `…${text.substr(at - 8, 120)}` : text.slice(0, 120));
-  };
-  for (const { seq, text, about = "", label } of log.entries) {
-    for (const each of [stored(text), about, label]) look(seq, each);
+  for (const texts of searched()) {
+    for (const [seq, text] of texts) {
+      const at = excerpts.has(seq) ? -1 : text.search(sought.pattern);
+      if (at >= 0) excerpts.set(seq, at > 12 ? `…${text.substr(at - 8, 120)}` : text.slice(0, 120));
+    }
   }
-  log.steps.forEach(({ gist, type }, index) => {
-    for (const each of [stored(gist), type]) look(index + 1, each);
-  });
-  view.found = [...excerpts].sort(([a], [b]) => a - b).map(([seq, excerpt]) => ({ seq, excerpt }));
+  view.found = [...excerpts].map(([seq, excerpt]) => ({ seq, excerpt }));
 }
 
-/** The next match after the selection, or the one before; round the end. */
+/** Lists of `[seq, text]`, the one that matters most first. They are made once for each log. */
+function searched() {
+  if (log.searched) return log.searched;
+  const entries = log.entries.toSorted((a, b) => a.seq - b.seq);
+  const isSaid = ({ style, tone }) => style === "prose" && tone !== "plain";
+  const ofEvents = (read) => log.steps.map((each, index) => [index + 1, read(each)]);
+  return (log.searched = [
+    entries.filter(isSaid).map(({ seq, text }) => [seq, stored(text)]),
+    entries.map(({ seq, text, about = "" }) => [seq, legible(`${stored(text)} ${about}`)]),
+    entries.map(({ seq, label }) => [seq, label]),
+    ofEvents(({ gist, type }) => `${stored(gist)} ${type}`),
+    ofEvents(({ line }) => legible(line)),
+  ]);
+}
+
+/** The next match in the list, or the one before; round the end. */
 function nextMatch(isBackward) {
-  const seqs = view.found?.map(({ seq }) => seq) ?? [];
-  const match = isBackward
-    ? seqs.findLast((seq) => seq < view.seq) ?? seqs.at(-1)
-    : seqs.find((seq) => seq > view.seq) ?? seqs[0];
-  return match ?? view.seq;
+  const seqs = view.found?.map(({ seq }) => seq) ?? [], place = seqs.indexOf(view.seq);
+  return seqs.at(isBackward ? Math.max(place, 0) - 1 : (place + 1) % seqs.length) ?? view.seq;
 }

@@ -19,7 +19,7 @@ function messagesOf(request) {
 function drawMessage(index, change = "") {
   return make("div", `message ${change}`, ...log.messages[index].map(([tone, style, label, text]) =>
     make("div", tone, quote("b", "", label),
-      quote(style === "data" ? "pre" : "p", "", stored(text)))));
+      style === "data" ? datum("pre", "", stored(text)) : quote("p", "", stored(text)))));
 }
 
 function drawTool(tool, change = "") {
@@ -95,7 +95,7 @@ function byMembership(a, b) {
 /** Word by word. Long stretches that are the same are cut to their ends. */
 function textChanges(title, old, now) {
   if (old === now) return [];
-  const words = (text) => text.split(/(\s+|[",])/).filter(Boolean), runs = [];
+  const words = (text) => spelt(text, REORDERING).split(/(\s+|[",])/).filter(Boolean), runs = [];
   for (const [change, word] of aligned(words(old), words(now))) {
     if (runs.at(-1)?.[0] === change) runs.at(-1)[1] += word;
     else runs.push([change, word]);
@@ -118,6 +118,17 @@ function listChanges(title, old, now, draw) {
   return changed.length ? [part(title, note.join(", "), drawn)] : [];
 }
 
+/** A group's prompt is one message that holds the whole transcript, so its words are compared. */
+function messageChanges(old, now) {
+  const promptOf = ([first]) => log.messages[first]?.find(([, , , text]) => Array.isArray(text));
+  const prompts = [old, now].map(promptOf);
+  if (!prompts.every(Boolean)) return listChanges("Messages", old, now, drawMessage);
+  return [
+    ...textChanges("Prompt", ...prompts.map(([, , , text]) => stored(text))),
+    ...listChanges("Messages", old.slice(1), now.slice(1), drawMessage),
+  ];
+}
+
 function changes(request) {
   const last = log.requests[request.previous];
   if (!last) return make("p", "empty", "This is the first request.");
@@ -129,7 +140,7 @@ function changes(request) {
     ...textChanges("Output schema", ...both((it) => stored(it.schema))),
     ...listChanges("Tools", ...both((it) => log.toolsets[it.tools].map(String)),
       (tool, change) => drawTool(tool.split(","), change)),
-    ...listChanges("Messages", ...both(messagesOf), drawMessage),
+    ...messageChanges(...both(messagesOf)),
   ];
   const seq = last.at[1] ?? last.at[0];
   const link = leadingTo(seq, make("button", "link", `the request at #${seq}`));

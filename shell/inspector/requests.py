@@ -17,8 +17,127 @@ from turnfold.core.values.messages import Message, Opaque
 from turnfold.core.views.replay.moments import LazyRequest, Moment, request_body
 from turnfold.core.views.replay.transcript import Entry, said
 
-# Many versions of a long text, kept in space that grows only with what changes.
-#
+Json = dict[str, Any]
+Block = tuple[str, str, str, int | list[int]]  # tone, style, label, and a text or `[version]`
+
+# How many bytes of requests are encoded: so many for any log, and so many for each byte of it.
+FREE_BYTES = 32_000_000
+BYTES_PER_LOGGED_BYTE = 16
+
+
+class Requests:
+    def __init__(self, texts: "Texts", versions: "Versions") -> None:
+        self.stored: list[Json] = []
+        self.messages: list[list[Block]] = []
+        self._texts, self._versions = texts, versions
+        self._toolsets: dict[tuple[ToolSpec, ...], int] = {}
+        self._seen: dict[int, tuple[Message, int]] = {}  # by `id`, which holding it keeps unique
+        self._by_content: dict[Hashable, int] = {}
+        self._built: list[tuple[LazyRequest, Hashable]] = []
+        self._latest: dict[Hashable, int] = {}  # of each conversation, and of each lane in it
+        self._answered: dict[Hashable, int] = {}
+
+    def index_of(self, lazy: LazyRequest, moment: Moment) -> int:
+        latest = self._latest.get(moment.path)
+        if latest is not None and self._built[latest][0] is lazy:
+            return latest
+        request, state = lazy.request(), lazy.basis.state
+        # Requests resemble each other only under one kind of window.
+        lane = (moment.path, state.setup.history_mode.mode)
+        # In a group, a request is compared with the same speaker's.
+        asker = (moment.path, moment.group and moment.root.config.name)
+        base = self._latest.get(lane)
+        new = None if base is None else _added(self._built[base][0].basis.state, state)
+        messages: Iterable[Message] = request.messages if new is None else new
+        self.stored.append(
+            {
+                "at": (lazy.basis.seq, lazy.outcome),
+                "model": self._texts.add(str(request.model)),
+                "settings": self._texts.add(request.model.settings),
+                "schema": self._texts.add(request.output_schema or ""),
+                "system": self._versions.add(
+                    request.system.encode(), ("system", state.config.name)
+                ),
+                "tools": self._toolsets.setdefault(request.tools, len(self._toolsets)),
+                "previous": self._answered.get(asker),
+                "base": None if new is None else base,
+                "added": _runs(self._message(it, moment.group is not None) for it in messages),
+            }
+        )
+        self._built.append((lazy, lane))
+        index = self._latest[moment.path] = self._latest[lane] = len(self.stored) - 1
+        if lazy.outcome is not None:  # one that was only due may never have been sent
+            self._answered[asker] = index
+        return index
+
+    def add_exact_bytes(self, logged_bytes: int) -> None:
+        budget = FREE_BYTES + BYTES_PER_LOGGED_BYTE * logged_bytes
+        for stored, (lazy, lane) in zip(self.stored[::-1], self._built[::-1], strict=True):
+            request: Request = lazy.request()
+            body, model = request_body(request), request.model
+            stored["exact"] = self._versions.add(body, (model.provider, model.dialect, lane))
+            stored["bytes"] = len(body) if model.dialect else None
+            if (budget := budget - len(body)) < 0:
+                return
+
+    @property
+    def toolsets(self) -> list[list[list[int]]]:
+        return [
+            [
+                [self._texts.add(it) for it in (tool.name, tool.description, tool.schema)]
+                for tool in tools
+            ]
+            for tools in self._toolsets
+        ]
+
+    def _message(self, message: Message, is_in_group: bool) -> int:
+        if id(message) not in self._seen:
+            parts = tuple(part for part in message.parts if not isinstance(part, Opaque))
+            plain = evolve(message, parts=parts)
+            index = self._by_content.setdefault((plain, plain.source), len(self.messages))
+            if index == len(self.messages):
+                self.messages.append([self._block(it, is_in_group) for it in said(0, [plain])])
+            self._seen[id(message)] = message, index
+        return self._seen[id(message)][1]
+
+    def _block(self, entry: Entry, is_in_group: bool) -> Block:
+        label = f"{entry.label} {entry.about}".strip()
+        if is_in_group and entry.tone == "user":  # each prompt repeats the whole transcript
+            version = self._versions.add(entry.text.encode(), "prompt")
+            return entry.tone, entry.style, label, [version]
+        return entry.tone, entry.style, label, self._texts.add(entry.text)
+
+
+def _added(old: State, new: State) -> list[Message] | None:
+    """What the request of `new` adds to that of `old`. None if it is more than an addition."""
+    before, now = old.history, new.history
+    last = before.length - 1, before.length
+    is_extended = (
+        (before.evicted, window_start(old)) == (now.evicted, window_start(new))
+        and old.setup.restarted_seq == new.setup.restarted_seq
+        and before.length > before.evicted
+        # A group's speeches are told apart by nothing else.
+        and [*map(id, before.between(*last))] == [*map(id, now.between(*last))]
+        and (
+            now.substitutes is before.substitutes
+            or before.substitutes == {at: it for at, it in now.substitutes.items() if at < last[1]}
+        )
+        and (not now.evicted or new.setup.history_mode.mode == "full")
+    )
+    return [sent for _, sent in now.sent(before.length, now.length)] if is_extended else None
+
+
+def _runs(indexes: Iterable[int]) -> list[list[int]]:
+    """Each `[start, stop]`."""
+    runs: list[list[int]] = []
+    for index in indexes:
+        if runs and runs[-1][1] == index:
+            runs[-1][1] += 1
+        else:
+            runs.append([index, index + 1])
+    return runs
+
+
 # Each request repeats nearly all of the one before, so writing every one out would make the page
 # quadratic. A version is stored as slices of an earlier version, joined with what is new.
 
@@ -100,10 +219,9 @@ def _agreement_backward(old: bytes, old_end: int, new: bytes, new_end: int) -> i
     return low
 
 
-# Texts that the page shows in several places, each stored once.
-
-
 class Texts:
+    """Texts that a page shows in several places, each stored once."""
+
     def __init__(self) -> None:
         self._indexes: dict[str, int] = {}
 
@@ -113,125 +231,3 @@ class Texts:
     @property
     def stored(self) -> list[str]:
         return list(self._indexes)
-
-
-# Every request of a log, in time and space that grow only with the log.
-
-
-Json = dict[str, Any]
-Block = tuple[str, str, str, int | list[int]]  # tone, style, label, and a text or `[version]`
-
-# How many bytes of requests are encoded: so many for any log, and so many for each byte of it.
-FREE_BYTES = 32_000_000
-BYTES_PER_LOGGED_BYTE = 16
-
-
-class Requests:
-    def __init__(self, texts: Texts, versions: Versions) -> None:
-        self.stored: list[Json] = []
-        self.messages: list[list[Block]] = []
-        self._texts, self._versions = texts, versions
-        self._toolsets: dict[tuple[ToolSpec, ...], int] = {}
-        self._seen: dict[int, tuple[Message, int]] = {}  # by `id`, which holding it keeps unique
-        self._by_content: dict[Hashable, int] = {}
-        self._built: list[tuple[LazyRequest, Hashable]] = []
-        self._latest: dict[Hashable, int] = {}  # of each conversation, and of each lane in it
-        self._answered: dict[Hashable, int] = {}
-
-    def index_of(self, lazy: LazyRequest, moment: Moment) -> int:
-        latest = self._latest.get(moment.path)
-        if latest is not None and self._built[latest][0] is lazy:
-            return latest
-        request, state = lazy.request(), lazy.basis.state
-        # Requests resemble each other only under one kind of window.
-        lane = (moment.path, state.setup.history_mode.mode)
-        base = self._latest.get(lane)
-        new = None if base is None else _added(self._built[base][0].basis.state, state)
-        messages: Iterable[Message] = request.messages if new is None else new
-        self.stored.append(
-            {
-                "at": (lazy.basis.seq, lazy.outcome),
-                "model": self._texts.add(str(request.model)),
-                "settings": self._texts.add(request.model.settings),
-                "schema": self._texts.add(request.output_schema or ""),
-                "system": self._versions.add(
-                    request.system.encode(), ("system", state.config.name)
-                ),
-                "tools": self._toolsets.setdefault(request.tools, len(self._toolsets)),
-                "previous": self._answered.get(moment.path),
-                "base": None if new is None else base,
-                "added": _runs(self._message(it, moment.group is not None) for it in messages),
-            }
-        )
-        self._built.append((lazy, lane))
-        index = self._latest[moment.path] = self._latest[lane] = len(self.stored) - 1
-        if lazy.outcome is not None:  # one that was only due may never have been sent
-            self._answered[moment.path] = index
-        return index
-
-    def add_exact_bytes(self, logged_bytes: int) -> None:
-        budget = FREE_BYTES + BYTES_PER_LOGGED_BYTE * logged_bytes
-        for stored, (lazy, lane) in zip(self.stored[::-1], self._built[::-1], strict=True):
-            request: Request = lazy.request()
-            body, model = request_body(request), request.model
-            stored["exact"] = self._versions.add(body, (model.provider, model.dialect, lane))
-            stored["bytes"] = len(body) if model.dialect else None
-            if (budget := budget - len(body)) < 0:
-                return
-
-    @property
-    def toolsets(self) -> list[list[list[int]]]:
-        return [
-            [
-                [self._texts.add(it) for it in (tool.name, tool.description, tool.schema)]
-                for tool in tools
-            ]
-            for tools in self._toolsets
-        ]
-
-    def _message(self, message: Message, is_in_group: bool) -> int:
-        if id(message) not in self._seen:
-            parts = tuple(part for part in message.parts if not isinstance(part, Opaque))
-            plain = evolve(message, parts=parts)
-            index = self._by_content.setdefault((plain, plain.source), len(self.messages))
-            if index == len(self.messages):
-                self.messages.append([self._block(it, is_in_group) for it in said(0, [plain])])
-            self._seen[id(message)] = message, index
-        return self._seen[id(message)][1]
-
-    def _block(self, entry: Entry, is_in_group: bool) -> Block:
-        label = f"{entry.label} {entry.about}".strip()
-        if is_in_group and entry.tone == "user":  # each prompt repeats the whole transcript
-            version = self._versions.add(entry.text.encode(), "prompt")
-            return entry.tone, entry.style, label, [version]
-        return entry.tone, entry.style, label, self._texts.add(entry.text)
-
-
-def _added(old: State, new: State) -> list[Message] | None:
-    """What the request of `new` adds to that of `old`. None if it is more than an addition."""
-    before, now = old.history, new.history
-    last = before.length - 1, before.length
-    is_extended = (
-        (before.evicted, window_start(old)) == (now.evicted, window_start(new))
-        and old.setup.restarted_seq == new.setup.restarted_seq
-        and before.length > before.evicted
-        # A group's speeches are told apart by nothing else.
-        and [*map(id, before.between(*last))] == [*map(id, now.between(*last))]
-        and (
-            now.substitutes is before.substitutes
-            or before.substitutes == {at: it for at, it in now.substitutes.items() if at < last[1]}
-        )
-        and (not now.evicted or new.setup.history_mode.mode == "full")
-    )
-    return [sent for _, sent in now.sent(before.length, now.length)] if is_extended else None
-
-
-def _runs(indexes: Iterable[int]) -> list[list[int]]:
-    """Each `[start, stop]`."""
-    runs: list[list[int]] = []
-    for index in indexes:
-        if runs and runs[-1][1] == index:
-            runs[-1][1] += 1
-        else:
-            runs.append([index, index + 1])
-    return runs

@@ -1,40 +1,59 @@
 // What had been said by the selected event.
 
-function drawEntry({ seq, tone, style, label, text, about, cost, depth = 0, pictures = [] }) {
-  const isShort = !about?.includes(" ");  // only a call's id
-  const details = [`#${seq}`, isShort && about, cost].filter(Boolean).join(" · ");
-  const heading = leadingTo(seq,
-    make("button", "", quote("bdi", "", label), make("small", "", ...marked(details))));
-  const body = quote(style === "data" ? "pre" : "p", "", stored(text));
-  if (style !== "note" && /^(?:[^]{400}|(?:.*\n){8})/.test(stored(text))) body.tabIndex = 0;
-  let entry = make("div", `entry ${tone} ${style} ${tense(seq)}`, heading, body,
-    ...pictures.map((src) => Object.assign(new Image(), { src, alt: "An attached image" })));
-  if (!isShort) (style === "note" ? body : heading).after(quote("div", "about", about));
-  for (let level = 0; level < depth; level++) entry = make("div", "nested", entry);
-  return entry;
+function drawTold(entry) {
+  const drawn = drawEntry({ ...entry, text: stored(entry.text) },
+    { heading: "button", className: tense(entry.seq) });
+  // The arrows step through the entries, so Tab stops only in the selected one.
+  for (const stop of drawn.querySelectorAll(".heading, .long")) {
+    stop.tabIndex = entry.seq === view.seq && stop.matches(".long") ? 0 : -1;
+  }
+  leadingTo(entry.seq, drawn.querySelector(".heading"));
+  return drawn;
+}
+
+/** The places in `told` to draw: the latest, and some of each subagent that works beside those. */
+function worthShowing(told) {
+  const latestFirst = [...told.keys()].reverse().sort((a, b) => told[b].seq - told[a].seq);
+  const shown = new Set(latestFirst.slice(0, view.entries));
+  let first = Math.min(...shown);
+  while (told[first]?.lane && told[first - 1]?.lane) first--;
+  const nested = latestFirst.filter((place) => place >= first && told[place].lane);
+  for (const places of [...Map.groupBy(nested, (place) => told[place].lane).values()].slice(0, LANES)) {
+    for (const place of [...places.slice(0, view.entries / 3), places.at(-1)]) shown.add(place);
+  }
+  return [...shown].sort((a, b) => a - b);
+}
+
+/** A button in the place of the entries that are left out. */
+function drawGap(hidden) {
+  const agent = hidden.every(({ lane }) => lane === hidden[0].lane) && hidden[0].within?.at(-1);
+  const what = agent ? `steps of ${agent}` : "entries";
+  const more = make("button", "more", `${count(hidden.length)} earlier ${what}: show more`);
+  more.onclick = () => {
+    const box = byId("transcript"), below = box.scrollHeight - box.scrollTop;
+    view.entries *= 3;
+    drawTranscript();
+    box.scrollTop = box.scrollHeight - below;
+    box.focus();
+  };
+  return more;
 }
 
 function drawTranscript() {
   const box = byId("transcript"), told = log.entries.filter(({ seq }) => seq <= view.seq);
-  // A subagent's steps are kept together, so the latest entry need not be the last.
-  const now = told.findIndex(({ seq }) => seq === view.seq);
-  const start = Math.max(0, Math.min(told.length - view.entries, now < 0 ? Infinity : now));
-  box.replaceChildren(...told.slice(start, start + view.entries).map(drawEntry));
-  if (!told.length) box.append(make("p", "empty", "Nothing has been said yet."));
-  if (told.length > view.entries) {
-    const hidden = count(told.length - view.entries);
-    const more = make("button", "more", `${hidden} earlier entries: show more`);
-    more.onclick = () => {
-      const below = box.scrollHeight - box.scrollTop;
-      view.entries *= 3;
-      drawTranscript();
-      box.scrollTop = box.scrollHeight - below;
-    };
-    box.prepend(more);
+  box.replaceChildren();
+  let next = 0;
+  for (const place of worthShowing(told)) {
+    if (place > next) box.append(drawGap(told.slice(next, place)));
+    box.append(drawTold(told[place]));
+    next = place + 1;
   }
+  if (next < told.length) box.append(drawGap(told.slice(next)));
+  if (!told.length) box.append(make("p", "empty", "Nothing has been said yet."));
   box.scrollTop = box.scrollHeight;
+  // A subagent's steps are kept together, so the selected entry need not be the last.
   const mark = box.querySelector(".now :is(p, pre) mark"), current = box.querySelector(".now");
-  if (mark) bringIntoView(mark, mark.parentElement);
+  if (mark) bringIntoView(mark, mark.closest("p, pre"));
   if (current) bringIntoView(mark ?? current, box);
 }
 

@@ -1,6 +1,6 @@
-"""A log's values in words, for people: messages, commands, counts, times and costs."""
+"""A log in words, for people: its events, messages, commands, counts, times and costs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Literal, assert_never
 
@@ -10,6 +10,7 @@ from ...machine.state import Call
 from ...values import commands as c
 from ...values import events as e
 from ...values.exchange import Usage
+from ...values.jsontext import dump, parse
 from ...values.messages import Document, Image, Opaque, Part, Text, ToolCall, ToolResult, Transfer
 from ..progress import call_id_of
 from .moments import Moment
@@ -201,8 +202,8 @@ def _of_call(event: e.CallEvent, call: Call) -> str:
             return f"{name} needs approval again, as {id}"
         case e.CallScreened():
             return f"{name} {'needs approval' if event.needs_approval else 'may run'}"
-        case e.CallApproved(arguments=str()):
-            return f"{name}, edited from {call.request.arguments_json}"
+        case e.CallApproved(arguments=str(edited)):
+            return ", ".join([name, *_changes(call.request.checked_arguments, parse(edited))])
         case e.CallDenied() if event.reason:
             return f"{name}: {event.reason}"
         case e.ToolStarted() if call.attempts:
@@ -219,6 +220,13 @@ def _of_call(event: e.CallEvent, call: Call) -> str:
             return f"{name}, outcome unknown"
         case _:
             return name
+
+
+def _changes(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[str]:
+    for name in {**old, **new}:
+        was, now = (dump(it[name]) if name in it else "nothing" for it in (old, new))
+        if was != now:
+            yield f"{name} {was}, changed to {now}"
 
 
 def _of_setup(event: e.Event) -> str:

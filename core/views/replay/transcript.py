@@ -11,6 +11,7 @@ from ...machine.decider import agenda
 from ...machine.state import Call, State
 from ...values import events as e
 from ...values.commands import CallModel
+from ...values.config import Config
 from ...values.messages import (
     Image,
     Message,
@@ -20,7 +21,8 @@ from ...values.messages import (
     checked_json,
     is_from_model,
 )
-from ..progress import added_messages, taken_inputs
+from ..progress import added_messages
+from ..said import said_in, sent_back, speaker_of
 from ..spending import spending_at
 from .moments import Moment
 from .narration import (
@@ -36,8 +38,6 @@ from .narration import (
     words,
 )
 
-# The items of a readable transcript, and those that one event gives.
-
 
 class Entry(NamedTuple):
     """One item of a readable transcript. A `note` is about the conversation, and not part of it."""
@@ -52,6 +52,8 @@ class Entry(NamedTuple):
     needs_about: bool = False  # without that, it could be taken for another call's
     cost: Decimal | None = None
     path: tree.Path = ()  # of the subagent whose step it is
+    within: tuple[str, ...] = ()  # the name of each subagent on that path
+    edit: tuple[str, str] | None = None  # a call's arguments, before and after they were changed
     arrived: int = 0  # the `seq` at which a message was queued, if a turn took it at once
 
 
@@ -60,7 +62,6 @@ _NOTED = (
     *(e.Unscheduled, e.ToolsFound, e.ResultsShortened, e.ReplyDiscarded),
     *(g.TopicSet, g.GroupSummarized, g.GroupReset),
 )
-_SOURCES = {"app": "notice", "loop": "nudge"}
 
 
 def entries(moment: Moment) -> Iterator[Entry]:
@@ -83,8 +84,6 @@ def entries(moment: Moment) -> Iterator[Entry]:
             if event.system:
                 yield Entry(seq, "plain", "prose", "instructions", event.system)
             yield from said(seq, event.messages, "assistant")
-        case e.InputGuarded(message=Message() as message):
-            yield from (it._replace(label="in its place") for it in said(seq, [message]))
         case e.MessageAdded():
             added = f"added by {event.author}" if event.author else "added"
             for entry in said(seq, [event.message]):
@@ -148,11 +147,18 @@ def said(seq: int, messages: Iterable[Message], speaker: str = "assistant") -> I
             if text or not calls:
                 yield Entry(seq, "model", "prose", speaker, text, images)
         else:
-            label = _SOURCES.get(message.source or "", message.role)
+            label = _label(message)
             yield Entry(seq, "user" if label == "user" else "plain", "prose", label, text, images)
         for call in calls:
             entry = Entry(seq, "model", "data", f"{speaker} calls {call.name}", call.arguments_json)
             yield entry._replace(about=call.id, needs_about=len(calls) > 1)
+
+
+def _label(message: Message) -> str:
+    """Of a message that no model wrote."""
+    if message.source == "loop":
+        return "nudge"
+    return speaker_of(message) if message.role == "user" else message.role
 
 
 def _result(seq: int, result: ToolResult, name: str) -> Entry:
@@ -166,7 +172,7 @@ def _images(parts: Iterable[Part]) -> tuple[Image, ...]:
     return tuple(part for part in parts if isinstance(part, Image))
 
 
-# A whole log as a transcript: in the order of arrival, with each subagent's steps together.
+# A whole log, with what each entry needs from the events around it.
 
 
 _ARGUMENT_CHARS = 200
@@ -180,9 +186,10 @@ def transcript(moments: Iterable[Moment]) -> list[Entry]:
     return list(_nested(builder.entries, 0, builder.starts, {}))
 
 
-def named(call: ToolCall) -> str:
+def named(call: ToolCall, *, is_whole: bool = False) -> str:
     """Its id, and the arguments that its function gets."""
-    return f"{call.id} {brief(checked_json(call) or call.arguments_json, _ARGUMENT_CHARS)}"
+    arguments = checked_json(call) or call.arguments_json
+    return f"{call.id} {arguments if is_whole else brief(arguments, _ARGUMENT_CHARS)}"
 
 
 def total_cost(moments: Iterable[Moment]) -> str | None:
@@ -203,6 +210,8 @@ class _Builder:
         self._fresh = 0  # how many of the last entries are messages that found no turn running
         self._verdicts: dict[str, str] = {}  # by the call's key
         self._waiting_since: dict[str, int] = {}
+        self._changed: set[str] = set()  # the calls whose arguments are no longer the model's
+        self._briefed: dict[str, str] = {}  # the instructions last told, by the agent's name
         self._driven = State()  # after the latest event that a driver wrote
 
     def add_moment(self, moment: Moment) -> None:
@@ -212,20 +221,53 @@ class _Builder:
         if isinstance(event, e.DriverStarted) and self._has_lost_a_reply(moment):
             text = "the process stopped before the model had replied"
             self._add(moment, [Entry(moment.seq, "bad", "note", "crash", text)])
-        self._add(moment, self._with_context(moment, list(entries(moment))))
-        if isinstance(event, e.InputQueued) and moment.group is None:
-            self._queue(moment, event)
-        elif isinstance(event, e.TurnStarted | e.Steered):
+        if isinstance(event, e.TurnStarted | e.Steered | e.MessageAdded):
             self._take(moment)
-        elif isinstance(event, e.ChildStarted):
-            self.starts.add(moment.seq)
+        if sent_back(moment.before, event):
+            self._send_back(moment.path)
+        self._add(moment, self._with_context(moment, list(entries(moment))))
+        match event:
+            case e.InputQueued() if moment.group is None:
+                self._queue(moment, event)
+            case e.InputGuarded() if event.queued in self._queued:
+                self._reword(event)
+            case e.ChildStarted(config=config):
+                self.starts.add(moment.seq)
+                self._brief(moment, config)
+            case e.Configured(config) if moment.group is not None:
+                self._brief(moment, config)
         if moment.logged.epoch:
             self._driven = moment.root
 
     def _add(self, moment: Moment, new: Iterable[Entry]) -> None:
+        paths = (moment.path[: depth + 1] for depth in range(len(moment.path)))
+        within = tuple((tree.at_path(moment.root, it) or State()).config.name for it in paths)
         for entry in new:
-            self.entries.append(entry._replace(path=moment.path))
+            self.entries.append(entry._replace(path=moment.path, within=within))
             self._fresh = 0
+
+    def _brief(self, moment: Moment, config: Config) -> None:
+        """A subagent or a group's speaker gets its instructions each time. They are told once."""
+        if config.instructions != self._briefed.get(config.name, ""):
+            self._briefed[config.name] = text = config.instructions
+            label = f"instructions of {config.name}"
+            self._add(moment, [Entry(moment.seq, "plain", "prose", label, text)])
+
+    def _reword(self, event: e.InputGuarded) -> None:
+        """A message that was stored before the guards saw it is told as they have left it."""
+        entry = self.entries[place := self._queued[event.queued]]
+        if event.message is not None:
+            (new,) = said(entry.seq, [event.message])
+            self.entries[place] = entry._replace(text=new.text, images=new.images)
+        elif event.guarded.action == "blocked":
+            self.entries[place] = entry._replace(label="kept out", text="", images=())
+
+    def _send_back(self, path: tree.Path) -> None:
+        latest_first = ((at, self.entries[at]) for at in reversed(range(len(self.entries))))
+        place, entry = next(
+            it for it in latest_first if it[1].tone == "model" and it[1].path == path
+        )
+        self.entries[place] = entry._replace(label=f"{entry.label}, sent back")
 
     def _has_lost_a_reply(self, moment: Moment) -> bool:
         return not cut_off(moment) and all(
@@ -244,8 +286,8 @@ class _Builder:
     def _take(self, moment: Moment) -> None:
         if moment.group is not None:  # whose speaker is prompted, and has no inbox to watch
             return self._add(moment, said(moment.seq, added_messages(moment.before, moment.state)))
-        waited = []
-        for seq in (queued.seq for queued in taken_inputs(moment.before, moment.state)):
+        waited, news = [], said_in(moment.before, moment.event, moment.state)
+        for seq in (each.seq for each in news if each.seq in self._queued):
             entry = self.entries[place := self._queued.pop(seq)]
             if place < len(self.entries) - self._fresh:
                 waited.append(str(seq))
@@ -260,6 +302,8 @@ class _Builder:
     def _with_context(self, moment: Moment, new: list[Entry]) -> list[Entry]:
         if about := self._about(moment):
             new = [entry._replace(about=about[0], needs_about=about[1]) for entry in new]
+        if new and (edit := _edit(moment)):
+            new[-1] = new[-1]._replace(edit=edit)
         if new and (cost := _cost(moment)) is not None:
             new[-1] = new[-1]._replace(cost=cost)
         return new
@@ -267,17 +311,22 @@ class _Builder:
     def _about(self, moment: Moment) -> tuple[str, bool] | None:
         event, turn = moment.event, moment.before.turn
         if calls := cut_off(moment):
-            return "; ".join(named(call.request) for call in calls), True
+            return "; ".join(map(self._named, calls)), True
         if isinstance(event, e.ChildStarted):
             return e.served_call(event.child) or "", True
         if not isinstance(event, e.CallEvent) or (call := call_of(moment)) is None:
             return None
         call = moment.state.call(call.request.id) or call  # with any edit
+        if _edit(moment):
+            self._changed.add(call.key)
         remarks = list(self._remarks(event, call))
         has_siblings = turn is not None and len(turn.calls) + len(turn.results) > 1
-        is_changed = isinstance(event, e.CallScreened) and event.arguments is not None
-        needs_about = bool(remarks) or has_siblings or is_changed
-        return ", ".join([named(call.request), *remarks]), needs_about
+        needs_about = bool(remarks) or has_siblings or call.key in self._changed
+        return ", ".join([self._named(call), *remarks]), needs_about
+
+    def _named(self, call: Call) -> str:
+        """The model's own arguments are whole in its reply. Others are whole here, or nowhere."""
+        return named(call.request, is_whole=call.approval is not None or call.key in self._changed)
 
     def _remarks(self, event: e.CallEvent, call: Call) -> Iterator[str]:
         if isinstance(event, e.CallApproved | e.CallDenied):
@@ -296,6 +345,13 @@ class _Builder:
             yield f"attempt {call.attempts}"
         if isinstance(event, e.ToolFinished) and call.background:
             yield "in the background"
+
+
+def _edit(moment: Moment) -> tuple[str, str] | None:
+    event, call = moment.event, call_of(moment)
+    if call and isinstance(event, e.CallApproved | e.CallScreened) and event.arguments is not None:
+        return checked_json(call.request) or call.request.arguments_json, event.arguments
+    return None
 
 
 def _verdict(event: e.CallApproved | e.CallDenied) -> str:

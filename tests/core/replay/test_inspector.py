@@ -269,7 +269,8 @@ def of_everything():
 def test_the_readable_request_holds_what_the_core_would_send(inspect, record):
     page = inspect(events := record())
     read = """seq => {
-        go(seq);
+        slider.value = seq;
+        slider.dispatchEvent(new Event("input"));
         for (let more; (more = document.querySelector("#readable .more")); ) more.click();
         const texts = css => [...document.querySelectorAll(css)].map(each => each.textContent);
         return [texts(".part > p")[0], texts("summary code"), texts(".message")];
@@ -364,7 +365,7 @@ def test_a_crash_and_a_second_run_are_marked_in_the_charts(inspect, tmp_path):
     page = inspect(troubles.crash(tmp_path, repeatable=True))
     assert texts(page, ".span em") == ["crash", "attempt 2"]
     assert page.locator(".bar i").count() == 2
-    assert texts(page, ".entry.note bdi") == ["crash", "run again"]
+    assert texts(page, ".entry.note .heading bdi") == ["crash", "run again"]
 
 
 def test_the_address_follows_the_selection_even_through_a_burst(inspect):

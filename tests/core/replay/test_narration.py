@@ -86,6 +86,8 @@ def test_an_import_tells_its_results_and_transfers():
 
 
 def test_a_speech_repeats_neither_instructions_nor_the_transcript():
-    (label, prompt), speech = transcript("group", 14, 21)
+    (label, prompt), (first_time, _), speech = transcript("group", 14, 21)
+    assert [it for it, _ in transcript("group", 1, 999)].count(first_time) == 1
+    assert first_time == "instructions of Bob"
     assert label == "to Bob" and "[the transcript above]" in prompt and "three" not in prompt
     assert speech == ("Bob", "Surely it is not.")

@@ -133,7 +133,7 @@ def test_an_approval_that_is_asked_again_forgets_who_gave_the_first():
         e.CallScreened("c1", needs_approval=True, new_id="c2"),
     )
     *_, edit, again = told(log)
-    assert edit.text == 'refund, edited from {"order":7}'
+    assert edit.text == "refund, order 7, changed to 8"
     assert (again.text, again.about) == ("refund needs approval again, as c2", 'c1 {"order":8}')
 
 
@@ -166,7 +166,7 @@ def test_guards_and_prepared_instructions():
                 e.InputQueued(said("user", "4242")),
                 e.InputGuarded(e.Guarded("replaced"), 6, said("user", "****")),
             ],
-            ("in its place", "****"),
+            ("a guard replaced a message", ""),
             "replaced",
         ),
         (
@@ -251,4 +251,43 @@ def test_the_commands_for_waits_subagents_and_guards_have_a_meaning():
         "start the subagent refund",
         "ask the guards about a message",
         "ask the guards about the result of refund",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "line"),
+    [
+        (e.InputGuarded(e.Guarded("replaced"), 6, said("user", "****")), ("queued", "****")),
+        (e.InputGuarded(e.Guarded("blocked", "a card"), 6), ("kept out", "")),
+        (e.InputGuarded(e.Guarded(), 6), ("queued", "4242")),
+    ],
+)
+def test_a_message_is_told_as_the_guards_have_left_it(verdict, line):
+    assert lines(log_of(e.InputQueued(said("user", "4242")), verdict))[1] == line
+
+
+def test_an_answer_that_was_sent_back_says_so():
+    log = log_of(e.ModelReplied(said("assistant", "Maybe.")), e.Nudged("Yes or no."))
+    assert lines(log)[1:] == [("assistant, sent back", "Maybe."), ("nudged", "Yes or no.")]
+
+
+@pytest.mark.parametrize("changer", [e.CallApproved, e.CallScreened])
+def test_arguments_that_were_changed_are_told_whole(changer):
+    asked, ran = (f'{{"note":"{"x" * 200}","amount":{it}}}' for it in (70, 15))
+    change = [e.CallScreened("c1", True), e.CallApproved("c1", arguments=ran)]
+    log = log_of(
+        e.ModelReplied(from_model((ToolCall("c1", "refund", asked),))),
+        *(change if changer is e.CallApproved else []),
+        e.CallScreened("c1", False, arguments=None if changer is e.CallApproved else ran),
+        *(e.ToolStarted("c1"), e.ToolFinished(ToolResult("c1", "Paid."))),
+    )
+    assert ran in told(log)[-1].about and told(log)[-1].needs_about
+
+
+def test_a_subagents_instructions_are_told_once():
+    clerk = Config(name="clerk", instructions="Count twice.")
+    calls = tuple(ToolCall(id, "clerk") for id in "ab")
+    starts = [(e.ToolStarted(id), e.ChildStarted(e.child_of(id), clerk, "Go.")) for id in "ab"]
+    assert lines(log_of(e.ModelReplied(from_model(calls)), *starts[0], *starts[1]))[3:] == [
+        *(("to clerk", "Go."), ("instructions of clerk", "Count twice."), ("to clerk", "Go."))
     ]
