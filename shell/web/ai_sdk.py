@@ -14,7 +14,7 @@ from turnfold.core.values.problem import Problem
 from turnfold.core.views.chat.access import Access
 from turnfold.core.views.chat.transcript import CallItem, MessageItem, Transcript
 from turnfold.core.views.chat.updates import Run, for_client, to_decide
-from turnfold.core.views.status import standing
+from turnfold.core.views.status import status_of
 
 from . import bodies, posts
 from .bodies import HEADERS
@@ -96,7 +96,7 @@ class AiSdkEncoder(Encoder):
             self._enter_step("")  # a client posts its answers while they are in the last step
         self._leave_step()
         if problem is None:
-            metadata = {"status": standing(self.transcript.state).status}
+            metadata = {"status": status_of(self.transcript.state).status}
             reason = "tool-calls" if is_asking else "stop"
             self._say("finish", finishReason=reason, messageMetadata=metadata)
         elif problem.kind == "cancelled":

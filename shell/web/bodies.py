@@ -194,9 +194,8 @@ def attachment(data: str, media_type: str, name: str = "") -> Image | Document:
         raise invalid("an attachment is empty")
     if not _MEDIA_TYPE.fullmatch(media_type := media_type.partition(";")[0].strip().lower()):
         raise invalid("an attachment needs a media type, such as image/png")
-    if media_type.startswith("image/"):
-        return Image(data, media_type)
-    return Document(data, media_type, name=name and checked_id("a file's name", name))
+    kind = Image if media_type.startswith("image/") else Document
+    return kind(data, media_type, name=name and checked_id("a file's name", name))
 
 
 def attachment_in_url(url: str, media_type: str = "", name: str = "") -> Image | Document:

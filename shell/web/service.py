@@ -37,15 +37,7 @@ from ..errors import LoopError, unwrap
 from ..session import Handle, StoreChoice
 from ..worker import DriverPool, opener_of
 from . import bodies
-from .bodies import (
-    HEADERS,
-    QUEUED_MESSAGES,
-    STREAMS,
-    STREAMS_PER_USER,
-    forbidden,
-    invalid,
-    not_found,
-)
+from .bodies import HEADERS, forbidden, invalid, not_found
 from .reading import Reader
 
 # Responses that stay open, and how many there may be.
@@ -63,10 +55,10 @@ class OpenStreams:
 
     @contextlib.contextmanager
     def one_for(self, user_id: str) -> Iterator[None]:
-        if self._by_user[user_id] >= STREAMS_PER_USER:
-            raise LoopError("too_many", f"a user's limit is {STREAMS_PER_USER} open streams")
-        if self._total >= STREAMS:
-            raise LoopError("too_many", f"the server's limit is {STREAMS:,} open streams")
+        if self._by_user[user_id] >= bodies.STREAMS_PER_USER:
+            raise LoopError("too_many", f"a user's limit is {bodies.STREAMS_PER_USER} open streams")
+        if self._total >= bodies.STREAMS:
+            raise LoopError("too_many", f"the server's limit is {bodies.STREAMS:,} open streams")
         self._by_user[user_id] += 1
         self._total += 1
         try:
@@ -133,9 +125,9 @@ class Writer:
     async def send(self, content: Sequence[bodies.Piece], key: str | None) -> None:
         self._require_owner("send messages")
         key = None if key is None else stored_key(bodies.checked_id("a key", key))
-        is_full = len(self._handle.log.state.inbox) >= QUEUED_MESSAGES
+        is_full = len(self._handle.log.state.inbox) >= bodies.QUEUED_MESSAGES
         if is_full and not await self._handle.log.ask(partial(intents.is_repeat, key=key)):
-            cause = f"{QUEUED_MESSAGES} messages are queued already, which is the limit"
+            cause = f"{bodies.QUEUED_MESSAGES} messages are queued already, which is the limit"
             raise LoopError("too_many", cause)
         unwrap(await self._chat.submit(content, key=key))
 

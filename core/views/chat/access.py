@@ -7,7 +7,7 @@ from attrs import evolve, field, frozen
 
 from ...context.request import READ
 from ...values.jsontext import clean
-from ...values.messages import ToolResult
+from ...values.messages import ToolCall, ToolResult
 from ...values.problem import Problem
 from .transcript import CallItem, ErrorItem, Item, MessageItem
 
@@ -96,7 +96,8 @@ def _visible_call(item: CallItem, access: Access) -> CallItem | None:
     elif result is not None and (item.subagent is not None or item.call.name == READ.name):
         # The loop's own tool may read such an error again.
         result = ToolResult(result.call_id, "")
-    return evolve(item, result=result, by=None)
+    call = ToolCall(item.call.id, item.call.name) if item.is_unguarded else item.call
+    return evolve(item, call=call, result=result, by=None, denial=None)
 
 
 def visible_problem(problem: Problem, access: Access) -> Problem:

@@ -31,6 +31,7 @@ class _Item:
     at: int = 0
     turn: int = 0  # 0 for what was added or imported
     reply: str = ""  # names the reply of the model that it is a part of
+    is_discarded: bool = False  # it was sent back to the model, or rewound
 
 
 @frozen
@@ -38,7 +39,7 @@ class MessageItem(_Item):
     message: Message
     key: str | None = None
     author: str | None = None
-    is_discarded: bool = False  # an answer that was sent back to the model
+    seq: int = 0  # of the event that stored it, unless it was imported
 
 
 @frozen
@@ -46,11 +47,13 @@ class CallItem(_Item):
     call: ToolCall
     status: CallStatus = "running"
     is_new: bool = False  # it is yet to be screened or started, so its arguments may change
+    is_unguarded: bool = False  # the agent has guards, which have not passed these arguments
     subagent: str | None = None  # the name of the one that made it
     is_client_tool: bool = False
     approval_id: str | None = None  # once approval has been asked for
     due_at: int | None = None
     by: str | None = None
+    proposed: ToolCall | None = None  # as it was put to an approver who then edited it
     denial: str | None = None  # the reason, once it has been denied
     result: ToolResult | None = None
 
@@ -81,6 +84,12 @@ class Transcript:
     def call(self, id: str) -> CallItem | None:
         item = self.items[self.calls[id]] if id in self.calls else None
         return item if isinstance(item, CallItem) else None
+
+    def messages(self) -> Iterator[MessageItem]:
+        """Those that still count, and then those that are queued."""
+        for item in (*self.items, *self.queued()):
+            if isinstance(item, MessageItem) and not item.is_discarded:
+                yield item
 
     def queued(self) -> list[MessageItem]:
         return [_message(each) for each in said.queued(self.state)]
@@ -134,7 +143,8 @@ def _add_reply(transcript: Transcript, items: Iterable[Item]) -> Transcript:
 
 def _message(spoken: said.Said) -> MessageItem:
     """It has the same id in the queue, and once a turn has taken it."""
-    return MessageItem(spoken.message, spoken.key, spoken.author, id=f"e{spoken.seq}", at=spoken.at)
+    message, seq = spoken.message, spoken.seq
+    return MessageItem(message, spoken.key, spoken.author, seq, id=f"e{seq}", at=spoken.at)
 
 
 def _note_in_child(transcript: Transcript, path: tree.Path, event: e.Event) -> Transcript:
@@ -142,15 +152,20 @@ def _note_in_child(transcript: Transcript, path: tree.Path, event: e.Event) -> T
     state = transcript.state
     if not isinstance(event, e.ModelReplied) or (child := tree.at_path(state, path)) is None:
         return transcript
-    name = child.config.name
-    calls = [CallItem(call, is_new=True, subagent=name) for call in event.message.tool_calls]
-    return _add(transcript, calls, state.turns_begun)
+    calls = _calls_in(event.message, child)
+    named = (evolve(call, subagent=child.config.name, is_client_tool=False) for call in calls)
+    return _add(transcript, named, state.turns_begun)
 
 
 def _calls_in(message: Message, state: State) -> Iterator[CallItem]:
     for call in message.tool_calls:
         tool = state.config.tool(call.name)
-        yield CallItem(call, is_new=True, is_client_tool=tool is not None and tool.client)
+        yield CallItem(
+            call,
+            is_new=True,
+            is_unguarded="call" in state.config.guards,
+            is_client_tool=tool is not None and tool.client,
+        )
 
 
 def _add_history(transcript: Transcript, messages: Sequence[Message]) -> Transcript:
@@ -172,8 +187,11 @@ def _follow_call(transcript: Transcript, before: State, event: e.CallEvent) -> T
     if isinstance(event, e.CallApproved | e.CallDenied):
         denial = event.reason if isinstance(event, e.CallDenied) else None
         item = evolve(item, by=event.by, denial=denial)
+    if isinstance(event, e.CallApproved) and event.arguments is not None:
+        item = evolve(item, proposed=item.call)
     if isinstance(event, e.ToolFinished):
-        item = evolve(item, status=_ending(item, event), result=event.result, due_at=None)
+        status = status_of_ending(event, is_denied=item.denial is not None)
+        item = evolve(item, status=status, result=event.result, due_at=None)
     else:
         path, call = tree.find_call(transcript.state, item.call.id) or ((), None)
         assert call is not None  # only finishing closes a call
@@ -183,14 +201,15 @@ def _follow_call(transcript: Transcript, before: State, event: e.CallEvent) -> T
         item = evolve(
             item,
             call=call.request,
-            status=_status(call),
+            status=status_of_call(call),
+            is_unguarded=False,
             approval_id=call.approval.id if call.approval else None,
             due_at=call.due_at,
         )
     return _put_call(transcript, item)
 
 
-def _status(call: Call) -> CallStatus:
+def status_of_call(call: Call) -> CallStatus:
     if call.status == "deferred" and call.resolution is None:
         return "waiting"
     if call.status == "awaiting":
@@ -198,8 +217,8 @@ def _status(call: Call) -> CallStatus:
     return "denied" if call.status == "denied" else "running"
 
 
-def _ending(item: CallItem, event: e.ToolFinished) -> CallStatus:
-    if item.denial is not None:
+def status_of_ending(event: e.ToolFinished, *, is_denied: bool) -> CallStatus:
+    if is_denied:
         return "denied"
     if event.outcome == "unknown":
         return "unknown"

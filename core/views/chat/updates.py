@@ -1,5 +1,6 @@
 """A transcript on its way to a reader: as plain data, and as the runs of a chat protocol."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from attrs import frozen
@@ -10,68 +11,103 @@ from ...values.messages import Document, Image
 from ...values.problem import Problem
 from .. import replies
 from ..said import speaker_of
-from ..status import standing
+from ..status import status_of
 from .access import Access, client_key, visible
 from .transcript import CallItem, ErrorItem, Item, MessageItem, Transcript
 
-# A transcript as plain data, for one reader.
+Data = dict[str, Any]
 
 
-def update(transcript: Transcript, access: Access, after: int = 0) -> dict[str, Any]:
+def update(transcript: Transcript, access: Access, after: int = 0) -> Data:
     """What brings a reader from `after` to now. From 0, that is the whole conversation."""
     state = transcript.state
-    is_reset = not 0 < after <= state.seq or after < state.setup.restarted_seq
+    since = max(state.setup.restarted_seq, state.setup.redacted_seq)
+    is_reset = not 0 < after <= state.seq or after < since
     changed = transcript.items if is_reset else transcript.changed_since(after)
     items = [shown for item in changed if (shown := visible(item, access))]
     return {
         "seq": state.seq,
-        "status": standing(state).status,
+        "status": status_of(state).status,
         "reset": is_reset,
-        "items": [data_of(item) for item in items if not _is_discarded(item)],
-        "removed": [item.id for item in items if _is_discarded(item) and not is_reset],
+        "items": [data_of(item) for item in items if _stays(item, access)],
+        "removed": [item.id for item in items if not (is_reset or _stays(item, access))],
         "queued": [
             data_of(shown) for item in transcript.queued() if (shown := visible(item, access))
         ],
+        "waits": list(_waits(transcript, access)),
     }
 
 
-def _is_discarded(item: Item) -> bool:
-    return isinstance(item, MessageItem) and item.is_discarded
+def has_news(update: Data, last: Data) -> bool:
+    """Most events change nothing that a reader sees."""
+    is_moved = any(update[name] != last[name] for name in ("status", "queued", "waits"))
+    return is_moved or bool(update["items"] or update["removed"] or update["reset"])
 
 
-def data_of(item: Item) -> dict[str, Any]:
+def attachment_in(transcript: Transcript, access: Access, digest: str) -> Image | Document | None:
+    """Among those that this reader is shown."""
+    for item in reversed((*transcript.items, *transcript.queued())):
+        if (shown := visible(item, access)) and _stays(shown, access):
+            for attachment in _attachments(shown):
+                if attachment.size and attachment.digest == digest:
+                    return attachment
+    return None
+
+
+def _stays(item: Item, access: Access) -> bool:
+    """What a rewound call did is not undone, so reviewers go on seeing it."""
+    return not item.is_discarded or (access.is_reviewer and isinstance(item, CallItem))
+
+
+def _waits(transcript: Transcript, access: Access) -> Iterator[Data]:
+    """All that the conversation is waiting for. A call that the reader may not see has no name."""
+
+    def wait(kind: str, due_at: int | None = None, item: CallItem | None = None) -> Data:
+        name = item.call.name if item and visible(item, access) else None
+        return {"for": kind, "name": name, "due_at": due_at}
+
+    state = transcript.state
+    if state.paused:
+        yield wait("resume")
+    for item in transcript.waiting_calls():
+        if item.status in _AWAITED:
+            yield wait(_AWAITED[item.status], item.due_at, item)
+    for id in state.background:
+        if (running := transcript.call(id)) and running.status == "running":
+            yield wait("background", item=running)
+    for timer in state.timers:
+        yield wait("timer", timer.due_at)
+
+
+_AWAITED = {"awaiting_approval": "approval", "waiting": "result"}
+
+
+def data_of(item: Item) -> Data:
     head = {"id": item.id, "at": item.at}
     if isinstance(item, ErrorItem):
         return head | {"type": "error", "kind": item.problem.kind, "message": item.problem.message}
-    return head | (_call(item) if isinstance(item, CallItem) else _message(item))
+    attachments = {"attachments": [_attachment(each) for each in _attachments(item)]}
+    return head | (_call(item) if isinstance(item, CallItem) else _message(item)) | attachments
 
 
-def _message(item: MessageItem) -> dict[str, Any]:
+def _message(item: MessageItem) -> Data:
     return {
         "type": "message",
         "role": speaker_of(item.message),
         "text": item.message.text,
-        "attachments": [
-            {
-                "type": "image" if isinstance(part, Image) else "document",
-                "media_type": part.media_type,
-                "name": part.name if isinstance(part, Document) else "",
-            }
-            for part in item.message.parts
-            if isinstance(part, Image | Document)
-        ],
         "key": client_key(item.key),
         "author": item.author,
     }
 
 
-def _call(item: CallItem) -> dict[str, Any]:
+def _call(item: CallItem) -> Data:
     is_asking = item.status == "awaiting_approval"
     return {
         "type": "call",
         "call_id": item.approval_id if is_asking else item.call.id,
         "name": item.call.name,
         "arguments": item.call.checked_arguments,
+        "proposed": item.proposed.checked_arguments if item.proposed else None,
         "status": item.status,
         "result": item.result.content if item.result else None,
         "reason": item.denial,
@@ -79,20 +115,30 @@ def _call(item: CallItem) -> dict[str, Any]:
         "due_at": item.due_at,
         "subagent": item.subagent,
         "client": item.is_client_tool,
+        "rewound": item.is_discarded,
     }
 
 
-def has_news(update: dict[str, Any], last: dict[str, Any]) -> bool:
-    """Most events change nothing that a reader sees."""
-    is_moved = update["status"] != last["status"] or update["queued"] != last["queued"]
-    return is_moved or bool(update["items"] or update["removed"] or update["reset"])
+def _attachments(item: Item) -> tuple[Image | Document, ...]:
+    if isinstance(item, MessageItem):
+        return tuple(item.message.attachments)
+    return item.result.attachments if isinstance(item, CallItem) and item.result else ()
 
 
-# A run: what one request of a chat protocol follows, from its input to a pause or an end.
+def _attachment(attachment: Image | Document) -> Data:
+    return {
+        "type": "image" if isinstance(attachment, Image) else "document",
+        "media_type": attachment.media_type,
+        "name": attachment.name,
+        "size": attachment.size,
+        "digest": attachment.digest or None,  # one that was given by its URL has none
+    }
 
 
 @frozen
 class Run:
+    """What one request of a chat protocol follows, from its input to a pause or an end."""
+
     inputs: tuple[int, ...] = ()  # the `seq` of each message that it wants answered
     calls: tuple[str, ...] = ()  # the ids under which it gave verdicts and results
 

@@ -107,8 +107,8 @@ def test_only_a_reviewer_sees_what_is_internal(site, id):
     review = site.manager.get(f"/conversations/{id}").json()
     marked = [it for it in review["items"] + review["queued"] if SECRET in repr(it)]
     assert [it.get("name") or it.get("role") or it["type"] for it in marked] == [
-        *("explode", "error", "notice", "stock", "notice")
-    ]
+        *("explode", "error", "notice", "stock")
+    ]  # the queued one has yet to pass the guards
 
 
 def test_a_customer_cannot_approve_by_any_protocol(site, id):

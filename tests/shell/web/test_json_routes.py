@@ -99,11 +99,13 @@ def test_a_reviewer_edits_and_approves_from_the_inbox(site, id):
     assert site.shop.refunds == [(7, 2.0)]
 
 
-def test_a_denial_runs_nothing_and_gives_its_reason(site, id):
+def test_a_denial_runs_nothing_and_only_a_reviewer_sees_its_reason(site, id):
     call_id = last_call(site.ada.ask(id, 'call refund {"order": 7}'))["call_id"]
     site.manager.act(id, call_id, "deny", reason="too late")
     call = last_call(site.ada.settled(id, "idle"))
-    assert (call["status"], call["reason"], call["by"]) == ("denied", "too late", None)
+    assert (call["status"], call["reason"], call["by"]) == ("denied", None, None)
+    assert "too late" not in site.ada.get(f"/conversations/{id}").text
+    assert last_call(site.manager.settled(id))["reason"] == "too late"
     assert site.shop.refunds == []
 
 
@@ -125,13 +127,15 @@ def test_guards_act_before_anything_is_stored(site, id):
 
 
 def test_attachments_reach_the_model_and_are_listed_without_their_data(site, id):
-    image = {"type": "image", "data": PNG, "media_type": "image/png"}
+    image = {"type": "image", "data": PNG, "media_type": "image/png", "name": "a.png"}
     file = {"type": "document", "data": "aGk=", "media_type": "text/plain", "name": "a.txt"}
     seen = site.ada.ask(id, [{"type": "text", "text": "look"}, image, file])
-    assert seen["items"][0]["attachments"] == [
-        {"type": "image", "media_type": "image/png", "name": ""},
-        {"type": "document", "media_type": "text/plain", "name": "a.txt"},
+    listed = seen["items"][0]["attachments"]
+    assert [(it["type"], it["media_type"], it["name"]) for it in listed] == [
+        ("image", "image/png", "a.png"),
+        ("document", "text/plain", "a.txt"),
     ]
+    assert PNG not in repr(seen)
     assert [part.data for part in site.shop.requests[-1].messages[0].parts[1:]] == [PNG, "aGk="]
 
 
