@@ -189,7 +189,6 @@ class FunctionTool(CheckedTool):
     def __init__(self, function: Callable[..., Any], blueprint: Blueprint) -> None:
         self.spec, self._parameters, self._options, self.is_async = blueprint
         self.timeout = self._options.timeout
-        self.field_defaults = self._parameters.field_defaults
         self._function = function
 
     @property

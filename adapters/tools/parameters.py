@@ -189,7 +189,6 @@ class Parameters(NamedTuple):
     defaults: dict[str, Any]  # those that Python fills in
     contexts: tuple[str, ...]  # the parameters that take the `ToolContext`
     positional: tuple[inspect.Parameter, ...]  # those that cannot be passed by name
-    field_defaults: tuple[str, ...] = ()  # those whose default is in a pydantic `Field`
 
 
 def from_annotations(
@@ -259,13 +258,7 @@ def from_annotations(
 
     listed = tuple(schema["properties"])
     return Parameters(
-        dump(schema),
-        listed,
-        read,
-        defaults,
-        tuple(contexts),
-        _positional(parameters),
-        tuple(factories),
+        dump(schema), listed, read, defaults, tuple(contexts), _positional(parameters)
     )
 
 

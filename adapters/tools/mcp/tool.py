@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, field, frozen
 
-from turnfold.core.providers.writing import IMAGE_TYPES
 from turnfold.core.schema.values import mended, with_defaults
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.jsontext import dump, parse
-from turnfold.core.values.messages import Document, Image, ToolCall, ToolResult
+from turnfold.core.values.messages import IMAGE_TYPES, Document, Image, ToolCall, ToolResult
 from turnfold.core.values.results import NO_OUTPUT
 
 from ...text import decode
