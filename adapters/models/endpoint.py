@@ -108,7 +108,7 @@ class Endpoint:
     ) -> None:
         if not is_web_address(base_url.strip()):
             raise ValueError(_BAD_ADDRESS)
-        form, address = dialect(spec.dialect), urlsplit(base_url.strip())
+        form, address = dialect(spec.dialect).writer, urlsplit(base_url.strip())
         host = address.netloc.rpartition("@")[2]
         self.server = f"{address.scheme}://{host}"  # all of the address that errors may show
         paths = (form.path(address.path.rstrip("/"), spec.name, each) for each in (False, True))

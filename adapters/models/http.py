@@ -210,7 +210,7 @@ class HttpModel:
         result = reader.result()
         if not reader.is_stream and not isinstance(result, Failure):
             _show_whole(result.unwrap().message, on_delta)
-        if header := dialect(self._dialect).id_header:
+        if header := dialect(self._dialect).reader.id_header:
             return result.map(lambda read: evolve(read, id=reply.headers.get(header, "")))
         return result
 

@@ -4,22 +4,24 @@ Writers make requests that are valid by construction. Readers take whatever real
 and keep what they do not understand so that it can go back unchanged.
 """
 
-from .faults import http_fault
-from .protocol import Dialect, StreamFold
-from .registry import (
-    dialect,
-    dialect_of_messages,
-    dialect_of_response,
-    encode_request,
-    has_native_output,
-    read_any_response,
-)
-from .reply import ReplyReader
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import Any
+
+from returns.result import Failure, Result
+
+from ..values.config import DialectName, ModelSpec
+from ..values.exchange import Delta, Fault, Request, Response
+from ..values.jsontext import parse
+from .faults import CUT_SHORT, fault_in, http_fault, interrupted, invalid_response, reported
+from .protocol import Dialect, Options
+from .reading.streams import EVENT_STARTS
+from .shapes import field_of, peek, plain, preview
+from .writing import encoded, is_blank, is_instruction
 
 __all__ = [
-    "Dialect",
     "ReplyReader",
-    "StreamFold",
     "dialect",
     "dialect_of_messages",
     "dialect_of_response",
@@ -28,3 +30,219 @@ __all__ = [
     "http_fault",
     "read_any_response",
 ]
+
+# Each format has a module of this name in `reading/`, and another in `writing/`.
+_MODULES: dict[DialectName, str] = {
+    "anthropic": "anthropic",
+    "openai": "chat",
+    "openai-responses": "responses",
+    "google": "google",
+    "bedrock": "bedrock",
+}
+_AFTER_THE_HISTORY = ("stream", "stream_options")
+
+
+@cache
+def dialect(name: DialectName | None) -> Dialect:
+    """Imported on first use, since most programs speak one format."""
+    if name is None or name not in _MODULES:
+        raise ValueError(f"{name!r} is not a wire format: use one of {', '.join(_MODULES)}")
+    reading, writing = (
+        import_module(f".{side}.{_MODULES[name]}", __name__) for side in ("reading", "writing")
+    )
+    return Dialect(name, reading.READER, writing.WRITER)
+
+
+def has_native_output(spec: ModelSpec) -> bool:
+    """Whether the provider itself can hold an answer to a JSON Schema."""
+    return spec.dialect is not None and dialect(spec.dialect).writer.has_native_output(spec)
+
+
+def encode_request(request: Request) -> bytes:
+    """The whole body. What seldom changes comes first, so successive bodies share a prefix."""
+    model, messages = request.model, list(request.messages)
+    form = dialect(model.dialect).writer
+    opening = next(
+        (at for at, item in enumerate(messages) if not is_instruction(item)), len(messages)
+    )
+    instructions = [request.system, *(message.text for message in messages[:opening])]
+    system = "\n\n".join([text for text in instructions if not is_blank(text)])
+    history = form.history(request, system, messages[opening:], form.target(model.provider))
+    head, tail = _around_the_history(
+        Options(model, request.tools, request.stream, request.has_called, request.output_schema)
+    )
+    return b"".join([head, *history, tail])
+
+
+@lru_cache(maxsize=256)
+def _around_the_history(options: Options) -> tuple[bytes, bytes]:
+    form = dialect(options.model.dialect).writer
+    fields = form.fields(options, form.target(options.model.provider))
+    head = {key: value for key, value in fields.items() if value is not None}
+    tail = {key: head.pop(key) for key in _AFTER_THE_HISTORY if key in head}
+    return (
+        encoded(head)[:-1] + b"," if head else b"{",
+        b"," + encoded(tail)[1:] if tail else b"}",
+    )
+
+
+_PADDING = b"\xef\xbb\xbf \t\r\n"  # a byte order mark, and what gateways send to keep alive
+_HEAD_BYTES = 6  # enough to tell a stream from a whole reply
+
+
+class ReplyReader:
+    """Reads a reply from its bytes, wherever they are split, be it JSON or a stream of events.
+
+    It goes by the bytes themselves, as servers mislabel bodies and ignore what was asked for.
+    """
+
+    def __init__(self, name: DialectName, origin: str) -> None:
+        self._dialect, self._origin = dialect(name), origin
+        self._framing, self._fold = self._dialect.reader.framing(), self._dialect.stream(origin)
+        self._unread = bytearray()
+        self._is_stream: bool | None = None
+
+    @property
+    def is_stream(self) -> bool:
+        return bool(self._is_stream)
+
+    @property
+    def finished(self) -> bool:
+        """Whether a stream has given its last event."""
+        return self._fold.finished
+
+    @property
+    def progress(self) -> int:
+        """A number that grows as the reply does, and stands still under keep-alives."""
+        return self._fold.progress + len(self._unread)
+
+    def feed(self, chunk: bytes) -> Sequence[Delta]:
+        if self._is_stream is None:
+            chunk = (bytes(self._unread) + chunk).lstrip(_PADDING)
+            self._unread.clear()
+            if len(chunk) >= _HEAD_BYTES:
+                self._is_stream = self._framing.opens(chunk[:_HEAD_BYTES])
+        if not self._is_stream or not chunk:
+            self._unread += chunk
+            return ()
+        return self._take(self._framing.feed(chunk))
+
+    def _take(self, events: Iterable[tuple[str, str]]) -> list[Delta]:
+        return [delta for event, data in events for delta in self._fold.feed(event, data)]
+
+    def result(self) -> Result[Response, Fault]:
+        """The outcome, once the bytes have ended."""
+        if not self._is_stream:
+            return self._read_whole(bytes(self._unread))
+        last_events = self._framing.end()
+        if last_events is None and not self.finished:
+            return Failure(CUT_SHORT)
+        self._take(last_events or ())
+        return self._fold.result()
+
+    def _read_whole(self, text: bytes) -> Result[Response, Fault]:
+        # No JSON starts with a zero byte, and every binary frame does.
+        if text.startswith(b"\0") or any(start.startswith(text) for start in EVENT_STARTS):
+            return Failure(interrupted("the provider's reply was empty"))
+        try:
+            body = parse(text)
+        except ValueError as error:
+            start = preview(text[:2000].decode("utf-8", "replace"))
+            return Failure(invalid_response(f"it is not JSON ({error}): {start}"))
+        if dialect_of_response(body) is None:
+            return Failure(fault_in(body) or _unknown_shape(body))
+        return self._dialect.read_response(body, self._origin)
+
+
+# Telling which format a user's own response or transcript is in.
+
+
+_PART_TYPES: dict[DialectName, tuple[str, ...]] = {
+    "anthropic": (
+        *("tool_use", "tool_result", "redacted_thinking", "server_tool_use"),
+        *("image", "document", "search_result"),
+    ),
+    "openai": ("image_url", "input_audio", "file", "document_url"),
+    "openai-responses": ("input_text", "output_text", "input_image", "input_file"),
+}
+# These two give a part no `type`: the name of its data tells it.
+_GOOGLE_DATA = (
+    *("text", "functionCall", "functionResponse", "inlineData", "fileData", "executableCode"),
+    *("function_call", "function_response", "inline_data", "file_data", "executable_code"),
+)
+_BEDROCK_BLOCKS = {
+    *("text", "image", "document", "video", "toolUse", "toolResult"),
+    *("reasoningContent", "guardContent"),
+}
+
+
+def dialect_of_response(body: object) -> DialectName | None:
+    for name in ("candidates", "promptFeedback", "prompt_feedback"):
+        if peek(body, name) is not None:
+            return "google"
+    if peek(body, "output", "message") is not None or peek(body, "stopReason") is not None:
+        return "bedrock"
+    if peek(body, "choices") is not None:
+        return "openai"
+    if isinstance(peek(body, "output"), list) or peek(body, "object") == "response":
+        return "openai-responses"
+    content = peek(body, "content")
+    is_labelled = peek(body, "type") == "message" or peek(body, "stop_reason") is not None
+    # A bare Chat Completions message also has `content`; to take it would lose its calls.
+    if peek(body, "tool_calls") or not (isinstance(content, list) or is_labelled):
+        return None
+    return "anthropic"
+
+
+def dialect_of_messages(dicts: Iterable[object]) -> DialectName | None:
+    """The format of the first message that shows one. Plain text fits them all."""
+    return next(filter(None, map(_dialect_of_message, dicts)), None)
+
+
+def _dialect_of_message(message: object) -> DialectName | None:
+    role, content, parts = (field_of(message, name) for name in ("role", "content", "parts"))
+    if isinstance(parts, list) and any(map(_is_googles, parts)):
+        return "google"
+    if isinstance(content, list) and any(map(_is_bedrocks, content)):
+        return "bedrock"
+    if role in ("tool", "function") or field_of(message, "tool_calls"):
+        return "openai"
+    if field_of(message, "function_call"):
+        return "openai"
+    kind = field_of(message, "type")
+    if isinstance(kind, str) and kind != "message" and not (role and content):
+        return "openai-responses"
+    for part in content if isinstance(content, list | tuple) else ():
+        if field_of(part, "type") == "thinking":  # Mistral's is a list of parts
+            return "openai" if isinstance(field_of(part, "thinking"), list) else "anthropic"
+        for name, kinds in _PART_TYPES.items():
+            if field_of(part, "type") in kinds:
+                return name
+    return None
+
+
+def _is_googles(part: object) -> bool:
+    has_data = any(field_of(part, name) is not None for name in _GOOGLE_DATA)
+    return has_data and field_of(part, "type") is None
+
+
+def _is_bedrocks(block: object) -> bool:
+    return isinstance(block, dict) and len(block) == 1 and block.keys() <= _BEDROCK_BLOCKS
+
+
+def read_any_response(response: object) -> Result[tuple[DialectName, Response], Fault]:
+    """Read a dict or an SDK's response object. The format's name serves as the origin."""
+    try:
+        body = plain(response)
+    except ValueError as error:
+        return Failure(invalid_response(str(error)))
+    name = dialect_of_response(body)
+    if name is None:
+        return Failure(fault_in(body) or _unknown_shape(body))
+    return dialect(name).read_response(body, name).map(lambda reply: (name, reply))
+
+
+def _unknown_shape(body: Any) -> Fault:
+    if isinstance(peek(body, "message"), str) or peek(body, "detail"):  # Mistral's errors
+        return reported(body)
+    return invalid_response(f"it is in no known format: {preview(body)}")

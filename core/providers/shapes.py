@@ -6,7 +6,7 @@ from typing import Any
 
 from ..values.exchange import Usage
 from ..values.jsontext import dump, parse
-from ..values.messages import Document, Image, Opaque, Part, Text, ToolCall, ToolResult
+from ..values.messages import Attachment, Document, Image, Opaque, Part, Text, ToolCall, ToolResult
 
 Json = dict[str, Any]
 
@@ -133,7 +133,7 @@ def tool_result(call_id: Any, content: Sequence[Part], is_error: bool = False) -
     return ToolResult(as_id(call_id), text, is_error, attachments=media)
 
 
-def media_at(url: str, *, name: str | None = None) -> Image | Document:
+def media_at(url: str, *, name: str | None = None) -> Attachment:
     """An image, or a document if it has a `name`, from a link or a `data:` URL."""
     header, is_inline, data = url.partition(";base64,")
     if is_inline and header.startswith("data:"):

@@ -11,7 +11,7 @@ from hashlib import sha256
 from json import dumps, loads
 from typing import Any, Literal, TypeVar
 
-from attrs import Converter, Factory, evolve, field, frozen
+from attrs import Factory, evolve, field, frozen
 
 from .jsontext import clean, dump, flag, mend_object, parse
 
@@ -120,9 +120,9 @@ def is_text(data: bytes) -> bool:
     return data.startswith((b"\xff\xfe", b"\xfe\xff")) or not re.search(rb"[\0-\x06]", data)
 
 
-def _type_of(label: str, media: "_Media") -> str:
+def _type_of(media: "_Media") -> str:
     """What the bytes are. The label counts only where they do not tell."""
-    blob, label = media.blob, clean(label).partition(";")[0].strip().lower()
+    blob, label = media.blob, media.media_type.partition(";")[0].strip().lower()
     if not (blob.size and blob.is_loaded):  # a stored one's was settled on its way in
         return label
     try:
@@ -134,14 +134,19 @@ def _type_of(label: str, media: "_Media") -> str:
     return _IF_TEXT.get(label, label) if isinstance(media, Document) and is_text(head) else label
 
 
+def _blob(data: bytes | str | Blob) -> Blob:
+    return Blob.of(data)
+
+
 @frozen
 class _Media:
-    blob: Blob = field(alias="data", default=Blob("", 0), converter=Blob.of)
-    media_type: str = field(default="", converter=Converter(_type_of, takes_self=True))
+    blob: Blob = field(alias="data", default=Blob("", 0), converter=_blob)
+    media_type: str = field(default="", converter=clean)
     url: str = field(default="", converter=clean, kw_only=True)
     name: str = field(default="", converter=clean, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
+        object.__setattr__(self, "media_type", _type_of(self))
         kind = type(self).__name__
         if self.size and self.url:
             raise ValueError(f"{kind} takes either data or a url")
@@ -404,7 +409,8 @@ def with_notes(message: Message, notes: Sequence[str | None]) -> Message:
     for part in message.parts:
         if isinstance(part, ToolResult):
             noted = [(each, next(note_for)) for each in part.attachments]
-            text = "\n".join(filter(None, (part.content, *(note for _, note in noted))))
+            lines = dict.fromkeys([part.content, *(note for _, note in noted)])
+            text = "\n".join(filter(None, lines))
             part = evolve(part, content=text, attachments=[it for it, note in noted if not note])
         elif isinstance(part, _Media) and (note := next(note_for)):
             part = Text(note)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import wraps
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from attrs import evolve
 
@@ -141,7 +141,7 @@ _BAD_CALL = re.compile(
     "|too_many_tool_calls|function_call_filter"
 )
 
-Reader = Callable[[Json, str], Response | Fault]
+_ReadBody = Callable[[Json, str], Response | Fault]
 
 
 def is_bad_call(reason: str) -> bool:
@@ -175,7 +175,7 @@ def ended(reason: str, reply: Message) -> Response | Fault:
     return Response(reply, stop)
 
 
-def accounted(read: Reader) -> Reader:
+def accounted(read: _ReadBody) -> _ReadBody:
     """Add what a body says of itself: its tokens, billed even if it fails, its id and its model."""
 
     @wraps(read)
@@ -196,3 +196,19 @@ def accounted(read: Reader) -> Reader:
         )
 
     return read_and_account
+
+
+_Name = TypeVar("_Name", bound=str)
+
+
+def role_of(entry: Json, *known: _Name) -> _Name:
+    """The role of an entry in a caller's own transcript."""
+    if (role := entry.get("role")) not in known:
+        raise ValueError(f"the role {role!r} is not {', '.join(known[:-1])} or {known[-1]}")
+    return known[known.index(role)]
+
+
+def content_of(entry: Json) -> Any:
+    if entry.get("content") is None:
+        raise ValueError("it has no content")
+    return entry["content"]

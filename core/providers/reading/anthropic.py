@@ -1,14 +1,25 @@
 """Reading Anthropic's Messages format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from attrs import evolve
-from returns.result import Result
 
 from ...values.exchange import Delta, Fault, Response
 from ...values.jsontext import dump, parse
-from ...values.messages import Document, Image, Message, Opaque, Part, Text, from_model, from_tool
+from ...values.messages import (
+    Attachment,
+    Document,
+    Image,
+    Message,
+    Opaque,
+    Part,
+    Role,
+    Text,
+    from_model,
+    from_tool,
+)
+from ..protocol import Reader
 from ..shapes import (
     Json,
     as_list,
@@ -25,13 +36,14 @@ from ..shapes import (
     tool_result,
     word,
 )
-from ..writing.anthropic import THINKING
-from . import accounted, ended
-from .streams import Pieces, ReplyFold, SentCall, extend, in_place, joined
+from . import accounted, content_of, ended, role_of
+from .streams import Fold, Pieces, Read, SentCall, extend, in_place, joined
+
+THINKING = ("thinking", "redacted_thinking")
 
 
 @accounted
-def read_response(body: Json, origin: str) -> Response | Fault:
+def _read_response(body: Json, origin: str) -> Response | Fault:
     if "content" not in body:
         raise ValueError("it has no content")
     reason, parts = word(body, "stop_reason"), _parts(body["content"], origin)
@@ -46,18 +58,14 @@ def read_response(body: Json, origin: str) -> Response | Fault:
     return outcome
 
 
-def read_message(entry: Json, origin: str) -> list[Message]:
-    role = entry.get("role")
-    if role in ("user", "assistant"):
+def _read_message(entry: Json, origin: str) -> list[Message]:
+    role: Role = role_of(entry, "user", "assistant", "system")
+    if role != "system":
         refuse_hidden_content(entry)
     if role == "assistant":
         return [from_model(_parts(entry.get("content"), origin))]
-    if role not in ("user", "system"):
-        raise ValueError(f"the role {role!r} is not user, assistant or system")
-    if entry.get("content") is None:
-        raise ValueError("it has no content")
     messages: list[Message] = []
-    for block in _blocks(entry["content"]):
+    for block in _blocks(content_of(entry)):
         if block.get("type") == "tool_use":
             raise ValueError("only the assistant may call a tool")
         if block.get("type") == "tool_result":
@@ -95,7 +103,7 @@ def _part(block: Json, origin: str) -> Part:
     return Opaque(origin, dump(block), bound=kind in THINKING)
 
 
-def _media(block: Json) -> Image | Document | None:
+def _media(block: Json) -> Attachment | None:
     source = block.get("source")
     data, url = word(source, "data"), word(source, "url")
     media_type, title = word(source, "media_type"), word(block, "title")
@@ -111,8 +119,8 @@ def _media(block: Json) -> Image | Document | None:
 # Folding Anthropic's stream of content blocks.
 
 
-class AnthropicFold(ReplyFold):
-    def __init__(self, read: Callable[[Json], Result[Response, Fault]]) -> None:
+class _Fold(Fold):
+    def __init__(self, read: Read) -> None:
         super().__init__(read)
         self._message: Json = {}
         self.counts = {}
@@ -193,3 +201,11 @@ def _closed(block: Json) -> Json:
         return block | {"input": parse(arguments)}
     except ValueError:
         return block
+
+
+READER = Reader(
+    body=_read_response,
+    fold=_Fold,
+    entry=_read_message,
+    is_one_reply=lambda messages: any(message.tool_calls for message in messages[:-1]),
+)

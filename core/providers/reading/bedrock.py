@@ -2,16 +2,27 @@
 
 from base64 import b64decode, b64encode
 from binascii import crc32
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from struct import unpack_from
 from typing import Any
 
-from returns.result import Result
-
 from ...values.exchange import Delta, Fault, Response
 from ...values.jsontext import dump, parse
-from ...values.messages import Message, Opaque, Part, Text, from_model, from_tool
-from ..bedrock.media import read_media
+from ...values.messages import (
+    IMAGE_TYPES,
+    PDF,
+    Attachment,
+    Document,
+    Image,
+    Message,
+    Opaque,
+    Part,
+    Role,
+    Text,
+    from_model,
+    from_tool,
+)
+from ..protocol import Reader
 from ..shapes import (
     Json,
     as_object,
@@ -25,11 +36,30 @@ from ..shapes import (
     tool_result,
     word,
 )
-from . import accounted, ended
-from .streams import ReplyFold
+from . import accounted, content_of, ended, role_of
+from .streams import Fold, Read
+
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+FORMATS = {
+    **{kind: ("image", kind.removeprefix("image/")) for kind in sorted(IMAGE_TYPES)},
+    PDF: ("document", "pdf"),
+    "application/msword": ("document", "doc"),
+    f"{_OFFICE}.wordprocessingml.document": ("document", "docx"),
+    "application/vnd.ms-excel": ("document", "xls"),
+    f"{_OFFICE}.spreadsheetml.sheet": ("document", "xlsx"),
+    "text/plain": ("document", "txt"),
+    "text/markdown": ("document", "md"),
+    "text/csv": ("document", "csv"),
+    "text/html": ("document", "html"),
+    "video/mp4": ("video", "mp4"),
+    "video/webm": ("video", "webm"),
+    "video/quicktime": ("video", "mov"),
+    "video/x-matroska": ("video", "mkv"),
+}
+TYPES = {form: media_type for media_type, (_, form) in FORMATS.items()} | {"jpg": "image/jpeg"}
 
 
-def token_counts(usage: Any) -> Json:
+def _token_counts(usage: Any) -> Json:
     """In Chat Completions' terms, where the prompt includes the cache."""
     read, written = count(usage, "cacheReadInputTokens"), count(usage, "cacheWriteInputTokens")
     return {
@@ -40,12 +70,12 @@ def token_counts(usage: Any) -> Json:
     }
 
 
-def read_response(body: Json, origin: str) -> Response | Fault:
+def _read_response(body: Json, origin: str) -> Response | Fault:
     """The id is in a header, and only a prompt router names the model."""
     about = {
         "id": peek(body, "ResponseMetadata", "RequestId"),
         "model": peek(body, "trace", "promptRouter", "invokedModelId"),
-        "usage": token_counts(body.get("usage")),
+        "usage": _token_counts(body.get("usage")),
     }
     return _read(body | about, origin)
 
@@ -57,15 +87,11 @@ def _read(body: Json, origin: str) -> Response | Fault:
     return ended(reason, from_model(_parts(message.get("content"), origin)))
 
 
-def read_message(entry: Json, origin: str) -> list[Message]:
-    role = entry.get("role")
-    if role not in ("user", "assistant", "system"):
-        raise ValueError(f"the role {role!r} is not user, assistant or system")
-    if entry.get("content") is None:
-        raise ValueError("it has no content")
+def _read_message(entry: Json, origin: str) -> list[Message]:
+    role: Role = role_of(entry, "user", "assistant", "system")
     if role == "assistant":
-        return [from_model(_parts(entry["content"], origin))]
-    blocks = _blocks(entry["content"])
+        return [from_model(_parts(content_of(entry), origin))]
+    blocks = _blocks(content_of(entry))
     if any("toolUse" in block for block in blocks):
         raise ValueError("only the assistant may call a tool")
     results = [_result(block["toolResult"], origin) for block in blocks if "toolResult" in block]
@@ -102,7 +128,20 @@ def _part(block: Json, origin: str) -> Part:
         text = "".join([word(each, "text") for each in as_objects(cited.get("content"), "content")])
         return Text(text, kept(other_fields(cited, ("content",)), origin))
     is_signed = reasoning_kind(block) in ("signed", "redacted")
-    return read_media(block) or Opaque(origin, dump(block), bound=is_signed)
+    return _read_media(block) or Opaque(origin, dump(block), bound=is_signed)
+
+
+def _read_media(block: Json) -> Attachment | None:
+    key = next((key for key in ("image", "document", "video") if key in block), "")
+    fields = block.get(key)
+    data = word(fields, "source", "bytes") or word(fields, "source", "text").encode()
+    url = word(fields, "source", "s3Location", "uri")
+    if not (data or url):
+        return None
+    media_type = TYPES.get(word(fields, "format") or "txt", f"{key}/{word(fields, 'format')}")
+    if key == "image":
+        return Image(data, media_type, url=url)
+    return Document(data, media_type, url=url, name=word(fields, "name"))
 
 
 def reasoning_kind(block: Json) -> str:
@@ -123,8 +162,8 @@ class _Block:
         self.citations: list[Any] = []
 
 
-class ConverseFold(ReplyFold):
-    def __init__(self, read: Callable[[Json], Result[Response, Fault]]) -> None:
+class _Fold(Fold):
+    def __init__(self, read: Read) -> None:
         super().__init__(read)
         self._reply: Json = {}
         self._blocks: list[_Block] = []
@@ -145,7 +184,7 @@ class ConverseFold(ReplyFold):
                 return [Delta("reasoning", thought), Delta("text", word(delta, "text"))]
             case "messageStop" | "metadata":  # the usage follows the stop
                 self._reply |= event
-                self.counts = token_counts(self._reply.get("usage"))
+                self.counts = _token_counts(self._reply.get("usage"))
                 self.has_stopped = "stopReason" in self._reply
                 self.finished = self.has_stopped and kind == "metadata"
         return ()
@@ -246,7 +285,7 @@ _STATUSES = {
 }
 
 
-class EventStream:
+class _EventStream:
     def __init__(self) -> None:
         self._unread = bytearray()
 
@@ -308,3 +347,12 @@ def _error(kind: str, message: str) -> tuple[str, str]:
 
 
 _DAMAGED = _error("", "a frame of the stream is damaged")
+
+
+READER = Reader(
+    body=_read_response,
+    id_header="x-amzn-requestid",
+    framing=_EventStream,
+    fold=_Fold,
+    entry=_read_message,
+)

@@ -1,14 +1,13 @@
 """Reading OpenAI's Chat Completions format, as the many servers that speak it write it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
-
-from returns.result import Result
 
 from ...values.exchange import Delta, Fault, Response
 from ...values.jsontext import dump
 from ...values.messages import Message, Opaque, Part, Text, ToolCall, from_model, from_tool
 from ..faults import fault_in
+from ..protocol import Reader
 from ..shapes import (
     Json,
     as_id,
@@ -26,14 +25,14 @@ from ..shapes import (
     tool_result,
     word,
 )
-from . import accounted, ended, is_bad_call, stopped_well
-from .streams import ReplyFold, SentCall, extend, joined, once_each
+from . import accounted, content_of, ended, is_bad_call, role_of, stopped_well
+from .streams import Fold, Read, SentCall, extend, joined, once_each
 
 _MESSAGE_FIELDS = ("role", "content", "tool_calls", "function_call", "refusal", "type")
 
 
 @accounted
-def read_response(body: Json, origin: str) -> Response | Fault:
+def _read_response(body: Json, origin: str) -> Response | Fault:
     choices = as_objects(body.get("choices"), "choices")
     if not choices:
         raise ValueError("it has no choices")
@@ -49,8 +48,8 @@ def read_response(body: Json, origin: str) -> Response | Fault:
     return ended("refusal" if peek(message, "refusal") else reason, _reply(message or {}, origin))
 
 
-def read_message(entry: Json, origin: str) -> list[Message]:
-    role = entry.get("role")
+def _read_message(entry: Json, origin: str) -> list[Message]:
+    role = role_of(entry, "system", "developer", "user", "assistant", "function", "tool")
     if role in ("user", "assistant") and not (
         entry.get("tool_calls") or entry.get("function_call")
     ):
@@ -62,11 +61,7 @@ def read_message(entry: Json, origin: str) -> list[Message]:
     if role == "tool":
         content = _parts(entry.get("content"), origin)
         return [from_tool(tool_result(entry.get("tool_call_id"), content))]
-    if role not in ("user", "system", "developer"):
-        raise ValueError(f"the role {role!r} is not system, developer, user, assistant or tool")
-    if entry.get("content") is None:
-        raise ValueError("it has no content")
-    parts = tuple(_parts(entry["content"], origin))
+    parts = tuple(_parts(content_of(entry), origin))
     return [Message("user" if role == "user" else "system", parts)]
 
 
@@ -136,7 +131,7 @@ def _part(part: Json, origin: str) -> Part:
 # Gathering the tool calls of a Chat Completions stream.
 
 
-class StreamedCalls:
+class _StreamedCalls:
     def __init__(self) -> None:
         self._calls: list[SentCall] = []
         self._at: dict[int, SentCall] = {}
@@ -195,15 +190,15 @@ _LABELS = frozenset({"role", "channel", "type", "id", "format", "name"})
 _ENDINGS = ("finish_reason", "native_finish_reason", "error")
 
 
-class ChatFold(ReplyFold):
-    def __init__(self, read: Callable[[Json], Result[Response, Fault]]) -> None:
+class _Fold(Fold):
+    def __init__(self, read: Read) -> None:
         super().__init__(read)
         self._choice: Json | None = None
         self._names: Json = {}
         self._fields: Json = {}
         self._content: list[Json] = []
         self._details: list[Json] = []
-        self._calls = StreamedCalls()
+        self._calls = _StreamedCalls()
 
     def done(self) -> None:
         self.finished = True
@@ -302,3 +297,6 @@ def _add_detail(details: list[Json], detail: Json) -> None:
         _merge(last, detail)
     else:
         details.append(detail)
+
+
+READER = Reader(body=_read_response, fold=_Fold, entry=_read_message)

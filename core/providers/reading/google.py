@@ -1,15 +1,15 @@
 """Reading Gemini's format."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from attrs import evolve
-from returns.result import Result
 
 from ...values.exchange import Delta, Fault, Response
 from ...values.jsontext import MAX_DEPTH, dump
 from ...values.messages import (
+    Attachment,
     Document,
     Image,
     Message,
@@ -24,6 +24,7 @@ from ...values.messages import (
     said,
 )
 from ...values.problem import Problem
+from ..protocol import Reader
 from ..shapes import (
     Json,
     as_id,
@@ -40,20 +41,112 @@ from ..shapes import (
     word,
 )
 from . import accounted, ended
-from .streams import Pieces, ReplyFold, extend, joined
-
-# Gemini's parts, as the neutral ones.
-
+from .streams import Fold, Pieces, Read, extend, joined
 
 SIGNATURE = "thoughtSignature"
+# What a candidate says of its sources. It is kept in the log, and is no part to send back.
+SOURCES = ("groundingMetadata", "citationMetadata", "urlContextMetadata")
 
 
-def parts_in(holder: Json) -> list[Json]:
+def _token_counts(metadata: Any) -> Json:
+    """In Chat Completions' terms. What a server's tool read is input, and thoughts are output."""
+    counts = camel_case(metadata) if isinstance(metadata, dict) else {}
+    prompt = count(counts, "promptTokenCount") + count(counts, "toolUsePromptTokenCount")
+    output = count(counts, "candidatesTokenCount") + count(counts, "thoughtsTokenCount")
+    return {
+        "prompt_tokens": prompt,
+        "completion_tokens": output,
+        "total_tokens": count(counts, "totalTokenCount"),
+        "cached_tokens": count(counts, "cachedContentTokenCount"),
+        "reasoning_tokens": counts.get("thoughtsTokenCount"),
+    }
+
+
+def _first_candidate(body: Json) -> Json | None:
+    candidates = as_objects(body.get("candidates"), "candidates")
+    return next((camel_case(each) for each in candidates if not count(each, "index")), None)
+
+
+def _read_response(body: Json, origin: str) -> Response | Fault:
+    body = camel_case(body)
+    about = {"id": body.get("responseId"), "model": body.get("modelVersion")}
+    return _read(body | about | {"usage": _token_counts(body.get("usageMetadata"))}, origin)
+
+
+@accounted
+def _read(body: Json, origin: str) -> Response | Fault:
+    candidate = _first_candidate(body)
+    if candidate is None:
+        return _blocked(camel_case(as_object(body.get("promptFeedback") or {}, "promptFeedback")))
+    reason = as_text(candidate.get("finishReason"), "finishReason")
+    parts = _read_parts(_parts_in(as_object(candidate.get("content") or {}, "content")), origin)
+    if not parts and not reason:
+        raise ValueError("its candidate has neither content nor a finishReason")
+    if sources := kept({name: candidate[name] for name in SOURCES if candidate.get(name)}, origin):
+        parts += (sources,)
+    outcome = ended(reason, from_model(parts))
+    if isinstance(outcome, Response):
+        has_looked_up = count(body, "usageMetadata", "toolUsePromptTokenCount")
+        prompt = count(body, "usageMetadata", "promptTokenCount") if has_looked_up else None
+        return evolve(outcome, context_tokens=prompt)
+    detail = preview(word(candidate, "finishMessage"), 1000)
+    message = ": ".join(filter(None, (outcome.problem.message, detail)))
+    return evolve(outcome, problem=Problem(outcome.problem.kind, message))
+
+
+def _blocked(feedback: Json) -> Fault:
+    if not (reason := word(feedback, "blockReason")):
+        raise ValueError("it has no candidates")
+    detail = preview(word(feedback, "blockReasonMessage"))
+    why = f"the provider blocked the prompt ({preview(reason, 60)}). {detail}".strip()
+    return Fault(Problem("refused", why), "rejected")
+
+
+def _read_message(entry: Json, origin: str) -> list[Message]:
+    role = entry.get("role") or "user"
+    if role not in ("user", "model", "assistant", "system", "function", "tool"):
+        raise ValueError(f"the role {role!r} is not user or model")
+    is_reply = role in ("model", "assistant")
+    side: Role = "system" if role == "system" else "user"
+    if "parts" not in entry and isinstance(text := entry.get("content"), str):
+        return [said("assistant" if is_reply else side, text)]
+    if entry.get("parts") is None:
+        raise ValueError("it has no parts")
+    parts = _parts_in(entry)
+    if is_reply:
+        return [from_model(tuple(map(_with_an_id, _read_parts(parts, origin))))]
+    if any("functionCall" in part for part in parts):
+        raise ValueError("only the model may call a tool")
+    answers = [part["functionResponse"] for part in parts if "functionResponse" in part]
+    others = [part for part in parts if "functionResponse" not in part]
+    content = tuple([read for part in others for read in _read_parts([part], origin)])
+    results = [from_tool(_result(as_object(each, "a result"))) for each in answers]
+    return [*results, Message(side, content)] if content or not results else results
+
+
+def _with_an_id(part: Part) -> Part:
+    """Older models give no ids, and a result then answers the next call of its name."""
+    if isinstance(part, ToolCall) and not part.id:
+        return evolve(part, id=part.name)
+    return part
+
+
+def _result(answer: Json) -> ToolResult:
+    if not (call_id := as_id(answer.get("id")) or word(answer, "name")):
+        raise ValueError("a tool result does not name its call")
+    response = as_object(answer.get("response") or {}, "a result's response")
+    is_wrapped = len(response) == 1 and response.keys() <= {"output", "error", "result"}
+    content = next(iter(response.values())) if is_wrapped else dump(response) if response else ""
+    media = tuple(filter(None, map(_read_media, _parts_in(answer))))
+    return ToolResult(call_id, content, bool(response.get("error")), attachments=media)
+
+
+def _parts_in(holder: Json) -> list[Json]:
     """Google takes its fields' names in snake case too, and its SDK writes unset ones as null."""
     return [other_fields(camel_case(part), ()) for part in as_objects(holder.get("parts"), "parts")]
 
 
-def read_parts(parts: list[Json], origin: str) -> tuple[Part, ...]:
+def _read_parts(parts: list[Json], origin: str) -> tuple[Part, ...]:
     return tuple([read for part in _with_text_joined(parts) for read in _read_part(part, origin)])
 
 
@@ -82,7 +175,7 @@ def _read_part(part: Json, origin: str) -> Iterator[Part]:
         yield Opaque(origin, dump(part))
     elif text := as_text(part.get("text"), "a part's text"):
         yield Text(text, kept(other_fields(part, ("text", "thought")), origin))
-    elif media := read_media(part):
+    elif media := _read_media(part):
         if SIGNATURE in part:  # media has no place for it, so it goes just before
             yield Opaque(origin, dump({SIGNATURE: part[SIGNATURE]}))
         yield media
@@ -90,7 +183,7 @@ def _read_part(part: Json, origin: str) -> Iterator[Part]:
         yield Opaque(origin, dump({"text": ""} | part if part.keys() == {SIGNATURE} else part))
 
 
-def read_media(part: Json) -> Image | Document | None:
+def _read_media(part: Json) -> Attachment | None:
     source: Any = part.get("inlineData") or part.get("fileData") or {}
     source = camel_case(as_object(source, "a part's media"))
     # The SDK writes base64 in the alphabet for URLs, which other providers refuse.
@@ -103,106 +196,6 @@ def read_media(part: Json) -> Image | Document | None:
     return Document(data, media_type, url=url, name=word(source, "displayName"))
 
 
-# Reading Gemini's format.
-
-
-# What a candidate says of its sources. It is kept in the log, and is no part to send back.
-SOURCES = ("groundingMetadata", "citationMetadata", "urlContextMetadata")
-
-
-def token_counts(metadata: Any) -> Json:
-    """In Chat Completions' terms. What a server's tool read is input, and thoughts are output."""
-    counts = camel_case(metadata) if isinstance(metadata, dict) else {}
-    prompt = count(counts, "promptTokenCount") + count(counts, "toolUsePromptTokenCount")
-    output = count(counts, "candidatesTokenCount") + count(counts, "thoughtsTokenCount")
-    return {
-        "prompt_tokens": prompt,
-        "completion_tokens": output,
-        "total_tokens": count(counts, "totalTokenCount"),
-        "cached_tokens": count(counts, "cachedContentTokenCount"),
-        "reasoning_tokens": counts.get("thoughtsTokenCount"),
-    }
-
-
-def first_candidate(body: Json) -> Json | None:
-    candidates = as_objects(body.get("candidates"), "candidates")
-    return next((camel_case(each) for each in candidates if not count(each, "index")), None)
-
-
-def read_response(body: Json, origin: str) -> Response | Fault:
-    body = camel_case(body)
-    about = {"id": body.get("responseId"), "model": body.get("modelVersion")}
-    return _read(body | about | {"usage": token_counts(body.get("usageMetadata"))}, origin)
-
-
-@accounted
-def _read(body: Json, origin: str) -> Response | Fault:
-    candidate = first_candidate(body)
-    if candidate is None:
-        return _blocked(camel_case(as_object(body.get("promptFeedback") or {}, "promptFeedback")))
-    reason = as_text(candidate.get("finishReason"), "finishReason")
-    parts = read_parts(parts_in(as_object(candidate.get("content") or {}, "content")), origin)
-    if not parts and not reason:
-        raise ValueError("its candidate has neither content nor a finishReason")
-    if sources := kept({name: candidate[name] for name in SOURCES if candidate.get(name)}, origin):
-        parts += (sources,)
-    outcome = ended(reason, from_model(parts))
-    if isinstance(outcome, Response):
-        has_looked_up = count(body, "usageMetadata", "toolUsePromptTokenCount")
-        prompt = count(body, "usageMetadata", "promptTokenCount") if has_looked_up else None
-        return evolve(outcome, context_tokens=prompt)
-    detail = preview(word(candidate, "finishMessage"), 1000)
-    message = ": ".join(filter(None, (outcome.problem.message, detail)))
-    return evolve(outcome, problem=Problem(outcome.problem.kind, message))
-
-
-def _blocked(feedback: Json) -> Fault:
-    if not (reason := word(feedback, "blockReason")):
-        raise ValueError("it has no candidates")
-    detail = preview(word(feedback, "blockReasonMessage"))
-    why = f"the provider blocked the prompt ({preview(reason, 60)}). {detail}".strip()
-    return Fault(Problem("refused", why), "rejected")
-
-
-def read_message(entry: Json, origin: str) -> list[Message]:
-    role = entry.get("role") or "user"
-    if role not in ("user", "model", "assistant", "system", "function", "tool"):
-        raise ValueError(f"the role {role!r} is not user or model")
-    is_reply = role in ("model", "assistant")
-    side: Role = "system" if role == "system" else "user"
-    if "parts" not in entry and isinstance(text := entry.get("content"), str):
-        return [said("assistant" if is_reply else side, text)]
-    if entry.get("parts") is None:
-        raise ValueError("it has no parts")
-    parts = parts_in(entry)
-    if is_reply:
-        return [from_model(tuple(map(_with_an_id, read_parts(parts, origin))))]
-    if any("functionCall" in part for part in parts):
-        raise ValueError("only the model may call a tool")
-    answers = [part["functionResponse"] for part in parts if "functionResponse" in part]
-    others = [part for part in parts if "functionResponse" not in part]
-    content = tuple([read for part in others for read in read_parts([part], origin)])
-    results = [from_tool(_result(as_object(each, "a result"))) for each in answers]
-    return [*results, Message(side, content)] if content or not results else results
-
-
-def _with_an_id(part: Part) -> Part:
-    """Older models give no ids, and a result then answers the next call of its name."""
-    if isinstance(part, ToolCall) and not part.id:
-        return evolve(part, id=part.name)
-    return part
-
-
-def _result(answer: Json) -> ToolResult:
-    if not (call_id := as_id(answer.get("id")) or word(answer, "name")):
-        raise ValueError("a tool result does not name its call")
-    response = as_object(answer.get("response") or {}, "a result's response")
-    is_wrapped = len(response) == 1 and response.keys() <= {"output", "error", "result"}
-    content = next(iter(response.values())) if is_wrapped else dump(response) if response else ""
-    media = tuple(filter(None, map(read_media, parts_in(answer))))
-    return ToolResult(call_id, content, bool(response.get("error")), attachments=media)
-
-
 # Folding Gemini's stream, each event of which is a small reply.
 #
 # No event marks the end, and usage may follow the `finishReason`, so a stream is read to its close.
@@ -211,8 +204,8 @@ def _result(answer: Json) -> ToolResult:
 _STEP = re.compile(r"""\.([^.\[]+)|\[['"](.*?)['"]\]|\[(\d{1,9})\]""")
 
 
-class GeminiFold(ReplyFold):
-    def __init__(self, read: Callable[[Json], Result[Response, Fault]]) -> None:
+class _Fold(Fold):
+    def __init__(self, read: Read) -> None:
         super().__init__(read)
         self._reply: Json = {}
         self._candidate: Json = {}
@@ -223,10 +216,10 @@ class GeminiFold(ReplyFold):
     def take(self, kind: str, event: Json) -> Sequence[Delta]:
         self._reply |= other_fields(event, ("candidates", "usageMetadata"))
         self._count(event.get("usageMetadata"))
-        candidate = first_candidate(event) or {}
+        candidate = _first_candidate(event) or {}
         self._candidate |= {key: value for key, value in candidate.items() if value}
         self.has_stopped = "finishReason" in candidate
-        parts = parts_in(as_object(candidate.get("content") or {}, "content"))
+        parts = _parts_in(as_object(candidate.get("content") or {}, "content"))
         for part in parts:
             if "functionCall" in part:
                 self._take_call(part)
@@ -241,7 +234,7 @@ class GeminiFold(ReplyFold):
         if count(usage, "totalTokenCount") or count(usage, "promptTokenCount"):
             cached = count(self._reply, "usageMetadata", "cachedContentTokenCount")
             self._reply["usageMetadata"] = {"cachedContentTokenCount": cached} | usage
-            self.counts = token_counts(self._reply["usageMetadata"])
+            self.counts = _token_counts(self._reply["usageMetadata"])
 
     def _take_call(self, part: Json) -> None:
         call = as_object(part["functionCall"], "a call")
@@ -298,3 +291,11 @@ def _at(holder: Any, place: str | int) -> Any:
     if place == len(holder):
         holder.append(None)
     return holder[place]
+
+
+READER = Reader(
+    body=_read_response,
+    fold=_Fold,
+    entry=_read_message,
+    is_one_reply=lambda messages: True,  # the SDK's chats keep each chunk of a stream on its own
+)

@@ -1,16 +1,15 @@
 """Reading OpenAI's Responses format."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
-
-from returns.result import Result
 
 from ...values.exchange import Delta, Fault, Response
 from ...values.jsontext import dump
 from ...values.messages import Message, Opaque, Part, Text, from_model, from_tool
 from ...values.problem import Problem
 from ..faults import interrupted
+from ..protocol import Reader
 from ..shapes import (
     Json,
     as_object,
@@ -25,8 +24,8 @@ from ..shapes import (
     tool_result,
     word,
 )
-from . import accounted, ended
-from .streams import ReplyFold, SentCall, in_place
+from . import accounted, content_of, ended, role_of
+from .streams import Fold, Read, SentCall, in_place
 
 _ITEM_TYPE = re.compile(
     r"reasoning|compaction\w*|item_reference|additional_tools|(mcp|tool_search|program)\w*"
@@ -36,7 +35,7 @@ _ITEM_ID = re.compile(r"[a-z]{2,8}_[0-9a-f]{24,}")  # as OpenAI names an item of
 
 
 @accounted
-def read_response(body: Json, origin: str) -> Response | Fault:
+def _read_response(body: Json, origin: str) -> Response | Fault:
     status = word(body, "status")
     if status == "failed":
         return interrupted("the provider failed to finish its reply")
@@ -60,7 +59,7 @@ def _reason(body: Json, items: list[Json]) -> str:
     return "incomplete" if cut else word(body, "status")
 
 
-def read_message(entry: Json, origin: str) -> list[Message]:
+def _read_message(entry: Json, origin: str) -> list[Message]:
     kind, role = word(entry, "type") or "message", entry.get("role")
     if kind == "message" or (role and "content" in entry):
         kind, entry = "message", entry | {"type": "message"}
@@ -73,11 +72,8 @@ def read_message(entry: Json, origin: str) -> list[Message]:
         return [from_tool(tool_result(entry.get("call_id"), content))]
     if kind != "message" or role == "assistant":
         return [from_model(tuple(_reply_parts(entry, origin)))]
-    if role not in ("user", "system", "developer"):
-        raise ValueError(f"the role {role!r} is not system, developer, user or assistant")
-    if entry.get("content") is None:
-        raise ValueError("it has no content")
-    return [Message("user" if role == "user" else "system", _input_parts(entry["content"], origin))]
+    is_users = role_of(entry, "system", "developer", "user", "assistant") == "user"
+    return [Message("user" if is_users else "system", _input_parts(content_of(entry), origin))]
 
 
 def _content(content: Any) -> list[Json]:
@@ -121,8 +117,8 @@ def _input_part(part: Json, origin: str) -> Part:
 # Folding the events of a Responses stream.
 
 
-class ResponsesFold(ReplyFold):
-    def __init__(self, read: Callable[[Json], Result[Response, Fault]]) -> None:
+class _Fold(Fold):
+    def __init__(self, read: Read) -> None:
         super().__init__(read)
         self._items: list[tuple[int, Json]] = []
         self._response: Json | None = None
@@ -167,3 +163,11 @@ def _once_each(placed: Iterable[tuple[int, Any]]) -> list[Json]:
             seen[word(item, "id")] = item
             items.append(item)
     return in_place(items, lambda call: {"arguments": call.arguments})
+
+
+READER = Reader(
+    body=_read_response,
+    fold=_Fold,
+    entry=_read_message,
+    is_one_reply=lambda messages: True,  # each item of a reply is listed on its own
+)

@@ -6,7 +6,7 @@ once, so a fold takes linear time.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from attrs import Factory, define, evolve
 from returns.result import Failure, Result
@@ -16,6 +16,8 @@ from ...values.jsontext import dump, is_object, parse
 from ..faults import CUT_SHORT, fault_in, invalid_response, reported
 from ..shapes import Json, as_object, peek, preview, read_usage
 from . import ThoughtSplitter
+
+Read = Callable[[Json], Result[Response, Fault]]
 
 _KEEP_ALIVES = ("ping", "keepalive", "keep_alive", "heartbeat", "response.in_progress")
 
@@ -41,13 +43,16 @@ def joined(value: Any) -> Any:
 
 
 class Fold(ABC):
-    """What the formats share: errors in the stream, and a stream that stops short."""
+    """Gathers the events of one streamed reply. Each format says how, in `take` and `body`."""
 
-    def __init__(self, read: Callable[[Json], Result[Response, Fault]]) -> None:
+    def __init__(self, read: Read) -> None:
         self._read = read
         self._fault: Fault | None = None
-        self.finished = False
-        self.progress = 0
+        self._thoughts = ThoughtSplitter()
+        self.counts: Any = None  # the latest usage, for which a stream that fails is billed
+        self.has_stopped = False  # the text is over, though the stream may go on
+        self.finished = False  # the outcome is settled, so later events change nothing
+        self.progress = 0  # the events so far, other than those that keep the connection alive
 
     @abstractmethod
     def take(self, kind: str, event: Json) -> Sequence[Delta]:
@@ -62,6 +67,16 @@ class Fold(ABC):
         return
 
     def feed(self, event: str, data: str) -> Sequence[Delta]:
+        """Take one event, and give what can be shown of it. Tagged reasoning is shown as such."""
+        shown: list[Delta] = []
+        for delta in self._deltas(event, data):
+            if delta.text:
+                shown += self._thoughts.feed(delta.text) if delta.type == "text" else [delta]
+        if self.finished or self.has_stopped:
+            shown += self._thoughts.flush()
+        return [delta for delta in shown if delta.text or delta.type == "reset"]
+
+    def _deltas(self, event: str, data: str) -> Sequence[Delta]:
         if self.finished or not (data := data.strip()):
             return ()
         if data == "[DONE]":
@@ -80,18 +95,22 @@ class Fold(ABC):
             fields = as_object(value, "an event")
             kind = str(fields.get("type") or event)
             self.progress += not _only_keeps_alive(kind, fields)
-            deltas = self.take(kind, fields)
+            return self.take(kind, fields)
         except ValueError as error:
             return self._fail(invalid_response(str(error)))
-        return [delta for delta in deltas if delta.text]
 
     def _fail(self, fault: Fault) -> Sequence[Delta]:
         self._fault, self.finished = fault, True
         return ()
 
     def result(self) -> Result[Response, Fault]:
+        """The reply, once the stream has ended. One that stopped short is a transient fault."""
         body = None if self._fault else self.body()
-        return Failure(self._fault or CUT_SHORT) if body is None else self._read(body)
+        read = Failure(self._fault or CUT_SHORT) if body is None else self._read(body)
+        return read.alt(self._billed)
+
+    def _billed(self, fault: Fault) -> Fault:
+        return evolve(fault, usage=read_usage(self.counts)) if fault.usage == NO_USAGE else fault
 
 
 def _only_keeps_alive(kind: str, event: Json) -> bool:
@@ -107,6 +126,19 @@ def _only_keeps_alive(kind: str, event: Json) -> bool:
 
 
 EVENT_STARTS = (b":", b"data:", b"event:", b"id:", b"retry:")
+
+
+class Framing(Protocol):
+    """Cuts the bytes of one stream into events, each a name and its data."""
+
+    def opens(self, head: bytes) -> bool:
+        """Whether a reply whose first six bytes are `head` is such a stream."""
+
+    def feed(self, chunk: bytes) -> Iterable[tuple[str, str]]:
+        """The events that these bytes complete."""
+
+    def end(self) -> Iterable[tuple[str, str]] | None:
+        """Any events that are left when the bytes end, or None if they end inside one."""
 
 
 class ServerSentEvents:
@@ -168,33 +200,6 @@ def _is_whole(data: bytes) -> bool:
         return data.strip() == b"[DONE]" or parse(data) is not None
     except ValueError:
         return False
-
-
-# What the streams of Anthropic's and OpenAI's formats share, beyond their framing.
-
-
-class ReplyFold(Fold):
-    """Shows tagged reasoning as reasoning, and bills a stream that fails for what it reported."""
-
-    def __init__(self, read: Callable[[Json], Result[Response, Fault]]) -> None:
-        super().__init__(read)
-        self.counts: Any = None  # the latest usage in the stream
-        self.has_stopped = False  # the text is over, though the stream may go on
-        self._thoughts = ThoughtSplitter()
-
-    def feed(self, event: str, data: str) -> Sequence[Delta]:
-        shown: list[Delta] = []
-        for delta in super().feed(event, data):
-            shown += self._thoughts.feed(delta.text) if delta.type == "text" else [delta]
-        if self.finished or self.has_stopped:
-            shown += self._thoughts.flush()
-        return [delta for delta in shown if delta.text or delta.type == "reset"]
-
-    def result(self) -> Result[Response, Fault]:
-        return super().result().alt(self._billed)
-
-    def _billed(self, fault: Fault) -> Fault:
-        return evolve(fault, usage=read_usage(self.counts)) if fault.usage == NO_USAGE else fault
 
 
 # Calls that a stream sends more than once. Gateways mix snapshots with deltas, in every way.

@@ -1,14 +1,17 @@
 """What every writer shares, so that whatever is in a history can be sent anywhere."""
 
 import re
-from base64 import b64decode
 from collections.abc import Callable, Iterable, Mapping
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from ...schema.subsets import as_one_object, with_items
 from ...values.config import ModelSpec, ToolSpec
 from ...values.jsontext import dump, parse
+from ...values.messages import IMAGE_TYPES as IMAGE_TYPES
 from ...values.messages import (
+    PDF,
+    Attachment,
     Document,
     Image,
     Message,
@@ -19,25 +22,15 @@ from ...values.messages import (
     Transfer,
 )
 from ...values.results import NO_OUTPUT
-from ..protocol import Options
-from ..quirks import Target
-from ..schemas import with_items
+from ..protocol import Options, Target
 from ..shapes import Json, camel_case, other_fields, peek, restored, word
-
-# Repairs that every writer needs, so that whatever is in a history can be sent anywhere.
-
 
 # What stands in where a provider wants a message or some content, and the history has none.
 USER_BRIDGE = "Continue."
 ASSISTANT_BRIDGE = "OK."
 NO_TEXT = "(empty message)"
 
-IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
-PDF = "application/pdf"
-
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
-_TEXT_TYPE = re.compile(r"text/|application/(.*\+)?(x-)?(json|xml|yaml|toml|javascript)\b")
-_COMBINATORS = ("allOf", "anyOf", "oneOf")
 
 
 def encoded(value: Any) -> bytes:
@@ -73,9 +66,13 @@ def wire_arguments(call: ToolCall) -> str:
     return dump(call.arguments) if may_hide_a_surrogate else call.arguments_json
 
 
+def output_of(result: ToolResult) -> str:
+    return NO_OUTPUT if is_blank(result.content) else result.content
+
+
 def result_text(result: ToolResult) -> str:
     """A result for a format with no error flag."""
-    text = NO_OUTPUT if is_blank(result.content) else result.content
+    text = output_of(result)
     return f"Error: {text}" if result.is_error and not text.startswith("Error") else text
 
 
@@ -83,7 +80,7 @@ def user_content(
     message: Message,
     target: Target,
     text: Callable[[Text], Json],
-    media: Callable[[Image | Document], Json],
+    media: Callable[[Attachment], Json],
 ) -> list[Json]:
     """A user's message, a system note or a transfer as content on the user's side. Never empty."""
     content = []
@@ -105,73 +102,28 @@ def is_instruction(message: Message) -> bool:
     return message.role == "system" and all(isinstance(part, Text) for part in message.parts)
 
 
-def data_url(media: Image | Document) -> str:
+def data_url(media: Attachment) -> str:
     return media.url or f"data:{media.media_type};base64,{media.data}"
 
 
-def is_picture(media: Image | Document) -> bool:
+def is_picture(media: Attachment) -> bool:
     return media.media_type in IMAGE_TYPES or (isinstance(media, Image) and bool(media.url))
 
 
-def is_pdf(media: Image | Document) -> bool:
+def is_pdf(media: Attachment) -> bool:
     """A link of no stated type is taken for one: that is what providers fetch."""
     return media.media_type == PDF or not media.media_type
 
 
-def pdf_name(media: Image | Document) -> str:
+def pdf_name(media: Attachment) -> str:
     """OpenAI tells a file's type from its name."""
     name = (media.name if isinstance(media, Document) else "") or "document"
     return name if name.lower().endswith(".pdf") else f"{name}.pdf"
 
 
-def as_words(media: Image | Document) -> str:
-    """A text file's content, or else a note of an attachment that the provider cannot take."""
-    name = media.name if isinstance(media, Document) else ""
-    label = " ".join(filter(None, (name, media.media_type, media.url)))
-    if media.data and _TEXT_TYPE.match(media.media_type):
-        try:
-            return f"[File: {label}]\n{b64decode(media.data).decode('utf-8-sig', 'replace')}"
-        except ValueError:
-            return f"[An attachment that is not valid base64: {label}]"
-    return f"[An attachment that this model cannot be shown: {label}]"
-
-
 def wire_schema(spec: ToolSpec) -> Json:
-    """The tool's schema as one object, for providers refuse alternatives at the top level.
-
-    The result may allow more than the original, against which the arguments are still checked.
-    """
-    schema = with_items(parse(spec.schema))
-    schema = schema if isinstance(schema, dict) else {}
-    flat = _flattened(schema, schema, depth=0)
-    return flat | {"type": "object", "properties": flat.get("properties", {})}
-
-
-def _flattened(schema: Any, root: Json, depth: int) -> Json:
-    if not isinstance(schema, dict) or depth > 8:  # references may go round in a circle
-        return {}
-    flat = {key: value for key, value in schema.items() if key not in (*_COMBINATORS, "$ref")}
-    groups = [(key, schema[key]) for key in _COMBINATORS if isinstance(schema.get(key), list)]
-    if isinstance(reference := schema.get("$ref"), str):
-        groups.append(("allOf", [peek(root, *reference.split("/")[1:])]))
-    for combinator, options in groups:
-        branches = [_flattened(option, root, depth + 1) for option in options]
-        properties = dict(flat.get("properties", {}))
-        for branch in branches:
-            for name, shape in branch.get("properties", {}).items():
-                known = properties.setdefault(name, shape)
-                if known != shape:
-                    properties[name] = {"anyOf": [known, shape]}
-        wanted = [branch.get("required", []) for branch in branches]
-        needed = [
-            name
-            for names in wanted
-            for name in names
-            if combinator == "allOf" or all(name in others for others in wanted)
-        ]
-        flat["properties"] = properties
-        flat["required"] = list(dict.fromkeys([*flat.get("required", []), *needed]))
-    return flat
+    schema = parse(spec.schema)
+    return as_one_object(with_items(schema) if isinstance(schema, dict) else {})
 
 
 # Gathering content into turns, for the formats whose messages are lists of blocks.
@@ -212,6 +164,13 @@ class Piece(NamedTuple):
     wire: bytes  # empty if nothing is left of the message
     parts: bytes = b""  # of a user's message, or the attachments that must follow a result
     text: bytes = b""  # of a user's message that is only text: a JSON string without its quotes
+
+
+def system_note(message: Message, target: Target) -> list[Json] | None:
+    """It as a system message, if it is one and the target takes one here."""
+    if not (target.system_anywhere and is_instruction(message)):
+        return None
+    return [] if is_blank(message.text) else [{"role": "system", "content": message.text}]
 
 
 def user_message(parts: list[Json]) -> Json:
@@ -299,9 +258,11 @@ def nested_settings(model: ModelSpec, group: str, moved: Mapping[str, str]) -> J
     return settings | {group: other_fields(inner | camel_case(settings.get(group)), ()) or None}
 
 
-def forced_tool(choice: Any) -> str:
-    """The tool that a `tool_choice` of Anthropic's or OpenAI's names, if it names one."""
-    return word(choice, "name") or word(choice, "function", "name")
+def tool_choice(choice: Any) -> tuple[str, str]:
+    """A `tool_choice` of Anthropic's or OpenAI's: its mode, and the tool that it names, if any."""
+    name = word(choice, "name") or word(choice, "function", "name")
+    mode = word(choice) or word(choice, "type")
+    return "any" if name or mode.lower() == "required" else mode, name
 
 
 def extended(known: Any, more: Json) -> Json:

@@ -5,27 +5,26 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+from ...schema.subsets import for_claude
 from ...values.config import ModelSpec, ToolSpec
 from ...values.exchange import Request
 from ...values.jsontext import parse
 from ...values.messages import (
+    Attachment,
     Document,
-    Image,
     Message,
     Opaque,
     Text,
     ToolCall,
     ToolResult,
+    in_words,
     is_from_model,
 )
-from ...values.results import NO_OUTPUT
-from ..protocol import Options
-from ..quirks import Target
-from ..schemas import for_claude
+from ..protocol import Options, Target, Writer
+from ..reading.anthropic import THINKING
 from ..shapes import Json, other_fields, restored, word
 from . import (
     USER_BRIDGE,
-    as_words,
     claude,
     encoded,
     encoded_items,
@@ -34,6 +33,7 @@ from . import (
     is_blank,
     is_pdf,
     is_picture,
+    output_of,
     user_content,
     wire_id,
     wire_name,
@@ -41,8 +41,7 @@ from . import (
 )
 from .claude import within_image_limit
 
-THINKING = ("thinking", "redacted_thinking")
-SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
+_SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 _BRIDGE = encoded({"type": "text", "text": USER_BRIDGE})
 _USER, _ASSISTANT = b'{"role":"user","content":[', b'{"role":"assistant","content":['
@@ -55,12 +54,12 @@ _TURNS = {
 }
 
 
-def tool_definition(spec: ToolSpec) -> Json:
+def _tool_definition(spec: ToolSpec) -> Json:
     schema = wire_schema(spec)
     return {"name": spec.name, "description": spec.description, "input_schema": schema}
 
 
-def write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
+def _write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
     written: list[Json] = []
     for message in messages:
         side, blocks = _side(message), _blocks(message, target)
@@ -79,7 +78,7 @@ class _Piece(NamedTuple):
     halves: frozenset[str]  # the ids of the server calls that are not whole in this message
 
 
-def encode_history(
+def _encode_history(
     system: str | list[Json], messages: Sequence[Message], target: Target
 ) -> list[bytes]:
     key, encode = f"anthropic {target.origin}", partial(_piece, target, frozenset())
@@ -112,7 +111,7 @@ def _piece(target: Target, leave_out: frozenset[str], message: Message) -> _Piec
 
 def _server_call(block: Json) -> str:
     """The id of the server's own call that this block makes or answers, if any."""
-    if block["type"] in SERVER_CALLS:
+    if block["type"] in _SERVER_CALLS:
         return word(block, "id")
     return "" if block["type"] == "tool_result" else word(block, "tool_use_id")
 
@@ -180,13 +179,13 @@ def _call(call: ToolCall, target: Target) -> Json:
 
 
 def _result(result: ToolResult, target: Target) -> Json:
-    text = NO_OUTPUT if is_blank(result.content) else result.content
+    text = output_of(result)
     content: str | list[Json] = text
     if result.attachments:
         words = [] if is_blank(result.content) else [{"type": "text", "text": text}]
         content = [*words, *map(_media, result.attachments)]
         if result.is_error:  # an error result may hold only text
-            content = "\n".join([text, *map(as_words, result.attachments)])
+            content = "\n".join([text, *map(in_words, result.attachments)])
     return {
         "type": "tool_result",
         "tool_use_id": wire_id(result.call_id, target),
@@ -195,7 +194,7 @@ def _result(result: ToolResult, target: Target) -> Json:
     }
 
 
-def _media(media: Image | Document) -> Json:
+def _media(media: Attachment) -> Json:
     source = (
         {"type": "url", "url": media.url}
         if media.url
@@ -206,7 +205,7 @@ def _media(media: Image | Document) -> Json:
     if is_pdf(media):
         title = {"title": media.name} if isinstance(media, Document) and media.name else {}
         return {"type": "document", "source": source} | title
-    return {"type": "text", "text": as_words(media)}
+    return {"type": "text", "text": in_words(media)}
 
 
 # The body of a request to Anthropic's Messages.
@@ -215,10 +214,10 @@ def _media(media: Image | Document) -> Json:
 _SPARE = 2  # of the four cache breakpoints that a request may have, beside our own two
 
 
-def fields(options: Options, target: Target) -> Json:
-    if limit := claude.output_tokens(options.model, options.stream):
-        target = target._replace(defaults={**target.defaults, "max_tokens": limit})
-    body = flat_fields(options, target, tool_definition)
+def _fields(options: Options, target: Target) -> Json:
+    limit = claude.output_tokens(options.model, options.stream) or 8192
+    defaults = {"max_tokens": limit, "cache_control": {"type": "ephemeral"}}
+    body = flat_fields(options, target._replace(defaults=defaults), _tool_definition)
     body |= {"tools": None, "container": None}  # these depend on the history, and go with it
     if options.has_called and word(body, "tool_choice", "type") in ("any", "tool"):
         body["tool_choice"] = other_fields(body["tool_choice"], ("name",)) | {"type": "auto"}
@@ -228,9 +227,7 @@ def fields(options: Options, target: Target) -> Json:
     return body
 
 
-def history(
-    request: Request, system: str, messages: Sequence[Message], target: Target
-) -> list[bytes]:
+def _history(request: Request, system: str, messages: list[Message], target: Target) -> list[bytes]:
     model, mark = request.model, None
     if claude.is_claude(model):
         messages = within_image_limit(messages)
@@ -242,14 +239,14 @@ def history(
     return [
         _tools(model, request.tools, ends_with_tools),
         b'"container":%b,' % encoded(container) if container else b"",
-        *encode_history(blocks or system, messages, target),
+        *_encode_history(blocks or system, messages, target),
     ]
 
 
 @lru_cache(maxsize=256)
 def _tools(model: ModelSpec, tools: tuple[ToolSpec, ...], is_marked: bool) -> bytes:
     """Where there are no instructions, the last tool has the cache breakpoint."""
-    listed = [*map(tool_definition, tools), *(parse(model.settings).get("tools") or ())]
+    listed = [*map(_tool_definition, tools), *(parse(model.settings).get("tools") or ())]
     if listed and is_marked:
         listed[-1] = {"cache_control": claude.cache_mark(model)} | listed[-1]
     return b'"tools":%b,' % encoded(listed) if listed else b""
@@ -284,3 +281,21 @@ def _last_container(messages: Sequence[Message], target: Target) -> str:
         elif message.role == "user" and (unanswered := unanswered + 1) > 1:
             break
     return ""
+
+
+def _path(base: str, model: str, stream: bool) -> str:
+    return base.removesuffix("/v1/messages").removesuffix("/v1") + "/v1/messages"
+
+
+def _headers(api_key: str) -> dict[str, str]:
+    return {"anthropic-version": "2023-06-01"} | ({"x-api-key": api_key} if api_key else {})
+
+
+WRITER = Writer(
+    path=_path,
+    headers=_headers,
+    tool_definition=_tool_definition,
+    fields=_fields,
+    history=_history,
+    transcript=_write_messages,
+)

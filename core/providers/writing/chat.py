@@ -1,42 +1,42 @@
 """Writing OpenAI's Chat Completions format."""
 
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from ...context.request import SCHEMA_IN_WORDS
+from ...schema.subsets import NAME, for_openai
 from ...values.config import ToolSpec
 from ...values.exchange import Request
 from ...values.jsontext import parse
 from ...values.messages import (
-    Document,
-    Image,
+    Attachment,
     Message,
     Opaque,
     Text,
     ToolCall,
     ToolResult,
+    in_words,
     is_from_model,
 )
 from ...values.results import NO_OUTPUT
-from ..protocol import Options
-from ..quirks import Target
-from ..schemas import NAME, for_openai
+from ..protocol import Options, Target, Writer
 from ..shapes import Json, peek, restored
 from . import (
     ASSISTANT_BRIDGE,
     Piece,
     arrange,
-    as_words,
     claude,
     data_url,
     encoded,
     encoded_items,
     flat_fields,
     is_blank,
-    is_instruction,
     is_pdf,
     is_picture,
     pdf_name,
     result_text,
+    system_note,
     unforced_openai_choice,
     user_content,
     user_message,
@@ -48,16 +48,50 @@ from . import (
 )
 from .claude import within_image_limit
 
+_USUAL = Target(valid_id=re.compile(r"[!-~]{1,40}").fullmatch, schemas="strict")
+_OPENAI = _USUAL._replace(
+    max_tokens_field="max_completion_tokens", system_anywhere=True, documents="file"
+)
+# A stranger may run any chat template, so a strict one is assumed.
+_TEMPLATE = _USUAL._replace(user_first=True, alternates=True, schemas="any")
+_TARGETS = {
+    "openai": _OPENAI,
+    "azure": _OPENAI,
+    "openrouter": _USUAL._replace(user_first=True, documents="file_or_link"),
+    "groq": _USUAL._replace(system_anywhere=True, echoes=frozenset({"reasoning"})),
+    "deepseek": _USUAL._replace(
+        user_first=True, images=False, schemas="any", caller_defaults={"reasoning_content": ""}
+    ),
+    "mistral": _TEMPLATE._replace(
+        valid_id=re.compile(r"[A-Za-z0-9]{9}").fullmatch,
+        reports_usage_unasked=True,
+        documents="document_url",
+        schemas="strict",
+        echoes=frozenset(),
+    ),
+    "gemini": _TEMPLATE._replace(
+        # Google's stand-in for the signature of a call that another model made.
+        first_call_defaults={
+            "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
+        },
+    ),
+    **dict.fromkeys(("local", "llamacpp", "ollama", "vllm"), _TEMPLATE._replace(schemas="grammar")),
+}
 _ASSISTANT_BRIDGE = encoded({"role": "assistant", "content": ASSISTANT_BRIDGE})
 
 
-def tool_definition(spec: ToolSpec) -> Json:
+@lru_cache(maxsize=256)
+def _target(origin: str) -> Target:
+    return _TARGETS.get(origin, _TEMPLATE)._replace(origin=origin)
+
+
+def _tool_definition(spec: ToolSpec) -> Json:
     schema = wire_schema(spec)
     function = {"name": spec.name, "description": spec.description, "parameters": schema}
     return {"type": "function", "function": function}
 
 
-def write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
+def _write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
     written: list[Json] = []
     attachments: list[Json] = []
     for message in messages:
@@ -70,14 +104,14 @@ def write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
             attachments = []
         if is_from_model(message):
             written += _reply(message, target)
-        elif target.system_anywhere and is_instruction(message):
-            written += _system(message.text)
+        elif (note := system_note(message, target)) is not None:
+            written += note
         else:
             written.append(user_message(_user_parts(message, target)))
     return [*written, {"role": "user", "content": attachments}] if attachments else written
 
 
-def encode_history(
+def _encode_history(
     system: str | list[Json], messages: Sequence[Message], target: Target
 ) -> list[bytes]:
     key = f"openai {target.origin}"
@@ -88,8 +122,8 @@ def encode_history(
             return Piece("tool", encoded(_result(result, target)), attachments)
         if is_from_model(message):
             return Piece("assistant", encoded_items(_reply(message, target)))
-        if target.system_anywhere and is_instruction(message):
-            return Piece("system", encoded_items(_system(message.text)))
+        if (note := system_note(message, target)) is not None:
+            return Piece("system", encoded_items(note))
         return user_piece(_user_parts(message, target))
 
     turns = arrange(
@@ -97,10 +131,6 @@ def encode_history(
     )
     head = encoded({"role": "system", "content": system}) + b"," if system else b""
     return [b'"messages":[', head, b",".join(turns), b"]"]
-
-
-def _system(text: str) -> list[Json]:
-    return [] if is_blank(text) else [{"role": "system", "content": text}]
 
 
 def _reply(message: Message, target: Target) -> list[Json]:
@@ -187,7 +217,7 @@ def _text(part: Text, target: Target) -> Json:
     return {"type": "text", "text": part.text} | extra
 
 
-def _media(media: Image | Document, target: Target) -> Json:
+def _media(media: Attachment, target: Target) -> Json:
     url = data_url(media)
     if is_picture(media):
         if target.images:
@@ -200,34 +230,28 @@ def _media(media: Image | Document, target: Target) -> Json:
                 "type": "file",
                 "file": {"filename": pdf_name(media), "file_data": url},
             }
-    return {"type": "text", "text": as_words(media)}
+    return {"type": "text", "text": in_words(media)}
 
 
 # The body of a request to Chat Completions.
 
 
-# These enforce a schema only if it keeps to OpenAI's subset. Others take it as it is.
-_STRICT_SUBSET = ("openai", "azure", "openrouter", "groq", "mistral")
-# These make it a grammar, which the model never sees, and which leaves no way to call a tool.
-_BY_GRAMMAR = ("local", "llamacpp", "ollama", "vllm")
-
-
-def fields(options: Options, target: Target) -> Json:
-    body = flat_fields(options, target, tool_definition)
+def _fields(options: Options, target: Target) -> Json:
+    body = flat_fields(options, target, _tool_definition)
     if not target.reports_usage_unasked:
         body.setdefault("stream_options", {"include_usage": True})
     body["stream_options"] = body.get("stream_options") or None
     if options.has_called:
         body["tool_choice"] = unforced_openai_choice(body.get("tool_choice"))
     if schema := options.output_schema:  # a grammar goes with the history, on which it depends
-        is_grammar = target.origin in _BY_GRAMMAR
+        is_grammar = target.schemas == "grammar"
         body["response_format"] = None if is_grammar else _response_format(schema, target)
     return body
 
 
 def _response_format(schema: str, target: Target) -> Json:
     form = {"name": NAME, "schema": parse(schema)}
-    if target.origin in _STRICT_SUBSET:
+    if target.schemas == "strict":
         form = for_openai(schema)
     return {"type": "json_schema", "json_schema": form}
 
@@ -240,17 +264,26 @@ def _is_answering_again(messages: Sequence[Message]) -> bool:
     return False
 
 
-def history(
-    request: Request, system: str, messages: Sequence[Message], target: Target
-) -> list[bytes]:
-    if (schema := request.output_schema) and target.origin in _BY_GRAMMAR:
+def _history(request: Request, system: str, messages: list[Message], target: Target) -> list[bytes]:
+    if (schema := request.output_schema) and target.schemas == "grammar":
         system = f"{system}\n\n{SCHEMA_IN_WORDS}{schema}".lstrip("\n")
-        written = encode_history(system, messages, target)
+        written = _encode_history(system, messages, target)
         if request.tools and not _is_answering_again(messages):
             return written
         return [*written, b',"response_format":', encoded(_response_format(schema, target))]
     if not claude.is_claude(request.model):
-        return encode_history(system, messages, target)
+        return _encode_history(system, messages, target)
     mark = claude.cache_mark(request.model) if target.origin == "openrouter" else None
     prompt = claude.system_blocks(system, request.volatile_system, mark) if mark else system
-    return encode_history(prompt, within_image_limit(messages), target)
+    return _encode_history(prompt, within_image_limit(messages), target)
+
+
+WRITER = Writer(
+    path=lambda base, model, stream: base.removesuffix("/chat/completions") + "/chat/completions",
+    target=_target,
+    tool_definition=_tool_definition,
+    fields=_fields,
+    history=_history,
+    transcript=_write_messages,
+    has_native_output=lambda model: model.provider != "deepseek",
+)

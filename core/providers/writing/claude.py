@@ -2,17 +2,20 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import repeat
 from struct import error as StructError
 from struct import unpack_from
 from typing import Any
 
-from attrs import evolve
-
 from ...values.config import ModelSpec
 from ...values.jsontext import parse
-from ...values.messages import Image, Message, Opaque, Part, Text, ToolResult, is_from_model
+from ...values.messages import (
+    Attachment,
+    Image,
+    Message,
+    is_from_model,
+    thinned,
+)
 from ..shapes import Json
 from . import is_blank
 
@@ -55,75 +58,55 @@ def system_blocks(system: str, volatile: str, mark: Json) -> list[Json]:
 # Keeping a request within the number of images that Claude takes.
 
 
-MOST_IMAGES = 100
-MOST_WITH_A_LARGE_ONE = 20
-LARGE_SIDE = 2000  # pixels
+_MOST_IMAGES = 100
+_MOST_WITH_A_LARGE_ONE = 20
+_LARGE_SIDE = 2000  # pixels
 
 _LEFT_OUT = "[An older image was left out here, as the request had too many.]"
 
 
-def within_image_limit(messages: Sequence[Message], most: int = MOST_IMAGES) -> Sequence[Message]:
+def within_image_limit(messages: list[Message], most: int = _MOST_IMAGES) -> list[Message]:
     """The history without its oldest images, if it has too many.
 
     They leave in batches, so that most requests still begin as the one before them did.
     """
+    holders = [
+        at
+        for at, message in enumerate(messages)
+        if message.attachments and not is_from_model(message)
+    ]
     sent: list[bool] = []  # for each image still in the request, whether it is large
-    dropped = unseen = edited_at = 0
-    for at, message in enumerate(messages):
-        if is_from_model(message):
+    dropped = unseen = edited_at = previous = 0
+    for at in holders:
+        if any(map(is_from_model, messages[previous : at + 1])):
             unseen = 0
-        elif images := message.derive("large images", _which_are_large):
+        previous = at
+        if images := messages[at].derive("large images", _which_are_large):
             sent += images
             unseen += len(images)
-            limit = MOST_WITH_A_LARGE_ONE if any(sent) else most
+            limit = _MOST_WITH_A_LARGE_ONE if any(sent) else most
             if len(sent) > limit:
                 keep = min(limit, max(unseen, limit * 3 // 4))
-                dropped, sent, edited_at = dropped + len(sent) - keep, sent[-keep:], at + 1
+                dropped, sent, edited_at = dropped + len(sent) - keep, sent[-keep:], at
     if not dropped:
         return messages
-    edited = []
-    for message in messages[:edited_at]:
-        here = min(dropped, len(message.derive("large images", _which_are_large)))
-        dropped -= here
-        edited.append(_thinned(message, here))
-    return [*edited, *messages[edited_at:]]
+    leaving = repeat(_LEFT_OUT, dropped)
 
+    def note(attachment: Attachment) -> str | None:
+        return next(leaving, None) if isinstance(attachment, Image) else None
 
-def _thinned(message: Message, leaving: int) -> Message:
-    """Without its first images, and without thinking that was signed over the old history."""
-
-    def thin(message: Message) -> Message | None:
-        numbers = count()
-        parts: list[Part] = []
-        for part in message.parts:
-            if isinstance(part, ToolResult) and leaving:
-                media = part.attachments
-                kept = [it for it in media if not isinstance(it, Image) or next(numbers) >= leaving]
-                text = f"{part.content}\n{_LEFT_OUT}".lstrip("\n")
-                parts.append(evolve(part, content=text, attachments=tuple(kept)))
-            elif isinstance(part, Image) and next(numbers) < leaving:
-                parts.append(Text(_LEFT_OUT))
-            elif not (isinstance(part, Opaque) and part.bound):
-                parts.append(part)
-        return None if tuple(parts) == message.parts else Message(message.role, tuple(parts))
-
-    return message.derive(("thinned", leaving), thin) or message
+    notes = {at: tuple(map(note, messages[at].attachments)) for at in holders}
+    return thinned(messages, notes, edited_at)
 
 
 def _which_are_large(message: Message) -> list[bool]:
-    return [_is_large(image) for image in _images(message)]
-
-
-def _images(message: Message) -> Iterator[Image]:
-    for part in message.parts:
-        media = part.attachments if isinstance(part, ToolResult) else (part,)
-        yield from (item for item in media if isinstance(item, Image))
+    return [_is_large(each) for each in message.attachments if isinstance(each, Image)]
 
 
 def _is_large(image: Image) -> bool:
     """Data whose size cannot be read counts as large. A link does not, as we never fetch it."""
     try:
-        return not image.url and not 0 < max(_sides(b64decode(image.data))) <= LARGE_SIDE
+        return not image.url and not 0 < max(_sides(b64decode(image.data))) <= _LARGE_SIDE
     except (ValueError, StructError):
         return True
 

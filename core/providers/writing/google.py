@@ -5,11 +5,14 @@ from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 from ...values.config import ToolSpec
 from ...values.exchange import Request
 from ...values.jsontext import parse
 from ...values.messages import (
+    PDF,
+    Attachment,
     Document,
     Image,
     Message,
@@ -17,32 +20,30 @@ from ...values.messages import (
     Text,
     ToolCall,
     ToolResult,
+    in_words,
     is_from_model,
 )
-from ...values.results import NO_OUTPUT
-from ..protocol import Options
-from ..quirks import Target
+from ..protocol import Options, Target, Writer
 from ..reading.google import SIGNATURE, SOURCES
 from ..shapes import Json, camel_case, other_fields, restored, word
 from . import (
-    PDF,
     USER_BRIDGE,
     Side,
-    as_words,
     bridged,
     encoded,
     encoded_items,
-    forced_tool,
     in_turns,
     is_blank,
     nested_settings,
+    output_of,
+    tool_choice,
     user_content,
     wire_id,
     wire_name,
     wire_schema,
 )
 
-ROLES: dict[Side, str] = {"user": "user", "results": "user", "model": "model"}
+_ROLES: dict[Side, str] = {"user": "user", "results": "user", "model": "model"}
 
 # Google's stand-in for the signature of a call that another model made.
 _UNSIGNED = b64encode(b"skip_thought_signature_validator").decode()
@@ -59,26 +60,26 @@ _TYPE_BY_SUFFIX = {
 }
 
 
-def tool_definition(spec: ToolSpec) -> Json:
+def _tool_definition(spec: ToolSpec) -> Json:
     """`parameters` takes only a subset of OpenAPI, and this field JSON Schema itself."""
     schema = wire_schema(spec)
     schema.pop("$schema", None)
     return {"name": spec.name, "description": spec.description, "parametersJsonSchema": schema}
 
 
-def write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
+def _write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
     pieces = (
         piece
-        for message, tool in with_tool_names(messages)
-        for piece in pieces_of(message, tool, target, nests_media=False)
+        for message, tool in _with_tool_names(messages)
+        for piece in _pieces_of(message, tool, target, nests_media=False)
     )
     return [
-        {"role": ROLES[side], "parts": [part for parts in turn for part in parts]}
+        {"role": _ROLES[side], "parts": [part for parts in turn for part in parts]}
         for side, turn in in_turns(pieces)
     ]
 
 
-def with_tool_names(messages: Sequence[Message]) -> Iterator[tuple[Message, str]]:
+def _with_tool_names(messages: Sequence[Message]) -> Iterator[tuple[Message, str]]:
     """Each message, and for a result the name of its tool, which Gemini wants repeated."""
     names: dict[str, str] = {}
     for message in messages:
@@ -88,7 +89,7 @@ def with_tool_names(messages: Sequence[Message]) -> Iterator[tuple[Message, str]
         yield message, names.get(result.call_id, "") if result else ""
 
 
-def pieces_of(
+def _pieces_of(
     message: Message, tool: str, target: Target, *, nests_media: bool
 ) -> list[tuple[Side, list[Json]]]:
     """The message's parts, by the side that says them. Only newer models take media in a result."""
@@ -134,7 +135,7 @@ def _call(call: ToolCall, target: Target) -> Json:
 def _result(
     result: ToolResult, tool: str, target: Target, nests_media: bool
 ) -> list[tuple[Side, list[Json]]]:
-    text = NO_OUTPUT if is_blank(result.content) else result.content
+    text = output_of(result)
     answer: Json = {
         "id": wire_id(result.call_id, target),
         "name": wire_name(tool),
@@ -150,15 +151,15 @@ def _result(
     return pieces
 
 
-def _media(media: Image | Document) -> Json:
+def _media(media: Attachment) -> Json:
     if media.url:
         return {"fileData": {"fileUri": media.url, "mimeType": media.media_type or _guess(media)}}
     if _SHOWN.match(media.media_type):
         return {"inlineData": {"mimeType": media.media_type, "data": media.data}}
-    return {"text": as_words(media)}
+    return {"text": in_words(media)}
 
 
-def _guess(link: Image | Document) -> str:
+def _guess(link: Attachment) -> str:
     """Vertex must be told a link's type."""
     if re.match(r"https://(www\.)?(youtube\.com|youtu\.be)/", link.url):
         return "video/mp4"
@@ -180,7 +181,7 @@ _BRIDGE = encoded({"text": USER_BRIDGE})
 _TAKES_MEDIA_IN_RESULTS = re.compile(r"gemini-([3-9]|\d\d)")
 
 
-def fields(options: Options, target: Target) -> Json:
+def _fields(options: Options, target: Target) -> Json:
     body = nested_settings(options.model, "generationConfig", _GENERATION)
     if options.output_schema:
         schema = parse(options.output_schema)
@@ -189,7 +190,7 @@ def fields(options: Options, target: Target) -> Json:
             "responseMimeType": "application/json",
             "responseJsonSchema": schema,
         }
-    functions = [{"functionDeclarations": [*map(tool_definition, options.tools)]}]
+    functions = [{"functionDeclarations": [*map(_tool_definition, options.tools)]}]
     tools = [*(functions if options.tools else ()), *(body.pop("tools", None) or ())]
     config = camel_case(body.pop("toolConfig", None))
     calling = camel_case(config.pop("functionCallingConfig", None))
@@ -204,31 +205,45 @@ def fields(options: Options, target: Target) -> Json:
 
 def _calling(choice: Any) -> Json:
     """The `tool_choice` of the other formats, in Gemini's terms."""
-    if name := forced_tool(choice):
-        return {"mode": "ANY", "allowedFunctionNames": [name]}
-    mode = (word(choice) or word(choice, "type")).upper()
-    return {"mode": "ANY" if mode == "REQUIRED" else mode} if mode else {}
+    mode, name = tool_choice(choice)
+    only = {"allowedFunctionNames": [name]} if name else {}
+    return {"mode": mode.upper()} | only if mode else {}
 
 
-def history(
-    request: Request, system: str, messages: Sequence[Message], target: Target
-) -> list[bytes]:
+def _history(request: Request, system: str, messages: list[Message], target: Target) -> list[bytes]:
     """Gemini caches any prefix that it has seen, so there is no breakpoint to set."""
     nests_media = bool(_TAKES_MEDIA_IN_RESULTS.search(request.model.name))
     key = f"google {target.origin} {nests_media}"
 
     def encode(tool: str, message: Message) -> list[tuple[Side, bytes]]:
-        pieces = pieces_of(message, tool, target, nests_media=nests_media)
+        pieces = _pieces_of(message, tool, target, nests_media=nests_media)
         return [(side, encoded_items(parts)) for side, parts in pieces]
 
     pieces = (
         piece
-        for message, tool in with_tool_names(messages)
+        for message, tool in _with_tool_names(messages)
         for piece in message.derive((key, tool), partial(encode, tool))
     )
     contents = [
-        b'{"role":"%b","parts":[%b]}' % (ROLES[side].encode(), b",".join(parts))
+        b'{"role":"%b","parts":[%b]}' % (_ROLES[side].encode(), b",".join(parts))
         for side, parts in bridged(in_turns(pieces), _BRIDGE)
     ]
     head = b'"systemInstruction":{"parts":[{"text":%b}]},' % encoded(system) if system else b""
     return [head, b'"contents":[', b",".join(contents), b"]"]
+
+
+def _path(base: str, model: str, stream: bool) -> str:
+    """A name with a slash is a whole resource, such as `tunedModels/mine`."""
+    resource = quote(model if "/" in model else f"models/{model}", safe="/@")
+    action = "streamGenerateContent?alt=sse" if stream else "generateContent"
+    return f"{base.removesuffix('/models') or '/v1beta'}/{resource}:{action}"
+
+
+WRITER = Writer(
+    path=_path,
+    headers=lambda api_key: {"x-goog-api-key": api_key} if api_key else {},
+    tool_definition=_tool_definition,
+    fields=_fields,
+    history=_history,
+    transcript=_write_messages,
+)

@@ -1,40 +1,40 @@
 """Writing OpenAI's Responses format."""
 
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 
+from ...schema.subsets import for_openai
 from ...values.config import ToolSpec
 from ...values.exchange import Request
 from ...values.messages import (
-    Document,
-    Image,
+    Attachment,
     Message,
     Opaque,
     Text,
     ToolCall,
     ToolResult,
+    in_words,
     is_from_model,
 )
 from ...values.results import NO_OUTPUT
-from ..protocol import Options
-from ..quirks import Target
-from ..schemas import for_openai
+from ..protocol import Options, Target, Writer
 from ..shapes import Json, restored, word
 from . import (
     ASSISTANT_BRIDGE,
     Piece,
     arrange,
-    as_words,
     data_url,
     encoded,
     encoded_items,
     extended,
     flat_fields,
     is_blank,
-    is_instruction,
     is_pdf,
     is_picture,
     pdf_name,
     result_text,
+    system_note,
     unforced_openai_choice,
     user_content,
     user_message,
@@ -46,7 +46,22 @@ from . import (
 )
 
 
-def tool_definition(spec: ToolSpec) -> Json:
+@lru_cache(maxsize=256)
+def _target(origin: str) -> Target:
+    """A server other than OpenAI's may run any chat template, so a strict one is assumed."""
+    is_openais = origin == "openai-responses"
+    return Target(
+        origin,
+        re.compile(r"[!-~]{1,64}").fullmatch,
+        defaults={"store": False},
+        max_tokens_field="max_output_tokens",
+        system_anywhere=is_openais,
+        user_first=not is_openais,
+        alternates=not is_openais,
+    )
+
+
+def _tool_definition(spec: ToolSpec) -> Json:
     return {
         "type": "function",
         "name": spec.name,
@@ -56,11 +71,11 @@ def tool_definition(spec: ToolSpec) -> Json:
     }
 
 
-def write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
+def _write_messages(messages: Sequence[Message], target: Target) -> list[Json]:
     return [item for message in messages for item in _items(message, target)]
 
 
-def encode_history(system: str, messages: Sequence[Message], target: Target) -> list[bytes]:
+def _history(request: Request, system: str, messages: list[Message], target: Target) -> list[bytes]:
     key = f"openai-responses {target.origin}"
 
     def encode(message: Message) -> Piece:
@@ -69,8 +84,8 @@ def encode_history(system: str, messages: Sequence[Message], target: Target) -> 
         if is_from_model(message):
             items = [_as_input(item, target) for item in _items(message, target)]
             return Piece("assistant", encoded_items(items))
-        if target.system_anywhere and is_instruction(message):
-            return Piece("system", encoded_items(_items(message, target)))
+        if (note := system_note(message, target)) is not None:
+            return Piece("system", encoded_items(note))
         return user_piece(_user_parts(message, target))
 
     turns = arrange(
@@ -97,9 +112,8 @@ def _items(message: Message, target: Target) -> list[Json]:
         return [_result(result, target)]
     if is_from_model(message):
         return _reply(message, target)
-    if target.system_anywhere and is_instruction(message):
-        return [] if is_blank(message.text) else [{"role": "system", "content": message.text}]
-    return [user_message(_user_parts(message, target))]
+    note = system_note(message, target)
+    return [user_message(_user_parts(message, target))] if note is None else note
 
 
 def _reply(message: Message, target: Target) -> list[Json]:
@@ -181,12 +195,12 @@ def _input_text(text: str) -> Json:
     return {"type": "input_text", "text": text}
 
 
-def _media(media: Image | Document) -> Json:
+def _media(media: Attachment) -> Json:
     url = data_url(media)
     if is_picture(media):
         return {"type": "input_image", "image_url": url, "detail": "auto"}
     if not is_pdf(media):
-        return _input_text(as_words(media))
+        return _input_text(in_words(media))
     if media.url:
         return {"type": "input_file", "file_url": url}
     return {"type": "input_file", "filename": pdf_name(media), "file_data": url}
@@ -195,11 +209,8 @@ def _media(media: Image | Document) -> Json:
 _ASSISTANT_BRIDGE = encoded(_said(ASSISTANT_BRIDGE))
 
 
-# The body of a request to OpenAI's Responses.
-
-
-def fields(options: Options, target: Target) -> Json:
-    body = flat_fields(options, target, tool_definition)
+def _fields(options: Options, target: Target) -> Json:
+    body = flat_fields(options, target, _tool_definition)
     if options.has_called:
         body["tool_choice"] = unforced_openai_choice(body.get("tool_choice"))
     if options.output_schema:
@@ -208,7 +219,11 @@ def fields(options: Options, target: Target) -> Json:
     return body
 
 
-def history(
-    request: Request, system: str, messages: Sequence[Message], target: Target
-) -> list[bytes]:
-    return encode_history(system, messages, target)
+WRITER = Writer(
+    path=lambda base, model, stream: base.removesuffix("/responses") + "/responses",
+    target=_target,
+    tool_definition=_tool_definition,
+    fields=_fields,
+    history=_history,
+    transcript=_write_messages,
+)

@@ -36,7 +36,7 @@ def sent(name="anthropic:m", messages=(HI,), *, tools=(), stream=False, **settin
         ({"type": "array", "prefixItems": [{"const": 1}] * 2}, {"items": {"const": 1}}),
         (
             {"type": "array", "items": [{"const": 1}, {}]},
-            {"prefixItems": [{"const": 1}, {}], "items": {"anyOf": [{"const": 1}, {}]}},
+            {"prefixItems": [{"const": 1}, {}], "items": {}},
         ),
         ({"default": {"type": "array"}, "additionalProperties": False}, {}),
     ],
