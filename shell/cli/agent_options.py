@@ -15,13 +15,13 @@ from typing import Any, TypeVar
 import click
 from attrs import frozen
 
-from turnfold.adapters import text as saved_text
 from turnfold.adapters.executors import ExecutionContext
 from turnfold.adapters.models.local.recipes import RECIPES
 from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.adapters.tools.workspace import files, workspace_tools
 from turnfold.adapters.tools.workspace.files import Refused, Unfit, Workspace
 from turnfold.core.context.compaction import WINDOW_SHARE
+from turnfold.core.values import text as saved_text
 
 from ..agent import Agent, Compaction
 from ..errors import unwrap

@@ -11,7 +11,7 @@ from typing import TextIO
 import click
 from attrs import evolve
 
-from turnfold.adapters import text as saved_text
+from turnfold.core.values import text as saved_text
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import Message, ToolCall
 from turnfold.core.views.progress import Progress

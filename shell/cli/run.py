@@ -10,9 +10,9 @@ import attrs
 import click
 from attrs import evolve
 
-from turnfold.adapters import text as saved_text
 from turnfold.core import CallBackgrounded, Problem, State, replay
 from turnfold.core.machine.decider import has_work
+from turnfold.core.values import text as saved_text
 from turnfold.core.values.exchange import Bill
 from turnfold.core.values.messages import ToolCall
 from turnfold.core.views.progress import Progress

@@ -23,8 +23,8 @@ from returns.result import Failure, Result, Success
 
 from turnfold.core.values.jsontext import clean, dump
 from turnfold.core.values.problem import Problem
+from turnfold.core.values.text import decode
 
-from ...text import decode
 from .skill import Skill
 
 # The YAML at the top of a SKILL.md, read as its author meant it.

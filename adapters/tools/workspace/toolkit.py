@@ -17,10 +17,10 @@ from returns.result import Failure, Result, Success
 from turnfold.core.context.prompts import workspace_prompt
 from turnfold.core.values.messages import Image
 from turnfold.core.values.results import NO_OUTPUT
+from turnfold.core.values.text import decode
 
 from ...executors import CommandResult, ExecutionContext, Executor
 from ...executors.processes import LocalExecutor, showing_output
-from ...text import decode
 from .. import OutcomeUnknown, Tool, ToolContext
 from ..functions import as_tool, tool
 from ..skills import Skill, skills_prompt
