@@ -1,0 +1,1 @@
+"""The pure part of evals: what scores come to, and which steps of a log a backtest asks again."""
