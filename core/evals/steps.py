@@ -30,7 +30,8 @@ class Decision(NamedTuple):
     def under(self, config: Config) -> State:
         """The state in which an agent with this config is about to be asked, for the first time."""
         turn = self.state.turn and copy_with(self.state.turn, step=Step())
-        return _after(copy_with(self.state, turn=turn), e.Configured(config))
+        setup = copy_with(self.state.setup, agent=config.name)
+        return _after(copy_with(self.state, turn=turn, setup=setup), e.Configured(config))
 
     def agrees_with(self, now: Message, config: Config) -> bool:
         made, calls = now.tool_calls, self.recorded.tool_calls
@@ -111,7 +112,9 @@ def _imported_replies(imported: e.Imported) -> Iterator[tuple[State, Message]]:
     for at in range(1, len(messages)):
         if is_from_model(messages[at]) and not is_from_model(messages[at - 1]):
             withdrawn = tuple(it for it in imported.withdrawn if it < at)
-            history = e.Imported(messages[:at], imported.system, imported.state, withdrawn=withdrawn)
+            history = e.Imported(
+                messages[:at], imported.system, imported.state, withdrawn=withdrawn
+            )
             opening = e.Opened(), e.Configured(Config()), history, e.TurnStarted()
             yield _after(State(), *opening), messages[at]
 

@@ -60,7 +60,7 @@ class Rerun:
     def findings(self, moments: Sequence[Moment]) -> Iterator[Finding]:
         """In log order. What follows a divergence means nothing, so stop at the first."""
         for moment in moments:
-            if (lineage := _lineage(moment)) is None:
+            if (lineage := lineage_of(moment)) is None:
                 pass
             elif isinstance(agent := self._find(lineage), str):
                 yield Divergence(moment.seq, "the agent", lineage[-1], agent)
@@ -154,7 +154,7 @@ class Rerun:
         return differing(moment.seq, "the task", *(masked(it, self._ignored) for it in prompts))
 
 
-def _lineage(moment: Moment) -> Lineage | None:
+def lineage_of(moment: Moment) -> Lineage | None:
     """None for an agent of ours, such as one that summarises. An empty name means the first."""
     episode = moment.group and moment.group.episode
     if moment.group and not (episode and episode.purpose == "speech"):

@@ -1,0 +1,77 @@
+"""What a log's agents have done, call by call."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from ..machine import tree
+from ..values import events as e
+from ..values.messages import Message, ToolCall
+from ..values.problem import Problem
+from .chat.transcript import CallStatus, status_of_call, status_of_ending
+from .replay.moments import Moment, unfold
+from .replay.narration import call_of
+
+
+@frozen
+class CallRow:
+    """One tool call, as it stands at the end of the log."""
+
+    seq: int  # of the reply that made it
+    at: int  # UTC milliseconds
+    id: str
+    agent: str
+    name: str
+    arguments: dict[str, Any] = field(hash=False)  # after any edit by a guard or an approver
+    status: CallStatus = "running"
+    result: str | None = None
+    by: str | None = None  # who approved or denied it
+
+
+def calls(events: Iterable[e.Event]) -> list[CallRow]:
+    """A row for each call, at any depth, in the order made. Raises `ValueError` for a corrupt log.
+
+    A reset or a rewind changes nothing. The calls in an imported history have the import's `seq`.
+    """
+    moments = unfold(list(events))
+    if isinstance(moments, Problem):
+        raise ValueError(moments.message)
+    rows: list[CallRow] = []
+    places: dict[str, int] = {}  # by the call's id, which a group's next speech may use again
+    for moment in moments:
+        for message in _new_messages(moment):
+            for call in message.tool_calls:
+                places[call.id] = len(rows)
+                rows.append(_row(moment, call))
+            if result := message.tool_result:
+                status: CallStatus = "failed" if result.is_error else "done"
+                place = places[result.call_id]
+                rows[place] = evolve(rows[place], status=status, result=result.content)
+        if isinstance(moment.event, e.CallEvent) and (about := call_of(moment)):
+            place = places[about.request.id]
+            rows[place] = _followed(rows[place], moment)
+    return rows
+
+
+def _new_messages(moment: Moment) -> Iterator[Message]:
+    if isinstance(moment.event, e.ModelReplied):
+        yield moment.event.message
+    elif isinstance(moment.event, e.Imported) and moment.group is None:
+        yield from moment.event.messages
+
+
+def _row(moment: Moment, call: ToolCall) -> CallRow:
+    agent = moment.state.config.name
+    return CallRow(moment.seq, moment.logged.at, call.id, agent, call.name, call.arguments)
+
+
+def _followed(row: CallRow, moment: Moment) -> CallRow:
+    event = moment.event
+    if isinstance(event, e.ToolFinished):
+        status = status_of_ending(event, is_denied=row.status == "denied")
+        return evolve(row, status=status, result=event.result.content)
+    call = tree.own_call(moment.state, row.id)
+    assert call is not None  # only finishing closes a call
+    by = event.by if isinstance(event, e.CallApproved | e.CallDenied) else row.by
+    return evolve(row, arguments=call.request.arguments, status=status_of_call(call), by=by)
