@@ -14,20 +14,19 @@ from turnfold.adapters.executors import ExecutionContext, Executor
 from turnfold.adapters.guards import Guard, guards_in
 from turnfold.adapters.models import Model, presets
 from turnfold.adapters.prices import Dollars, Price, Prices, optional_dollars
-from turnfold.adapters.tools import OutcomeUnknown, RunContext, Tool, ToolContext, checked_timeout
+from turnfold.adapters.tools import RunContext, Tool, ToolContext, checked_timeout
 from turnfold.adapters.tools.function_tool import FunctionTool, checked_flag
 from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.core.context import prompts
+from turnfold.core.context.compaction import ON_OVERFLOW
 from turnfold.core.context.prompts import persona_text, transfer_tool
-from turnfold.core.machine.policy.children import result_of
 from turnfold.core.providers import has_native_output
 from turnfold.core.values import owners, results
 from turnfold.core.values.config import CompactionSpec, Config, SubagentSpec, ToolSpec
 from turnfold.core.values.jsontext import clean, dump, flag
-from turnfold.core.values.messages import ToolCall, ToolResult, said
+from turnfold.core.values.messages import ToolCall, ToolResult
 
 from .checks import check_count, count, kind
-from .engine.one_turn import run_turn
 from .engine.registry import BuiltAgent, Delegation, Overrides, Registry
 
 # An agent as a tool of another.
@@ -58,25 +57,32 @@ class Subagent:
             _SCHEMA,
             guarded=needs_approval,
             background=background,
+            subagent=delegation.spec,
         )
 
     async def screen(self, call: ToolCall) -> bool | ToolResult:
         return self.spec.guarded if prompts.task_of(call) else results.error(call, prompts.NO_TASK)
 
     async def run(self, call: ToolCall, context: ToolContext) -> ToolResult:
-        """For a tool of the user's own that wraps this one. Its turn then has a log of its own."""
-        if (task := prompts.task_of(call)) is None:
-            return results.error(call, prompts.NO_TASK)
-        agent, options = self.delegation.agent, self.delegation.options._replace(has_one_turn=True)
-        state, _ = await run_turn(
-            agent, [said("user", task)], on_behalf_of=context, options=options
-        )
-        if state.last_turn is None:
-            return results.blocked(call, "a guard refused the task")
-        finished = result_of(call, state.last_turn)
-        if finished.outcome == "unknown":
-            raise OutcomeUnknown(f"{agent.limits.name} failed part of the way")
-        return finished.result
+        """Only a wrapper calls this, and the parent's guards would not see the calls made here."""
+        raise TypeError(_wrapped(self.spec.name))
+
+
+def _wrapped(name: str) -> str:
+    return (
+        f"the tool {name!r} wraps an as_tool(), whose calls would then pass none of the parent's "
+        "guards. Put the as_tool() itself in `tools`: it takes a name, a description, a timeout "
+        "and needs_approval, and a Guard(call=...) can check or change its task"
+    )
+
+
+def _subagents(toolbox: Toolbox) -> dict[str, Delegation]:
+    for name, tool in toolbox.tools.items():
+        held = getattr(tool, "__dict__", {}).values()
+        wraps = tool.spec.subagent is not None or any(isinstance(it, Subagent) for it in held)
+        if wraps and not isinstance(tool, Subagent):
+            raise TypeError(_wrapped(name))
+    return {name: it.delegation for name, it in toolbox.tools.items() if isinstance(it, Subagent)}
 
 
 # `Agent`: a model, its instructions and its tools.
@@ -197,7 +203,7 @@ class Agent(Generic[Deps, Output]):
         approvals: Literal["deny", "ask"] = "deny",
         needs_approval: bool = False,
         background: bool = False,
-        compaction: "Compaction | None" = None,
+        compaction: "Compaction | Literal[False] | None" = None,
     ) -> Tool:
         """A tool that gives this agent a task, and returns its answer.
 
@@ -207,7 +213,7 @@ class Agent(Generic[Deps, Output]):
             approvals: With "ask", its calls that need approval appear in the parent's `pending`.
             needs_approval: Giving it a task needs approval.
             background: The conversation goes on meanwhile, and its answer arrives as a notice.
-            compaction: For its own turn, if that may outgrow the context window.
+            compaction: For its own turn. By default, that is compacted when it overflows.
         """
         check_count("history", history, minimum=0)
         if approvals not in ("deny", "ask"):
@@ -245,11 +251,7 @@ class Agent(Generic[Deps, Output]):
                 else transfer_tool(to.name, to.description)
                 for to in self.transfers
             ),
-            subagents={
-                name: tool.delegation
-                for name, tool in toolbox.tools.items()
-                if isinstance(tool, Subagent)
-            },
+            subagents=_subagents(toolbox),
             instructions=text if callable(text) else None,
             output=self._output(models),
             validate_output=self.validate_output,
@@ -300,6 +302,13 @@ def built(agent: Agent) -> BuiltAgent:
     return agent._built
 
 
+def from_built(given: BuiltAgent) -> Agent:
+    """An `Agent` that stands for one that was built another way, or changed since."""
+    agent = Agent(list(given.models), name=given.limits.name)
+    agent.__dict__["_built"] = given
+    return agent
+
+
 @frozen(kw_only=True, eq=False)
 class Compaction:
     """Make room once the history passes `max_tokens`, or the provider says that it must."""
@@ -314,11 +323,11 @@ class Compaction:
             resolve_models(self.model)
 
 
-def options_for(policy: Compaction | None) -> Overrides:
-    if policy is None:
-        return Overrides()
+def options_for(policy: Compaction | Literal[False] | None) -> Overrides:
+    if policy is None or policy is False:
+        return Overrides(compaction=None if policy is False else ON_OVERFLOW)
     if not isinstance(policy, Compaction):
-        raise TypeError(f"compaction must be a Compaction, not {type(policy).__name__}")
+        raise TypeError(f"compaction must be a Compaction or False, not {type(policy).__name__}")
     spec = CompactionSpec(policy.max_tokens, policy.keep_recent, policy.keep_tool_results, True)
     return Overrides(
         compaction=spec, summarizer=resolve_models(policy.model) if policy.model else ()

@@ -47,6 +47,9 @@ class ToolContext(RunContext[Deps]):
     _store: "Store | None" = field(default=None, repr=False)  # for the memory tools
     _show: Callable[[str], None] | None = field(default=None, repr=False, eq=False)
     _changes: list[tuple[str, str]] = field(factory=list, repr=False, eq=False)  # key and JSON
+    _on_cut_off: Callable[[Callable[[], str]], None] | None = field(
+        default=None, repr=False, eq=False
+    )
 
     @property
     def state(self) -> Mapping[str, Any]:
@@ -64,6 +67,11 @@ class ToolContext(RunContext[Deps]):
         """Show how the call is going, from any thread. It is not logged."""
         if self._show is not None:
             self._show(clean(text))
+
+    def if_cut_off(self, output_so_far: Callable[[], str]) -> None:
+        """Say what to keep if the call is cancelled or times out. It must return at once."""
+        if self._on_cut_off is not None:
+            self._on_cut_off(output_so_far)
 
     def _changed(self) -> JsonObject:
         values = self._values
@@ -146,6 +154,8 @@ class CheckedTool(ABC):
     Its `run` passes on exactly the `checked_arguments` of a call that has been screened.
     """
 
+    max_result_chars: int | None = None  # if that is less than the agent's
+
     @abstractmethod
     def check(self, call: ToolCall) -> str | ToolResult:
         """The JSON of what the function would get, defaults included; or else an error result.
@@ -194,5 +204,5 @@ class Toolset(Protocol):
 class OutcomeUnknown(Exception):
     """Raised by a tool that cannot tell whether its effect happened, as after a lost connection.
 
-    The model is told so, and the same call is not run again in this turn.
+    The model is told so, and the same call is not run again until a person has heard of it.
     """

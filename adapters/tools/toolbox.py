@@ -4,7 +4,7 @@ import copy
 import logging
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, ValuesView
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, NamedTuple, Protocol, cast, runtime_checkable
 
@@ -112,8 +112,15 @@ class Toolbox:
         more._take(self._readings)
         return more
 
-    async def aclose(self) -> None:
-        """Have the executor clean up, once no command is running. The toolbox stays usable."""
+    def replacing(self, change: Callable[[Tool], Tool]) -> "Toolbox":
+        """A copy that has `change(tool)` in place of each tool, and that is never refreshed."""
+        other = copy.copy(self)
+        other._entries, other._newest = [change(tool) for tool in self.tools.values()], []
+        other._take(self._readings)
+        return other
+
+    async def aclose(self, conversation_id: str | None = None) -> None:
+        """Clean up after that conversation's commands, or all. The toolbox stays usable."""
         if self._toolkit is not None:
             await self._toolkit.commands.cleanup()
 

@@ -19,8 +19,8 @@ from ..values.results import shorten
 from .history import History, shortened, size_of_message
 from .prompts import SMALLEST_CHUNK, Digest, transcript
 
-# For `compact()` on a conversation that has no `Compaction`.
-ON_REQUEST = CompactionSpec(max_tokens=50_000, keep_recent=2)
+# Without a `Compaction`. Its `max_tokens` sizes what the summariser is given at a time.
+ON_OVERFLOW = CompactionSpec(50_000, keep_recent=2, within_turn=True, only_on_overflow=True)
 
 WINDOW_SHARE = 0.7  # of a window that an overflow has shown; the rest is for the next step
 SMALLEST_WINDOW = 2_000  # tokens; an overflow below this tells nothing about the window
@@ -31,8 +31,8 @@ _STEPS_AFTER_FAILURE = 10  # before the threshold asks for another summary
 
 def threshold(state: State) -> int:
     """In tokens."""
-    spec, window = state.config.compaction or ON_REQUEST, state.upkeep.window_tokens
-    if spec.within_turn and window is not None and window >= SMALLEST_WINDOW:
+    spec, window = state.config.compaction or ON_OVERFLOW, state.upkeep.window_tokens
+    if window is not None and window >= SMALLEST_WINDOW:
         return min(spec.max_tokens, int(window * WINDOW_SHARE))
     return spec.max_tokens
 
@@ -42,20 +42,20 @@ def next_for(state: State, turn: Turn) -> c.Summarize | c.Record | None:
     if state.upkeep.compact_upto:
         return c.Summarize(state.upkeep.compact_upto)
     spec, history = state.config.compaction, state.history
-    if spec is None or (state.setup.history_mode.mode == "none" and not spec.within_turn):
+    if spec is None:
         return None
     if turn.step.fault is not None and turn.step.fault.nature == "overflow":
         return _after_overflow(state, turn, spec)
-    if history.tokens <= threshold(state):
+    if spec.only_on_overflow or history.tokens <= threshold(state):
         return None
     room = _room(state)
-    if not _sends_all(state) and not (spec.within_turn and _size(history, turn.start) > room / 2):
+    if not _sends_all(state) and _size(history, turn.start) <= room / 2:
         return None  # the mode keeps earlier turns in bounds
     if clearing := _clear(history, spec, worth=room // 4):
         return clearing
     if upto := _cut_at_threshold(state, turn, spec, room):
         return c.Summarize(upto)
-    is_too_long = spec.within_turn and _size_of_latest_results(history) > room
+    is_too_long = _size_of_latest_results(history) > room
     return _cut_results(history, room // 2) if is_too_long else None
 
 
@@ -80,13 +80,13 @@ def _after_overflow(
     history = state.history
     if clearing := _clear(history, spec, worth=history.size // 4):
         return clearing
-    upto = next(_between_steps(history, turn), 0) if spec.within_turn else 0
+    upto = next(_between_steps(history, turn), 0)
     if not upto and state.setup.history_mode.mode != "none":
         upto = cut(state, keep_recent=0)
     if upto and not turn.step.overflow_handled:
         return c.Summarize(upto)
     room = min(threshold(state) * CHARS_PER_TOKEN, _size_of_latest_results(history))
-    return _cut_results(history, room // 2) if spec.within_turn else None
+    return _cut_results(history, room // 2)
 
 
 def _cut_at_threshold(state: State, turn: Turn, spec: CompactionSpec, room: int) -> int:
@@ -95,7 +95,7 @@ def _cut_at_threshold(state: State, turn: Turn, spec: CompactionSpec, room: int)
     before_turn = cut(state, spec.keep_recent) if is_first else 0
     failed_at = allowance.summary_failed_at
     is_resting = failed_at is not None and turn.steps < failed_at + _STEPS_AFTER_FAILURE
-    if not spec.within_turn or is_resting or (before_turn and _size(history, before_turn) < room):
+    if is_resting or (before_turn and _size(history, before_turn) < room):
         return before_turn
     upto = 0
     for position in _between_steps(history, turn):  # keep what was asked for, if it fits
@@ -179,7 +179,8 @@ def _share(texts: list[str], chars: int) -> int:
 
 def for_notice(state: State, result: ToolResult) -> ToolResult:
     """A background call's result comes in a message, and that cannot be cut later."""
-    if state.config.compaction is None:
+    spec = state.config.compaction
+    if spec is None or (spec.only_on_overflow and state.upkeep.window_tokens is None):
         return result
     chars = max(fitting(result.content, threshold(state) * CHARS_PER_TOKEN // 2), SMALLEST_PAGE)
     return evolve(result, content=shorten(result.content, chars))

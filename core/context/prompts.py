@@ -186,6 +186,10 @@ def skills_listing(skills: Iterable[tuple[str, str, str]]) -> str:
     return f"{guide}\n\n<available_skills>\n{entries}</available_skills>" if entries else ""
 
 
+def workspace_section(text: str) -> str:
+    return _section("workspace_guide", text)
+
+
 def workspace_prompt(working_directory: str, timeout: float) -> str:
     return _section(
         "workspace_guide",

@@ -197,7 +197,7 @@ def compact(state: State) -> Intent:
     waits = state.narrowed_to(state.turn.calls.values() if state.turn else ())
     if state.paused or waits.pending_approvals or waits.deferred_calls:
         return Problem("busy", "the conversation is paused, or is awaiting approval or a result")
-    spec = state.config.compaction or compaction.ON_REQUEST
+    spec = state.config.compaction or compaction.ON_OVERFLOW
     upto = compaction.cut(state, spec.keep_recent)
     return [e.CompactionRequested(upto)] if upto else []
 

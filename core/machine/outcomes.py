@@ -3,7 +3,7 @@
 Others write to the log while an effect is under way, so its outcome may have lost its point.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from typing import get_args
@@ -12,6 +12,7 @@ from ..context.pairing import unique_call_ids
 from ..context.request import window_start
 from ..values import commands as c
 from ..values import events as e
+from ..values import results
 from ..values.exchange import Fault, Nature, Response, StopReason, Usage
 from ..values.frozen import copy_with
 from ..values.jsontext import clean, parse
@@ -228,6 +229,16 @@ def to_record(action: Action, events: Sequence[e.Event], root: State) -> list[e.
 def if_cut_off(action: Action, events: Sequence[e.Event]) -> Sequence[e.Event]:
     """Its driver was cancelled before it could store them. A call keeps its result."""
     return events if isinstance(action.command, c.RunTools) else bills(action, events)
+
+
+def with_outputs(events: Iterable[e.Event], outputs: Mapping[str, str]) -> list[e.Event]:
+    """A result that says "outcome unknown" ends with what its tool had put out, by call id."""
+    kept = []
+    for path, event in map(tree.unnest, events):
+        if isinstance(event, e.ToolFinished) and (output := outputs.get(event.result.call_id)):
+            event = copy_with(event, result=results.with_output(event.result, output))
+        kept += tree.nest(path, [event])
+    return kept
 
 
 def bills(action: Action, events: Iterable[e.Event]) -> list[e.Event]:

@@ -58,7 +58,8 @@ class CompactionSpec:
     max_tokens: int
     keep_recent: int
     keep_tool_results: int | None = None
-    within_turn: bool = False  # whether the running turn may be cut too
+    within_turn: bool = False  # true since 0.2.0, and read no more
+    only_on_overflow: bool = field(default=False, kw_only=True)
 
 
 @frozen(slots=False)

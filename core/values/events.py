@@ -24,6 +24,8 @@ class Guarded:
 
     action: Literal["passed", "replaced", "blocked"] = "passed"
     reason: str = field(default="", converter=clean)
+    # On input: which agent's guards these were, in which process. None for a client's own.
+    by: str | None = field(default=None, kw_only=True, eq=False)
 
 
 @frozen
@@ -235,6 +237,8 @@ class DriverStarted(Event):
     """Begins an epoch. Calls that were running belonged to a driver that is gone."""
 
     type = "driver_started"
+    retry_for_ms: int = 0  # for how long it lets a turn wait out a provider's outage
+    token: str = ""  # if it has guards: tells what they have passed from what others have
 
 
 @frozen(slots=False)
@@ -409,6 +413,8 @@ class TurnEnded(Event):
     type = "turn_ended"
     turn: int
     problem: Problem | None = None
+    # What had been shown of a reply when its turn was cancelled. No model reads it.
+    unfinished: str = field(default="", kw_only=True, converter=clean)
 
 
 @frozen(slots=False)
@@ -446,6 +452,11 @@ class Distilled(Event):
     upto: int
     usage: Usage = NO_USAGE
     problem: Problem | None = None
+
+
+def signature(token: str, agent: str) -> str:
+    """For `Guarded.by`."""
+    return f"{agent}@{token}"
 
 
 # Children: conversations of one turn, inside this log. Each has a name.

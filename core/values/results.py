@@ -6,7 +6,7 @@ from attrs import evolve
 
 from .messages import ToolCall, ToolResult
 
-MAX_ATTACHMENT_CHARS = 7_000_000  # base64 for 5 MB, the smallest limit among providers
+MAX_ATTACHMENT_BYTES = 5_250_000  # the smallest limit among providers
 NO_OUTPUT = "(no output)"
 OUTCOME_UNKNOWN = "This call has its outcome unknown"
 NOBODY_APPROVES = "nobody here can approve it"
@@ -26,6 +26,10 @@ def outcome_unknown(call: ToolCall, cause: str) -> ToolResult:
         f"{OUTCOME_UNKNOWN}, because {reason}. It may have taken effect. "
         f"Check, or ask the user, before you try it again.{newline}{detail}",
     )
+
+
+def with_output(result: ToolResult, output: str) -> ToolResult:
+    return evolve(result, content=f"{result.content}\nIts output so far:\n{output}")
 
 
 def not_run(call: ToolCall, cause: str) -> ToolResult:
@@ -99,7 +103,7 @@ def capped(result: ToolResult, call: ToolCall, limit: int) -> ToolResult:
     """Bound a tool's result, and tie it to its call, before it is stored or sent."""
     if len(result.content) <= limit and not result.attachments and result.call_id == call.id:
         return result
-    kept = tuple(each for each in result.attachments if len(each.data) <= MAX_ATTACHMENT_CHARS)
+    kept = tuple(each for each in result.attachments if each.size <= MAX_ATTACHMENT_BYTES)
     note = "" if kept == result.attachments else "\n[An attachment over 5 MB was left out.]"
     content = shorten(result.content + note, limit)
     return ToolResult(call.id, content, result.is_error, attachments=kept)

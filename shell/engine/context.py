@@ -5,12 +5,13 @@ from typing import Any, Protocol
 
 from attrs import Factory, define, frozen
 
-from turnfold.adapters.tools import RunContext, ToolContext
+from turnfold.adapters.tools import RunContext
 from turnfold.core.groups import GroupState
 from turnfold.core.groups.events import GroupStep
+from turnfold.core.machine import outcomes, tree
 from turnfold.core.machine.decider import Action
 from turnfold.core.machine.state import State
-from turnfold.core.values.events import Event, ModelFailed, ModelReplied
+from turnfold.core.values.events import Event, ModelFailed, ModelReplied, ToolFinished
 from turnfold.core.values.exchange import Fault, Request, Response
 from turnfold.core.values.messages import ToolCall
 
@@ -58,8 +59,10 @@ class Runtime:
     observer: Observer
     deps: Any = None
     episode: int = 0  # in a group's log: the `seq` of the episode that is the conversation
-    on_behalf_of: ToolContext | None = None  # of a turn that a tool runs in a log of its own
+    on_behalf_of: None = None
     tracer: Tracer | None = Factory(lambda self: tracer_for(self.log.id), True)
+    # By the id of a running call: how to get what its tool has put out so far.
+    outputs: dict[str, Callable[[], str]] = Factory(dict)
 
     @property
     def state(self) -> State:
@@ -77,14 +80,22 @@ class Runtime:
     def wrapped(self, event: Event) -> Event:
         return GroupStep(event) if self.episode else event
 
+    def with_outputs(self, events: Sequence[Event]) -> Sequence[Event]:
+        """Each of our calls that these events cut off keeps what its tool has put out so far."""
+        if not self.outputs or not any(map(_ends_call, events)):
+            return events
+        return outcomes.with_outputs(events, {id: read() for id, read in [*self.outputs.items()]})
+
     def for_user(self) -> RunContext:
         """What guards, rules and other functions of the user's are told."""
-        if self.on_behalf_of is not None:
-            return self.on_behalf_of
         setup = self.state.setup
         return RunContext(
             conversation_id=self.log.id, user_id=setup.user_id, deps=self.deps, values=setup.values
         )
+
+
+def _ends_call(event: Event) -> bool:
+    return isinstance(tree.unnest(event)[1], ToolFinished)
 
 
 @define

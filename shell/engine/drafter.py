@@ -49,14 +49,14 @@ class Drafter:
     def first(self, draft: Draft[Any]) -> Drafted | None:
         """Begin an epoch, if there is any work, and bring each config up to date."""
         self.epoch, self._agents = 0, {}
-        state = self._context.conversation_in(draft.state)
+        state, registry = self._context.conversation_in(draft.state), self._context.registry
         if not waits.has_work_at(state, draft.now):
             return None
-        state = self._add(draft, [e.DriverStarted()])
+        state = self._add(draft, [e.DriverStarted(registry.options.retry_for_ms, registry.token)])
         self.epoch = state.epoch
         for path, each in list(tree.walk(state)):
             # A subagent that a deploy has removed is closed by its parent.
-            agent = self._context.registry.at_path(state, path)
+            agent = registry.at_path(state, path)
             if not path or (each.turn and not isinstance(agent, Problem)):
                 state = self._add(draft, self._configure(state, path, each))
         return self.next(draft)
@@ -152,7 +152,7 @@ class Drafter:
 
     def _add(self, draft: Draft[Any], events: Sequence[e.Event]) -> State:
         context = self._context
-        for event in events:
+        for event in context.with_outputs(events):
             if impossible := draft.offer(context.wrapped(event), self.epoch):
                 if not isinstance(event, e.ValueSet):
                     raise LoopError("invalid_response", impossible.reason)

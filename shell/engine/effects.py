@@ -154,6 +154,9 @@ class InFlight:
 
     def forget(self, count: int) -> None:
         """The first `count` outcomes have been stored."""
+        for action, _ in self.finished[:count] if self._context.outputs else ():
+            if (call := action.call) is not None:
+                self._context.outputs.pop(call.request.id, None)
         del self.finished[:count]
 
     async def next_news(self, deadline: int | None) -> None:

@@ -16,8 +16,10 @@ from turnfold.core.context import prompts
 from turnfold.core.machine.state import Call, State
 from turnfold.core.machine.tree import Path
 from turnfold.core.values.config import CompactionSpec, Config, SubagentSpec, ToolSpec
-from turnfold.core.values.events import SUMMARY, served_call
+from turnfold.core.values.events import SUMMARY, Guarded, served_call, signature
 from turnfold.core.values.problem import Problem
+
+from .clock import current_clock
 
 if TYPE_CHECKING:
     from turnfold.adapters.tools.output import OutputType
@@ -70,12 +72,7 @@ class BuiltAgent:
     def config(self) -> Config:
         """What the log says of this agent."""
         options, sections = self.options, (self.limits.instructions, self.toolbox.instructions)
-        tools = [
-            evolve(tool, subagent=self.subagents[tool.name].spec)
-            if tool.name in self.subagents
-            else tool
-            for tool in self.toolbox.specs
-        ]
+        tools = self.toolbox.specs
         return evolve(
             self.limits,
             instructions="\n\n".join(filter(None, sections)),
@@ -101,6 +98,10 @@ class BuiltAgent:
     def has_guards(self) -> bool:
         """Whether it has any, or a subagent at any depth has."""
         return bool(self.guards) or any(below.has_guards for below in self.below.values())
+
+    @cached_property
+    def token(self) -> str:
+        return current_clock.get().token()
 
     @cached_property
     def hides_errors(self) -> bool:
@@ -179,6 +180,15 @@ class Registry:
         return any(agent.has_guards for agent in self._given.values())
 
     @property
+    def token(self) -> str:
+        """Differs between one deploy of the agents and the next. Empty if they have no guards."""
+        return self._given[self.first].token if self.has_guards else ""
+
+    def signed(self, guarded: Guarded | None, agent: BuiltAgent) -> Guarded | None:
+        """The verdict of this agent's guards, marked so that our driver need not ask them again."""
+        return guarded and evolve(guarded, by=signature(self.token, agent.limits.name))
+
+    @property
     def names(self) -> list[str]:
         return list(self._given)
 
@@ -239,6 +249,6 @@ class Registry:
                 yield agent
                 yield from (each for below in agent.below.values() for each in below.agents())
 
-    async def clean_up(self) -> None:
+    async def clean_up(self, conversation_id: str | None = None) -> None:
         for agent in self.agents():
-            await agent.toolbox.aclose()
+            await agent.toolbox.aclose(conversation_id)

@@ -6,8 +6,6 @@ import inspect
 from functools import partial
 from typing import TypeGuard
 
-from attrs import evolve
-
 from turnfold.adapters import guards
 from turnfold.adapters.threads import call_user, report, user_threads
 from turnfold.adapters.tools import (
@@ -110,6 +108,7 @@ async def run(effect: Effect, request: ToolCall) -> list[e.Event]:
     finally:
         if timer is not None:
             timer.cancel()
+    effect.context.outputs.pop(request.id, None)
     if isinstance(event, e.ToolFinished):
         event = await fit_to_store(effect, request, event)
     if changes := values_set(context):
@@ -178,7 +177,8 @@ async def fit_to_store(effect: Effect, call: ToolCall, event: e.ToolFinished) ->
     if (effect.agent.hides_errors or "result" in config.guards) and guarded is None:
         work = guards.on_result(effect.agent.guards, result, effect.context.for_user())
         result, guarded = await in_user_loop(work)
-    result = results.capped(result, call, config.max_result_chars)
+    own_limit = getattr(effect.agent.toolbox.tools.get(call.name), "max_result_chars", None)
+    result = results.capped(result, call, min(filter(None, (config.max_result_chars, own_limit))))
     is_same = result is event.result and guarded is event.guarded
     return event if is_same else copy_with(event, result=result, guarded=guarded)
 
@@ -188,8 +188,6 @@ def _tool_context(effect: Effect, call: Call) -> ToolContext:
     # A guard would not see what a tool shows of its output.
     is_shown = context.observer.wants_progress and not effect.agent.hides_errors
     show = partial(_show, effect, call.request, asyncio.get_running_loop()) if is_shown else None
-    if (outer := context.on_behalf_of) is not None:
-        return evolve(outer, call_id=id, idempotency_key=call.key, show=show)
     setup = context.state.setup
     return ToolContext(
         conversation_id=context.log.id,
@@ -200,6 +198,7 @@ def _tool_context(effect: Effect, call: Call) -> ToolContext:
         idempotency_key=call.key,
         store=context.log.store,
         show=show,
+        on_cut_off=None if effect.agent.hides_errors else partial(context.outputs.__setitem__, id),
     )
 
 

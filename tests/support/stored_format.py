@@ -17,7 +17,7 @@ from turnfold.core.log.codec import PART_TYPES
 from turnfold.core.machine.tree import nest
 from turnfold.core.values import events as e
 from turnfold.core.values.config import CompactionSpec, SubagentSpec
-from turnfold.core.values.messages import from_model, said, user_message
+from turnfold.core.values.messages import Blob, from_model, said, user_message
 
 
 def event_classes(base=Event):
@@ -39,6 +39,8 @@ def the_format():
             return " | ".join(map(kind, arguments))
         if origin is tuple:
             return f"list of {kind(arguments[0])}"
+        if annotation is Blob:
+            return "str"
         if annotation is Event:
             return "event"
         if attrs.has(annotation):
@@ -67,6 +69,8 @@ def the_format():
 
 
 def stored_fields(value):
+    if isinstance(value, Blob):
+        return value.base64
     return {
         each.alias: getattr(value, each.name) for each in attrs.fields(type(value)) if each.init
     }

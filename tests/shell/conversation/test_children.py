@@ -9,7 +9,7 @@ import pytest
 from support.agents import add, refund_tool, results
 from turnfold import Agent, AsyncConversation, Compaction, Conversation, Guard, ToolCall, tool
 from turnfold.adapters import open_store
-from turnfold.core import ChildStep, Response, Usage, replay, request_at
+from turnfold.core import ChildStep, Response, ToolSpec, Usage, replay, request_at
 from turnfold.core.values.messages import from_model, said
 from turnfold.testing import ScriptedModel, assert_promises, call
 
@@ -148,17 +148,28 @@ def test_a_subagent_that_a_deploy_has_removed_is_closed():
     assert "no longer has this subagent" in results(chat.get_messages())[0].content
 
 
-@pytest.mark.parametrize(("entry", "told"), [("Paid.", "Paid."), (OSError("down"), "failed")])
-def test_a_tool_of_ones_own_may_wrap_a_subagent(entry, told):
-    inner = Agent(ScriptedModel([entry]), name="clerk").as_tool()
+def test_a_tool_of_ones_own_that_wraps_a_subagent_is_refused():
+    """The parent's guards would not see the subagent's calls."""
+    clerks_model = ScriptedModel(["Paid."])
+    inner = Agent(clerks_model, name="clerk").as_tool()
 
-    class Wrapper:
+    class SharesItsSpec:
         spec, timeout, screen, run = inner.spec, inner.timeout, inner.screen, inner.run
 
-    script = ScriptedModel([call("clerk", task="pay"), "Done."])
-    chat = Conversation(Agent(script, tools=[Wrapper()]))
+    class Hides(SharesItsSpec):
+        spec = ToolSpec("clerk")
+
+    class Holds(Hides):
+        def __init__(self):
+            self.inner = inner
+
+    for wrapper in (SharesItsSpec(), Holds()):
+        with pytest.raises(TypeError, match=r"Put the as_tool\(\) itself in `tools`"):
+            Agent(ScriptedModel([]), tools=[wrapper])
+    chat = Conversation(Agent(ScriptedModel([call("clerk", task="pay"), "No."]), tools=[Hides()]))
     chat.send_message("go").unwrap()
-    assert told in results(chat.get_messages())[0].content
+    assert "wraps an as_tool()" in results(chat.get_messages())[0].content
+    assert not clerks_model.requests
 
 
 def test_a_removed_subagent_is_closed_while_an_earlier_call_is_screened_again():
