@@ -82,6 +82,7 @@ from .values.events import (
 from .values.exchange import Analytics, Fault, Request, Response, Usage
 from .values.messages import Message, Text, ToolCall, ToolResult
 from .values.problem import Problem
+from .views.calls import calls
 from .views.replay.moments import request_at, request_body
 from .views.spending import spending
 
@@ -170,6 +171,7 @@ __all__ = [
     "Withdrawn",
     "approve",
     "build_request",
+    "calls",
     "cancel",
     "decide",
     "decode_event",
