@@ -13,8 +13,9 @@ from urllib.parse import unquote, urlsplit
 
 from attrs import field, frozen
 
+from turnfold.core.values.text import decode
+
 from ...secrets import is_web_address, query_spellings, sounds_secret
-from ...text import decode
 
 # What `${...}` and `~` stand for in a server's entry.
 

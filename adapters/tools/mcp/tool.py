@@ -16,10 +16,10 @@ from attrs import evolve, field, frozen
 from turnfold.core.schema.values import mended, with_defaults
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.jsontext import dump, parse
-from turnfold.core.values.messages import IMAGE_TYPES, Document, Image, ToolCall, ToolResult
+from turnfold.core.values.messages import IMAGE_TYPES, PDF, Document, Image, ToolCall, ToolResult
 from turnfold.core.values.results import NO_OUTPUT
+from turnfold.core.values.text import decode, encoding_of
 
-from ...text import decode
 from ...threads import call_user
 from .. import CheckedTool, RunContext, ToolContext
 from ..function_tool import Approval, ask_rule
@@ -83,9 +83,7 @@ class Arguments:
 
 # From a server's answer to what the model reads.
 
-_TEXT_TYPE = re.compile(r"^text/|[/+-](?:json|ndjson|xml|yaml|csv|toml|sql|javascript)\b")
 _CHARSET = re.compile(r'charset="?([\w-]+)')
-_CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 
 
 def result_from(call: ToolCall, answer: "types.CallToolResult") -> ToolResult:
@@ -122,29 +120,20 @@ def _part(block: Any) -> str | Image | Document:
     content = block.resource if block.type == "resource" else block
     if hasattr(content, "text"):
         return str(content.text)
-    data = "".join((getattr(content, "data", None) or getattr(content, "blob", "")).split())
     media_type = getattr(content, "mime_type", None) or ""
-    with suppress(ValueError):
-        # Providers refuse data that is not of its stated type, so go by the data.
-        picture = Image(data)
-        if picture.media_type in IMAGE_TYPES:
-            return picture
-        return Document(picture.data, name="resource.pdf")
-    with suppress(ValueError):
-        text = _text(base64.b64decode(data + "==", altchars=b"-_"), media_type.lower())
-        if text and not _CONTROL.search(text):
-            return text
+    with suppress(ValueError, LookupError):
+        encoded = getattr(content, "data", None) or getattr(content, "blob", "")
+        data = base64.b64decode(encoded + "==", altchars=b"-_")
+        if charset := _CHARSET.search(media_type.lower()):
+            data = data.decode(charset[1]).encode()
+        found = Document(data, "application/octet-stream").media_type  # by its bytes
+        if found in IMAGE_TYPES:
+            return Image(data)
+        if found == PDF:
+            return Document(data, name="resource.pdf")
+        if encoding_of(data):
+            return decode(data)
     return f"[{media_type or block.type} content, which cannot be shown]"
-
-
-def _text(data: bytes, media_type: str) -> str:
-    """Raises `ValueError`. What is not said to be text must be UTF-8 to count as text."""
-    if charset := _CHARSET.search(media_type):
-        with suppress(LookupError, ValueError):
-            return decode(data.decode(charset[1]).encode())
-    if not _TEXT_TYPE.search(media_type):
-        data.decode()
-    return decode(data)
 
 
 # A server's questions for the user, put to the application's callback.
