@@ -138,6 +138,7 @@ class HttpModel:
         self._timeouts = httpx.Timeout(None, connect=min(timeout, _CONNECT_SECONDS)).as_dict()
         client_signs = client is not None and (client.auth or client.headers.keys() & KEY_HEADERS)
         self._credentials = None if endpoint.has_key or client_signs else credentials
+        self.needs_user_loop = client is not None  # a client belongs to the loop that made it
         self._key_problem = ""
         if not endpoint.key_is_usable:
             self._key_problem = "the API key holds a line break or a character that is not ASCII"

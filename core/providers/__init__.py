@@ -11,6 +11,7 @@ from typing import Any
 
 from returns.result import Failure, Result
 
+from ..schema import is_recursive
 from ..values.config import DialectName, ModelSpec
 from ..values.exchange import Delta, Fault, Request, Response
 from ..values.jsontext import parse
@@ -19,6 +20,7 @@ from .protocol import Dialect, Options
 from .reading.streams import EVENT_STARTS
 from .shapes import field_of, peek, plain, preview
 from .writing import encoded, is_blank, is_instruction
+from .writing.claude import is_claude
 
 __all__ = [
     "ReplyReader",
@@ -29,6 +31,7 @@ __all__ = [
     "has_native_output",
     "http_fault",
     "read_any_response",
+    "why_not_native",
 ]
 
 # Each format has a module of this name in `reading/`, and another in `writing/`.
@@ -55,7 +58,20 @@ def dialect(name: DialectName | None) -> Dialect:
 
 def has_native_output(spec: ModelSpec) -> bool:
     """Whether the provider itself can hold an answer to a JSON Schema."""
-    return spec.dialect is not None and dialect(spec.dialect).writer.has_native_output(spec)
+    return spec.dialect is not None and dialect(spec.dialect).writer.has_native_output(spec, False)
+
+
+def why_not_native(spec: ModelSpec, schema: str, has_tools: bool) -> str | None:
+    """Why the provider would refuse to enforce this JSON Schema of an answer, if it would."""
+    if spec.dialect is None:  # a model of the user's own does with the schema as it can
+        return None
+    if not has_native_output(spec):
+        return f"{spec} has no native structured output"
+    if not dialect(spec.dialect).writer.has_native_output(spec, has_tools):
+        return f"{spec} has no native structured output together with tools"
+    if is_claude(spec) and is_recursive(parse(schema)):
+        return f"{spec} takes no recursive type as native structured output"
+    return None
 
 
 def encode_request(request: Request) -> bytes:

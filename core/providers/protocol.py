@@ -61,7 +61,8 @@ class Writer:
     fields: Callable[[Options, Target], Json]  # all of the body but its history
     history: Callable[[Request, str, list[Message], Target], list[bytes]]
     transcript: Callable[[Sequence[Message], Target], list[Json]]  # for a caller's own list
-    has_native_output: Callable[[ModelSpec], bool] = lambda model: True
+    # Whether the provider can enforce an answer's schema, in a request with tools or without.
+    has_native_output: Callable[[ModelSpec, bool], bool] = lambda model, has_tools: True
 
 
 @frozen(kw_only=True)

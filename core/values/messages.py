@@ -141,7 +141,7 @@ def _blob(data: bytes | str | Blob) -> Blob:
 @frozen
 class _Media:
     blob: Blob = field(alias="data", default=Blob("", 0), converter=_blob)
-    media_type: str = field(default="", converter=clean)
+    media_type: str = field(factory=str, converter=clean)  # a log holds it even if it is empty
     url: str = field(default="", converter=clean, kw_only=True)
     name: str = field(default="", converter=clean, kw_only=True)
 
@@ -195,6 +195,8 @@ class ToolCall:
     name: str = field(converter=clean)
     arguments_json: str = field(alias="arguments", default="{}", converter=_arguments_text)
     extra: Opaque | None = field(default=None, kw_only=True)
+    # For its approver, on a pending call.
+    warning: str = field(default="", kw_only=True, eq=False, repr=False)
     # Set once the call is screened: what the function will get, as JSON.
     _checked_json: str | None = field(default=None, kw_only=True, eq=False, repr=False)
 
@@ -379,7 +381,7 @@ def from_tool(result: ToolResult) -> Message:
 
 MOST_ATTACHED_BYTES = 20_000_000
 
-_SEAL = re.compile(r'(?i)"\w*(signature|encrypted\w*|redacted\w*|reasoning_details)"')
+_SEAL = re.compile(r'(?i)"\w*(signature|encrypted\w*|redacted\w*|reasoning_details|rs_\w+)"')
 
 
 def label_of(attachment: Attachment) -> str:

@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from ...schema.subsets import as_one_object, with_items
 from ...values.config import ModelSpec, ToolSpec
 from ...values.jsontext import dump, parse
-from ...values.messages import IMAGE_TYPES as IMAGE_TYPES
 from ...values.messages import (
+    IMAGE_TYPES,
     PDF,
     Attachment,
     Document,
@@ -119,6 +119,10 @@ def pdf_name(media: Attachment) -> str:
     """OpenAI tells a file's type from its name."""
     name = (media.name if isinstance(media, Document) else "") or "document"
     return name if name.lower().endswith(".pdf") else f"{name}.pdf"
+
+
+def is_before_gemini_3(model: ModelSpec) -> bool:
+    return bool(re.search(r"gemini-[12]\b", model.name))
 
 
 def wire_schema(spec: ToolSpec) -> Json:

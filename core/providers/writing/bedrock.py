@@ -371,5 +371,5 @@ WRITER = Writer(
     fields=_fields,
     history=_history,
     transcript=_write_messages,
-    has_native_output=lambda model: _family_of(model.name).has_native_output,
+    has_native_output=lambda model, has_tools: _family_of(model.name).has_native_output,
 )

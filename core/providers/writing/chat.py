@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from ...context.request import SCHEMA_IN_WORDS
 from ...schema.subsets import NAME, for_openai
-from ...values.config import ToolSpec
+from ...values.config import ModelSpec, ToolSpec
 from ...values.exchange import Request
 from ...values.jsontext import parse
 from ...values.messages import (
@@ -31,6 +31,7 @@ from . import (
     encoded,
     encoded_items,
     flat_fields,
+    is_before_gemini_3,
     is_blank,
     is_pdf,
     is_picture,
@@ -278,6 +279,12 @@ def _history(request: Request, system: str, messages: list[Message], target: Tar
     return _encode_history(prompt, within_image_limit(messages), target)
 
 
+def _has_native_output(model: ModelSpec, has_tools: bool) -> bool:
+    if model.provider == "gemini":
+        return not (has_tools and is_before_gemini_3(model))
+    return model.provider != "deepseek" and not (has_tools and model.provider == "groq")
+
+
 WRITER = Writer(
     path=lambda base, model, stream: base.removesuffix("/chat/completions") + "/chat/completions",
     target=_target,
@@ -285,5 +292,5 @@ WRITER = Writer(
     fields=_fields,
     history=_history,
     transcript=_write_messages,
-    has_native_output=lambda model: model.provider != "deepseek",
+    has_native_output=_has_native_output,
 )

@@ -33,6 +33,7 @@ from . import (
     encoded,
     encoded_items,
     in_turns,
+    is_before_gemini_3,
     is_blank,
     nested_settings,
     output_of,
@@ -246,4 +247,5 @@ WRITER = Writer(
     fields=_fields,
     history=_history,
     transcript=_write_messages,
+    has_native_output=lambda model, has_tools: not (has_tools and is_before_gemini_3(model)),
 )
