@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import attrs
 import msgspec
-from pyrsistent import PMap, pmap
+from pyrsistent import PMap, PVector, pmap, pvector
 from returns.result import Failure, Result, Success
 
 from ..values.events import GROUP_PREFIX, Event
@@ -84,6 +84,8 @@ def _form(annotation: Any) -> _Form:
         return _pair(*map(_form, arguments))
     if origin in (tuple, Vector):
         return _sequence(_form(arguments[0]), tuple if origin is tuple else _vector)
+    if origin is PVector:
+        return _sequence(_form(arguments[0]), pvector)
     if origin is dict:
         pairs = _sequence(_pair(*map(_form, arguments)), dict)
         return _Form(lambda mapping: pairs.write(mapping.items()), pairs.read)
