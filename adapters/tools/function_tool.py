@@ -189,7 +189,7 @@ class FunctionTool(CheckedTool):
     def __init__(self, function: Callable[..., Any], blueprint: Blueprint) -> None:
         self.spec, self._parameters, self._options, self.is_async = blueprint
         self.timeout = self._options.timeout
-        self._function = function
+        self.function = function
 
     @property
     def enabled(self) -> Callable[[RunContext], object] | None:
@@ -207,7 +207,7 @@ class FunctionTool(CheckedTool):
         # Each is made twice, and what then differs was generated. They take turns, so that a
         # clock's tick between the two calls also shows within one of them.
         try:
-            first, second, first_again, second_again = map(self._values, (one, other, one, other))
+            first, second, first_again, second_again = map(self.values, (one, other, one, other))
             generated = differences(first, first_again) | differences(second, second_again)
             return differences(first, second) <= generated
         except Invalid:
@@ -220,7 +220,7 @@ class FunctionTool(CheckedTool):
         if not callable(rule):
             return rule
         # The rule judges what the function would be given, not what the model wrote.
-        arguments = converted_json(self._values(call.checked_arguments))
+        arguments = converted_json(self.values(call.checked_arguments))
         return await ask_rule(rule, ToolCall(call.id, call.name, arguments), context)
 
     async def run(self, call: ToolCall, context: ToolContext) -> _Outcome:
@@ -242,7 +242,7 @@ class FunctionTool(CheckedTool):
         for name in parameters.contexts:
             keywords[name] = context
         args = [keywords.pop(p.name, p.default) for p in parameters.positional]
-        value = self._function(*args, **keywords)
+        value = self.function(*args, **keywords)
         # Read here, since a cursor or a generator may block, or belong to this thread.
         return _awaited(call, value) if inspect.isawaitable(value) else outcome_of(call, value)
 
@@ -253,7 +253,8 @@ class FunctionTool(CheckedTool):
             if was_filled_in and are_equal(keywords[name], default):
                 del keywords[name]
 
-    def _values(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def values(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What the function would be given, defaults included. Raises `Invalid`."""
         return self._parameters.defaults | self._parameters.read(arguments)
 
 
