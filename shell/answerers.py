@@ -1,103 +1,140 @@
-"""Who sees a turn through: this process, or a worker."""
+"""Who sees a turn through: the agent is `Here`, in this process, or a worker has it `Elsewhere`."""
 
 import asyncio
 import contextlib
 import copy
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from attrs import evolve
-from returns.result import Failure, Result
+from returns.result import Failure
 
-from turnfold.adapters import guards
-from turnfold.adapters.guards import Guard
+from turnfold.adapters.guards import Guard, on_history
 from turnfold.adapters.stores import StoreError
 from turnfold.adapters.tools import CheckedTool, RunContext
+from turnfold.adapters.tools.parameters import validator
+from turnfold.adapters.tools.shapes import Invalid
 from turnfold.core.log.exports import read_initial
 from turnfold.core.machine import intents, tree
+from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.values.config import Config, HistoryMode, HistoryModeName
+from turnfold.core.values.events import Imported
+from turnfold.core.values.exchange import Delta
+from turnfold.core.values.frozen import copy_with
+from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import ToolCall, ToolResult
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.replies import Reply
-from turnfold.core.views.status import standing
+from turnfold.core.views.progress import Progress, as_logged
+from turnfold.core.views.replies import Reply, is_answering
+from turnfold.core.views.status import status_of
 
-from .bridge import in_user_loop, invoke
-from .engine.context import Context
-from .engine.log import Draft, Mutex
-from .engine.observer import holding_up, is_holding_up
+from .bridge import Mutex, in_user_loop, invoke
+from .engine.context import Runtime
+from .engine.log import Draft
+from .engine.observer import Feed, awaited_by, is_awaited_by
 from .engine.registry import BuiltAgent, Registry
 from .engine.runner import Runner
 from .errors import LoopError, loop_error
 from .handlers import Callbacks, Dispatcher
-from .session import Handle, Intending, Laziness, StoreChoice
+from .session import Session
 
-# The hold of a conversation that has its agent, and so drives its own turns.
-
+if TYPE_CHECKING:
+    from .temporal.task_queue import TaskQueue
 
 T = TypeVar("T")
 
-_wanted_by_worker: ContextVar[str | None] = ContextVar("turnfold_wanted_by_worker", default=None)
+Intending = Callable[[State], intents.Intent]
+Show = Callable[[Delta | Progress], None]  # called from any thread
+
+TASK_QUEUE = "turnfold"
+_QUIET = 5.0  # seconds without news, after which we ask whether any can still come
 
 
-@contextlib.contextmanager
-def opening_for_worker(id: str) -> Iterator[None]:
-    """A conversation with this id is lazy if it is made meanwhile, even by a user's function."""
-    token = _wanted_by_worker.set(id)
-    try:
-        yield
-    finally:
-        _wanted_by_worker.reset(token)
+class Answerer(Protocol):
+    """All that differs between a local conversation and a remote one."""
+
+    session: Session[State]
+
+    # Seeing an input through.
+
+    async def append(self, intent: Intending) -> tuple[State, State]:
+        """`Session.append`, once the log has been opened if it is new."""
+
+    def attending(self) -> AbstractAsyncContextManager[None]:
+        """Around a caller who stores an input, and waits for its reply."""
+
+    async def wait_for(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
+        """Wait until `goal` finds what it wants. `own` are the inputs that the caller has sent."""
+
+    def streaming(self) -> AbstractContextManager[None]:
+        """Meanwhile, the turns that this object drives stream their replies."""
+
+    def narrating(self, seq: int, queued: State, show: Show) -> AbstractAsyncContextManager[None]:
+        """Meanwhile, `show` the turn that takes the input at `seq`."""
+
+    # What is known of the agent.
+
+    def cannot_answer(self, state: State) -> Problem | None: ...
+
+    def config(self, state: State) -> Config:
+        """That of the agent who would answer next."""
+
+    def history_mode(self, state: State) -> HistoryMode: ...
+
+    async def guards(self, call_id: str | None = None) -> Sequence[Guard]:
+        """Those that input is put to, or else the result of this call."""
+
+    def for_user(self) -> RunContext:
+        """What a guard is told."""
+
+    def check_edit(self, call: ToolCall) -> str | None:
+        """Why a pending call could not run with these arguments."""
+
+    def typed(self, reply: Reply) -> Reply | Problem:
+        """With its `output`."""
+
+    # Its life.
+
+    def sibling(self, session: Session[State]) -> "Answerer":
+        """The same for another log."""
+
+    async def close(self) -> None: ...
 
 
-class LocalHandle(Handle):
+class Here:
+    """The agent is in this process, so whoever waits for a turn drives it."""
+
     def __init__(
         self,
+        session: Session[State],
         registry: Registry,
-        id: str | None,
-        store: StoreChoice,
-        *,
-        user_id: str | None,
         callbacks: Callbacks,
         deps: Any,
-        lazy: bool,
         history: tuple[HistoryModeName | None, int | None] = (None, None),
     ) -> None:
-        HistoryMode().changed(*history)  # raises now if it is invalid
-        laziness: Laziness = "lazy" if lazy else "eager"
-        if not lazy and id is not None and id == _wanted_by_worker.get():
-            laziness = "on_demand"
-        super().__init__(id, store, user_id, laziness)
-        log = self.log
-        self.registry, self._history = registry, history
-        self._store = log.store if store is None else store
+        log = session.log
+        self.session, self.registry, self._history = session, registry, history
         self.observer = Dispatcher(log.store, log.id, callbacks, partial(typed, registry))
-        self.observer.conversation = log.name
-        log.on_commit = self.observer.on_commit
-        self.runner = Runner(Context(log, registry, self.observer, deps), self.home)
+        self.observer.conversation, log.on_commit = log.name, self.observer.on_commit
+        self.runner = Runner(Runtime(log, registry, self.observer, deps), session.affinity)
         self._introducing = Mutex()
         self._is_introduced = False
 
-    def sibling(self, id: str) -> "LocalHandle":
-        return LocalHandle(
-            copy.copy(self.registry),
-            id,
-            self._store,
-            user_id=self.user_id,
-            callbacks=self.observer.callbacks,
-            deps=self.runner.context.deps,
-            lazy=self.laziness == "lazy",
-        )
+    async def append(self, intent: Intending) -> tuple[State, State]:
+        await self.introduce()
+        states = await self.session.append(intent)
+        await self.observer.flush_unless_busy()
+        return states
 
-    def history_mode(self, state: State) -> HistoryMode:
-        """The constructor's options hold from the start, though only a write stores them."""
-        return state.setup.history_mode.changed(*self._history)
+    def attending(self) -> AbstractAsyncContextManager[None]:
+        return self.runner.claiming() if self.session.is_shared else contextlib.nullcontext()
 
-    def config(self, state: State) -> Config:
-        agent = self.registry.acting(state)
-        return state.config if isinstance(agent, Problem) else agent.config
+    async def wait_for(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
+        leaving = partial(intents.leave, own_inputs=own)
+        return await self.session.wait_for(goal, partial(self.runner.wait_for, goal, leaving))
 
     @contextlib.contextmanager
     def streaming(self) -> Iterator[None]:
@@ -107,61 +144,101 @@ class LocalHandle(Handle):
         finally:
             self.observer.watchers -= 1
 
-    async def introduce(self) -> None:
-        """Before our first write: open the log if it is new, and store the history mode."""
-        self.refuse_if_closed()
-        if not self._is_introduced and not is_holding_up(self._introducing):
-            async with self._introducing:
-                if not self._is_introduced:
-                    await self._introduce()
+    @contextlib.asynccontextmanager
+    async def narrating(self, seq: int, queued: State, show: Show) -> AsyncIterator[None]:
+        def tap(item: Progress | Delta, state: State) -> None:
+            if is_answering(state, seq):
+                show(item)
 
-    async def append(self, intent: Intending) -> tuple[State, State]:
-        await self.introduce()
-        states = await super().append(intent)
-        await self.observer.flush_unless_busy()
-        return states
+        self.observer.taps.append(tap)
+        try:
+            yield
+        finally:
+            self.observer.taps.remove(tap)
 
-    async def wait_for(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
-        return await self.runner.wait_for(goal, partial(intents.leave, own_inputs=own))
+    def cannot_answer(self, state: State) -> Problem | None:
+        return agent if isinstance(agent := self.registry.acting(state), Problem) else None
 
-    def answerable(self, intent: Intending) -> Intending:
-        """Store nothing that we would then be unable to answer."""
+    def config(self, state: State) -> Config:
+        agent = self.registry.acting(state)
+        return state.config if isinstance(agent, Problem) else agent.config
 
-        def checked(state: State) -> intents.Intent:
-            agent = self.registry.acting(state)
-            return agent if isinstance(agent, Problem) else intent(state)
+    def history_mode(self, state: State) -> HistoryMode:
+        """The constructor's options hold from the start, though only a write stores them."""
+        return state.setup.history_mode.changed(*self._history)
 
-        return checked
-
-    def typed(self, reply: Reply) -> Reply | Problem:
-        return typed(self.registry, reply)
-
-    def for_user(self) -> RunContext:
-        return evolve(super().for_user(), deps=self.runner.context.deps)
-
-    async def guards(self, call_id: str | None = None) -> Sequence[guards.Guard]:
+    async def guards(self, call_id: str | None = None) -> Sequence[Guard]:
         if not self.registry.has_guards:
             return ()
-        return self._agent(await self.refresh(), call_id).guards
+        return self._agent(await self.session.refresh(), call_id).guards
 
-    async def check_edit(self, call: ToolCall) -> str | None:
-        tool = self._agent(self.log.state, call.id).toolbox.tools.get(call.name)
+    def for_user(self) -> RunContext:
+        return _run_context(self.session, self.runner.runtime.deps)
+
+    def check_edit(self, call: ToolCall) -> str | None:
+        state = self.session.log.state
+        tool = self._agent(state, call.id).toolbox.tools.get(call.name)
         if not isinstance(tool, CheckedTool):
-            return await super().check_edit(call)
+            return _check_against_schema(state, call)
         try:
             answer = tool.check(call)
         except Exception as error:  # from a validator of the user's
             return f"{type(error).__name__}: {error}"
         return answer.content if isinstance(answer, ToolResult) else None
 
+    def typed(self, reply: Reply) -> Reply | Problem:
+        return typed(self.registry, reply)
+
+    def sibling(self, session: Session[State]) -> "Here":
+        deps = self.runner.runtime.deps
+        return Here(session, copy.copy(self.registry), self.observer.callbacks, deps)
+
     async def close(self) -> None:
-        if self.is_holding_up and self.runner.outlives_callers:
+        if self.session.is_awaiting_caller and self.runner.outlives_callers:
             raise RuntimeError("close() waits for the driver, which waits for this handler or tool")
         try:
-            await self.home.run(self.runner.stop())
+            await self.session.affinity.run(self.runner.stop())
             await in_user_loop(self.registry.clean_up())
         finally:
-            await super().close()
+            self.session.close()
+
+    async def introduce(self) -> None:
+        """Before our first write: open the log if it is new, and store the history mode."""
+        self.session.refuse_if_closed()
+        if self._is_introduced or is_awaited_by(self._introducing):
+            return
+        async with self._introducing:
+            greet = self.observer.callbacks.get("loop.on_conversation_started")
+            if self._is_introduced:
+                pass
+            elif greet is None:
+                await self._open()
+            else:  # others may queue messages meanwhile, but no turn starts before the initial ones
+                async with self.session.log.locked(unless=lambda state: state.seq):
+                    if await self._open():
+                        await self._greet(greet)
+            self._is_introduced = True
+
+    async def _open(self) -> bool:
+        """Whether the log was new."""
+        user_id, config = self.session.user_id, self._agent(State(), None).config
+        owner = self.registry.identity
+        if not (state := self.session.log.state).seq or self._history != (None, None):
+            state, _ = await self.session.append(
+                lambda it: intents.introduce(it, user_id, config, self.history_mode(it), owner)
+            )
+        self._history = (None, None)
+        return state.seq == 0
+
+    async def _greet(self, greet: Callable[..., Any]) -> None:
+        try:
+            with awaited_by(self._introducing), awaited_by(self.observer.conversation):
+                answer = await invoke(greet, self.observer.context(self.session.log.state))
+                if isinstance(answer, Mapping) and (initial := answer.get("initial_messages")):
+                    imported = await guarded_import(self, read_initial(initial))
+                    await self.session.append(partial(intents.begin_with, initial=imported))
+        except Exception as error:
+            self.observer.on_error(error, greet)
 
     def _agent(self, state: State, call_id: str | None) -> BuiltAgent:
         """The one that made this call, or else the active one."""
@@ -170,35 +247,168 @@ class LocalHandle(Handle):
             raise loop_error(agent)
         return agent
 
-    async def _introduce(self) -> None:
-        greet = self.observer.callbacks.get("loop.on_conversation_started")
-        if greet is None:
-            await self._open()
-        else:
-            # Others may queue messages meanwhile, but no turn starts before the initial messages.
-            async with self.log.locked(unless=lambda state: state.seq):
-                if await self._open():
-                    await self._greet(greet)
-        self._is_introduced = True
+    # Until shell/web has moved.
+    log = property(lambda self: self.session.log)
+    user_id = property(
+        lambda self: self.session.user_id, lambda self, it: setattr(self.session, "user_id", it)
+    )
 
-    async def _open(self) -> bool:
-        """Whether the log was new."""
-        config = self._agent(State(), None).config
-        before, _ = await super().append(
-            lambda it: intents.introduce(it, self.user_id, config, self.history_mode(it))
-        )
-        self._history = (None, None)
-        return before.seq == 0
+    async def refresh(self) -> State:
+        return await self.session.refresh()
 
-    async def _greet(self, greet: Callable[..., Any]) -> None:
+
+LocalHandle = Here
+
+
+class Elsewhere:
+    """A worker has the agent, so we only append and follow.
+
+    With a `queue`, Temporal is told of all work. Otherwise workers find it in the store.
+    """
+
+    def __init__(
+        self,
+        session: Session[State],
+        queue: "TaskQueue | None",
+        timeout: float | None,
+        guards: Sequence[Guard],
+    ) -> None:
+        self.session, self.queue, self._timeout, self._guards = session, queue, timeout, guards
+        if queue is not None:
+            queue.announce_appends(session.log)
+
+    async def append(self, intent: Intending) -> tuple[State, State]:
+        session = self.session
+        is_new = not (session.log.state.seq or (await session.refresh()).seq)
+        if is_new and not await self._open_for(intent):
+            return (empty := State()), empty
+        before, after = await session.append(intent)
+        if self.queue is not None and before is after:
+            now = status_of(after)
+            if now.has_work or now.due_at is not None:  # whoever left it may have told nobody
+                await self.queue.wake(session.id, after.seq)
+        return before, after
+
+    def attending(self) -> AbstractAsyncContextManager[None]:
+        return contextlib.nullcontext()
+
+    async def wait_for(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
         try:
-            with holding_up(self._introducing), holding_up(self.observer.conversation):
-                answer = await invoke(greet, self.observer.context(self.log.state))
-                if isinstance(answer, Mapping) and (initial := answer.get("initial_messages")):
-                    imported = await self.guarded_import(read_initial(initial))
-                    await super().append(partial(intents.begin_with, initial=imported))
-        except Exception as error:
-            self.observer.on_error(error, greet)
+            async with asyncio.timeout(self._timeout):
+                return await self.session.wait_for(goal, partial(self._follow, goal))
+        except TimeoutError:
+            source = f"the task queue {self.queue.name!r}" if self.queue else "a worker"
+            waited = f"no reply came from {source} in time"
+            raise LoopError(
+                "timeout", f"{waited}; the input is stored, and will be answered"
+            ) from None
+
+    def streaming(self) -> AbstractContextManager[None]:
+        return contextlib.nullcontext()  # workers always stream
+
+    @contextlib.asynccontextmanager
+    async def narrating(self, seq: int, queued: State, show: Show) -> AsyncIterator[None]:
+        state, is_over = queued, False
+
+        async def narrate() -> None:
+            nonlocal state
+            with contextlib.suppress(StoreError):  # if that lasts, the result will say so
+                while True:
+                    is_last = is_over
+                    for item in await feed.take():
+                        if isinstance(item, Delta):
+                            if is_answering(state, seq):
+                                show(item)
+                        elif isinstance(after := step(state, item), State):
+                            for progress in as_logged(state, item, after, seq):
+                                show(progress)
+                            state = after
+                    if is_last:
+                        return
+                    await feed.wait()
+
+        with Feed(self.session.log.store, self.session.id, queued.seq) as feed:
+            narration = asyncio.create_task(narrate())
+            try:
+                yield
+                is_over = True
+                feed.wake()
+                await narration
+            finally:
+                narration.cancel()
+
+    def cannot_answer(self, state: State) -> Problem | None:
+        return None
+
+    def config(self, state: State) -> Config:
+        return state.config
+
+    def history_mode(self, state: State) -> HistoryMode:
+        return state.setup.history_mode
+
+    async def guards(self, call_id: str | None = None) -> Sequence[Guard]:
+        if self._guards:
+            await self.session.refresh()
+        return self._guards
+
+    def for_user(self) -> RunContext:
+        return _run_context(self.session, None)
+
+    def check_edit(self, call: ToolCall) -> str | None:
+        return _check_against_schema(self.session.log.state, call)
+
+    def typed(self, reply: Reply) -> Reply | Problem:
+        return reply
+
+    def sibling(self, session: Session[State]) -> "Elsewhere":
+        return Elsewhere(session, self.queue, self._timeout, self._guards)
+
+    async def close(self) -> None:
+        self.session.close()
+
+    async def _open_for(self, intent: Intending) -> bool:
+        """Begin the log, unless the intent would fail or add nothing there.
+
+        This is an append of its own, as a Temporal worker cannot fill the first position.
+        """
+
+        def opening(state: State) -> intents.Intent:
+            return intents.introduce(state, self.session.user_id, None, state.setup.history_mode)
+
+        trial = Draft(self.session.log)
+        trial.add(opening(trial.state))
+        opened = trial.state
+        trial.add(intent(opened))
+        if trial.state is opened:
+            return False
+        if self.queue is not None:
+            await self.queue.check()
+        await self.session.append(opening)
+        return True
+
+    async def _follow(self, goal: Callable[[State], T | None]) -> T:
+        log, queue = self.session.log, self.queue
+        with log.watching():
+            while (outcome := await log.ask(goal)) is None:
+                seq = log.state.seq
+                await log.changed(_QUIET)
+                if log.state.seq == seq:
+                    has_stopped = queue is not None and await queue.has_stopped(log.id)
+                    await log.catch_up()  # which also reports a store that has failed
+                    if queue is not None and has_stopped and log.state.seq == seq:
+                        raise queue.given_up(log.id)
+        return outcome
+
+
+def queue_at(temporal: str | None, task_queue: str) -> "TaskQueue | None":
+    """From the two options by which users name it."""
+    if temporal is None:
+        if task_queue != TASK_QUEUE:
+            raise ValueError("a task_queue is Temporal's, so give `temporal` too")
+        return None
+    from .temporal.task_queue import TaskQueue
+
+    return TaskQueue(temporal, task_queue)
 
 
 def typed(registry: Registry, reply: Reply) -> Reply | Problem:
@@ -213,114 +423,27 @@ def typed(registry: Registry, reply: Reply) -> Reply | Problem:
     return evolve(reply, output=parsed.unwrap())
 
 
-# The hold of a client that appends input and follows the log, and never drives.
+async def guarded_import(answerer: Answerer, imported: Imported | Problem) -> Imported | Problem:
+    if isinstance(imported, Problem) or not (guards := await answerer.guards()):
+        return imported
+    work = on_history(guards, imported.messages, answerer.for_user())
+    messages, guarded = await in_user_loop(work)
+    return intents.refusal(guarded) or copy_with(imported, messages=messages, guarded=guarded)
 
 
-if TYPE_CHECKING:
-    from .temporal.task_queue import TaskQueue
+def _run_context(session: Session[State], deps: Any) -> RunContext:
+    setup = session.log.state.setup
+    user_id = setup.user_id or session.user_id
+    return RunContext(conversation_id=session.id, user_id=user_id, deps=deps, values=setup.values)
 
 
-TASK_QUEUE = "turnfold"
-_QUIET = 5.0  # seconds without news, after which we ask whether any can still come
-
-
-def queue_at(temporal: str | None, task_queue: str) -> "TaskQueue | None":
-    """From the two options by which users name it."""
-    if temporal is None:
-        if task_queue != TASK_QUEUE:
-            raise ValueError("a task_queue is Temporal's, so give `temporal` too")
+def _check_against_schema(state: State, call: ToolCall) -> str | None:
+    path, pending = tree.find_call(state, call.id) or ((), None)
+    maker = tree.at_path(state, path)
+    if maker is None or pending is None or (spec := maker.tool_of(pending)) is None:
         return None
-    from .temporal.task_queue import TaskQueue
-
-    return TaskQueue(temporal, task_queue)
-
-
-class RemoteHandle(Handle):
-    """With a `queue`, Temporal is told of all work. Otherwise workers find it in the store."""
-
-    def __init__(
-        self,
-        id: str | None,
-        store: StoreChoice,
-        user_id: str | None = None,
-        queue: "TaskQueue | None" = None,
-        timeout: float | None = None,
-        guards: Sequence[Guard] = (),
-    ) -> None:
-        super().__init__(id, store, user_id, "on_demand")
-        self.queue, self._store, self._timeout, self._guards = queue, store, timeout, guards
-        if queue is not None:
-            queue.announce_appends(self.log)
-
-    def sibling(self, id: str) -> "RemoteHandle":
-        return RemoteHandle(id, self._store, self.user_id, self.queue, self._timeout, self._guards)
-
-    async def attempt(self, work: Coroutine[Any, Any, T | Problem]) -> Result[T, LoopError]:
-        """A failure carries the whole transcript, so that is read if we have let some of it go."""
-        result = await super().attempt(work)
-        is_partial = self.log.state.history.first_held > 0
-        if isinstance(result, Failure) and result.failure().messages and is_partial:
-            with contextlib.suppress(StoreError, LoopError):
-                await self.home.run(self.load_history())
-                result.failure().messages = list(self.transcript())
-        return result
-
-    async def guards(self, call_id: str | None = None) -> Sequence[Guard]:
-        if self._guards:
-            await self.refresh()
-        return self._guards
-
-    async def append(self, intent: Intending) -> tuple[State, State]:
-        is_new = not (self.log.state.seq or (await self.refresh()).seq)
-        if is_new and not await self._open_for(intent):
-            return (empty := State()), empty
-        before, after = await super().append(intent)
-        if self.queue is not None and before is after:
-            now = standing(after)
-            if now.has_work or now.due_at is not None:  # whoever left it may have told nobody
-                await self.queue.wake(self.log.id, after.seq)
-        return before, after
-
-    async def wait_for(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
-        try:
-            async with asyncio.timeout(self._timeout):
-                return await self._wait_for(goal)
-        except TimeoutError:
-            source = f"the task queue {self.queue.name!r}" if self.queue else "a worker"
-            waited = f"no reply came from {source} in time"
-            raise LoopError(
-                "timeout", f"{waited}; the input is stored, and will be answered"
-            ) from None
-
-    async def _open_for(self, intent: Intending) -> bool:
-        """Begin the log, unless the intent would fail or add nothing there.
-
-        This is an append of its own, as a Temporal worker cannot fill the first position.
-        """
-
-        def opening(state: State) -> intents.Intent:
-            return intents.introduce(state, self.user_id, None, state.setup.history_mode)
-
-        trial = Draft(self.log)
-        trial.add(opening(trial.state))
-        opened = trial.state
-        trial.add(intent(opened))
-        if trial.state is opened:
-            return False
-        if self.queue is not None:
-            await self.queue.check()
-        await super().append(opening)
-        return True
-
-    async def _wait_for(self, goal: Callable[[State], T | None]) -> T:
-        log, queue = self.log, self.queue
-        with log.watching():
-            while (outcome := await log.ask(goal)) is None:
-                seq = log.state.seq
-                await log.changed(_QUIET)
-                if log.state.seq == seq:
-                    has_stopped = queue is not None and await queue.has_stopped(log.id)
-                    await log.catch_up()  # which also reports a store that has failed
-                    if queue is not None and has_stopped and log.state.seq == seq:
-                        raise queue.given_up(log.id)
-        return outcome
+    try:
+        validator(parse(spec.schema))(call.arguments)
+    except Invalid as faults:
+        return str(faults)
+    return None

@@ -1,14 +1,14 @@
-"""The blocking faces of the async classes."""
+"""The blocking classes. Each forwards to an async one, which `bridge.py` runs in the background."""
 
 import copy
-from collections.abc import Callable, Generator, Iterable, Mapping
+import functools
+from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping
 from functools import partial
-from typing import Any, Generic, Self
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar
 
 from returns.result import Failure, Result, Success
 
 from turnfold.adapters.guards import Guard
-from turnfold.core.machine import intents
 from turnfold.core.machine.intents import When
 from turnfold.core.values.config import HistoryModeName
 from turnfold.core.values.events import Event
@@ -19,20 +19,60 @@ from turnfold.core.views.replies import Reply
 
 from .agent import Agent, Compaction, Deps, Output
 from .answerers import TASK_QUEUE
-from .bridge import block, blocking, iterate
-from .conversation import AsyncConversation, AsyncRemoteConversation, Client, Getters
+from .bridge import block, iterate
+from .conversation import AsyncConversation, AsyncRemoteConversation, BaseConversation
 from .engine.one_turn import Approve
 from .errors import LoopError
 from .group import AsyncGroup, GroupFields, Summarizer
 from .handlers import Handlers
-from .session import BlockingFace, StoreChoice
+from .session import OnSession, StoreChoice
 
-# The blocking face of the methods that local and remote conversations share.
+A = TypeVar("A", bound=OnSession[Any])
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
-class BlockingClient(Getters, BlockingFace, Generic[Output]):
-    _async: Client[Output]
+def forwarded(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], T]:
+    @functools.wraps(method)
+    def forward(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return method(self._async, *args, **kwargs)
 
+    return forward
+
+
+def blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Any, P], T]:
+    @functools.wraps(method)
+    def forward(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return block(method(self._async, *args, **kwargs))
+
+    return forward
+
+
+class Blocking(Generic[A]):
+    _async: A
+
+    @property
+    def id(self) -> str:
+        return self._async.id
+
+    refresh = blocking(OnSession.refresh)
+
+    def close(self) -> None:
+        """Let go of the store, once running calls have finished. The log itself stays as it is."""
+        block(self._async.close())
+
+    def __enter__(self) -> Self:
+        """Reads the log, and raises `LoopError` if it cannot."""
+        block(self._async.__aenter__())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class BlockingConversation(Blocking[BaseConversation[Output]]):
     # Those that give a reply are written out, so that a type checker knows its `output`.
 
     def send_message(
@@ -40,6 +80,15 @@ class BlockingClient(Getters, BlockingFace, Generic[Output]):
     ) -> Result[Reply[Output], LoopError]:
         """Send, and give the reply of the turn that takes the message."""
         return block(self._async.send_message(content, when=when, key=key))
+
+    def stream_message(
+        self, content: Content, *, when: When = "after_turn", key: str | None = None
+    ) -> Generator[Delta | Progress | Result[Reply[Output], LoopError], None, None]:
+        """`send_message`, yielding deltas and progress, and last the result.
+
+        Closing it early cancels the turn, unless a worker drives that.
+        """
+        return iterate(self._async.stream_message(content, when=when, key=key))
 
     def approve(
         self, call_id: str, *, by: str | None = None, arguments: Mapping[str, Any] | None = None
@@ -74,28 +123,36 @@ class BlockingClient(Getters, BlockingFace, Generic[Output]):
         if isinstance(forked := block(self._async.fork(at, id=id)), Failure):
             return Failure(forked.failure())
         face = copy.copy(self)
-        face._async, face._handle = forked.unwrap(), forked.unwrap()._handle
+        face._async = forked.unwrap()
         return Success(face)
 
-    load_history = blocking(Client.load_history)
-    compact = blocking(Client.compact)
-    submit = blocking(Client.submit)
-    unschedule = blocking(Client.unschedule)
-    add_message = blocking(Client.add_message)
-    cancel = blocking(Client.cancel)
-    pause = blocking(Client.pause)
-    update_state = blocking(Client.update_state)
-    update_metadata = blocking(Client.update_metadata)
-    set_history_mode = blocking(Client.set_history_mode)
-    import_conversation = blocking(Client.import_conversation)
-    end_conversation = blocking(Client.end_conversation)
-    reset_conversation = blocking(Client.reset_conversation)
+    load_history = blocking(BaseConversation.load_history)
+    compact = blocking(BaseConversation.compact)
+    submit = blocking(BaseConversation.submit)
+    unschedule = blocking(BaseConversation.unschedule)
+    add_message = blocking(BaseConversation.add_message)
+    cancel = blocking(BaseConversation.cancel)
+    pause = blocking(BaseConversation.pause)
+    update_state = blocking(BaseConversation.update_state)
+    update_metadata = blocking(BaseConversation.update_metadata)
+    set_history_mode = blocking(BaseConversation.set_history_mode)
+    import_conversation = blocking(BaseConversation.import_conversation)
+    end_conversation = blocking(BaseConversation.end_conversation)
+    reset_conversation = blocking(BaseConversation.reset_conversation)
+
+    get_messages = forwarded(BaseConversation.get_messages)
+    get_state = forwarded(BaseConversation.get_state)
+    get_metadata = forwarded(BaseConversation.get_metadata)
+    get_analytics = forwarded(BaseConversation.get_analytics)
+    get_history_mode = forwarded(BaseConversation.get_history_mode)
+    pending_approvals = forwarded(BaseConversation.pending_approvals)
+    events = forwarded(BaseConversation.events)
+    export_conversation = forwarded(BaseConversation.export_conversation)
+
+    _handle = property(lambda self: self._async._session)  # until the kit has moved
 
 
-# `Conversation`: the blocking face of `AsyncConversation`.
-
-
-class Conversation(BlockingClient[Output], Generic[Deps, Output]):
+class Conversation(BlockingConversation[Output], Generic[Deps, Output]):
     """`AsyncConversation` without `await` or `listen`. Any thread may call it.
 
     Plain handlers run on the thread that is waiting for the call.
@@ -119,7 +176,7 @@ class Conversation(BlockingClient[Output], Generic[Deps, Output]):
         max_turns: int | None = None,
         history_mode: HistoryModeName | None = None,
         history_limit: int | None = None,
-        compaction: Compaction | None = None,
+        compaction: Compaction | Literal[False] | None = None,
         distill: bool = False,
         deps: Deps | None = None,
         lazy: bool = False,
@@ -143,27 +200,42 @@ class Conversation(BlockingClient[Output], Generic[Deps, Output]):
             deps=deps,
             lazy=lazy,
         )
-        self._handle = self._async._handle
 
     transfer = blocking(AsyncConversation.transfer)
 
-    def stream_message(
-        self, content: Content, *, when: intents.When = "after_turn", key: str | None = None
-    ) -> Generator[Delta | Progress | Result[Reply[Output], LoopError], None, None]:
-        """`send_message`, yielding deltas and progress, and last the result.
 
-        Closing it early cancels the turn.
-        """
-        return iterate(self._async.stream_message(content, when=when, key=key))
+class RemoteConversation(BlockingConversation):
+    """`AsyncRemoteConversation` without `await`. Any thread may call it."""
+
+    _async: AsyncRemoteConversation
+
+    def __init__(
+        self,
+        *,
+        store: StoreChoice,
+        temporal: str | None = None,
+        id: str | None = None,
+        user_id: str | None = None,
+        task_queue: str = TASK_QUEUE,
+        timeout: float | None = None,
+        guards: Iterable[Guard] = (),
+    ) -> None:
+        self._async = AsyncRemoteConversation(
+            store=store,
+            temporal=temporal,
+            id=id,
+            user_id=user_id,
+            task_queue=task_queue,
+            timeout=timeout,
+            guards=guards,
+        )
+
+    read = blocking(AsyncRemoteConversation.read)
+    transfer = blocking(AsyncRemoteConversation.transfer)
 
 
-# `Group`: the blocking face of `AsyncGroup`.
-
-
-class Group(GroupFields, BlockingFace):
+class Group(GroupFields, Blocking[AsyncGroup]):
     """`AsyncGroup` without `await`. Any thread may call it."""
-
-    _async: AsyncGroup
 
     def __init__(
         self,
@@ -207,47 +279,4 @@ class Group(GroupFields, BlockingFace):
         return twin
 
     def _front(self, group: AsyncGroup) -> None:
-        self._async, self._handle, self._prompts = group, group._handle, group._prompts
-
-
-# `RemoteConversation`: the blocking face of `AsyncRemoteConversation`.
-
-
-class RemoteConversation(BlockingClient):
-    """`AsyncRemoteConversation` without `await`. Any thread may call it."""
-
-    _async: AsyncRemoteConversation
-
-    def __init__(
-        self,
-        *,
-        store: StoreChoice,
-        temporal: str | None = None,
-        id: str | None = None,
-        user_id: str | None = None,
-        task_queue: str = TASK_QUEUE,
-        timeout: float | None = None,
-        guards: Iterable[Guard] = (),
-    ) -> None:
-        self._async = AsyncRemoteConversation(
-            store=store,
-            temporal=temporal,
-            id=id,
-            user_id=user_id,
-            task_queue=task_queue,
-            timeout=timeout,
-            guards=guards,
-        )
-        self._handle = self._async._handle
-
-    read = blocking(AsyncRemoteConversation.read)
-    transfer = blocking(AsyncRemoteConversation.transfer)
-
-    def stream_message(
-        self, content: Content, *, when: When = "after_turn", key: str | None = None
-    ) -> Generator[Delta | Progress | Result[Reply, LoopError], None, None]:
-        """`send_message`, yielding deltas and progress, and last the result.
-
-        Closing it early cancels nothing.
-        """
-        return iterate(self._async.stream_message(content, when=when, key=key))
+        self._async, self._moderator = group, group._moderator

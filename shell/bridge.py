@@ -3,6 +3,9 @@
 A blocking call runs its coroutine on a background loop, so it works where a loop is already
 running (Jupyter). While it waits, its thread serves the user's plain callbacks, so these run where
 the user expects them to.
+
+Loop 0 is the *engine*, which keeps the logs and never runs users' code. Loop n + 1 runs the users'
+coroutines of a call that was made from loop n, so any of them can block on us without deadlock.
 """
 
 import asyncio
@@ -10,22 +13,15 @@ import atexit
 import concurrent.futures
 import contextlib
 import contextvars
-import functools
 import inspect
 import os
 import queue
 import threading
+from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterator
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from turnfold.adapters.threads import settle, user_threads
-
-# The background event loops of the blocking API, and moving work between loops.
-#
-# Loop 0 is the *engine*, which keeps the logs and never runs users' code. Loop n + 1 runs the
-# users'
-# coroutines of a call that was made from loop n, so any of them can block on us without deadlock.
-
 
 T = TypeVar("T")
 
@@ -125,7 +121,7 @@ async def on_loop(loop: asyncio.AbstractEventLoop, work: Awaitable[T]) -> T:
     def on_done(task: "asyncio.Task[T]") -> None:
         if task.cancelled() and inspect.iscoroutine(work):
             work.close()  # it may not have begun, and Python would warn of that
-        _call_soon(here, wake)
+        call_soon(here, wake)
 
     def wake() -> None:
         if not ended.done():
@@ -135,54 +131,104 @@ async def on_loop(loop: asyncio.AbstractEventLoop, work: Awaitable[T]) -> T:
     try:
         await ended
     except asyncio.CancelledError:
-        _call_soon(loop, lambda: tasks[0].cancel())
+        call_soon(loop, lambda: tasks[0].cancel())
         raise
     return tasks.pop().result()
 
 
-def _call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+def call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> None:
+    """From any thread."""
     with contextlib.suppress(RuntimeError):  # it has closed, so nobody is left there to tell
-        loop.call_soon_threadsafe(callback)
+        loop.call_soon_threadsafe(callback, *args)
 
 
-class Home:
-    """Keeps an object on one loop at a time: whichever it has work on. Other callers visit."""
+class LoopAffinity:
+    """Keeps an object on one loop at a time: whichever it has work on. Other loops' callers visit.
+
+    A loop may end as soon as its own callers have left, so the last of them sees the visitors out.
+    """
 
     def __init__(self) -> None:
         self._mutex = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._callers = 0
+        self._hosts = self._visitors = 0
         self._pid = os.getpid()
+        self.wanted_by: set[object] = set()  # callers who wait for it to come to their own loops
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether it is at work on another loop than the running one."""
+        return self._is_at_work and self._loop is not asyncio.get_running_loop()
+
+    @property
+    def _is_at_work(self) -> bool:
+        return bool((self._hosts or self._visitors) and self._loop and self._loop.is_running())
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
         if self._pid != os.getpid():
-            if self._callers:  # the work is the parent's, and its threads are not here
+            if self._hosts or self._visitors:  # the parent's, and its threads are not here
                 work.close()
                 raise RuntimeError(
                     "this object was at work when the process forked; open another with its id"
                 )
             self._mutex, self._pid = threading.Lock(), os.getpid()
-        with self.staying() as loop:
-            return await on_loop(loop, work)
+        try:
+            with self.staying() as loop:
+                return await on_loop(loop, work)
+        finally:
+            while self._visitors and not self._hosts and not self.is_elsewhere:
+                await asyncio.sleep(0.001)
 
     @contextlib.contextmanager
     def staying(self) -> Iterator[asyncio.AbstractEventLoop]:
+        here = asyncio.get_running_loop()
         with self._mutex:
-            if self._loop is None or not self._callers or not self._loop.is_running():
-                self._loop = asyncio.get_running_loop()
-            self._callers += 1
+            loop = self._loop = self._loop if self._loop and self._is_at_work else here
+            self._count(loop is here, +1)
         try:
-            yield self._loop
+            yield loop
         finally:
             with self._mutex:
-                self._callers -= 1
+                self._count(loop is here, -1)
+
+    def _count(self, is_host: bool, change: int) -> None:
+        if is_host:
+            self._hosts += change
+        else:
+            self._visitors += change
 
 
-# How the blocking classes run the async ones, and how users' code is called from either.
+class Mutex:
+    """A fair lock for tasks. Unlike asyncio's, it outlives its loop, as across `asyncio.run`s."""
+
+    def __init__(self) -> None:
+        self.is_held = False
+        self._waiters: deque[asyncio.Future[None]] = deque()
+
+    async def __aenter__(self) -> None:
+        if self.is_held:
+            self._waiters.append(turn := asyncio.get_running_loop().create_future())
+            try:
+                await turn
+            except asyncio.CancelledError:
+                if not turn.cancelled():  # it had just been handed to us
+                    self._hand_on()
+                raise
+        self.is_held = True
+
+    async def __aexit__(self, *_: object) -> None:
+        self._hand_on()
+
+    def _hand_on(self) -> None:
+        while self._waiters:
+            if not (turn := self._waiters.popleft()).done():
+                return turn.set_result(None)
+        self.is_held = False
+        return None
 
 
-P = ParamSpec("P")
-
+# Windows lets no Ctrl-C into a wait for a lock, so there we come up for it now and then.
+_LONGEST_WAIT = 0.1 if os.name == "nt" else None
 _PATIENCE = 2.0  # seconds for which a callback waits for a stream's reader to come back
 
 
@@ -232,7 +278,11 @@ class Caller:
 
         def serve() -> None:
             while not is_over:
-                jobs.get()()
+                try:
+                    job = jobs.get(timeout=_LONGEST_WAIT)
+                except queue.Empty:
+                    continue
+                job()
 
         # Ctrl-C may strike anywhere on this thread, so it takes no lock here, and may lose a job.
         try:
@@ -321,18 +371,6 @@ def block(work: Coroutine[Any, Any, T], *, shared: bool = True) -> T:
     """Run `work` to its end. What nobody else can reach is not `shared`, and skips the engine."""
     caller = Caller()
     return caller.wait(work, ENGINE if shared else caller.user_level)
-
-
-def blocking(
-    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate[Any, P], T]:
-    """An async class's method, for a face that keeps an instance of that class in `_async`."""
-
-    @functools.wraps(method)
-    def face(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return block(method(self._async, *args, **kwargs))
-
-    return face
 
 
 def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:

@@ -1,23 +1,34 @@
-"""Conversations, whether they drive their own turns or leave them to workers."""
+"""Conversations, whether they drive their own turns or leave them to workers.
+
+Each method checks what it is given, puts it to the guards, and appends an intent of the core's.
+Some then wait until the state holds their reply. Who brings that about is the `Answerer`'s affair.
+"""
 
 import asyncio
 import contextlib
 import copy
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    Callable,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
-from typing import Any, Generic, Literal, Self
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 from returns.result import Failure, Result
 
-from turnfold.adapters.guards import Guard, guards_in
-from turnfold.adapters.stores import StoreError
+from turnfold.adapters.guards import Guard, guards_in, on_message, on_result, stages_of
 from turnfold.adapters.tools.results import as_result
 from turnfold.core.context.request import instructions
 from turnfold.core.log import exports
-from turnfold.core.log.exports import read_export
-from turnfold.core.machine import intents
-from turnfold.core.machine.reducer import step
+from turnfold.core.log.kinds import CONVERSATION
+from turnfold.core.machine import intents, ledger
 from turnfold.core.machine.state import State
 from turnfold.core.toolkit import check_sending
 from turnfold.core.values import events as e
@@ -29,88 +40,51 @@ from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.messages import Content, Message, ToolCall, ToolResult, said, user_message
 from turnfold.core.values.problem import Problem
 from turnfold.core.views import replies
-from turnfold.core.views.progress import Progress, as_logged
-from turnfold.core.views.replies import Reply, is_answering
+from turnfold.core.views.progress import Progress
+from turnfold.core.views.replies import Reply
 
 from .agent import Agent, Compaction, Deps, Output, built, options_for
-from .answerers import TASK_QUEUE, LocalHandle, RemoteHandle, queue_at
+from .answerers import (
+    TASK_QUEUE,
+    Answerer,
+    Elsewhere,
+    Here,
+    Intending,
+    Show,
+    guarded_import,
+    queue_at,
+)
+from .bridge import call_soon, in_user_loop
 from .checks import check_count, check_names, due_at
 from .engine.log import fork_log
-from .engine.observer import Feed
+from .engine.observer import watch_log
 from .engine.registry import Registry
-from .errors import LoopError, loop_error, unwrap
+from .errors import LoopError, attempt, unwrap
 from .handlers import Handlers, gather_callbacks
 from .listening import Listener
-from .session import (
-    Handle,
-    Intending,
-    OpensLog,
-    StoreChoice,
-    ask_guards,
-    store_message,
-    store_result,
-    store_verdict,
-)
+from .session import OnSession, Session, StoreChoice
 
-# The methods of a conversation that read its log, and add nothing to it.
+T = TypeVar("T")
+C = TypeVar("C", bound="BaseConversation[Any]")
 
 
-class ReadsLog(OpensLog):
-    _handle: Handle
+class _Awaited(NamedTuple):
+    """What a caller waits for, once its input is stored."""
 
-    def watch(self, after: int = 0) -> AsyncGenerator[Event | Delta, None]:
-        """Each event past the `seq` `after`, once and in order, with replies' text in between.
-
-        It goes on until it is closed, which cancels nothing. A failure raises `LoopError`.
-        """
-        if isinstance(after, bool) or not isinstance(after, int):
-            raise TypeError(f"after must be an event's seq, not {type(after).__name__}")
-        if not 0 <= after < 2**62:
-            raise ValueError(f"after must be 0 or an event's seq, not {after}")
-        return self._watch(after)
-
-    async def load_history(self) -> Result[None, LoopError]:
-        """Have a lazy conversation read its whole log, and keep all of it from here on."""
-        return (await self._handle.attempt(self._handle.load_history())).map(lambda _: None)
-
-    async def fork(
-        self, at: int | None = None, *, id: str | None = None
-    ) -> Result[Self, LoopError]:
-        """A new conversation in the same store, as this one was at `seq` `at` (now, by default)."""
-
-        async def work() -> Self:
-            handle, log = self._handle, self._handle.log
-            latest = (await handle.refresh()).seq
-            events = await log.store.read(log.id) if log.events is None else log.events
-            new_id = id or log.clock.token()
-            await fork_log(events, latest if at is None else at, log.id, log.store, new_id)
-            fork = copy.copy(self)
-            fork._handle = handle.sibling(new_id)
-            await fork._handle.refresh()
-            return fork
-
-        return await self._handle.attempt(work())
-
-    async def _watch(self, after: int) -> AsyncGenerator[Event | Delta, None]:
-        handle = self._handle
-        unwrap(await self.refresh())  # which fails if the log is another user's
-        try:
-            with handle.streaming(), Feed(handle.log, after) as feed:
-                while not handle.is_closed:
-                    items = await feed.take()
-                    if items and not handle.log.state.seq:  # it was opened since we looked
-                        unwrap(await self.refresh())
-                    for item in items:
-                        yield item
-                    await feed.wait()
-        except StoreError as error:
-            raise loop_error(error) from None
+    goal: Callable[[State], replies.Outcome]
+    own: Sequence[int]  # the inputs whose turn is cancelled if the caller leaves
+    sent: tuple[int, State] | None = None  # a message's `seq`, and the state once it was stored
 
 
-# What can be done to a conversation, whoever drives it. Each method appends an input.
+class BaseConversation(OnSession[State], Generic[Output]):
+    """The getters show the log as this object last saw it; `refresh` catches up with others."""
 
+    _waits = True  # for replies; see `without_waiting`
 
-class Client(ReadsLog, Generic[Output]):
+    def __init__(self, answerer: Answerer) -> None:
+        self._session, self._answerer = answerer.session, answerer
+        self._sent: Sequence[int] = ()  # our inputs that may be unanswered, and that no send awaits
+
     # Methods that wait for a turn.
 
     async def send_message(
@@ -118,7 +92,29 @@ class Client(ReadsLog, Generic[Output]):
     ) -> Result[Reply[Output], LoopError]:
         """Send, and give the reply of the turn that takes the message."""
         check_sending(when, key)
-        return await self._handle.attempt(self._send(user_message(content), when, key))
+        return await self._reply_to(partial(self._send, user_message(content), when, key))
+
+    async def stream_message(
+        self, content: Content, *, when: intents.When = "after_turn", key: str | None = None
+    ) -> AsyncGenerator[Delta | Progress | Result[Reply[Output], LoopError], None]:
+        """`send_message`, yielding deltas and progress, and last the result.
+
+        Closing it early cancels the turn, unless a worker drives that.
+        """
+        check_sending(when, key)
+        send = partial(self._send, user_message(content), when, key)
+        items: asyncio.Queue[Delta | Progress | None] = asyncio.Queue()
+        show = partial(call_soon, asyncio.get_running_loop(), items.put_nowait)
+        with self._answerer.streaming():
+            sending = asyncio.ensure_future(self._reply_to(send, show))
+            sending.add_done_callback(lambda _: items.put_nowait(None))
+            try:
+                while (item := await items.get()) is not None:
+                    yield item
+            finally:
+                sending.cancel()
+                await asyncio.wait([sending])
+        yield sending.result()
 
     async def approve(
         self, call_id: str, *, by: str | None = None, arguments: Mapping[str, Any] | None = None
@@ -128,46 +124,47 @@ class Client(ReadsLog, Generic[Output]):
         if not isinstance(arguments, Mapping | None):
             raise TypeError(f"arguments must be a mapping, not {type(arguments).__name__}")
         edit = None if arguments is None else dump(arguments)
-        return await self._handle.attempt(
-            self._judge(e.CallApproved(call_id, by=by, arguments=edit))
-        )
+        verdict = e.CallApproved(call_id, by=by, arguments=edit)
+        return await self._reply_to(partial(self._store_verdict, verdict))
 
     async def deny(
         self, call_id: str, reason: str = "", *, by: str | None = None
     ) -> Result[Reply[Output], LoopError]:
         check_names(by=by)
-        return await self._handle.attempt(self._judge(e.CallDenied(call_id, reason or "", by=by)))
+        verdict = e.CallDenied(call_id, reason or "", by=by)
+        return await self._reply_to(partial(self._store_verdict, verdict))
 
     async def resolve(
         self, call_id: str, result: object, *, is_error: bool = False
     ) -> Result[Reply[Output], LoopError]:
         """Give a deferred call its result: whatever its tool might have returned."""
         given = as_result(call_id, result, is_error=is_error)
-        return await self._handle.attempt(self._resolve(given))
+        # The tool itself may have it already, and be yet to return.
+        chat = without_waiting(self) if self._session.is_awaiting_caller else self
+        return await chat._reply_to(partial(self._store_result, given))
 
     async def resume(self) -> Result[Reply[Output], LoopError]:
         """Go on after a pause, a failure or a crash. With nothing to do, give the last reply."""
 
-        async def work() -> Reply | Problem:
-            self._refuse_deadlock()
-            before, resumed = await self._handle.append(intents.resume)
-            is_reopened = resumed.turn is not None and before.turn is None
-            own = resumed.turn.inputs if resumed.turn and is_reopened else self._handle.sent
-            return await self._reply(partial(replies.reply_to_resume, resumed), own)
+        async def store() -> _Awaited:
+            before, resumed = await self._answerer.append(intents.resume)
+            own = resumed.turn.inputs if resumed.turn and not before.turn else self._sent
+            return _Awaited(partial(replies.reply_to_resume, resumed), own)
 
-        return await self._handle.attempt(work())
+        return await self._reply_to(store)
 
     async def compact(self) -> Result[bool, LoopError]:
         """Summarise old turns now. False if there are none."""
 
         async def work() -> bool | Problem:
             self._refuse_deadlock()
-            _, asked = await self._handle.append(intents.compact)
-            if not asked.upkeep.compact_upto:
-                return False
-            return await self._handle.wait_for(replies.compaction_outcome)
+            async with self._answerer.attending():
+                _, asked = await self._session.affinity.run(self._answerer.append(intents.compact))
+                if not asked.upkeep.compact_upto:
+                    return False
+                return await self._answerer.wait_for(replies.compaction_outcome)
 
-        return await self._handle.attempt(work())
+        return await self._result_of(work())
 
     # Methods that only append, and so may be called from a handler or a tool.
 
@@ -188,11 +185,11 @@ class Client(ReadsLog, Generic[Output]):
         message, due = user_message(content, "app" if notice else None), due_at(at, when)
 
         async def work() -> Problem | None:
-            seq, *_ = await store_message(self._handle, message, when, key, due)
-            self._handle.note_sent(seq)
-            return await self._handle.log.ask(partial(replies.refusal_of_input, seq=seq))
+            _, queued = await self._answerer.append(await self._sending(message, when, key, due))
+            self._note_sent(seq := replies.input_seq(queued, key))
+            return await self._session.log.ask(partial(replies.refusal_of_input, seq=seq))
 
-        return await self._handle.attempt(work())
+        return await self._attempt(work())
 
     async def unschedule(self, key: str) -> Result[bool, LoopError]:
         """Drop the timer that has this key. False if there is none, as once it has fired."""
@@ -210,26 +207,26 @@ class Client(ReadsLog, Generic[Output]):
         given = Message(role, user_message(content).parts)
 
         async def work() -> Problem | None:
-            message, guarded = await ask_guards(self._handle, given)
-            await self._handle.append(
+            message, guarded = await self._ask_guards(given)
+            await self._answerer.append(
                 partial(intents.add_message, added=e.MessageAdded(message, author, guarded=guarded))
             )
             return intents.refusal(guarded)
 
-        return await self._handle.attempt(work())
+        return await self._attempt(work())
 
     async def cancel(self, *, turn: int | None = None) -> Result[bool, LoopError]:
         """Cancel the running turn, or only the one with this number. False if there is none."""
 
         async def work() -> bool:
-            running = (await self._handle.refresh()).turn
+            running = (await self._session.refresh()).turn
             if running is None:
                 return False
             intent = partial(intents.cancel, number=running.number if turn is None else turn)
-            before, after = await self._handle.append(intent)
+            before, after = await self._answerer.append(intent)
             return before is not after
 
-        return await self._handle.attempt(work())
+        return await self._attempt(work())
 
     async def pause(self) -> Result[None, LoopError]:
         """Let running work finish, and start no more until `resume`."""
@@ -255,13 +252,13 @@ class Client(ReadsLog, Generic[Output]):
         """Replace the history, state, metadata and counters with those of an export."""
 
         async def work() -> Problem | None:
-            imported = await self._handle.guarded_import(read_export(data))
+            imported = await guarded_import(self._answerer, exports.read_export(data))
             if isinstance(imported, Problem):
                 return imported
-            await self._handle.append(partial(intents.restore, imported=imported))
+            await self._answerer.append(partial(intents.restore, imported=imported))
             return None
 
-        return await self._handle.attempt(work())
+        return await self._attempt(work())
 
     async def end_conversation(self) -> Result[None, LoopError]:
         return await self._append(intents.end)
@@ -269,112 +266,233 @@ class Client(ReadsLog, Generic[Output]):
     async def reset_conversation(self) -> Result[None, LoopError]:
         return await self._append(intents.reset)
 
-    # What those have in common.
+    # Methods that only read.
 
-    async def _send(
-        self,
-        message: Message,
-        when: intents.When,
-        key: str | None,
-        on_queued: Callable[[int, State], None] | None = None,
-    ) -> Reply | Problem:
-        self._refuse_deadlock()
-        seq, is_new, queued = await store_message(self._handle, message, when, key, answerable=True)
-        if on_queued is not None:
-            on_queued(seq, queued)
-        try:
-            goal = partial(replies.reply_to_input, seq=seq)
-            return await self._reply(goal, [seq] if is_new else [])
-        finally:  # until now, no other caller of this object may take the turn for its own
-            self._handle.note_sent(seq)
+    def get_messages(self) -> list[Message]:
+        """The system prompt, if there is one, and the whole history."""
+        state, _ = self._session.whole()
+        system = self._system(state)
+        return [*([said("system", system)] if system else []), *state.messages]
 
-    async def _judge(self, verdict: e.CallApproved | e.CallDenied) -> Reply | Problem:
-        self._refuse_deadlock()
-        await store_verdict(handle := self._handle, verdict)
-        return await self._reply(partial(replies.reply_to_call, id=verdict.call_id), handle.sent)
+    def get_state(self) -> dict[str, Any]:
+        values: dict[str, Any] = parse(self._session.state.setup.values.text)
+        return values
 
-    async def _resolve(self, result: ToolResult) -> Reply | Problem:
-        await store_result(handle := self._handle, result)
-        if handle.is_holding_up:  # the tool itself has it already, and is yet to return
-            return Reply(status="waiting")
-        return await self._reply(partial(replies.reply_to_call, id=result.call_id), handle.sent)
+    def get_metadata(self) -> dict[str, Any]:
+        metadata: dict[str, Any] = parse(self._session.state.setup.metadata.text)
+        return metadata
 
-    async def _reply(
-        self, goal: Callable[[State], replies.Outcome], own: Sequence[int]
-    ) -> Reply | Problem:
-        outcome = await self._handle.wait_for(goal, own)
-        return outcome if isinstance(outcome, Problem) else self._handle.typed(outcome)
+    def get_analytics(self) -> Analytics:
+        return self._session.state.analytics
+
+    def get_history_mode(self) -> HistoryMode:
+        return self._answerer.history_mode(self._session.state)
+
+    def pending_approvals(self) -> tuple[ToolCall, ...]:
+        return self._session.state.pending_approvals
+
+    def events(self) -> list[Event]:
+        return self._session.whole()[1]
+
+    def export_conversation(self) -> dict[str, Any]:
+        """Plain JSON data that `import_conversation` restores."""
+        state, _ = self._session.whole()
+        return exports.export(state, self._system(state), self._session.log.clock.now_ms())
+
+    def watch(self, after: int = 0) -> AsyncGenerator[Event | Delta, None]:
+        """Each event past the `seq` `after`, once and in order, with replies' text in between.
+
+        It goes on until it is closed, which cancels nothing. A failure raises `LoopError`.
+        """
+        if isinstance(after, bool) or not isinstance(after, int):
+            raise TypeError(f"after must be an event's seq, not {type(after).__name__}")
+        if not 0 <= after < 2**62:
+            raise ValueError(f"after must be 0 or an event's seq, not {after}")
+        return self._watch(after)
+
+    async def load_history(self) -> Result[None, LoopError]:
+        """Have a lazy conversation read its whole log now, so that no getter need block for it."""
+        return (await self._attempt(self._session.load_history())).map(lambda _: None)
+
+    async def fork(
+        self, at: int | None = None, *, id: str | None = None
+    ) -> Result[Self, LoopError]:
+        """A new conversation in the same store, as this one was at `seq` `at` (now, by default)."""
+
+        async def work() -> Self:
+            log = self._session.log
+            latest = (await self._session.refresh()).seq
+            events = await log.store.read(log.id) if log.events is None else log.events
+            new_id = id or log.clock.token()
+            await fork_log(events, latest if at is None else at, log.id, log.store, new_id)
+            fork = copy.copy(self)
+            BaseConversation.__init__(fork, self._answerer.sibling(self._session.sibling(new_id)))
+            await fork._session.refresh()
+            return fork
+
+        return await self._attempt(work())
+
+    async def close(self) -> None:
+        """Let go of the store, once running calls have finished. The log itself stays as it is."""
+        await self._answerer.close()
+
+    # Storing an input.
+
+    async def _send(self, message: Message, when: intents.When, key: str | None) -> _Awaited:
+        before, queued = await self._append_answerable(await self._sending(message, when, key))
+        seq = replies.input_seq(queued, key)
+        own = [] if before is queued else [seq]
+        return _Awaited(partial(replies.reply_to_input, seq=seq), own, (seq, queued))
+
+    async def _sending(
+        self, message: Message, when: intents.When, key: str | None, due: int | None = None
+    ) -> Intending:
+        message, guarded = await self._ask_guards(message, key)
+        return partial(
+            intents.send, message=message, when=when, key=key, due_at=due, guarded=guarded
+        )
+
+    async def _ask_guards(
+        self, message: Message, key: str | None = None
+    ) -> tuple[Message, e.Guarded | None]:
+        """A message whose key has been used is not stored, so the guards are not asked again."""
+        guards = await self._answerer.guards()
+        if not guards or await self._session.log.ask(partial(intents.is_repeat, key=key)):
+            return message, None
+        stage: Literal["input", "output"] = "input" if message.role == "user" else "output"
+        return await in_user_loop(on_message(guards, stage, message, self._answerer.for_user()))
+
+    async def _store_verdict(self, verdict: e.CallApproved | e.CallDenied) -> _Awaited:
+        if isinstance(verdict, e.CallApproved) and verdict.arguments is not None:
+            for call in (await self._session.refresh()).pending_approvals:
+                edited = ToolCall(call.id, call.name, verdict.arguments)
+                if call.id == verdict.call_id and (fault := self._answerer.check_edit(edited)):
+                    raise LoopError("invalid_input", f"the edited arguments are not valid. {fault}")
+        await self._append_answerable(partial(intents.judge, verdict=verdict))
+        return _Awaited(partial(replies.reply_to_call, id=verdict.call_id), self._sent)
+
+    async def _store_result(self, result: ToolResult) -> _Awaited:
+        answerer, guarded = self._answerer, None
+        if "result" in stages_of(guards := await answerer.guards(result.call_id)):
+            result, guarded = await in_user_loop(on_result(guards, result, answerer.for_user()))
+        resolved = e.CallResolved(result, guarded=guarded)
+        await answerer.append(partial(intents.resolve, resolved=resolved))
+        return _Awaited(partial(replies.reply_to_call, id=result.call_id), self._sent)
+
+    async def _append_answerable(self, intent: Intending) -> tuple[State, State]:
+        """Store nothing that we would then be unable to answer."""
+        return await self._answerer.append(
+            lambda it: self._answerer.cannot_answer(it) or intent(it)
+        )
 
     async def _append(self, intent: Intending) -> Result[None, LoopError]:
         return (await self._changes(intent)).map(lambda _: None)
 
     async def _changes(self, intent: Intending) -> Result[bool, LoopError]:
-        states = await self._handle.attempt(self._handle.append(intent))
+        states = await self._attempt(self._answerer.append(intent))
         return states.map(lambda each: each[0] is not each[1])
 
+    def _note_sent(self, seq: int) -> None:
+        unanswered = ledger.unanswered_inputs(self._session.log.state)
+        self._sent = [each for each in (*self._sent, seq) if each in unanswered]
+
+    # Waiting for its reply.
+
+    async def _reply_to(
+        self, store: Callable[[], Coroutine[Any, Any, _Awaited]], show: Show | None = None
+    ) -> Result[Reply[Output], LoopError]:
+        async def work() -> Reply | Problem:
+            async with self._answerer.attending(), contextlib.AsyncExitStack() as stack:
+                goal, own, sent = await self._session.affinity.run(store())
+                if sent is not None:
+                    # Until we leave, no other caller of this object may take the turn for its own.
+                    stack.callback(self._note_sent, sent[0])
+                    if show is not None:
+                        await stack.enter_async_context(self._answerer.narrating(*sent, show))
+                outcome = await self._answerer.wait_for(goal, own)
+            return outcome if isinstance(outcome, Problem) else self._answerer.typed(outcome)
+
+        if not self._waits:
+            return (await self._attempt(store())).map(lambda _: Reply(status="waiting"))
+        self._refuse_deadlock()
+        return await self._result_of(work())
+
     def _refuse_deadlock(self) -> None:
-        if self._handle.is_holding_up:
+        if self._session.is_awaiting_caller:
             raise RuntimeError(
                 "this call waits for a turn, and that turn is waiting for this handler or tool; "
                 "use submit() to queue a message"
             )
 
+    async def _attempt(self, work: Coroutine[Any, Any, T | Problem]) -> Result[T, LoopError]:
+        """For brief work, which is done on whichever event loop this object is at work on."""
+        return await self._result_of(self._session.affinity.run(work))
 
-# The getters that all conversation classes share. They read the state, and never drive.
+    async def _result_of(self, work: Coroutine[Any, Any, T | Problem]) -> Result[T, LoopError]:
+        return await attempt(work, self._transcript)
 
-
-class Getters:
-    """These show the log as this object last saw it; `refresh` catches up with other writers."""
-
-    _handle: Handle
-
-    def get_messages(self) -> list[Message]:
-        """The system prompt, if there is one, and the whole history."""
-        state, _ = self._handle.whole()
-        system = self._system(state)
-        return [*([said("system", system)] if system else []), *state.messages]
-
-    def get_state(self) -> dict[str, Any]:
-        values: dict[str, Any] = parse(self._handle.state.setup.values.text)
-        return values
-
-    def get_metadata(self) -> dict[str, Any]:
-        metadata: dict[str, Any] = parse(self._handle.state.setup.metadata.text)
-        return metadata
-
-    def get_analytics(self) -> Analytics:
-        return self._handle.state.analytics
-
-    def get_history_mode(self) -> HistoryMode:
-        return self._handle.history_mode(self._handle.state)
-
-    def pending_approvals(self) -> tuple[ToolCall, ...]:
-        return self._handle.state.pending_approvals
-
-    def events(self) -> list[Event]:
-        state, events = self._handle.whole()
-        return events[: state.seq]
-
-    def export_conversation(self) -> dict[str, Any]:
-        """Plain JSON data that `import_conversation` restores."""
-        state, _ = self._handle.whole()
-        return exports.export(state, self._system(state), self._handle.log.clock.now_ms())
+    def _transcript(self) -> Sequence[Message]:
+        """What a failure carries. A lazy conversation's starts at the last summary."""
+        log = self._session.log
+        summarised = len(log.state.history.archive) if log.events is None else 0
+        return intents.visible_history(log.state, self._session.user_id)[summarised:]
 
     def _system(self, state: State) -> str:
-        return instructions(copy_with(state.setup, config=self._handle.config(state)))
+        return instructions(copy_with(state.setup, config=self._answerer.config(state)))
+
+    async def _watch(self, after: int) -> AsyncGenerator[Event | Delta, None]:
+        session = self._session
+        unwrap(await self.refresh())  # which fails if the log is another user's
+        items = watch_log(session.log.store, session.id, after, lambda: not session.is_closed)
+        with self._answerer.streaming():
+            async with contextlib.aclosing(items):
+                async for item in items:
+                    if not session.log.state.seq:  # it was opened since we looked
+                        unwrap(await self.refresh())
+                    yield item
+
+    _handle = property(lambda self: self._session)  # until the kit has moved
 
 
-# `AsyncConversation`: a durable conversation that has its agent, and drives its own turns.
+def without_waiting(chat: C) -> C:
+    """The same conversation, whose methods return "waiting" as soon as their input is stored."""
+    twin = copy.copy(chat)
+    twin._waits = False
+    return twin
 
 
-class AsyncConversation(Getters, Client[Output], Generic[Deps, Output]):
-    """Any number of objects, in any processes, may have the same `id` and `store` open at once.
+Getters = Any  # until shell/cli has moved
 
+
+class Client(BaseConversation):  # until shell/web has moved
+    _waits, _sent = False, ()
+    _handle: Any = None
+    _answerer = property(lambda self: self._handle)
+    _session = property(lambda self: self._handle.session)
+
+
+_wanted_lazily: ContextVar[str | None] = ContextVar("turnfold_wanted_lazily", default=None)
+
+
+@contextlib.contextmanager
+def opening_lazily(id: str) -> Iterator[None]:
+    """A conversation with this id is lazy if it is made meanwhile, even by a user's function."""
+    token = _wanted_lazily.set(id)
+    try:
+        yield
+    finally:
+        _wanted_lazily.reset(token)
+
+
+class AsyncConversation(BaseConversation[Output], Generic[Deps, Output]):
+    """A conversation that has its agent, and drives its own turns.
+
+    Any number of objects, in any processes, may have the same `id` and `store` open at once.
     Omitted history options keep what the log has; a new log has `"full"` and 5. With `lazy`, it
-    opens from a snapshot, and holds only what its next request needs.
+    opens from a snapshot, and reads the rest only for a getter that needs it.
     """
 
-    _handle: LocalHandle
+    _answerer: Here
 
     def __init__(
         self,
@@ -392,7 +510,7 @@ class AsyncConversation(Getters, Client[Output], Generic[Deps, Output]):
         max_turns: int | None = None,
         history_mode: HistoryModeName | None = None,
         history_limit: int | None = None,
-        compaction: Compaction | None = None,
+        compaction: Compaction | Literal[False] | None = None,
         distill: bool = False,
         deps: Deps | None = None,
         lazy: bool = False,
@@ -407,44 +525,11 @@ class AsyncConversation(Getters, Client[Output], Generic[Deps, Output]):
             on_delta=on_delta,
         )
         options = options_for(compaction)._replace(max_turns=max_turns, distills=bool(distill))
-        self._handle = LocalHandle(
-            Registry(built(agent), options),
-            id,
-            store,
-            user_id=user_id,
-            callbacks=callbacks,
-            deps=deps,
-            lazy=lazy,
-            history=(history_mode, history_limit),
-        )
-
-    async def stream_message(
-        self, content: Content, *, when: intents.When = "after_turn", key: str | None = None
-    ) -> AsyncGenerator[Delta | Progress | Result[Reply[Output], LoopError], None]:
-        """`send_message`, yielding deltas and progress, and last the result.
-
-        Closing it early cancels the turn.
-        """
-        check_sending(when, key)
-        items: asyncio.Queue[Delta | Progress | None] = asyncio.Queue()
-        queued: list[int] = []
-
-        def tap(item: Progress | Delta, state: State) -> None:
-            if queued and replies.is_answering(state, queued[0]):
-                items.put_nowait(item)
-
-        work = self._send(user_message(content), when, key, lambda seq, _: queued.append(seq))
-        task = asyncio.ensure_future(self._handle.attempt(work))
-        task.add_done_callback(lambda _: items.put_nowait(None))
-        self._handle.observer.taps.append(tap)
-        try:
-            while (item := await items.get()) is not None:
-                yield item
-        finally:
-            self._handle.observer.taps.remove(tap)
-            task.cancel()
-            await asyncio.wait([task])
-        yield task.result()
+        registry, history = Registry(built(agent), options), (history_mode, history_limit)
+        HistoryMode().changed(*history)  # raises now if it is invalid
+        lazy = lazy or (id is not None and id == _wanted_lazily.get())
+        session = Session(CONVERSATION, id, store, user_id, lazy=lazy)
+        super().__init__(Here(session, registry, callbacks, deps, history))
 
     async def listen(
         self, queue: "asyncio.Queue[Any]", settle: float = 0.15
@@ -457,20 +542,21 @@ class AsyncConversation(Getters, Client[Output], Generic[Deps, Output]):
             except TypeError as error:  # one bad item must not end the agent
                 return Failure(LoopError("invalid_input", str(error)))
 
+        async def listen() -> None:
+            await self._session.refresh()
+            leaving = lambda state: intents.leave(state, self._sent)  # noqa: E731
+            await Listener(self._answerer.runner, submit, settle, leaving).run(queue)
+
         async def work() -> None:
             self._refuse_deadlock()
-            await self._handle.refresh()
-            leaving = lambda state: intents.leave(state, self._handle.sent)  # noqa: E731
-            await Listener(self._handle.runner, submit, settle, leaving).run(queue)
+            async with self._answerer.attending():
+                await self._session.wait_for(lambda _: None, listen)
 
-        return await self._handle.attempt(work())
+        return await self._result_of(work())
 
     async def transfer(self, agent: Agent) -> Result[None, LoopError]:
-        self._handle.registry.enrol(built(agent))
-        return await self._append(partial(intents.transfer, agent=agent.name))
-
-
-# `AsyncRemoteConversation`: a conversation that workers drive.
+        self._answerer.registry.enrol(built(agent))
+        return await self._append(partial(intents.transfer, agent=built(agent).identity))
 
 
 _NO_AGENT_YET = Problem(
@@ -478,13 +564,13 @@ _NO_AGENT_YET = Problem(
 )
 
 
-class AsyncRemoteConversation(Getters, Client):
+class AsyncRemoteConversation(BaseConversation):
     """A conversation that workers drive. It needs neither the agent, nor its tools or keys.
 
     To stop waiting, by `timeout` or otherwise, leaves the turn running; `cancel` ends it.
     """
 
-    _handle: RemoteHandle
+    _answerer: Elsewhere
 
     def __init__(
         self,
@@ -501,69 +587,27 @@ class AsyncRemoteConversation(Getters, Client):
             raise ValueError("workers cannot reach a store in memory: give a path or a URL")
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout must be a number of seconds above 0, not {timeout!r}")
-        queue = queue_at(temporal, task_queue)
-        self._handle = RemoteHandle(id, store, user_id, queue, timeout, guards_in(guards))
+        queue, guards = queue_at(temporal, task_queue), guards_in(guards)
+        session = Session(CONVERSATION, id, store, user_id, lazy=True)
+        super().__init__(Elsewhere(session, queue, timeout, guards))
 
     async def read(self) -> Result[State, LoopError]:
         """The state as it is now, with its `messages`, `pending_approvals` and `analytics`."""
-        return await self._handle.attempt(self._handle.load_history())
+        return await self._attempt(self._session.load_history())
 
     async def transfer(self, agent: Agent | str) -> Result[None, LoopError]:
         """To an agent, or its name. Only a worker that knows the name will answer from then on."""
-        name = agent.name if isinstance(agent, Agent) else agent
+        name = built(agent).identity if isinstance(agent, Agent) else agent
         check_names(agent=name or "")
         return await self._append(
             lambda state: intents.transfer(state, name) if state.setup.agent else _NO_AGENT_YET
         )
 
-    async def stream_message(
-        self, content: Content, *, when: intents.When = "after_turn", key: str | None = None
-    ) -> AsyncGenerator[Delta | Progress | Result[Reply, LoopError], None]:
-        """`send_message`, yielding deltas and progress, and last the result.
-
-        Closing it early cancels nothing.
-        """
-        check_sending(when, key)
-        queued: list[tuple[int, State]] = []
-        is_settled, loop = asyncio.Event(), asyncio.get_running_loop()
-
-        def on_queued(seq: int, state: State) -> None:  # on the object's loop, maybe not ours
-            queued.append((seq, state))
-            loop.call_soon_threadsafe(is_settled.set)
-
-        work = self._handle.attempt(self._send(user_message(content), when, key, on_queued))
-        sending = asyncio.ensure_future(work)
-        sending.add_done_callback(lambda _: is_settled.set())
-        try:
-            await is_settled.wait()
-            if queued:
-                async with contextlib.aclosing(self._narrate(*queued[0], sending)) as items:
-                    async for item in items:
-                        yield item
-            result = await sending
-        finally:
-            sending.cancel()
-            await asyncio.wait([sending])
-        yield result
-
-    async def _narrate(
-        self, seq: int, state: State, sending: "asyncio.Future[Result[Reply, LoopError]]"
-    ) -> AsyncGenerator[Delta | Progress, None]:
-        """What the turn that takes the input at `seq` shows, until `sending` has its result."""
-        # If the store fails for good, that result says so.
-        with contextlib.suppress(StoreError), Feed(self._handle.log, state.seq) as feed:
-            is_over = False
-            sending.add_done_callback(lambda _: feed.wake())
-            while not is_over:
-                if is_over := sending.done():
-                    feed.wake()
-                for item in await feed.take():
-                    if isinstance(item, Delta):
-                        if is_answering(state, seq):
-                            yield item
-                    elif isinstance(after := step(state, item), State):
-                        for progress in as_logged(state, item, after, seq):
-                            yield progress
-                        state = after
-                if not is_over:
-                    await feed.wait()
+    async def _result_of(self, work: Coroutine[Any, Any, T | Problem]) -> Result[T, LoopError]:
+        """It is lazy though its user never asked, so a failure still carries the whole history."""
+        result, session = await super()._result_of(work), self._session
+        history = session.log.state.history
+        if isinstance(result, Failure) and (history.archive or history.first_held):
+            await attempt(session.affinity.run(session.load_history()))
+            result.failure().messages = list(self._transcript())
+        return result

@@ -4,13 +4,12 @@ import sys
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 from attrs import field, frozen
 from returns.result import Result
 
 from turnfold.adapters.prices import Prices
-from turnfold.core import groups
 from turnfold.core.groups import GroupState, decider
 from turnfold.core.groups.decider import (
     Plan,
@@ -25,6 +24,7 @@ from turnfold.core.groups.decider import (
 )
 from turnfold.core.groups.events import LineAdded
 from turnfold.core.groups.reducer import SUMMARY_SPEAKER, Entry, Episode
+from turnfold.core.log.kinds import GROUP
 from turnfold.core.values.commands import Record
 from turnfold.core.values.config import Config
 from turnfold.core.values.events import Event
@@ -34,41 +34,38 @@ from turnfold.core.views.replies import Reply, reply_of_turn
 
 from .agent import Agent, ModelChoice, built, resolve_models
 from .answerers import typed
-from .bridge import block, invoke
+from .bridge import Mutex, block, invoke
 from .checks import check_count
-from .engine.context import Context
-from .engine.log import Draft, Log, Mutex
-from .engine.observer import Observer, holding_up, is_holding_up
+from .engine.context import Runtime
+from .engine.log import Draft
+from .engine.observer import Observer, awaited_by
 from .engine.one_turn import ONE_TURN, Approve, finish_turn
 from .engine.registry import BuiltAgent, Registry
-from .errors import LoopError, loop_error
-from .session import LogHandle, OpensLog, StoreChoice
+from .errors import LoopError, attempt, loop_error
+from .session import OnSession, Session, StoreChoice
 from .terminal_text import safe
 
-# One object's hold on a group's log, and the loop that carries out what the core decides.
+T = TypeVar("T")
 
 
-class GroupHandle(LogHandle[GroupState]):
-    """Anyone may append a line. Speaking, summarising and resetting need the lock."""
+class Moderator:
+    """Carries out what the core decides. Anyone may add a line; all else needs the log's lock."""
 
     def __init__(
-        self, topic: str, id: str | None, store: StoreChoice, approve: Approve | None, deps: Any
+        self,
+        session: Session[GroupState],
+        topic: str,
+        prompts: Mapping[str, str],
+        approve: Approve | None,
+        deps: Any,
     ) -> None:
-        super().__init__(id, store, partial(Log, empty=GroupState(), step=groups.step))
-        self.topic, self.approve, self.deps = topic, approve, deps
+        self.session, self.log = session, session.log
+        self.topic, self.prompts, self.approve, self.deps = topic, dict(prompts), approve, deps
         self.agents: dict[str, Agent] = {}
         self._queue = Mutex()  # so that this object's callers go in order
 
-    def transcript(self) -> Sequence[Any]:
-        return self.log.state.history
-
     async def append(self, intent: Callable[[GroupState], Sequence[Event]]) -> None:
-        def write(draft: Draft[GroupState]) -> None:
-            draft.add(introduce(draft.state, self.topic))
-            draft.add(intent(draft.state))
-
-        self.refuse_if_closed()
-        await self.log.commit(write, fresh=True)
+        await self.session.append(lambda state: [*introduce(state, self.topic), *intent(state)])
 
     async def inherit(self, events: Sequence[Event]) -> None:
         """Begin with a copy of another group's log, less whatever that group may still act on."""
@@ -76,32 +73,27 @@ class GroupHandle(LogHandle[GroupState]):
             await self.log.store.append(self.log.id, events)
         await self.append(cancel)
 
-    @property
-    def is_holding_up(self) -> bool:
-        """Whether the code now running is a tool or a callback of the lock's holder."""
-        return is_holding_up(self.log.name)
-
     async def carry_out(
         self, plan: Plan, summarizer: BuiltAgent | None, show: Callable[[str], None] | None
     ) -> Plan:
         """The plan as it has ended. Raises `LoopError` if it fails."""
-        if self.is_holding_up:
+        if self.session.is_awaiting_caller:
             raise RuntimeError(
                 "this call waits for the group, and the group is waiting for this tool or "
                 "callback; use add_message() to add a line"
             )
-        self.refuse_if_closed()
+        self.session.refuse_if_closed()
         async with self._queue, self.log.locked():
-            with holding_up(self.log.name):
+            with awaited_by(self.log.name):
                 while True:
                     command, plan = await self._decide(plan, summarizer)
                     match command:
                         case decider.Play(episode):
                             registry = self._registry(episode.speaker, episode.purpose, summarizer)
-                            context = Context(
+                            runtime = Runtime(
                                 self.log, registry, Observer(), self.deps, episode.seq
                             )
-                            await finish_turn(context, self.approve)
+                            await finish_turn(runtime, self.approve)
                         case decider.Show(Problem() as problem):
                             Observer().on_error(loop_error(problem), "the group's summary")
                         case decider.Show(Entry() as line) if show is not None:
@@ -142,26 +134,22 @@ class GroupHandle(LogHandle[GroupState]):
         return Registry(agent or built(self.agents[speaker]), ONE_TURN)
 
 
-# What both group classes share: the fields, and the methods that never wait.
-
-
 class GroupFields:
-    """These show the log as this object last saw it; `refresh` catches up with other writers."""
+    """What both group classes share. It shows the log as this object last saw it."""
 
-    _handle: GroupHandle
-    _prompts: dict[str, str]
+    _moderator: Moderator
 
     @property
     def topic(self) -> str:
-        return self._handle.topic
+        return self._moderator.topic
 
     @property
     def prompts(self) -> Mapping[str, str]:
-        return MappingProxyType(self._prompts)
+        return MappingProxyType(self._moderator.prompts)
 
     @property
     def agents(self) -> Mapping[str, Agent]:
-        return MappingProxyType(self._handle.agents)
+        return MappingProxyType(self._moderator.agents)
 
     @property
     def conversation_history(self) -> list[Entry]:
@@ -196,13 +184,12 @@ class GroupFields:
         return [] if line is None else [line]
 
     def events(self) -> list[Event]:
-        seq = self._state.seq
-        return (self._handle.log.events or [])[:seq]
+        return self._moderator.session.whole()[1]
 
     def add_agent(self, agent: Agent) -> None:
         """Agents are not stored, so add them again after a restart."""
         Registry(built(agent))  # raises now if it is no agent, or its transfers lead nowhere
-        if self._handle.agents.setdefault(agent.name, agent) is not agent:
+        if self._moderator.agents.setdefault(agent.name, agent) is not agent:
             raise ValueError(f"the group has another agent named {agent.name!r}")
 
     def print_history(self) -> None:
@@ -211,16 +198,13 @@ class GroupFields:
 
     @property
     def _state(self) -> GroupState:
-        return self._handle.state
+        return self._moderator.session.state
 
 
 def show(text: str) -> None:
     """Print text as text, whatever it holds and whatever the terminal can encode."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     print(safe(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
-
-
-# `AsyncGroup`: several agents who take turns to add to one transcript.
 
 
 @frozen(kw_only=True, eq=False)
@@ -241,10 +225,8 @@ class Summarizer:
             resolve_models(self.model)
 
 
-class AsyncGroup(GroupFields, OpensLog):
+class AsyncGroup(GroupFields, OnSession[GroupState]):
     """Any number of objects, in any processes, may have the same `id` and `store` open at once."""
-
-    _handle: GroupHandle
 
     def __init__(
         self,
@@ -261,8 +243,8 @@ class AsyncGroup(GroupFields, OpensLog):
             raise TypeError(f"topic must be text, not {type(topic).__name__}")
         if not isinstance(summarizer, Summarizer | None):
             raise TypeError(f"expected a Summarizer, not {type(summarizer).__name__}")
-        self._prompts, self._summarizer = dict(prompts or {}), summarizer
-        self._handle = GroupHandle(clean(topic), id, store, approve, deps)
+        self._session, self._summarizer = Session(GROUP, id, store), summarizer
+        self._moderator = Moderator(self._session, clean(topic), prompts or {}, approve, deps)
 
     async def add_message(
         self, speaker: str, text: str, *, verbose: bool = False
@@ -274,12 +256,12 @@ class AsyncGroup(GroupFields, OpensLog):
             raise ValueError("a speaker's name must not be empty")
 
         async def work() -> None:
-            await self._handle.append(lambda _: [LineAdded(speaker, text)])
+            await self._moderator.append(lambda _: [LineAdded(speaker, text)])
             threshold = self._summarizer.threshold if self._summarizer else None
-            if is_summary_due(self._state, threshold) and not self._handle.is_holding_up:
+            if is_summary_due(self._state, threshold) and not self._session.is_awaiting_caller:
                 await self._carry_out(verbose, summarizes_if_due=True)
 
-        return await self._handle.attempt(work())
+        return await self._attempt(work())
 
     async def converse(
         self,
@@ -308,7 +290,7 @@ class AsyncGroup(GroupFields, OpensLog):
         """Have these agents speak in order. If one fails, the speeches before it are kept."""
         if isinstance(agent_sequence, str):
             raise TypeError("agent_sequence is a list of names, not one name")
-        templates = self._prompts if prompt_template is None else prompt_template
+        templates = self._moderator.prompts if prompt_template is None else prompt_template
         speeches = plan(list(agent_sequence), templates, replacements, self.agents)
 
         async def work() -> list[Reply] | Problem:
@@ -316,49 +298,53 @@ class AsyncGroup(GroupFields, OpensLog):
                 return speeches
             done = await self._carry_out(verbose, finishes="interrupted", speeches=tuple(speeches))
             return [
-                self._handle.reply_of(each)
+                self._moderator.reply_of(each)
                 for each in done.spoken[len(done.spoken) - len(speeches) :]
             ]
 
-        return await self._handle.attempt(work())
+        return await self._attempt(work())
 
     async def resume(self, *, verbose: bool = False) -> Result[Reply | None, LoopError]:
         """Go on with the latest speech after a crash or a failure. None if there is no need."""
 
         async def work() -> Reply | None:
             done = await self._carry_out(verbose, finishes="failed too")
-            return self._handle.reply_of(done.spoken[0]) if done.spoken else None
+            return self._moderator.reply_of(done.spoken[0]) if done.spoken else None
 
-        return await self._handle.attempt(work())
+        return await self._attempt(work())
 
     async def maybe_summarize_conversation(
         self, *, verbose: bool = False
     ) -> Result[bool, LoopError]:
         """Summarise if there is a summarizer and the history is over its threshold."""
-        done = await self._handle.attempt(self._carry_out(verbose, summarizes="if due"))
+        done = await self._attempt(self._carry_out(verbose, summarizes="if due"))
         return done.map(lambda plan: plan.has_summarized)
 
     async def summarize_conversation(self, *, verbose: bool = False) -> Result[bool, LoopError]:
         """Summarise now. False if the history is empty."""
         work = self._carry_out(verbose, finishes="interrupted", summarizes="now")
-        return (await self._handle.attempt(work)).map(lambda plan: plan.has_summarized)
+        return (await self._attempt(work)).map(lambda plan: plan.has_summarized)
 
     async def reset_conversation(self) -> Result[None, LoopError]:
         """Clear the history and the agents' memories. The full history and the totals stay."""
-        return (await self._handle.attempt(self._carry_out(False, resets=True))).map(lambda _: None)
+        return (await self._attempt(self._carry_out(False, resets=True))).map(lambda _: None)
 
     def clone(self) -> "AsyncGroup":
         """An independent group in memory. It does not inherit a speech that is under way."""
         twin = AsyncGroup(
             self.topic,
-            prompts=self._prompts,
+            prompts=self._moderator.prompts,
             summarizer=self._summarizer,
-            approve=self._handle.approve,
-            deps=self._handle.deps,
+            approve=self._moderator.approve,
+            deps=self._moderator.deps,
         )
-        twin._handle.agents.update(self.agents)
-        block(twin._handle.inherit(self.events()), shared=False)
+        twin._moderator.agents.update(self.agents)
+        block(twin._moderator.inherit(self.events()), shared=False)
         return twin
+
+    async def _attempt(self, work: Coroutine[Any, Any, T | Problem]) -> Result[T, LoopError]:
+        session = self._session
+        return await attempt(session.affinity.run(work), lambda: session.log.state.history)
 
     async def _carry_out(self, verbose: bool, **asked: Any) -> Plan:
         policy, first = self._summarizer or Summarizer(), next(iter(self.agents.values()), None)
@@ -378,4 +364,4 @@ class AsyncGroup(GroupFields, OpensLog):
             can_summarize=summarizer is not None,
             **asked,
         )
-        return await self._handle.carry_out(plan, summarizer, show if verbose else None)
+        return await self._moderator.carry_out(plan, summarizer, show if verbose else None)

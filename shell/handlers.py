@@ -141,7 +141,7 @@ class Dispatcher(Observer):
             self._fire("on_delta", item)
             self.flush_soon()
 
-    def on_standstill(self, reply: Reply) -> None:
+    def on_waiting(self, reply: Reply) -> None:
         self._fire("on_message", reply)
 
     def on_error(self, error: Exception, source: object) -> None:

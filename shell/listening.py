@@ -15,7 +15,7 @@ from turnfold.core.machine.decider import decide
 from turnfold.core.machine.state import State
 from turnfold.core.machine.waits import Burst
 from turnfold.core.values.commands import StartTurn
-from turnfold.core.views.status import standing
+from turnfold.core.views.status import status_of
 
 from .engine.log import LONGEST_POLL
 from .engine.runner import Leaving, Runner
@@ -87,7 +87,7 @@ class Listener:
         settle: float,
         leaving: Leaving,
     ) -> None:
-        self._runner, self._log, self._submit = runner, runner.context.log, submit
+        self._runner, self._log, self._submit = runner, runner.runtime.log, submit
         self._settle, self._leaving = settle, leaving
         self._clock = asyncio.get_running_loop().time
         self._burst: Burst | None = None
@@ -105,7 +105,7 @@ class Listener:
     async def _work_or_wait(self) -> None:
         log, state = self._log, self._log.state
         if not self._runner.has_work():
-            due_at = standing(state).due_at
+            due_at = status_of(state).due_at
             await log.changed(None if due_at is None else (due_at - log.clock.now_ms()) / 1000)
         elif isinstance(decide(state), StartTurn) and self._burst and not self._has_settled(state):
             await log.changed(self._burst.ends_at - self._clock())
@@ -158,6 +158,6 @@ class Listener:
         return True
 
     async def _report(self, error: Exception, pause: float) -> None:
-        self._runner.context.observer.on_error(error, self)
-        await self._runner.context.observer.flush()
+        self._runner.runtime.observer.on_error(error, self)
+        await self._runner.runtime.observer.flush()
         await asyncio.sleep(pause)

@@ -12,17 +12,17 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from turnfold.adapters.stores import IndexedStore, Store, StoreError
 from turnfold.adapters.stores.opening import lease
+from turnfold.core.log.kinds import CONVERSATION
 from turnfold.core.machine.decider import is_busy_in_background
-from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.values.events import DriverStarted
 from turnfold.core.values.problem import Problem
 
 from .agent import Agent
-from .answerers import LocalHandle, opening_for_worker
+from .answerers import Here
 from .bridge import invoke
 from .checks import check_count
-from .conversation import AsyncConversation, Getters
+from .conversation import AsyncConversation, opening_lazily
 from .engine.clock import current_clock
 from .engine.log import Log
 from .engine.runner import on_input
@@ -63,7 +63,7 @@ class DriverPool:
         self.is_stopping = False
 
     def start(
-        self, id: str, work: Callable[[LocalHandle], Awaitable[T]], *, quietly: bool = False
+        self, id: str, work: Callable[[Here], Awaitable[T]], *, quietly: bool = False
     ) -> "asyncio.Task[T | Problem]":
         """Open a conversation, work on it and close it. A failure is logged, unless `quietly`."""
         task = asyncio.create_task(self._attempt(id, work, quietly))
@@ -71,9 +71,7 @@ class DriverPool:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def drive(
-        self, handle: LocalHandle, is_wanted: Callable[[], bool] = lambda: True
-    ) -> bool:
+    async def drive(self, here: Here, is_wanted: Callable[[], bool] = lambda: True) -> bool:
         """Until it has nothing to do but wait, or we are to stop. False if another has the lock.
 
         A turn that has begun is seen through.
@@ -82,11 +80,11 @@ class DriverPool:
         def may_start_turn(state: State) -> bool:
             return not self.is_stopping and (is_wanted() or is_busy_in_background(state))
 
-        while handle.runner.has_work() and not self.is_stopping and is_wanted():
-            if isinstance(agent := handle.registry.acting(handle.state), Problem):
+        while here.runner.has_work() and not self.is_stopping and is_wanted():
+            if isinstance(agent := here.registry.acting(here.session.state), Problem):
                 raise loop_error(agent)
-            await handle.introduce()
-            if not await handle.runner.drive_unattended(may_start_turn):
+            await here.introduce()
+            if not await here.runner.drive_unattended(may_start_turn):
                 return False
         return True
 
@@ -103,16 +101,16 @@ class DriverPool:
                 await asyncio.wait(self._tasks)
 
     async def _attempt(
-        self, id: str, work: Callable[[LocalHandle], Awaitable[T]], quietly: bool
+        self, id: str, work: Callable[[Here], Awaitable[T]], quietly: bool
     ) -> T | Problem:
         level = logging.DEBUG if quietly else logging.WARNING
         try:
-            handle = await self.open(id)
+            here = await self.open(id)
             try:
-                await handle.refresh()
-                return await work(handle)
+                await here.session.refresh()
+                return await work(here)
             finally:
-                await handle.close()
+                await here.close()
         except (LoopError, StoreError) as error:
             logger.log(level, "conversation %r: %s", id, error)
             return Problem(error.kind, str(error))
@@ -122,20 +120,20 @@ class DriverPool:
             )
             return Problem("worker_error", type(error).__name__)
 
-    async def open(self, id: str) -> LocalHandle:
-        with opening_for_worker(id):
+    async def open(self, id: str) -> Here:
+        with opening_lazily(id):
             chat = await invoke(lambda: self._opener(id=id, store=self.store))
-        handle = chat._handle if isinstance(chat, Getters) else None
+        here = getattr(getattr(chat, "_async", chat), "_answerer", None)
         if not (
-            isinstance(handle, LocalHandle)
-            and handle.log.id == id
-            and handle.log.store is self.store
+            isinstance(here, Here)
+            and here.session.log.id == id
+            and here.session.log.store is self.store
         ):
             raise TypeError(
                 "a worker's function must give a conversation with the id and store it was passed"
             )
-        handle.observer.watchers += 1  # who may be in any process
-        return handle
+        here.observer.watchers += 1  # who may be in any process
+        return here
 
 
 # How a worker without Temporal hears of work: it asks the store's index, several times a second.
@@ -243,12 +241,12 @@ class WorkFinder:
             return
         lengths = [0]  # the log's, before and after
 
-        async def drive(handle: LocalHandle) -> None:
-            lengths[0] = handle.log.state.seq
+        async def drive(here: Here) -> None:
+            lengths[0] = here.session.log.state.seq
             try:
-                await self._pool.drive(handle)
+                await self._pool.drive(here)
             finally:
-                lengths.append(handle.log.state.seq)
+                lengths.append(here.session.log.state.seq)
 
         def on_done(task: "asyncio.Task[Problem | None]") -> None:
             self._driving.remove(id)
@@ -268,7 +266,7 @@ class WorkFinder:
         self._pool.start(id, drive, quietly=is_known).add_done_callback(on_done)
 
     async def _is_free(self, id: str) -> bool:
-        log = Log(self._store, id, State(), step)
+        log = Log(self._store, id, CONVERSATION)
         if is_free := await log.try_lock():
             await log.unlock()
         return is_free

@@ -12,6 +12,7 @@ from attrs import evolve, frozen
 
 from ..context.prompts import Digest
 from ..machine import intents as conversation
+from ..machine import waits
 from ..values.commands import Record
 from ..values.config import Config
 from ..values.events import Event
@@ -140,6 +141,12 @@ def cancel(state: GroupState, seq: int | None = None) -> list[Event]:
     if state.episode is None or seq not in (None, state.episode.seq):
         return []
     return [g.GroupStep(event) for event in conversation.cancel(state.episode.state)]
+
+
+def overdue(state: GroupState, now: int) -> list[Event]:
+    """What the first deadline that has passed comes to, in the speech that is under way."""
+    speech = state.open_speech
+    return [g.GroupStep(event) for event in waits.overdue(speech.state, now)] if speech else []
 
 
 def reset(state: GroupState) -> list[Event]:

@@ -9,20 +9,20 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import click
+from returns.result import Result
 
-from turnfold.adapters.stores import IndexedStore, StoreError
-from turnfold.core.values import events as e
-from turnfold.core.values.jsontext import clean, dump, parse
-from turnfold.core.values.messages import ToolCall, ToolResult
+from turnfold.adapters.stores import IndexedStore
+from turnfold.core.values.jsontext import clean, parse
+from turnfold.core.values.messages import ToolCall
+from turnfold.core.values.text import decode
 
-from ..answerers import RemoteHandle
-from ..errors import LoopError
-from ..session import store_result, store_verdict
+from ..conversation import AsyncRemoteConversation, without_waiting
+from ..errors import LoopError, unwrap
+from ..session import session_of
 from .common import describe, note, one_line, store_option
 from .logs import exists, is_store_named, no_such_log, print_table, use_existing
 from .temporal_options import chosen_queue, temporal_options
 
-T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -32,11 +32,11 @@ def _not_empty(_: click.Context, parameter: click.Parameter, text: str | None) -
     return text
 
 
-def _json_object(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+def _json_object(_: click.Context, __: click.Parameter, text: str | None) -> Any:
     try:
         if text is not None and not isinstance(value := parse(text), dict):
             raise ValueError(f"it is a {type(value).__name__}")
-        return None if text is None else dump(value)
+        return None if text is None else value
     except ValueError as error:
         raise click.BadParameter(f"it must be a JSON object: {error}") from error
 
@@ -60,13 +60,13 @@ def approvals(id: str | None, user: str | None, store: str) -> None:
 
     async def gather(opened: IndexedStore) -> None:
         if id is not None:
-            rows.extend(_rows(await _existing(RemoteHandle(id, opened, user or None))))
+            rows.extend(_rows(await _existing(id, store=opened, user_id=user or None)))
             return
         for info in await opened.list_logs(user_id=user, status="awaiting_approval"):
             try:
-                await (handle := RemoteHandle(info.id, opened)).refresh()
-                rows.extend(_rows(handle))
-            except StoreError as error:  # which must not hide the rest
+                async with AsyncRemoteConversation(id=info.id, store=opened) as chat:
+                    rows.extend(_rows(chat))
+            except LoopError as error:  # which must not hide the rest
                 unreadable.append(describe(error))
 
     if id is not None or is_store_named() or exists(store):
@@ -79,11 +79,11 @@ def approvals(id: str | None, user: str | None, store: str) -> None:
         note("No call awaits approval.")
 
 
-def _rows(handle: RemoteHandle) -> list[tuple[str, ...]]:
-    id, user = handle.log.id, handle.state.setup.user_id or "-"
+def _rows(chat: AsyncRemoteConversation) -> list[tuple[str, ...]]:
+    id, user = chat.id, session_of(chat).state.setup.user_id or "-"
     return [
         (*map(one_line, (id, call.id, user, call.name)), _exactly(call.checked_arguments))
-        for call in handle.state.pending_approvals
+        for call in chat.pending_approvals()
     ]
 
 
@@ -104,13 +104,13 @@ def _exactly(arguments: dict[str, Any]) -> str:
 )
 @store_option
 @temporal_options
-def approve(id: str, call_id: str, by: str | None, arguments: str | None, **place: Any) -> None:
+def approve(id: str, call_id: str, by: str | None, arguments: Any, **place: Any) -> None:
     """Let a call of the conversation ID run."""
-    call = _judge(id, e.CallApproved(call_id, by=by, arguments=arguments), **place)
+    call = _store(id, call_id, lambda it: it.approve(call_id, by=by, arguments=arguments), **place)
     if call is None:
         click.echo(f"{one_line(call_id)} was already approved.")
     else:
-        given = call.checked_arguments if arguments is None else parse(arguments)
+        given = call.checked_arguments if arguments is None else arguments
         click.echo(f"Approved {one_line(call.name)} {_exactly(given)}")
 
 
@@ -122,7 +122,7 @@ def approve(id: str, call_id: str, by: str | None, arguments: str | None, **plac
 @temporal_options
 def deny(id: str, call_id: str, by: str | None, reason: str, **place: Any) -> None:
     """Refuse a call of the conversation ID."""
-    call = _judge(id, e.CallDenied(call_id, reason, by=by), **place)
+    call = _store(id, call_id, lambda it: it.deny(call_id, reason, by=by), **place)
     if call is None:
         click.echo(f"{one_line(call_id)} was already denied.")
     else:
@@ -137,43 +137,34 @@ def deny(id: str, call_id: str, by: str | None, reason: str, **place: Any) -> No
 @temporal_options
 def resolve(id: str, call_id: str, result: str, is_error: bool, **place: Any) -> None:
     """Give a deferred call of the conversation ID its RESULT: any text, or - to read stdin."""
-    if result == "-":
-        try:
-            result = sys.stdin.buffer.read().decode("utf-8-sig").rstrip("\r\n")
-        except UnicodeDecodeError as error:
-            raise LoopError("invalid_input", f"stdin is not UTF-8 text: {error}") from error
-    given = ToolResult(call_id, result, is_error)
-    _append(id, lambda handle: store_result(handle, given), **place)
+    text = decode(sys.stdin.buffer.read()).rstrip("\n") if result == "-" else result
+    _store(id, call_id, lambda it: it.resolve(call_id, text, is_error=is_error), **place)
     click.echo(f"Resolved {one_line(call_id)}.")
 
 
-def _judge(id: str, verdict: e.CallApproved | e.CallDenied, **place: Any) -> ToolCall | None:
-    """The call, unless it had this verdict already."""
-
-    async def judge(handle: RemoteHandle) -> ToolCall | None:
-        pending = handle.state.pending_approvals
-        await store_verdict(handle, verdict)
-        return next((call for call in pending if call.id == verdict.call_id), None)
-
-    return _append(id, judge, **place)
-
-
-def _append(
+def _store(
     id: str,
-    work: Callable[[RemoteHandle], Awaitable[T]],
+    call_id: str,
+    act: Callable[[AsyncRemoteConversation], Awaitable[Result[Any, LoopError]]],
     store: str,
     temporal: str | None,
     task_queue: str,
-) -> T:
-    queue = chosen_queue(temporal, task_queue)
+) -> ToolCall | None:
+    """Gives the call, if it awaited approval until now."""
+    chosen_queue(temporal, task_queue)  # which refuses bad options in the command line's words
 
-    async def run(opened: IndexedStore) -> T:
-        return await work(await _existing(RemoteHandle(id, opened, queue=queue)))
+    async def run(opened: IndexedStore) -> ToolCall | None:
+        chat = await _existing(id, store=opened, temporal=temporal, task_queue=task_queue)
+        pending = chat.pending_approvals()
+        unwrap(await act(without_waiting(chat)))
+        return next((call for call in pending if call.id == call_id), None)
 
     return use_existing(store, run)
 
 
-async def _existing(handle: RemoteHandle) -> RemoteHandle:
-    if not (await handle.refresh()).seq:
-        raise no_such_log(handle.log.id)
-    return handle
+async def _existing(id: str, **options: Any) -> AsyncRemoteConversation:
+    chat = AsyncRemoteConversation(id=id, **options)
+    unwrap(await chat.refresh())
+    if not session_of(chat).state.seq:
+        raise no_such_log(id)
+    return chat

@@ -7,68 +7,29 @@ there first, this one catches up and works its change out again from the newer s
 import asyncio
 import contextlib
 from builtins import id as identity
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 from turnfold.adapters.stores import Batch, IndexedStore, Snapshot, Store, StoreError
-from turnfold.core import groups
-from turnfold.core.groups import GroupState
-from turnfold.core.groups.decider import cancel as cancel_speech
 from turnfold.core.log import snapshots
-from turnfold.core.machine import intents, ledger
-from turnfold.core.machine.reducer import step
+from turnfold.core.log.kinds import CONVERSATION, LogKind, S, kind_of
+from turnfold.core.machine import ledger
+from turnfold.core.machine.intents import Intent
 from turnfold.core.machine.state import State
 from turnfold.core.machine.transitions import Impossible
-from turnfold.core.values.events import Event
+from turnfold.core.values.events import Event, Redacted
 from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.status import standing
 
+from ..bridge import Mutex
 from ..errors import LoopError, loop_error
 from .clock import current_clock
 
-# A lock for tasks that, unlike asyncio's, outlives its loop, as across calls of `asyncio.run`.
-
-
-class Mutex:
-    """First come, first served."""
-
-    def __init__(self) -> None:
-        self.is_held = False
-        self._waiters: deque[asyncio.Future[None]] = deque()
-
-    async def __aenter__(self) -> None:
-        if self.is_held:
-            self._waiters.append(turn := asyncio.get_running_loop().create_future())
-            try:
-                await turn
-            except asyncio.CancelledError:
-                if not turn.cancelled():  # it had just been handed to us
-                    self._hand_on()
-                raise
-        self.is_held = True
-
-    async def __aexit__(self, *_: object) -> None:
-        self._hand_on()
-
-    def _hand_on(self) -> None:
-        while self._waiters:
-            if not (turn := self._waiters.popleft()).done():
-                return turn.set_result(None)
-        self.is_held = False
-        return None
-
-
-# The log client: append at a position, follow from a position, and hold the lock.
-
-
-S = TypeVar("S", bound=State | GroupState)
 T = TypeVar("T")
 
 Change = tuple[S, Event, S]  # before, event, after
-Reducer = Callable[[S, Event], S | Impossible]
 
 # Seconds. A waiter tries again soon after each change, and then ever less often.
 SHORTEST_POLL, LONGEST_POLL = 0.004, 0.1
@@ -103,14 +64,14 @@ class Draft(Generic[S]):
 
     def copy(self, event: Event) -> Impossible | None:
         """`offer` for an event that keeps the stamp it has."""
-        after = self._log.step(self.state, event)
+        after = self._log.kind.step(self.state, event)
         if isinstance(after, Impossible):
             return after
         self.changes.append((self.state, event, after))
         self.state = after
         return None
 
-    def add(self, events: Sequence[Event] | Problem) -> None:
+    def add(self, events: Intent) -> None:
         """Add all of these, or abandon the draft."""
         if isinstance(events, Problem):
             raise loop_error(events)
@@ -126,11 +87,12 @@ def _holds(news: Sequence[Event], draft: Draft[S]) -> bool:
 
 
 class Log(Generic[S]):
-    def __init__(self, store: Store, id: str, empty: S, step: Reducer[S]) -> None:
-        self.store, self.id, self.step = store, id, step
+    def __init__(self, store: Store, id: str, kind: LogKind[S], *old: Any) -> None:
+        kind = CONVERSATION if old else kind  # type: ignore[assignment]
+        self.store, self.id, self.kind = store, id, kind
         self.name = (identity(store), id)  # the same for all in this process that have it open
         self.clock = current_clock.get()
-        self.state = empty
+        self.state = kind.empty
         self.events: list[Event] | None = []  # None while they are not kept
         self.is_loaded = False
         self.on_commit: Callable[[list[Change[S]]], None] | None = None  # our own changes only
@@ -148,6 +110,22 @@ class Log(Generic[S]):
         self._following: asyncio.Task[None] | None = None
 
     # Appending.
+
+    async def append(
+        self, intent: Callable[[S], Intent], user_id: str | None = None
+    ) -> tuple[S, S]:
+        """How all but a driver write. Gives the states before and after the intent's events."""
+
+        def write(draft: Draft[S]) -> tuple[S, S]:
+            draft.add(self.kind.wrong_user(draft.state, user_id) or ())
+            # A deadline that has passed comes first, so that what is late loses to it.
+            while expired := self.kind.overdue(draft.state, draft.now):
+                draft.add(expired)
+            before = draft.state
+            draft.add(self.kind.admit(before, intent(before)))
+            return before, draft.state
+
+        return await self.commit(write, fresh=True)
 
     async def commit(self, write: Callable[[Draft[S]], T], *, fresh: bool = False) -> T:
         """Append what `write` drafts. It may be called again, so it must have no effects.
@@ -223,22 +201,33 @@ class Log(Generic[S]):
         return news
 
     async def _catch_up(self) -> Sequence[Event]:
-        state = known = self.state
-        news = await self.read_after(state.seq, self._last_id)
-        for count, event in enumerate(news, 1):
-            after = self.step(state, event)
+        known = self.state
+        news = await self.read_after(known.seq, self._last_id)
+        is_rewritten = known.seq and any(isinstance(event, Redacted) for event in news)
+        if is_rewritten:  # so all that we hold may have text that is gone from the store
+            whole = await self.read_after(0, "")
+            state, news = await self._fold(self.kind.empty, whole), whole[known.seq :]
+        else:
+            state = await self._fold(known, news)
+        if self.state.seq != known.seq:  # a getter has read the log meanwhile
+            return await self._catch_up()
+        if is_rewritten and self.events is not None:
+            self.events = list(whole[: known.seq])
+        self.is_loaded = True
+        if news:
+            self._adopt(news, state)
+        return news
+
+    async def _fold(self, state: S, events: Sequence[Event]) -> S:
+        for count, event in enumerate(events, 1):
+            after = self.kind.step(state, event)
             if isinstance(after, Impossible):
                 where = f"event {event.seq} ({event.type}) of the log {self.id!r}"
                 raise StoreError(f"{where} cannot be applied: {after.reason}", kind="corrupt_log")
             state = after
             if count % _FOLD_SLICE == 0:
                 await asyncio.sleep(0)
-        if self.state.seq != known.seq:  # a getter has read the log meanwhile
-            return await self._catch_up()
-        self.is_loaded = True
-        if news:
-            self._adopt(news, state)
-        return news
+        return state
 
     def _adopt(self, events: Sequence[Event], state: S) -> None:
         if self.events is not None:
@@ -253,12 +242,12 @@ class Log(Generic[S]):
     def take_from(self, reader: "Log[S]") -> None:
         """Begin with what another client of this log has read, unless we have read it by now."""
         if not self.is_loaded:
-            self.state, self.events, self._last_id = reader.state, reader.events, reader._last_id
-            self.is_loaded = True
+            self.state, self._last_id, self.is_loaded = reader.state, reader._last_id, True
+            self.events = None if reader.events is None else list(reader.events)
 
     def reader(self) -> "Log[S]":
         """Another client of a log that is yet to be read, for use on another thread."""
-        return Log(self.store, self.id, self.state, self.step)
+        return Log(self.store, self.id, self.kind)
 
     # Following.
 
@@ -327,13 +316,13 @@ class Log(Generic[S]):
 
     # The lock, which is the right to drive.
 
-    async def try_lock(self) -> bool:
-        """If we are cancelled meanwhile, it is not left held."""
-        taking = asyncio.ensure_future(self.patiently(self.store.try_lock, self.id))
+    async def try_lock(self, name: str | None = None) -> bool:
+        """The log's own lock, or one of another `name`. A cancel does not leave it held."""
+        taking = asyncio.ensure_future(self.patiently(self.store.try_lock, name or self.id))
 
         async def release() -> None:
             if (await asyncio.gather(taking, return_exceptions=True))[0] is True:
-                await self.unlock()
+                await self.unlock(name)
 
         try:
             await asyncio.wait([taking])  # from Python 3.14, `shield` would log a later failure
@@ -343,8 +332,8 @@ class Log(Generic[S]):
             raise
         return taking.result()
 
-    async def unlock(self) -> None:
-        await self.store.unlock(self.id)
+    async def unlock(self, name: str | None = None) -> None:
+        await self.store.unlock(name or self.id)
 
     @contextlib.asynccontextmanager
     async def locked(self, *, unless: Callable[[S], object] | None = None) -> AsyncIterator[None]:
@@ -362,14 +351,14 @@ class Log(Generic[S]):
                 await self.unlock()
 
 
-# A log client that opens from a snapshot, and holds only what its next request needs.
-
-
 class LazyLog(Log[State]):
-    """Whatever is wrong with a snapshot or its index, the whole log is read in its place."""
+    """A client that opens from a snapshot, and holds only what its next request needs.
+
+    Whatever is wrong with a snapshot or its index, the whole log is read in its place.
+    """
 
     def __init__(self, store: Store, id: str) -> None:
-        super().__init__(store, id, State(), step)
+        super().__init__(store, id, CONVERSATION)
         self.events = None
         self._index = store if isinstance(store, IndexedStore) else None
         self._refused_at = 0  # the `seq` of a snapshot that the store would not take
@@ -403,7 +392,7 @@ class LazyLog(Log[State]):
     async def _catch_up(self) -> Sequence[Event]:
         if self.is_loaded or self._index is None:
             return await super()._catch_up()
-        opened = Log(self.store, self.id, State(), step)
+        opened = Log(self.store, self.id, CONVERSATION)
         opened.events = None
         snapshot = await self._index.load_snapshot(self.id)
         is_ours = snapshot is not None and snapshot.release == snapshots.RELEASE
@@ -419,7 +408,7 @@ class LazyLog(Log[State]):
         return ()
 
     async def _read_whole(self) -> Log[State]:
-        whole = Log(self.store, self.id, State(), step)
+        whole = Log(self.store, self.id, CONVERSATION)
         await self.patiently(whole.catch_up)
         events = whole.events or ()
         if self.state.seq and not any(it.id == self._last_id for it in events):
@@ -466,16 +455,13 @@ class LazyLog(Log[State]):
         self._refused_at = state.seq
 
 
-# A new log that begins as a copy of another.
-
-
 async def fork_log(
     events: Sequence[Event], at: int, parent: str, store: Store, id: str
 ) -> Sequence[Event]:
     """Store the events up to `seq` `at` under `id`, with whatever was unfinished closed."""
     if type(at) is not int or not 1 <= at <= len(events):
         raise LoopError("invalid_input", f"cannot fork at {at!r}: the log has {len(events)} events")
-    is_group = groups.is_group_log(events)
+    log = Log(store, id, kind_of(events))
 
     def write(draft: Draft[Any]) -> None:
         if draft.state.seq:
@@ -484,12 +470,7 @@ async def fork_log(
             if impossible := draft.copy(event):
                 cause = f"event {event.seq} cannot be applied: {impossible.reason}"
                 raise LoopError("corrupt_log", cause)
-        draft.add(cancel_speech(draft.state) if is_group else intents.fork(draft.state, parent))
+        draft.add(log.kind.fork(draft.state, parent))
 
-    log: Log[Any] = (
-        Log(store, id, groups.GroupState(), groups.step)
-        if is_group
-        else Log(store, id, State(), step)
-    )
     await log.commit(write)
     return log.events or ()

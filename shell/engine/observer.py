@@ -1,40 +1,47 @@
-"""Whoever is told what happens: callbacks, run one at a time, in the order of the log."""
+"""Who is told what happens.
+
+An `Observer` runs callbacks, one at a time and in the order of the log, in the process that made
+the change. A `Feed` gives a reader in any process the log's events, with live text between them.
+"""
 
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Sequence
 from contextvars import Context, ContextVar, copy_context
 from typing import Any, Self
 
-from turnfold.adapters.stores import IndexedStore
+from turnfold.adapters.stores import IndexedStore, Store, StoreError
+from turnfold.core.log.kinds import CONVERSATION
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
 from turnfold.core.values.exchange import Delta
 from turnfold.core.views.progress import Progress, ShownText, ends_attempt
-from turnfold.core.views.replies import Reply, standstill
+from turnfold.core.views.replies import Reply, waiting_reply
 
-from ..bridge import invoke
-from .log import Change, Log, Mutex
+from ..bridge import Mutex, invoke
+from ..errors import loop_error
+from .log import Change, Log
 
 # The conversations that are waiting for the code now running. Each set is emptied when its wait is
-# over, so that a task which was spawned meanwhile is not held to it.
-_held_up: ContextVar[tuple[set[Hashable], ...]] = ContextVar("turnfold_held_up", default=())
+# over, so that a task which was spawned meanwhile is not bound by it.
+_awaiting: ContextVar[tuple[set[Hashable], ...]] = ContextVar("turnfold_awaiting", default=())
 
 
 @contextlib.contextmanager
-def holding_up(conversation: Hashable) -> Iterator[None]:
+def awaited_by(conversation: Hashable) -> Iterator[None]:
+    """Code that runs meanwhile must not wait for this conversation, which is waiting for it."""
     held = {conversation}
-    token = _held_up.set((*filter(None, _held_up.get()), held))
+    token = _awaiting.set((*filter(None, _awaiting.get()), held))
     try:
         yield
     finally:
         held.clear()
-        _held_up.reset(token)
+        _awaiting.reset(token)
 
 
-def is_holding_up(conversation: Hashable) -> bool:
-    return any(conversation in held for held in _held_up.get())
+def is_awaited_by(conversation: Hashable) -> bool:
+    return any(conversation in held for held in _awaiting.get())
 
 
 class Observer:
@@ -45,14 +52,14 @@ class Observer:
         self.calls: deque[tuple[Callable[..., Any], tuple[Any, ...]]] = deque()
         self._calling = Mutex()
         self._flushing: asyncio.Task[None] | None = None
-        self._told: Reply | None = None  # the latest standstill
+        self._told: Reply | None = None  # where the turn had last stopped to wait
         self.is_unattended = False  # the driver has outlived the caller whose context it has
         self._waiters: list[Context] = []
 
     @contextlib.contextmanager
     def waiting(self) -> Iterator[None]:
         """Around a caller who waits for a turn."""
-        with holding_up(self.conversation):
+        with awaited_by(self.conversation):
             self._waiters.append(context := copy_context())
             try:
                 yield
@@ -77,7 +84,7 @@ class Observer:
     def on_live(self, item: Progress | Delta | None, state: State) -> None:
         """Something is happening that is not logged. A delta's `state` is its request's basis."""
 
-    def on_standstill(self, reply: Reply) -> None:
+    def on_waiting(self, reply: Reply) -> None:
         """The turn that we drive has stopped, to await approval or a result."""
 
     def on_driver_stopped(self) -> None:
@@ -95,9 +102,9 @@ class Observer:
 
     async def settle(self, state: State) -> None:
         """The driver has stored all that it can for now."""
-        reply = standstill(state) if state.may_wait else None
+        reply = waiting_reply(state) if state.may_wait else None
         if reply and reply.status != "paused" and reply != self._told:
-            self.on_standstill(reply)
+            self.on_waiting(reply)
         self._told = reply
         if self.calls or self._calling.is_held:
             await self.flush()
@@ -120,7 +127,7 @@ class Observer:
             while self.calls:
                 callback, args = self.calls.popleft()
                 try:
-                    with holding_up(self.conversation):
+                    with awaited_by(self.conversation):
                         work, context = invoke(callback, *args), self.waiters_context()
                         await (
                             work if context is None else asyncio.create_task(work, context=context)
@@ -129,22 +136,21 @@ class Observer:
                     self.on_error(error, callback)
 
 
-# A log's events in order, with the text of the reply in flight between them.
-#
-# Live text and events travel apart, so either may come first, and live text may not come at all.
-# The log settles it: a piece is shown only between the events that begin and end its model call,
-# and
-# the reply's event makes up whatever was missed.
-
-
 _QUIET = 5.0  # seconds without news, after which we look whether the log is still there
 
 
 class Feed:
-    """It holds at most one reply's pieces for its reader, so a slow one costs nobody anything."""
+    """A log's events in order, with the text of the reply in flight between them.
 
-    def __init__(self, log: Log[Any], after: int) -> None:
-        self._log, self._seq, self._last_id = log, after, ""
+    Live text and events travel apart, so either may come first, and live text may not come at all.
+    The log settles it: a piece is shown only between the events that begin and end its model call,
+    and the reply's event makes up whatever was missed. At most one reply's pieces are held for the
+    reader, so a slow one costs nobody anything.
+    """
+
+    def __init__(self, store: Store, id: str, after: int) -> None:
+        self._log, self._seq, self._last_id = Log(store, id, CONVERSATION), after, ""
+        self._log.is_loaded = True  # it only reads, and rides out outages from the start
         self._loop, self._news = asyncio.get_running_loop(), asyncio.Event()
         self._is_behind = True
         self._text = ShownText()
@@ -227,3 +233,17 @@ class Feed:
             self._loop.call_soon_threadsafe(callback, *args)
 
         return call
+
+
+async def watch_log(
+    store: Store, id: str, after: int, while_: Callable[[], bool] = lambda: True
+) -> AsyncGenerator[e.Event | Delta, None]:
+    """All that a `Feed` gives, with nothing folded. A failure raises `LoopError`."""
+    try:
+        with Feed(store, id, after) as feed:
+            while while_():
+                for item in await feed.take():
+                    yield item
+                await feed.wait()
+    except StoreError as error:
+        raise loop_error(error) from None

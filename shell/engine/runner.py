@@ -6,12 +6,17 @@ a task of its own, as a call that has started must not be cut off when that call
 attended   while the caller who began it waits. It starts the turns that this caller needs.
 detached   once that caller has its reply, if a background call still runs. It drives every turn.
 stopping   after `close`, or if that caller left another's turn. It lets running calls finish.
+
+A sender who has the agent also holds a second lock, its *claim*, from before its input is stored
+until it has the reply. A worker leaves a claimed log alone, so the turn gets the sender's `deps`
+and handlers. Like any lock, a claim dies with its process.
 """
 
 import asyncio
 import contextlib
+import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from turnfold.adapters.stores import StoreError
@@ -22,12 +27,12 @@ from turnfold.core.machine.waits import has_work_at
 from turnfold.core.values import commands as c
 from turnfold.core.values.events import Event
 
-from ..bridge import Home
+from ..bridge import LoopAffinity
 from ..errors import LoopError
-from .context import Context
+from .context import Runtime
 from .driver import Driver
 from .log import Log
-from .observer import holding_up
+from .observer import awaited_by
 
 T = TypeVar("T")
 
@@ -46,21 +51,48 @@ def _one_turn_after(now: State) -> Callable[[State], bool]:
     return lambda state: state.turns_ended == now.turns_ended
 
 
-class _Drive:
+class _DriverTask:
     def __init__(self, driver: Driver, task: "asyncio.Task[Any]") -> None:
         self.driver, self.task, self.is_attended = driver, task, True
 
 
 class Runner:
-    def __init__(self, context: Context, home: Home) -> None:
-        self.context, self._home = context, home
-        self._log: Log[State] = context.log
-        self._drive: _Drive | None = None
+    def __init__(self, runtime: Runtime, affinity: LoopAffinity) -> None:
+        self.runtime, self._affinity = runtime, affinity
+        self._log: Log[State] = runtime.log
+        self._drive: _DriverTask | None = None
         self._is_closing = False
+        self._claim = f"claim-{hashlib.sha256(runtime.log.id.encode()).hexdigest()}"
+        self._claimants: set[object] = set()
+        self._has_claim = False
+
+    @contextlib.asynccontextmanager
+    async def claiming(self) -> AsyncIterator[None]:
+        self._claimants.add(claimant := object())
+        try:
+            await self.renew_claim()
+            yield
+        finally:
+            self._claimants.remove(claimant)
+            if self._has_claim and not self._claimants:
+                self._has_claim = False
+                await self._log.unlock(self._claim)
+
+    async def renew_claim(self) -> None:
+        """If another sender has it, that keeps workers away too, for as long as it waits."""
+        if self._claimants and not self._has_claim:
+            with contextlib.suppress(StoreError):  # the append will report it
+                if await self._log.try_lock(self._claim):
+                    self._has_claim = True
+
+    async def is_claimed(self) -> bool:
+        if is_free := await self._log.try_lock(self._claim):
+            await self._log.unlock(self._claim)
+        return not is_free
 
     async def wait_for(self, goal: Callable[[State], T | None], leaving: Leaving = _nothing) -> T:
         """Drive, or wait for whoever does, until `goal` finds what it wants in the state."""
-        log, observer, has_driven = self._log, self.context.observer, False
+        log, observer, has_driven = self._log, self.runtime.observer, False
         seen: State | None = None  # the latest in which `goal` found nothing
 
         def is_done(state: State) -> bool:
@@ -78,6 +110,7 @@ class Runner:
             nonlocal has_driven
             if (outcome := await look()) is not None:
                 return outcome
+            await self.renew_claim()
             has_driven |= await self.drive(lambda state: not is_done(state), leaving, is_done)
             return await look()
 
@@ -116,8 +149,8 @@ class Runner:
             if state.background and is_done and is_busy_in_background(state) and is_done(state):
                 released.set()
 
-        driver = Driver(self.context, may_start)
-        self._drive = drive = _Drive(driver, asyncio.create_task(self._hold_lock()))
+        driver = Driver(self.runtime, may_start)
+        self._drive = drive = _DriverTask(driver, asyncio.create_task(self._hold_lock()))
         drive.task.add_done_callback(lambda _: released.set())
         try:
             with log.listening(on_change):
@@ -135,7 +168,7 @@ class Runner:
         task = asyncio.current_task()
         if self._drive is not None or task is None:
             return False
-        self._drive = _Drive(Driver(self.context, may_start_turn), task)
+        self._drive = _DriverTask(Driver(self.runtime, may_start_turn), task)
         return await self._hold_lock()
 
     @property
@@ -157,8 +190,8 @@ class Runner:
             finally:
                 drive.task.cancel()
 
-    def _detach(self, drive: _Drive, *, stops: bool) -> None:
-        drive.is_attended, self.context.observer.is_unattended = False, True
+    def _detach(self, drive: _DriverTask, *, stops: bool) -> None:
+        drive.is_attended, self.runtime.observer.is_unattended = False, True
         if stops:
             drive.driver.stop()
 
@@ -166,7 +199,7 @@ class Runner:
         log, drive = self._log, self._drive
         assert drive is not None
         try:
-            with self._home.staying(), log.watching():
+            with self._affinity.staying(), log.watching():
                 if not await log.try_lock():
                     return False
                 await self._run_and_unlock(drive.driver)
@@ -182,12 +215,12 @@ class Runner:
             await self._report(error)
             return True
         finally:
-            self._drive, self.context.observer.is_unattended = None, False
+            self._drive, self.runtime.observer.is_unattended = None, False
 
     async def _run_and_unlock(self, driver: Driver) -> None:
-        observer = self.context.observer
+        observer = self.runtime.observer
         try:
-            with holding_up(observer.conversation):
+            with awaited_by(observer.conversation):
                 await driver.run()
         finally:
             observer.on_driver_stopped()
@@ -195,7 +228,7 @@ class Runner:
             await observer.flush()
         await self._log.catch_up()  # someone may have appended, and found the lock still held
 
-    async def _leave(self, drive: _Drive, leaving: Leaving) -> None:
+    async def _leave(self, drive: _DriverTask, leaving: Leaving) -> None:
         """Its caller was cancelled, and may be again at any `await`, as under anyio."""
         state, task = self._log.state, drive.task
         if task.done():
@@ -214,7 +247,7 @@ class Runner:
     async def _append_leaving(self, leaving: Leaving) -> None:
         async def append() -> None:
             with contextlib.suppress(StoreError, LoopError):
-                await self._log.commit(lambda draft: draft.add(leaving(draft.state)), fresh=True)
+                await self._log.append(leaving)
 
         _appending.add(task := asyncio.create_task(append()))
         task.add_done_callback(_appending.discard)
@@ -234,17 +267,21 @@ class Runner:
         return has_work_at(self._log.state, self._log.clock.now_ms())
 
     async def _has_successor(self) -> bool:
+        if self._affinity.wanted_by:
+            return True
         log, loop = self._log, asyncio.get_running_loop()
         epoch, deadline = log.state.epoch, loop.time() + _HANDOVER
-        while isinstance(decide(log.state), c.StartTurn) and log.state.epoch == epoch:
+        while (
+            isinstance(decide(log.state), c.StartTurn | c.GuardInput) and log.state.epoch == epoch
+        ):
             if loop.time() >= deadline:
                 break
             await log.changed(deadline - loop.time())
         return log.state.epoch != epoch
 
     async def _report(self, error: Exception) -> None:
-        self.context.observer.on_error(error, self)
-        await self.context.observer.flush()
+        self.runtime.observer.on_error(error, self)
+        await self.runtime.observer.flush()
 
 
 # Telling this process's workers of new input, so that they need not wait for their next look.

@@ -12,7 +12,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from turnfold.core.machine.state import State
-from turnfold.core.views.status import standing
+from turnfold.core.views.status import status_of
 
 from ..engine.log import Log
 from ..errors import LoopError
@@ -57,8 +57,8 @@ class TaskQueue:
         id = log.id
 
         async def announce(before: State, after: State) -> None:
-            now = standing(after)
-            if now.has_work or now.due_at != standing(before).due_at:
+            now = status_of(after)
+            if now.has_work or now.due_at != status_of(before).due_at:
                 await self.wake(id, before.seq + 1)
 
         log.before_append = announce

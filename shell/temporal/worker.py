@@ -16,9 +16,9 @@ from temporalio.worker import Worker
 from turnfold.core.machine.state import State
 from turnfold.core.values.events import DriverStarted
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.status import standing
+from turnfold.core.views.status import status_of
 
-from ..answerers import LocalHandle
+from ..answerers import Here
 from ..engine.log import LONGEST_POLL, Draft, Log
 from ..worker import LASTING_FAILURES, DriverPool, logger
 from .task_queue import TaskQueue
@@ -33,26 +33,26 @@ _APPEND_SECONDS = 5.0  # how long a client may take from its signal to its appen
 
 
 async def drive_until_idle(
-    pool: DriverPool, announced: Iterable[int], is_wanted: Callable[[], bool], handle: LocalHandle
+    pool: DriverPool, announced: Iterable[int], is_wanted: Callable[[], bool], here: Here
 ) -> int | Problem | None:
     """Gives the log's next deadline, if it has one."""
-    log, expected = handle.log, set(announced)
+    log, expected = here.session.log, set(announced)
     if not log.state.seq:  # deleted meanwhile, and it must stay so
         return None
     clock = asyncio.get_running_loop().time
     deadline = clock() + _APPEND_SECONDS
     with log.watching():
-        while handle.runner.has_work() or log.state.seq + 1 in expected:
+        while here.runner.has_work() or log.state.seq + 1 in expected:
             if pool.is_stopping or not is_wanted():
                 return HANDED_OVER
             seq = log.state.seq
-            if handle.runner.has_work():
-                await pool.drive(handle, is_wanted)
+            if here.runner.has_work():
+                await pool.drive(here, is_wanted)
             elif clock() > deadline and await _take_position(log, seq + 1):
                 expected.remove(seq + 1)
             if log.state.seq == seq:
                 await log.changed(LONGEST_POLL)
-    return standing(log.state).due_at
+    return status_of(log.state).due_at
 
 
 async def _take_position(log: Log[State], seq: int) -> bool:

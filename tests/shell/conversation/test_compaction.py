@@ -10,6 +10,7 @@ from turnfold import Agent, Compaction, Conversation, memory_tools
 from turnfold.adapters import open_store
 from turnfold.core import Fault, Paused, Problem, replay
 from turnfold.core.views.replies import compaction_outcome
+from turnfold.session import session_of
 from turnfold.testing import ScriptedModel, call
 
 OVERFLOW = Fault(Problem("context_overflow", "prompt is too long"), "overflow")
@@ -147,7 +148,7 @@ def test_400_turns_with_tools_fit_a_small_window():
             assert chat.send_message(f"add {turn} " + "please " * (turn % 90)).unwrap().content
     assert provider.overflows > 0  # both ways into a summary were taken
     assert max(map(len, provider.bodies)) < 8000
-    assert replay(chat.events()).unwrap() == chat._handle.state
+    assert replay(chat.events()).unwrap() == session_of(chat).state
     assert len(said(chat.get_messages())) == 400
 
 

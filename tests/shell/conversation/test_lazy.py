@@ -13,12 +13,12 @@ from turnfold import (
     Compaction,
     Conversation,
     Image,
-    LoopError,
     ToolCall,
     tool,
 )
 from turnfold.adapters import StoreError, open_store
 from turnfold.core import replay
+from turnfold.session import session_of
 from turnfold.testing import ScriptedModel, assert_promises
 
 
@@ -75,13 +75,13 @@ def test_it_reads_only_the_tail_and_knows_every_key_id_and_verdict(any_store, mo
     assert_promises(whole(any_store))
 
 
-def test_getters_of_the_whole_history_raise_until_it_is_loaded():
+def test_getters_give_the_whole_history():
     talk(store := open_store(None))
     chat, plain = opened(store), opened(store, lazy=False)
-    for getter in (chat.get_messages, chat.events, chat.export_conversation):
-        with pytest.raises(LoopError, match=r"load_history\(\)"):
-            getter()
+    assert (chat.events(), chat.get_messages()) == (plain.events(), plain.get_messages())
+    assert chat.export_conversation()["messages"] == plain.export_conversation()["messages"]
     chat.end_conversation().unwrap()
+    assert chat.events()[-1].type == "ended"
     assert 0 < len(chat.send_message("late").failure().messages) < 30
     chat.load_history().unwrap()
     plain.load_history().unwrap()
@@ -95,7 +95,7 @@ def test_a_history_that_is_loaded_as_a_snapshot_falls_due_stays_whole(monkeypatc
 
     async def append_while_loading(id, events):
         if any(event.type == "summarized" for event in events):
-            loading.append(asyncio.create_task(chat._handle.log.load_history()))
+            loading.append(asyncio.create_task(session_of(chat).log.load_history()))
             await asyncio.sleep(0)
         return await append(id, events)
 

@@ -14,8 +14,7 @@ from temporalio.worker import Worker
 from support.agents import results, said
 from support.polling import wait_until
 from support.temporal import Fleet, dead_address
-from turnfold import Agent, Conversation
-from turnfold import answerers as remote_handle
+from turnfold import Agent, Conversation, answerers
 from turnfold.temporal.task_queue import TaskQueue
 from turnfold.temporal.workflow import DRIVE, DRIVES_PER_RUN, ConversationWorkflow
 from turnfold.testing import ScriptedModel
@@ -118,7 +117,7 @@ def test_a_worker_neither_reopens_a_failed_turn_nor_unpauses(office, chat):
     failure = chat.send_message("one").failure()
     (office.folder / "break-model").unlink()
     assert (failure.kind, said(failure.messages)) == ("model_error", ["one"])
-    asyncio.run(office.async_chat(chat.id)._handle.queue.wake(chat.id, 1))
+    asyncio.run(office.async_chat(chat.id)._answerer.queue.wake(chat.id, 1))
     runs(office, chat.id)
     assert state(chat).last_turn.problem.kind == "model_error"
     assert chat.resume().unwrap().content == "one"
@@ -126,7 +125,7 @@ def test_a_worker_neither_reopens_a_failed_turn_nor_unpauses(office, chat):
     with local(office, chat) as other:
         other.pause().unwrap()
     assert chat.send_message("two").unwrap().status == "paused"
-    asyncio.run(office.async_chat(chat.id)._handle.queue.wake(chat.id, 1))
+    asyncio.run(office.async_chat(chat.id)._answerer.queue.wake(chat.id, 1))
     runs(office, chat.id)
     assert said(state(chat).messages) == ["one"]
     assert chat.resume().unwrap().content == "two"
@@ -200,7 +199,7 @@ def test_another_user_learns_nothing_and_bad_input_is_refused(office, chat):
 
 
 def test_a_client_on_another_store_is_told_so(office, chat, tmp_path, monkeypatch):
-    monkeypatch.setattr(remote_handle, "_QUIET", 0.1)
+    monkeypatch.setattr(answerers, "_QUIET", 0.1)
     with office.chat(store=tmp_path / "other.db") as lost:
         failure = lost.send_message("hello").failure()
     assert failure.kind == "engine_error"
