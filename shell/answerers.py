@@ -6,12 +6,12 @@ import copy
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
-from attrs import evolve
+from attrs import evolve, field, frozen
 from returns.result import Failure
 
-from turnfold.adapters.guards import Guard, on_history
+from turnfold.adapters.guards import Guard, on_history, on_message, on_result, stages_of
 from turnfold.adapters.stores import StoreError
 from turnfold.adapters.tools import CheckedTool, RunContext
 from turnfold.adapters.tools.parameters import validator
@@ -21,11 +21,11 @@ from turnfold.core.machine import intents, tree
 from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.values.config import Config, HistoryMode, HistoryModeName
-from turnfold.core.values.events import Imported
+from turnfold.core.values.events import Guarded, Imported
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.jsontext import parse
-from turnfold.core.values.messages import ToolCall, ToolResult
+from turnfold.core.values.messages import Message, ToolCall, ToolResult
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.progress import Progress, as_logged
 from turnfold.core.views.replies import Reply, is_answering
@@ -51,6 +51,36 @@ Show = Callable[[Delta | Progress], None]  # called from any thread
 
 TASK_QUEUE = "turnfold"
 _QUIET = 5.0  # seconds without news, after which we ask whether any can still come
+
+
+@frozen
+class InputCheck:
+    """The guards that a client puts its input to. A driver asks the agent's about the unsigned."""
+
+    guards: Sequence[Guard] = ()
+    context: RunContext = field(factory=RunContext)
+    sign: Callable[[Guarded | None], Guarded | None] = lambda guarded: guarded
+
+    async def message(self, message: Message) -> tuple[Message, Guarded | None]:
+        if not self.guards:
+            return message, None
+        stage: Literal["input", "output"] = "input" if message.role == "user" else "output"
+        message, guarded = await in_user_loop(on_message(self.guards, stage, message, self.context))
+        return message, self.sign(guarded)
+
+    async def result(self, result: ToolResult) -> tuple[ToolResult, Guarded | None]:
+        if "result" not in stages_of(self.guards):
+            return result, None
+        result, guarded = await in_user_loop(on_result(self.guards, result, self.context))
+        return result, self.sign(guarded)
+
+    async def history(self, imported: Imported | Problem) -> Imported | Problem:
+        if isinstance(imported, Problem) or not self.guards:
+            return imported
+        work = on_history(self.guards, imported.messages, self.context)
+        messages, guarded = await in_user_loop(work)
+        passed = copy_with(imported, messages=messages, guarded=self.sign(guarded))
+        return intents.refusal(guarded) or passed
 
 
 class Answerer(Protocol):
@@ -84,11 +114,8 @@ class Answerer(Protocol):
 
     def history_mode(self, state: State) -> HistoryMode: ...
 
-    async def guards(self, call_id: str | None = None) -> Sequence[Guard]:
-        """Those that input is put to, or else the result of this call."""
-
-    def for_user(self) -> RunContext:
-        """What a guard is told."""
+    async def input_check(self, call_id: str | None = None) -> InputCheck:
+        """For a message, or else for the result of this call."""
 
     def check_edit(self, call: ToolCall) -> str | None:
         """Why a pending call could not run with these arguments."""
@@ -124,8 +151,14 @@ class Here:
         self._is_introduced = False
 
     async def append(self, intent: Intending) -> tuple[State, State]:
+        def with_outputs(state: State) -> intents.Intent:
+            """A call of ours that the intent cuts off keeps what it has put out so far."""
+            events = intent(state)
+            return events if isinstance(events, Problem) else runtime.with_outputs(events)
+
+        runtime = self.runner.runtime
         await self.introduce()
-        states = await self.session.append(intent)
+        states = await self.session.append(with_outputs)
         await self.observer.flush_unless_busy()
         return states
 
@@ -167,13 +200,12 @@ class Here:
         """The constructor's options hold from the start, though only a write stores them."""
         return state.setup.history_mode.changed(*self._history)
 
-    async def guards(self, call_id: str | None = None) -> Sequence[Guard]:
+    async def input_check(self, call_id: str | None = None) -> InputCheck:
         if not self.registry.has_guards:
-            return ()
-        return self._agent(await self.session.refresh(), call_id).guards
-
-    def for_user(self) -> RunContext:
-        return _run_context(self.session, self.runner.runtime.deps)
+            return InputCheck()
+        agent = self._agent(await self.session.refresh(), call_id)
+        context = _run_context(self.session, self.runner.runtime.deps)
+        return InputCheck(agent.guards, context, partial(self.registry.signed, agent=agent))
 
     def check_edit(self, call: ToolCall) -> str | None:
         state = self.session.log.state
@@ -198,7 +230,7 @@ class Here:
             raise RuntimeError("close() waits for the driver, which waits for this handler or tool")
         try:
             await self.session.affinity.run(self.runner.stop())
-            await in_user_loop(self.registry.clean_up())
+            await in_user_loop(self.registry.clean_up(self.session.id))
         finally:
             self.session.close()
 
@@ -235,7 +267,7 @@ class Here:
             with awaited_by(self._introducing), awaited_by(self.observer.conversation):
                 answer = await invoke(greet, self.observer.context(self.session.log.state))
                 if isinstance(answer, Mapping) and (initial := answer.get("initial_messages")):
-                    imported = await guarded_import(self, read_initial(initial))
+                    imported = await (await self.input_check()).history(read_initial(initial))
                     await self.session.append(partial(intents.begin_with, initial=imported))
         except Exception as error:
             self.observer.on_error(error, greet)
@@ -346,13 +378,11 @@ class Elsewhere:
     def history_mode(self, state: State) -> HistoryMode:
         return state.setup.history_mode
 
-    async def guards(self, call_id: str | None = None) -> Sequence[Guard]:
-        if self._guards:
-            await self.session.refresh()
-        return self._guards
-
-    def for_user(self) -> RunContext:
-        return _run_context(self.session, None)
+    async def input_check(self, call_id: str | None = None) -> InputCheck:
+        if not self._guards:
+            return InputCheck()
+        await self.session.refresh()
+        return InputCheck(self._guards, _run_context(self.session, None))
 
     def check_edit(self, call: ToolCall) -> str | None:
         return _check_against_schema(self.session.log.state, call)
@@ -421,14 +451,6 @@ def typed(registry: Registry, reply: Reply) -> Reply | Problem:
         cause = f"the stored answer is not of the agent's output type now: {parsed.failure()}"
         return Problem("invalid_output", cause)
     return evolve(reply, output=parsed.unwrap())
-
-
-async def guarded_import(answerer: Answerer, imported: Imported | Problem) -> Imported | Problem:
-    if isinstance(imported, Problem) or not (guards := await answerer.guards()):
-        return imported
-    work = on_history(guards, imported.messages, answerer.for_user())
-    messages, guarded = await in_user_loop(work)
-    return intents.refusal(guarded) or copy_with(imported, messages=messages, guarded=guarded)
 
 
 def _run_context(session: Session[State], deps: Any) -> RunContext:

@@ -23,7 +23,7 @@ from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 from returns.result import Failure, Result
 
-from turnfold.adapters.guards import Guard, guards_in, on_message, on_result, stages_of
+from turnfold.adapters.guards import Guard, guards_in
 from turnfold.adapters.tools.results import as_result
 from turnfold.core.context.request import instructions
 from turnfold.core.log import exports
@@ -51,10 +51,9 @@ from .answerers import (
     Here,
     Intending,
     Show,
-    guarded_import,
     queue_at,
 )
-from .bridge import call_soon, in_user_loop
+from .bridge import call_soon
 from .checks import check_count, check_names, due_at
 from .engine.log import fork_log
 from .engine.observer import watch_log
@@ -252,7 +251,8 @@ class BaseConversation(OnSession[State], Generic[Output]):
         """Replace the history, state, metadata and counters with those of an export."""
 
         async def work() -> Problem | None:
-            imported = await guarded_import(self._answerer, exports.read_export(data))
+            check = await self._answerer.input_check()
+            imported = await check.history(exports.read_export(data))
             if isinstance(imported, Problem):
                 return imported
             await self._answerer.append(partial(intents.restore, imported=imported))
@@ -356,11 +356,11 @@ class BaseConversation(OnSession[State], Generic[Output]):
         self, message: Message, key: str | None = None
     ) -> tuple[Message, e.Guarded | None]:
         """A message whose key has been used is not stored, so the guards are not asked again."""
-        guards = await self._answerer.guards()
-        if not guards or await self._session.log.ask(partial(intents.is_repeat, key=key)):
+        check = await self._answerer.input_check()
+        if not check.guards:
             return message, None
-        stage: Literal["input", "output"] = "input" if message.role == "user" else "output"
-        return await in_user_loop(on_message(guards, stage, message, self._answerer.for_user()))
+        is_repeat = await self._session.log.ask(partial(intents.is_repeat, key=key))
+        return (message, None) if is_repeat else await check.message(message)
 
     async def _store_verdict(self, verdict: e.CallApproved | e.CallDenied) -> _Awaited:
         if isinstance(verdict, e.CallApproved) and verdict.arguments is not None:
@@ -372,11 +372,9 @@ class BaseConversation(OnSession[State], Generic[Output]):
         return _Awaited(partial(replies.reply_to_call, id=verdict.call_id), self._sent)
 
     async def _store_result(self, result: ToolResult) -> _Awaited:
-        answerer, guarded = self._answerer, None
-        if "result" in stages_of(guards := await answerer.guards(result.call_id)):
-            result, guarded = await in_user_loop(on_result(guards, result, answerer.for_user()))
+        result, guarded = await (await self._answerer.input_check(result.call_id)).result(result)
         resolved = e.CallResolved(result, guarded=guarded)
-        await answerer.append(partial(intents.resolve, resolved=resolved))
+        await self._answerer.append(partial(intents.resolve, resolved=resolved))
         return _Awaited(partial(replies.reply_to_call, id=result.call_id), self._sent)
 
     async def _append_answerable(self, intent: Intending) -> tuple[State, State]:

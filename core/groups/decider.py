@@ -153,7 +153,7 @@ def reset(state: GroupState) -> list[Event]:
     return [*cancel(state), g.GroupReset()]
 
 
-# `decide` for a group: who speaks next, and when the history is summarised.
+# Deciding.
 
 
 @frozen(kw_only=True)

@@ -1,9 +1,16 @@
-"""What a group's events add up to, and how each changes it."""
+"""What a group's events add up to, and how each changes it.
+
+The conversation's own reducer judges the events of an episode. A speech joins the history with the
+very event that ends its turn, so no crash can come between the two. A speech may have run tools, so
+it must end before another episode starts. A request for a summary has no effects, and one that was
+interrupted is simply left behind.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from attrs import field, frozen
+from pyrsistent import PMap, pmap
 from returns.result import Result
 
 from ..machine import reducer as conversation
@@ -17,9 +24,6 @@ from ..values.frozen import EMPTY, Vector, copy_with
 from ..values.messages import said
 from . import events as g
 from .events import Purpose
-
-# What a group's events add up to.
-
 
 SUMMARY_SPEAKER = "summary"
 
@@ -67,7 +71,7 @@ class GroupState:
 
     rendered: tuple[str, int] = ("", 0)  # the latest episode's transcript, and its entries
     words: int = 0  # in `history`
-    memories: dict[str, Entry] = field(factory=dict, hash=False)  # each agent's latest speech
+    memories: PMap[str, Entry] = field(default=pmap())  # each agent's latest speech
     episode: Episode | None = None  # the latest, which may have ended
 
     @property
@@ -87,14 +91,6 @@ class GroupState:
         return f"<GroupState seq={self.seq} entries={len(self.history)}>"
 
 
-# How each event changes a group.
-#
-# The conversation's own reducer judges the events of an episode. A speech joins the history with
-# the very event that ends its turn, so no crash can come between the two. A speech may have run
-# tools, so it must end before another episode starts. A request for a summary has no effects, and
-# one that was interrupted is simply left behind.
-
-
 def step(state: GroupState, event: e.Event) -> GroupState | Impossible:
     if event.seq and event.seq != state.seq + 1:
         return Impossible(f"the next position is {state.seq + 1}")
@@ -106,6 +102,8 @@ def step(state: GroupState, event: e.Event) -> GroupState | Impossible:
             return Impossible(
                 "this is not a group's log; open a conversation's id with Conversation"
             )
+        case e.Redacted():
+            return state
         case g.GroupStep() if state.episode is not None:
             return _advance(state, state.episode, event)
         case g.LineAdded():
@@ -152,7 +150,7 @@ def _advance(state: GroupState, episode: Episode, wrapper: g.GroupStep) -> Group
     if not is_spoken or episode.purpose != "speech" or after.last_turn is None:
         return state
     line = Entry(episode.speaker, after.last_turn.answer_text)
-    memories = state.memories | {line.speaker: line}
+    memories = state.memories.set(line.speaker, line)
     return copy_with(_say(state, line), last_response=line.text, memories=memories)
 
 
@@ -171,9 +169,6 @@ def _condense(state: GroupState, event: g.GroupSummarized) -> GroupState | Impos
     entries = (Entry(SUMMARY_SPEAKER, event.text), *state.history[event.upto :])
     words = sum(len(entry.text.split()) for entry in entries)
     return copy_with(state, history=EMPTY.extend(entries), rendered=("", 0), words=words)
-
-
-# Reading a log that may be a group's.
 
 
 def is_group_log(events: Sequence[Event]) -> bool:

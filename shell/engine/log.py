@@ -7,8 +7,9 @@ there first, this one catches up and works its change out again from the newer s
 import asyncio
 import contextlib
 from builtins import id as identity
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from functools import partial
+from types import CoroutineType
 from typing import Any, Generic, TypeVar
 
 from turnfold.adapters.stores import Batch, IndexedStore, Snapshot, Store, StoreError
@@ -80,6 +81,9 @@ class Draft(Generic[S]):
                 raise LoopError("invalid_input", impossible.reason)
 
 
+Write = Callable[[Draft[S]], Coroutine[Any, Any, T]] | Callable[[Draft[S]], T]
+
+
 def _holds(news: Sequence[Event], draft: Draft[S]) -> bool:
     """Only the draft's last event tells, as a fork's first ones are copies."""
     _, last, _ = draft.changes[-1]
@@ -127,7 +131,7 @@ class Log(Generic[S]):
 
         return await self.commit(write, fresh=True)
 
-    async def commit(self, write: Callable[[Draft[S]], T], *, fresh: bool = False) -> T:
+    async def commit(self, write: Write[S, T], *, fresh: bool = False) -> T:
         """Append what `write` drafts. It may be called again, so it must have no effects.
 
         A `write` that may draft nothing needs a `fresh` state, as no conflict would correct it.
@@ -137,7 +141,8 @@ class Log(Generic[S]):
                 await self._catch_up()
             while True:
                 draft = Draft(self)
-                result = write(draft)
+                drafted = write(draft)
+                result: T = await drafted if isinstance(drafted, CoroutineType) else drafted  # type: ignore[assignment]
                 if not draft.changes or await self._append(draft):
                     break
         self._stored(draft)
@@ -372,7 +377,7 @@ class LazyLog(Log[State]):
             if self.events is None:
                 self.events = (await self._read_whole()).events
 
-    async def commit(self, write: Callable[[Draft[State]], T], *, fresh: bool = False) -> T:
+    async def commit(self, write: Write[State, T], *, fresh: bool = False) -> T:
         while True:
             try:
                 result = await super().commit(write, fresh=fresh)

@@ -51,7 +51,7 @@ async def run_turn(
     guarded = None
     if bound.guards:
         passed = await in_user_loop(guards.on_history(bound.guards, history, runtime.for_user()))
-        history, guarded = passed
+        history, guarded = passed[0], registry.signed(passed[1], bound)
         if refusal := intents.refusal(guarded):
             return log.state, refusal
     await _append(runtime, lambda _: intents.answer(bound.config, history, guarded))
@@ -80,7 +80,7 @@ async def finish_turn(runtime: Runtime, approve: Approve | None) -> Reply | Prob
         raise
     finally:
         await runtime.observer.flush()
-        await in_user_loop(runtime.registry.clean_up())
+        await in_user_loop(runtime.registry.clean_up(runtime.log.id))
 
 
 def _judge(state: State, verdict: e.CallApproved | e.CallDenied) -> Sequence[e.Event]:

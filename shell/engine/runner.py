@@ -247,7 +247,7 @@ class Runner:
     async def _append_leaving(self, leaving: Leaving) -> None:
         async def append() -> None:
             with contextlib.suppress(StoreError, LoopError):
-                await self._log.append(leaving)
+                await self._log.append(lambda state: self.runtime.with_outputs(leaving(state)))
 
         _appending.add(task := asyncio.create_task(append()))
         task.add_done_callback(_appending.discard)
@@ -271,10 +271,8 @@ class Runner:
             return True
         log, loop = self._log, asyncio.get_running_loop()
         epoch, deadline = log.state.epoch, loop.time() + _HANDOVER
-        while (
-            isinstance(decide(log.state), c.StartTurn | c.GuardInput) and log.state.epoch == epoch
-        ):
-            if loop.time() >= deadline:
+        while log.state.epoch == epoch and loop.time() < deadline:
+            if not isinstance(decide(log.state), c.StartTurn | c.GuardInput):
                 break
             await log.changed(deadline - loop.time())
         return log.state.epoch != epoch
