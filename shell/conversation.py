@@ -26,8 +26,8 @@ from returns.result import Failure, Result
 from turnfold.adapters.guards import Guard, guards_in
 from turnfold.adapters.tools.results import as_result
 from turnfold.core.context.request import instructions
+from turnfold.core.kinds import CONVERSATION
 from turnfold.core.log import exports
-from turnfold.core.log.kinds import CONVERSATION
 from turnfold.core.machine import intents, ledger
 from turnfold.core.machine.state import State
 from turnfold.core.toolkit import check_sending

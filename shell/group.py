@@ -24,7 +24,7 @@ from turnfold.core.groups.decider import (
 )
 from turnfold.core.groups.events import LineAdded
 from turnfold.core.groups.reducer import SUMMARY_SPEAKER, Entry, Episode
-from turnfold.core.log.kinds import GROUP
+from turnfold.core.kinds import GROUP
 from turnfold.core.values.commands import Record
 from turnfold.core.values.config import Config
 from turnfold.core.values.events import Event

@@ -10,7 +10,7 @@ from returns.result import Failure, Result
 
 from turnfold.adapters.stores import Store, StoreError
 from turnfold.adapters.stores.opening import lease
-from turnfold.core.log.kinds import LogKind, S
+from turnfold.core.kinds import LogKind, S
 from turnfold.core.machine.intents import Intent
 from turnfold.core.values.events import Event
 

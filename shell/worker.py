@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from turnfold.adapters.stores import IndexedStore, Store, StoreError
 from turnfold.adapters.stores.opening import lease
-from turnfold.core.log.kinds import CONVERSATION
+from turnfold.core.kinds import CONVERSATION
 from turnfold.core.machine.decider import is_busy_in_background
 from turnfold.core.machine.state import State
 from turnfold.core.values.events import DriverStarted

@@ -13,8 +13,8 @@ from types import CoroutineType
 from typing import Any, Generic, TypeVar
 
 from turnfold.adapters.stores import Batch, IndexedStore, Snapshot, Store, StoreError
+from turnfold.core.kinds import CONVERSATION, LogKind, S, kind_of
 from turnfold.core.log import snapshots
-from turnfold.core.log.kinds import CONVERSATION, LogKind, S, kind_of
 from turnfold.core.machine import ledger
 from turnfold.core.machine.intents import Intent
 from turnfold.core.machine.state import State

@@ -12,7 +12,7 @@ from contextvars import Context, ContextVar, copy_context
 from typing import Any, Self
 
 from turnfold.adapters.stores import IndexedStore, Store, StoreError
-from turnfold.core.log.kinds import CONVERSATION
+from turnfold.core.kinds import CONVERSATION
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
 from turnfold.core.values.exchange import Delta

@@ -9,7 +9,7 @@ from turnfold.adapters import guards
 from turnfold.adapters.stores import StoreError
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.core.groups.decider import TAKEN_OVER
-from turnfold.core.log.kinds import CONVERSATION
+from turnfold.core.kinds import CONVERSATION
 from turnfold.core.machine import intents
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e

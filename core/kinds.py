@@ -5,14 +5,14 @@ from typing import Any, Generic, Literal, TypeVar
 
 from attrs import frozen
 
-from .. import groups
-from ..groups import GroupState
-from ..groups import decider as group_intents
-from ..machine import intents, reducer, waits
-from ..machine.state import State
-from ..machine.transitions import Impossible
-from ..values.events import Event
-from ..values.problem import Problem
+from . import groups
+from .groups import GroupState
+from .groups import decider as group_intents
+from .machine import intents, reducer, waits
+from .machine.state import State
+from .machine.transitions import Impossible
+from .values.events import Event
+from .values.problem import Problem
 
 S = TypeVar("S", bound=State | GroupState)
 
@@ -24,9 +24,7 @@ class LogKind(Generic[S]):
     step: Callable[[S, Event], S | Impossible]
     overdue: Callable[[S, int], Sequence[Event]]  # what the first deadline before now comes to
     wrong_user: Callable[[S, str | None], Problem | None]
-    admit: Callable[
-        [S, intents.Intent], intents.Intent
-    ]  # unless the log is closed to it
+    admit: Callable[[S, intents.Intent], intents.Intent]  # unless the log is closed to it
     fork: Callable[[S, str], Sequence[Event]]  # what follows a copy of the log with this id
 
 
