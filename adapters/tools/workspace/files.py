@@ -1,9 +1,17 @@
-"""Reading, replacing and listing files, within the paths that a model may use."""
+"""Reading, replacing and listing files, within the paths that a model may use.
+
+A path is checked with its links resolved. It is then opened one folder at a time with links
+refused, so a command that swaps in a link between the check and the use gains nothing. Windows can
+do neither that nor lock a folder: there, paths are opened whole, and only this process's writes
+take turns.
+"""
 
 import os
+import re
 import secrets
 import stat
 import threading
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,7 +19,20 @@ from typing import NamedTuple
 
 from attrs import frozen
 
-# The paths that a model may read and write, checked with their links resolved.
+from ...executors.reach import git_settings, is_inside
+
+try:
+    import fcntl
+except ImportError:
+    _POSIX = False
+else:
+    _POSIX = True
+
+MAX_FILE_BYTES = 10_000_000
+MAX_LISTED = 1000
+_LONGEST_PATH = 4096
+
+_writing = threading.Lock()
 
 
 class Refused(Exception):
@@ -37,42 +58,47 @@ class Workspace:
         return self._within(given, (*self.writable, *self.read_only))
 
     def writable_path(self, given: str) -> Path:
-        if any(self._resolve(given).is_relative_to(folder) for folder in self.read_only):
+        if is_inside(self._resolve(given), self.read_only):
             raise Refused(f"{given} is part of a skill, and skills are read-only")
-        return self._within(given, self.writable)
+        path = self._within(given, self.writable)
+        gits = filter(os.path.exists, (folder / ".git" for folder in path.parents))
+        settings = (it for git in gits for it in git_settings(git))
+        if is_inside(path, (it for it in settings if it not in self.writable)):
+            raise Refused(f"{given} decides what git runs, so it is for the user to change")
+        return path
 
     def _resolve(self, given: str) -> Path:
         if "\0" in given:
             raise Refused("a path cannot hold a NUL character")
-        return Path(os.path.realpath(self.writable[0] / os.path.expanduser(given)))
+        if len(given) > _LONGEST_PATH:
+            raise Refused(f"a path cannot be longer than {_LONGEST_PATH:,} characters")
+        return Path(os.path.realpath(_as_saved(self.writable[0] / os.path.expanduser(given))))
 
     def _within(self, given: str, folders: tuple[Path, ...]) -> Path:
         path = self._resolve(given)
-        if not any(path.is_relative_to(folder) for folder in folders):
+        if not is_inside(path, folders):
             allowed = ", ".join(map(self.shown, self.writable))
             raise Refused(f"{given} is outside the allowed folders: {allowed}")
         return path
 
 
-# Reading, replacing and listing files whose paths have been checked.
-#
-# A path is opened one folder at a time with links refused, so a command that swaps in a link
-# between
-# the check and the use gains nothing. Windows can do neither that nor lock a folder: there, paths
-# are opened whole, and only this process's writes take turns.
+def _as_saved(path: Path) -> Path:
+    """The one file whose name looks the same, if none has this very name.
+
+    macOS puts U+202F in a screenshot's name and decomposes accents, which a model cannot see.
+    """
+    found = Path(path.anchor)
+    for name in path.parts[1:]:
+        alike = []
+        if not os.path.lexists(found / name):
+            with suppress(OSError):
+                alike = [it for it in os.listdir(found) if _looks(it) == _looks(name)]
+        found /= alike[0] if len(alike) == 1 else name
+    return found
 
 
-try:
-    import fcntl
-except ImportError:
-    _POSIX = False
-else:
-    _POSIX = True
-
-MAX_FILE_BYTES = 10_000_000
-MAX_LISTED = 1000
-
-_writing = threading.Lock()
+def _looks(name: str) -> str:
+    return re.sub(r"\s", " ", unicodedata.normalize("NFC", name))
 
 
 def _flags(*names: str) -> int:
@@ -84,6 +110,7 @@ _FOLDER = _flags("O_DIRECTORY", "O_NOFOLLOW")
 _PASS_THROUGH = _flags("O_PATH")  # which needs no right to list the folder
 _READ = _flags("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY")  # or a named pipe would wait for ever
 _CREATE = _flags("O_WRONLY", "O_CREAT", "O_EXCL", "O_BINARY")
+_OVERWRITE = _flags("O_WRONLY", "O_TRUNC") | _READ
 
 
 class _Folder(NamedTuple):
@@ -96,24 +123,49 @@ def read(path: Path) -> bytes:
         return _read(folder, path.name)
 
 
-def write(path: Path, content: bytes | Callable[[bytes], bytes]) -> None:
-    """Replace a file whole, with `content` or with what it makes of the file's present bytes."""
-    with _opened(path.parent, create=isinstance(content, bytes)) as folder, _locked(folder):
-        data = content if isinstance(content, bytes) else content(_read(folder, path.name))
+def write(path: Path, content: Callable[[bytes | None], bytes], *, create: bool = False) -> bytes:
+    """Replace a file whole with what `content` makes of its present bytes, and give that.
+
+    With `create`, a file that is missing, or too large to read, gives None.
+    """
+    with _opened(path.parent, create=create) as folder, _locked(folder):
         at, target = folder.descriptor, folder.path / path.name
-        draft = folder.path / f".turnfold-{secrets.token_hex(8)}"
+        status = present = None
+        with suppress(*([FileNotFoundError] if create else [])):
+            status = os.stat(target, dir_fd=at, follow_symlinks=False)
+            _require_file(status.st_mode)
+            # Renaming asks only the folder's leave, and root needs none.
+            if not (status.st_mode & 0o222 and os.access(target, os.W_OK, dir_fd=at)):
+                raise Unfit("read-only")
+            if not create or status.st_size <= MAX_FILE_BYTES:
+                present = _read(folder, path.name)
+        data, draft = content(present), folder.path / f".turnfold-{secrets.token_hex(8)}"
         descriptor = os.open(draft, _CREATE, 0o666, dir_fd=at)
         try:
             with open(descriptor, "wb") as file:
-                with suppress(FileNotFoundError):
-                    mode = os.stat(target, dir_fd=at, follow_symlinks=False).st_mode
-                    _require_file(mode)
-                    os.chmod(descriptor if _POSIX else draft, mode & 0o777)
+                can_replace = status is None or _make_like(status, descriptor)
                 file.write(data)
-            os.replace(draft, target, src_dir_fd=at, dst_dir_fd=at)
+            if can_replace:
+                os.replace(draft, target, src_dir_fd=at, dst_dir_fd=at)
+            else:
+                with open(os.open(target, _OVERWRITE, dir_fd=at), "wb") as file:
+                    file.write(data)
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(draft, dir_fd=at)
+    return data
+
+
+def _make_like(original: os.stat_result, descriptor: int) -> bool:
+    """Give a draft the owner and the mode of a file. False if we may not give it away."""
+    if not _POSIX:
+        return True
+    try:
+        os.chown(descriptor, original.st_uid, original.st_gid)
+    except OSError:
+        return False
+    os.chmod(descriptor, original.st_mode & 0o777)
+    return True
 
 
 def listing(path: Path, levels: int) -> Iterator[str]:

@@ -1,213 +1,55 @@
 """The four tools, bound to an agent's skills and executor. A model reads their docstrings."""
 
 import asyncio
-import os
+import re
 import threading
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import suppress
-from itertools import islice
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
-from attrs import evolve, frozen
 from msgspec import Meta
 from returns.result import Failure, Result, Success
 
-from turnfold.core.context.prompts import workspace_prompt
-from turnfold.core.values.messages import Image
-from turnfold.core.values.results import NO_OUTPUT
-from turnfold.core.values.text import decode
+from turnfold.core.context.prompts import workspace_section
+from turnfold.core.values.results import NO_OUTPUT, shorten
 
 from ...executors import CommandResult, ExecutionContext, Executor
-from ...executors.processes import LocalExecutor, showing_output
+from ...executors.processes import CommandContext, LocalExecutor, Shell
+from ...executors.reach import folder_with_a_home
+from ...executors.sandbox import SandboxExecutor, mechanism_for, obstacle_to_confining
 from .. import OutcomeUnknown, Tool, ToolContext
 from ..functions import as_tool, tool
 from ..skills import Skill, skills_prompt
 from . import TOOL_NAMES, WorkspaceTool
-from .files import MAX_LISTED, Refused, Unfit, Workspace, listing, read, write
+from .editing import FileTools, Seen
+from .files import Workspace
 
-# `bash_tool`, and the executor's clean-up. The tools' docstrings are what the model reads.
-
+MAX_RESULT_CHARACTERS = 30_000  # of a command's output, once the guards have seen it
+_GRACE_SECONDS = 10  # so that the executor's timeout, which keeps the output, comes first
 
 _Timeout = Annotated[
     Annotated[float, Meta(gt=0)] | None,
     "Seconds after which it is killed. The default is also the most allowed.",
 ]
-_ENDED = "[processes that it left running were ended: start and use a server in one command]"
-
-
-class Commands:
-    """Shared by every conversation of an agent, whatever thread or event loop each is on."""
-
-    def __init__(
-        self, executor: Executor, context: ExecutionContext, skills: tuple[Path, ...]
-    ) -> None:
-        self._executor, self._context, self._skills = executor, context, skills
-        self._lock = threading.Lock()
-        self._running = 0
-        self._cleanup_wanted = False
-        self._cleaning: Future[None] | None = None
-
-    async def for_skills(self, command: str, context: ToolContext) -> Result[str, str]:
-        """Run a bash command in the working directory, in a new shell, and show its output."""
-        result = await self._run(command, self._context, context)
-        if result.exit_code is None:  # a skill's script may be one that must not run twice
-            raise OutcomeUnknown(f"the command was stopped\n{result.output}")
-        return _told(result, [])
-
-    async def for_workspace(
-        self, command: str, context: ToolContext, timeout: _Timeout = None
-    ) -> Result[str, str]:
-        """Run a bash command in the working directory, in a new shell, and show its output."""
-        limits = self._context
-        if timeout is not None and timeout < limits.timeout:
-            limits = evolve(limits, timeout=timeout)
-        result = await self._run(command, limits, context)
-        return _told(result, [_ENDED] if result.ended_processes else [])
-
-    async def cleanup(self) -> None:
-        """Clean up now or, if commands are running, as the last of them ends."""
-        with self._lock:
-            self._cleanup_wanted = True
-        await self._clean_if_idle()
-
-    async def _run(
-        self, command: str, limits: ExecutionContext, context: ToolContext
-    ) -> CommandResult:
-        with self._lock:
-            self._running += 1
-            cleaning = self._cleaning
-        try:
-            if cleaning:
-                await asyncio.wrap_future(cleaning)
-            with showing_output(context.progress):
-                return await self._executor.run(command, limits, self._skills)
-        finally:
-            with self._lock:
-                self._running -= 1
-            await self._clean_if_idle()
-
-    async def _clean_if_idle(self) -> None:
-        with self._lock:
-            if self._running or self._cleaning or not self._cleanup_wanted:
-                return
-            self._cleanup_wanted = False
-            cleaning = self._cleaning = Future()
-            cleaning.set_running_or_notify_cancel()  # so a waiter that is cancelled cannot end it
-        try:
-            await self._executor.cleanup()
-        finally:
-            self._cleaning = None
-            cleaning.set_result(None)
-
-
-def _told(result: CommandResult, notes: list[str]) -> Result[str, str]:
-    if result.exit_code:
-        notes = [*notes, f"[exit code {result.exit_code}]"]
-    text = "\n".join([result.output.rstrip(), *notes]).lstrip("\n") if notes else result.output
-    if result.exit_code == 0:
-        return Success(text or NO_OUTPUT)
-    return Failure(text or "[cut off]")
-
-
-# `view`, `create_file` and `str_replace`. Their docstrings are what the model reads.
-
-
-T = TypeVar("T")
-
-_Path = Annotated[str, "Absolute, or relative to the working directory."]
-_Range = Annotated[
-    Annotated[list[int], Meta(min_length=2, max_length=2)] | None,
-    "The first and last line to show, counted from 1. A last line of -1 means the end.",
+_Background = Annotated[
+    bool, "Leave it running, as for a server. Its output goes to a file, for the view tool."
 ]
-_PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
-
-@frozen
-class FileTools:
-    _workspace: Workspace
-
-    def view(self, path: _Path, view_range: _Range = None) -> Result[str | Image, str]:
-        """Show a text file with line numbers, a picture, or a folder two levels deep."""
-
-        def show() -> str | Image:
-            target = self._workspace.readable_path(path)
-            if target.is_dir():
-                names = list(islice(listing(target, levels=2), MAX_LISTED + 1))
-                names[MAX_LISTED:] = ["[more are not shown]"] * (len(names) > MAX_LISTED)
-                return "\n".join([f"{self._workspace.shown(target)}/", *names])
-            data = read(target)
-            if target.suffix.lower() in _PICTURES and data:
-                with suppress(ValueError):  # it is not what its name says
-                    return Image(data)
-            return _numbered(decode(data), view_range)
-
-        return _attempt(path, show)
-
-    def create_file(self, path: _Path, file_text: str) -> Result[str, str]:
-        """Write a file, making its folders. An existing file is replaced."""
-
-        def create() -> str:
-            write(target := self._workspace.writable_path(path), file_text.encode())
-            return f"Wrote {self._workspace.shown(target)}"
-
-        return _attempt(path, create)
-
-    def str_replace(self, path: _Path, old_str: str, new_str: str) -> Result[str, str]:
-        """Replace old_str, which must occur exactly once in the file, with new_str."""
-
-        def edit() -> str:
-            target = self._workspace.writable_path(path)
-            write(target, lambda data: _replace_once(data, old_str.encode(), new_str.encode()))
-            return f"Edited {self._workspace.shown(target)}"
-
-        return _attempt(path, edit)
-
-
-def _attempt(path: str, action: Callable[[], T]) -> Result[T, str]:
-    try:
-        return Success(action())
-    except Refused as refusal:
-        return Failure(str(refusal))
-    except Unfit as kind:
-        return Failure(f"{path} is {kind}")
-    except OSError as error:
-        return Failure(f"{path}: {error.strerror}")
-
-
-def _numbered(text: str, view_range: list[int] | None) -> str:
-    if "\0" in text:
-        raise Refused("this is a binary file: use bash_tool on it")
-    if not text:
-        return "(empty file)"
-    lines = text.removesuffix("\n").split("\n")
-    first, last = view_range or (1, -1)
-    if not 1 <= first <= len(lines) or (last != -1 and last < first):
-        raise Refused(f"view_range {view_range} does not fit: the lines are 1 to {len(lines)}")
-    shown = lines[first - 1 : None if last == -1 else last]
-    return "\n".join(f"{number}\t{line}" for number, line in enumerate(shown, first))
-
-
-def _replace_once(data: bytes, old: bytes, new: bytes) -> bytes:
-    """Works on bytes, so that the rest of the file stays exactly as it was saved."""
-    if not old:
-        raise Refused("old_str is empty")
-    if 0 < data.count(b"\r\n") == data.count(b"\n"):  # `view` showed these line ends as "\n"
-        old, new = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (old, new))
-    first = data.find(old)
-    if first < 0:
-        raise Refused("old_str is not in the file: it must match exactly, with no line numbers")
-    if data.find(old, first + 1) >= 0:
-        times = max(data.count(old), 2)  # `count` misses a match that overlaps another
-        raise Refused(f"old_str occurs {times} times: add the text round it until it is unique")
-    return data.replace(old, new)
-
-
-# The four tools, bound to an agent's skills, executor and context.
-
-
-_GRACE_SECONDS = 10  # so that the executor's timeout, which keeps the output, comes first
+_ENDED = "[processes that it left running were ended: to keep one up, give background=true]"
+_ENDED_FOR_GOOD = (
+    "[processes that it left running were ended: start and use a server in one command]"
+)
+_TO_ALLOW = (
+    "The user can allow the network with network_access=True (--network in the terminal), a "
+    "folder with allowed_paths (--allow-path), or everything with LocalExecutor() (--unconfined)."
+)
+# How the system words what confinement refuses. This only decides whether a hint is added.
+_REFUSAL = re.compile(
+    "Permission denied|Read-only file system|Network is unreachable|name resolution|"
+    "not resolve host|EACCES|EROFS|EAI_AGAIN"
+)
 
 
 class Toolkit:
@@ -221,28 +63,188 @@ class Toolkit:
         context: ExecutionContext | None,
     ) -> None:
         context = _only_context([context, *(each.context for each in asked)])
-        executor = _checked(executor, context)
+        commands_ask = writes_ask = context.needs_approval
+        if executor is None and (obstacle := obstacle_to_confining(context)):
+            if context.network_access is False:
+                raise ValueError(f"network_access=False cannot be enforced: {obstacle}")
+            executor, commands_ask = LocalExecutor(), True
+            writes_ask |= folder_with_a_home(context) is not None  # ~/.bashrc is a command too
+        else:
+            executor = _checked(executor or SandboxExecutor(), context)
         context.working_directory.mkdir(parents=True, exist_ok=True)
         folders = [context.skills_root, *(skill.location.parent.resolve() for skill in skills)]
         read_only = tuple(dict.fromkeys(folder for folder in folders if folder))
         writable = (context.working_directory, *context.allowed_paths)
-        files = FileTools(Workspace(writable, read_only, relative=bool(asked)))
-        self.commands = Commands(executor, context, read_only)
+        commands = self.commands = Commands(executor, context, read_only)
+        workspace = Workspace(writable, read_only, relative=bool(asked))
+        files = FileTools(workspace, commands.seen, commands.outputs)
 
-        bash = self.commands.for_workspace if asked else self.commands.for_skills
-        write = tool(needs_approval=context.needs_approval, exclusive=True)
-        functions = (
-            tool(files.view, repeatable=True),
-            write(tool(bash, name="bash_tool", timeout=context.timeout + _GRACE_SECONDS)),
-            write(files.create_file),
-            write(files.str_replace),
+        for_workspace = commands.with_background if commands.can_stay else commands.for_workspace
+        bash = as_tool(
+            tool(
+                for_workspace if asked else commands.for_skills,
+                name="bash_tool",
+                timeout=context.timeout + _GRACE_SECONDS,
+                needs_approval=commands_ask,
+                exclusive=True,
+            )
         )
+        bash.max_result_chars = MAX_RESULT_CHARACTERS
+        write = tool(needs_approval=writes_ask, exclusive=True)
+        view = as_tool(tool(files.view, repeatable=True))
+        tools = [view, bash, as_tool(write(files.create_file)), as_tool(write(files.str_replace))]
         wanted = TOOL_NAMES if skills else {each.name for each in asked}
-        tools = [as_tool(function) for function in functions]
         self.tools: list[Tool] = [each for each in tools if each.spec.name in wanted]
-        self.prompts = [skills_prompt(skills)]
-        if asked:
-            self.prompts.append(workspace_prompt(str(context.working_directory), context.timeout))
+        guide = [_whereabouts(context, commands.can_stay)] if asked else []
+        if isinstance(executor, SandboxExecutor) and "bash_tool" in wanted:
+            guide.append(_confinement(context))
+        self.prompts = [skills_prompt(skills), workspace_section("\n".join(guide)) if guide else ""]
+
+
+class Commands:
+    """Shared by every conversation of an agent, whatever thread or event loop each is on."""
+
+    def __init__(
+        self, executor: Executor, context: ExecutionContext, skills: tuple[Path, ...]
+    ) -> None:
+        self._executor, self._context, self._skills = executor, context, skills
+        self.can_stay = isinstance(executor, LocalExecutor | SandboxExecutor)
+        self._lock = threading.Lock()
+        self._shells: dict[str, Shell] = {}  # by conversation, as are the next two
+        self._seen: dict[str, Seen] = {}
+        self._running = Counter[str]()  # commands
+        self._closed: set[str] = set()  # conversations whose shells are yet to be closed
+        self._cleanup_wanted = False
+        self._cleaning: Future[None] | None = None
+
+    async def for_skills(self, command: str, context: ToolContext) -> Result[str, str]:
+        """Run a bash command in the working directory, in a new shell, and show its output."""
+        result = await self._run(command, context)
+        if result.exit_code is None:  # a skill's script may be one that must not run twice
+            raise OutcomeUnknown(f"the command was stopped\n{result.output}")
+        return self._told(result, [])
+
+    async def for_workspace(
+        self, command: str, context: ToolContext, timeout: _Timeout = None
+    ) -> Result[str, str]:
+        """Run a bash command in the working directory, in a new shell, and show its output."""
+        result = await self._run(command, context, timeout)
+        return self._told(result, [_ENDED_FOR_GOOD] if result.ended_processes else [])
+
+    async def with_background(
+        self,
+        command: str,
+        context: ToolContext,
+        timeout: _Timeout = None,
+        background: _Background = False,
+    ) -> Result[str, str]:
+        """Run a bash command in the working directory, in a new shell, and show its output."""
+        result = await self._run(command, context, timeout, background)
+        return self._told(result, [_ENDED] if result.ended_processes else [])
+
+    def seen(self, context: ToolContext) -> Seen:
+        with self._lock:
+            id = context.conversation_id
+            seen = self._seen[id] = self._seen.get(id) or Seen(context)
+        return seen
+
+    def outputs(self, context: ToolContext) -> tuple[Path, ...]:
+        shell = self._shells.get(context.conversation_id)
+        return (shell.outputs,) if shell else ()
+
+    async def cleanup(self, conversation_id: str | None = None) -> None:
+        """End what one conversation, or every one, has left running, once its commands are done.
+
+        The executor cleans up now or, if any commands are running, as the last of them ends.
+        """
+        with self._lock:
+            self._cleanup_wanted = True
+            every = {*self._shells, *self._seen}
+            self._closed |= every if conversation_id is None else {conversation_id}
+        await self._clean_if_idle()
+
+    async def _run(
+        self,
+        command: str,
+        context: ToolContext,
+        timeout: float | None = None,
+        background: bool = False,
+    ) -> CommandResult:
+        id, longest = context.conversation_id, self._context.timeout
+        with self._lock:
+            shell = self._shells[id] = self._shells.get(id) or Shell(self._context)
+            self._running[id] += 1
+            cleaning = self._cleaning
+        try:
+            if cleaning:
+                await asyncio.wrap_future(cleaning)
+            given = CommandContext.of(
+                self._context,
+                timeout=min(timeout or longest, longest),
+                shell=shell,
+                show=context.progress,
+                background=background,
+            )
+            context.if_cut_off(lambda: shorten(given.output.text(), MAX_RESULT_CHARACTERS))
+            return await self._executor.run(command, given, self._skills)
+        finally:
+            with self._lock:
+                self._running -= Counter([id])
+            await self._clean_if_idle()
+
+    async def _clean_if_idle(self) -> None:
+        with self._lock:
+            idle = self._closed - self._running.keys()
+            self._closed -= idle
+            shells = [self._shells.pop(id) for id in idle & self._shells.keys()]
+            for id in idle:
+                self._seen.pop(id, None)
+        for shell in shells:
+            await shell.close()
+        with self._lock:
+            if self._running or self._cleaning or not self._cleanup_wanted:
+                return
+            self._cleanup_wanted = False
+            cleaning = self._cleaning = Future()
+            cleaning.set_running_or_notify_cancel()  # so a waiter that is cancelled cannot end it
+        try:
+            await self._executor.cleanup()
+        finally:
+            self._cleaning = None
+            cleaning.set_result(None)
+
+    def _told(self, result: CommandResult, notes: list[str]) -> Result[str, str]:
+        if result.exit_code:
+            if isinstance(self._executor, SandboxExecutor) and _REFUSAL.search(result.output):
+                notes.append(f"[Commands are confined, which may be the cause. {_TO_ALLOW}]")
+            notes.append(f"[exit code {result.exit_code}]")
+        text = "\n".join([result.output.rstrip(), *notes]).lstrip("\n") if notes else result.output
+        if result.exit_code == 0:
+            return Success(text or NO_OUTPUT)
+        return Failure(text or "[cut off]")
+
+
+def _whereabouts(context: ExecutionContext, can_stay: bool) -> str:
+    return (
+        f"Your working directory is {context.working_directory}\n"
+        "Commands start there, and relative paths lead from there. "
+        f"A command may run for {context.timeout:g} seconds, and whatever it starts ends with it"
+        f"{', unless you start it in the background' if can_stay else ''}."
+    )
+
+
+def _confinement(context: ExecutionContext) -> str:
+    mechanism = mechanism_for(context)
+    writable = ", ".join(["the working directory", *map(str, context.allowed_paths)])
+    limits = [
+        f"Commands are confined. They can write only to {writable} and $TMPDIR, and cannot read "
+        "the user's other files."
+    ]
+    if not context.network_access:
+        reach = "only each other, on localhost" if mechanism.has_loopback else "not even localhost"
+        limits.append(f"They have no network, and can reach {reach}.")
+    limits.append("Leave git's hooks and config as they are.")
+    return " ".join([*limits, "If a task needs more, say so.", _TO_ALLOW])
 
 
 def _only_context(given: list[ExecutionContext | None]) -> ExecutionContext:
@@ -256,11 +258,8 @@ def _only_context(given: list[ExecutionContext | None]) -> ExecutionContext:
     return first
 
 
-def _checked(executor: Executor | None, context: ExecutionContext) -> Executor:
+def _checked(executor: Executor, context: ExecutionContext) -> Executor:
     if isinstance(executor, type):
         raise TypeError(f"executor takes an instance: write {executor.__name__}()")
-    if executor is None and os.name != "posix":
-        return LocalExecutor()  # it refuses each command, and the file tools still serve
-    executor = executor or LocalExecutor()
     executor.check(context)
     return executor

@@ -1,6 +1,9 @@
+import os
+
 import pytest
 
-from turnfold import load_skills
+from turnfold import ExecutionContext, load_skills
+from turnfold.adapters.executors import sandbox
 
 
 @pytest.fixture(autouse=True)
@@ -24,3 +27,24 @@ def skills(work):
     (folder := work / "skills" / "demo").mkdir(parents=True)
     (folder / "SKILL.md").write_text("---\nname: demo\ndescription: A demo.\n---\nThe body.\n")
     return load_skills(folder).unwrap()
+
+
+@pytest.fixture
+def broken_bwrap(tmp_path, monkeypatch):
+    (folder := tmp_path / "programs").mkdir()
+    (folder / "bwrap").write_text("#!/bin/sh\necho no namespaces >&2; exit 1")
+    (folder / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+
+
+@pytest.fixture(params=["bubblewrap", "Landlock"])
+def mechanism(request, work):
+    if request.param == "Landlock":
+        request.getfixturevalue("broken_bwrap")
+    context = ExecutionContext(working_directory=work)
+    if (
+        sandbox.obstacle_to_confining(context)
+        or sandbox.mechanism_for(context).name != request.param
+    ):
+        pytest.skip(f"{request.param} does not work on this machine")
+    return sandbox.mechanism_for(context)

@@ -2,7 +2,6 @@ import asyncio
 import fcntl
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import tracemalloc
@@ -194,53 +193,7 @@ def test_one_conversations_cleanup_waits_for_anothers_command(skills):
 
 def test_the_local_executor_does_not_pretend_to_block_the_network(run):
     with pytest.raises(ValueError, match="network_access=False"):
-        run(None, "true", network_access=False)
-
-
-def test_a_missing_or_broken_bubblewrap_is_an_error(run, work, home, monkeypatch):
-    monkeypatch.setenv("PATH", str(home))
-    with pytest.raises(RuntimeError, match="apt-get install bubblewrap"):
-        run(SandboxExecutor(), "touch ran")
-    (home / "bwrap").write_text("#!/bin/sh\necho no namespaces >&2; exit 1")
-    (home / "bwrap").chmod(0o755)
-    with pytest.raises(RuntimeError, match="no namespaces"):
-        run(SandboxExecutor(), "touch ran")
-    assert not (work / "ran").exists()
-
-
-@needs_bubblewrap
-class TestSandbox:
-    def test_only_its_own_folders_are_writable(self, run, work, tmp_path):
-        more = tmp_path / "more"
-        command = f"touch mine {more}/too $TMPDIR/scratch"
-        assert not run(SandboxExecutor(), command, allowed_paths=[more]).is_error
-        assert (work / "mine").exists() and (more / "too").exists()
-        for attempt in ("touch ../outside", "touch skills/demo/new", "mv skills moved"):
-            assert run(SandboxExecutor(), attempt).is_error
-        assert not (tmp_path / "outside").exists()
-
-    def test_it_has_no_privileges_and_a_read_only_system(self, run):
-        command = "grep CapEff /proc/self/status; awk '$2 == \"/usr\" {print $4}' /proc/mounts"
-        capabilities, options = run(SandboxExecutor(), command).content.splitlines()[:2]
-        assert int(capabilities.split()[1], 16) == 0
-        assert "ro" in options.split(",")
-
-    def test_home_is_hidden_unless_shown(self, run, home, skills):
-        (home / "diary").write_text("private")
-        assert "No such file" in run(SandboxExecutor(), f"cat {home}/diary").content
-        assert run(SandboxExecutor(readable=[home]), f"cat {home}/diary").content == "private"
-        with pytest.raises(ValueError, match="hides home folders"):
-            run(SandboxExecutor(), "true", allowed_paths=[home])
-
-    def test_a_loopback_server_is_out_of_reach_unless_allowed(self, run):
-        with socket.create_server(("127.0.0.1", 0)) as server:
-            server.setblocking(False)
-            command = f"echo hi > /dev/tcp/127.0.0.1/{server.getsockname()[1]}"
-            assert run(SandboxExecutor(), command).is_error
-            with pytest.raises(BlockingIOError):
-                server.accept()
-            assert not run(SandboxExecutor(), command, network_access=True).is_error
-            server.accept()[0].close()
+        run(LocalExecutor(), "true", network_access=False)
 
 
 def test_the_example():

@@ -68,7 +68,7 @@ def test_the_commands_of_a_workspace_need_approval_or_a_sandbox(project, flag):
     run([bash("ls .. > made"), "ok"], "hi", *WORKSPACE, *filter(None, [flag]))
     assert (project / "made").exists() == bool(flag)
     if flag:
-        assert ("shop.py" in (project / "made").read_text()) == (flag == "--yes")
+        assert "shop.py" not in (project / "made").read_text()
 
 
 def test_output_is_shown_as_it_comes_and_once(project):
