@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import importlib
 import io
 import logging
 import os
@@ -54,6 +55,19 @@ store_option = click.option(
     help="A SQLite file or a postgresql:// URL. "
     "[default: $TURNFOLD_STORE, else a file in your data folder]",
 )
+
+
+def imported(reference: str) -> object:
+    """What MODULE:NAME names. The module may be in the current folder."""
+    module, _, name = reference.partition(":")
+    if not all(part.isidentifier() for part in (*module.split("."), name)):
+        raise click.UsageError("expected MODULE:NAME, as in support.desk:agent")
+    sys.path.insert(0, os.getcwd())
+    try:
+        return getattr(importlib.import_module(module), name)
+    except (Exception, SystemExit) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise click.ClickException(f"cannot load {reference}: {cause}") from error
 
 
 def one_line(text: str, limit: int | None = None) -> str:

@@ -13,7 +13,8 @@ from turnfold.adapters.stores.opening import resolve
 from turnfold.core.values.events import Event
 
 from ..agent import Agent, built
-from ..conversation import Getters
+from ..blocking import Conversation
+from ..conversation import AsyncConversation
 from ..engine.registry import Registry
 from ..logfiles import write_log
 from .agent_options import FILE, AgentOptions, F, agent_options
@@ -83,7 +84,7 @@ class Options(AgentOptions):
                 write_log(events, self.save_log)
 
 
-def warn_of_missing_tools(chat: Getters, agent: Agent) -> None:
+def warn_of_missing_tools(chat: Conversation | AsyncConversation, agent: Agent) -> None:
     """Tools are code, so the log cannot bring them back: they must be given again."""
     waiting = {call.name for call in chat.pending_approvals()}
     given = {
