@@ -8,6 +8,9 @@ from returns.result import Result
 from turnfold.core.values.config import ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 
+# Slow preparations that are best made while a model thinks: once a request has been sent.
+meanwhile: set[Callable[[], object]] = set()
+
 
 @runtime_checkable
 class Model(Protocol):

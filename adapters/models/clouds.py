@@ -6,10 +6,12 @@
 import os
 import re
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
 if TYPE_CHECKING:
     from .credentials import Credentials
+
+_DATED = r"api-version=(\d[^&]*)&?"
 
 
 class Access(NamedTuple):
@@ -23,15 +25,34 @@ def variable(*names: str) -> str:
 
 
 def azure(base_url: str, model: str, has_key: bool) -> Access:
+    """A resource's address leads to its v1 API, unless it names a version that has Responses."""
+    address = _azure_address(base_url)
+    if "/deployments/" in address.path:
+        raise ValueError("a deployment's own address speaks only Chat Completions: use azure-chat:")
+    if address.path not in ("", "/openai"):
+        return Access(address.geturl())
+    dated = re.search(_DATED, address.query)
+    if dated and dated[1] >= "2025-03-01":
+        return Access(address._replace(path="/openai").geturl())
+    query = re.sub(_DATED, "", address.query).strip("&")
+    return Access(address._replace(path="/openai/v1", query=query).geturl())
+
+
+def azure_chat(base_url: str, model: str, has_key: bool) -> Access:
     """A resource's address leads to its v1 API, or with a dated `api-version` to a deployment."""
+    address = _azure_address(base_url)
+    if address.path not in ("", "/openai"):
+        return Access(address.geturl())
+    is_dated = re.search(_DATED, address.query)
+    path = f"/openai/deployments/{quote(model, safe='')}" if is_dated else "/openai/v1"
+    return Access(address._replace(path=path).geturl())
+
+
+def _azure_address(base_url: str) -> SplitResult:
     if not (base_url := base_url or variable("AZURE_OPENAI_ENDPOINT")):
         raise ValueError("an Azure model needs an address: set AZURE_OPENAI_ENDPOINT or base_url")
     address = urlsplit(base_url)
-    if address.path.rstrip("/") not in ("", "/openai"):
-        return Access(base_url)
-    is_dated = re.search(r"api-version=\d", address.query)
-    path = f"/openai/deployments/{quote(model, safe='')}" if is_dated else "/openai/v1"
-    return Access(address._replace(path=path).geturl())
+    return address._replace(path=address.path.rstrip("/"))
 
 
 def vertex(base_url: str, model: str, has_key: bool) -> Access:

@@ -24,6 +24,8 @@ from urllib.request import getproxies, proxy_bypass
 import certifi
 import httpx
 
+from . import meanwhile
+
 _IDLE_SECONDS = 30  # after which a router on the way may have dropped the connection in silence
 # A NAT forgets a connection that is silent for a few minutes, as one is while a model thinks.
 _PROBES = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 5}
@@ -45,6 +47,10 @@ async def send(request: httpx.Request, route: Route) -> AsyncIterator[httpx.Resp
         if name.endswith(".connect_tcp.complete"):
             opened.append(details["return_value"])
             _keep_alive(opened[-1].get_extra_info("socket"))
+        elif name.endswith(".send_request_body.complete"):
+            with contextlib.suppress(KeyError):  # there are none left
+                while True:
+                    meanwhile.pop()()
 
     request.extensions["trace"] = on_step
     try:

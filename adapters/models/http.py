@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from types import ModuleType
 
@@ -12,7 +12,16 @@ import httpx
 from attrs import evolve
 from returns.result import Failure, Result
 
-from turnfold.core.providers import ReplyReader, dialect, encode_request, http_fault
+from turnfold.core.providers import (
+    ReplyReader,
+    addressed_to,
+    dialect,
+    encode_request,
+    http_fault,
+    most_events,
+    origin_of,
+    outcome_of,
+)
 from turnfold.core.values.config import ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.messages import Message
@@ -23,79 +32,7 @@ from . import connections
 from .connections import proxy_for
 from .credentials import Credentials, NoCredentials, Signed
 from .endpoint import KEY_HEADERS, Endpoint, Unreadable, chunks_of
-
-# A time limit that starts again whenever a reply makes progress.
-
-
-# If the loop stood still, what came meanwhile is still unread when the time runs out.
-_GRACE_SECONDS = 0.25
-
-
-@contextlib.asynccontextmanager
-async def deadline(seconds: float) -> AsyncIterator[Callable[[], None]]:
-    """Raises `TimeoutError` once the function that it gives has not been called for `seconds`."""
-    async with asyncio.timeout(None) as limit:
-        watchdog = _Watchdog(limit, seconds)
-        try:
-            yield watchdog.renew
-        finally:
-            watchdog.timer.cancel()
-
-
-class _Watchdog:
-    """Renewing only notes the time, which is cheaper than to move a timer for each chunk."""
-
-    def __init__(self, limit: asyncio.Timeout, seconds: float) -> None:
-        self._limit, self._seconds, self._loop = limit, seconds, asyncio.get_running_loop()
-        self.renew()
-        self.timer = self._loop.call_later(seconds, self._check)
-
-    def renew(self) -> None:
-        self._due = self._loop.time() + self._seconds
-
-    def _check(self, is_last_chance: bool = False) -> None:
-        now = self._loop.time()
-        if now < self._due:
-            self.timer = self._loop.call_later(self._due - now, self._check)
-        elif not is_last_chance:
-            self.timer = self._loop.call_later(_GRACE_SECONDS, self._check, True)
-        else:
-            self._limit.reschedule(now)
-
-
-# What to say, and whether to try again, when a connection fails.
-
-
-def transport_fault(error: Exception, library: ModuleType, server: str, timeout: float) -> Fault:
-    """`library` is httpx or httpx2, whichever raised the error."""
-    cause = _root_cause(error)
-    if isinstance(error, library.ConnectError | library.ConnectTimeout):
-        why = f"could not connect to {server}: {cause}"
-    elif isinstance(error, TimeoutError | library.TimeoutException):
-        why = f"{server} timed out: nothing came for {timeout:g} s"
-    else:
-        why = f"the connection to {server} failed: {cause}"
-    is_ours = isinstance(error, library.LocalProtocolError | library.UnsupportedProtocol)
-    is_lasting = is_ours or "CERTIFICATE_VERIFY_FAILED" in cause
-    return Fault(Problem("model_error", why), "fatal" if is_lasting else "transient")
-
-
-def _root_cause(error: BaseException) -> str:
-    """httpx does not repeat the system's "Connection refused"."""
-    if any(isinstance(cause, ConnectionRefusedError) for cause in _causes(error)):
-        return "connection refused"
-    return str(error) or type(error).__name__
-
-
-def _causes(error: BaseException) -> Iterator[BaseException]:
-    yield error
-    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()  # one an address
-    for cause in filter(None, (error.__cause__ or error.__context__, *members)):
-        yield from _causes(cause)
-
-
-# A model behind an HTTP API, in any wire format.
-
+from .pacing import Hold, Slots, shared
 
 MAX_REPLY_BYTES = 100_000_000
 _MAX_ERROR_BYTES = 1_000_000
@@ -124,6 +61,7 @@ class HttpModel:
         key_variable: str | None = None,
         key_header: str | None = None,
         credentials: Credentials | None = None,
+        max_concurrency: int | None = None,
     ) -> None:
         if spec.dialect is None:
             raise ValueError(f"{spec} has no wire format")
@@ -131,7 +69,7 @@ class HttpModel:
         if not timeout > 0:
             raise ValueError("timeout must be a positive number of seconds")
         self._spec, self._dialect = spec, spec.dialect
-        self._client, self._timeout = client, timeout
+        self._client, self._timeout, self._most_events = client, timeout, most_events(spec)
         endpoint = Endpoint(spec, base_url, (api_key or "").strip(), headers or {}, key_header)
         self._endpoint = endpoint
         self._route = connections.Route(endpoint.server, proxy_for(endpoint.server))
@@ -139,6 +77,10 @@ class HttpModel:
         client_signs = client is not None and (client.auth or client.headers.keys() & KEY_HEADERS)
         self._credentials = None if endpoint.has_key or client_signs else credentials
         self.needs_user_loop = client is not None  # a client belongs to the loop that made it
+        # Agents that name one model each make an object of their own, for the same account.
+        account = (str(endpoint.url), spec.name, tuple(endpoint.headers.items()), id(client))
+        self._hold = shared(account, Hold())
+        self._slots = max_concurrency and shared((account, max_concurrency), Slots(max_concurrency))
         self._key_problem = ""
         if not endpoint.key_is_usable:
             self._key_problem = "the API key holds a line break or a character that is not ASCII"
@@ -155,12 +97,22 @@ class HttpModel:
     async def respond(self, request: Request, on_delta: _OnDelta) -> Result[Response, Fault]:
         if self._key_problem:
             return Failure(Fault(Problem("model_error", f"{self._spec}: {self._key_problem}")))
+        request = addressed_to(self._spec, request)
+        async with self._slots.taken() if self._slots else contextlib.nullcontext():
+            if held := await self._hold.wait():
+                return Failure(self._presentable(held, ()))
+            result = await self._attempt(request, on_delta)
+            if isinstance(result, Failure):
+                self._hold.note(result.failure())
+            return result
+
+    async def _attempt(self, request: Request, on_delta: _OnDelta) -> Result[Response, Fault]:
         endpoint, body = self._endpoint, encode_request(request)
         signed = Signed(endpoint.stream_url if request.stream else endpoint.url, {})
         on_delta = on_delta if request.stream else _ignore
         result: Result[Response, Fault]
         try:
-            async with deadline(self._timeout) as renew:
+            async with _deadline(self._timeout) as renew:
                 if self._credentials is not None:
                     signed = await self._credentials.sign(signed.url, body)
                 async with self._post(signed, body) as reply:
@@ -174,8 +126,8 @@ class HttpModel:
         except Unreadable as error:
             result = Failure(Fault(Problem("invalid_response", str(error))))
         except (httpx.HTTPError, self._library.HTTPError, OSError) as error:
-            result = Failure(transport_fault(error, self._library, endpoint.server, self._timeout))
-        return result.alt(lambda fault: self._presentable(fault, signed))
+            result = Failure(_transport_fault(error, self._library, endpoint.server, self._timeout))
+        return outcome_of(request, result).alt(lambda it: self._presentable(it, signed.secrets))
 
     def _post(self, signed: Signed, body: bytes) -> AbstractAsyncContextManager[httpx.Response]:
         headers = self._endpoint.headers | signed.headers
@@ -197,7 +149,7 @@ class HttpModel:
     async def _read(
         self, reply: httpx.Response, on_delta: _OnDelta, renew: Callable[[], None]
     ) -> Result[Response, Fault]:
-        reader = ReplyReader(self._dialect, self._spec.provider)
+        reader = ReplyReader(self._dialect, origin_of(self._spec), self._most_events)
         chunks = chunks_of(reply, MAX_REPLY_BYTES)
         async for chunk in chunks:
             before = reader.progress
@@ -222,8 +174,8 @@ class HttpModel:
                 async for _ in chunks:
                     pass
 
-    def _presentable(self, fault: Fault, signed: Signed) -> Fault:
-        message = Secrets(signed.secrets).redact(fault.problem.message)
+    def _presentable(self, fault: Fault, secrets: Iterable[str]) -> Fault:
+        message = Secrets(secrets).redact(fault.problem.message)
         message = f"{self._spec}: {self._endpoint.secrets.redact(message)}"
         return evolve(fault, problem=Problem(fault.problem.kind, message))
 
@@ -255,3 +207,73 @@ def _show_whole(message: Message, on_delta: _OnDelta) -> None:
 
 def _ignore(delta: Delta) -> None:
     pass
+
+
+# A time limit that starts again whenever a reply makes progress
+
+
+# If the loop stood still, what came meanwhile is still unread when the time runs out.
+_GRACE_SECONDS = 0.25
+
+
+@contextlib.asynccontextmanager
+async def _deadline(seconds: float) -> AsyncIterator[Callable[[], None]]:
+    """Raises `TimeoutError` once the function that it gives has not been called for `seconds`."""
+    async with asyncio.timeout(None) as limit:
+        watchdog = _Watchdog(limit, seconds)
+        try:
+            yield watchdog.renew
+        finally:
+            watchdog.timer.cancel()
+
+
+class _Watchdog:
+    """Renewing only notes the time, which is cheaper than to move a timer for each chunk."""
+
+    def __init__(self, limit: asyncio.Timeout, seconds: float) -> None:
+        self._limit, self._seconds, self._loop = limit, seconds, asyncio.get_running_loop()
+        self.renew()
+        self.timer = self._loop.call_later(seconds, self._check)
+
+    def renew(self) -> None:
+        self._due = self._loop.time() + self._seconds
+
+    def _check(self, is_last_chance: bool = False) -> None:
+        now = self._loop.time()
+        if now < self._due:
+            self.timer = self._loop.call_later(self._due - now, self._check)
+        elif not is_last_chance:
+            self.timer = self._loop.call_later(_GRACE_SECONDS, self._check, True)
+        else:
+            self._limit.reschedule(now)
+
+
+# What to say, and whether to try again, when a connection fails
+
+
+def _transport_fault(error: Exception, library: ModuleType, server: str, timeout: float) -> Fault:
+    """`library` is httpx or httpx2, whichever raised the error."""
+    cause = _root_cause(error)
+    if isinstance(error, library.ConnectError | library.ConnectTimeout):
+        why = f"could not connect to {server}: {cause}"
+    elif isinstance(error, TimeoutError | library.TimeoutException):
+        why = f"{server} timed out: nothing came for {timeout:g} s"
+    else:
+        why = f"the connection to {server} failed: {cause}"
+    is_ours = isinstance(error, library.LocalProtocolError | library.UnsupportedProtocol)
+    is_lasting = is_ours or "CERTIFICATE_VERIFY_FAILED" in cause
+    return Fault(Problem("model_error", why), "fatal" if is_lasting else "transient")
+
+
+def _root_cause(error: BaseException) -> str:
+    """httpx does not repeat the system's "Connection refused"."""
+    if any(isinstance(cause, ConnectionRefusedError) for cause in _causes(error)):
+        return "connection refused"
+    return str(error) or type(error).__name__
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    yield error
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()  # one an address
+    for cause in filter(None, (error.__cause__ or error.__context__, *members)):
+        yield from _causes(cause)

@@ -1,8 +1,10 @@
 """Models by name: `model("provider:name")`."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from turnfold.core.providers.shapes import word
 from turnfold.core.values.config import DialectName, ModelSpec
 from turnfold.core.values.jsontext import clean, dump
 
@@ -25,7 +27,8 @@ class _Preset(NamedTuple):
 
 _PRESETS = {
     "anthropic": _Preset("ANTHROPIC", "https://api.anthropic.com", "anthropic"),
-    "openai": _Preset("OPENAI", "https://api.openai.com/v1"),
+    "openai": _Preset("OPENAI", "https://api.openai.com/v1"),  # see `_dialect`
+    "openai-chat": _Preset("OPENAI", "https://api.openai.com/v1"),
     "openai-responses": _Preset("OPENAI", "https://api.openai.com/v1", "openai-responses"),
     "openrouter": _Preset("OPENROUTER", "https://openrouter.ai/api/v1"),
     "groq": _Preset("GROQ", "https://api.groq.com/openai/v1"),
@@ -46,7 +49,10 @@ _PRESETS = {
         other_key_variable="AWS_BEARER_TOKEN_BEDROCK",
         access=clouds.bedrock,
     ),
-    "azure": _Preset("AZURE_OPENAI", "", key_header="api-key", access=clouds.azure),
+    "azure": _Preset(
+        "AZURE_OPENAI", "", "openai-responses", key_header="api-key", access=clouds.azure
+    ),
+    "azure-chat": _Preset("AZURE_OPENAI", "", key_header="api-key", access=clouds.azure_chat),
     "ollama": _Preset("OLLAMA", "http://localhost:11434", is_hosted=False),
     "llamacpp": _Preset("LLAMACPP", "http://localhost:8080", is_hosted=False),
     "vllm": _Preset("VLLM", "http://localhost:8000", is_hosted=False),
@@ -57,6 +63,24 @@ _NOT_SETTINGS = (
     *("messages", "input", "system", "instructions", "stream"),
     *("contents", "systemInstruction", "system_instruction"),
 )
+# The settings of one of OpenAI's formats that the other refuses, each with its counterpart there.
+_CHAT_ONLY = {
+    "reasoning_effort": '"reasoning": {"effort": ...}',
+    "max_completion_tokens": '"max_output_tokens"',
+    "response_format": '"text": {"format": ...}',
+    "verbosity": '"text": {"verbosity": ...}',
+    "web_search_options": '"tools": [{"type": "web_search"}]',
+    "logprobs": '"include": ["message.output_text.logprobs"]',
+    **dict.fromkeys(("stop", "seed", "n", "frequency_penalty", "presence_penalty", "logit_bias")),
+    **dict.fromkeys(("audio", "modalities", "prediction", "functions", "function_call")),
+}
+_RESPONSES_ONLY = {
+    "reasoning": '"reasoning_effort"',
+    "max_output_tokens": '"max_completion_tokens"',
+    "text": '"response_format" or "verbosity"',
+    **dict.fromkeys(("include", "truncation", "max_tool_calls", "context_management", "prompt")),
+    **dict.fromkeys(("previous_response_id", "conversation", "background", "background_options")),
+}
 
 
 def model(
@@ -69,6 +93,7 @@ def model(
     stream: bool | None = None,
     timeout: float = 600.0,
     client: "httpx.AsyncClient | None" = None,
+    max_concurrency: int | None = None,
 ) -> Model:
     """The model `"provider:name"`, `"local"` or `"local:PATH.gguf"`.
 
@@ -78,12 +103,20 @@ def model(
     provider, _, model_name = clean(name).strip().partition(":")
     settings = dict(settings or {})
     _check(settings)
+    if max_concurrency is not None and (type(max_concurrency) is not int or max_concurrency < 1):
+        raise ValueError(f"max_concurrency must be at least 1, or None, not {max_concurrency!r}")
     if provider == "local":
         if base_url or api_key or headers or client:
             raise ValueError("the local model takes no base_url, api_key, headers or client")
         from .local import local_model
 
-        return local_model(model_name or None, settings=settings, stream=stream, timeout=timeout)
+        return local_model(
+            model_name or None,
+            settings=settings,
+            stream=stream,
+            timeout=timeout,
+            max_concurrency=max_concurrency,
+        )
     if provider not in _PRESETS:
         known = ", ".join([*_PRESETS, "local"])
         raise ValueError(
@@ -103,12 +136,15 @@ def model(
     base_url, credentials = base_url.strip().rstrip("/"), None
     if preset.access:
         base_url, credentials = preset.access(base_url, model_name, bool(api_key))
-    is_providers_own = base_url == preset.base_url or (provider == "azure" and not wants_no_key)
+    is_azure = provider.startswith("azure")
+    is_providers_own = base_url == preset.base_url or (is_azure and not wants_no_key)
     needs_key = preset.is_hosted and is_providers_own and client is None
     if not preset.is_hosted and base_url.count("/") == 2:
         base_url += "/v1"
     return HttpModel(
-        ModelSpec(provider, model_name, preset.dialect, dump(settings), stream),
+        ModelSpec(
+            provider, model_name, _dialect(provider, base_url, settings), dump(settings), stream
+        ),
         base_url=base_url,
         api_key=api_key,
         headers=headers,
@@ -117,6 +153,7 @@ def model(
         key_variable=key_variable if needs_key else None,
         key_header=preset.key_header,
         credentials=None if wants_no_key else credentials,
+        max_concurrency=max_concurrency,
     )
 
 
@@ -126,3 +163,27 @@ def _check(settings: Mapping[str, Any]) -> None:
             raise ValueError(f"{field!r} cannot be a setting: turnfold writes that field itself")
     if not isinstance(settings.get("tools") or [], list | tuple):
         raise TypeError("the setting 'tools' must be a list of the provider's own tools")
+
+
+def _dialect(provider: str, base_url: str, settings: Mapping[str, Any]) -> DialectName:
+    """`openai:` speaks Responses to OpenAI, and to any other server what most of them speak."""
+    dialect, maker = _PRESETS[provider].dialect, provider.partition("-")[0]
+    is_at_openai = bool(re.match(r"(?i)https://([\w-]+\.)?api\.openai\.com(:443)?(/|$)", base_url))
+    if provider == "openai" and is_at_openai:
+        dialect = "openai-responses"
+    elif provider == "openai" or maker not in ("openai", "azure"):
+        return dialect
+    is_chat = dialect == "openai"
+    given = {name: value for name, value in settings.items() if value is not None}
+    other = "Responses" if is_chat else "Chat Completions"
+    advice = f"name the model as {maker}{'' if is_chat else '-chat'}:NAME"
+    for name, counterpart in (_RESPONSES_ONLY if is_chat else _CHAT_ONLY).items():
+        # Other servers that speak these formats take more than OpenAI does.
+        if name in given and (counterpart or is_at_openai or maker == "azure"):
+            instead = f"write {counterpart}, or " if counterpart else ""
+            raise ValueError(f"{name!r} is a setting of {other}: {instead}{advice}")
+    choice = given.get("tool_choice")
+    if word(choice, "type") == "function" and is_chat == bool(word(choice, "name")):
+        named = '"function": {"name": ...}' if is_chat else '"name": ...'
+        raise ValueError(f"this 'tool_choice' is one of {other}: write {named} in it, or {advice}")
+    return dialect

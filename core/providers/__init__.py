@@ -4,56 +4,68 @@ Writers make requests that are valid by construction. Readers take whatever real
 and keep what they do not understand so that it can go back unchanged.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
-from importlib import import_module
-from typing import Any
+from typing import Any, get_args
 
-from returns.result import Failure, Result
+from attrs import evolve
+from returns.result import Failure, Result, Success
 
 from ..schema import is_recursive
 from ..values.config import DialectName, ModelSpec
 from ..values.exchange import Delta, Fault, Request, Response
 from ..values.jsontext import parse
-from .faults import CUT_SHORT, fault_in, http_fault, interrupted, invalid_response, reported
-from .protocol import Dialect, Options
+from ..values.messages import Message, in_words, is_picture, unsigned, with_notes, within_budget
+from .faults import CUT_SHORT, fault_in, http_fault, interrupted, invalid_response, judged, reported
+from .protocol import Dialect, Options, origin_of
 from .reading.streams import EVENT_STARTS
 from .shapes import field_of, peek, plain, preview
 from .writing import encoded, is_blank, is_instruction
-from .writing.claude import is_claude
+from .writing.claude import for_the_wire, from_the_wire, is_claude, may_be_claude
 
 __all__ = [
     "ReplyReader",
+    "addressed_to",
     "dialect",
     "dialect_of_messages",
     "dialect_of_response",
     "encode_request",
     "has_native_output",
     "http_fault",
+    "most_events",
+    "origin_of",
+    "outcome_of",
     "read_any_response",
     "why_not_native",
 ]
 
-# Each format has a module of this name in `reading/`, and another in `writing/`.
-_MODULES: dict[DialectName, str] = {
-    "anthropic": "anthropic",
-    "openai": "chat",
-    "openai-responses": "responses",
-    "google": "google",
-    "bedrock": "bedrock",
-}
 _AFTER_THE_HISTORY = ("stream", "stream_options")
 
 
 @cache
 def dialect(name: DialectName | None) -> Dialect:
     """Imported on first use, since most programs speak one format."""
-    if name is None or name not in _MODULES:
-        raise ValueError(f"{name!r} is not a wire format: use one of {', '.join(_MODULES)}")
-    reading, writing = (
-        import_module(f".{side}.{_MODULES[name]}", __name__) for side in ("reading", "writing")
-    )
-    return Dialect(name, reading.READER, writing.WRITER)
+    match name:
+        case "anthropic":
+            from .reading.anthropic import READER
+            from .writing.anthropic import WRITER
+        case "openai":
+            from .reading.chat import READER
+            from .writing.chat import WRITER
+        case "openai-responses":
+            from .reading.responses import READER
+            from .writing.responses import WRITER
+        case "google":
+            from .reading.google import READER
+            from .writing.google import WRITER
+        case "bedrock":
+            from .reading.bedrock import READER
+            from .writing.bedrock import WRITER
+        case _:
+            known = ", ".join(get_args(DialectName))
+            raise ValueError(f"{name!r} is not a wire format: use one of {known}")
+    return Dialect(name, READER, WRITER)
 
 
 def has_native_output(spec: ModelSpec) -> bool:
@@ -76,24 +88,55 @@ def why_not_native(spec: ModelSpec, schema: str, has_tools: bool) -> str | None:
 
 def encode_request(request: Request) -> bytes:
     """The whole body. What seldom changes comes first, so successive bodies share a prefix."""
-    model, messages = request.model, list(request.messages)
-    form = dialect(model.dialect).writer
+    model = request.model
+    request = for_the_wire(request) if may_be_claude(model) else request
+    form, messages = dialect(model.dialect).writer, list(request.messages)
+    target = form.target(origin_of(model))
+    if request.without_images:
+        messages = [
+            it.derive("blind", _without_images) if it.attachments else it for it in messages
+        ]
+    messages = within_budget(messages, target.most_attached)
     opening = next(
         (at for at, item in enumerate(messages) if not is_instruction(item)), len(messages)
     )
     instructions = [request.system, *(message.text for message in messages[:opening])]
     system = "\n\n".join([text for text in instructions if not is_blank(text)])
-    history = form.history(request, system, messages[opening:], form.target(model.provider))
+    history = form.history(request, system, messages[opening:], target)
     head, tail = _around_the_history(
         Options(model, request.tools, request.stream, request.has_called, request.output_schema)
     )
     return b"".join([head, *history, tail])
 
 
+def _without_images(message: Message) -> Message:
+    notes = [in_words(each) if is_picture(each) else None for each in message.attachments]
+    return with_notes(message, notes)
+
+
+def addressed_to(model: ModelSpec, request: Request) -> Request:
+    """A request that was built for another model, under this one's name and settings."""
+    if request.model == model:
+        return request
+    is_another = str(request.model) != str(model)
+    messages = [*map(unsigned, request.messages)] if is_another else request.messages
+    return evolve(request, model=model, messages=messages, without_images=False)
+
+
+def outcome_of(request: Request, read: Result[Response, Fault]) -> Result[Response, Fault]:
+    """What a reply or an error comes to, given the request that it answers."""
+    outcome = judged(request, read.failure() if isinstance(read, Failure) else read.unwrap())
+    if isinstance(outcome, Fault):
+        return Failure(outcome)
+    return Success(
+        from_the_wire(outcome, request.tools) if may_be_claude(request.model) else outcome
+    )
+
+
 @lru_cache(maxsize=256)
 def _around_the_history(options: Options) -> tuple[bytes, bytes]:
     form = dialect(options.model.dialect).writer
-    fields = form.fields(options, form.target(options.model.provider))
+    fields = form.fields(options, form.target(origin_of(options.model)))
     head = {key: value for key, value in fields.items() if value is not None}
     tail = {key: head.pop(key) for key in _AFTER_THE_HISTORY if key in head}
     return (
@@ -104,6 +147,13 @@ def _around_the_history(options: Options) -> tuple[bytes, bytes]:
 
 _PADDING = b"\xef\xbb\xbf \t\r\n"  # a byte order mark, and what gateways send to keep alive
 _HEAD_BYTES = 6  # enough to tell a stream from a whole reply
+_MOST_EVENTS = 250_000  # about twice the tokens that models write at most
+
+
+def most_events(model: ModelSpec) -> int:
+    """Where a stream counts as endless. An event has a token or more, so a setting can raise it."""
+    asked = re.findall(r'(?i)"max_?(?:output|completion)?_?tokens":\s*(\d{1,9})', model.settings)
+    return max([_MOST_EVENTS, *(2 * int(tokens) for tokens in asked)])
 
 
 class ReplyReader:
@@ -112,7 +162,8 @@ class ReplyReader:
     It goes by the bytes themselves, as servers mislabel bodies and ignore what was asked for.
     """
 
-    def __init__(self, name: DialectName, origin: str) -> None:
+    def __init__(self, name: DialectName, origin: str, most_events: int = _MOST_EVENTS) -> None:
+        self._most_events, self._events = most_events, 0
         self._dialect, self._origin = dialect(name), origin
         self._framing, self._fold = self._dialect.reader.framing(), self._dialect.stream(origin)
         self._unread = bytearray()
@@ -144,7 +195,14 @@ class ReplyReader:
         return self._take(self._framing.feed(chunk))
 
     def _take(self, events: Iterable[tuple[str, str]]) -> list[Delta]:
-        return [delta for event, data in events for delta in self._fold.feed(event, data)]
+        deltas: list[Delta] = []
+        for event, data in events:
+            self._events += 1
+            if self._events > self._most_events and not self.finished:
+                why = f"it has gone on for more than {self._most_events:,} events"
+                self._fold.fail(invalid_response(why))
+            deltas += self._fold.feed(event, data)
+        return deltas
 
     def result(self) -> Result[Response, Fault]:
         """The outcome, once the bytes have ended."""

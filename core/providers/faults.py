@@ -1,19 +1,23 @@
 """Telling what went wrong at a provider, and what can be done about it.
 
 A `rejected` fault takes input out of later requests, so it needs evidence. The default is `fatal`.
+The words below only save a step: a refusal that none of them explains is marked as such, and the
+core then tries the request without each thing that it can do without.
 """
 
 import re
 from collections.abc import Mapping
 from datetime import UTC
-from typing import Any, Literal
+from typing import Any
 
 from attrs import evolve
 
-from ..values.exchange import Fault
-from ..values.jsontext import dump, parse
+from ..values.exchange import Fault, Nature, Request, Response, Subject
+from ..values.jsontext import dump, parse, size_of, tokens_in
+from ..values.messages import Message, is_picture
 from ..values.problem import Problem
-from .shapes import count, counts_in, peek, preview, read_usage, word
+from .shapes import count, peek, preview, word
+from .usage import billed
 
 # The words in which servers say what is wrong. Each is a pattern, matched in any case.
 
@@ -22,7 +26,10 @@ def says(pattern: str, text: str) -> bool:
     return re.search(pattern, text, re.IGNORECASE) is not None
 
 
-NO_CREDIT = r"insufficient_quota|credit balance is too low|insufficient (balance|credits)"
+NO_CREDIT = (
+    r"insufficient.(quota|balance|credits?|funds)|credit.balance|(no|all available) (api )?credits"
+    r"|(spend(ing)?|usage|billing|hard).(limit|cap)|billing.not.active|budget.(has been )?exceeded"
+)
 RATE_LIMIT = r"rate.?limit|too many requests|tokens per (min|day)|resource_exhausted|throttl"
 ACCOUNT = (
     r"api.?key|authenticat|permission|billing|usage.limit|spend|quota|credits\b|subscription"
@@ -78,7 +85,12 @@ WINDOWS = (
 MODERATED = (
     r"content.(management.)?(policy|filter)|responsibleai|invalid_prompt|content exists risk"
     r"|(input|prompt|content|message) (was|is|has been) (flagged|blocked)|data_?inspection"
-    r"|(inappropriate|sensitive|unsafe|prohibited).content|support image input"
+    r"|(inappropriate|sensitive|unsafe|prohibited).content|_policy\b|policy.violation"
+)
+NO_IMAGES = (
+    r"support (image.?(input|url|content|s\b)|vision|multi.?modal)|not an? (multi.?modal|vision)"
+    r"|(image.?(inputs?|url|content)|images|vision)\W{1,3}((is|are) )?(not|only) supported"
+    r"|unknown variant\W{1,3}image_url|content must be a string"
 )
 _MEDIA = (
     r"(\b|_)(image|pdf|document|file|audio|video|media|mime|attachment|base64|content|surrogate"
@@ -96,11 +108,14 @@ UNUSABLE = (
     r"|(could not|cannot|unable to) process (that|this|it)\W*$|disallowed special token"
 )
 POINTS_AT_CONTENT = r"\b(messages|input|contents)[.\[/]\d+\]?[./](content|parts|output)\b"
+SEALED = r"signature|encrypted.content|decrypt|thinking|reasoning\W{1,3}(item|block)|\brs_\w"
 # How the request is put together, for which the user's message is not to blame.
 STRUCTURE = (
-    r"signature|thinking|reasoning|cache_control|\brole\b|alternate|tool_use\b|tool_(use|call)_id"
-    r"|\bcontainer|extra.(inputs|forbidden)"
+    r"reasoning|cache_control|\brole\b|alternate|tool_use\b|tool_(use|call)_id|\bcontainer"
+    r"|extra.(inputs|forbidden)"
 )
+# Some servers blame an overflow on the room that is left for the reply.
+REPLY_LIMIT = r"\bmax_(completion_|output_|new_)?tokens\b"
 
 
 def window_in(text: str) -> int | None:
@@ -124,10 +139,8 @@ def outgrown_allowance(text: str) -> bool:
 _NUMBER = r"([0-9]{1,3}(?:,[0-9]{3}){1,3}|[0-9]{1,12})(?![0-9a-z]|[.,][0-9])"
 
 
-# Telling what went wrong at a provider, and what can be done about it.
+# From an error to a fault
 
-
-_Nature = Literal["transient", "rejected", "overflow", "mistake", "fatal"]
 
 _USE_RESPONSES = "This needs the Responses API: name the model as `openai-responses:NAME`."
 
@@ -161,7 +174,9 @@ def http_fault(status: int, headers: Mapping[str, str], body: bytes | str, now_m
         nature = "transient"
     asked = _retry_after_ms(headers, now_ms)
     wait = _delay_in(text) if asked is None else asked
-    return evolve(fault, nature=nature, retry_after_ms=wait if nature == "transient" else None)
+    if nature == "transient":
+        return evolve(fault, nature=nature, retry_after_ms=wait, about=None)
+    return evolve(fault, nature=nature, retry_after_ms=None)
 
 
 def fault_in(body: Any) -> Fault | None:
@@ -192,49 +207,56 @@ def _classify(status: int | None, body: Any, heading: str) -> Fault:
     label = word(error, "code") or word(error, "type")
     said = f"{heading} ({preview(label, 60)})" if label else heading
     said = f"{said}: {message}" if message else said
-    nature, usage = _nature(status, clues), read_usage(counts_in(body))
+    nature, about = _diagnosis(status, clues)
     if nature == "overflow":
         window = count(error, "n_ctx") or window_in(message)
-        return Fault(Problem("context_overflow", said), nature, usage=usage, window=window)
+        problem = Problem("context_overflow", said)
+        return billed(Fault(problem, nature, window=window, about=about), body)
     if nature == "mistake" and (attempt := preview(word(error, "failed_generation"), 1000)):
         said = f"{said} (the model wrote: {attempt})"
     if nature == "fatal" and says(NEEDS_RESPONSES, message):
         said = f"{said} {_USE_RESPONSES}"
-    return Fault(Problem("model_error", said), nature, usage=usage)
+    return billed(Fault(Problem("model_error", said), nature, about=about), body)
 
 
-def _nature(status: int | None, clues: str) -> _Nature:
+def _diagnosis(status: int | None, clues: str) -> tuple[Nature, Subject | None]:
     if says(NO_CREDIT, clues):
-        return "fatal"
+        return "fatal", None
     if says(BAD_CALL, clues):
-        return "mistake"
+        return "mistake", None
     if status == 429 or (status not in (401, 403) and says(RATE_LIMIT, clues)):
         if status != 413 and not outgrown_allowance(clues):
-            return "transient"
+            return "transient", None
         # One request is larger than the whole allowance, so waiting cannot help.
-        return "fatal" if says(r"output tokens per", clues) else "overflow"
-    if status == 413 or says(OVERFLOW, clues):
-        return "overflow"
+        return "fatal" if says(r"output tokens per", clues) else "overflow", None
     is_account = status in (401, 402) or says(ACCOUNT, clues)
-    if not is_account and says(TOO_LONG, clues):
-        return "overflow"
+    if status == 413 or says(OVERFLOW, clues) or (not is_account and says(TOO_LONG, clues)):
+        is_in_bytes = status == 413 or says(r"request_too_large|payload|entity|bytes", clues)
+        return "overflow", "attachment" if is_in_bytes and not says("token", clues) else None
+    if says(NO_IMAGES, clues):  # llama.cpp says so with a 500
+        return "rejected", "images"
     if status is not None and (status in (408, 409, 424) or status >= 500):  # 424: on Bedrock
-        return "transient"
-    if is_account or says(MODEL, clues):
-        return "fatal"
+        return "transient", None
+    if says(MODEL, clues) or status in (401, 402):
+        return "fatal", None
+    if status != 403 and says(SEALED, clues) and not says(r"image|pdf|\bfile", clues):
+        return "fatal", "reasoning"
+    if is_account:
+        return "fatal", None
     if says(MODERATED, clues):
-        return "rejected"
+        return "rejected", None
     if status is None and not says(r"invalid_|bad.?request", clues):
-        return "transient" if says(PASSING, clues) else "fatal"
-    return "rejected" if status in (None, 400, 415, 422) and _blames_content(clues) else "fatal"
+        return "transient" if says(PASSING, clues) else "fatal", None
+    return _bad_request(clues) if status in (None, 400, 415, 422) else ("fatal", None)
 
 
-def _blames_content(clues: str) -> bool:
+def _bad_request(clues: str) -> tuple[Nature, Subject | None]:
     if says(STRUCTURE, clues):
-        return False
-    if says(POINTS_AT_CONTENT, clues):
-        return True
-    return says(UNUSABLE, clues) and not says(SETTING, clues)
+        return "fatal", "reasoning" if says("reasoning", clues) else None
+    if says(POINTS_AT_CONTENT, clues) or (says(UNUSABLE, clues) and not says(SETTING, clues)):
+        return "rejected", "attachment"
+    is_explained = says(SETTING, re.sub(REPLY_LIMIT, "", clues)) or says(NEEDS_RESPONSES, clues)
+    return "fatal", None if is_explained else "request"
 
 
 def _describe(error: Any) -> str:
@@ -268,3 +290,51 @@ def _retry_after_ms(headers: Mapping[str, str], now_ms: int) -> int | None:
     except (ValueError, OverflowError):
         return None
     return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000) - now_ms)
+
+
+# An outcome beside its request
+
+
+_CUT_BELOW = 3  # our estimate may be twice the true count, and hardly three times
+_LEAST_CUT = 2_000  # tokens; no context is smaller
+_LEAST_COUNT = 20  # a smaller count is a placeholder, as any chat template takes more
+_ASKS_FOR_CUTS = {"truncation", "context_management", "transforms", "plugins"}
+
+
+def judged(request: Request, outcome: Response | Fault) -> Response | Fault:
+    """An outcome in the light of its request: what that could be blamed for, or has lost."""
+    if isinstance(outcome, Response):
+        return _silent_cut(request, outcome) or outcome
+    if outcome.about not in ("attachment", "images"):
+        return outcome
+    attached = [each for message in request.messages for each in message.attachments]
+    if outcome.about == "images" and any(map(is_picture, attached)) and not request.without_images:
+        return outcome
+    about: Subject | None = None if outcome.nature == "overflow" else "request"
+    return evolve(outcome, about="attachment" if attached else about)
+
+
+def _silent_cut(request: Request, response: Response) -> Fault | None:
+    """Some servers, such as Ollama, drop what does not fit and answer as if nothing were amiss."""
+    counted = response.context_tokens or response.usage.input_tokens
+    if not _LEAST_COUNT <= counted < request.token_estimate / _CUT_BELOW:
+        return None
+    if response.stop == "refused" or parse(request.model.settings).keys() & _ASKS_FOR_CUTS:
+        return None
+    size = sum(message.derive("plain size", _plain_size) for message in request.messages)
+    sent = tokens_in(size + _size_in_words(request.system))
+    if sent <= _LEAST_CUT or counted >= sent / _CUT_BELOW:
+        return None
+    why = f"the server read only {counted:,} tokens of about {sent:,}, so its context is too small"
+    problem, usage = Problem("context_overflow", why), response.usage
+    return Fault(problem, "overflow", usage=usage, receipt=response.receipt, window=counted)
+
+
+def _plain_size(message: Message) -> int:
+    result = message.tool_result
+    return _size_in_words(result.content if result else message.text)
+
+
+def _size_in_words(text: str) -> int:
+    """A run of white space is about one token, however long it is."""
+    return size_of(" ".join(text.split()))

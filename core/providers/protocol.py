@@ -10,7 +10,7 @@ from returns.result import Failure, Result, Success
 
 from ..values.config import DialectName, ModelSpec, ToolSpec
 from ..values.exchange import Fault, Request, Response
-from ..values.messages import Message, from_model, is_from_model
+from ..values.messages import MOST_ATTACHED_BYTES, Message, from_model, is_from_model
 from ..values.problem import Problem
 from .faults import fault_in, invalid_response
 from .reading.streams import Fold, Framing, Read, ServerSentEvents
@@ -28,7 +28,7 @@ class Target(NamedTuple):
     user_first: bool = False
     alternates: bool = False  # no side speaks twice, and the user never follows a tool
     system_anywhere: bool = False
-    images: bool = True
+    most_attached: int = MOST_ATTACHED_BYTES
     documents: Literal["file", "file_or_link", "document_url"] | None = None
     # How it takes an answer's schema: only in OpenAI's subset, as it is, or as a grammar, which
     # the model never sees, and which leaves no way to call a tool.
@@ -36,6 +36,14 @@ class Target(NamedTuple):
     echoes: frozenset[str] | None = None  # the only fields of its own replies that it takes back
     caller_defaults: Mapping[str, Any] = {}  # fields that a message with calls must have
     first_call_defaults: Mapping[str, Any] = {}
+
+
+def origin_of(model: ModelSpec) -> str:
+    """Whose opaque parts it makes. What OpenAI writes in one format, it refuses in the other."""
+    maker = model.provider.partition("-")[0]
+    if maker not in ("openai", "azure"):
+        return model.provider
+    return f"{maker}-responses" if model.dialect == "openai-responses" else maker
 
 
 class Options(NamedTuple):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
-from ..values.exchange import Usage
 from ..values.jsontext import dump, parse
 from ..values.messages import Attachment, Document, Image, Opaque, Part, Text, ToolCall, ToolResult
 
@@ -66,13 +65,18 @@ def field_of(value: object, name: str) -> Any:
 
 def camel_case(fields: Any) -> Json:
     """A copy of an object with its own keys in camel case. Anything else gives an empty one."""
-    items = fields.items() if isinstance(fields, dict) else ()
-    return {_SNAKE.sub(lambda found: found[1].upper(), key): value for key, value in items}
+    pairs = fields.items() if isinstance(fields, dict) else ()
+    return {_SNAKE.sub(lambda found: found[1].upper(), key): value for key, value in pairs}
 
 
 def word(value: Any, *path: str) -> str:
     found = peek(value, *path)
     return found if isinstance(found, str) else ""
+
+
+def items(value: Any, *path: str) -> list[Any]:
+    found = peek(value, *path)
+    return found if isinstance(found, list) else []
 
 
 def count(value: Any, *path: str) -> int:
@@ -167,50 +171,3 @@ def preview(value: Any, limit: int = 300) -> str:
 
 
 _WORD_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.+/=%&#;\\"
-
-
-# Token counts, as each format reports them.
-
-
-_REASONING = (
-    ("completion_tokens_details", "reasoning_tokens"),
-    ("output_tokens_details", "reasoning_tokens"),
-    ("output_tokens_details", "thinking_tokens"),
-    ("reasoning_tokens",),
-)
-
-
-def counts_in(body: Any) -> Any:
-    return peek(body, "usage") or peek(body, "x_groq", "usage")
-
-
-def read_usage(counts: Any) -> Usage:
-    """The names of the fields tell the format, so an error's body can be read too."""
-    if peek(counts, "prompt_tokens") is not None or peek(counts, "completion_tokens") is not None:
-        prompt, output = count(counts, "prompt_tokens"), count(counts, "completion_tokens")
-        read = (
-            count(counts, "prompt_tokens_details", "cached_tokens")
-            or count(counts, "prompt_cache_hit_tokens")
-            or count(counts, "num_cached_tokens")
-            or count(counts, "cached_tokens")
-        )
-        written = count(counts, "prompt_tokens_details", "cache_write_tokens")
-    else:
-        read = count(counts, "cache_read_input_tokens")
-        written = count(counts, "cache_creation_input_tokens")
-        # Anthropic leaves the cache out of its input tokens, and Responses does not.
-        prompt = count(counts, "input_tokens") + read + written
-        output = count(counts, "output_tokens")
-        read = read or count(counts, "input_tokens_details", "cached_tokens")
-        written = written or count(counts, "input_tokens_details", "cache_write_tokens")
-    # Gemini and xAI bill reasoning that they leave out of the completion.
-    if total := count(counts, "total_tokens"):
-        output = max(output, total - prompt)
-    elif (reasoning := reasoning_tokens(counts) or 0) > output:
-        output += reasoning
-    return Usage(prompt, output, read, written)
-
-
-def reasoning_tokens(counts: Any) -> int | None:
-    reported = (count(counts, *path) for path in _REASONING if peek(counts, *path) is not None)
-    return next(reported, None)

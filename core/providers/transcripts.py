@@ -11,7 +11,7 @@ from ..histories import is_foreign, read_history
 from ..values.config import DialectName, ModelSpec
 from ..values.messages import Message, ToolCall, from_model
 from ..values.problem import Problem
-from . import dialect, dialect_of_messages
+from . import dialect, dialect_of_messages, origin_of
 from .shapes import plain
 
 _RESULTS_TOGETHER = ("anthropic", "google", "bedrock")
@@ -19,7 +19,7 @@ _RESULTS_TOGETHER = ("anthropic", "google", "bedrock")
 
 @frozen
 class Given:
-    form: DialectName | None  # None if it is plain text, which fits every format
+    form: DialectName | None  # None if it is plain text, and a callback is to answer
     history: tuple[Message, ...]
     dicts: list[dict[str, Any]]  # a copy, with the results that its trailing calls lacked
 
@@ -32,8 +32,8 @@ def read(dicts: Sequence[Any], models: Sequence[ModelSpec]) -> Given | Problem:
             return _converted(read_history(dicts), models)
     except ValueError as error:
         return Problem("invalid_input", str(error))
-    form = dialect_of_messages(dicts)
-    reading = form or models[0].dialect or "openai"
+    form = dialect_of_messages(dicts) or _usual_form(models[0])
+    reading = form or "openai"
     read = dialect(reading).read_messages(dicts, _origin(reading, models))
     paired = read.bind(pair)
     if isinstance(paired, Failure):
@@ -48,6 +48,11 @@ def read(dicts: Sequence[Any], models: Sequence[ModelSpec]) -> Given | Problem:
         )
     closing = _closing(open_calls, reading, models) if open_calls else []
     return Given(form, paired.unwrap(), [*map(_copy, dicts), *closing])
+
+
+def _usual_form(model: ModelSpec) -> DialectName | None:
+    """Whoever names OpenAI or Azure alone gets Chat Completions' form, whatever the wire has."""
+    return "openai" if model.provider in ("openai", "azure") else model.dialect
 
 
 def _closing(
@@ -66,7 +71,7 @@ def _converted(messages: list[Message], models: Sequence[ModelSpec]) -> Given | 
         problem: Problem = paired.failure()
         return problem
     dicts = dialect("openai").write_messages(paired.unwrap(), "openai")
-    return Given(dialect_of_messages(dicts), paired.unwrap(), dicts)
+    return Given(dialect_of_messages(dicts) or _usual_form(models[0]), paired.unwrap(), dicts)
 
 
 def write(
@@ -97,5 +102,5 @@ def _origin(form: DialectName, models: Sequence[ModelSpec]) -> str:
     """Whose opaque parts a transcript holds: those of the first model that speaks its format."""
     for model in models:
         if model.dialect == form:
-            return model.provider
+            return origin_of(model)
     return form

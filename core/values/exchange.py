@@ -58,6 +58,18 @@ NO_USAGE = Usage()
 
 
 @frozen(slots=False)
+class Receipt:
+    """What else a reply says that bears on its price. The names are those of genai-prices."""
+
+    cost: Decimal | None = None  # in dollars, where the provider states it
+    units: tuple[tuple[str, int], ...] = ()  # such as audio tokens, or searches
+    terms: tuple[tuple[str, str], ...] = ()  # such as the tier that served it
+
+
+NO_RECEIPT = Receipt()
+
+
+@frozen(slots=False)
 class Bill:
     """What some model calls came to. `cost` is in dollars, and None if any price is unknown."""
 
@@ -87,6 +99,7 @@ class Response:
     usage: Usage = NO_USAGE
     # The size of the last prompt, where `usage` sums several (Anthropic's server tools).
     context_tokens: int | None = field(default=None, converter=optional_whole)
+    receipt: Receipt = field(default=NO_RECEIPT, kw_only=True, eq=False)
     # For traces, where the provider says.
     id: str = field(default="", kw_only=True, eq=False)
     model: str = field(default="", kw_only=True, eq=False)
@@ -122,6 +135,7 @@ class Fault:
     # The context window in tokens, if an overflow names it.
     window: int | None = field(default=None, kw_only=True, converter=optional_whole)
     about: Subject | None = field(default=None, kw_only=True)
+    receipt: Receipt = field(default=NO_RECEIPT, kw_only=True, eq=False, repr=False)
 
 
 @frozen(slots=False)

@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeVar
 from attrs import Factory, evolve, field, frozen
 
 from .jsontext import clean, dump, flag, mend_object, parse
+from .text import decode, encoding_of
 
 T = TypeVar("T")
 
@@ -89,7 +90,7 @@ class Blob:
         return isinstance(other, Blob) and self.size == other.size and self.digest == other.digest
 
     def __hash__(self) -> int:
-        return hash(self.size)
+        return self.size
 
     def __repr__(self) -> str:
         return f"<{self.size:,} bytes>"
@@ -115,11 +116,6 @@ _IF_TEXT = {
 _HEAD_CHARS = 2048
 
 
-def is_text(data: bytes) -> bool:
-    """Whether it has a byte order mark, or else none of the bytes that no text file holds."""
-    return data.startswith((b"\xff\xfe", b"\xfe\xff")) or not re.search(rb"[\0-\x06]", data)
-
-
 def _type_of(media: "_Media") -> str:
     """What the bytes are. The label counts only where they do not tell."""
     blob, label = media.blob, media.media_type.partition(";")[0].strip().lower()
@@ -131,7 +127,8 @@ def _type_of(media: "_Media") -> str:
         return label
     if signed := [kind for kind, start in _SIGNATURES.items() if re.match(start, head)]:
         return signed[0]
-    return _IF_TEXT.get(label, label) if isinstance(media, Document) and is_text(head) else label
+    is_text = isinstance(media, Document) and label in _IF_TEXT and encoding_of(head)
+    return _IF_TEXT[label] if is_text else label
 
 
 def _blob(data: bytes | str | Blob) -> Blob:
@@ -141,7 +138,7 @@ def _blob(data: bytes | str | Blob) -> Blob:
 @frozen
 class _Media:
     blob: Blob = field(alias="data", default=Blob("", 0), converter=_blob)
-    media_type: str = field(factory=str, converter=clean)  # a log holds it even if it is empty
+    media_type: str = field(default=Factory(lambda _: "", takes_self=True), converter=clean)
     url: str = field(default="", converter=clean, kw_only=True)
     name: str = field(default="", converter=clean, kw_only=True)
 
@@ -180,6 +177,10 @@ class Document(_Media):
 
 
 Attachment = Image | Document
+
+
+def is_picture(media: Attachment) -> bool:
+    return media.media_type in IMAGE_TYPES or (isinstance(media, Image) and bool(media.url))
 
 
 def _arguments_text(arguments: Mapping[str, Any] | str | None) -> str:
@@ -389,17 +390,22 @@ def label_of(attachment: Attachment) -> str:
     return " ".join(filter(None, (name, attachment.media_type, attachment.url)))
 
 
+def text_of(attachment: Attachment) -> str | None:
+    """Its content, if it is a text file, whatever its type says."""
+    if not attachment.size or attachment.media_type in _SIGNATURES:
+        return None
+    try:
+        data = b64decode(attachment.data)
+    except ValueError:
+        return None
+    return decode(data) if encoding_of(data[:_HEAD_CHARS]) else None
+
+
 def in_words(attachment: Attachment) -> str:
     """A text file's name and content, or else a note that there was an attachment."""
-    label = label_of(attachment)
-    if attachment.size and attachment.media_type not in _SIGNATURES:
-        try:
-            data = b64decode(attachment.data)
-        except ValueError:
-            return f"[An attachment that is not valid base64: {label}]"
-        if is_text(data):
-            return f"[File: {label}]\n{data.decode('utf-8-sig', 'replace')}"
-    return f"[An attachment that this model cannot be shown: {label}]"
+    if (text := text_of(attachment)) is not None:
+        return f"[File: {label_of(attachment)}]\n{text}"
+    return f"[An attachment that this model cannot be shown: {label_of(attachment)}]"
 
 
 def with_notes(message: Message, notes: Sequence[str | None]) -> Message:

@@ -38,6 +38,8 @@ def violations(body, provider, model):
             or spec.get("description") == ""
         ):
             yield f"the tool {spec['name']!r} has a bad name or an empty description"
+        if "claude" in model:
+            yield from claude_keys(spec["inputSchema"]["json"])
     messages = body["messages"]
     roles = [message["role"] for message in messages]
     if roles != ["user", "assistant"] * (len(roles) // 2) + ["user"]:
@@ -67,6 +69,11 @@ def violations(body, provider, model):
         yield "too many images or cache points"
     for block in blocks:
         yield from _block(block, model)
+
+
+def claude_keys(schema):
+    if not all(re.fullmatch(r"[\w.-]{1,64}", key, re.A) for key in schema.get("properties", {})):
+        yield "tools.0.custom.input_schema.properties: Property keys should match pattern"
 
 
 def _is_a_servers(block):
@@ -156,6 +163,8 @@ def whole(reply, request, *, serial, usage):
         id = f"call{serial:03}{at:02}" if call.id is None else call.id
         content.append({"toolUse": {"toolUseId": id, "name": call.name, "input": call.arguments}})
     stop = STOPS.get(reply.stop, reply.stop) or ("tool_use" if reply.calls else "end_turn")
+    if usage[1] > request.get("inferenceConfig", {}).get("maxTokens", 4096):
+        stop = "max_tokens"
     return {
         "output": {"message": {"role": "assistant", "content": content}},
         "stopReason": stop,

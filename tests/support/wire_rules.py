@@ -28,7 +28,10 @@ def violations(dialect, body, provider=None, model=""):
     """`model` is for the formats that name it in the path."""
     checks = {"anthropic": _anthropic, "openai": _chat, "openai-responses": _responses}
     check = checks.get(dialect) or partial(NATIVE[dialect].violations, model=model)
-    provider = "openai" if provider == "azure" else provider
+    is_azure = provider in ("azure", "azure-chat")
+    provider = "openai" if is_azure or provider == "openai-chat" else provider
+    if is_azure and dialect == "openai" and any(it.get("type") == "file" for it in _objects(body)):
+        return ["Invalid Value: 'file'. This model does not support file content types."]
     try:
         json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
         found = [] if "model" in body or dialect in NATIVE else ["model is required"]
@@ -73,11 +76,16 @@ def _claude_limits(body):
     images = [
         each["source"] for each in objects if each.get("type") == "image" and "source" in each
     ]
-    if len(images) <= 20:
-        return
     heads = [base64.b64decode(image.get("data", "")[:32]) for image in images]
     sides = [int.from_bytes(it[at : at + 4]) for it in heads if b"PNG" in it for at in (16, 20)]
-    if len(images) > 100 or max(sides, default=0) > 2000:
+    if max(sides, default=0) > 8000:
+        yield "messages.0.content.0.image.source: image dimensions exceed max allowed: 8000 pixels"
+    if any(len(image.get("data", "")) > 5 * 2**20 for image in images):
+        yield "messages.0.content.0.image.source.base64: image exceeds 5 MB maximum"
+    for image, head in zip(images, heads, strict=True):
+        if head.startswith(b"\xff\xd8") and image["media_type"] != "image/jpeg":
+            yield "messages.0.content.0.image.source: Image does not match the provided media type"
+    if len(images) > 100 or (len(images) > 20 and max(sides, default=0) > 2000):
         yield "image dimensions exceed max allowed size for many-image requests: 2000 pixels"
 
 
@@ -117,6 +125,7 @@ def _anthropic(body, provider):
     for tool in body.get("tools", []):
         if "input_schema" in tool or "type" not in tool:
             yield from _tool(tool["name"], tool["input_schema"])
+            yield from bedrock.claude_keys(tool["input_schema"])
     messages = body["messages"]
     if not messages or messages[0]["role"] != "user":
         yield "the first message must be the user's"
@@ -201,6 +210,10 @@ def _chat(body, provider):
     for tool in body.get("tools") or []:
         if "function" in tool:
             yield from _openai_tool(tool["function"]["name"], tool["function"].get("parameters"))
+            if "claude" in body["model"]:
+                yield from bedrock.claude_keys(tool["function"].get("parameters", {}))
+    if provider == "groq" and body.get("tools") and "response_format" in body:
+        yield "json mode cannot be combined with tool/function calling"
     messages = body["messages"]
     ids, waiting = [], []
     for at, message in enumerate(messages):
@@ -239,7 +252,7 @@ def _chat_message(message, provider):
     if role == "user":
         allowed |= {"image_url", "file", "document_url", "input_audio"}
     for part in content if isinstance(content, list) else []:
-        if part["type"] not in allowed or "signature" in part:
+        if part["type"] not in allowed or part.keys() & {"signature", "item"}:
             yield f"a {role} message cannot hold {part['type']}"
     for call in calls or []:
         if not re.fullmatch(r"[A-Za-z0-9]{9}" if provider == "mistral" else r".{1,40}", call["id"]):
@@ -265,8 +278,8 @@ def _responses(body, provider):
     for tool in body.get("tools") or []:
         if tool["type"] == "function":
             yield from _openai_tool(tool["name"], tool.get("parameters"))
-    if "max_tokens" in body:
-        yield "unknown parameter max_tokens: use max_output_tokens"
+    for name in body.keys() & {"max_tokens", "max_completion_tokens", "reasoning_effort"}:
+        yield f"unknown parameter {name}: it is one of Chat Completions"
     items = body["input"]
     if not items:
         yield "input must not be empty"

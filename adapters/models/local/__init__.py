@@ -1,7 +1,7 @@
 """The model `local`: llama.cpp on this machine, with no key and no server to set up.
 
 recipes.py   the models that have names
-weights.py   a named model's file, made once by download.py and convert.py
+weights.py   a named model's file, downloaded once, and converted by convert.py
 server.py    one llama.cpp server for each file, run by child.py
 """
 
@@ -36,6 +36,7 @@ def local_model(
     settings: Mapping[str, Any] | None = None,
     stream: bool | None = None,
     timeout: float = 600.0,
+    max_concurrency: int | None = None,
 ) -> Model:
     """A named model, a GGUF file, or the default model. Nothing is loaded until the first call."""
     if not timeout > 0:
@@ -48,7 +49,8 @@ def local_model(
         else {"max_tokens": 4096}
     )
     body = dump({**defaults, **(settings or {})})
-    return LocalModel(ModelSpec("local", name or "", dialect, body, stream), source, timeout)
+    spec = ModelSpec("local", name or "", dialect, body, stream)
+    return LocalModel(spec, source, timeout, max_concurrency)
 
 
 def _source(name: str) -> Recipe | Path:
@@ -59,8 +61,11 @@ def _source(name: str) -> Recipe | Path:
 
 
 class LocalModel:
-    def __init__(self, spec: ModelSpec, source: Recipe | Path, timeout: float) -> None:
-        self._spec, self._source, self._timeout = spec, source, timeout
+    def __init__(
+        self, spec: ModelSpec, source: Recipe | Path, timeout: float, max_concurrency: int | None
+    ) -> None:
+        self._spec, self._source = spec, source
+        self._timeout, self._max_concurrency = timeout, max_concurrency
         self._connection: tuple[Server, Model] | None = None
 
     @property
@@ -90,4 +95,5 @@ class LocalModel:
             base_url=f"{server.address}/v1",
             api_key=server.api_key,
             timeout=self._timeout,
+            max_concurrency=self._max_concurrency,
         )

@@ -12,7 +12,8 @@ from ...values.jsontext import dump
 from ...values.messages import Message, Opaque, Text
 from ...values.problem import Problem
 from ..faults import interrupted, invalid_response
-from ..shapes import Json, counts_in, preview, read_usage, reasoning_tokens, word
+from ..shapes import Json, preview, word
+from ..usage import billed, counts_in, reasoning_tokens
 
 # Reasoning that an open model writes into its text, as `<think>...</think>` before the answer.
 
@@ -184,15 +185,13 @@ def accounted(read: _ReadBody) -> _ReadBody:
             outcome = read(body, origin)
         except ValueError as error:
             outcome = invalid_response(str(error))
-        counts = counts_in(body)
         if isinstance(outcome, Fault):
-            return evolve(outcome, usage=read_usage(counts))
+            return billed(outcome, body)
         return evolve(
-            outcome,
-            usage=read_usage(counts),
+            billed(outcome, body),
             id=word(body, "id"),
             model=word(body, "model"),
-            reasoning_tokens=reasoning_tokens(counts),
+            reasoning_tokens=reasoning_tokens(counts_in(body)),
         )
 
     return read_and_account

@@ -27,15 +27,15 @@ from ..shapes import (
     as_objects,
     as_text,
     count,
+    items,
     kept,
     other_fields,
-    peek,
-    read_usage,
     refuse_hidden_content,
     tool_call,
     tool_result,
     word,
 )
+from ..usage import read_usage
 from . import accounted, content_of, ended, role_of
 from .streams import Fold, Pieces, Read, SentCall, extend, in_place, joined
 
@@ -52,8 +52,7 @@ def _read_response(body: Json, origin: str) -> Response | Fault:
     if container := word(body, "container", "id"):
         parts += (Opaque(origin, dump({"container": container})),)
     outcome = ended(reason, from_model(parts))
-    iterations = peek(body, "usage", "iterations")
-    if isinstance(outcome, Response) and isinstance(iterations, list) and iterations:
+    if isinstance(outcome, Response) and (iterations := items(body, "usage", "iterations")):
         return evolve(outcome, context_tokens=read_usage(iterations[-1]).input_tokens)
     return outcome
 
@@ -138,7 +137,10 @@ class _Fold(Fold):
                 block = as_object(event.get("content_block"), "a content block")
                 self._blocks.append((count(event, "index"), block))
                 self._open[count(event, "index")] = block
+                self.is_thinking = block.get("type") in THINKING
                 return _shown(block)
+            case "content_block_stop":
+                self.is_thinking = False
             case "content_block_delta":
                 block = as_object(self._open.get(count(event, "index")), "a delta's block")
                 delta = as_object(event.get("delta"), "a delta")

@@ -29,6 +29,7 @@ from ..shapes import (
     as_objects,
     as_text,
     count,
+    items,
     kept,
     other_fields,
     peek,
@@ -62,11 +63,13 @@ TYPES = {form: media_type for media_type, (_, form) in FORMATS.items()} | {"jpg"
 def _token_counts(usage: Any) -> Json:
     """In Chat Completions' terms, where the prompt includes the cache."""
     read, written = count(usage, "cacheReadInputTokens"), count(usage, "cacheWriteInputTokens")
+    for_an_hour = (it for it in items(usage, "cacheDetails") if word(it, "ttl") == "1h")
     return {
         "prompt_tokens": count(usage, "inputTokens") + read + written,
         "completion_tokens": count(usage, "outputTokens"),
         "total_tokens": count(usage, "totalTokens"),
         "prompt_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
+        "units": {"cache_write_1h_tokens": sum(count(it, "inputTokens") for it in for_an_hour)},
     }
 
 
@@ -76,6 +79,8 @@ def _read_response(body: Json, origin: str) -> Response | Fault:
         "id": peek(body, "ResponseMetadata", "RequestId"),
         "model": peek(body, "trace", "promptRouter", "invokedModelId"),
         "usage": _token_counts(body.get("usage")),
+        "service_tier": peek(body, "serviceTier", "type"),
+        "speed": peek(body, "performanceConfig", "latency"),
     }
     return _read(body | about, origin)
 
@@ -239,7 +244,7 @@ def _closed(block: _Block) -> Json:
         case "toolUse":
             return {"toolUse": block.start | {"input": _arguments(block)}}
         case "toolResult":
-            content = [item for items in block.deltas for item in items]
+            content = [item for some in block.deltas for item in some]
             return {"toolResult": block.start | {"content": content}}
         case "image":
             return {"image": block.start | {"source": {"bytes": _base64(block.deltas)}}}

@@ -15,7 +15,6 @@ from ..shapes import (
     as_objects,
     as_text,
     count,
-    counts_in,
     kept,
     media_at,
     other_fields,
@@ -25,6 +24,7 @@ from ..shapes import (
     tool_result,
     word,
 )
+from ..usage import counts_in
 from . import accounted, content_of, ended, is_bad_call, role_of, stopped_well
 from .streams import Fold, Read, SentCall, extend, joined, once_each
 
@@ -187,6 +187,7 @@ def _starts_another(call: SentCall, call_id: str, delta: Json) -> bool:
 
 # Fields that servers repeat whole in each chunk. Any other text is a piece to append.
 _LABELS = frozenset({"role", "channel", "type", "id", "format", "name"})
+_ABOUT = ("id", "model", "service_tier")
 _ENDINGS = ("finish_reason", "native_finish_reason", "error")
 
 
@@ -205,7 +206,7 @@ class _Fold(Fold):
 
     def take(self, kind: str, event: Json) -> Sequence[Delta]:
         self.counts = counts_in(event) or self.counts
-        self._names |= {key: event[key] for key in ("id", "model") if event.get(key)}
+        self._names |= {key: event[key] for key in _ABOUT if event.get(key)}
         shown: list[Delta] = []
         for choice in as_objects(event.get("choices"), "choices"):
             if count(choice, "index") == 0:
@@ -234,6 +235,8 @@ class _Fold(Fold):
         for part in as_objects(content, "content"):
             shown.append(_shown(part))
             _add_part(self._content, part)
+        if delta.keys() == {"content"}:  # as most are
+            return shown
         shown.append(Delta("text", word(delta, "refusal")))
         for call in as_objects(delta.get("tool_calls"), "tool_calls"):
             self._calls.take(call)

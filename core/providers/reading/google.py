@@ -33,6 +33,7 @@ from ..shapes import (
     as_text,
     camel_case,
     count,
+    items,
     kept,
     other_fields,
     peek,
@@ -46,6 +47,15 @@ from .streams import Fold, Pieces, Read, extend, joined
 SIGNATURE = "thoughtSignature"
 # What a candidate says of its sources. It is kept in the log, and is no part to send back.
 SOURCES = ("groundingMetadata", "citationMetadata", "urlContextMetadata")
+_BY_MODALITY = {
+    "promptTokensDetails": "input_{}_tokens",
+    "cacheTokensDetails": "cache_{}_read_tokens",
+    "candidatesTokensDetails": "output_{}_tokens",
+}
+
+
+def is_before_gemini_3(model: str) -> bool:
+    return bool(re.search(r"gemini-[12]\b", model))
 
 
 def _token_counts(metadata: Any) -> Json:
@@ -53,13 +63,27 @@ def _token_counts(metadata: Any) -> Json:
     counts = camel_case(metadata) if isinstance(metadata, dict) else {}
     prompt = count(counts, "promptTokenCount") + count(counts, "toolUsePromptTokenCount")
     output = count(counts, "candidatesTokenCount") + count(counts, "thoughtsTokenCount")
+    tier, units = word(counts, "trafficType"), {}
+    for name, unit in _BY_MODALITY.items():
+        for each in items(counts, name):
+            if (kind := word(each, "modality").lower()) in ("audio", "image", "video"):
+                units[unit.format(kind)] = count(each, "tokenCount")
     return {
         "prompt_tokens": prompt,
         "completion_tokens": output,
         "total_tokens": count(counts, "totalTokenCount"),
         "cached_tokens": count(counts, "cachedContentTokenCount"),
         "reasoning_tokens": counts.get("thoughtsTokenCount"),
+        "service_tier": tier.removeprefix("ON_DEMAND_") or word(counts, "serviceTier"),
+        "units": units,
     }
+
+
+def _searches(body: Json) -> int:
+    """Before version 3, a reply pays once however many searches it made."""
+    first = next(iter(items(body, "candidates")), None)
+    made = len(items(first, "groundingMetadata", "webSearchQueries"))
+    return min(made, 1) if is_before_gemini_3(word(body, "modelVersion")) else made
 
 
 def _first_candidate(body: Json) -> Json | None:
@@ -70,7 +94,9 @@ def _first_candidate(body: Json) -> Json | None:
 def _read_response(body: Json, origin: str) -> Response | Fault:
     body = camel_case(body)
     about = {"id": body.get("responseId"), "model": body.get("modelVersion")}
-    return _read(body | about | {"usage": _token_counts(body.get("usageMetadata"))}, origin)
+    counts = _token_counts(body.get("usageMetadata"))
+    counts["units"]["web_searches"] = _searches(body)
+    return _read(body | about | {"usage": counts}, origin)
 
 
 @accounted

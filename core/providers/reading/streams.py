@@ -8,13 +8,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
-from attrs import Factory, define, evolve
+from attrs import Factory, define
 from returns.result import Failure, Result
 
 from ...values.exchange import NO_USAGE, Delta, Fault, Response
 from ...values.jsontext import dump, is_object, parse
 from ..faults import CUT_SHORT, fault_in, invalid_response, reported
-from ..shapes import Json, as_object, peek, preview, read_usage
+from ..shapes import Json, as_object, peek, preview
+from ..usage import billed
 from . import ThoughtSplitter
 
 Read = Callable[[Json], Result[Response, Fault]]
@@ -52,6 +53,7 @@ class Fold(ABC):
         self.counts: Any = None  # the latest usage, for which a stream that fails is billed
         self.has_stopped = False  # the text is over, though the stream may go on
         self.finished = False  # the outcome is settled, so later events change nothing
+        self.is_thinking = False  # in a block that may be hidden, so that a ping is its only sign
         self.progress = 0  # the events so far, other than those that keep the connection alive
 
     @abstractmethod
@@ -79,6 +81,7 @@ class Fold(ABC):
     def _deltas(self, event: str, data: str) -> Sequence[Delta]:
         if self.finished or not (data := data.strip()):
             return ()
+        self.progress += self.is_thinking
         if data == "[DONE]":
             self.done()
             return ()
@@ -88,18 +91,18 @@ class Fold(ABC):
             if event in _KEEP_ALIVES:
                 return ()
             unreadable = invalid_response(f"an event is not JSON: {preview(data)}")
-            return self._fail(reported(data) if event == "error" else unreadable)
+            return self.fail(reported(data) if event == "error" else unreadable)
         if fault := reported(value) if event == "error" else fault_in(value):
-            return self._fail(fault)
+            return self.fail(fault)
         try:
             fields = as_object(value, "an event")
             kind = str(fields.get("type") or event)
             self.progress += not _only_keeps_alive(kind, fields)
             return self.take(kind, fields)
         except ValueError as error:
-            return self._fail(invalid_response(str(error)))
+            return self.fail(invalid_response(str(error)))
 
-    def _fail(self, fault: Fault) -> Sequence[Delta]:
+    def fail(self, fault: Fault) -> Sequence[Delta]:
         self._fault, self.finished = fault, True
         return ()
 
@@ -110,7 +113,7 @@ class Fold(ABC):
         return read.alt(self._billed)
 
     def _billed(self, fault: Fault) -> Fault:
-        return evolve(fault, usage=read_usage(self.counts)) if fault.usage == NO_USAGE else fault
+        return billed(fault, {"usage": self.counts}) if fault.usage == NO_USAGE else fault
 
 
 def _only_keeps_alive(kind: str, event: Json) -> bool:

@@ -9,7 +9,6 @@ from ...schema.subsets import as_one_object, with_items
 from ...values.config import ModelSpec, ToolSpec
 from ...values.jsontext import dump, parse
 from ...values.messages import (
-    IMAGE_TYPES,
     PDF,
     Attachment,
     Document,
@@ -106,10 +105,6 @@ def data_url(media: Attachment) -> str:
     return media.url or f"data:{media.media_type};base64,{media.data}"
 
 
-def is_picture(media: Attachment) -> bool:
-    return media.media_type in IMAGE_TYPES or (isinstance(media, Image) and bool(media.url))
-
-
 def is_pdf(media: Attachment) -> bool:
     """A link of no stated type is taken for one: that is what providers fetch."""
     return media.media_type == PDF or not media.media_type
@@ -119,10 +114,6 @@ def pdf_name(media: Attachment) -> str:
     """OpenAI tells a file's type from its name."""
     name = (media.name if isinstance(media, Document) else "") or "document"
     return name if name.lower().endswith(".pdf") else f"{name}.pdf"
-
-
-def is_before_gemini_3(model: ModelSpec) -> bool:
-    return bool(re.search(r"gemini-[12]\b", model.name))
 
 
 def wire_schema(spec: ToolSpec) -> Json:

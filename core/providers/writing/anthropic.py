@@ -19,6 +19,7 @@ from ...values.messages import (
     ToolResult,
     in_words,
     is_from_model,
+    is_picture,
 )
 from ..protocol import Options, Target, Writer
 from ..reading.anthropic import THINKING
@@ -32,7 +33,6 @@ from . import (
     flat_fields,
     is_blank,
     is_pdf,
-    is_picture,
     output_of,
     user_content,
     wire_id,
@@ -55,7 +55,7 @@ _TURNS = {
 
 
 def _tool_definition(spec: ToolSpec) -> Json:
-    schema = wire_schema(spec)
+    schema = wire_schema(claude.with_plain_keys(spec))
     return {"name": spec.name, "description": spec.description, "input_schema": schema}
 
 
@@ -215,7 +215,7 @@ _SPARE = 2  # of the four cache breakpoints that a request may have, beside our 
 
 
 def _fields(options: Options, target: Target) -> Json:
-    limit = claude.output_tokens(options.model, options.stream) or 8192
+    limit = claude.output_tokens(options.model, options.stream)
     defaults = {"max_tokens": limit, "cache_control": {"type": "ephemeral"}}
     body = flat_fields(options, target._replace(defaults=defaults), _tool_definition)
     body |= {"tools": None, "container": None}  # these depend on the history, and go with it

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from ...schema.subsets import NAME, for_claude
 from ...values.config import ModelSpec, ToolSpec
 from ...values.exchange import Request
-from ...values.jsontext import dump
+from ...values.jsontext import dump, parse
 from ...values.messages import (
     Attachment,
     Document,
@@ -24,7 +24,7 @@ from ...values.messages import (
 )
 from ..protocol import Options, Target, Writer
 from ..reading.bedrock import FORMATS, TYPES, reasoning_kind
-from ..shapes import Json, camel_case, restored, word
+from ..shapes import Json, camel_case, peek, restored, word
 from . import (
     ASSISTANT_BRIDGE,
     NO_TEXT,
@@ -87,8 +87,9 @@ _NOVA = _Family(
     has_native_output=False,
 )
 
+_OLDEST_CLAUDES = r"claude-(v\d|instant|3-(haiku|sonnet|opus)|3-5-sonnet-20240620)"
 _FAMILIES = {
-    r"claude-(v\d|instant|3-(haiku|sonnet|opus)|3-5-sonnet)": _CLAUDE._replace(
+    rf"{_OLDEST_CLAUDES}|claude-3-5-sonnet": _CLAUDE._replace(
         caches_after=(), has_native_output=False
     ),
     r"claude-(3-|\w+-4-(1-)?20)": _CLAUDE._replace(has_native_output=False),
@@ -108,7 +109,7 @@ def _family_of(model: str) -> _Family:
 
 def _tool_definition(spec: ToolSpec) -> Json:
     described = {} if is_blank(spec.description) else {"description": spec.description}
-    schema = {"json": wire_schema(spec)}
+    schema = {"json": wire_schema(claude.with_plain_keys(spec))}
     return {"toolSpec": {"name": spec.name, **described, "inputSchema": schema}}
 
 
@@ -245,6 +246,8 @@ _INFERENCE = {
 
 def _fields(options: Options, target: Target) -> Json:
     body, config = _settings(options.model, options.tools)
+    if limit := _reply_limit(options, body):
+        body["inferenceConfig"] = {"maxTokens": limit} | (body["inferenceConfig"] or {})
     choice = camel_case(config.pop("toolChoice", None)) or _choice(body.get("toolChoice"))
     if choice and not (options.has_called and choice.keys() & {"any", "tool"}):
         config["toolChoice"] = choice
@@ -255,6 +258,15 @@ def _fields(options: Options, target: Target) -> Json:
         body["outputConfig"] = extended(body.get("outputConfig"), {"textFormat": form})
     ours = {"toolChoice": None, "cacheControl": None}
     return body | ours | {"toolConfig": config if config["tools"] else None}
+
+
+def _reply_limit(options: Options, body: Json) -> int | None:
+    """Unasked, Bedrock stops Claude at 4,096 tokens, which is all that the oldest can write."""
+    model, settings = options.model, parse(options.model.settings)
+    is_set = "max_tokens" in settings or peek(body, "additionalModelRequestFields", "max_tokens")
+    if is_set or not claude.is_claude(model) or re.search(_OLDEST_CLAUDES, model.name):
+        return None
+    return claude.output_tokens(model, options.stream)
 
 
 def _settings(model: ModelSpec, tools: tuple[ToolSpec, ...]) -> tuple[Json, Json]:
@@ -367,6 +379,7 @@ def _path(base: str, model: str, stream: bool) -> str:
 
 WRITER = Writer(
     path=_path,
+    target=lambda origin: Target(origin, most_attached=14_000_000),  # 20 MB, as base64
     tool_definition=_tool_definition,
     fields=_fields,
     history=_history,

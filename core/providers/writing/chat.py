@@ -18,6 +18,7 @@ from ...values.messages import (
     ToolResult,
     in_words,
     is_from_model,
+    is_picture,
 )
 from ...values.results import NO_OUTPUT
 from ..protocol import Options, Target, Writer
@@ -31,10 +32,8 @@ from . import (
     encoded,
     encoded_items,
     flat_fields,
-    is_before_gemini_3,
     is_blank,
     is_pdf,
-    is_picture,
     pdf_name,
     result_text,
     system_note,
@@ -59,9 +58,11 @@ _TARGETS = {
     "openai": _OPENAI,
     "azure": _OPENAI,
     "openrouter": _USUAL._replace(user_first=True, documents="file_or_link"),
-    "groq": _USUAL._replace(system_anywhere=True, echoes=frozenset({"reasoning"})),
+    "groq": _USUAL._replace(
+        system_anywhere=True, most_attached=3_000_000, echoes=frozenset({"reasoning"})
+    ),
     "deepseek": _USUAL._replace(
-        user_first=True, images=False, schemas="any", caller_defaults={"reasoning_content": ""}
+        user_first=True, schemas="any", caller_defaults={"reasoning_content": ""}
     ),
     "mistral": _TEMPLATE._replace(
         valid_id=re.compile(r"[A-Za-z0-9]{9}").fullmatch,
@@ -221,9 +222,8 @@ def _text(part: Text, target: Target) -> Json:
 def _media(media: Attachment, target: Target) -> Json:
     url = data_url(media)
     if is_picture(media):
-        if target.images:
-            return {"type": "image_url", "image_url": {"url": url}}
-    elif is_pdf(media):
+        return {"type": "image_url", "image_url": {"url": url}}
+    if is_pdf(media):
         if target.documents == "document_url":
             return {"type": "document_url", "document_url": url}
         if target.documents == "file_or_link" or (target.documents == "file" and media.data):
@@ -239,6 +239,8 @@ def _media(media: Attachment, target: Target) -> Json:
 
 def _fields(options: Options, target: Target) -> Json:
     body = flat_fields(options, target, _tool_definition)
+    if target.origin == "openrouter" and claude.is_claude(options.model):
+        body["cache_control"] = claude.cache_mark(options.model)  # which follows the history
     if not target.reports_usage_unasked:
         body.setdefault("stream_options", {"include_usage": True})
     body["stream_options"] = body.get("stream_options") or None
@@ -280,9 +282,8 @@ def _history(request: Request, system: str, messages: list[Message], target: Tar
 
 
 def _has_native_output(model: ModelSpec, has_tools: bool) -> bool:
-    if model.provider == "gemini":
-        return not (has_tools and is_before_gemini_3(model))
-    return model.provider != "deepseek" and not (has_tools and model.provider == "groq")
+    is_either_or = re.match(r"groq:|gemini:gemini-[12]\b", str(model))
+    return model.provider != "deepseek" and not (has_tools and is_either_or)
 
 
 WRITER = Writer(

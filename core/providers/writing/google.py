@@ -24,7 +24,7 @@ from ...values.messages import (
     is_from_model,
 )
 from ..protocol import Options, Target, Writer
-from ..reading.google import SIGNATURE, SOURCES
+from ..reading.google import SIGNATURE, SOURCES, is_before_gemini_3
 from ..shapes import Json, camel_case, other_fields, restored, word
 from . import (
     USER_BRIDGE,
@@ -33,7 +33,6 @@ from . import (
     encoded,
     encoded_items,
     in_turns,
-    is_before_gemini_3,
     is_blank,
     nested_settings,
     output_of,
@@ -247,5 +246,5 @@ WRITER = Writer(
     fields=_fields,
     history=_history,
     transcript=_write_messages,
-    has_native_output=lambda model, has_tools: not (has_tools and is_before_gemini_3(model)),
+    has_native_output=lambda model, has_tools: not (has_tools and is_before_gemini_3(model.name)),
 )

@@ -16,6 +16,7 @@ from ...values.messages import (
     ToolResult,
     in_words,
     is_from_model,
+    is_picture,
 )
 from ...values.results import NO_OUTPUT
 from ..protocol import Options, Target, Writer
@@ -31,7 +32,6 @@ from . import (
     flat_fields,
     is_blank,
     is_pdf,
-    is_picture,
     pdf_name,
     result_text,
     system_note,
@@ -49,7 +49,7 @@ from . import (
 @lru_cache(maxsize=256)
 def _target(origin: str) -> Target:
     """A server other than OpenAI's may run any chat template, so a strict one is assumed."""
-    is_openais = origin == "openai-responses"
+    is_openais = origin in ("openai-responses", "azure-responses")
     return Target(
         origin,
         re.compile(r"[!-~]{1,64}").fullmatch,
@@ -91,14 +91,18 @@ def _history(request: Request, system: str, messages: list[Message], target: Tar
     turns = arrange(
         [message.derive(key, encode) for message in messages], target, _ASSISTANT_BRIDGE
     )
-    head = b'"instructions":%b,' % encoded(system) if system else b""
+    head = b""
+    if system and target.system_anywhere:  # where it is cached, as `instructions` are not
+        turns.insert(0, encoded({"role": "system", "content": system}))
+    elif system:
+        head = b'"instructions":%b,' % encoded(system)
     return [head, b'"input":[', b",".join(turns), b"]"]
 
 
 def _as_input(item: Json, target: Target) -> Json:
     """By OpenAI's types, a reply that has no id of theirs is given as plain text."""
     text = _first_text(item)
-    is_bare = target.origin == "openai-responses" and item == _said(text)
+    is_bare = target.system_anywhere and item == _said(text)
     return item | {"content": text} if is_bare else item
 
 

@@ -142,7 +142,7 @@ def test_claude_gets_closed_objects_and_bounds_in_words(name):
     assert schema["properties"]["day"] == SCHEMA["properties"]["day"]
 
 
-@pytest.mark.parametrize("name", ["openai", "azure", "openai-responses"])
+@pytest.mark.parametrize("name", ["openai-chat", "azure-chat", "openai-responses"])
 def test_openai_is_strict_wherever_that_forbids_no_right_answer(name):
     form = native_schema(name)
     assert (form["strict"], form["schema"]["required"]) == (True, ["minimum", "day", "seat"])

@@ -80,11 +80,15 @@ def sent(name, stream=False, **options):
             {"AWS_REGION": "eu-west-1"},
             f"https://bedrock-runtime.eu-west-3.amazonaws.com/model/{quote(ARN, safe='')}/converse",
         ),
-        ("azure:d", {"AZURE_OPENAI_ENDPOINT": "https://a.test/"}, "https://a.test/openai/v1/chat/"),
-        (
-            "azure:d",
-            {"AZURE_OPENAI_ENDPOINT": "https://a.test?api-version=2024-10-21"},
-            "https://a.test/openai/deployments/d/chat/completions?api-version=2024-10-21",
+        *(
+            (name, {"AZURE_OPENAI_ENDPOINT": f"https://a.test{given}"}, f"https://a.test{path}")
+            for name, given, path in [
+                ("azure:d", "/", "/openai/v1/responses"),
+                ("azure:d", "?api-version=2024-10-21&a=b", "/openai/v1/responses?a=b"),
+                ("azure:d", "?api-version=2025-04-01", "/openai/responses?api-version=2025-04-01"),
+                ("azure-chat:d", "/", "/openai/v1/chat/completions"),
+                ("azure-chat:d", "?api-version=2024", "/openai/deployments/d/chat/completions?api"),
+            ]
         ),
     ],
 )

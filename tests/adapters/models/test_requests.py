@@ -182,12 +182,11 @@ def test_in_a_transcript_images_come_between_their_results_and_the_next_message(
 @pytest.mark.parametrize(
     ("provider", "attachment", "note"),
     [
-        ("deepseek", PNG, "that this model cannot be shown: image/png"),
         ("groq", PDF, "that this model cannot be shown: terms application/pdf"),
         (
             "anthropic",
             Document("not base64!", "text/plain"),
-            "that is not valid base64: text/plain",
+            "that this model cannot be shown: text/plain",
         ),
     ],
 )
