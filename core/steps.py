@@ -6,7 +6,7 @@ Each takes a response as a dict or an official SDK's object, in any of the wire 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 from returns.result import Failure
 
 from .context.pairing import unique_call_ids
@@ -99,7 +99,7 @@ def add_tool_results(
     taken = {call.id for message in earlier.unwrap() for call in message.tool_calls}
     message = unique_call_ids(reply.message, taken)
     answered = [
-        from_tool(ToolResult(call.id, it.content, it.is_error, attachments=it.attachments))
+        from_tool(evolve(it, call_id=call.id))
         for call, it in zip(message.tool_calls, answers, strict=True)
     ]
     return [*messages, *dialect(name).write_messages([message, *answered], name)]

@@ -243,6 +243,10 @@ class ToolResult:
     content: str = field(converter=_result_text)
     is_error: bool = field(default=False, converter=flag)
     attachments: tuple[Image | Document, ...] = field(default=(), kw_only=True, converter=_media)
+    # `content` is a value's JSON, and not text.
+    is_json: bool = field(default=False, kw_only=True, eq=False, converter=flag)
+    # An error that stands for a result: the call may have done its work.
+    is_lost: bool = field(default=False, kw_only=True, eq=False, converter=flag)
 
 
 @frozen

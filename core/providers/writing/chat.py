@@ -56,7 +56,7 @@ _OPENAI = _USUAL._replace(
 _TEMPLATE = _USUAL._replace(user_first=True, alternates=True, schemas="any")
 _TARGETS = {
     "openai": _OPENAI,
-    "azure": _OPENAI,
+    "azure": _OPENAI._replace(documents=None),
     "openrouter": _USUAL._replace(user_first=True, documents="file_or_link"),
     "groq": _USUAL._replace(
         system_anywhere=True, most_attached=3_000_000, echoes=frozenset({"reasoning"})
