@@ -6,9 +6,10 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+from attrs import evolve
 from returns.result import Failure, Success
 
 from turnfold.core.values.config import ToolSpec
@@ -24,10 +25,17 @@ from . import Deferred, OutcomeUnknown
 _MAX_ITEMS = 100_000  # an iterator may have no end, and a result is capped well before this
 
 
-def readable(value: Any) -> str:
+class _Written(NamedTuple):
+    text: str
+    is_json: bool = False
+
+
+def _written(value: Any) -> _Written:
     """JSON if it can be, and else the value's own text. Raises if it has neither."""
+    if isinstance(value, (str, Text)):
+        return _Written(value.text if isinstance(value, Text) else str.__str__(value))
     with suppress(TypeError, ValueError):
-        return dump(value)
+        return _Written(dump(value), is_json=True)
     if type(value) is object or inspect.isawaitable(value) or inspect.isasyncgen(value):
         raise TypeError(f"{type(value).__name__} cannot be written as JSON")
     opened: dict[int, Any] = {}  # it holds the objects, so that no id is used twice
@@ -47,8 +55,8 @@ def readable(value: Any) -> str:
     except (TypeError, ValueError, RecursionError):
         if isinstance(value, Iterator):  # it is spent, and its text would not show what it held
             raise
-        return str(value)
-    return data if isinstance(data, str) else dump(data)
+        return _Written(str(value))
+    return _Written(data) if isinstance(data, str) else _Written(dump(data), is_json=True)
 
 
 def _as_data(value: Any) -> Any:
@@ -110,29 +118,30 @@ def result_of(call: ToolCall, value: Any) -> ToolResult:
         raise
     except Exception as error:  # an iterator or a `__str__` is the user's code
         # Say that it ran, or the model will take the effect for undone and ask for it again.
-        return ToolResult(call.id, f"{call.name} ran, but its result was lost: {error}", True)
+        lost = f"{call.name} ran, but its result was lost: {error}"
+        return ToolResult(call.id, lost, True, is_lost=True)
 
 
 def as_result(call_id: str, value: Any, *, is_error: bool = False) -> ToolResult:
     """Raises for a value that cannot be one."""
-    if type(value) is str or value is None:
-        return ToolResult(call_id, NO_OUTPUT if value is None else value, is_error)
-    if type(value) in (dict, int, float, bool):
-        return ToolResult(call_id, readable(value), is_error)
+    if type(value) is str:
+        return ToolResult(call_id, value, is_error)
+    if value is None:
+        return ToolResult(call_id, NO_OUTPUT, is_error, is_json=True)
     if type(value) is Success:
         return as_result(call_id, value.unwrap(), is_error=is_error)
     if type(value) is Failure:
         return as_result(call_id, _reason(value.failure()), is_error=True)
     if isinstance(value, ToolResult):
-        is_error = is_error or value.is_error
-        return ToolResult(call_id, value.content, is_error, attachments=value.attachments)
+        return evolve(value, call_id=call_id, is_error=is_error or value.is_error)
     if isinstance(value, Deferred):
         raise TypeError("Deferred is no result")
     items = value if isinstance(value, (list, tuple)) else (value,)
     media = tuple([item for item in items if isinstance(item, _MEDIA)])
     if not media and Text not in map(type, items):
-        return ToolResult(call_id, _text(value), is_error)
-    prose = [_text(item) for item in items if not isinstance(item, _MEDIA)]
+        text, is_json = _written(value)
+        return ToolResult(call_id, text, is_error, is_json=is_json)
+    prose = [_written(item).text for item in items if not isinstance(item, _MEDIA)]
     return ToolResult(call_id, "\n".join(prose), is_error, attachments=media)
 
 
@@ -147,9 +156,3 @@ def _reason(failure: Any) -> Any:
         raise failure
     is_exception = isinstance(failure, BaseException)
     return f"{type(failure).__name__}: {failure}" if is_exception else failure
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, (str, Text)):
-        return value.text if isinstance(value, Text) else str.__str__(value)
-    return readable(value)
