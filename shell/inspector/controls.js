@@ -67,7 +67,7 @@ function showTab(tab) {
 /** On a phone the panes lie below each other, and the linked entry may be off the screen. */
 function followLink() {
   select(linked());
-  const entry = location.hash && byId("transcript").querySelector(".now");
+  const entry = location.hash && selectedEntry();
   const hidden = entry ? byId("transcript").getBoundingClientRect().bottom - innerHeight : 0;
   if (hidden > 0) scrollBy(0, hidden + 8);
   if (entry && entry.getBoundingClientRect().top < 48) scrollBy(0, entry.getBoundingClientRect().top - 48);

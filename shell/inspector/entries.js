@@ -65,7 +65,8 @@ function drawEntry(entry, { heading: tag = "b", className = "" } = {}) {
   if (style !== "note" && /^(?:[^]{400}|(?:.*\n){8})/.test(text)) body.classList.add("long");
   let drawn = make("div", `entry ${tone} ${style} ${className}`, heading, body,
     ...pictures.map((src) => Object.assign(new Image(), { src, alt: "An attached image" })));
-  if (!isShort) (style === "note" ? body : heading).after(datum("div", "about", about));
+  const remarks = edit ? about.replace(/ \{.*\}/s, "") : about;  // an edit has its own fields
+  if (!isShort) (style === "note" ? body : heading).after(datum("div", "about", remarks));
   if (edit) drawn.append(drawFields(edit[1], edit[0]));
   for (const _ of within) drawn = make("div", "nested", drawn);
   return drawn;

@@ -61,7 +61,7 @@ function searched() {
   const ofEvents = (read) => log.steps.map((each, index) => [index + 1, read(each)]);
   return (log.searched = [
     entries.filter(isSaid).map(({ seq, text }) => [seq, stored(text)]),
-    entries.map(({ seq, text, about = "" }) => [seq, legible(`${stored(text)} ${about}`)]),
+    entries.map(({ seq, text, about = "" }) => [seq, legible(`${stored(text)} ${about}`.trim())]),
     entries.map(({ seq, label }) => [seq, label]),
     ofEvents(({ gist, type }) => `${stored(gist)} ${type}`),
     ofEvents(({ line }) => legible(line)),

@@ -109,7 +109,11 @@ def _step(moment: Moment, texts: Texts) -> Json:
         step["is_about_call"] = True
     if moment.path:
         agent = moment.side_task or moment.state.config.name
-        step |= {"depth": len(moment.path), "agent": texts.add(_brief(agent))}
+        step |= {
+            "depth": len(moment.path),
+            "lane": moment.path[0],
+            "agent": texts.add(_brief(agent)),
+        }
     return step
 
 
@@ -195,8 +199,9 @@ def _spans(moments: Sequence[Moment]) -> Iterator[_Span]:
         if billed := _billed(moment):
             yield billed
         if isinstance(event, e.ToolStarted) and call:
+            whose = f"{moment.state.config.name}: " if moment.path else ""
             running[call.key] = _Span(
-                *(event.at, moment.seq, moment.seq, 0, call.request.name, "tool"),
+                *(event.at, moment.seq, moment.seq, 0, whose + call.request.name, "tool"),
                 about=brief(call.request.arguments_json, 60),
                 mark=f"attempt {call.attempts + 1}" if call.attempts else "",
                 depth=len(moment.path),

@@ -51,10 +51,16 @@ function drawTranscript() {
   if (next < told.length) box.append(drawGap(told.slice(next)));
   if (!told.length) box.append(make("p", "empty", "Nothing has been said yet."));
   box.scrollTop = box.scrollHeight;
-  // A subagent's steps are kept together, so the selected entry need not be the last.
-  const mark = box.querySelector(".now :is(p, pre) mark"), current = box.querySelector(".now");
+  const mark = box.querySelector(".now :is(p, pre) mark"), current = selectedEntry();
   if (mark) bringIntoView(mark, mark.closest("p, pre"));
   if (current) bringIntoView(mark ?? current, box);
+}
+
+/** The selected event's, or else the latest of the same subagent. It need not be the last drawn. */
+function selectedEntry() {
+  const latest = log.entries.findLast(({ seq, lane }) => seq <= view.seq && lane === step().lane);
+  const box = byId("transcript");
+  return box.querySelector(".now") ?? box.querySelector(`.entry:has([data-seq="${latest?.seq}"])`);
 }
 
 /** Unlike `scrollIntoView`, this moves one box, and neither the page nor a host's. */

@@ -12,8 +12,8 @@ from returns.result import Failure
 
 from turnfold.adapters import guards
 from turnfold.adapters.stores.in_memory import MemoryStore
+from turnfold.core.kinds import CONVERSATION
 from turnfold.core.machine.decider import Action
-from turnfold.core.machine.reducer import step
 from turnfold.core.machine.state import State
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
@@ -34,8 +34,8 @@ from turnfold.core.views.replay.rerun import Rerun
 
 from ..agent import Agent, built
 from ..bridge import block, in_user_loop
-from ..engine.context import Context, Effect
-from ..engine.effects import Running
+from ..engine.context import Effect, Runtime
+from ..engine.effects import InFlight
 from ..engine.log import Log
 from ..engine.observer import Observer
 from ..engine.registry import BuiltAgent, Registry
@@ -150,8 +150,8 @@ async def _first_divergence(
     agents, stored = _Agents(registry, moments), 0
     rerun = Rerun(agents.today, ignored, run_tools=run_tools)
     with closing(MemoryStore()) as store:
-        log = Log(store, "replay", State(), step)
-        context = Context(log, registry, Observer(), deps, tracer=None)
+        log = Log(store, "replay", CONVERSATION)
+        runtime = Runtime(log, registry, Observer(), deps, tracer=None)
         try:
             for found in rerun.findings(moments):
                 if isinstance(found, Divergence):
@@ -164,7 +164,7 @@ async def _first_divergence(
                 agent = agents.found[found.lineage]
                 if len(found.lineage) == 1:
                     agent = registry.with_client_tools(agent, found.root)
-                if differs := await ask_again(found, agent, context, ignored):
+                if differs := await ask_again(found, agent, runtime, ignored):
                     return differs
         finally:
             await registry.clean_up()
@@ -175,55 +175,55 @@ async def _first_divergence(
 
 
 async def ask_again(
-    check: Recheck | Prepare | Reguard, agent: BuiltAgent, context: Context, ignored: Ignored
+    check: Recheck | Prepare | Reguard, agent: BuiltAgent, runtime: Runtime, ignored: Ignored
 ) -> Divergence | None:
     if isinstance(check, Reguard):
-        return check.compare(await in_user_loop(_verdict(check, agent, context)))
+        return check.compare(await in_user_loop(_verdict(check, agent, runtime)))
     if isinstance(check, Prepare):  # if nothing changes, a model is called: one with no replies
         action, silent = Action((), check.state, c.CallModel()), (ScriptedModel(()),)
-        return check.compare(await _perform(action, evolve(agent, models=silent), context), ignored)
+        return check.compare(await _perform(action, evolve(agent, models=silent), runtime), ignored)
     action = Action((), check.state, check.command)
     if (call := action.call) is not None:
         if isinstance(check.command, c.RunTools) and call.request.name in agent.subagents:
             return None  # it would call a model
-        if is_invalid(check.recorded) and _is_mended(call.request, agent, context):
+        if is_invalid(check.recorded) and _is_mended(call.request, agent, runtime):
             return None
-    return check.compare(await _perform(action, agent, context), ignored)
+    return check.compare(await _perform(action, agent, runtime), ignored)
 
 
-async def _perform(action: Action, agent: BuiltAgent, context: Context) -> e.Event:
-    running = Running(context)
-    with running.watching_log():
-        running.start(action, agent)
-        await running.next_news(None)
-    ((_, outcome),) = running.finished
+async def _perform(action: Action, agent: BuiltAgent, runtime: Runtime) -> e.Event:
+    in_flight = InFlight(runtime)
+    with in_flight.watching_log():
+        in_flight.start(action, agent)
+        await in_flight.next_news(None)
+    ((_, outcome),) = in_flight.finished
     if isinstance(outcome, BaseException):
         raise outcome
     return outcome[-1]
 
 
-async def _verdict(check: Reguard, agent: BuiltAgent, context: Context) -> e.Guarded | None:
-    value, user = check.value, context.for_user()
+async def _verdict(check: Reguard, agent: BuiltAgent, runtime: Runtime) -> e.Guarded | None:
+    value, user = check.value, runtime.for_user()
     if not isinstance(value, ToolCall):
         if value.tool_result is not None:
             return (await guards.on_result(agent.guards, value.tool_result, user))[1]
         return (await guards.on_history(agent.guards, [value], user))[1]
     if (tool := agent.toolbox.tools.get(value.name)) is None:
         return None
-    fixed = partial(checked, _effect(agent, context), tool)
+    fixed = partial(checked, _effect(agent, runtime), tool)
     if not isinstance(call := fixed(value), ToolCall):
         return None
     return (await guards.on_call(agent.guards, call, user, fixed))[1]
 
 
-def _is_mended(call: ToolCall, agent: BuiltAgent, context: Context) -> bool:
+def _is_mended(call: ToolCall, agent: BuiltAgent, runtime: Runtime) -> bool:
     """Whether arguments that were refused pass today because we mend them, as a list in quotes."""
     tool = agent.toolbox.tools.get(call.name)
-    today = tool and checked(_effect(agent, context), tool, call)
+    today = tool and checked(_effect(agent, runtime), tool, call)
     if not isinstance(today, ToolCall):
         return False
     return any(today.checked_arguments.get(name, ...) != it for name, it in call.arguments.items())
 
 
-def _effect(agent: BuiltAgent, context: Context) -> Effect:
-    return Effect(Action((), State(), c.AwaitTools()), agent, context, lambda action, events: None)
+def _effect(agent: BuiltAgent, runtime: Runtime) -> Effect:
+    return Effect(Action((), State(), c.AwaitTools()), agent, runtime, lambda action, events: None)

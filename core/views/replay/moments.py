@@ -8,6 +8,7 @@ from returns.result import Failure, Result, Success
 from ... import groups
 from ...context.request import build_request
 from ...groups.events import GroupStep
+from ...kinds import GROUP, kind_of
 from ...log.codec import to_data
 from ...machine import tree
 from ...machine.decider import decide
@@ -102,7 +103,7 @@ def unfold(events: Sequence[e.Event]) -> list[Moment] | Problem:
     """Every moment of a conversation's log or a group's. States share their histories."""
     moments: list[Moment] = []
     passed: dict[tree.Path, list[Basis]] = {}  # each conversation's states, by its own `seq`
-    root, whole = State(), groups.GroupState() if groups.is_group_log(events) else None
+    root, whole = State(), GROUP.empty if kind_of(events) is GROUP else None
     for seq, logged in enumerate(events, 1):
         old_root, event = root, logged
         after = step(root, logged) if whole is None else groups.step(whole, logged)

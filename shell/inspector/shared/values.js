@@ -22,15 +22,20 @@ export function format(value, indent = 0) {
   return spelt(JSON.stringify(value, null, indent));
 }
 
-/** Each member of a JSON object as `[name, its value as JSON]`. Null for any other text. */
+/** Each member of a JSON object as `[name, its value in words]`. Null for any other text. */
 export function fieldsOf(json) {
   try {
     const members = parse(json);
     return json.trimStart()[0] === "{"
-      ? Object.entries(members).map(([name, value]) => [spelt(name), format(value)]) : null;
+      ? Object.entries(members).map(([name, value]) => [spelt(name), inWords(value)]) : null;
   } catch {
     return null;
   }
+}
+
+/** Text of several lines, such as code or a mail, is shown as those lines. */
+function inWords(value) {
+  return typeof value === "string" && value.includes("\n") ? spelt(value) : format(value, 2);
 }
 
 /** JSON as nodes. Each string is isolated, so that no direction in it moves what lies around it. */

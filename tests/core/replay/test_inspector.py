@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from support import troubles
 from support.needs import chromium
 from support.recordings import GOLDEN, PNG, eventful, long_log, model_calls, seqs_of
-from turnfold import Agent, Conversation, Image, LoopError, read_log, tool, write_log
+from turnfold import Agent, Conversation, Group, Image, LoopError, read_log, tool, write_log
 from turnfold.cli import main
 from turnfold.core import ModelSpec, ToolStarted, decide, replay, request_at, request_body
 from turnfold.core.views.replay.moments import unfold
@@ -64,6 +64,7 @@ def inspect(page, tmp_path):
         return page
 
     page.emulate_media(color_scheme="light")
+    page.set_viewport_size({"width": 1280, "height": 720})
     for name, listener in listeners.items():
         page.on(name, listener)
     yield open_page
@@ -465,3 +466,154 @@ def test_a_host_frames_it_under_its_policy_and_hands_it_newer_data(page):
 def test_a_log_that_is_empty_or_corrupt_has_no_page(events):
     with pytest.raises(LoopError, match=r"holds no events|is rejected"):
         page_of(events, "bad")
+
+
+def conversation(script, *messages, edit=None, **options):
+    with Conversation(Agent(ScriptedModel(script), name="desk", **options)) as chat:
+        for message in messages:
+            for pending in chat.send_message(message).unwrap().pending:
+                chat.approve(pending.id, by="maria", arguments=edit).unwrap()
+        return chat.events()
+
+
+@pytest.mark.parametrize("word", ["start", "user"])
+def test_search_puts_what_was_said_before_the_logs_own_words(inspect, word):
+    events = conversation(["Hm."] * 3 + [f"Ask the {word}."], *"abcd", instructions=word)
+    page = inspect(events)
+    page.fill("#search", word)
+    assert texts(page, ".row span")[:2] == [f"Ask the {word}.", word]
+    assert texts(page, ".entry.now mark") == [word] and len(texts(page, ".row")) > 4
+    page.press("#search", "Enter")
+    assert "instructions" in page.text_content(".entry.now")
+
+
+@pytest.mark.parametrize(
+    "words", ["Müller", "mu\u0308ller", "Herr Müller", "count twice", "by rote"]
+)
+def test_search_finds_escaped_text_and_all_that_a_subagent_was_told(inspect, words):
+    look = tool(lambda: json.dumps({"to": "Herr\nMüller"}), name="look", description="By rote.")
+    model = ScriptedModel([call("look"), "Found."])
+    clerk = Agent(model, name="clerk", instructions="Count twice.", tools=[look])
+    page = inspect(conversation([call("clerk", task="Go."), "Ok."], "Hi", tools=[clerk.as_tool()]))
+    page.fill("#search", words)
+    assert page.text_content("#found") == "1 found" and page.locator(".row mark").count()
+
+
+def pay(note: str, amount: int) -> str:
+    return "paid"
+
+
+def test_an_edit_behind_a_long_argument_shows_what_ran(inspect):
+    ran = {"note": "x" * 200, "amount": 15}
+    script, tools = (
+        [call("pay", note="x" * 200, amount=70), "Ok."],
+        [tool(pay, needs_approval=True)],
+    )
+    page = inspect(conversation(script, "Pay.", edit=ran, tools=tools))
+    assert json.dumps(ran, separators=(",", ":")) in page.text_content(".entry.tool .about")
+    assert texts(page, ".fields dd")[1] == "70, changed to 15"
+
+
+# The digits of each 1250 on the page, and the key before it, from left to right.
+AS_SEEN = """() => {
+    const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+    const seen = [];
+    for (let node; (node = walker.nextNode()); ) {
+        const at = node.data.indexOf("1250"), range = new Range();
+        const left = (node, index) => {
+            range.setStart(node, index); range.setEnd(node, index + 1);
+            return range.getBoundingClientRect().left;
+        };
+        if (at >= 0) seen.push([0, 1, 2, 3].sort((a, b) => left(node, at + a) - left(node, at + b))
+            .map(it => "1250"[it]).join(""));
+    }
+    return seen;
+}"""
+
+
+def test_no_character_of_an_argument_reorders_another(inspect):
+    script = [call("pay", note="thanks\u202e", amount=1250), "Sent\u202e 1250."]
+    page = inspect(conversation(script, "Pay.", tools=[tool(pay, needs_approval=True)]))
+    page.set_viewport_size({"width": 2400, "height": 900})
+    assert page.text_content(".entry.model pre") == r'{"note":"thanks\u202e","amount":1250}'
+    assert r'"thanks\u202e"' in texts(page, ".entry.model pre bdi")
+    for tab in page.locator("#tabs button").all():
+        tab.click()
+        assert set(page.evaluate(AS_SEEN)) == {"1250"}
+
+
+def test_changes_has_room_in_a_low_window_and_is_a_few_keys_away(inspect):
+    page = inspect(long_log(30))
+    page.set_viewport_size({"width": 1280, "height": 600})
+    for _ in range(12):
+        page.keyboard.press("Tab")
+        if page.evaluate("document.activeElement.dataset.tab") == "changes":
+            break
+    else:
+        pytest.fail("Changes was not reached")
+    page.keyboard.press("c")
+    box = page.locator("#detail").bounding_box()
+    assert "Compared with" in page.text_content("#detail")
+    assert box["height"] > 280 and box["y"] + box["height"] <= 600
+
+
+def test_in_a_group_a_request_is_compared_with_the_same_speakers_word_by_word(inspect):
+    with Group("tea") as group:
+        for name in ("Ann", "Bob"):
+            model = ScriptedModel([f"{name} first.", f"{name} second."])
+            group.add_agent(Agent(model, name=name, instructions=f"You are {name}."))
+        for name in ("Ann", "Bob", "Ann"):
+            group.converse(name, "Go on.").unwrap()
+        page = inspect(group.events())
+    page.keyboard.press("c")
+    assert texts(page, "#readable h3") == ["Promptchanged"]
+    assert "Bob first." in "".join(texts(page, "ins")) and "Ann" not in "".join(texts(page, "del"))
+
+
+def test_a_link_shows_its_entry_on_a_phone(inspect, page):
+    events = long_log(10)
+    page.set_viewport_size({"width": 375, "height": 560})
+    for seq in model_calls(events)[::9]:
+        page.goto("about:blank")
+        box = inspect(events, f"#{seq}").locator(".entry.now").bounding_box()
+        assert box["y"] >= 40 and box["y"] + box["height"] <= 560
+
+
+def test_two_long_subagents_side_by_side_can_both_be_read(inspect):
+    def clerk(name):
+        script = [*(call("pay", note=name, amount=step) for step in range(50)), f"{name} is done."]
+        return Agent(ScriptedModel(script), name=name, tools=[pay], max_iterations=60).as_tool()
+
+    script = [[call("ann", task="Go."), call("bob", task="Go.")], "Ok."]
+    page = inspect(conversation(script, "Hi", tools=[clerk("ann"), clerk("bob")]))
+    shown = page.text_content("#transcript")
+    assert all(
+        f"{it} is done." in shown and f'"{it}","amount":45' in shown for it in ("ann", "bob")
+    )
+    assert {"ann", "bob"} == set(texts(page, ".row b"))
+    assert all("ann" in it or "bob" in it for it in texts(page, ".nested .heading"))
+    assert "earlier steps of bob" in shown
+    page.locator(".row", has_text="ann").filter(has_text="tool_started").last.click()
+    entry, box = (
+        it.bounding_box()
+        for it in (page.locator(".entry", has_text="ann").last, page.locator("#transcript"))
+    )
+    assert box["y"] <= entry["y"] < box["y"] + box["height"]
+
+
+def test_a_host_is_told_what_its_reader_selects(page):
+    host = page.context.browser.new_page(offline=True)
+    pages = {
+        "/": "<script>onmessage = (it) => (location.hash = it.data.seq)</script><iframe src=log#3>",
+        "/log": page_of(long_log(1), "live"),
+    }
+    host.route(
+        "**/*",
+        lambda it: it.fulfill(
+            body=pages.get(urlsplit(it.request.url).path, ""), content_type="text/html"
+        ),
+    )
+    host.goto("http://localhost/")
+    host.frames[1].click("#forward")
+    host.wait_for_url("**/#4")
+    host.close()
