@@ -1,20 +1,22 @@
-"""A log as the decisions that its models made, and whether another reply decides the same."""
+"""What evals read from a log: its models' decisions, and whose fault it is if a turn failed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from attrs import evolve
 
-from ..machine import reducer
+from ..machine import reducer, tree
 from ..machine.policy.repeats import is_same
 from ..machine.state import State, Step
 from ..values import events as e
 from ..values.config import Config, ToolSpec
 from ..values.frozen import copy_with
 from ..values.messages import Message, ToolCall, is_from_model
+from ..values.problem import Problem
+from ..views.replay.comparing import Lineage
 from ..views.replay.moments import Moment
 from ..views.replay.narration import call_of
-from ..views.replay.rerun import Lineage, lineage_of
+from ..views.replay.rerun import lineage_of
 
 
 class Decision(NamedTuple):
@@ -32,6 +34,12 @@ class Decision(NamedTuple):
         turn = self.state.turn and copy_with(self.state.turn, step=Step())
         setup = copy_with(self.state.setup, agent=config.name)
         return _after(copy_with(self.state, turn=turn, setup=setup), e.Configured(config))
+
+    def on_history(self, messages: Sequence[Message]) -> "Decision":
+        """With these in place of all that its request held."""
+        setup = self.state.setup
+        history = e.Imported(tuple(messages), setup.imported_system, setup.values.text)
+        return self._replace(state=_turn_on(history))
 
     def agrees_with(self, now: Message, config: Config) -> bool:
         made, calls = now.tool_calls, self.recorded.tool_calls
@@ -55,6 +63,17 @@ def decisions(moments: Sequence[Moment]) -> Iterator[Decision]:
             case e.Imported():
                 for state, message in _imported_replies(event):
                     yield Decision(moment.seq, lineage, moment.root, state, message)
+
+
+def outside_fault(events: Iterable[e.Event]) -> Problem | None:
+    """The first that ended a turn, at any depth, and that the agent could not have helped."""
+    faults: set[Problem] = set()
+    for _, event in map(tree.unnest, events):
+        if isinstance(event, e.ModelFailed) and event.fault.nature not in ("overflow", "mistake"):
+            faults.add(event.fault.problem)
+        elif isinstance(event, e.TurnEnded) and event.problem in faults:
+            return event.problem
+    return None
 
 
 def are_same_calls(calls: Sequence[ToolCall], others: Sequence[ToolCall], config: Config) -> bool:
@@ -115,8 +134,11 @@ def _imported_replies(imported: e.Imported) -> Iterator[tuple[State, Message]]:
             history = e.Imported(
                 messages[:at], imported.system, imported.state, withdrawn=withdrawn
             )
-            opening = e.Opened(), e.Configured(Config()), history, e.TurnStarted()
-            yield _after(State(), *opening), messages[at]
+            yield _turn_on(history), messages[at]
+
+
+def _turn_on(history: e.Imported) -> State:
+    return _after(State(), e.Opened(), e.Configured(Config()), history, e.TurnStarted())
 
 
 def _after(state: State, *events: e.Event) -> State:
