@@ -1,6 +1,17 @@
-"""A small shop, and the tasks that `local_models.py` sets in it. No fact in it can be guessed."""
+"""The eval of the local models: 20 tasks in a small shop, in which no fact can be guessed.
 
+From this folder, with the extra `local`:  turnfold eval shop_tasks:smollm2
+
+A task passes if the model makes every call that it needs, changes nothing else, and gives the
+facts in its answer. Needless look-ups are forgiven.
+"""
+
+import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+from turnfold import Agent, model
+from turnfold.evals import Case, Report, Trial, evaluate
 
 Call = tuple[str, dict[str, Any]]
 
@@ -178,3 +189,54 @@ TASKS = (
         [_cancel(1043), _order(1043), _customer("C28"), _email("jb9@example.com", "1043")],
     ),
 )
+
+
+def _kind(task: Task) -> str:
+    return "chain" if task.is_chain else "one call" if len(task.calls) == 1 else "independent"
+
+
+CASES = [Case(f"{n} {_kind(it)}", it.prompt, expected=it) for n, it in enumerate(TASKS, 1)]
+
+
+def makes_the_calls(trial: Trial) -> bool:
+    spare = list(trial.calls)
+    for name, arguments in trial.case.expected.calls:
+        made = [it for it in spare if it.name == name and _has(it.arguments, arguments)]
+        assert made, f"no {name} with {', '.join(map(str, arguments.values()))}"
+        spare.remove(made[0])
+    unasked = [it.name for it in spare if it.name in ACTIONS]
+    assert not unasked, f"an unasked {unasked[0]}"
+    return True
+
+
+def gives_the_facts(trial: Trial) -> bool:
+    for fact in trial.case.expected.facts:
+        assert _mentions(trial.reply.content, fact), f"the answer lacks {fact}"
+    return bool(trial.reply.content.strip())
+
+
+def _has(arguments: dict[str, Any], needed: dict[str, Any]) -> bool:
+    return all(_mentions(str(arguments.get(name, "")), str(it)) for name, it in needed.items())
+
+
+def _mentions(text: str, fact: str) -> bool:
+    """As a whole word or its plural, so that 137 does not pass for 37."""
+    return re.search(rf"(?<!\w){re.escape(fact)}s?(?!\w)", text, re.IGNORECASE) is not None
+
+
+def clerk(name: str, instructions: str = "") -> Agent:
+    chosen = model(name, settings={"max_tokens": 256}, timeout=3600)
+    return Agent(chosen, name="clerk", instructions=instructions, tools=TOOLS, max_iterations=6)
+
+
+def score(agent: Agent, cases: Sequence[Case] = CASES, **options: Any) -> Report:
+    checks = [makes_the_calls, gives_the_facts]
+    return evaluate(agent, cases, checks, real_tools="all", concurrency=1, **options)
+
+
+def smollm2() -> Report:
+    return score(clerk("local"), store="shop_tasks.db", name="smollm2")
+
+
+def smollm3() -> Report:
+    return score(clerk("local:smollm3"), store="shop_tasks.db", name="smollm3")

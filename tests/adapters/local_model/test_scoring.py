@@ -1,10 +1,11 @@
-"""The benchmark of local models passes right work and nothing else."""
+"""The eval of the local models passes right work and nothing else."""
 
 import importlib
 from pathlib import Path
 
 import pytest
 
+from turnfold import Agent
 from turnfold.testing import ScriptedModel, call
 
 ORDER = call("lookup_order", order_id=1043)
@@ -12,9 +13,13 @@ STOCK = call("check_stock", product="Teapots")
 
 
 @pytest.fixture
-def benchmark(monkeypatch):
+def shop(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
-    return importlib.import_module("local_models")
+    return importlib.import_module("shop_tasks")
+
+
+def report_of(shop, script, cases):
+    return shop.score(Agent(ScriptedModel(script), tools=shop.TOOLS, max_iterations=6), cases)
 
 
 @pytest.mark.parametrize(
@@ -29,26 +34,17 @@ def benchmark(monkeypatch):
         ([ORDER, *[STOCK] * 6, "12"], "max_iterations"),
     ],
 )
-def test_an_attempt_is_judged_by_its_calls_and_its_answer(benchmark, script, flaw):
-    (task,) = [task for task in benchmark.TASKS if "product in order 1043" in task.prompt]
-    assert benchmark.attempt(ScriptedModel(script), task).flaw == flaw
+def test_a_trial_is_judged_by_its_calls_and_its_answer(shop, script, flaw):
+    report = report_of(shop, script, [it for it in shop.CASES if "in order 1043" in it.user])
+    assert report.score == (flaw is None) and (flaw or "1 of 1") in str(report)
 
 
-def test_every_task_can_be_done_with_the_tools(benchmark):
-    tools = {tool.__name__: tool for tool in benchmark.TOOLS}
-    for task in benchmark.TASKS:
-        results = str([tools[name](**arguments) for name, arguments in task.calls])
-        assert benchmark.flaw_in(task, task.calls, results) is None
-        assert benchmark.flaw_in(task, task.calls[1:], results) is not None
-    assert len(benchmark.TASKS) == 20
-    assert {len(task.calls) for task in benchmark.TASKS} == {1, 2, 3, 4}
+@pytest.mark.parametrize(("skipped", "score"), [(0, 1), (1, 0)])
+def test_every_task_can_be_done_with_the_tools_and_needs_each_call(shop, skipped, score):
+    def reply(request):
+        (task,) = [it for it in shop.TASKS if it.prompt == request.messages[0].text]
+        results = [it.tool_result.content for it in request.messages if it.tool_result]
+        calls = [call(name, **arguments) for name, arguments in task.calls[skipped:]]
+        return " ".join(results) or calls or "No."
 
-
-def test_a_stopped_run_goes_on_and_is_summed_up(benchmark, monkeypatch, tmp_path):
-    results = tmp_path / "results.jsonl"
-    first = ScriptedModel([call("lookup_order", order_id=1042), "On Thursday."])
-    monkeypatch.setattr(benchmark, "model", lambda name, **options: first)
-    next(benchmark.attempts_of("m", results))
-    monkeypatch.setattr(benchmark, "model", lambda name, **options: ScriptedModel(["No."] * 19))
-    summary = benchmark.summary("m", list(benchmark.attempts_of("m", results)))
-    assert summary[:5] == ["m", "1 of 20", "1 of 5", "0 of 5", "0 of 10"]
+    assert report_of(shop, reply, shop.CASES).score == score and len(shop.CASES) == 20
