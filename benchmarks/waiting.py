@@ -24,7 +24,7 @@ from turnfold import Agent, AsyncRemoteConversation, Delta, Worker
 from turnfold.adapters import open_store
 from turnfold.adapters.stores import Batch, IndexedStore
 from turnfold.core import Fault, Opened, Request, Response
-from turnfold.core.views.status import Standing
+from turnfold.core.views.status import LogStatus
 from turnfold.testing import ScriptedModel
 
 PAGE = 50
@@ -53,10 +53,10 @@ async def serve(location: str) -> None:
             print(time.process_time(), flush=True)
 
 
-async def fill(store: IndexedStore, user: str, count: int, standing: Standing) -> None:
+async def fill(store: IndexedStore, user: str, count: int, status: LogStatus) -> None:
     async def add(numbers: Iterable[int]) -> None:
         for at in numbers:
-            batch = Batch([Opened(user, seq=1, id="e1", at=at)], follows="", standing=standing)
+            batch = Batch([Opened(user, seq=1, id="e1", at=at)], follows="", status=status)
             expect("an append", await store.append(uuid.uuid4().hex, batch), True)
 
     numbers = iter(range(count))
@@ -115,11 +115,11 @@ async def findings(location: str, many: int, idle_seconds: float) -> AsyncIterat
     async with contextlib.AsyncExitStack() as stack:
         store = stack.enter_context(contextlib.closing(open_store(location)))
         stack.push_async_callback(store.delete_user, user)
-        await fill(store, user, PAGE, Standing("awaiting_approval"))
-        await fill(store, user, few := many // 100, Standing("idle"))
+        await fill(store, user, PAGE, LogStatus("awaiting_approval"))
+        await fill(store, user, few := many // 100, LogStatus("idle"))
         small = await page_seconds(store)
-        await fill(store, user, many - few, Standing("idle"))
-        await fill(store, user, timers, Standing("idle", due_at=2**50))
+        await fill(store, user, many - few, LogStatus("idle"))
+        await fill(store, user, timers, LogStatus("idle", due_at=2**50))
         what = f"a page of approvals among {few:,} and {many:,} logs"
         yield growth(what, small, await page_seconds(store))
 

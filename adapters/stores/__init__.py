@@ -4,20 +4,25 @@ A store may be used from several event loops and threads at once, and never bloc
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Literal, Protocol, runtime_checkable
+from datetime import datetime
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from attrs import field, frozen
 
 from turnfold.core.context.memory import Fact, Passage
 from turnfold.core.values.events import Event
 from turnfold.core.values.exchange import Delta
-from turnfold.core.views.status import Standing, Status
+from turnfold.core.values.messages import Blob
+from turnfold.core.values.owners import NO_WORKER, name_of
+from turnfold.core.views.status import LogStatus, Status
+
+Names = str | Collection[str]  # one, or any of several
 
 
 class StoreError(Exception):
     """A store could not do what was asked. If `transient`, a write may or may not have happened.
 
-    `kind` is `store_error`, `corrupt_log` or `unsupported_log`.
+    `kind` is `store_error`, `corrupt_log`, `unsupported_log` or `busy`.
     """
 
     def __init__(self, message: str, *, kind: str = "store_error", transient: bool = False) -> None:
@@ -38,6 +43,12 @@ class LogInfo:
     # These follow from the events, so they take no part in equality.
     status: Status | None = field(default=None, eq=False)  # None if the store does not keep it
     due_at: int | None = field(default=None, eq=False)  # the next deadline
+    owner: str | None = field(default=None, eq=False)  # see `core/values/owners.py`
+
+    @property
+    def agent(self) -> str | None:
+        """The name of the agent that it belongs to. None if no agent has it, or none yet."""
+        return None if self.owner in (None, NO_WORKER) else name_of(self.owner or "")
 
 
 class Batch(list[Event]):
@@ -45,14 +56,14 @@ class Batch(list[Event]):
 
     `follows` is the `id` of the event before them, or "" in a new log. Our stores refuse the batch
     unless the log ends with that event, so it cannot land in another log of the same name and
-    length. `standing` is where the log stands after them.
+    length. `status` is the log's after them.
     """
 
-    __slots__ = ("follows", "standing")
+    __slots__ = ("follows", "status")
 
-    def __init__(self, events: Iterable[Event], *, follows: str, standing: Standing) -> None:
+    def __init__(self, events: Iterable[Event], *, follows: str, status=None, standing=None):  # type: ignore[no-untyped-def]
         super().__init__(events)
-        self.follows, self.standing = follows, standing
+        self.follows, self.status = follows, status or LogStatus(*standing)
 
 
 @frozen
@@ -63,6 +74,22 @@ class Snapshot:
     seq: int
     event_id: str
     data: bytes = field(repr=False)
+    blobs: Mapping[str, Blob] = field(factory=dict, eq=False)  # those that it names, by digest
+
+
+@frozen
+class Server:
+    """An agent for which a worker has started on a store."""
+
+    identity: str
+    description: str = ""
+    has_answered: bool = False
+
+
+class Backlog(NamedTuple):
+    queued: int  # conversations that wait for a worker
+    oldest_at: int | None  # since when the first of them has
+    failed: int
 
 
 @runtime_checkable
@@ -105,20 +132,73 @@ class Store(Protocol):
 
 @runtime_checkable
 class IndexedStore(Store, Protocol):
-    """What workers, lazy opening and watchers in other processes need beyond a `Store`."""
+    """What workers, the web app, lazy opening and a store's operator need beyond a `Store`.
+
+    `agent` is an agent's name or identity, and stands for the logs that it `owns`. When a `Batch`
+    holds a guard's verdict against an earlier event, `append` overwrites that event's text.
+    A watcher of a log that is deleted is woken with the length 0.
+    """
 
     async def list_logs(
         self,
         *,
-        user_id: str | None = None,
+        user_id: Names | None = None,
+        agent: Names | None = None,
+        unowned: bool = False,
         status: Status | None = None,
+        text: str | None = None,
+        tool: str | None = None,
+        since: datetime | None = None,
         limit: int | None = None,
         before: LogInfo | None = None,
+        oldest_first: bool = False,
     ) -> Sequence[LogInfo]:
-        """The most recently changed first. `before` is the last row of the previous page."""
+        """The most recently changed first. `before` is the last row of the previous page.
 
-    async def find_work(self, now: int, *, limit: int, skip: Collection[str] = ()) -> Sequence[str]:
-        """Conversations that have work, or a deadline up to `now`: the longest waiting first."""
+        Every word of `text` must have been said. `unowned` adds to an `agent`'s logs those that
+        wait for their first worker.
+        """
+
+    async def titles(self, ids: Collection[str]) -> Mapping[str, str]:
+        """The user's first words in each of these logs that has any."""
+
+    async def update_index(self) -> bool:
+        """Do a little of the indexing that the next search would do. True if more is left."""
+
+    async def find_work(
+        self,
+        now: int,
+        *,
+        limit: int,
+        skip: Collection[str] = (),
+        agent: Names | None = None,
+        unserved_only: bool = False,
+    ) -> Sequence[str]:
+        """This agent's conversations, and nobody's, that have work or a deadline up to `now`.
+
+        The longest waiting come first. If there are over `limit`, users take turns, and those with
+        a conversation in `skip` count as being served. `unserved_only` leaves those users out,
+        and gives one conversation of each of the others.
+        """
+
+    async def count_work(
+        self, now: int, *, skip: Collection[str] = (), agent: Names | None = None
+    ) -> Backlog: ...
+
+    async def serve(self, server: Server, now: int) -> None:
+        """Note that a worker has started, or still runs. `has_answered` never turns false."""
+
+    async def servers(self, now: int) -> Sequence[Server]:
+        """Those that own a log, or that were noted within a day."""
+
+    async def redact(self, id: str, change: Callable[[str], str]) -> int:
+        """Change every text of a log and of what was made from it, or none. Counts the changes.
+
+        It appends `Redacted`. Raises `StoreError` (`busy`) if that would change open work.
+        """
+
+    async def expire(self, before: datetime, *, dry_run: bool = False) -> int:
+        """Delete the logs last changed before then, unless they have open work or a timer."""
 
     async def save_snapshot(
         self, id: str, snapshot: Snapshot, entries: Mapping[str, str], *, base: int
@@ -126,7 +206,8 @@ class IndexedStore(Store, Protocol):
         """Keep the log's one snapshot, and add `entries` to the index beside it, or do neither.
 
         `entries` are those that are new since the event `base`; with 0 they replace the index.
-        False if the log lacks the snapshot's event, or the stored index does not reach `base`.
+        False if the log lacks the snapshot's event or has been rewritten since, or if the stored
+        index does not reach `base`.
         """
 
     async def load_snapshot(self, id: str) -> Snapshot | None:
@@ -151,11 +232,8 @@ class IndexedStore(Store, Protocol):
         """
 
 
-# Memory: what a store knows about a user, beyond any one conversation.
-
-
 class Memory(Protocol):
-    """Its scope is the user, or the conversation alone if that has no user.
+    """What a store knows about a user, or about a conversation alone if that has no user.
 
     A search gives the best matches first, or the latest if the query has no word to search for.
     """
@@ -177,6 +255,6 @@ class Memory(Protocol):
 
 
 def memory_of(store: Store) -> Memory | None:
-    """None for a store of your own that has no `memory` attribute."""
-    memory: Memory | None = getattr(store, "memory", None)
+    """The memory of the conversations in a store. None if it has no `memory` attribute."""
+    memory: Memory | None = getattr(store, "own_memory", None) or getattr(store, "memory", None)
     return memory

@@ -1,12 +1,13 @@
 """Copying logs and remembered facts from one store to another."""
 
 from contextlib import ExitStack
+from operator import methodcaller
 from pathlib import Path
 from typing import NamedTuple
 
 from . import Store, StoreError, memory_of
+from .indexes import IndexedMemory, read_facts
 from .opening import Location, lease, resolve
-from .sql import IndexedMemory
 
 _BATCH = 1000
 
@@ -68,11 +69,11 @@ async def _copy_log(id: str, source: Store, target: Store) -> int | None:
 
 async def _copy_facts(source: Store, target: Store, skipping: set[str]) -> int:
     ours, theirs = memory_of(source), memory_of(target)
-    if not isinstance(ours, IndexedMemory) or not (facts := await ours.index.all_facts()):
+    if not isinstance(ours, IndexedMemory) or not (facts := await ours.database.read(read_facts)):
         return 0
     if not isinstance(theirs, IndexedMemory):
         raise StoreError("the logs were copied, but the target cannot take remembered facts")
-    present = {(fact.conversation_id, fact.digest) for fact in await theirs.index.all_facts()}
+    present = {(it.conversation_id, it.digest) for it in await theirs.database.read(read_facts)}
     missing = [
         fact
         for fact in facts
@@ -80,5 +81,5 @@ async def _copy_facts(source: Store, target: Store, skipping: set[str]) -> int:
         and (fact.conversation_id, fact.digest) not in present
     ]
     for start in range(0, len(missing), _BATCH):
-        await theirs.index.add(missing[start : start + _BATCH])
+        await theirs.database.write(methodcaller("add_memories", missing[start : start + _BATCH]))
     return len(missing)

@@ -1,36 +1,34 @@
-"""A store that lasts as long as the object does."""
+"""A store that lasts as long as the object does.
+
+Events and snapshots are kept as they are given. Listings, searches and memory are those of a SQLite
+database in memory, which is made on first use and told of each log that has changed.
+"""
 
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from turnfold.core.values.events import Event
-from turnfold.core.values.exchange import Delta
-from turnfold.core.views.status import Standing, Status
+from turnfold.core.views.status import LogStatus
 
-from . import Batch, LogInfo, Snapshot
+from . import Batch, Snapshot, tables
+from .base import BaseStore, Rewrite
 from .forks import reset_after_fork
-from .live import LiveText, OnDelta, Wake, Watchers
-from .rows import (
-    Stale,
-    check_batch,
-    check_ids,
-    check_limit,
-    check_listing,
-    describe,
-    refresh_standings,
-)
+from .live import LiveText, Wake, Watchers
+from .rows import check_ids
+from .tables import Sql
 
 if TYPE_CHECKING:
-    from . import Memory
-    from .sqlite.index import DetachedIndex
+    from .sqlite.database import SqliteDatabase
+
+T = TypeVar("T")
 
 
 class _Log:
-    def __init__(self, key: int) -> None:
-        self.key = key
+    def __init__(self) -> None:
         self.events: list[Event] = []
-        self.standing = Standing("idle")
+        self.status: LogStatus | None = None  # if the last append brought it
+        self.rewritten_seq = 0
         self.snapshot: Snapshot | None = None
         self.entries: dict[str, str] = {}
 
@@ -43,75 +41,113 @@ class _Log:
         )
 
 
-class MemoryStore:
+class _Mirror:
+    """It uses no thread, so a simulated clock rules all that it does."""
+
     def __init__(self) -> None:
-        self._logs: dict[str, _Log] = {}
-        self._last_key = 0
-        self._stale: set[str] = set()
-        self._working: set[str] = set()
-        self._due: dict[str, int] = {}
-        self._watchers = Watchers()
-        self._live = LiveText()
-        self._index: DetachedIndex | None = None
+        self.changed: dict[str, _Log] = {}
+        self.database: SqliteDatabase | None = None
         self.reset_in_child()
         reset_after_fork(self)
 
     def reset_in_child(self) -> None:
-        self._mutex = threading.Lock()
+        self.mutex = threading.RLock()
+
+    def call(self, work: Callable[[Sql], T]) -> T:
+        with self.mutex:
+            if self.database is None:
+                from .sqlite.database import SqliteDatabase
+
+                self.database = SqliteDatabase(None)
+            if self.changed:
+                self.database.transact(self._catch_up)
+            return self.database.transact(work)
+
+    def _catch_up(self, sql: Sql) -> None:
+        rows = [tables.log_values(id, it.events, it.status) for id, it in self.changed.items()]
+        sql.many(tables.START, rows)
+        sql.many("UPDATE $logs SET length = :length, updated_at = :updated_at WHERE id = :id", rows)
+        sql.many(tables.SET_STATUS, [row for row in rows if row["status_seq"]])
+        self.changed = {}
+
+    async def read(self, work: Callable[[Sql], T]) -> T:
+        return self.call(work)
+
+    async def write(self, work: Callable[[Sql], T], *, size: int = 0, is_cache: bool = False) -> T:
+        return self.call(work)
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        return work()
+
+
+class MemoryStore(BaseStore):
+    def __init__(self) -> None:
+        self._logs: dict[str, _Log] = {}
+        self._mirror = _Mirror()
+        super().__init__(self._mirror, Watchers(), LiveText())
+        self.reset_in_child()
+        reset_after_fork(self)
+
+    def reset_in_child(self) -> None:
         self._locked: set[str] = set()
-
-    @property
-    def memory(self) -> "Memory":
-        from .sql import IndexedMemory
-        from .sqlite.index import DetachedIndex
-
-        with self._mutex:
-            self._index = self._index or DetachedIndex(self._listing)
-            return IndexedMemory(self, self._index)
 
     async def read(self, id: str, after: int = 0) -> Sequence[Event]:
         check_ids(id)
-        return self._events(id)[after:]
+        return log.events[after:] if (log := self._logs.get(id)) else []
 
-    def _events(self, id: str) -> list[Event]:
-        return log.events if (log := self._logs.get(id)) else []
+    async def _append(self, id: str, events: Sequence[Event]) -> bool:
+        with self._mirror.mutex:
+            is_added = self._add(id, events)
+        if is_added:
+            self._watchers.wake(id, events[-1].seq)
+        return is_added
 
-    async def append(self, id: str, events: Sequence[Event]) -> bool:
-        check_batch(id, events)
-        with self._mutex:
-            log = self._logs.get(id) or _Log(self._last_key + 1)
-            if len(log.events) != events[0].seq - 1:
-                return False
-            if not isinstance(events, Batch):
-                self._stale.add(id)
-            elif events.follows == (log.events[-1].id if log.events else ""):
-                self._set_standing(id, log, events.standing)
-            else:
-                return False
-            if not log.events:
-                self._logs[id], self._last_key = log, log.key
-            log.events.extend(events)
-        self._watchers.wake(id, events[-1].seq)
+    def _add(self, id: str, events: Sequence[Event]) -> bool:
+        log, batch = self._logs.get(id) or _Log(), events if isinstance(events, Batch) else None
+        if len(log.events) != events[0].seq - 1:
+            return False
+        if batch and batch.follows != (log.events[-1].id if log.events else ""):
+            return False
+        log.events.extend(events)
+        log.status = batch.status if batch else None
+        self._logs[id] = self._mirror.changed[id] = log
         return True
 
-    def _set_standing(self, id: str, log: _Log, standing: Standing) -> None:
-        self._stale.discard(id)
-        if standing != log.standing:
-            log.standing = standing
-            (self._working.add if standing.has_work else self._working.discard)(id)
-            self._due.pop(id, None)
-            if standing.due_at is not None:
-                self._due[id] = standing.due_at
+    async def _rewrite(self, id: str, events: Sequence[Event], rewrite: Rewrite) -> bool:
+        def in_mirror(sql: Sql) -> None:
+            self._replace_facts(sql, id, rewrite)
+            if rewrite.events:
+                key = cast(int, tables.key_of(sql, id))
+                tables.forget_indexed(sql, key, id, rewrite.events[0].seq)
+
+        with self._mirror.mutex:
+            has_facts = self._mirror.call(lambda sql: self._has_facts(sql, id, rewrite))
+            if not (has_facts and self._add(id, events)):
+                return False
+            log, replaced = self._logs[id], {event.seq: event for event in rewrite.events}
+            log.events = [replaced.get(event.seq, event) for event in log.events]
+            log.rewritten_seq = len(log.events)
+            if log.snapshot and any(seq <= log.snapshot.seq for seq in replaced):
+                log.snapshot, log.entries = None, {}
+            self._mirror.call(in_mirror)
+        self._watchers.wake(id, events[-1].seq)
+        await self._erase_traces([id] if rewrite.facts else [])
+        return True
+
+    async def _remove(self, work: Callable[[Sql], list[str]]) -> list[str]:
+        with self._mirror.mutex:
+            for id in (ids := self._mirror.call(work)):
+                del self._logs[id]
+        return ids
 
     def watch(self, id: str, wake: Wake) -> Callable[[], None]:
-        check_ids(id)
-        stop = self._watchers.add(id, wake)
-        wake(len(self._events(id)))
+        stop = super().watch(id, wake)
+        wake(len(log.events) if (log := self._logs.get(id)) else 0)
         return stop
 
     async def try_lock(self, id: str) -> bool:
         check_ids(id)
-        with self._mutex:
+        with self._mirror.mutex:
             is_free = id not in self._locked
             self._locked.add(id)
         return is_free
@@ -119,58 +155,13 @@ class MemoryStore:
     async def unlock(self, id: str) -> None:
         self._locked.discard(id)
 
-    async def list_logs(
-        self,
-        *,
-        user_id: str | None = None,
-        status: Status | None = None,
-        limit: int | None = None,
-        before: LogInfo | None = None,
-    ) -> Sequence[LogInfo]:
-        check_listing(user_id, status, limit, before)
-        await self._refresh()
-        wanted = [
-            log
-            for log in self._listing()
-            if user_id in (None, log.user_id) and status in (None, log.status)
-            if before is None or _place(log) > _place(before)
-        ]
-        return sorted(wanted, key=_place)[:limit]
-
-    def _listing(self) -> list[LogInfo]:
-        with self._mutex:
-            return [describe(id, log.events, log.standing) for id, log in self._logs.items()]
-
-    async def find_work(self, now: int, *, limit: int, skip: Collection[str] = ()) -> Sequence[str]:
-        check_limit(limit)
-        await self._refresh()
-        with self._mutex:
-            since = [(at, id) for id, at in self._due.items() if at <= now]
-            since += [(self._events(id)[-1].at, id) for id in self._working]
-            ids = dict.fromkeys(id for _, id in sorted(since) if id not in skip)
-            return [id for id in ids if describe(id, self._events(id)).kind != "group"][:limit]
-
-    async def _refresh(self) -> None:
-        async def find_stale(after: int) -> list[Stale]:
-            with self._mutex:
-                stale = (Stale(self._logs[id].key, id, len(self._events(id))) for id in self._stale)
-                return sorted(log for log in stale if log.key > after)
-
-        async def save(standings: Sequence[tuple[Stale, Standing]]) -> None:
-            with self._mutex:
-                for (key, id, length), standing in standings:
-                    if (log := self._logs.get(id)) and (log.key, len(log.events)) == (key, length):
-                        self._set_standing(id, log, standing)
-
-        await refresh_standings(find_stale, self.read, save)
-
     async def save_snapshot(
         self, id: str, snapshot: Snapshot, entries: Mapping[str, str], *, base: int
     ) -> bool:
         check_ids(id)
-        with self._mutex:
-            log = self._logs.get(id)
-            if not log or log.id_at(snapshot.seq) != snapshot.event_id:
+        with self._mirror.mutex:
+            log = self._logs.get(id) or _Log()
+            if log.id_at(snapshot.seq) != snapshot.event_id or snapshot.seq < log.rewritten_seq:
                 return False
             if not base:
                 log.snapshot, log.entries = snapshot, dict(entries)
@@ -189,38 +180,10 @@ class MemoryStore:
         self, id: str, names: Sequence[str], *, release: str, base: int
     ) -> Mapping[str, str] | None:
         check_ids(id)
-        with self._mutex:
+        with self._mirror.mutex:
             if not (log := self._logs.get(id)) or not log.is_indexed(release, base):
                 return None
             return {name: log.entries[name] for name in names if name in log.entries}
 
-    def publish(self, id: str, basis: int, delta: Delta | None) -> None:
-        self._live.publish(id, basis, delta)
-
-    def watch_live(self, id: str, on_delta: OnDelta) -> Callable[[], None]:
-        check_ids(id)
-        return self._live.watch(id, on_delta)
-
-    async def delete(self, id: str) -> bool:
-        check_ids(id)
-        with self._mutex:
-            if log := self._logs.pop(id, None):
-                self._set_standing(id, log, Standing("idle"))
-        self._live.publish(id, 0, None)
-        if self._index:
-            await self._index.forget(id, None)
-        return log is not None
-
-    async def delete_user(self, user_id: str) -> int:
-        check_ids(user_id)
-        count = sum([await self.delete(it.id) for it in self._listing() if it.user_id == user_id])
-        if self._index:
-            await self._index.forget(None, user_id)
-        return count
-
     def close(self) -> None:
         """There is nothing to release."""
-
-
-def _place(log: LogInfo) -> tuple[int, str]:
-    return -log.updated_at, log.id

@@ -10,10 +10,10 @@ from turnfold.core.values.exchange import Delta
 
 from .forks import reset_after_fork
 
-# Live text: the pieces of replies in flight, for whoever watches in this process.
-
-
 OnDelta = Callable[[int, Delta], None]
+Wake = Callable[[int], None]
+
+_LINGER_SECONDS = 5  # each send watches briefly, and should not pay for a new thread
 
 _logger = logging.getLogger("turnfold")
 
@@ -30,6 +30,8 @@ class Attempt:
 
 
 class LiveText:
+    """The pieces of replies in flight, for whoever watches in this process."""
+
     def __init__(self) -> None:
         self.reset_in_child()
         reset_after_fork(self)
@@ -66,6 +68,12 @@ class LiveText:
                 tell([subscriber], attempt.basis, merged(since_reset(attempt.deltas)))
         return stop
 
+    def forget(self, ids: Sequence[str]) -> None:
+        """For logs that were deleted or redacted. It may block."""
+        with self._mutex:
+            for id in ids:
+                self._published.pop(id, None)
+
     def _current(self, id: str) -> Attempt | None:
         return self._published.get(id)
 
@@ -91,16 +99,8 @@ def merged(deltas: Iterable[Delta]) -> list[Delta]:
     return [Delta(type, "".join(delta.text for delta in run)) for type, run in runs]
 
 
-# Who wants to hear that a log has grown.
-
-
-Wake = Callable[[int], None]
-
-_LINGER_SECONDS = 5  # each send watches briefly, and should not pay for a new thread
-
-
 class Watchers:
-    """`look`, if given, finds other processes' appends.
+    """Who wants to hear that a log has grown. `look`, if given, finds others' appends.
 
     It is called again and again on one thread while anyone watches, and sets its own pace.
     `rest` is called on that thread as it ends.

@@ -8,10 +8,13 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import cast
 
 from . import IndexedStore, Store, StoreError
+from .base import BaseStore
 from .forks import reset_after_fork
 from .in_memory import MemoryStore
+from .plain import PlainStore, wrapped
 
 Location = str | os.PathLike[str] | None
 
@@ -55,7 +58,7 @@ def resolve(location: str | os.PathLike[str]) -> Path | str:
 
 class _Leases:
     def __init__(self) -> None:
-        self._shared: dict[Path | str, tuple[Store, set[object]]] = {}
+        self._shared: dict[Path | str, tuple[IndexedStore, set[object]]] = {}
         self._lingering: dict[Path | str, float] = {}  # until when; the soonest first
         self.reset_in_child()
         reset_after_fork(self)
@@ -64,7 +67,7 @@ class _Leases:
         self._mutex = threading.RLock()  # a finalizer may release while its thread is in here
         self._is_reaping = False
 
-    def take(self, place: Path | str) -> tuple[Store, Callable[[], None]]:
+    def take(self, place: Path | str) -> tuple[IndexedStore, Callable[[], None]]:
         token = object()
         with self._mutex:
             entry = self._shared.get(place) or (open_store(place), set())
@@ -120,15 +123,18 @@ _leases = _Leases()
 close_lingering = atexit.register(_leases.close_lingering)
 
 
-def lease(location: Location | Store) -> tuple[Store, Callable[[], None]]:
+def lease(location: Location | Store) -> tuple[IndexedStore, Callable[[], None]]:
     """The process's one store for this place, and how to let go of it.
 
     The last to let go closes it, though a server's connections wait a while for the next request.
     Letting go twice is harmless, and so is doing it in a finalizer.
-    A store object stays its owner's to close.
+    A store object stays its owner's to close, and a plain `Store` comes in a `PlainStore`.
     """
     if location is None:
         return MemoryStore(), lambda: None
-    if not isinstance(location, str | os.PathLike) and isinstance(location, Store):
-        return location, lambda: None
-    return _leases.take(resolve(location))
+    if isinstance(location, BaseStore | PlainStore):  # quicker to ask than a protocol
+        return cast(IndexedStore, location), lambda: None
+    if isinstance(location, str | os.PathLike) or not isinstance(location, Store):
+        return _leases.take(resolve(location))
+    indexed = location if isinstance(location, IndexedStore) else wrapped(location)
+    return cast(IndexedStore, indexed), lambda: None

@@ -52,6 +52,11 @@ class Board(Protocol):
         A known attempt that is still there gives at least one chunk, which may be empty.
         """
 
+    def summary(self) -> object:
+        """A value that changes when an attempt is added, to any log."""
+
+    def remove(self, ids: Sequence[str]) -> None: ...
+
     def erase(self, id: str, name: str, basis: int) -> None:
         """Remove the log's text, if it has this name or is no newer than `basis`."""
 
@@ -73,6 +78,8 @@ class Relay(LiveText):
         self._fetched: dict[str, Attempt] = {}
         self._posted: dict[str, Attempt] = {}  # the thread's own: what we have on the board
         self._ended: dict[str, int] = {}  # the bases up to which logs' text is to be erased
+        self._newly_watched: set[str] = set()
+        self._summary: object = None  # the board's, when it was last asked about every watched log
         self._thread: threading.Thread | None = None
         self._is_closed = False
 
@@ -89,14 +96,16 @@ class Relay(LiveText):
             self._start()
             if id not in self._subscribers:
                 self._fetched.pop(id, None)  # nobody has kept it up to date
+                self._newly_watched.add(id)
             return super().watch(id, on_delta)
 
-    def forget(self, ids: Iterable[str]) -> None:
-        """For logs that were deleted. Their text on the board is the deleter's to remove."""
+    def forget(self, ids: Sequence[str]) -> None:
         with self._mutex:
+            super().forget(ids)
             for id in ids:
-                self._published.pop(id, None)
                 self._fetched.pop(id, None)
+        if ids:
+            self._board.remove(ids)
 
     def close(self) -> None:
         with self._mutex:
@@ -119,6 +128,7 @@ class Relay(LiveText):
                 self._exchange()
             except Exception as error:  # this thread serves every log, so it must go on
                 _logger.debug("live text is held up: %s", error)
+                self._summary = None
                 if self._is_closed:  # our locks are gone, so others will clear it
                     self._posted, self._ended = {}, {}
                 time.sleep(_RETRY_SECONDS)
@@ -130,9 +140,15 @@ class Relay(LiveText):
                     return
 
     def _exchange(self) -> None:
+        summary = self._board.summary() if self._subscribers else None
         with self._mutex:
             published, ended, self._ended = dict(self._published), self._ended, {}
-            watched = {id: self._fetched.get(id) for id in self._subscribers if id not in published}
+            # While no attempt begins, the logs that had none cost nothing.
+            is_calm, self._summary = summary == self._summary, summary
+            ids = self._newly_watched.union(self._fetched if is_calm else self._subscribers)
+            self._newly_watched = set()
+            wanted = (id for id in ids if id in self._subscribers and id not in published)
+            watched = {id: self._fetched.get(id) for id in wanted}
         self._withdraw(published, ended)
         self._post(published)
         self._receive(watched, self._board.fetch(watched) if watched else ())

@@ -1,38 +1,44 @@
-"""What all stores accept, and how a database's rows hold events, snapshots and listings."""
+"""What all stores accept, and how a database's rows hold events and snapshots.
 
-import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+An event's row is its log line taken apart, with a checksum: `(seq, v, id, at, type, data,
+checksum)`. Its `data` is JSON, in which each attachment is named by its digest.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple
 from zlib import crc32
 
-import msgspec
 from returns.result import Failure
 
-from turnfold.core.groups import is_group_log, replay
-from turnfold.core.log.codec import FORMAT_VERSION, read_record, to_data
+from turnfold.core.log.codec import ENVELOPE, FORMAT_VERSION, parse_stored, read_record, to_stored
 from turnfold.core.values.events import Event, Opened
-from turnfold.core.views.status import Standing, Status, standing
+from turnfold.core.values.messages import Blob
 
-from ..threads import Threads
-from . import LogInfo, Snapshot, StoreError
-
-# What all stores accept, and how a database's rows hold events.
-#
-# A row is a log line taken apart: `(seq, v, id, at, type, data, checksum)`, with `data` as JSON.
-
+from . import Snapshot, StoreError
 
 MAX_ID_LENGTH = 512  # at four bytes a character, this still fits a PostgreSQL index
 
 # A log is read a page at a time, so that other work gets its turn. The last row may overshoot.
 PAGE_ROWS, PAGE_BYTES = 500, 4 * 2**20
 
-Row = tuple[int, int, str, int, str, bytes, int]
+BlobOf = Callable[[str, int], Blob]  # given a digest and a size
+
+
+class Row(NamedTuple):
+    seq: int
+    v: int
+    id: str
+    at: int
+    type: str
+    data: bytes
+    checksum: int
+    blobs: dict[str, Blob]  # by digest
 
 
 class Page(NamedTuple):
-    key: int | None  # the log's; None if there is no such log
+    edition: object  # changes if the log is rewritten, or deleted and begun again
     length: int  # of the whole log
     events: list[Event]
 
@@ -59,75 +65,7 @@ def check_batch(id: str, events: Sequence[Event]) -> None:
         if event.seq != seq:
             raise ValueError(f"the batch has position {event.seq} where {seq} should be")
     if isinstance(events[0], Opened):
-        check_ids(events[0].user_id)
-
-
-def describe(id: str, events: Sequence[Event], standing: Standing | None = None) -> LogInfo:
-    """The listing of a log that holds just these events."""
-    first = events[0]
-    user_id = first.user_id if isinstance(first, Opened) else None
-    kind: Literal["conversation", "group"] = "group" if is_group_log(events) else "conversation"
-    status, due_at = (standing.status, standing.due_at) if standing else (None, None)
-    return LogInfo(id, kind, user_id, len(events), first.at, events[-1].at, status, due_at)
-
-
-def to_row(log: str, event: Event) -> Row:
-    fields = to_data(event)
-    for column in ("seq", "id", "at"):
-        fields.pop(column, None)
-    seq, id, at, type = event.seq, event.id, event.at, event.type
-    try:
-        data = msgspec.json.encode(fields)
-        checksum = _checksum(log, seq, FORMAT_VERSION, id.encode(), at, type.encode(), data)
-    except UnicodeError as error:
-        raise StoreError(f"a {type} event cannot be stored: {error.args[-1]}") from None
-    return seq, FORMAT_VERSION, id, at, type, data, checksum
-
-
-def _checksum(
-    log: str, seq: int, version: int, id: bytes, at: int, type: bytes, data: bytes
-) -> int:
-    """Releases must agree on this. The log's id is in it, so a row cannot stray into another."""
-    return crc32(
-        data, crc32(b"%b\0%d\0%d\0%b\0%d\0%b\0" % (log.encode(), seq, version, id, at, type))
-    )
-
-
-def from_rows(log: str, after: int, rows: Sequence[Sequence[Any]]) -> Page:
-    """From the log's key and length, left-joined to its next rows, whose text comes as bytes."""
-    if not rows:
-        return Page(None, 0, [])
-    key, length = rows[0][:2]
-    events: list[Event] = []
-    for seq, row in enumerate(rows, after + 1):
-        if row[2] == seq:
-            events.append(_from_row(log, *row[2:]))
-        elif seq <= length:
-            raise _unreadable(log, seq, "it is missing")
-        else:
-            break
-    return Page(key, length, events)
-
-
-def _from_row(
-    log: str, seq: int, version: int, id: bytes, at: int, type: bytes, data: bytes, checksum: object
-) -> Event:
-    try:
-        # Rows that release 0.1.0 wrote have no checksum.
-        if checksum is not None and checksum != _checksum(log, seq, version, id, at, type, data):
-            raise _unreadable(log, seq, "it does not match its checksum")
-        record = {"v": version, "seq": seq, "id": id.decode(), "at": at, "type": type.decode()}
-        record["data"] = msgspec.json.decode(data)
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise _unreadable(log, seq, f"not JSON in UTF-8: {error}") from None
-    result = read_record(record)
-    if isinstance(result, Failure):
-        raise _unreadable(log, seq, result.failure().message, result.failure().kind)
-    return result.unwrap()
-
-
-def _unreadable(log: str, seq: int, cause: str, kind: str = "corrupt_log") -> StoreError:
-    return StoreError(f"cannot read event {seq} of the log {log!r}: {cause}", kind=kind)
+        check_ids(events[0].user_id, events[0].owner)
 
 
 def check_schema_version(found: int, supported: int, where: str) -> None:
@@ -144,17 +82,71 @@ def fingerprint(name: str) -> int:
     return int.from_bytes(blake2b(name.encode(), digest_size=8).digest()) >> 2
 
 
-# How a database's rows hold a snapshot and the entries of its index, each with a checksum.
+def digest(*parts: object) -> str:
+    """A name may be of any length and hold NUL, which no database's index allows."""
+    name = "\0".join(map(str, parts)).encode(errors="surrogatepass")
+    return blake2b(name, digest_size=16).hexdigest()
 
 
-EntryRow = tuple[str, bytes, int]  # the name's digest, the value, their checksum
+def to_row(log: str, event: Event) -> Row:
+    seq, id, at, type = event.seq, event.id, event.at, event.type
+    blobs: dict[str, Blob] = {}
+    try:
+        data = to_stored(event, blobs, without=ENVELOPE)
+        checksum = _checksum(log, seq, FORMAT_VERSION, id.encode(), at, type.encode(), data)
+    except UnicodeError as error:
+        raise StoreError(f"a {type} event cannot be stored: {error.args[-1]}") from None
+    return Row(seq, FORMAT_VERSION, id, at, type, data, checksum, blobs)
 
 
-def snapshot_values(id: str, snapshot: Snapshot, base: int) -> dict[str, object]:
+def _checksum(
+    log: str, seq: int, version: int, id: bytes, at: int, type: bytes, data: bytes
+) -> int:
+    """Releases must agree on this. The log's id is in it, so a row cannot stray into another."""
+    return crc32(
+        data, crc32(b"%b\0%d\0%d\0%b\0%d\0%b\0" % (log.encode(), seq, version, id, at, type))
+    )
+
+
+def from_rows(log: str, after: int, rows: Sequence[Sequence[Any]], blob_of: BlobOf) -> Page:
+    """From the log's key, `rewritten_seq` and length, left-joined to its next rows, as bytes."""
+    if not rows:
+        return Page(None, 0, [])
+    length = rows[0][2]
+    events: list[Event] = []
+    for seq, row in enumerate(rows, after + 1):
+        if row[3] == seq:
+            events.append(_from_row(log, row[3:], blob_of))
+        elif seq <= length:
+            raise _unreadable(log, seq, "it is missing")
+        else:
+            break
+    return Page(rows[0][:2], length, events)
+
+
+def _from_row(log: str, row: Sequence[Any], blob_of: BlobOf) -> Event:
+    seq, version, id, at, type, data, checksum = row
+    try:
+        # Rows that release 0.1.0 wrote have no checksum.
+        if checksum is not None and checksum != _checksum(log, seq, version, id, at, type, data):
+            raise _unreadable(log, seq, "it does not match its checksum")
+        record = {"v": version, "seq": seq, "id": id.decode(), "at": at, "type": type.decode()}
+        record["data"] = parse_stored(data, blob_of)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise _unreadable(log, seq, f"not JSON in UTF-8: {error}") from None
+    result = read_record(record)
+    if isinstance(result, Failure):
+        raise _unreadable(log, seq, result.failure().message, result.failure().kind)
+    return result.unwrap()
+
+
+def _unreadable(log: str, seq: int, cause: str, kind: str = "corrupt_log") -> StoreError:
+    return StoreError(f"cannot read event {seq} of the log {log!r}: {cause}", kind=kind)
+
+
+def snapshot_row(snapshot: Snapshot) -> dict[str, object]:
     release, event_id = snapshot.release.encode(), snapshot.event_id.encode()
     return {
-        "id": id,
-        "base": base,
         "release": snapshot.release,
         "seq": snapshot.seq,
         "event_id": snapshot.event_id,
@@ -175,14 +167,12 @@ def _snapshot_checksum(release: bytes, seq: int, event_id: bytes, data: bytes) -
     return crc32(data, crc32(b"%b\0%a\0%b\0" % (release, seq, event_id)))
 
 
-def digest(name: str) -> str:
-    """A name may be of any length and hold NUL, which no database's index allows."""
-    return blake2b(name.encode(errors="surrogatepass"), digest_size=16).hexdigest()
-
-
-def entry_rows(entries: Mapping[str, str]) -> list[EntryRow]:
+def entry_rows(entries: Mapping[str, str]) -> list[dict[str, object]]:
     pairs = ((digest(name), text.encode(errors="surrogatepass")) for name, text in entries.items())
-    return sorted((name, value, crc32(name.encode() + value)) for name, value in pairs)
+    return [
+        {"name": name, "value": value, "checksum": crc32(name.encode() + value)}
+        for name, value in sorted(pairs)
+    ]
 
 
 def read_entries(names: Mapping[str, str], rows: Sequence[Any]) -> dict[str, str] | None:
@@ -195,79 +185,3 @@ def read_entries(names: Mapping[str, str], rows: Sequence[Any]) -> dict[str, str
             return None
         found[names[name]] = value.decode(errors="surrogatepass")
     return found if rows else None
-
-
-# What listings share: checking their arguments, and working out standings that are stale.
-#
-# A `Batch` brings its log's standing along. A plain list of events does not, and neither did
-# release 0.1.0, so those logs are folded when somebody next asks.
-
-
-STATUSES: tuple[Status, ...] = get_args(Status)
-NO_LIMIT = 2**62
-STALE_PAGE = 200
-
-_UNREADABLE = Standing("failed")
-
-_folder = Threads("turnfold-fold", limit=2)
-_logger = logging.getLogger("turnfold")
-
-
-class Stale(NamedTuple):
-    key: int  # never reused, even by a new log of the same id
-    id: str
-    length: int
-
-
-def check_listing(
-    user_id: str | None, status: Status | None, limit: int | None, before: LogInfo | None
-) -> None:
-    check_ids(user_id)
-    if status is not None and status not in STATUSES:
-        raise ValueError(f"status is one of {', '.join(STATUSES)}, not {status!r}")
-    if limit is not None:
-        check_limit(limit)
-    if before is not None:
-        if not isinstance(before, LogInfo):
-            raise TypeError(f"before is the last LogInfo of a page, not {type(before).__name__}")
-        check_ids(before.id)
-
-
-def check_limit(limit: int) -> None:
-    if isinstance(limit, bool) or not isinstance(limit, int):
-        raise TypeError(f"limit is a whole number, not {type(limit).__name__}")
-    if not 0 <= limit <= NO_LIMIT:
-        raise ValueError(f"limit is from 0 to 2**62, not {limit}")
-
-
-async def refresh_standings(
-    find_stale: Callable[[int], Awaitable[Sequence[Stale]]],
-    read: Callable[[str], Awaitable[Sequence[Event]]],
-    save: Callable[[Sequence[tuple[Stale, Standing]]], Awaitable[object]],
-) -> None:
-    """`find_stale` gives a page past a key, so a log that keeps growing is folded only once."""
-    after = 0
-    while page := await find_stale(after):
-        await save([(log, await _standing_of(log, read)) for log in page])
-        after = page[-1].key
-
-
-async def _standing_of(log: Stale, read: Callable[[str], Awaitable[Sequence[Event]]]) -> Standing:
-    try:
-        events = await read(log.id)
-    except StoreError as error:
-        if error.kind == "store_error":  # the store's trouble, not this log's
-            raise
-        return _give_up(log.id, error)
-    return await _folder.run(_fold, log.id, events[: log.length])
-
-
-def _fold(id: str, events: Sequence[Event]) -> Standing:
-    folded = replay(events)
-    state = folded.value_or(None)
-    return _give_up(id, folded.failure()) if state is None else standing(state)
-
-
-def _give_up(id: str, cause: object) -> Standing:
-    _logger.warning("the log %r cannot be read, and is listed as failed: %s", id, cause)
-    return _UNREADABLE

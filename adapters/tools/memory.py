@@ -102,7 +102,9 @@ class _MemoryAccess:
         store = context._store if self._store is None else self._store
         if store is None:
             raise RuntimeError("outside a conversation, use memory_tools(store=..., user_id=...)")
-        if (memory := memory_of(store)) is None:
+        # Only the store that has its log can tell that a conversation has been deleted.
+        is_home = store is context._store
+        if (memory := memory_of(store) if is_home else getattr(store, "memory", None)) is None:
             raise RuntimeError(f"{type(store).__name__} has no memory; use memory_tools(store=...)")
         return memory
 

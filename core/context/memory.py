@@ -2,15 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Literal, NamedTuple, get_args
 
 from attrs import field, frozen
 from attrs.validators import in_, min_len
 
-from ..values import events as e
 from ..values.jsontext import clean
-from ..values.messages import Message
 
 FactKind = Literal["preference", "entity", "decision", "requirement"]
 FACT_KINDS: tuple[FactKind, ...] = get_args(FactKind)
@@ -45,49 +43,11 @@ def scope_of(conversation_id: str, user_id: str | None) -> str:
     return f"conversation:{conversation_id}" if user_id is None else f"user:{user_id}"
 
 
-# Messages, from the log.
-
-
-class Harvest(NamedTuple):
-    upto: int  # the `seq` of the last event dealt with
-    replaces: bool  # a reset or import has cleared what the log gave before
-    passages: list[Passage]
-
-
-def harvest(events: Sequence[e.Event], after: int) -> Harvest:
-    """What the events past `after` add to a search of messages.
-
-    A running turn is left for later. The model sees it already, and a question would otherwise
-    be its own best match.
-    """
-    upto, replaces = after, False
-    settled: list[Passage] = []
-    running: list[Passage] = []
-    for event in events:
-        match event:
-            case e.InputQueued() | e.ModelReplied():
-                running += _passages(event.message, event.at)
-            case e.TurnEnded() | e.Ended():
-                settled += running
-                running = []
-            case e.Reset():
-                replaces, settled, running = True, [], []
-            case e.Imported():
-                settled = [each for it in event.messages for each in _passages(it, event.at)]
-                replaces, running = True, []
-        if not running:
-            upto = event.seq
-    return Harvest(upto, replaces, settled)
-
-
-def _passages(message: Message, at: int) -> list[Passage]:
-    if message.role not in ("user", "assistant", "tool_call"):
-        return []
-    role = "user" if message.role == "user" else "assistant"
+def passages_of(role: str, text: str, at: int) -> list[Passage]:
     at_a_space_or_anywhere = (
         rf"(?s)\S.{{0,{PASSAGE_CHARACTERS - 1}}}(?=\s|\Z)|\S{{{PASSAGE_CHARACTERS}}}"
     )
-    parts = re.findall(at_a_space_or_anywhere, _tidy(message.text))
+    parts = re.findall(at_a_space_or_anywhere, _tidy(text))
     return [Passage(role, part, at) for part in parts]
 
 

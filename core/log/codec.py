@@ -2,8 +2,12 @@
 
 `data` holds the event's fields by name, less those at their default, so a default is part of the
 format. Unknown fields are ignored. An unknown type or a newer version is `unsupported_log`.
+
+Values become plain data, and come back, by their type annotations. Writing checks types as reading
+does, so nothing is written that could not be read.
 """
 
+import json
 from collections.abc import Callable, Iterator
 from decimal import Decimal, InvalidOperation
 from functools import cache
@@ -21,10 +25,8 @@ from ..values.jsontext import LENIENT, parse
 from ..values.messages import Blob, Document, Image, Opaque, Text, ToolCall, ToolResult, Transfer
 from ..values.problem import Problem
 
-# The core's values as plain JSON data, and back, by their type annotations.
-#
-# Writing checks types as reading does, so nothing is written that could not be read.
-
+FORMAT_VERSION = 1
+ENVELOPE = ("seq", "id", "at")  # the fields that stand beside `data`
 
 PART_TYPES: dict[type, str] = {
     Text: "text",
@@ -50,12 +52,37 @@ class _Form(NamedTuple):
 
 def to_data(value: Any, annotation: Any = None) -> Any:
     """Fields that are at their default are left out. Raises `TypeError` for one of a wrong type."""
-    return _form(annotation or value.__class__).write(value)
+    data = _form(annotation or value.__class__).write(value)
+    return msgspec.to_builtins(data, enc_hook=lambda blob: _expect(Blob, blob).base64)
 
 
 def from_data(annotation: Any, data: object) -> Any:
     """The inverse of `to_data`. Raises `ValueError` or `TypeError`, naming the field."""
     return _form(annotation).read(data)
+
+
+def to_stored(value: Any, blobs: dict[str, Blob], without: tuple[str, ...] = ()) -> bytes:
+    """As JSON that names each attachment by its digest, and loads none. They go into `blobs`."""
+
+    def by_digest(blob: Blob) -> dict[str, object]:
+        blobs[_expect(Blob, blob).digest] = blob
+        return {"sha256": blob.digest, "size": blob.size}
+
+    data = _form(value.__class__).write(value)
+    for name in without:
+        data.pop(name, None)
+    return msgspec.json.encode(data, enc_hook=by_digest)
+
+
+def parse_stored(text: bytes, blob_of: Callable[[str, int], Blob | None]) -> Any:
+    """What `to_stored` wrote, ready for `from_data`. `blob_of` is given a digest and a size."""
+
+    def with_blob(data: dict[str, Any]) -> object:
+        return blob_of(data["sha256"], data["size"]) if data.keys() == {"sha256", "size"} else data
+
+    if b'{"sha256":' in text:  # in a string, the quotes would be escaped
+        return json.loads(text.decode(), object_hook=with_blob)
+    return msgspec.json.decode(text)
 
 
 @cache
@@ -183,7 +210,7 @@ def _union(options: list[Any]) -> _Form:
 
 
 def _write_nested(event: Event) -> dict[str, Any]:
-    return {"type": event.type, "data": to_data(event)}
+    return {"type": event.type, "data": _form(event.__class__).write(event)}
 
 
 def _read_nested(record: Any) -> Any:
@@ -208,7 +235,7 @@ def _read_decimal(text: Any) -> Decimal:
 _SPECIAL: dict[Any, _Form] = {
     float: _Form(_float, _float),
     Decimal: _Form(lambda number: str(_expect(Decimal, number)), _read_decimal),
-    Blob: _Form(lambda blob: blob.base64, Blob.of),
+    Blob: _Form(lambda blob: blob, Blob.of),  # `to_data` and `to_stored` each write it their way
     Event: _Form(_write_nested, _read_nested),
     JsonObject: _Form(lambda values: values.text, lambda text: JsonObject.of(parse(text))),
 }
@@ -227,18 +254,10 @@ def _choose(choices: Any, value: Any) -> Any:
     return value
 
 
-# The log format: one line of JSON, `{v, seq, id, at, type, data}`, for each event.
-
-
-FORMAT_VERSION = 1
-
-_ENVELOPE = ("seq", "id", "at")
-
-
 def encode_event(event: Event) -> str:
     """One line, without its newline."""
     data = to_data(event)
-    envelope = {name: data.pop(name, getattr(event, name)) for name in _ENVELOPE}
+    envelope = {name: data.pop(name, getattr(event, name)) for name in ENVELOPE}
     line = {"v": FORMAT_VERSION, **envelope, "type": event.type, "data": data}
     return msgspec.json.encode(line).decode()
 

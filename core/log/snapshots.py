@@ -5,16 +5,17 @@ summary has replaced. The ledger goes beside it, entry by entry. Only the releas
 snapshot reads it, so the state is free to change its shape.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import msgspec
 
 from ..machine.ledger import type_of_entry
 from ..machine.state import State
 from ..values.frozen import NO_ENTRIES, copy_with
-from .codec import from_data, to_data
+from ..values.messages import Blob
+from .codec import from_data, parse_stored, to_data, to_stored
 
-RELEASE = "0.2.0"
+RELEASE = "0.3.0"
 
 _FEWEST_EVENTS = 100  # between two snapshots
 
@@ -44,13 +45,14 @@ def trimmed(state: State) -> State:
     return copy_with(without_archive(state), ledger=NO_ENTRIES, snapshot_seq=state.seq)
 
 
-def encode(state: State) -> bytes:
-    return msgspec.json.encode(to_data(trimmed(state)))
+def encode(state: State, blobs: dict[str, Blob] | None = None) -> bytes:
+    """It names attachments by their digests, and puts them in `blobs`, to be kept beside it."""
+    return to_stored(trimmed(state), {} if blobs is None else blobs)
 
 
-def decode(data: bytes) -> State | None:
+def decode(data: bytes, blob_of: Callable[[str], Blob | None] = {}.get) -> State | None:
     try:
-        state: State = from_data(State, msgspec.json.decode(data))
+        state: State = from_data(State, parse_stored(data, lambda digest, _: blob_of(digest)))
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         return None
     return state

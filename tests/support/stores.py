@@ -12,13 +12,14 @@ import uuid
 from pathlib import Path
 
 import pytest
+from attrs import evolve
 
 from support.needs import missing
 from turnfold.adapters.stores import Batch
 from turnfold.adapters.stores.opening import close_lingering, open_store
-from turnfold.core.values.events import InputQueued, Opened
+from turnfold.core.values.events import InputQueued, ModelReplied, Opened, TurnEnded, TurnStarted
 from turnfold.core.values.messages import said
-from turnfold.core.views.status import Standing
+from turnfold.core.views.status import LogStatus
 
 GOLDEN = Path(__file__).parent.parent / "golden"
 
@@ -103,8 +104,14 @@ def queued(seq, text="hello", at=None):
     return InputQueued(said("user", text), seq=seq, id=f"e{seq}", at=at or seq)
 
 
-def batch(events, follows="", status="idle", **standing):
-    return Batch(events, follows=follows, standing=Standing(status, **standing))
+def answered(seq, text="Noted.", turn=1):
+    """A turn that takes what is queued."""
+    events = TurnStarted(), ModelReplied(said("assistant", text)), TurnEnded(turn)
+    return [evolve(it, seq=at, id=f"e{at}", at=at) for at, it in enumerate(events, seq)]
+
+
+def batch(events, follows="", status="idle", **more):
+    return Batch(events, follows=follows, status=LogStatus(status, **more))
 
 
 def execute(location, sql, *values):
@@ -150,7 +157,7 @@ def shape(location):
         with psycopg.connect(location) as db:
             return sorted(db.execute(POSTGRES_SHAPE))
     with contextlib.closing(sqlite3.connect(location)) as db:
-        ours = "SELECT name, sql FROM sqlite_master WHERE name NOT GLOB 'memory_terms_*'"
+        ours = "SELECT name, sql FROM sqlite_master"
         return sorted(db.execute(ours))
 
 

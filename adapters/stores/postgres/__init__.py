@@ -1,75 +1,206 @@
 """A store in PostgreSQL, for any number of machines."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import closing
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import msgspec
+from psycopg import Cursor
 
-from turnfold.core.context.memory import scope_of
-from turnfold.core.values.events import Event
-from turnfold.core.views.status import Standing
+from turnfold.core.context.memory import index_terms
 
-from .. import Batch, Memory, Snapshot
-from ..live import Wake
+from .. import StoreError
 from ..relay import Relay
-from ..rows import Page, Stale, check_batch, check_ids, entry_rows, snapshot_values
-from ..sql import IndexedMemory, SqlStore
-from . import logs
-from .index import PostgresIndex
-from .live import Listener, TableBoard
-from .locks import AdvisoryLocks
-from .server import BULK_SECONDS, Address, Connection, Server
+from ..rows import PAGE_BYTES, PAGE_ROWS, Page, check_ids, from_rows
+from ..sql import SqlStore
+from ..tables import Append, Entry, Source, Sql, computing
+from .server import Address, Connection, Server
+from .sessions import AdvisoryLocks, Listener, TableBoard, announcement
 
+T = TypeVar("T")
+
+MAX_APPEND_BYTES = 1000 * 10**6  # a message to the server holds under 1 GiB
 _SLOWEST_BYTES_A_SECOND = 10**6  # a large write gets that much more time
+_SILENT_SECONDS = 8  # in a transaction; less than others will wait for its locks
+_WORDS_IN_A_ROW = 2000  # a tsvector holds under 1 MB
+
+_DIALECT = {
+    r"\$": "turnfold_",
+    r"NOT IN (:\w+)": r"<> ALL (\1)",
+    r"IN (:\w+)": r"= ANY (\1)",
+    r"\bbytes\(": "textsend(",
+    r"\bblob\(": "(",
+    r"(?<!:):(\w+)": r"%(\1)s",
+}
+
+_READ = f"""
+SELECT key, rewritten_seq, length,
+    seq, v, textsend(event.id), at, textsend(type), textsend(data), checksum
+FROM turnfold_logs AS log LEFT JOIN LATERAL (
+    SELECT *, sum(octet_length(data)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING)
+        - octet_length(data) AS before
+    FROM turnfold_events
+    WHERE log = key AND seq > %(after)s AND seq <= %(after)s + {PAGE_ROWS}::bigint
+) AS event ON before < {PAGE_BYTES}
+WHERE log.id = %(id)s ORDER BY seq
+"""
+
+_APPEND = """
+WITH claimed AS ({claim} RETURNING key), added AS (
+    INSERT INTO turnfold_events
+    SELECT key, (head ->> 0)::bigint, (head ->> 1)::integer, head ->> 2, (head ->> 3)::bigint,
+        head ->> 4, convert_from(data, 'UTF8'), (head ->> 5)::bigint
+    FROM claimed, ROWS FROM (
+        json_array_elements(%(heads)s::json), unnest(%(data)b::bytea[])
+    ) AS r (head, data)
+)
+SELECT pg_notify(%(channel)s, %(announcement)s) FROM claimed
+"""
+
+_COLUMNS = ", ".join(Entry._fields)
+_ADD_MEMORIES = f"""
+INSERT INTO turnfold_memories AS old ({_COLUMNS}, terms)
+SELECT {_COLUMNS}, to_tsvector('english', terms)
+FROM jsonb_to_recordset(%(entries)s::jsonb) AS entry (
+    scope text, source text, conversation_id text, user_id text, kind text, text text, at bigint,
+    digest text, terms text
+)
+ON CONFLICT (conversation_id, digest) DO UPDATE SET at = excluded.at, key = DEFAULT
+WHERE old.at <= excluded.at
+"""
+
+_BEST = """
+SELECT kind, text, max(at)
+FROM turnfold_memories, websearch_to_tsquery('english', %(any_term)s) AS query
+WHERE scope = %(scope)s AND source = %(source)s AND terms @@ query
+GROUP BY digest, kind, text
+ORDER BY max(ts_rank(terms, query)) DESC, max(at) DESC, max(key) DESC LIMIT %(limit)s
+"""
+
+
+@lru_cache(maxsize=512)
+def _translated(query: str) -> str:
+    for ours, theirs in _DIALECT.items():
+        query = re.sub(ours, theirs, query)
+    return query
+
+
+class PostgresSql:
+    # A word holds no quote or backslash.
+    WITH_WORDS = """key = ANY (array(
+        SELECT log FROM unnest(:words::text[]) AS word
+        JOIN $log_words ON words @@ quote_literal(word)::tsquery
+        GROUP BY log HAVING count(DISTINCT word) = :word_count
+    ))"""
+
+    def __init__(self, connection: Connection, channel: str) -> None:
+        self._db, self._channel = connection, channel
+
+    def __call__(self, query: str, /, **values: object) -> Cursor[Any]:
+        return self._db.execute(_translated(query), values, binary=True)
+
+    def many(self, query: str, rows: Iterable[Mapping[str, object]], /) -> None:
+        if rows := list(rows):
+            with closing(self._db.cursor()) as cursor:
+                cursor.executemany(_translated(query), rows)
+
+    def announce(self, id: str, length: int) -> None:
+        self._db.execute("SELECT pg_notify(%s, %s)", (self._channel, announcement(id, length)))
+
+    def as_words(self, terms: Collection[str]) -> list[str]:
+        return list(terms)
+
+    def add_words(self, words: Mapping[int, list[str]]) -> None:
+        add = "INSERT INTO $log_words (log, words) VALUES (:log, array_to_tsvector(:words::text[]))"
+        rows = (
+            {"log": log, "words": own[start : start + _WORDS_IN_A_ROW]}
+            for log, own in words.items()
+            for start in range(0, len(own), _WORDS_IN_A_ROW)
+        )
+        self.many(add, rows)
+
+    def add_memories(self, entries: Sequence[Entry]) -> None:
+        if rows := [it._asdict() | {"terms": " ".join(index_terms(it.text))} for it in entries]:
+            self._db.execute(_ADD_MEMORIES, {"entries": msgspec.json.encode(rows).decode()})
+
+    def best_memories(
+        self, scope: str, source: Source, terms: Sequence[str], limit: int
+    ) -> list[tuple[str, str, int]]:
+        any_term = " or ".join(terms)  # a term holds no punctuation, and is never "or"
+        values = {"scope": scope, "source": source, "any_term": any_term, "limit": limit}
+        return self._db.execute(_BEST, values).fetchall()
+
+
+class _Database:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+
+    def _with_sql(self, work: Callable[[Sql], T]) -> Callable[[Connection], T]:
+        return lambda db: work(PostgresSql(db, self._server.namespace))
+
+    def call(self, work: Callable[[Sql], T]) -> T:
+        return self._server.patiently(self._server.call, self._with_sql(work), repeatable=True)
+
+    def read(self, work: Callable[[Sql], T]) -> Awaitable[T]:
+        return self._server.read(self._with_sql(work))
+
+    def write(
+        self, work: Callable[[Sql], T], *, size: int = 0, is_cache: bool = False
+    ) -> Awaitable[T]:
+        seconds = size / _SLOWEST_BYTES_A_SECOND
+        silence = (_SILENT_SECONDS + seconds) * 1000
+        settings = f"SET LOCAL idle_in_transaction_session_timeout = {silence:.0f};"
+        settings += "SET LOCAL synchronous_commit = off" * is_cache
+
+        def transaction(db: Connection) -> T:
+            with db.transaction():
+                db.execute(settings, prepare=False)
+                return self._with_sql(work)(db)
+
+        return self._server.run(transaction, seconds)
+
+    def compute(self, work: Callable[[], T]) -> Awaitable[T]:
+        return computing.run(work)
 
 
 class PostgresStore(SqlStore):
-    _LOGS, _LOAD_SNAPSHOT, _LOOK_UP = "turnfold_logs", logs.LOAD_SNAPSHOT, logs.LOOK_UP
+    _live: Relay
 
     def __init__(self, url: str) -> None:
-        self._server = Server(Address(url))
-        self._locks = AdvisoryLocks(self._server)
-        self._watchers = Listener(self._server).watchers
-        self._live = Relay(TableBoard(self._server, self._locks))
+        self._server = server = Server(Address(url))
+        self._locks = AdvisoryLocks(server)
+        live = Relay(TableBoard(server, self._locks))
+        super().__init__(_Database(server), Listener(server).watchers, live)
 
     def __repr__(self) -> str:
         return f"<{self._server.address}>"
 
-    @property
-    def memory(self) -> Memory:
-        return IndexedMemory(self, PostgresIndex(self._server))
-
-    def _query(self, sql: str, values: Mapping[str, object]) -> Awaitable[list[Any]]:
-        return self._server.query(_for_psycopg(sql), values)
-
     def _read_page(self, id: str, after: int) -> Awaitable[Page]:
-        return self._server.read(lambda db: logs.read_page(db, id, after))
+        def read(db: Connection) -> Page:
+            rows = db.execute(_READ, {"id": id, "after": after}, binary=True).fetchall()
+            return from_rows(id, after, rows, self._blob)
 
-    def _save_standings(self, standings: Sequence[tuple[Stale, Standing]]) -> Awaitable[object]:
-        rows = [(log.key, log.length, *standing) for log, standing in standings]
-        values = {"standings": msgspec.json.encode(rows).decode()}
-        return self._server.read(lambda db: db.execute(logs.SET_STANDINGS, values))
+        return self._server.read(read)
 
-    async def append(self, id: str, events: Sequence[Event]) -> bool:
-        check_batch(id, events)
-        if isinstance(events, Batch) and events.follows and events[0].seq == 1:
-            return False
-        statement = logs.Append(id, events)
+    def _append_plainly(self, append: Append) -> Awaitable[bool]:
+        if append.size > MAX_APPEND_BYTES:
+            raise StoreError(f"PostgreSQL cannot take {append.size // 10**6} MB of events at once")
+        heads = [(*row[:5], row.checksum) for row in append.rows]
+        values = append.values | {
+            "heads": msgspec.json.encode(heads).decode(),
+            "data": [row.data for row in append.rows],
+            "announcement": announcement(append.id, append.length),
+        }
 
-        def append(db: Connection) -> bool:
-            values = statement.values | {"channel": self._server.namespace}
-            if not db.execute(statement.query, values).rowcount:
-                return False
-            self._watchers.wake(id, events[-1].seq)
-            return True
+        def write(db: Connection) -> bool:
+            values["channel"] = self._server.namespace
+            if is_done := bool(db.execute(_appending(append.claim), values).rowcount):
+                self._watchers.wake(append.id, append.length)
+            return is_done
 
-        return await self._server.run(append, statement.size / _SLOWEST_BYTES_A_SECOND)
-
-    def watch(self, id: str, wake: Wake) -> Callable[[], None]:
-        check_ids(id)
-        return self._watchers.add(id, wake)
+        return self._server.run(write, append.size / _SLOWEST_BYTES_A_SECOND)
 
     async def try_lock(self, id: str) -> bool:
         check_ids(id)
@@ -77,38 +208,6 @@ class PostgresStore(SqlStore):
 
     async def unlock(self, id: str) -> None:
         await self._locks.release(id)
-
-    async def save_snapshot(
-        self, id: str, snapshot: Snapshot, entries: Mapping[str, str], *, base: int
-    ) -> bool:
-        check_ids(id)
-
-        def save(db: Connection) -> bool:
-            rows = entry_rows(entries)
-            values = snapshot_values(id, snapshot, base)
-            for index, column in enumerate(("names", "values", "checksums")):
-                values[column] = [row[index] for row in rows]
-            [(is_saved,)] = db.execute(logs.SAVE_SNAPSHOT, values)
-            return bool(is_saved)
-
-        size = len(snapshot.data) + 100 * len(entries)
-        return await self._server.run(save, size / _SLOWEST_BYTES_A_SECOND)
-
-    async def delete(self, id: str) -> bool:
-        check_ids(id)
-        self._live.forget([id])
-        return bool(await self._delete({"id": id, "user_id": None, "scope": None}))
-
-    async def delete_user(self, user_id: str) -> int:
-        check_ids(user_id)
-        return await self._delete({"id": None, "user_id": user_id, "scope": scope_of("", user_id)})
-
-    async def _delete(self, values: Mapping[str, object]) -> int:
-        ids = await self._server.run(
-            lambda db: [id for (id,) in db.execute(logs.DELETE, values)], BULK_SECONDS
-        )
-        self._live.forget(ids)
-        return len(ids)
 
     def rest(self) -> None:
         """Give up every lock, as `close` would, but keep the connections for the next user."""
@@ -121,6 +220,6 @@ class PostgresStore(SqlStore):
         self._locks.close()
 
 
-@cache
-def _for_psycopg(sql: str) -> str:
-    return re.sub(r":(\w+)", r"%(\1)s", sql)
+@lru_cache
+def _appending(claim: str) -> str:
+    return _APPEND.format(claim=_translated(claim))

@@ -6,8 +6,6 @@ from psycopg import Connection
 
 from ..rows import check_schema_version, fingerprint
 
-VERSION = 2
-
 _SCHEMA_1 = """
 CREATE TABLE turnfold_logs (
     key bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -54,7 +52,6 @@ CREATE TABLE turnfold_version (version integer PRIMARY KEY);
 INSERT INTO turnfold_version VALUES (1);
 """
 
-# It rewrites no row, and a process of release 0.1.0 that is still connected goes on working.
 _SCHEMA_2 = """
 ALTER TABLE turnfold_logs
     -- Where the log stood after the event `standing_seq`: stale, if that is not its last.
@@ -85,36 +82,6 @@ CREATE TABLE turnfold_snapshot_entries (
     PRIMARY KEY (log, name)
 );
 
--- A function, so that its steps are one statement, and each sees what a rival has just saved.
-CREATE FUNCTION turnfold_save_snapshot(
-    log_id text, base bigint, new_release text, new_seq bigint, new_event_id text,
-    new_checksum bigint, new_data bytea, names text[], new_values bytea[], checksums bigint[]
-) RETURNS boolean LANGUAGE plpgsql AS $save$
-DECLARE
-    log_key bigint;
-    stored_seq bigint;
-BEGIN
-    PERFORM set_config('synchronous_commit', 'off', true);
-    SELECT key INTO log_key FROM turnfold_logs AS owner JOIN turnfold_events AS event ON log = key
-    WHERE owner.id = log_id AND seq = new_seq AND event.id = new_event_id FOR KEY SHARE OF owner;
-    IF NOT FOUND THEN RETURN false; END IF;
-    PERFORM pg_advisory_xact_lock(hashtext('turnfold snapshot'), hashtext(log_id));
-    IF base = 0 THEN
-        DELETE FROM turnfold_snapshot_entries WHERE log = log_key;
-    ELSE
-        SELECT seq INTO stored_seq FROM turnfold_snapshots
-        WHERE log = log_key AND release = new_release AND seq >= base;
-        IF NOT FOUND OR stored_seq >= new_seq THEN RETURN FOUND; END IF;
-    END IF;
-    DELETE FROM turnfold_snapshots WHERE log = log_key;
-    INSERT INTO turnfold_snapshots
-    VALUES (log_key, new_release, new_seq, new_event_id, new_checksum, new_data);
-    INSERT INTO turnfold_snapshot_entries
-    SELECT log_key, * FROM unnest(names, new_values, checksums)
-    ON CONFLICT (log, name) DO UPDATE SET value = excluded.value, checksum = excluded.checksum;
-    RETURN true;
-END $save$;
-
 CREATE UNLOGGED TABLE turnfold_live (
     id text NOT NULL,
     name text NOT NULL,
@@ -124,32 +91,87 @@ CREATE UNLOGGED TABLE turnfold_live (
     upto bigint NOT NULL,
     PRIMARY KEY (id, name, start)
 );
-
-UPDATE turnfold_version SET version = 2;
 """
 
-# Each is one statement, so that a process frozen half-way holds no lock. A new store takes the
-# same steps as an old one, so the two cannot differ.
-_LOCK = f"PERFORM pg_advisory_xact_lock({fingerprint('turnfold schema')});"
-_CREATE = f"""
-DO $$ BEGIN
-{_LOCK}
-IF EXISTS (
-    SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'turnfold_version'
-) THEN RETURN; END IF;
-{_SCHEMA_1}{_SCHEMA_2}
-END $$
+# It rewrites no event. Statuses and memory's messages are worked out again, by today's rules.
+_SCHEMA_3 = """
+DROP FUNCTION IF EXISTS turnfold_save_snapshot;
+DROP INDEX turnfold_logs_by_status;
+-- Which also stops a worker of an earlier release, as it would answer any agent's logs.
+ALTER TABLE turnfold_logs RENAME standing_seq TO status_seq;
+ALTER TABLE turnfold_logs
+    ADD owner text,
+    ADD agent text NOT NULL DEFAULT '',
+    ADD searched bigint NOT NULL DEFAULT 0,
+    ADD rewritten_seq bigint NOT NULL DEFAULT 0;
+UPDATE turnfold_logs SET status_seq = 0, indexed = 0;
+CREATE INDEX turnfold_logs_by_status ON turnfold_logs (agent, status, updated_at DESC, id);
+CREATE INDEX turnfold_logs_unsearched ON turnfold_logs (key) WHERE searched < length;
+
+ALTER TABLE turnfold_memories DROP log;
+DELETE FROM turnfold_memories WHERE source = 'message';
+
+CREATE TABLE turnfold_log_words (
+    key bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    log bigint NOT NULL,
+    words tsvector NOT NULL
+);
+CREATE INDEX turnfold_log_words_by_log ON turnfold_log_words (log);
+CREATE INDEX turnfold_log_words_by_word ON turnfold_log_words USING gin (words)
+    WITH (fastupdate = off);
+CREATE TABLE turnfold_bookmarks (
+    log bigint NOT NULL,
+    reader text NOT NULL,
+    title text NOT NULL,
+    release text NOT NULL,
+    state bytea NOT NULL,
+    PRIMARY KEY (log, reader)
+);
+
+CREATE TABLE turnfold_attachments (
+    digest text COLLATE "C" PRIMARY KEY,
+    size bigint NOT NULL,
+    data text NOT NULL
+);
+ALTER TABLE turnfold_attachments ALTER data SET STORAGE EXTERNAL;  -- it will not compress
+CREATE TABLE turnfold_attachment_uses (
+    log bigint NOT NULL,
+    seq bigint NOT NULL,
+    digest text COLLATE "C" NOT NULL REFERENCES turnfold_attachments,
+    PRIMARY KEY (log, seq, digest)
+);
+CREATE INDEX turnfold_attachment_uses_by_digest ON turnfold_attachment_uses (digest);
+
+CREATE TABLE turnfold_servers (
+    identity text COLLATE "C" PRIMARY KEY,
+    description text NOT NULL,
+    has_answered boolean NOT NULL,
+    noted_at bigint NOT NULL
+);
 """
-_MIGRATE = f"""
-DO $$ BEGIN
-{_LOCK}
-IF (SELECT max(version) FROM turnfold_version) <> 1 THEN RETURN; END IF;
--- New objects go beside the old, which need not be first in the search path.
-PERFORM set_config('search_path', relnamespace::regnamespace::text, true)
-FROM pg_class WHERE oid = 'turnfold_version'::regclass;
-{_SCHEMA_2}
-END $$
+
+_RELATIONS = (
+    "logs events memories version snapshots snapshot_entries live log_words bookmarks attachments "
+    "attachment_uses servers logs_key_seq memories_key_seq log_words_key_seq"
+)
+
+# A hosted service may grant each new table to the roles behind its public key.
+_REVOKE = f"""
+FOR role IN
+    SELECT 'PUBLIC' UNION SELECT rolname FROM pg_roles
+    WHERE rolname IN ('anon', 'authenticated') AND rolname <> current_user
+LOOP
+    EXECUTE 'REVOKE ALL ON turnfold_{", turnfold_".join(_RELATIONS.split())} FROM ' || role;
+END LOOP;
 """
+
+# A new store takes the same steps as an old one, so the two cannot differ.
+_STEPS = (_SCHEMA_1, _SCHEMA_2, _SCHEMA_3)
+VERSION = len(_STEPS)
+
+_UPGRADES = "".join(
+    f"IF found_version < {number} THEN {step} END IF;\n" for number, step in enumerate(_STEPS, 1)
+)
 
 _FIND = """
 SELECT schemaname FROM pg_tables
@@ -157,12 +179,32 @@ WHERE tablename = 'turnfold_version' AND schemaname = ANY (current_schemas(false
 ORDER BY array_position(current_schemas(false), schemaname)
 """
 
+# One statement, so that a process frozen half-way holds no lock.
+_MIGRATE = f"""
+DO $$ DECLARE
+    found_version integer := 0;
+    role text;
+    home text;
+BEGIN
+    PERFORM pg_advisory_xact_lock({fingerprint("turnfold schema")});
+    {_FIND} LIMIT 1 INTO home;
+    IF FOUND THEN
+        -- New objects go beside the old, which need not be first in the search path.
+        PERFORM set_config('search_path', quote_ident(home), true);
+        SELECT max(version) INTO found_version FROM turnfold_version;
+    END IF;
+    IF found_version >= {VERSION} THEN RETURN; END IF;
+    {_UPGRADES}
+    {_REVOKE}
+    UPDATE turnfold_version SET version = {VERSION};
+END $$
+"""
 
-def prepare(connection: Connection[Any], where: str) -> tuple[str, int]:
-    """Make the tables if there are none. Gives the schema that holds them, and their version."""
+
+def find(connection: Connection[Any], where: str) -> tuple[str, int]:
+    """The schema that holds the tables, and their version; 0 if there are none."""
     if not (schemas := connection.execute(_FIND).fetchall()):
-        connection.execute(_CREATE)
-        schemas = connection.execute(_FIND).fetchall()
+        return "", 0
     [(version,)] = connection.execute("SELECT max(version) FROM turnfold_version")
     check_schema_version(version, VERSION, where)
     return str(schemas[0][0]), version

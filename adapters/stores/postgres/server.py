@@ -1,7 +1,8 @@
 """Connections to PostgreSQL.
 
-Connections block, on daemon threads, so they serve any event loop. Every statement commits on
-its own: a process that freezes can never leave a transaction open for others to wait on.
+Connections block, on daemon threads, so they serve any event loop. An append is one statement, so
+a process that freezes leaves nothing open for others to wait on. The server ends any other
+transaction whose process falls silent.
 """
 
 import asyncio
@@ -13,7 +14,7 @@ import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -24,11 +25,9 @@ from ...threads import Threads
 from .. import StoreError
 from ..forks import reset_after_fork
 from ..rows import fingerprint
-from .schema import VERSION, migrate, prepare
+from .schema import VERSION, find, migrate
 
-# Reading a store's URL, without ever repeating it: it may hold a password.
-
-
+POOL_SIZE = 8
 LEASE_SECONDS = 15.0
 REPLY_SECONDS = 12.0  # a little over the server's wait for a lock
 
@@ -43,6 +42,8 @@ _DEFAULTS = {
     "fallback_application_name": "turnfold",
 }
 
+_OPTION = r"(?:^|\s)-c\s*([\w.]+)=([^\s\\]*)(?=\s|$)"
+
 _MALFORMED = (
     "the PostgreSQL URL is malformed, or has an unknown parameter. Its form is "
     "postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any of @ / ? & % percent-encoded"
@@ -50,10 +51,19 @@ _MALFORMED = (
 
 
 class Address:
+    """What a store's URL says. The URL is never repeated, as it may hold a password."""
+
     def __init__(self, url: str) -> None:
-        url, self.lease_seconds = _take_seconds(url, "lock_lease", LEASE_SECONDS)
-        url, self.reply_seconds = _take_seconds(url, "reply_timeout", REPLY_SECONDS)
+        url, self.lease_seconds = _take(url, "lock_lease", LEASE_SECONDS)
+        url, self.reply_seconds = _take(url, "reply_timeout", REPLY_SECONDS)
+        url, pool_size = _take(url, "pool_size", POOL_SIZE)
+        self.query_connections = max(int(pool_size) - 2, 1)  # one has the locks, and one listens
         given = _parse(url)
+        # A pooler refuses `options`, so these are set once connected.
+        options = given.get("options", "")
+        self.settings = re.findall(_OPTION, options)
+        if options and not re.sub(_OPTION, "", options).strip():
+            del given["options"]
         self.parameters: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
         port = f":{given['port']}" if "port" in given else ""
         self.server = tuple(given.get(name) for name in ("host", "hostaddr", "port", "service"))
@@ -76,17 +86,14 @@ def _parse(url: str) -> dict[str, Any]:
     raise StoreError(_MALFORMED)
 
 
-def _take_seconds(url: str, name: str, default: float) -> tuple[str, float]:
+def _take(url: str, name: str, default: float) -> tuple[str, float]:
     """Take out a parameter of ours, which libpq would refuse."""
     found = re.search(rf"(?<=[?&]){name}=([^&]*)&?", url)
     if not found:
         return url, default
     if not re.fullmatch(r"\d{1,5}(\.\d+)?", found[1]) or float(found[1]) < 1:
-        raise StoreError(f"{name} is a number of seconds, from 1 to 99999")
+        raise StoreError(f"{name} is a number, from 1 to 99999")
     return (url[: found.start()] + url[found.end() :]).rstrip("?&"), float(found[1])
-
-
-# PostgreSQL's errors in plain words, and whether each may pass.
 
 
 # libpq gives no code for a failure to connect, only words.
@@ -138,16 +145,16 @@ def shared_sessions(address: Address) -> StoreError:
     )
 
 
-# Deadlines for a server that falls silent while its TCP connection stays up.
-#
-# Neither `statement_timeout` nor keep-alives notice that, so a thread shuts the socket down.
-
-
 _CHECK_SECONDS = 0.5
 _IDLE_SECONDS = 5  # the next statement should not pay for a new thread
 
 
 class _Watchdog:
+    """Deadlines for a server that falls silent while its TCP connection stays up.
+
+    Neither `statement_timeout` nor keep-alives notice that, so a thread shuts the socket down.
+    """
+
     def __init__(self) -> None:
         self._deadlines: dict[socket.socket, float] = {}
         self.reset_in_child()
@@ -200,9 +207,6 @@ class _Watchdog:
 deadline = _Watchdog().deadline
 
 
-# Riding out the first seconds of an outage, without repeating what may have happened.
-
-
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 10
@@ -215,7 +219,10 @@ _away_since: dict[object, float | None] = {}
 
 
 def ride_out(server: object, attempt: Callable[[], T], may_retry: Callable[[bool], bool]) -> T:
-    """`may_retry` is told whether the failed attempt surely had no effect."""
+    """Try again through the first seconds of an outage, without repeating what may have happened.
+
+    `may_retry` is told whether the failed attempt surely had no effect.
+    """
     is_first = True
     while True:
         started = time.monotonic()
@@ -236,13 +243,9 @@ def ride_out(server: object, attempt: Callable[[], T], may_retry: Callable[[bool
         time.sleep(_RETRY_SECONDS)
 
 
-# Connections to PostgreSQL.
-
-
 Connection = psycopg.Connection[Any]
 
-POOL_SIZE = 6
-BULK_SECONDS = 300  # more time for a migration or a deletion, whose size we cannot know
+BULK_SECONDS = 300  # more time for a migration, whose size we cannot know
 _SILENCE_SECONDS = 5
 
 # A plan is kept, so one that scans a table while it is small would still do so when it is large.
@@ -260,14 +263,18 @@ class Server:
         self.is_closed = False
         self._has_own_sessions = False
         self._silent_until = 0.0
-        self._threads = Threads("turnfold-postgres", limit=POOL_SIZE)
+        self._threads = Threads("turnfold-postgres", limit=address.query_connections)
         self._idle: deque[Connection] = deque()
         self._all: WeakSet[Connection] = WeakSet()
+        self._room = threading.Semaphore(address.query_connections)
+        self._checking = threading.Lock()
         reset_after_fork(self)
 
     def reset_in_child(self) -> None:
         """Drop the inherited sockets in silence: a goodbye would end the parent's sessions."""
         self._idle.clear()
+        self._room = threading.Semaphore(self.address.query_connections)
+        self._checking = threading.Lock()
         with open(os.devnull, "wb") as nowhere:
             for connection in list(self._all):
                 with contextlib.suppress(psycopg.Error):
@@ -277,9 +284,6 @@ class Server:
     def run(self, work: Callable[[Connection], T], extra_seconds: float = 0) -> "asyncio.Future[T]":
         """`work(connection)` on one of the pool's threads."""
         return self._threads.run(self.patiently, self.call, work, extra_seconds)
-
-    def query(self, sql: str, values: Mapping[str, object]) -> "asyncio.Future[list[Any]]":
-        return self.read(lambda connection: connection.execute(sql, values).fetchall())
 
     def read(self, work: Callable[[Connection], T]) -> "asyncio.Future[T]":
         """Like `run`, for work that may safely be done twice."""
@@ -294,14 +298,15 @@ class Server:
 
     def call(self, work: Callable[[Connection], T], extra_seconds: float = 0) -> T:
         """`work(connection)` on this thread, once."""
-        connection = self._take_idle() or self.connect()
-        try:
-            with self.using(connection, extra_seconds):
-                return work(connection)
-        finally:
-            self._idle.append(connection)
-            if self.is_closed:
-                self.close()
+        with self._room:
+            connection = self._take_idle() or self.connect()
+            try:
+                with self.using(connection, extra_seconds):
+                    return work(connection)
+            finally:
+                self._idle.append(connection)
+                if self.is_closed:
+                    self.close()
 
     def _take_idle(self) -> Connection | None:
         with contextlib.suppress(IndexError):
@@ -335,14 +340,18 @@ class Server:
         return connection
 
     def _prepare(self, connection: Connection) -> None:
-        if not self._has_own_sessions:
-            self._check_sessions(connection)
+        with self._checking:  # or each that connects at the start would open a second
+            if not self._has_own_sessions:
+                self._check_sessions(connection)
         with self.using(connection):
+            for setting in self.address.settings:
+                connection.execute("SELECT set_config(%s, %s, false)", setting)
             connection.execute(_SETTINGS)
-            schema, version = prepare(connection, str(self.address))
+            schema, version = find(connection, str(self.address))
         if version < VERSION:
             with self.using(connection, BULK_SECONDS):
                 migrate(connection)
+                schema, _ = find(connection, str(self.address))
         self.namespace = f"turnfold_{fingerprint(schema):x}"
 
     def _check_sessions(self, first: Connection) -> None:

@@ -2,43 +2,43 @@
 
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any
 
-from turnfold.core.values.events import Event
-from turnfold.core.views.status import Standing
-
-from .. import Memory, Snapshot, StoreError
+from .. import StoreError
 from ..forks import reset_after_fork
-from ..live import Wake, Watchers
+from ..live import Watchers
 from ..relay import Relay
-from ..rows import Page, Stale, check_batch, check_ids
-from ..sql import IndexedMemory, SqlStore
-from . import logs
-from .board import FileBoard
-from .database import BUSY_SECONDS, Database
-from .deletion import Deleter
-from .index import SqliteIndex
-from .locks import FileLocks
-from .logs import LOAD, LOOK_UP, save
+from ..rows import PAGE_BYTES, PAGE_ROWS, Page, check_ids, from_rows
+from ..sql import SqlStore
+from ..tables import Append
+from .database import BUSY_SECONDS, SqliteDatabase
+from .files import FileBoard, FileLocks
+from .queries import SqliteSql
 
 _POLL_SECONDS = 0.03
 
+_READ = f"""
+SELECT key, rewritten_seq, length, seq, v, bytes(event.id), at, bytes(type), bytes(data), checksum
+FROM $logs LEFT JOIN $events AS event ON log = key AND seq > :after WHERE logs.id = :id
+ORDER BY seq LIMIT {PAGE_ROWS}
+"""
+
 
 class SqliteStore(SqlStore):
-    _LOGS, _LOAD_SNAPSHOT, _LOOK_UP = "logs", LOAD, LOOK_UP
+    _database: SqliteDatabase
+    _live: Relay
 
     def __init__(self, path: Path, *, busy_seconds: float = BUSY_SECONDS) -> None:
+        database = SqliteDatabase(path, busy_seconds)
+        super().__init__(database, Watchers(self._poll), Relay(FileBoard(path)))
         self._path = path
-        self._database = Database(path, busy_seconds)
         self._locks = FileLocks(path)
-        self._deleter = Deleter(self._database)
-        self._board = FileBoard(path)
-        self._live = Relay(self._board)
-        self._watchers = Watchers(self._poll)
-        self._waiting: deque[logs.Append] = deque()
+        self._waiting: deque[Append] = deque()
+        self._outcomes: dict[Append, bool | Exception] = {}
         self._last_poll: tuple[Connection, int] | None = None
         reset_after_fork(self)
 
@@ -48,45 +48,38 @@ class SqliteStore(SqlStore):
     def reset_in_child(self) -> None:
         self._waiting.clear()  # they are the parent's to write
 
-    @property
-    def memory(self) -> Memory:
-        return IndexedMemory(self, SqliteIndex(self._database))
-
-    def _query(self, sql: str, values: Mapping[str, object]) -> Awaitable[list[Any]]:
-        return self._database.run(lambda db: db.execute(sql, values).fetchall())
-
     def _read_page(self, id: str, after: int) -> Awaitable[Page]:
-        return self._database.run(logs.read_page, id, after)
+        return self._database.read(partial(self._page, id, after))
 
-    def _save_standings(self, standings: Sequence[tuple[Stale, Standing]]) -> Awaitable[None]:
-        return self._database.run(logs.save_standings, standings)
+    def _page(self, id: str, after: int, sql: SqliteSql) -> Page:
+        rows, size = [], 0
+        with closing(sql(_READ, id=id, after=after)) as cursor:
+            for row in cursor:
+                rows.append(row)
+                if (size := size + len(row[-2] or b"")) > PAGE_BYTES:
+                    break
+        return from_rows(id, after, rows, self._blob)
 
-    async def append(self, id: str, events: Sequence[Event]) -> bool:
-        check_batch(id, events)
-        append = logs.Append(id, events)
+    def _append_plainly(self, append: Append) -> Awaitable[bool]:
         self._waiting.append(append)
-        return await self._database.queue(self._commit, append)
+        return self._database.queue(self._commit, append)
 
-    def _commit(self, own: logs.Append) -> bool:
-        """Commit all that waits, unless an earlier commit took this append along."""
-        if own.outcome is None:
+    def _commit(self, own: Append) -> bool:
+        """Commit all that waits, with one sync, unless an earlier commit took this append along."""
+        if own not in self._outcomes:
             appends = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            outcomes: list[bool | Exception]
+            outcomes: Sequence[bool | Exception]
             try:
-                outcomes = [*self._database.call(logs.append_all, appends)]
+                outcomes = self._database.transact(lambda sql: [it.apply(sql) for it in appends])
             except Exception as error:
                 outcomes = [error] * len(appends)
             for append, outcome in zip(appends, outcomes, strict=True):
-                append.outcome = outcome
+                self._outcomes[append] = outcome
                 if outcome is True:
-                    self._watchers.wake(append.id, append.events[-1].seq)
-        if isinstance(own.outcome, Exception):
-            raise own.outcome
-        return bool(own.outcome)
-
-    def watch(self, id: str, wake: Wake) -> Callable[[], None]:
-        check_ids(id)
-        return self._watchers.add(id, wake)
+                    self._watchers.wake(append.id, append.length)
+        if isinstance(outcome := self._outcomes.pop(own), Exception):
+            raise outcome
+        return outcome
 
     def _poll(self) -> None:
         time.sleep(_POLL_SECONDS)
@@ -100,12 +93,13 @@ class SqliteStore(SqlStore):
             for id, length in lengths:
                 self._watchers.wake(id, length)
 
-    def _lengths_to_report(self, db: Connection) -> list[tuple[str, int]]:
+    def _lengths_to_report(self, sql: SqliteSql) -> list[tuple[str, int]]:
         # This number changes when another connection commits.
-        poll = db, db.execute("PRAGMA data_version").fetchone()[0]
+        poll = sql.connection, sql("PRAGMA data_version").fetchone()[0]
         ids = self._watchers.take_ids(only_new=poll == self._last_poll)
         self._last_poll = poll
-        return logs.lengths(db, ids) if ids else []
+        found = sql("SELECT id, length FROM $logs WHERE id IN :ids", ids=ids) if ids else ()
+        return list((dict.fromkeys(ids, 0) | dict(found)).items())
 
     async def try_lock(self, id: str) -> bool:
         check_ids(id)
@@ -114,27 +108,9 @@ class SqliteStore(SqlStore):
     async def unlock(self, id: str) -> None:
         self._locks.release(id)
 
-    async def save_snapshot(
-        self, id: str, snapshot: Snapshot, entries: Mapping[str, str], *, base: int
-    ) -> bool:
-        check_ids(id)
-        return await self._database.run(save, id, snapshot, entries, base)
-
-    async def delete(self, id: str) -> bool:
-        check_ids(id)
-        existed = bool(await self._deleter.delete(id, None))
-        await self._forget_live([id])
-        return existed
-
-    async def delete_user(self, user_id: str) -> int:
-        check_ids(user_id)
-        ids = await self._deleter.delete(None, user_id)
-        await self._forget_live(ids)
-        return len(ids)
-
-    async def _forget_live(self, ids: Sequence[str]) -> None:
-        self._live.forget(ids)
-        await self._database.queue(self._board.remove, ids)
+    async def _erase_traces(self, ids: Sequence[str]) -> None:
+        await super()._erase_traces(ids)
+        await self._database.erase_wal()
 
     def close(self) -> None:
         self._live.close()

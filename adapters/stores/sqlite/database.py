@@ -5,26 +5,30 @@ import contextlib
 import os
 import sqlite3
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet
 
 from ...threads import Threads
 from .. import StoreError
-from .schema import prepare
+from ..tables import Sql, computing
+from .queries import SqliteSql
+from .schema import VERSION, WAL_BYTES, prepare
 
 T = TypeVar("T")
 
 BUSY_SECONDS = 10.0
-_PAUSE_SECONDS = 0.1  # SQLite's longest wait between two tries at a lock
+_ERASE_WAITS = (0.02, 0.05, 0.1, 0.2)  # seconds between the tries that a deletion waits for
+_LATER_WAIT = 0.5
 
 # A server may open and close a store for each request; the next store takes over the thread.
 _spare_threads: deque[Threads] = deque(maxlen=16)
 
 
-class Database:
+class SqliteDatabase:
     """In a file, or in memory if `path` is None. It connects on first use."""
 
     def __init__(self, path: Path | None, busy_seconds: float = BUSY_SECONDS) -> None:
@@ -32,6 +36,8 @@ class Database:
         self._where = f"the SQLite store {path or 'in memory'}"
         self._connection: sqlite3.Connection | None = None
         self._mutex = threading.Lock()
+        self._file = self._wal = ""  # known once it is connected
+        self._eraser: threading.Thread | None = None
         self.is_closed = False
         try:
             self._thread = _spare_threads.pop()
@@ -40,29 +46,95 @@ class Database:
         with _fork_mutex:
             _databases.add(self)
 
-    def run(self, work: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
-        """`work(connection, *args)` on the database's thread, after all that was asked before."""
-        return self._thread.run(self.call, work, *args)
-
-    async def repeat(self, step: Callable[[sqlite3.Connection], bool]) -> None:
-        """Run `step` while it gives True. Other processes can write only in the pauses."""
-        while await self.run(step):
-            await asyncio.sleep(_PAUSE_SECONDS)
-
     def queue(self, function: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
-        """Like `run`, for a function that uses `call` itself."""
+        """On the database's thread, after all that was asked before."""
         return self._thread.run(function, *args)
 
-    def call(self, work: Callable[..., T], *args: Any) -> T:
-        """`work(connection, *args)` on this thread."""
+    def read(self, work: Callable[[SqliteSql], T]) -> "asyncio.Future[T]":
+        return self._thread.run(self.call, work)
+
+    def write(
+        self, work: Callable[[Sql], T], *, size: int = 0, is_cache: bool = False
+    ) -> "asyncio.Future[T]":
+        return self._thread.run(self.transact, work, is_cache)
+
+    def compute(self, work: Callable[[], T]) -> "asyncio.Future[T]":
+        return computing.run(work)
+
+    def call(self, work: Callable[[SqliteSql], T]) -> T:
         try:
             with self._mutex:
-                return work(self._connection or self._connect(), *args)
+                return work(SqliteSql(self._connection or self._connect()))
         except (sqlite3.Error, OSError) as error:
             raise self._explain(error) from error
         finally:
             if self.is_closed:
                 self._disconnect_if_idle()
+
+    def transact(self, work: Callable[[Sql], T], is_cache: bool = False) -> T:
+        """`write`, on this thread."""
+
+        def transaction(sql: SqliteSql) -> T:
+            db = sql.connection
+            if self._wal_size() > WAL_BYTES:
+                self._checkpoint(db)
+            if is_cache:
+                db.execute("PRAGMA synchronous = NORMAL")
+            try:
+                with db:
+                    db.execute("BEGIN IMMEDIATE")
+                    return work(sql)
+            finally:
+                if is_cache:
+                    db.execute("PRAGMA synchronous = FULL")
+
+        return self.call(transaction)
+
+    def _wal_size(self) -> int:
+        try:
+            return os.stat(self._wal).st_size if self._wal else 0
+        except FileNotFoundError:
+            return 0
+
+    def _checkpoint(self, db: sqlite3.Connection) -> bool:
+        """Copy the WAL into the file. False if a reader still needs some of it.
+
+        Before 3.51.3, SQLite can lose writes if a checkpoint starts just as another connection
+        commits (sqlite.org/wal.html, "The WAL-Reset Bug"). So none starts by itself, and `db` shuts
+        all writers out while a second connection makes this one.
+        """
+        with db, contextlib.closing(sqlite3.connect(self._file, self._busy_seconds)) as second:
+            db.execute("BEGIN IMMEDIATE")
+            second.execute("PRAGMA fullfsync = ON")
+            [(is_busy, pages, copied)] = second.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        return not is_busy and copied == pages
+
+    async def erase_wal(self) -> None:
+        """Old pages linger there. While a reader needs them, a thread goes on trying."""
+        for seconds in _ERASE_WAITS:
+            if await self.read(self._erase_wal):
+                return
+            await asyncio.sleep(seconds)
+        if not (self._eraser and self._eraser.is_alive()):
+            self._eraser = threading.Thread(target=self._erase_later, name="turnfold-erase")
+            self._eraser.daemon = True
+            self._eraser.start()
+
+    def _erase_later(self) -> None:
+        with contextlib.suppress(StoreError):  # the last connection to close removes the WAL
+            while not (self.is_closed or self.call(self._erase_wal)):
+                time.sleep(_LATER_WAIT)
+
+    def _erase_wal(self, sql: SqliteSql) -> bool:
+        """After a whole checkpoint, the next write starts the WAL again, and cuts it to size."""
+        if self._checkpoint(db := sql.connection):
+            db.execute("PRAGMA journal_size_limit = 0").fetchall()
+            try:
+                db.execute(f"PRAGMA user_version = {VERSION}")
+            finally:
+                db.execute(f"PRAGMA journal_size_limit = {WAL_BYTES}").fetchall()
+        [(page_size,)] = db.execute("PRAGMA page_size")
+        return bool(self._wal_size() < 2 * page_size)
 
     def close(self) -> None:
         """Never waits: work that is under way, or comes later, disconnects as it ends."""
@@ -86,6 +158,9 @@ class Database:
             connection.close()
             raise
         self._connection = connection
+        if self._path:
+            self._file = os.path.realpath(self._path)
+            self._wal = f"{self._file}-wal"
         return connection
 
     def _disconnect_if_idle(self) -> None:
@@ -121,23 +196,11 @@ class Database:
         return StoreError(f"{self._where} {trouble}: {error}", transient=is_uncertain)
 
 
-@contextlib.contextmanager
-def unsynced(db: sqlite3.Connection) -> Iterator[None]:
-    """A transaction for what can be worked out again. A power cut may undo it, but only whole."""
-    db.execute("PRAGMA synchronous = NORMAL")
-    try:
-        with db:
-            db.execute("BEGIN IMMEDIATE")
-            yield
-    finally:
-        db.execute("PRAGMA synchronous = FULL")
-
-
 # A child that inherits an open file believes that it holds the parent's locks on it, even through
 # a new connection, and loses writes when the parent closes. So no connection crosses a fork.
 
-_databases: WeakSet[Database] = WeakSet()
-_paused: list[Database] = []
+_databases: WeakSet[SqliteDatabase] = WeakSet()
+_paused: list[SqliteDatabase] = []
 _fork_mutex = threading.RLock()
 
 

@@ -5,6 +5,7 @@ import time
 
 from .. import StoreError
 from ..rows import check_schema_version
+from .queries import index_memories
 
 APPLICATION_ID = int.from_bytes(b"tfld")
 
@@ -51,7 +52,6 @@ END""",
     f"PRAGMA application_id = {APPLICATION_ID}",
 )
 
-# It rewrites no row, and a process of release 0.1.0 that is still connected goes on working.
 _SCHEMA_2 = (
     # Where the log stood after the event `standing_seq`: stale, if that is not its last.
     "ALTER TABLE logs ADD standing_seq INTEGER NOT NULL DEFAULT 0",
@@ -62,22 +62,9 @@ _SCHEMA_2 = (
     "CREATE INDEX logs_with_work ON logs (updated_at) WHERE has_work",
     "CREATE INDEX logs_by_deadline ON logs (due_at) WHERE due_at IS NOT NULL",
     "CREATE INDEX logs_stale ON logs (key) WHERE standing_seq < length",
-    # Release 0.1.0 inserts exactly seven values into `events`, so a view keeps that shape.
     "ALTER TABLE events RENAME TO event_rows",
     "ALTER TABLE event_rows ADD checksum INTEGER",
     "CREATE VIEW events AS SELECT log, seq, v, id, at, type, data FROM event_rows",
-    """CREATE TRIGGER insert_event INSTEAD OF INSERT ON events BEGIN
-    INSERT INTO event_rows
-    VALUES (new.log, new.seq, new.v, new.id, new.at, new.type, new.data, NULL);
-END""",
-    """CREATE TRIGGER update_event INSTEAD OF UPDATE ON events BEGIN
-    UPDATE event_rows SET (log, seq, v, id, at, type, data) =
-        (new.log, new.seq, new.v, new.id, new.at, new.type, new.data)
-    WHERE log = old.log AND seq = old.seq;
-END""",
-    """CREATE TRIGGER delete_event INSTEAD OF DELETE ON events BEGIN
-    DELETE FROM event_rows WHERE log = old.log AND seq = old.seq;
-END""",
     """CREATE TABLE snapshots (
     log INTEGER PRIMARY KEY,
     release TEXT NOT NULL,
@@ -111,9 +98,68 @@ END""",
 END""",
 )
 
+# It rewrites no event. Statuses and memory's messages are worked out again, by today's rules.
+_SCHEMA_3 = (
+    *(f"DROP TRIGGER IF EXISTS {verb}_event" for verb in ("insert", "update", "delete")),
+    "DROP TRIGGER forget_terms",
+    "DROP TABLE memory_terms",
+    "DELETE FROM memories WHERE source = 'message'",
+    "DROP INDEX logs_by_status",
+    # Which also stops a worker of an earlier release, as it would answer any agent's logs.
+    "ALTER TABLE logs RENAME standing_seq TO status_seq",
+    "UPDATE logs SET status_seq = 0, indexed = 0",
+    "ALTER TABLE logs ADD owner TEXT",
+    "ALTER TABLE logs ADD agent TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE logs ADD searched INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE logs ADD rewritten_seq INTEGER NOT NULL DEFAULT 0",
+    "CREATE INDEX logs_by_status ON logs (agent, status, updated_at DESC, id)",
+    "CREATE INDEX logs_unsearched ON logs (key) WHERE searched < length",
+    """CREATE TABLE log_words (
+    word INTEGER NOT NULL,
+    log INTEGER NOT NULL,
+    PRIMARY KEY (word, log)
+) WITHOUT ROWID""",
+    "CREATE INDEX log_words_by_log ON log_words (log)",
+    """CREATE TABLE bookmarks (
+    log INTEGER NOT NULL,
+    reader TEXT NOT NULL,
+    title TEXT NOT NULL,
+    release TEXT NOT NULL,
+    state BLOB NOT NULL,
+    UNIQUE (log, reader)
+)""",
+    """CREATE TABLE attachments (
+    digest TEXT NOT NULL UNIQUE,
+    size INTEGER NOT NULL,
+    data TEXT NOT NULL
+)""",
+    """CREATE TABLE attachment_uses (
+    log INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    digest TEXT NOT NULL,
+    PRIMARY KEY (log, seq, digest)
+) WITHOUT ROWID""",
+    "CREATE INDEX attachment_uses_by_digest ON attachment_uses (digest)",
+    """CREATE TABLE servers (
+    identity TEXT PRIMARY KEY,
+    description TEXT NOT NULL,
+    has_answered INTEGER NOT NULL,
+    noted_at INTEGER NOT NULL
+)""",
+)
+
 # A new store takes the same steps as an old one, so the two cannot differ.
-_STEPS = (_SCHEMA_1, _SCHEMA_2)
+_STEPS = (_SCHEMA_1, _SCHEMA_2, _SCHEMA_3)
 VERSION = len(_STEPS)
+
+WAL_BYTES = 2 * 2**20
+_SETTINGS = (
+    "synchronous = FULL",
+    "fullfsync = ON",  # on macOS, only this gets a write past the drive's cache
+    "secure_delete = ON",
+    "wal_autocheckpoint = 0",  # see `SqliteDatabase._checkpoint`
+    f"journal_size_limit = {WAL_BYTES}",
+)
 
 
 def prepare(connection: sqlite3.Connection, where: str, patience: float) -> None:
@@ -121,8 +167,7 @@ def prepare(connection: sqlite3.Connection, where: str, patience: float) -> None
     if not version:  # an append writes five whole pages, to change a few hundred bytes
         connection.execute("PRAGMA page_size = 2048")
     _switch_to_wal(connection, patience)
-    # On macOS, only `fullfsync` gets a write past the drive's cache.
-    for setting in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
+    for setting in _SETTINGS:
         connection.execute(f"PRAGMA {setting}")
     if version < VERSION:
         with connection:
@@ -131,6 +176,7 @@ def prepare(connection: sqlite3.Connection, where: str, patience: float) -> None
             for step in _STEPS[version:]:
                 for statement in step:
                     connection.execute(statement)
+            index_memories(connection, "key NOT IN (SELECT memory FROM memory_words)")
             connection.execute(f"PRAGMA user_version = {VERSION}")
 
 

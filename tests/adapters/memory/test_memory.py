@@ -6,9 +6,11 @@ import pytest
 from attrs import evolve
 
 from turnfold.adapters.stores import memory_of
+from turnfold.core import replay
 from turnfold.core.context.memory import Fact
 from turnfold.core.values import events as e
 from turnfold.core.values.messages import said
+from turnfold.core.values.problem import Problem
 
 run = asyncio.run
 
@@ -28,7 +30,8 @@ class Chat:
 
     def turn(self, question, answer="Noted."):
         reply = e.ModelReplied(said("assistant", answer))
-        self.log(e.InputQueued(said("user", question)), e.TurnStarted(), reply, e.TurnEnded(1))
+        ended = e.TurnEnded(replay(run(self.store.read(self.id))).unwrap().turns_begun + 1)
+        self.log(e.InputQueued(said("user", question)), e.TurnStarted(), reply, ended)
 
     def remember(self, *texts):
         run(self.memory.remember([Fact("entity", text) for text in texts], **self.scope))
@@ -129,7 +132,7 @@ def test_messages_are_found_once_their_turn_has_ended(chat):
     chat.turn("first")
     chat.log(e.InputQueued(said("user", "second")), e.TurnStarted())
     assert chat.search() == ["Noted.", "first"]
-    chat.log(e.TurnEnded(2))
+    chat.log(e.TurnEnded(2, Problem("cancelled", "")))
     chat.turn("first")
     assert chat.search() == ["Noted.", "first", "second", "Noted.", "first"]
 

@@ -38,7 +38,7 @@ def pair(store_location):
 def traces(location):
     if location.startswith("postgres"):
         return execute(location, "SELECT name FROM turnfold_live")
-    return list(Path(location).parent.glob("*-live-*"))
+    return list(Path(location).parent.glob("*-live/*"))
 
 
 def test_a_watcher_gets_the_text_so_far_and_then_each_piece(any_store):

@@ -1,17 +1,21 @@
-"""From schema 1 to schema 2, under rivals, crashes and processes of release 0.1.0."""
+"""From each earlier schema to today's, under rivals and crashes."""
 
 import asyncio
 from contextlib import closing
 
 import pytest
 
-from support.stores import execute, queued, restore, until
+from support.stores import execute, restore, until
 from turnfold.adapters import open_store
-from turnfold.adapters.stores import Snapshot
 
 run = asyncio.run
 
 EVENTS = "SELECT log, seq, v, id, at, type, data FROM {prefix}events ORDER BY log, seq"
+
+
+@pytest.fixture(params=[1, 2])
+def old(request):
+    return request.param
 
 
 def version(location):
@@ -25,11 +29,11 @@ def version(location):
 def check_migrates(location, rows):
     with closing(open_store(location)) as store:
         assert [log.id for log in run(store.list_logs(status="awaiting_approval"))] == ["golden"]
-    assert (version(location), execute(location, EVENTS)) == (2, rows)
+    assert (version(location), execute(location, EVENTS)) == (3, rows)
 
 
-def test_processes_that_start_together_migrate_once(store_location, store_process):
-    restore(store_location)
+def test_processes_that_start_together_migrate_once(store_location, store_process, old):
+    restore(store_location, old)
     rows = execute(store_location, EVENTS)
     body = "print('ready'); input(); print((await store.list_logs())[0].status)"
     rivals = [store_process(store_location, body) for _ in range(3)]
@@ -41,9 +45,9 @@ def test_processes_that_start_together_migrate_once(store_location, store_proces
     check_migrates(store_location, rows)
 
 
-@pytest.mark.parametrize("statement", ["ALTER TABLE event_rows", "COMMIT"])
-def test_a_sqlite_migration_that_is_killed_changes_nothing(tmp_path, store_process, statement):
-    restore(path := str(tmp_path / "store.db"))
+@pytest.mark.parametrize("statement", ["CREATE TABLE bookmarks", "COMMIT"])
+def test_a_sqlite_migration_that_is_killed_changes_nothing(tmp_path, store_process, statement, old):
+    restore(path := str(tmp_path / "store.db"), old)
     rows = execute(path, EVENTS)
     body = f"""
 import sqlite3
@@ -55,17 +59,17 @@ sqlite3.connect = connect
 await store.read("golden")
 """
     assert store_process(path, body).wait() == -9
-    assert version(path) == 1
+    assert version(path) == old
     check_migrates(path, rows)
 
 
-def test_a_postgres_migration_that_is_killed_is_done_again(postgres_url, store_process):
+def test_a_postgres_migration_that_is_killed_is_done_again(postgres_url, store_process, old):
     import psycopg
 
-    restore(postgres_url)
+    restore(postgres_url, old)
     rows = execute(postgres_url, EVENTS)
     with closing(psycopg.connect(postgres_url)) as blocker:
-        blocker.execute("SELECT FROM turnfold_events")  # which stops the migration half-way
+        blocker.execute("SELECT FROM turnfold_memories")  # which stops the migration half-way
         migrator = store_process(postgres_url, "await store.read('golden')")
         cut = (
             "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity"
@@ -74,27 +78,8 @@ def test_a_postgres_migration_that_is_killed_is_done_again(postgres_url, store_p
         )
         run(until(lambda: execute(postgres_url, cut)))
         migrator.kill()
-    assert version(postgres_url) == 1
+    assert version(postgres_url) == old
     check_migrates(postgres_url, rows)
-
-
-def test_the_statements_of_the_first_release_still_work(store_location):
-    restore(store_location)
-    with closing(open_store(store_location)) as store:
-        [log] = run(store.list_logs())
-        last = run(store.read("golden"))[-1]
-        assert run(
-            store.save_snapshot("golden", Snapshot("r", last.seq, last.id, b""), {"k": ""}, base=0)
-        )
-        execute(store_location, "UPDATE {prefix}logs SET length = length + 1")
-        values = "key, length, 1, 'old', 1, 'paused', '{{}}'"
-        execute(store_location, f"INSERT INTO {{prefix}}events SELECT {values} FROM {{prefix}}logs")
-        assert run(store.read("golden", log.length))[0].type == "paused"
-        assert run(store.append("golden", [queued(log.length + 2)]))
-        for table in ("events", "logs"):
-            execute(store_location, f"DELETE FROM {{prefix}}{table}")
-        for table in ("events", "snapshots", "snapshot_entries"):
-            assert execute(store_location, f"SELECT log FROM {{prefix}}{table}") == []
 
 
 def test_what_the_first_release_indexed_is_deleted_without_trace(tmp_path):

@@ -85,8 +85,8 @@ def test_many_connections_create_the_schema_together(postgres_url):
 
 def test_a_newer_schema_is_refused(postgres_url, store, admin):
     run(store.append("a", [opened()]))
-    admin.execute("UPDATE turnfold_version SET version = 3")
-    with pytest.raises(StoreError, match="schema version 3") as raised:
+    admin.execute("UPDATE turnfold_version SET version = 4")
+    with pytest.raises(StoreError, match="schema version 4") as raised:
         run(open_store(postgres_url).append("a", [queued(2)]))
     assert raised.value.kind == "unsupported_log"
     assert admin.execute("SELECT count(*) FROM turnfold_events").fetchone() == (1,)

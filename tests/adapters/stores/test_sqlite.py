@@ -6,12 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from support.stores import file_bytes, opened, queued, until
+from support.stores import answered, file_bytes, opened, queued, until
 from turnfold.adapters import StoreError, open_store
 from turnfold.adapters.stores import Snapshot
 from turnfold.adapters.stores.sqlite import SqliteStore
 from turnfold.core.context.memory import Fact
-from turnfold.core.values.events import TurnEnded
 
 run = asyncio.run
 
@@ -45,9 +44,9 @@ def test_a_snapshot_leaves_later_appends_fully_synced(path):
         for seq in (2, 3):
             run(store.save_snapshot("a", Snapshot("r", seq, "e2", b""), {}, base=0))
             for setting, value in (("synchronous", 2), ("fullfsync", 1)):
-                assert store._database.call(
-                    lambda db, it=setting: [*db.execute(f"PRAGMA {it}")]
-                ) == [(value,)]
+                assert store._database.call(lambda sql, it=setting: [*sql(f"PRAGMA {it}")]) == [
+                    (value,)
+                ]
 
 
 def test_a_missing_folder_is_made_on_first_use(tmp_path):
@@ -71,7 +70,7 @@ def foreign(path):
 
 def newer(path):
     fill(path)
-    execute(path, "PRAGMA user_version = 3")
+    execute(path, "PRAGMA user_version = 4")
 
 
 def truncated(path):
@@ -87,7 +86,7 @@ def prose(path):
     ("make", "words", "kind"),
     [
         (foreign, "another program's database", "store_error"),
-        (newer, "schema version 3", "unsupported_log"),
+        (newer, "schema version 4", "unsupported_log"),
         (truncated, "corrupt", "corrupt_log"),
         (prose, "not a database", "corrupt_log"),
     ],
@@ -154,7 +153,7 @@ def test_deleting_leaves_no_trace_in_the_files(path, by_user):
     async def talk(store, id, word):
         scope = {"conversation_id": id, "user_id": f"user-{word}"}
         said = queued(2, f"the word is {word} " * 500)
-        await store.append(id, [opened(scope["user_id"]), said, TurnEnded(1, seq=3)])
+        await store.append(id, [opened(scope["user_id"]), said, *answered(3)])
         snapshot = Snapshot("r", 2, "e2", word.encode())
         assert await store.save_snapshot(id, snapshot, {word: word}, base=0)
         await store.memory.remember([Fact("entity", f"likes {word}")], **scope)

@@ -57,7 +57,7 @@ class Disk(MemoryStore):
         stored = [decode_event(line).unwrap() for line in lines]
         self.misread += [it for it, read in zip(events, stored, strict=True) if it != read]
         if isinstance(events, Batch):
-            stored = Batch(stored, follows=events.follows, standing=events.standing)
+            stored = Batch(stored, follows=events.follows, status=events.status)
         if not at_once(self.append(id, stored)):
             return False
         if id != LOG:
@@ -172,11 +172,19 @@ class FlakyProcess(Process):
             raise StoreError("the store is down", transient=True)
 
 
+def _remote(name):
+    async def method(self, *arguments, **options):
+        return await self._visit(getattr(self.cluster.disk, name), *arguments, **options)
+
+    return method
+
+
 class IndexedProcess(FlakyProcess):
     """It has the methods of an `IndexedStore` too."""
 
-    async def find_work(self, now, *, limit, skip=()):
-        return await self._visit(self.cluster.disk.find_work, now, limit=limit, skip=skip)
+    list_logs, titles, update_index = map(_remote, ("list_logs", "titles", "update_index"))
+    find_work, count_work = map(_remote, ("find_work", "count_work"))
+    serve, servers, redact, expire = map(_remote, ("serve", "servers", "redact", "expire"))
 
     async def save_snapshot(self, id, snapshot, entries, *, base):
         return await self._visit(self.cluster.disk.save_snapshot, id, snapshot, entries, base=base)

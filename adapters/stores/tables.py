@@ -1,0 +1,291 @@
+"""The SQL that changes logs, their attachments and their snapshots, for either database.
+
+Queries are written once, in what both understand, and each `Sql` translates the rest:
+
+    $logs            a table
+    :name            a value
+    IN :names        among a list of values
+    bytes(column)    text as bytes, so that damage is found by our checksum and not by a decoder
+    blob(column)     bytes, even if damage has given them another type
+    FOR UPDATE ...   a row lock, which SQLite's one writer at a time does not need
+"""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+
+from turnfold.core.kinds import kind_of
+from turnfold.core.values.events import Event, Opened
+from turnfold.core.values.messages import Blob
+from turnfold.core.values.owners import name_of
+from turnfold.core.views.status import LogStatus
+
+from ..threads import Threads
+from . import Batch, Snapshot, StoreError
+from .rows import Row, entry_rows, snapshot_row, to_row
+
+T = TypeVar("T")
+
+computing = Threads("turnfold-fold", limit=2)
+
+Source = Literal["fact", "message"]
+
+
+class Entry(NamedTuple):
+    """A row of the memories table."""
+
+    scope: str
+    source: Source
+    conversation_id: str
+    user_id: str | None
+    kind: str  # a fact's kind, or a message's role
+    text: str
+    at: int
+    digest: str  # the same for a fact that was repeated, and for a message and its fork's copy
+
+
+class Rows(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+class Sql(Protocol):
+    """A connection, with the parts that each database does its own way."""
+
+    WITH_WORDS: str  # a condition on a log's `key`: it has all `:word_count` of `:words`
+
+    def __call__(self, query: str, /, **values: object) -> Rows: ...
+
+    def many(self, query: str, rows: Iterable[Mapping[str, object]], /) -> None: ...
+
+    def announce(self, id: str, length: int) -> None:
+        """Have other processes hear of a log's new length, once this transaction commits."""
+
+    def as_words(self, terms: Collection[str]) -> list[Any]: ...
+
+    def add_words(self, words: Mapping[int, list[Any]]) -> None:
+        """To each log, by its key."""
+
+    def add_memories(self, entries: Sequence[Entry]) -> None:
+        """Of two entries with one conversation and digest, the later is kept."""
+
+    def best_memories(
+        self, scope: str, source: Source, terms: Sequence[str], limit: int
+    ) -> list[tuple[str, str, int]]:
+        """Kind, text and time, once for each digest, of those that have any of the terms."""
+
+
+class Database(Protocol):
+    def call(self, work: Callable[[Sql], T], /) -> T:
+        """`read`, on this thread."""
+
+    def read(self, work: Callable[[Sql], T], /) -> Awaitable[T]: ...
+
+    def write(
+        self, work: Callable[[Sql], T], /, *, size: int = 0, is_cache: bool = False
+    ) -> Awaitable[T]:
+        """In one transaction, of about `size` bytes. A power cut may undo a cache's, but whole."""
+
+    def compute(self, work: Callable[[], T], /) -> Awaitable[T]:
+        """Long work that needs no connection."""
+
+
+_STATUS = "status = :status, has_work = :has_work, due_at = :due_at, status_seq = :length"
+_OWNER = "owner = :owner, agent = :agent"
+
+START = """
+INSERT INTO $logs (
+    id, kind, user_id, length, created_at, updated_at,
+    status_seq, status, has_work, due_at, owner, agent
+) VALUES (
+    :id, :kind, :user_id, :length, :created_at, :updated_at,
+    :status_seq, :status, :has_work, :due_at, :owner, :agent
+) ON CONFLICT DO NOTHING
+"""
+# An append claims its position in the log's row. Of two rivals, the second finds it changed.
+_EXTEND = """
+UPDATE $logs SET length = :length, updated_at = :updated_at WHERE id = :id AND length = :expected
+"""
+_EXTEND_BY_BATCH = f"""
+UPDATE $logs SET length = :length, updated_at = :updated_at, {_STATUS}, {_OWNER}
+WHERE id = :id AND length = :expected
+AND (SELECT id FROM $events WHERE log = key AND seq = length) = :follows
+"""
+SET_STATUS = f"UPDATE $logs SET {_STATUS}, {_OWNER} WHERE id = :id AND status_seq < :length"
+
+_ADD_EVENT = """
+INSERT INTO $events VALUES (
+    (SELECT key FROM $logs WHERE id = :log), :seq, :v, :id, :at, :type, :data, :checksum
+)
+"""
+_REPLACE_EVENT = (
+    "UPDATE $events SET v = :v, data = :data, checksum = :checksum WHERE log = :log AND seq = :seq"
+)
+
+SNAPSHOT_SEQ = 0  # in `attachment_uses`, a use by the log's snapshot
+
+
+def status_values(status: LogStatus) -> dict[str, object]:
+    name, has_work, due_at, owner = status
+    agent = "" if owner is None else name_of(owner)
+    return {"status": name, "has_work": has_work, "due_at": due_at, "owner": owner, "agent": agent}
+
+
+def log_values(id: str, events: Sequence[Event], status: LogStatus | None) -> dict[str, object]:
+    """For a log's row after these events. Without a `status`, one is worked out when needed."""
+    first, last = events[0], events[-1]
+    values = status_values(status or LogStatus("idle"))
+    values.update(id=id, length=last.seq, updated_at=last.at, expected=first.seq - 1)
+    if first.seq == 1:
+        values["kind"] = kind_of(events).name
+        values["user_id"] = first.user_id if isinstance(first, Opened) else None
+        values.update(created_at=first.at, status_seq=last.seq if status else 0)
+    return values
+
+
+class Append:
+    """Events on their way into a log."""
+
+    def __init__(self, id: str, events: Sequence[Event]) -> None:
+        self.id, self.length = id, events[-1].seq
+        self.rows = [to_row(id, event) for event in events]
+        self.size = sum([len(row.data) for row in self.rows])
+        if isinstance(events, Batch):
+            self.claim, self.values = _EXTEND_BY_BATCH, log_values(id, events, events.status)
+            self.values["follows"] = events.follows
+        else:
+            self.claim, self.values = _EXTEND, log_values(id, events, None)
+        if events[0].seq == 1 and not self.values.get("follows"):
+            self.claim = START
+
+    def apply(self, sql: Sql) -> bool:
+        if is_claimed := bool(sql(self.claim, **self.values).rowcount):
+            sql.many(_ADD_EVENT, [_event_values(self.id, row) for row in self.rows])
+        return is_claimed
+
+
+def _event_values(log: int | str, row: Row) -> dict[str, object]:
+    seq, v, id, at, type, data, checksum, _ = row
+    head = {"log": log, "seq": seq, "v": v, "id": id, "at": at, "type": type}
+    return {**head, "data": data.decode(), "checksum": checksum}
+
+
+def key_of(sql: Sql, id: str, lock: str = "") -> int | None:
+    return next(
+        (key for (key,) in sql(f"SELECT key FROM $logs WHERE id = :id {lock}", id=id)), None
+    )
+
+
+def rewrite(sql: Sql, key: int, id: str, rows: Sequence[Row]) -> None:
+    """Replace events, and drop all that may have been made from them. The log must be locked."""
+    first = min(row.seq for row in rows)
+    sql.many(_REPLACE_EVENT, [_event_values(key, row) for row in rows])
+    stale = [row.seq for row in rows]
+    if sql("DELETE FROM $snapshots WHERE log = :key AND seq >= :seq", key=key, seq=first).rowcount:
+        sql("DELETE FROM $snapshot_entries WHERE log = :key", key=key)
+        stale.append(SNAPSHOT_SEQ)
+    use_attachments(sql, key, {seq: {} for seq in stale} | {row.seq: row.blobs for row in rows})
+    forget_indexed(sql, key, id, first)
+
+
+def forget_indexed(sql: Sql, key: int, id: str, first: int) -> None:
+    """Have the log indexed afresh if any index has read the event `first`, or is reading it."""
+    sql("UPDATE $logs SET rewritten_seq = length WHERE key = :key", key=key)
+    reset = "UPDATE $logs SET indexed = 0, searched = 0 WHERE key = :key AND :seq <= "
+    if any(sql(reset + it, key=key, seq=first).rowcount for it in ("indexed", "searched")):
+        _drop_indexed(sql, [key], [id])
+
+
+def _drop_indexed(sql: Sql, keys: list[int], ids: list[str]) -> None:
+    sql("DELETE FROM $memories WHERE conversation_id IN :ids AND source = 'message'", ids=ids)
+    for table in ("$log_words", "$bookmarks"):
+        sql(f"DELETE FROM {table} WHERE log IN :keys", keys=keys)
+
+
+def remove(sql: Sql, logs: Mapping[int, str]) -> None:
+    """Logs that are locked, by key and id, with all but their facts. Snapshots go by a trigger."""
+    keys = list(logs)
+    _drop_indexed(sql, keys, list(logs.values()))
+    unused = _stop_using(sql, "log IN :keys", keys=keys)
+    sql("DELETE FROM $events WHERE log IN :keys", keys=keys)
+    sql("DELETE FROM $logs WHERE key IN :keys", keys=keys)
+    _drop_unused(sql, unused)
+    for id in logs.values():
+        sql.announce(id, 0)
+
+
+def stored_digests(sql: Sql, digests: Iterable[str], lock: str = "") -> set[str]:
+    query = f"SELECT digest FROM $attachments WHERE digest IN :digests ORDER BY digest {lock}"
+    return {digest for (digest,) in sql(query, digests=list(digests))}
+
+
+def use_attachments(sql: Sql, key: int, by_seq: Mapping[int, Mapping[str, Blob]]) -> None:
+    """From now on, these are the attachments of these events. Those that are new must be loaded."""
+    blobs = {digest: blob for each in by_seq.values() for digest, blob in each.items()}
+    for digest in sorted(blobs.keys() - stored_digests(sql, blobs, "FOR KEY SHARE")):
+        if not blobs[digest].is_loaded:
+            raise deleted_attachment(digest)
+        add = "INSERT INTO $attachments VALUES (:digest, :size, :data) ON CONFLICT DO NOTHING"
+        sql(add, digest=digest, size=blobs[digest].size, data=blobs[digest].base64)
+    earlier = _stop_using(sql, "log = :key AND seq IN :seqs", key=key, seqs=list(by_seq))
+    sql.many(
+        "INSERT INTO $attachment_uses VALUES (:log, :seq, :digest)",
+        [{"log": key, "seq": seq, "digest": it} for seq, each in by_seq.items() for it in each],
+    )
+    _drop_unused(sql, earlier - blobs.keys())
+
+
+def deleted_attachment(digest: str) -> StoreError:
+    return StoreError(f"the attachment {digest} has been deleted, with the last log that held it")
+
+
+def _stop_using(sql: Sql, which: str, **values: object) -> set[str]:
+    uses = f"FROM $attachment_uses WHERE {which}"
+    if digests := {digest for (digest,) in sql(f"SELECT digest {uses}", **values)}:
+        sql(f"DELETE {uses}", **values)
+    return digests
+
+
+def _drop_unused(sql: Sql, digests: Collection[str]) -> None:
+    """Locking them first waits for whoever is adding a use, or dropping another."""
+    if digests:
+        sql(
+            "DELETE FROM $attachments AS file WHERE digest IN :digests"
+            " AND NOT EXISTS (SELECT 1 FROM $attachment_uses WHERE digest = file.digest)",
+            digests=list(stored_digests(sql, digests, "FOR UPDATE")),
+        )
+
+
+_SNAPSHOT_OWNER = """
+SELECT key FROM $logs WHERE id = :id AND rewritten_seq <= :seq
+AND (SELECT id FROM $events WHERE log = key AND seq = :seq) = :event_id FOR NO KEY UPDATE
+"""
+_BASE = "SELECT seq FROM $snapshots WHERE log = :log AND release = :release AND seq >= :base"
+_ADD_ENTRY = """
+INSERT INTO $snapshot_entries VALUES (:log, :name, :value, :checksum)
+ON CONFLICT (log, name) DO UPDATE SET value = excluded.value, checksum = excluded.checksum
+"""
+
+
+def save_snapshot(
+    sql: Sql, id: str, snapshot: Snapshot, entries: Mapping[str, str], base: int
+) -> bool:
+    row = snapshot_row(snapshot)
+    if not (found := list(sql(_SNAPSHOT_OWNER, id=id, **row))):
+        return False
+    [(key,)] = found
+    if base:
+        stored = [seq for (seq,) in sql(_BASE, log=key, release=snapshot.release, base=base)]
+        if not (stored and isinstance(stored[0], int)):
+            return False
+        if stored[0] >= snapshot.seq:
+            return True
+    else:
+        sql("DELETE FROM $snapshot_entries WHERE log = :log", log=key)
+    sql("DELETE FROM $snapshots WHERE log = :log", log=key)
+    add = "INSERT INTO $snapshots VALUES (:log, :release, :seq, :event_id, :checksum, :data)"
+    sql(add, log=key, **row)
+    sql.many(_ADD_ENTRY, [{"log": key, **entry} for entry in entry_rows(entries)])
+    use_attachments(sql, key, {SNAPSHOT_SEQ: snapshot.blobs})
+    return True

@@ -1,0 +1,258 @@
+"""Taking text out of a stored log so that it still replays, and when a whole log may go.
+
+Every `str` field of every event is a text, unless it is listed here as a name. So a field that is
+added later is redacted without being mentioned.
+"""
+
+import re
+from base64 import b64decode
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import attrs
+
+from ..groups import GroupState
+from ..kinds import kind_of
+from ..machine import reducer
+from ..machine.state import State
+from ..values import events as e
+from ..values.config import Config
+from ..values.frozen import copy_with
+from ..values.jsontext import clean, dump, parse
+from ..values.messages import (
+    IMAGE_TYPES,
+    PDF,
+    Document,
+    Message,
+    Opaque,
+    Text,
+    ToolResult,
+    Transfer,
+    digest,
+    is_blank,
+    said,
+    unsealed,
+)
+from ..values.problem import Problem
+from ..views.status import LogStatus, status_of
+
+T = TypeVar("T")
+
+KEPT_OUT = "[kept out by a guard]"
+_ALL_GONE = "[redacted]"  # as no message may be blank
+
+_NAMES = frozenset(
+    {"id", "call_id", "new_id", "key", "digest", "child", "parent", "user_id", "by", "author"}
+    | {"agent", "owner", "speaker", "model", "origin", "kind", "media_type"}
+    | {"name", "names", "disabled", "tools"}
+)
+_JSON = frozenset(("json", "arguments", "checked", "checked_json", "state", "metadata"))
+
+_QUOTED = r'"(?:[^"\\\n]++|\\.)*+"'
+# A string, with the colon that makes it a key; or a number.
+_TOKEN = re.compile(rf"({_QUOTED})(\s*:)?|-?\d[\d.eE+-]*")
+_PARAMETER = re.compile(r'"[A-Za-z_$][\w$-]*"')  # any other key is data, such as an address
+
+
+class Redactor:
+    """Applies `change` to the texts of values, and counts those that it changes."""
+
+    def __init__(self, change: Callable[[str], str]) -> None:
+        self._change = change
+        self.count = 0
+
+    def value(self, value: T) -> T:
+        """An event, or any part of one. It is the same object if nothing in it has changed."""
+        changed: Any = value
+        match value:
+            case Transfer():
+                return value
+            case Config():
+                return self._fields(value, only="instructions")
+            case Document():
+                changed = self._document(value)
+            case Opaque() if self.json(value.json) != value.json:
+                return attrs.evolve(value, json="{}", bound=True)  # which its message then drops
+            case Message():
+                changed = unsealed(self._fields(value))
+                if is_blank(changed) and not is_blank(value):
+                    changed = attrs.evolve(changed, parts=(Text(_ALL_GONE),))
+                return value if changed == value else changed
+            case Opaque():
+                return value
+        return self._fields(changed)  # type: ignore[no-any-return]
+
+    def text(self, text: str) -> str:
+        """Prose. It may quote JSON, as a cut result does, where an escape could hide a word."""
+        unescaped = re.sub(
+            _QUOTED, lambda it: self._quoted(it[0]) if "\\" in it[0] else it[0], text
+        )
+        return self._once(unescaped)
+
+    def json(self, text: str) -> str:
+        """Each string and number, with all else left as it was written."""
+        try:
+            parse(text)
+        except ValueError:
+            return self.text(text)
+        return _TOKEN.sub(self._token, text)
+
+    def _token(self, token: re.Match[str]) -> str:
+        whole, quoted, colon = token[0], token[1], token[2] or ""
+        if quoted is None:
+            return whole if (changed := self._once(whole)) == whole else dump(changed)
+        return whole if colon and _PARAMETER.fullmatch(quoted) else self._quoted(quoted) + colon
+
+    def _quoted(self, quoted: str) -> str:
+        try:
+            text = parse(quoted)
+        except ValueError:
+            return quoted
+        return quoted if (changed := self._json_or_text(text)) == text else dump(changed)
+
+    def _json_or_text(self, text: str) -> str:
+        return self.json(text) if text.lstrip().startswith(("{", "[")) else self.text(text)
+
+    def _once(self, text: str) -> str:
+        if not text:
+            return text
+        if not isinstance(changed := self._change(text), str):
+            raise TypeError(f"change must give a str, not {type(changed).__name__}")
+        self.count += changed != text
+        return text if changed == text else clean(changed)
+
+    def _document(self, document: Document) -> Document:
+        """Its name is the user's words, and so are its bytes if they are UTF-8 or the like."""
+        data: Any = document.blob
+        if document.size and document.media_type not in (PDF, *IMAGE_TYPES):
+            with suppress(ValueError):
+                raw = b64decode(document.data)
+                codec = "utf-16" if raw.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8"
+                text = raw.decode(codec, "replace")
+                if (changed := self._once(text)) != text:
+                    data = (changed or " ").encode()
+        return attrs.evolve(document, data=data) if data is not document.blob else document
+
+    def _fields(self, value: T, only: str | None = None) -> T:
+        changes = {}
+        for field in attrs.fields(attrs.resolve_types(type(value))):  # type: ignore[type-var,arg-type]
+            is_file_name = field.name == "name" and hasattr(value, "blob")
+            is_name = (field.name in _NAMES and not is_file_name) or _is_literal(field.type)
+            if field.init and only in (None, field.name) and not is_name:
+                old = getattr(value, field.name)
+                if (new := self._item(old, self._reader(value, field.alias))) is not old:
+                    changes[field.alias] = new
+        return attrs.evolve(value, **changes) if changes else value  # type: ignore[misc]
+
+    def _reader(self, value: object, field: str) -> Callable[[str], str]:
+        if field in _JSON:
+            return self.json
+        return self._json_or_text if isinstance(value, ToolResult) else self.text
+
+    def _item(self, item: Any, read: Callable[[str], str]) -> Any:
+        if isinstance(item, str):
+            return item if (changed := read(item)) == item else changed
+        if isinstance(item, tuple):
+            items = tuple(self._item(each, read) for each in item)
+            return item if all(new is old for new, old in zip(items, item, strict=True)) else items
+        return self.value(item) if attrs.has(type(item)) else item
+
+
+class Redaction:
+    """One log's, which takes the events as they come, since others may still be appending."""
+
+    def __init__(self, change: Callable[[str], str]) -> None:
+        self._change, self._redactor = change, Redactor(change)
+        self.changed: list[e.Event] = []
+        self.length, self.last_id = 0, ""
+        # With nothing changed but the sealed reasoning, and as it is to become.
+        self._before: Any = State()
+        self._after: Any = State()
+        self._step: Any = reducer.step
+        self._beside = 0
+
+    @property
+    def count(self) -> int:
+        return self._redactor.count + self._beside
+
+    def goes_on_with(self, events: Sequence[e.Event]) -> bool:
+        """Whether these, from the last one taken on, are of a log that is as it was read."""
+        if not self.length:
+            return True
+        is_rewritten = any(isinstance(each, e.Redacted) for each in events[1:])
+        return bool(events) and events[0].id == self.last_id and not is_rewritten
+
+    def take(self, events: Sequence[e.Event]) -> Problem | None:
+        if not self.length:
+            kind = kind_of(events)
+            self._before, self._after, self._step = kind.empty, kind.empty, kind.step
+        old = [each for each in events if each.seq > self.length]
+        new = list(map(self._redactor.value, old))
+        self.changed += (it for it, was in zip(new, old, strict=True) if it is not was)
+        before = reducer.fold(self._step, self._before, map(Redactor(str).value, old))
+        after = reducer.fold(self._step, self._after, new)
+        for folded, kind in ((before, "corrupt_log"), (after, "store_error")):
+            if folded.value_or(None) is None:
+                return Problem(kind, f"it would not replay, as {folded.failure()}")
+        self._before, self._after = before.unwrap(), after.unwrap()
+        if old:
+            self.length, self.last_id = old[-1].seq, old[-1].id
+        if _open_work(self._before) != _open_work(self._after):
+            return Problem("busy", "that would change work that is open; let it end, or cancel it")
+        return None
+
+    def beside(self, texts: Sequence[str]) -> list[str]:
+        """Change the texts that are kept beside the log, in place of any given before."""
+        redactor = Redactor(self._change)
+        changed = list(map(redactor.text, texts))
+        self._beside = redactor.count
+        return changed
+
+    def conclusion(self, now: int) -> tuple[e.Redacted, LogStatus]:
+        """The event to append, and the log's status after it."""
+        event = e.Redacted(self.count, seq=self.length + 1, id=digest([self.last_id, now]), at=now)
+        return event, status_of(self._step(self._after, event))
+
+
+def _is_literal(annotation: Any) -> bool:
+    return any(get_origin(each) is Literal for each in (annotation, *get_args(annotation)))
+
+
+def first_kept_out(events: Sequence[e.Event]) -> int | None:
+    """The `seq` of the first event before these whose text a verdict among them keeps out."""
+    return min(_verdicts(events), default=None)
+
+
+def overwritten(earlier: Sequence[e.Event], events: Sequence[e.Event]) -> list[e.Event]:
+    """Those of the `earlier` events that verdicts among `events` refuse, as they may be stored."""
+    verdicts = _verdicts(events)
+    return [
+        copy_with(each, message=verdict.message or said("user", KEPT_OUT))
+        for each in earlier
+        if (verdict := verdicts.get(each.seq))
+    ]
+
+
+def _verdicts(events: Sequence[e.Event]) -> dict[int, e.InputGuarded]:
+    return {
+        each.queued: each
+        for each in events
+        if isinstance(each, e.InputGuarded)
+        and each.guarded.action != "passed"
+        and 0 < each.queued < events[0].seq
+    }
+
+
+def may_expire(state: State | GroupState) -> bool:
+    if isinstance(state, GroupState):
+        return state.open_speech is None
+    return not (any(_open_work(state)) or state.timers)
+
+
+def _open_work(state: State | GroupState) -> tuple[object, ...]:
+    if isinstance(state, GroupState):
+        return _open_work(state.open_speech.state) if state.open_speech else ()
+    turn = state.turn
+    messages = state.history.between(turn.start, state.history.length) if turn else ()
+    return turn, messages, tuple(state.inbox), state.background, state.children
