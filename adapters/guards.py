@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from typing import Any, Generic, Literal, get_args
 
 from attrs import evolve, field, frozen
@@ -16,12 +17,14 @@ from turnfold.core.values.config import GuardStage
 from turnfold.core.values.events import Guarded
 from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.messages import (
+    Attachment,
     Message,
     ToolCall,
     ToolResult,
     from_tool,
     is_blank,
     reworded,
+    text_of,
 )
 
 from .threads import call_user, report
@@ -84,10 +87,14 @@ async def on_message(
     """A message that is blocked comes back with nothing in it."""
     if stage == "output" and not message.text.strip():
         return message, None
-    text, guarded = await _on_text(guards, stage, message.text, context)
+    text, files, guarded = await _on_content(
+        guards, stage, message.text, message.attachments, context
+    )
     if guarded is None or guarded.action == "passed":
         return message, guarded
-    replaced = reworded(message, text)
+    in_order = iter(files)
+    parts = (next(in_order) if isinstance(it, Attachment) else it for it in message.parts)
+    replaced = reworded(evolve(message, parts=tuple(parts)), text)
     if guarded.action == "replaced" and (stage == "output" or not is_blank(replaced)):
         return replaced, guarded
     nothing = Message("user" if message.role == "user" else "assistant", ())
@@ -97,11 +104,13 @@ async def on_message(
 async def on_result(
     guards: Sequence[Guard], result: ToolResult, context: RunContext
 ) -> tuple[ToolResult, Guarded]:
-    text, guarded = await _on_text(guards, "result", result.content, context)
+    text, files, guarded = await _on_content(
+        guards, "result", result.content, result.attachments, context
+    )
     if guarded is None or guarded.action == "passed":
         return result, Guarded()
     if guarded.action == "replaced":
-        return evolve(result, content=text), guarded
+        return evolve(result, content=text, attachments=files), guarded
     return results.withheld(result.call_id, guarded.reason), guarded
 
 
@@ -149,18 +158,32 @@ async def on_history(
     return tuple(passed), overall
 
 
-async def _on_text(
-    guards: Sequence[Guard], stage: GuardStage, text: str, context: RunContext
-) -> tuple[str, Guarded | None]:
-    guarded = None
-    for function in filter(None, (getattr(guard, stage) for guard in guards)):
-        passed = await _as_read(partial(_ask, function, stage, context=context), text)
-        guarded = guarded or Guarded()
+async def _on_content(
+    guards: Sequence[Guard],
+    stage: GuardStage,
+    text: str,
+    files: tuple[Attachment, ...],
+    context: RunContext,
+) -> tuple[str, tuple[Attachment, ...], Guarded | None]:
+    """What the guards leave of a text, and of the text files that come with it."""
+    functions = [function for guard in guards if (function := getattr(guard, stage))]
+    if not functions:
+        return text, files, None
+    given = [text, *map(text_of, files)]
+    texts, guarded = given.copy(), Guarded()
+    for function, place in product(functions, range(len(texts))):
+        if (before := texts[place]) is None:
+            continue
+        passed = await _as_read(partial(_ask, function, stage, context=context), before)
         if isinstance(passed, Block):
-            return "", Guarded("blocked", passed.reason)
-        if passed != text:
-            text, guarded = passed, Guarded("replaced")
-    return text, guarded
+            return "", files, Guarded("blocked", passed.reason)
+        if passed != before:
+            texts[place], guarded = passed, Guarded("replaced")
+    left = (
+        file if after == before else evolve(file, data=(after or "\n").encode())  # none is empty
+        for file, before, after in zip(files, given[1:], texts[1:], strict=True)
+    )
+    return texts[0] or "", tuple(left), guarded
 
 
 async def _as_read(

@@ -1,13 +1,14 @@
-"""Guards see text as a person reads it, however JSON has spelt it."""
+"""Guards see text as a person reads it, however JSON or a file has spelt it."""
 
+import base64
 import json
 import re
 
 import pytest
 
 from support.tool_calls import answer
-from turnfold import Agent, Block, Conversation, Guard, Replace
-from turnfold.testing import ScriptedModel
+from turnfold import Agent, Block, Conversation, Document, Guard, Image, Replace
+from turnfold.testing import ScriptedModel, call
 
 CARD = "4111111111111111"
 
@@ -65,3 +66,31 @@ def test_a_typed_answer_is_guarded_inside_its_strings():
     with Conversation(agent) as chat:
         assert chat.send_message("Go").unwrap().output == ["card:\n[card]"]
         assert CARD not in repr(chat.events())
+
+
+PICTURE = Image(b"\x89PNG\r\n\x1a\n" + bytes(20))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_text_file_is_guarded_like_the_message_or_result_that_it_comes_with(encoding):
+    sheet = Document(f"Zoë,café crème,{CARD}".encode(encoding), "text/csv", name="cards.csv")
+
+    def export():
+        return ["Here.", sheet]
+
+    model = ScriptedModel([call("export"), "Done."])
+    agent = Agent(model, tools=[export], guards=[Guard(input=hide_cards, result=hide_cards)])
+    with Conversation(agent) as chat:
+        chat.send_message(["Look.", PICTURE, sheet]).unwrap()
+    picture, *sheets = (it for each in model.requests[-1].messages for it in each.attachments)
+    assert picture == PICTURE
+    assert [(it.name, base64.b64decode(it.data).decode()) for it in sheets] == 2 * [
+        ("cards.csv", "Zoë,café crème,[card]")
+    ]
+
+
+def test_a_text_file_that_is_blocked_blocks_its_message():
+    guard = Guard(input=lambda text, context: Block("no cards") if CARD in text else None)
+    with Conversation(Agent(ScriptedModel([]), guards=[guard])) as chat:
+        sent = chat.send_message(["Look.", Document(CARD.encode(), name="notes.md")])
+        assert (sent.failure().kind, list(chat.get_messages())) == ("blocked", [])
