@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from .executors import CommandResult, Executor
 from .models import Model
-from .stores import LogInfo, Store, StoreError
+from .stores import IndexedStore, LogInfo, Store, StoreError
 from .stores.opening import open_store
 from .tools import Tool, Toolset
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CommandResult",
     "Executor",
+    "IndexedStore",
     "LocalExecutor",
     "LogInfo",
     "MCPTools",

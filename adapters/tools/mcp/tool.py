@@ -90,22 +90,25 @@ def result_from(call: ToolCall, answer: "types.CallToolResult") -> ToolResult:
     parts = [_part(block) for block in answer.content]
     prose = [part for part in parts if isinstance(part, str)]
     media = tuple(part for part in parts if not isinstance(part, str))
-    if answer.structured_content is not None and not _repeats(answer.structured_content, prose):
-        prose.append(dump(answer.structured_content))
-    text = "\n".join(prose) or ("" if media else NO_OUTPUT)
-    return ToolResult(call.id, text, answer.is_error, attachments=media)
+    text, is_json = "\n".join(prose), False
+    if answer.structured_content is not None:
+        text, is_json = _with_data(prose, answer.structured_content)
+    text = text or ("" if media else NO_OUTPUT)
+    return ToolResult(call.id, text, answer.is_error, attachments=media, is_json=is_json)
 
 
-def _repeats(structured: Any, prose: list[str]) -> bool:
-    """Most servers send their data twice. SDKs wrap a plain value, and give a list item by item."""
-    values = [structured]
-    if isinstance(structured, dict) and structured.keys() in ({"result"}, {"content"}):
-        values += structured.values()
-    if any(_spells(text, value) for text in prose for value in values):
-        return True
-    items = values[-1]
-    is_itemised = isinstance(items, list) and 0 < len(items) == len(prose)
-    return is_itemised and all(map(_spells, prose, items))
+def _with_data(prose: list[str], data: Any) -> tuple[str, bool]:
+    """One text for both, and whether it is just a value's JSON. Most servers send data twice."""
+    value = data
+    if isinstance(data, dict) and data.keys() in ({"result"}, {"content"}):
+        [value] = data.values()  # SDKs wrap a plain value, and give a list item by item
+    if not prose:
+        return dump(value), True
+    if any(_spells(text, data) or _spells(text, value) for text in prose):
+        return "\n".join(prose), len(prose) == 1 and prose[0] != value
+    if isinstance(value, list) and len(value) == len(prose) and all(map(_spells, prose, value)):
+        return dump(value), True
+    return "\n".join([*prose, dump(data)]), False
 
 
 def _spells(text: str, value: Any) -> bool:

@@ -246,7 +246,7 @@ def run(toolbox, name, context=None, **arguments):
 def test_progress_is_shown_and_data_is_not_sent_twice(both, server):
     shown = []
     result = run(Toolbox([both]), f"{server}__count", ToolContext(show=shown.append))
-    assert (shown, result.content) == (["Counting (1/2)"], "1\n2")
+    assert (shown, result.content) == (["Counting (1/2)"], "[1,2]")
 
 
 @pytest.mark.parametrize("server", ["local", "web"])

@@ -68,6 +68,22 @@ def test_what_the_model_sees_of_a_result(mcp, content, structured, seen):
     assert answer([mcp], "say", result).content == seen
 
 
+@pytest.mark.parametrize(
+    ("texts", "value", "seen", "is_json"),
+    [
+        (["5"], 5, "5", True),
+        (["5"], "5", "5", False),
+        (["a", "b"], ["a", "b"], '["a","b"]', True),
+        (['{"id": 7}'], [{"id": 7}], '[{"id":7}]', True),
+        ([], [], "[]", True),
+    ],
+)
+def test_a_result_says_whether_it_is_data(mcp, texts, value, seen, is_json):
+    sent = {"content": [text(each) for each in texts], "structuredContent": {"result": value}}
+    result = answer([mcp], "say", sent)
+    assert (result.content, result.is_json) == (seen, is_json)
+
+
 def test_the_model_is_given_a_servers_instructions(mcp):
     model = ScriptedModel(["Done."])
     with Conversation(Agent(model, tools=[mcp])) as chat:
