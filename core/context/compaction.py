@@ -31,7 +31,7 @@ _STEPS_AFTER_FAILURE = 10  # before the threshold asks for another summary
 
 def threshold(state: State) -> int:
     """In tokens."""
-    spec, window = state.config.compaction or ON_OVERFLOW, state.upkeep.window_tokens
+    spec, window = state.config.compaction or ON_OVERFLOW, state.jobs.window_tokens
     if window is not None and window >= SMALLEST_WINDOW:
         return min(spec.max_tokens, int(window * WINDOW_SHARE))
     return spec.max_tokens
@@ -39,8 +39,8 @@ def threshold(state: State) -> int:
 
 def next_for(state: State, turn: Turn) -> c.Summarize | c.Record | None:
     """What should be done to the context before the model is called, if anything."""
-    if state.upkeep.compact_upto:
-        return c.Summarize(state.upkeep.compact_upto)
+    if state.jobs.compact_upto:
+        return c.Summarize(state.jobs.compact_upto)
     spec, history = state.config.compaction, state.history
     if spec is None:
         return None
@@ -90,10 +90,10 @@ def _after_overflow(
 
 
 def _cut_at_threshold(state: State, turn: Turn, spec: CompactionSpec, room: int) -> int:
-    history, allowance = state.history, turn.allowance
-    is_first = _sends_all(state) and not allowance.summary_tried
+    history, counters = state.history, turn.counters
+    is_first = _sends_all(state) and not counters.summary_tried
     before_turn = cut(state, spec.keep_recent) if is_first else 0
-    failed_at = allowance.summary_failed_at
+    failed_at = counters.summary_failed_at
     is_resting = failed_at is not None and turn.steps < failed_at + _STEPS_AFTER_FAILURE
     if is_resting or (before_turn and _size(history, before_turn) < room):
         return before_turn
@@ -180,7 +180,7 @@ def _share(texts: list[str], chars: int) -> int:
 def for_notice(state: State, result: ToolResult) -> ToolResult:
     """A background call's result comes in a message, and that cannot be cut later."""
     spec = state.config.compaction
-    if spec is None or (spec.only_on_overflow and state.upkeep.window_tokens is None):
+    if spec is None or (spec.only_on_overflow and state.jobs.window_tokens is None):
         return result
     chars = max(fitting(result.content, threshold(state) * CHARS_PER_TOKEN // 2), SMALLEST_PAGE)
     return evolve(result, content=shorten(result.content, chars))

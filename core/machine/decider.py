@@ -155,15 +155,15 @@ def _next(state: State, inherited: Inherited) -> c.Command:
 
 
 def _between_turns(state: State) -> c.Command:
-    config, upkeep = state.config, state.upkeep
+    config, jobs = state.config, state.jobs
     if config.max_turns is not None and state.analytics.turn_count >= config.max_turns:
         return c.Record((*close_background(state, ENDED), e.Ended()))
     if state.paused:
         return c.Stop("paused")
-    if upkeep.compact_upto:
-        return c.Summarize(upkeep.compact_upto)
-    if config.distill_every is not None and upkeep.turns_undistilled >= config.distill_every:
-        return c.Distill(upkeep.distilled_upto, state.history.length)
+    if jobs.compact_upto:
+        return c.Summarize(jobs.compact_upto)
+    if config.distill_every is not None and jobs.turns_undistilled >= config.distill_every:
+        return c.Distill(jobs.distilled_upto, state.history.length)
     if state.inbox:
         return _unguarded(state) or c.StartTurn((*withdrawals(state), e.TurnStarted()))
     return c.AwaitUser()
@@ -250,14 +250,14 @@ def _news(state: State, turn: Turn) -> c.Record | c.GuardInput | None:
 
 
 def _over_limit(state: State, turn: Turn) -> Problem | None:
-    config, allowance = state.config, turn.allowance
+    config, counters = state.config, turn.counters
     if turn.steps >= config.max_iterations:
         return Problem("max_iterations", f"no answer after {turn.steps} model calls")
     if turn.step.pauses > MAX_PAUSES:
         return Problem("max_iterations", f"the provider paused {turn.step.pauses} times in a row")
-    if spent := over_budget(config, turn.bill, allowance.bill_before):
+    if spent := over_budget(config, turn.bill, counters.bill_before):
         return spent
     limit = config.max_tool_calls
-    if limit is not None and len(turn.made) - allowance.calls_before > limit:
+    if limit is not None and len(turn.made) - counters.calls_before > limit:
         return Problem("budget_exceeded", f"the turn asked for more than {limit} tool calls")
     return None

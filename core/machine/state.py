@@ -92,7 +92,7 @@ class Step:
 
 
 @frozen(slots=False)
-class Allowance:
+class Counters:
     """What a turn's limits count from. Reopening a failed turn starts them again."""
 
     calls_before: int = 0
@@ -129,7 +129,7 @@ class Turn:
     made: Vector[ToolCall] = EMPTY
     uncertain: tuple[ToolCall, ...] = ()  # calls whose outcome is unknown, its children's too
     bill: Bill = NO_BILL  # its children's too
-    allowance: Allowance = field(default=Allowance())
+    counters: Counters = field(default=Counters())
     ending: Ending | None = None
 
     @property
@@ -168,7 +168,7 @@ class Setup:
 
 
 @frozen(slots=False)
-class Upkeep:
+class Jobs:
     """Where compaction and distilling have got to."""
 
     compact_upto: int = 0  # a summary was asked for
@@ -240,7 +240,7 @@ class State:
     children: dict[str, Child] = field(factory=dict, hash=False)
 
     history: History = field(default=History())
-    upkeep: Upkeep = field(default=Upkeep())
+    jobs: Jobs = field(default=Jobs())
     totals: Totals = field(default=Totals())
     ledger: Map[object] = NO_ENTRIES
     snapshot_seq: int = 0  # the ledger's entries up to this event are left in the store
@@ -288,6 +288,10 @@ class State:
     @property
     def config(self) -> Config:
         return self.setup.config
+
+    @property
+    def upkeep(self) -> Jobs:
+        return self.jobs
 
     @property
     def owner(self) -> str | None:

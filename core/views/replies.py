@@ -133,8 +133,8 @@ def _status(command: c.Command) -> ReplyStatus | None:
 
 
 def compaction_outcome(state: State) -> bool | Problem | None:
-    if not state.upkeep.compact_upto:
-        return state.upkeep.summary_problem or True
+    if not state.jobs.compact_upto:
+        return state.jobs.summary_problem or True
     if state.ended or waiting_reply(state):
         return Problem("busy", "the conversation stopped before it could be summarised")
     return None

@@ -47,7 +47,7 @@ def after_answer(state: State, turn: Turn, text: str) -> c.Command:
         return c.CheckAnswer(text)
     if step.complaint is None:
         return c.Record((e.TurnEnded(turn.number),))
-    if turn.allowance.complaints > MAX_COMPLAINTS:
+    if turn.counters.complaints > MAX_COMPLAINTS:
         return fail(turn, "invalid_output", f"no answer was of the output type: {step.complaint}")
     return c.Record((e.Nudged(step.complaint),))
 
@@ -85,7 +85,7 @@ def _as_json(result: str) -> str:
 
 def stuck(state: State, turn: Turn, limit: int) -> c.Record | None:
     """Tell a model that has made `limit` equal calls with equal results. Once more, it fails."""
-    repeats = turn.allowance.repeats
+    repeats = turn.counters.repeats
     if repeats < limit or not (latest := _latest_step(state, turn)):
         return None
     if repeats - len(latest) >= limit:  # so it was told before this step

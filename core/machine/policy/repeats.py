@@ -49,7 +49,7 @@ def of_child(parent: State, name: str, inherited: Inherited) -> Inherited:
     if call.background is not None or parent.turn is None:  # it has a turn's budget to itself
         spent = over_budget(parent.config, parent.children[name].bill, NO_BILL)
     else:
-        spent = over_budget(parent.config, parent.turn.bill, parent.turn.allowance.bill_before)
+        spent = over_budget(parent.config, parent.turn.bill, parent.turn.counters.bill_before)
     tool = parent.tool_of(call)
     asks = tool is not None and tool.subagent is not None and tool.subagent.asks
     earlier = call.background.uncertain_before if call.background else ()

@@ -197,12 +197,12 @@ def _answer(state: State, turn: Turn, call: Call, result: ToolResult) -> State:
 
 
 def _count_repeats(turn: Turn, answers: list[ToolResult]) -> Turn:
-    repeated, repeats = turn.allowance.repeated, turn.allowance.repeats
+    repeated, repeats = turn.counters.repeated, turn.counters.repeats
     for call, result in zip(turn.made[len(turn.made) - len(answers) :], answers, strict=True):
         arguments = call.arguments_json if call.arguments_error else call.arguments
         made = digest([call.name, arguments, digest_of_result(result)])
         repeated, repeats = made, repeats + 1 if made == repeated else 1
-    return copy_with(turn, allowance=copy_with(turn.allowance, repeated=repeated, repeats=repeats))
+    return copy_with(turn, counters=copy_with(turn.counters, repeated=repeated, repeats=repeats))
 
 
 def take_over(state: State, now: int) -> State:

@@ -13,7 +13,7 @@ from ...values.exchange import Bill, Usage
 from ...values.frozen import EMPTY, NO_VALUES, JsonObject, copy_with
 from ...values.jsontext import is_object, parse
 from ...values.messages import Message, Transfer, checked_json, from_tool
-from ..state import State, Totals, Turn, Upkeep
+from ..state import Jobs, State, Totals, Turn
 from . import Impossible
 from .calls import put
 from .inputs import without_jobs
@@ -26,7 +26,7 @@ _WITHDRAWN_RESULT = "The call was answered, but the provider would not take its 
 
 
 def note(state: State, **changes: object) -> State:
-    return copy_with(state, upkeep=copy_with(state.upkeep, **changes))
+    return copy_with(state, jobs=copy_with(state.jobs, **changes))
 
 
 def withdraw(state: State, event: e.Withdrawn) -> State | Impossible:
@@ -97,7 +97,7 @@ def note_summary(state: State, event: e.Summarized | e.SummaryFailed) -> State |
         turn = copy_with(
             turn,
             step=copy_with(turn.step, overflow_handled=overflowed, fault=fault),
-            allowance=copy_with(turn.allowance, summary_tried=True, summary_failed_at=failed_at),
+            counters=copy_with(turn.counters, summary_tried=True, summary_failed_at=failed_at),
         )
     state = note(copy_with(state, turn=turn), compact_upto=0, summary_problem=problem)
     return _end_job(state, e.SUMMARY, event.usage)
@@ -114,7 +114,7 @@ def _pinned(state: State, upto: int) -> tuple[Message, ...]:
 
 
 def note_distilled(state: State, event: e.Distilled) -> State | Impossible:
-    done = state.upkeep.distilled_upto
+    done = state.jobs.distilled_upto
     if not done <= event.upto <= state.history.length:
         return Impossible(f"the history has no undistilled position {event.upto}")
     state = note(state, distilled_upto=done if event.problem else event.upto, turns_undistilled=0)
@@ -140,7 +140,7 @@ def reset(state: State) -> State:
             restarted_seq=state.seq,
         ),
         turns_begun=state.turns_begun,
-        upkeep=Upkeep(window_tokens=state.upkeep.window_tokens),
+        jobs=Jobs(window_tokens=state.jobs.window_tokens),
         totals=Totals(started_at=state.at),
         ledger=state.ledger,
         snapshot_seq=state.snapshot_seq,
@@ -211,7 +211,7 @@ def configure(state: State, event: e.Configured) -> State | Impossible:
         return Impossible(f"the active agent is {state.acting_agent!r}")
     old, agent = state.config, state.setup.agent
     if old.models != config.models:
-        state = copy_with(state, upkeep=copy_with(state.upkeep, window_tokens=None))
+        state = copy_with(state, jobs=copy_with(state.jobs, window_tokens=None))
         if turn := state.turn:
             step = copy_with(turn.step, model=0, fault=None, failures=0)
             state = copy_with(state, turn=copy_with(turn, step=step))

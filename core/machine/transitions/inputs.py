@@ -97,9 +97,7 @@ def steer(state: State, turn: Turn) -> State | Impossible:
         return Impossible("no queued message steers")
     waiting = [queued for queued in state.inbox if not queued.steers]
     state = copy_with(state, history=state.history.release_held())
-    turn = copy_with(
-        turn, step=unanswered(turn.step), allowance=copy_with(turn.allowance, repeats=0)
-    )
+    turn = copy_with(turn, step=unanswered(turn.step), counters=copy_with(turn.counters, repeats=0))
     return _take(state, turn, steering, leaving=waiting)
 
 
@@ -138,5 +136,5 @@ def drop_work(state: State) -> State:
 
 def leave_parent(state: State) -> State:
     """A fork inherits the history, and nothing that its parent may still act on."""
-    upkeep = copy_with(state.upkeep, compact_upto=0)
-    return copy_with(drop_work(state), paused=False, ended=False, upkeep=upkeep)
+    jobs = copy_with(state.jobs, compact_upto=0)
+    return copy_with(drop_work(state), paused=False, ended=False, jobs=jobs)

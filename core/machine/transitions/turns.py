@@ -9,7 +9,7 @@ from ...values.exchange import Usage
 from ...values.frozen import copy_with
 from ...values.jsontext import tokens_in
 from ...values.messages import Message, Text, is_blank, said
-from ..state import Allowance, Call, Ending, State, Step, Turn
+from ..state import Call, Counters, Ending, State, Step, Turn
 from . import Impossible
 from .inputs import unanswered, without_jobs
 
@@ -21,7 +21,7 @@ def take_reply(state: State, turn: Turn, event: e.ModelReplied) -> State | Impos
     if requests and event.stop != "complete":
         return Impossible("an unfinished reply cannot hold calls")
     calls = {}
-    for number, request in enumerate(requests, len(turn.made) - turn.allowance.calls_before + 1):
+    for number, request in enumerate(requests, len(turn.made) - turn.counters.calls_before + 1):
         calls[request.id] = Call(request, f"{event.id}-{number}", number)
     is_paused, guarded = event.stop == "paused", event.guarded
     step = Step(
@@ -78,16 +78,14 @@ def note_fault(state: State, turn: Turn, event: e.ModelFailed) -> State:
         bill=turn.bill.plus(fault.usage, event.cost),
     )
     if fault.nature == "overflow":
-        upkeep = copy_with(
-            state.upkeep, window_tokens=fault.window or _window_after_overflow(state)
-        )
-        state = copy_with(state, upkeep=upkeep)
+        jobs = copy_with(state.jobs, window_tokens=fault.window or _window_after_overflow(state))
+        state = copy_with(state, jobs=jobs)
     return copy_with(state, turn=failed)
 
 
 def _window_after_overflow(state: State) -> int | None:
     """The least that has overflowed. A tiny request that did so tells nothing of the window."""
-    known, sent = state.upkeep.window_tokens, state.history.tokens
+    known, sent = state.jobs.window_tokens, state.history.tokens
     return known if sent < SMALLEST_WINDOW else min(known or sent, sent)
 
 
@@ -106,11 +104,11 @@ def take_answer(state: State, turn: Turn, event: e.Answered) -> State:
 
 
 def note_check(state: State, turn: Turn, event: e.AnswerChecked) -> State:
-    complaints = turn.allowance.complaints + (event.error is not None)
+    complaints = turn.counters.complaints + (event.error is not None)
     checked = copy_with(
         turn,
         step=copy_with(turn.step, checked=True, complaint=event.error),
-        allowance=copy_with(turn.allowance, complaints=complaints),
+        counters=copy_with(turn.counters, complaints=complaints),
     )
     return copy_with(state, turn=checked)
 
@@ -120,7 +118,7 @@ def end_turn(state: State, turn: Turn, event: e.TurnEnded) -> State | Impossible
         return Impossible(f"turn {event.turn} is not running")
     if event.problem is None and turn.step.answer is None:
         return Impossible("the turn has no answer")
-    config, undistilled = state.config, state.upkeep.turns_undistilled + (event.problem is None)
+    config, undistilled = state.config, state.jobs.turns_undistilled + (event.problem is None)
     model = str(config.models[turn.step.model])
     ending = Ending(event.problem, config.name, model, state.history.length, state.at)
     return copy_with(
@@ -129,7 +127,7 @@ def end_turn(state: State, turn: Turn, event: e.TurnEnded) -> State | Impossible
         last_turn=copy_with(turn, ending=ending),
         background={id: _outliving(call, turn) for id, call in state.background.items()},
         history=state.history.release_held(),
-        upkeep=copy_with(state.upkeep, turns_undistilled=undistilled),
+        jobs=copy_with(state.jobs, turns_undistilled=undistilled),
     )
 
 
@@ -150,13 +148,13 @@ def reopen_turn(state: State) -> State | Impossible:
         started_at=state.at,
         steps=0,
         step=Step(stop="paused" if failed.step.stop == "paused" else "complete"),
-        allowance=Allowance(len(failed.made), failed.bill),
+        counters=Counters(len(failed.made), failed.bill),
         ending=None,
     )
     # A summary that was asked for meanwhile must leave the reopened turn whole.
-    upto = state.upkeep.compact_upto
-    upkeep = copy_with(state.upkeep, compact_upto=upto if upto <= turn.start else 0)
-    return copy_with(without_jobs(state), turn=turn, last_turn=None, paused=False, upkeep=upkeep)
+    upto = state.jobs.compact_upto
+    jobs = copy_with(state.jobs, compact_upto=upto if upto <= turn.start else 0)
+    return copy_with(without_jobs(state), turn=turn, last_turn=None, paused=False, jobs=jobs)
 
 
 def add_to_bill(state: State, usage: Usage, cost: Decimal | None = None) -> State:

@@ -47,8 +47,8 @@ def calls_are_counted_for_each_reply(patch):
     take_reply = turns.take_reply
 
     def careless(state, turn, event):
-        allowance = copy_with(turn.allowance, calls_before=len(turn.made))
-        return take_reply(state, copy_with(turn, allowance=allowance), event)
+        counters = copy_with(turn.counters, calls_before=len(turn.made))
+        return take_reply(state, copy_with(turn, counters=counters), event)
 
     patch(turns, "take_reply", careless)
 
