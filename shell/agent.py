@@ -20,7 +20,7 @@ from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.core.context import prompts
 from turnfold.core.context.compaction import ON_OVERFLOW
 from turnfold.core.context.prompts import persona_text, transfer_tool
-from turnfold.core.providers import has_native_output
+from turnfold.core.providers import why_not_native
 from turnfold.core.values import owners, results
 from turnfold.core.values.config import CompactionSpec, Config, SubagentSpec, ToolSpec
 from turnfold.core.values.jsontext import clean, dump, flag
@@ -253,7 +253,7 @@ class Agent(Generic[Deps, Output]):
             ),
             subagents=_subagents(toolbox),
             instructions=text if callable(text) else None,
-            output=self._output(models),
+            output=self._output(models, has_tools=bool(toolbox.tools or self.transfers)),
             validate_output=self.validate_output,
             guards=tuple(self.guards),
             prices=Prices(self.prices),
@@ -279,21 +279,19 @@ class Agent(Generic[Deps, Output]):
             max_cost=self.max_cost,
         )
 
-    def _output(self, models: Sequence[Model]) -> "OutputType[Any] | None":
+    def _output(self, models: Sequence[Model], has_tools: bool) -> "OutputType[Any] | None":
         is_native = self.output_mode == "native"
         if self.output_type is None:
             if is_native:
                 raise ValueError("output_mode='native' needs an output_type")
             return None
-        # A model of the user's own is given `Request.output_schema`, to do with as it can.
-        lacking = [it.spec for it in models if it.spec.dialect and not has_native_output(it.spec)]
-        if is_native and lacking:
-            raise ValueError(
-                f"{lacking[0]} has no native structured output: use output_mode='prompt'"
-            )
         from turnfold.adapters.tools.output import OutputType
 
-        return OutputType(cast(Any, self.output_type), native=is_native)
+        output: OutputType[Any] = OutputType(cast(Any, self.output_type), native=is_native)
+        for model in models if is_native else ():
+            if why := why_not_native(model.spec, output.schema, has_tools):
+                raise ValueError(f"{why}: use output_mode='prompt'")
+        return output
 
 
 def built(agent: Agent) -> BuiltAgent:

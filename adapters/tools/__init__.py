@@ -154,6 +154,8 @@ class CheckedTool(ABC):
     Its `run` passes on exactly the `checked_arguments` of a call that has been screened.
     """
 
+    spec: ToolSpec
+    timeout: float | None
     max_result_chars: int | None = None  # if that is less than the agent's
 
     @abstractmethod
@@ -170,6 +172,9 @@ class CheckedTool(ABC):
     @abstractmethod
     async def needs_approval(self, call: ToolCall, context: RunContext) -> bool:
         """Ask the tool's rule about a call whose arguments have been checked. It may raise."""
+
+    @abstractmethod
+    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult | Any: ...
 
     def is_same(self, call: ToolCall, other: ToolCall) -> bool:
         """An approver may have edited a call, so both what was asked and what was fixed count."""
@@ -188,6 +193,31 @@ class CheckedTool(ABC):
     def enabled(self) -> Callable[[RunContext], object] | None:
         """The user's function, plain or async, that says whether the tool is on offer."""
         return None
+
+
+class _PlainTool(CheckedTool):
+    """A user's own `Tool`. Its `screen` is its check and its rule in one."""
+
+    def __init__(self, tool: Tool) -> None:
+        self._tool, self.spec, self.timeout = tool, tool.spec, tool.timeout
+        self.max_result_chars = getattr(tool, "max_result_chars", None)
+
+    def check(self, call: ToolCall) -> None:  # type: ignore[override]
+        return None
+
+    def are_same(self, one: dict[str, Any], other: dict[str, Any]) -> bool:
+        return one == other
+
+    async def needs_approval(self, call: ToolCall, context: RunContext) -> Any:
+        return await self._tool.screen(call)
+
+    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult | Any:
+        return await self._tool.run(call, context)
+
+
+def as_checked(tool: Tool) -> CheckedTool:
+    """So that the engine has one kind of tool to ask."""
+    return tool if isinstance(tool, CheckedTool) else _PlainTool(tool)
 
 
 def _versions(call: ToolCall) -> list[dict[str, Any]]:

@@ -122,7 +122,7 @@ class Toolbox:
     async def aclose(self, conversation_id: str | None = None) -> None:
         """Clean up after that conversation's commands, or all. The toolbox stays usable."""
         if self._toolkit is not None:
-            await self._toolkit.commands.cleanup()
+            await self._toolkit.commands.cleanup(conversation_id)
 
     def _take(self, readings: dict[LiveToolset, _Reading]) -> None:
         tools: list[Tool] = []

@@ -45,7 +45,7 @@ def next_for(state: State, turn: Turn) -> c.Summarize | c.Record | None:
     if spec is None:
         return None
     if turn.step.fault is not None and turn.step.fault.nature == "overflow":
-        return _after_overflow(state, turn, spec)
+        return after_overflow(state, turn, spec)
     if spec.only_on_overflow or history.tokens <= threshold(state):
         return None
     room = _room(state)
@@ -73,9 +73,7 @@ def _room(state: State) -> int:
     return max(min(history.size * limit // history.tokens, most), most // 4)
 
 
-def _after_overflow(
-    state: State, turn: Turn, spec: CompactionSpec
-) -> c.Summarize | c.Record | None:
+def after_overflow(state: State, turn: Turn, spec: CompactionSpec) -> c.Summarize | c.Record | None:
     """There may be only one more try, so leave nothing but what the model has yet to see."""
     history = state.history
     if clearing := _clear(history, spec, worth=history.size // 4):

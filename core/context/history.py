@@ -8,11 +8,23 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from attrs import evolve, field, frozen
+from pyrsistent import PMap, pmap
 
-from ..values.events import ResultsShortened
+from ..values.events import Omission, ResultsShortened
+from ..values.exchange import Fault
 from ..values.frozen import EMPTY, Vector, copy_with
 from ..values.jsontext import size_of, tokens_in
-from ..values.messages import Message, Opaque, Source, Text, ToolCall, ToolResult, from_tool
+from ..values.messages import (
+    Message,
+    Opaque,
+    Source,
+    Text,
+    ToolCall,
+    ToolResult,
+    from_tool,
+    unsealed,
+    without_attachments,
+)
 from .notices import as_sent
 
 _CALL_OVERHEAD = 40  # what a format wraps round a call or a result
@@ -29,6 +41,16 @@ class Prefix:
 
 
 @frozen(slots=False)
+class Unguarded:
+    """Messages that the event at `seq` put in the history without an agent's guards."""
+
+    seq: int
+    start: int
+    stop: int
+    is_held: bool = False  # so these are not yet positions, but places among the `held`
+
+
+@frozen(slots=False)
 class History:
     summary: str | None = None
     items: Vector[Message] = EMPTY  # what follows the summary
@@ -37,14 +59,16 @@ class History:
     length: int = 0
     turn_starts: Vector[int] = EMPTY  # the positions among the items at which turns began
     held: tuple[Message, ...] = ()  # until there is a safe place for them
+    unguarded: tuple[Unguarded, ...] = ()  # until the guards, or else a model, have seen them
 
     # How it is sent.
-    substitutes: dict[int, Message | None] = field(factory=dict, hash=False)  # None is left out
+    substitutes: PMap[int, Message | None] = field(default=pmap())  # None is left out
     withdrawn: tuple[int, ...] = ()  # positions
     pinned: tuple[Message, ...] = ()  # what a turn was asked, if a summary has cut into that turn
-    readable: dict[int, ToolResult] = field(factory=dict, hash=False)  # evicted, but being read
+    readable: PMap[int, ToolResult] = field(default=pmap())  # evicted, but being read
     prefix: Prefix = field(default=Prefix())
     accepted: int = 0  # a provider has taken the history before this position
+    has_been_accepted: bool = False  # some request has, since the agent last changed
     protected: tuple[int, ...] = ()  # notices and added messages since then; a refusal spares them
     has_withdrawn: bool = False  # since then
     size: int = 0  # of all that a request would hold
@@ -59,12 +83,19 @@ class History:
         """0, unless a snapshot has left messages out."""
         return self.evicted - len(self.archive)
 
+    @property
+    def ends_in_answer(self) -> bool:
+        """Whether a request would."""
+        if not self.items or self.items[-1].role != "assistant":
+            return False
+        return self.substitutes.get(self.length - 1, True) is not None
+
     def append(self, *messages: Message) -> "History":
         size, substitutes = self.size, self.substitutes
         for position, message in enumerate(messages, self.length):
             sent = as_sent(message) if message.role in ("user", "tool_result") else message
             if sent is not message:
-                substitutes = substitutes | {position: sent}
+                substitutes = substitutes.set(position, sent)
             size += size_of_message(sent)
         return copy_with(
             self,
@@ -75,7 +106,37 @@ class History:
         )
 
     def release_held(self) -> "History":
-        return copy_with(self.protect(self.held).append(*self.held), held=()) if self.held else self
+        if not self.held:
+            return self
+        at = self.length
+        unguarded = tuple(
+            Unguarded(it.seq, at + it.start, at + it.stop) if it.is_held else it
+            for it in self.unguarded
+        )
+        return copy_with(self.protect(self.held).append(*self.held), held=(), unguarded=unguarded)
+
+    def hold(self, message: Message, unguarded_seq: int = 0) -> "History":
+        """It joins the others at the next safe place. Give its event's `seq` if it is unguarded."""
+        at = len(self.held)
+        new = (Unguarded(unguarded_seq, at, at + 1, is_held=True),) if unguarded_seq else ()
+        return copy_with(self, held=(*self.held, message), unguarded=self.unguarded + new)
+
+    def reword(self, position: int, message: Message, *, withdraws: bool) -> "History":
+        """The one change to what was said: a guard's, before any model has seen it."""
+        items = self.items.set(position - self.evicted, message)
+        if position in self.withdrawn:
+            return copy_with(self, items=items)
+        (_, old), new = (
+            next(self.sent(position, position + 1)),
+            None if withdraws else as_sent(message),
+        )
+        return copy_with(
+            self,
+            items=items,
+            substitutes=self.substitutes.set(position, new),
+            withdrawn=(*self.withdrawn, position) if withdraws else self.withdrawn,
+            size=self.size - size_of_message(old) + (size_of_message(new) if new else 0),
+        )
 
     def protect(self, coming: Sequence[Message], source: Source | None = None) -> "History":
         """Of the messages that are about to be appended: all, or those from this source."""
@@ -91,13 +152,13 @@ class History:
 
     def sent(self, start: int, stop: int) -> Iterator[tuple[int, Message]]:
         """The items as a request holds them, each with its position."""
-        start = max(start, self.evicted)
+        start, substitutes = max(start, self.evicted), self.substitutes
         for position, message in enumerate(self.between(start, stop), start):
-            if (sent := self.substitutes.get(position, message)) is not None:
+            if (sent := substitutes.get(position, message) if substitutes else message) is not None:
                 yield position, sent
 
     def substitute(self, substitutes: Mapping[int, Message | None]) -> "History":
-        changed = copy_with(self, substitutes={**self.substitutes, **substitutes})
+        changed = copy_with(self, substitutes=self.substitutes.update(substitutes))
         return changed._measured()
 
     def evict(self, upto: int, summary: str, pinned: Iterable[Message]) -> "History":
@@ -109,10 +170,22 @@ class History:
             archive=self.archive.extend(tuple(items[:count])),
             evicted=upto,
             turn_starts=EMPTY.extend(tuple(at for at in self.turn_starts if at > upto)),
-            substitutes={at: sent for at, sent in self.substitutes.items() if at >= upto},
+            substitutes=pmap({at: sent for at, sent in self.substitutes.items() if at >= upto}),
+            unguarded=tuple(it for it in self.unguarded if it.is_held or it.start >= upto),
             pinned=tuple(pinned),
             estimate_error=0,
         )._measured()
+
+    def restored(self, earlier: "History") -> "History":
+        """Sent as `earlier` was, which lacks its archive, and with all that has been said since."""
+        spare = max(len(self.archive) - (self.evicted - earlier.evicted), 0)
+        return copy_with(
+            earlier.append(*self.between(earlier.length, self.length)),
+            archive=self.archive[:spare],
+            held=self.held,
+            unguarded=self.unguarded,
+            protected=self.protected,
+        )
 
     def edited(self, seq: int) -> "History":
         """Note that the next request will not extend the last one, which voids signed thinking."""
@@ -137,6 +210,23 @@ def size_of_message(message: Message) -> int:
         elif message.role == "user" and not isinstance(part, Opaque):
             size += _ATTACHMENT_SIZE
     return size
+
+
+def left_out(history: History, what: Omission, fault: Fault) -> dict[int, Message | None]:
+    """What stands in for each message that this would change, by position."""
+    start, change = history.accepted, without_attachments
+    unseen = [message for _, message in history.sent(start, history.length)]
+    if what == "reasoning":
+        start, change = 0, unsealed
+    elif what == "attachments" and fault.about == "attachment":
+        # A user's own new file fails the turn. With none, a fallback has refused an older one.
+        start = history.length if any(message.attachments for message in unseen) else 0
+    changed: dict[int, Message | None] = {}
+    for position, sent in history.sent(start, history.length):
+        is_meant = what != "tool_attachments" or sent.role == "tool_result" or sent.source == "app"
+        if is_meant and (less := change(sent)) is not sent:
+            changed[position] = less if less.parts else None
+    return changed
 
 
 # Tool results that requests hold only in part, or not at all. The model can read the rest.
@@ -185,7 +275,7 @@ def whole_result(history: History, position: int) -> ToolResult | None:
     return next((it.tool_result for it in history.between(position, position + 1)), None)
 
 
-def still_read(history: History, upto: int) -> dict[int, ToolResult]:
+def still_read(history: History, upto: int) -> PMap[int, ToolResult]:
     """The results before `upto` that must outlast a summary, as the model is part way through them.
 
     The pages of a long result fill the context, so reading one is what brings that summary on.
@@ -194,4 +284,4 @@ def still_read(history: History, upto: int) -> dict[int, ToolResult]:
     texts = (message.tool_result.content for message in messages if message.tool_result)
     named = {int(found[1]) for text in texts if (found := re.search(_NEXT_PAGE, text))}
     results = ((at, whole_result(history, at)) for at in sorted(named) if at < upto)
-    return {at: result for at, result in results if result}
+    return pmap({at: result for at, result in results if result})

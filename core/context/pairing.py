@@ -75,11 +75,14 @@ def no_result(call: ToolCall) -> Message:
 
 
 def uncertain_calls(history: Iterable[Message]) -> tuple[ToolCall, ...]:
-    """The calls since the user last spoke whose results say that their outcome is unknown."""
+    """Those whose results say "outcome unknown", until the user has spoken after an answer."""
     uncertain: list[ToolCall] = []
+    answered = 0  # how many of them
     for message, results, _ in _steps(history):
-        if message.role == "user":
-            uncertain.clear()
+        if message.role == "assistant":
+            answered = len(uncertain)
+        elif message.role == "user" and message.source != "loop":
+            uncertain, answered = uncertain[answered:], 0
         for call, result in zip(message.tool_calls, results, strict=False):
             if result.tool_result and OUTCOME_UNKNOWN in result.tool_result.content[:100]:
                 uncertain.append(call)

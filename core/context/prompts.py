@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..values.config import ToolSpec
 from ..values.jsontext import dump
-from ..values.messages import Document, Image, Message, ToolCall
+from ..values.messages import Document, Image, Message, ToolCall, in_words
 from ..values.problem import Problem
 from ..values.results import shorten
 from .history import History
@@ -93,10 +93,14 @@ def transfer_tool(agent: str, description: str) -> ToolSpec:
 
 def transcript(messages: Iterable[Message]) -> str:
     """A history as plain text, for a model that is to read it and not take part in it."""
-    return "\n".join(f"{message.role}: {message.content}{_media(message)}" for message in messages)
+    return "\n".join(
+        "\n".join([f"{message.role}: {message.content}", *map(in_words, message.attachments)])
+        for message in messages
+    )
 
 
-def _media(message: Message) -> str:
+def _marks(message: Message) -> str:
+    """Where the attachments belong that a subagent is given."""
     media = (part for part in message.parts if isinstance(part, Image | Document))
     return "".join(f" [{type(part).__name__.lower()}]" for part in media)
 
@@ -116,15 +120,26 @@ def subagent_prompt(
     history: History, task: str, facts: Iterable[str], shown: int, call_id: str = ""
 ) -> str:
     """It is `shown` this many messages, up to its call. At 0, it is told nothing of them."""
-    stop = _after_call(history, call_id)
-    latest = (message for _, message in history.sent(stop - shown, stop))
+    latest = (f"{it.role}: {it.content}{_marks(it)}" for it in _latest(history, shown, call_id))
     sections = {
         "Summary of the conversation that this task comes from": shown and history.summary,
         "Known facts": "\n".join(f"- {fact}" for fact in facts),
-        "Latest messages of that conversation": transcript(latest),
+        "Latest messages of that conversation": "\n".join(latest),
         "Your task": task,
     }
     return "\n\n".join(f"{title}:\n{text}" for title, text in sections.items() if text)
+
+
+def subagent_attachments(
+    history: History, shown: int, call_id: str
+) -> tuple[Image | Document, ...]:
+    """Those of the messages that it is shown."""
+    return tuple(each for it in _latest(history, shown, call_id) for each in it.attachments)
+
+
+def _latest(history: History, shown: int, call_id: str) -> list[Message]:
+    stop = _after_call(history, call_id)
+    return [message for _, message in history.sent(stop - shown, stop)]
 
 
 def _after_call(history: History, call_id: str) -> int:
@@ -188,15 +203,6 @@ def skills_listing(skills: Iterable[tuple[str, str, str]]) -> str:
 
 def workspace_section(text: str) -> str:
     return _section("workspace_guide", text)
-
-
-def workspace_prompt(working_directory: str, timeout: float) -> str:
-    return _section(
-        "workspace_guide",
-        f"Your working directory is {working_directory}\n"
-        "Commands start there, and relative paths lead from there. "
-        f"A command may run for {timeout:g} seconds, and whatever it starts ends with it.",
-    )
 
 
 def server_prompt(server: str, instructions: str) -> str:

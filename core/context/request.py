@@ -13,7 +13,7 @@ from ..values.config import ToolSpec, size_of_tools
 from ..values.exchange import Request
 from ..values.frozen import NO_VALUES
 from ..values.jsontext import CHARS_PER_TOKEN, dump, size_of, tokens_in
-from ..values.messages import Message, Opaque, ToolCall, ToolResult, said
+from ..values.messages import Message, ToolCall, ToolResult, said, unsigned, within_budget
 from . import compaction
 from .history import READ_RESULT, page, whole_result
 
@@ -101,8 +101,10 @@ def _search(state: State, call: ToolCall) -> tuple[e.Event, ...]:
 
 
 def _ranked(tools: list[ToolSpec], query: str) -> list[ToolSpec]:
-    """The best matches. Rare words count for more, and so do those of a tool's name."""
-    if named := [tool for tool in tools if tool.name == query.strip()]:
+    """Those that it names, and the best matches. Rare words and those of a name count for more."""
+    terms = set(re.findall(r"[\w-]+", query))
+    named = [tool for tool in tools if tool.name in terms]
+    if named and terms <= {tool.name for tool in named} | {"and", "or", "select"}:
         return named
     asked = _words(query)
     hits = [(asked & _words(tool.name), asked & _words(tool.description)) for tool in tools]
@@ -112,7 +114,9 @@ def _ranked(tools: list[ToolSpec], query: str) -> list[ToolSpec]:
         for name, text in hits
     ]
     best = sorted(range(len(tools)), key=lambda at: -scores[at])[:_MOST_FOUND]
-    return [tools[at] for at in best if scores[at] > max(scores) / 2]
+    return list(
+        dict.fromkeys([*named, *(tools[at] for at in best if scores[at] > max(scores) / 2)])
+    )
 
 
 def _words(text: str) -> set[str]:
@@ -148,6 +152,8 @@ def build_request(state: State, model: int = 0, *, stream: bool = False) -> Requ
         volatile_system=shared,
         has_called=state.turn is not None and len(state.turn.made) > 0,
         output_schema=config.output_schema if config.native_output else None,
+        without_images=bool(setup.without_images)
+        and str(config.models[model]) in setup.without_images,
     )
 
 
@@ -213,7 +219,9 @@ class Window(Sequence[Message]):
         messages = list(history.items[start - history.evicted :])
         for index in range(self._signed_from - start):
             messages[index] = messages[index].derive("unsigned", _unsigned) or messages[index]
-        for position, substitute in sorted(history.substitutes.items(), reverse=True):
+        for position, substitute in (
+            sorted(history.substitutes.items(), reverse=True) if history.substitutes else ()
+        ):
             if position >= start:
                 messages[position - start : position - start + 1] = (
                     [substitute] if substitute else []
@@ -221,7 +229,7 @@ class Window(Sequence[Message]):
         if self._has_summary:
             heading = _SUMMARY_OF_TURN if history.pinned else SUMMARY_HEADING
             messages[:0] = [*history.pinned, said("user", f"{heading}{history.summary}")]
-        return messages
+        return within_budget(messages)
 
     @property
     def _is_plain(self) -> bool:
@@ -239,7 +247,7 @@ class Window(Sequence[Message]):
     def __getitem__(self, index: slice) -> Sequence[Message]: ...
     def __getitem__(self, index: int | slice) -> Message | Sequence[Message]:
         history = self._history
-        is_as_said = history.length - 1 not in history.substitutes
+        is_as_said = not history.substitutes or history.length - 1 not in history.substitutes
         if index == -1 and is_as_said and history.length > max(self._signed_from, self._start):
             return history.items[-1]  # what a scripted model mostly reads
         return self._all[index]
@@ -259,5 +267,4 @@ def _reaches_back(state: State) -> bool:
 
 def _unsigned(message: Message) -> Message | None:
     """The message without its signed thinking; None if it has none."""
-    parts = tuple(part for part in message.parts if not (isinstance(part, Opaque) and part.bound))
-    return None if len(parts) == len(message.parts) else Message(message.role, parts)
+    return None if (bare := unsigned(message)) is message else bare

@@ -4,23 +4,31 @@ A conversation does one thing at a time, and `decide` names it. Its children and
 calls work beside it, and `agenda` names what each of those does too.
 """
 
+from functools import partial
+
 from attrs import evolve, frozen
 
 from ..context import compaction
 from ..values import commands as c
 from ..values import events as e
+from ..values.config import GuardStage
+from ..values.messages import Message
 from ..values.problem import ENDED, Problem
-from .ledger import NotLoaded
 from .policy import answers, scheduling
-from .policy.answers import fail, next_attempt
+from .policy.answers import fail
 from .policy.children import is_removed, next_for
 from .policy.repeats import Inherited, close_background, of_child, of_root, over_budget
-from .state import Call, State, Turn
+from .state import NO_CALLS, Call, Calls, State, Turn
 from .tree import Path
 
 MAX_PAUSES = 10  # server-side pauses in a row
 
-_JOBS = (c.Summarize, c.Distill)
+_STAGES: dict[str, GuardStage] = {
+    "user": "input",
+    "assistant": "output",
+    "tool_call": "output",
+    "tool_result": "result",
+}
 _GO_ON = "Continue from where you stopped."
 
 
@@ -32,6 +40,11 @@ class Action:
     state: State  # that one's
     command: c.Command | c.StartChild | c.Remember
     is_background: bool = False
+
+    @property
+    def line(self) -> tuple[Path, bool]:
+        """A conversation's turn, its background and each of its children go on by themselves."""
+        return self.path, self.is_background
 
     def by_call(self) -> list["Action"]:
         """An action for each call of a `RunTools`, as each runs and ends by itself."""
@@ -54,8 +67,8 @@ class Action:
 
 def decide(state: State) -> c.Command:
     command = next_in_turn(state)
-    if state.background and isinstance(command, c.Idle):
-        beside = next_in_background(state, *state.background.values())
+    if state.background.count and isinstance(command, c.Idle):
+        beside = next_in_background(state)
         return command if isinstance(beside, c.Idle) else beside
     return command
 
@@ -73,7 +86,7 @@ def agenda(state: State) -> list[Action]:
 
     What needs no effect comes first, so every unknown outcome is known before any call starts.
     """
-    actions = _agenda(state, (), of_root(state, asks_tools=True))
+    actions = _agenda(state, (), of_root(state))
     if len(actions) > 1:
         actions.sort(key=lambda action: not isinstance(action.command, c.Record))
     return actions
@@ -83,20 +96,20 @@ def next_in_turn(state: State) -> c.Command:
     return _next(state, of_root(state))
 
 
-def next_in_background(state: State, *calls: Call) -> c.Command:
-    inherited = of_root(state)
-    return scheduling.next_for(state, calls, inherited, _stalled(state, inherited))
+def next_in_background(state: State, call: Call | None = None) -> c.Command:
+    """For all the calls there, or for one of them."""
+    calls = state.background if call is None else NO_CALLS.plus([call])
+    return _next_for_calls(state, calls, of_root(state))
 
 
 def is_busy_in_background(state: State) -> bool:
-    calls = state.background.values()
-    return bool(calls) and not isinstance(next_in_background(state, *calls), c.Idle)
+    return bool(state.background) and not isinstance(next_in_background(state), c.Idle)
 
 
 def background_call(action: Action, root: State) -> Call | None:
     """The one that this is work for: its own, or that of its subagent at any depth."""
     if action.path:
-        return root.background.get(e.served_call(action.path[0]) or "")
+        return root.background.find(e.served_call(action.path[0]) or "")
     return action.call if action.is_background else None
 
 
@@ -107,37 +120,40 @@ def is_background_subagents(action: Action, root: State) -> bool:
 
 def _agenda(state: State, path: Path, inherited: Inherited) -> list[Action]:
     command = _next(state, inherited)
-    if not (state.children or state.background or isinstance(command, _JOBS)):
-        return [] if isinstance(command, c.Idle) else [Action(path, state, command)]
-    actions, working = [], [name for name in state.children if e.served_call(name) is not None]
-    if isinstance(command, c.Distill) and command.start < state.history.first_held:
-        raise NotLoaded([])  # it was turned on after a snapshot had left those messages out
-    if isinstance(command, _JOBS):
-        if (step := next_for(state, command)) is not None:
-            actions.append(Action(path, state, step))
-        else:
-            working.append(e.SUMMARY if isinstance(command, c.Summarize) else e.DISTILLER)
-    elif not isinstance(command, c.Idle):
-        actions.append(Action(path, state, command))
-    if state.background:
-        beside = next_in_background(state, *state.background.values())
-        actions += [] if isinstance(beside, c.Idle) else [Action(path, state, beside, True)]
-    for name in working:
-        if (child := state.children[name].state).turn is not None:
-            below = _agenda(child, (*path, name), of_child(state, name, inherited))
-            if is_removed(state, name):  # its parent closes it, but may be busy first
+    actions = [] if isinstance(command, c.Idle) else [Action(path, state, command)]
+    if isinstance(command, c.Job):
+        name = e.SUMMARY if isinstance(command, c.Summarize) else e.DISTILLER
+        step = next_for(state, command)
+        actions = [Action(path, state, step)] if step else _below(state, path, name, inherited)
+    if not state.may_wait:
+        return actions
+    if state.background and not isinstance(beside := next_in_background(state), c.Idle):
+        actions.append(Action(path, state, beside, True))
+    for calls in (state.turn.calls if state.turn else NO_CALLS, state.background):
+        for call in scheduling.at_work(state, calls, inherited) if calls else ():
+            below = _below(state, path, e.child_of(call.request.id), inherited)
+            if is_removed(state, call):  # its parent closes it, but may be busy first
                 below = [action for action in below if isinstance(action.command, c.Record)]
             actions += below
     return actions
 
 
-def _stalled(state: State, inherited: Inherited) -> list[str]:
-    """The children that can do nothing but wait."""
-    return [
-        name
-        for name, child in state.children.items()
-        if isinstance(_next(child.state, of_child(state, name, inherited)), c.Idle)
-    ]
+def _below(state: State, path: Path, name: str, inherited: Inherited) -> list[Action]:
+    child = state.child(name)
+    if child is None or child.state.turn is None:
+        return []
+    return _agenda(child.state, (*path, name), of_child(state, name, inherited))
+
+
+def _next_for_calls(state: State, calls: Calls, inherited: Inherited) -> c.Command:
+    return scheduling.next_for(state, calls, inherited, partial(_is_stalled, state, inherited))
+
+
+def _is_stalled(state: State, inherited: Inherited, call: Call) -> bool:
+    """Whether its subagent can do nothing but wait."""
+    assert call.child is not None
+    below = of_child(state, e.child_of(call.request.id), inherited)
+    return isinstance(_next(call.child.state, below), c.Idle)
 
 
 def _next(state: State, inherited: Inherited) -> c.Command:
@@ -146,9 +162,8 @@ def _next(state: State, inherited: Inherited) -> c.Command:
         return c.Stop("ended")
     if turn is None:
         return _between_turns(state)
-    if turn.calls:
-        stalled = _stalled(state, inherited) if state.children else ()
-        return scheduling.next_for(state, turn.calls.values(), inherited, stalled)
+    if turn.calls.count:
+        return _next_for_calls(state, turn.calls, inherited)
     if turn.step.answer is not None:
         return answers.after_answer(state, turn, turn.step.answer.text)
     return _toward_the_model(state, turn, inherited)
@@ -160,9 +175,17 @@ def _between_turns(state: State) -> c.Command:
         return c.Record((*close_background(state, ENDED), e.Ended()))
     if state.paused:
         return c.Stop("paused")
+    if (retry_at := state.retry_at) is not None:
+        return c.AwaitRetry(retry_at)
+    if state.inbox and state.setup.agent is not None and state.setup.agent != config.name:
+        return c.Configure(state.setup.agent)  # whose guards are the ones to ask
+    if config.guards and (added := _unguarded_history(state)):
+        return added
     if jobs.compact_upto:
         return c.Summarize(jobs.compact_upto)
     if config.distill_every is not None and jobs.turns_undistilled >= config.distill_every:
+        if jobs.distilled_upto < state.history.first_held:  # it was turned on after a snapshot
+            return c.LoadHistory()
         return c.Distill(jobs.distilled_upto, state.history.length)
     if state.inbox:
         return _unguarded(state) or c.StartTurn((*withdrawals(state), e.TurnStarted()))
@@ -170,11 +193,25 @@ def _between_turns(state: State) -> c.Command:
 
 
 def _unguarded(state: State) -> c.GuardInput | None:
-    """A message from a client that lacked the guards. A call's notice has passed its own."""
+    """A message that these very guards have not passed. A call's notice has passed its own."""
     for queued in state.inbox if "input" in state.config.guards else ():
-        if queued.guarded is None and queued.call_id is None:
+        if queued.call_id is None and not state.has_passed(queued.guarded):
             return c.GuardInput(queued)
     return None
+
+
+def _unguarded_history(state: State) -> c.GuardAdded | None:
+    """What a client without the agent's guards has added or imported, before any model sees it."""
+    for added in state.history.unguarded:
+        messages = () if added.is_held else state.history.between(added.start, added.stop)
+        if any(stage_of(message) in state.config.guards for message in messages):
+            return c.GuardAdded(added.seq, messages)
+    return None
+
+
+def stage_of(message: Message) -> GuardStage | None:
+    """Which guards a message of a history is for."""
+    return _STAGES.get(message.role)
 
 
 def withdrawals(state: State) -> tuple[e.Withdrawn, ...]:
@@ -188,6 +225,8 @@ def withdrawals(state: State) -> tuple[e.Withdrawn, ...]:
     start = stop = failed.ending.position
     fault = failed.step.fault
     if fault and fault.problem == failed.problem and fault.nature in ("rejected", "overflow"):
+        start = history.accepted
+    if failed.step.stop == "refused" and failed.problem.kind == "refused":
         start = history.accepted
     if failed.step.stop == "paused":  # a server-side turn left half done
         roles = [message.role for message in history.between(failed.start, stop)]
@@ -211,19 +250,21 @@ def _toward_the_model(state: State, turn: Turn, inherited: Inherited) -> c.Comma
         return final
     if inherited.paused:
         return c.Stop("paused")
+    if (retry_at := state.retry_at) is not None:
+        return c.AwaitRetry(retry_at)
     if problem := inherited.over_budget or _over_limit(state, turn):
         summary = _summary_to_finish(state, turn, inherited)
         return summary or fail(turn, problem.kind, problem.message)
     if state.setup.agent is not None and state.setup.agent != config.name:
         return c.Configure(state.setup.agent)
+    if config.guards and (added := _unguarded_history(state)):
+        return added
+    if step.fault is not None and (trial := answers.try_without(state, step.fault)):
+        return trial
     if make_room := compaction.next_for(state, turn):
         return make_room
     if step.fault is not None:
-        if step.fault.nature == "mistake":
-            refusal = f"Your tool call was refused: {step.fault.problem.message}"
-            return c.Record((e.Nudged(refusal),))
-        retry = next_attempt(config, step, step.fault)
-        return retry or c.Record((e.TurnEnded(turn.number, step.fault.problem),))
+        return answers.after_fault(state, turn, step.fault)
     # A paused reply goes back as it came.
     if step.stop != "paused" and (news := _news(state, turn)):
         return news
@@ -232,7 +273,7 @@ def _toward_the_model(state: State, turn: Turn, inherited: Inherited) -> c.Comma
 
 def _summary_to_finish(state: State, turn: Turn, inherited: Inherited) -> c.Summarize | None:
     """One that has spent the budget. Dropped, it would spend that of every later turn too."""
-    if inherited.over_budget or e.SUMMARY not in state.children:
+    if inherited.over_budget or e.SUMMARY not in state.jobs.children:
         return None
     job = compaction.next_for(state, turn)
     return job if isinstance(job, c.Summarize) else None
@@ -244,7 +285,7 @@ def _news(state: State, turn: Turn) -> c.Record | c.GuardInput | None:
         return _unguarded(state) or c.Record((e.Steered(),))
     if (limit := state.config.max_repeats) and (stuck := answers.stuck(state, turn, limit)):
         return stuck
-    if (items := state.history.items) and items[-1].role == "assistant":
+    if state.history.ends_in_answer:
         return c.Record((e.Nudged(_GO_ON),))  # providers want the last word to be the user's
     return None
 

@@ -14,15 +14,17 @@ from ..values.config import Config, HistoryMode
 from ..values.frozen import copy_with
 from ..values.jsontext import dump, parse
 from ..values.messages import Message, digest
-from ..values.problem import ENDED, FORKED, RESET, Problem
+from ..values.problem import ENDED, FORKED, LEFT, RESET, Problem
 from . import ledger, tree
 from .policy.repeats import close_background, cut_short
 from .reducer import fold, revives, step
-from .state import State
+from .state import NO_WAITS, State
+from .transitions.inputs import is_persons
 
 When = Literal["after_turn", "next_step", "now"]
 Intent = Sequence[e.Event] | Problem
 
+_RETRY_SLACK_MS = 5_000
 _CANCELLED = Problem("cancelled", "the turn was cancelled")
 
 
@@ -40,7 +42,7 @@ def unless_ended(state: State, intent: Intent) -> Intent:
 
 
 def is_repeat(state: State, key: str | None) -> bool:
-    return key is not None and ledger.KEYS.get(state, key) is not None
+    return key is not None and bool(ledger.KEYS.get(state, key))
 
 
 def send(
@@ -52,15 +54,38 @@ def send(
     due_at: int | None = None,
     guarded: e.Guarded | None = None,
 ) -> Intent:
-    if is_repeat(state, key):
-        return []
+    if key is not None and (seq := ledger.KEYS.get(state, key)):
+        return (
+            _send_again(state, seq) if due_at is None else _set_again(state, seq, message, due_at)
+        )
     if guarded is not None and refusal(guarded):
         return [e.InputGuarded(guarded, key=key)]
     steers = when == "next_step"
     if due_at is not None:
         return [e.InputScheduled(message, due_at, steers, key, guarded=guarded)]
-    interruption = cancel(state) if when == "now" else []
-    return [*interruption, e.InputQueued(message, steers, key, guarded=guarded)]
+    first = (cancel(state) if when == "now" else []) or tree.retries(state)
+    return [*first, e.InputQueued(message, steers, key, guarded=guarded)]
+
+
+def _send_again(state: State, seq: int) -> Intent:
+    """A sender who left, and so cancelled the turn, is back for the answer."""
+    last = state.last_turn
+    has_left = last is not None and last.problem == LEFT and seq in last.inputs
+    return [e.Resumed(reopens=True)] if has_left and not (state.paused or state.ended) else []
+
+
+def _set_again(state: State, seq: int, message: Message, due_at: int) -> Intent:
+    """The same timer adds nothing. Another under its key would never fire, so it is refused."""
+    if (timer := ledger.TIMERS.get(state, seq)) is not None:
+        # A retry that says "in an hour" again names a slightly later time.
+        slack = _RETRY_SLACK_MS if any(each.seq == seq for each in state.timers) else 0
+        is_same = abs(due_at - timer.due_at) <= slack and timer.text in (None, digest(message.text))
+    else:  # its sender is told if a guard kept it out
+        is_same = (
+            dropped := ledger.DROPPED.get(state, seq)
+        ) is not None and dropped.kind == "blocked"
+    taken = "the key belongs to another message or time: unschedule it first, or give a new key"
+    return [] if is_same else Problem("conflict", taken)
 
 
 def refusal(guarded: e.Guarded | None) -> Problem | None:
@@ -68,18 +93,13 @@ def refusal(guarded: e.Guarded | None) -> Problem | None:
 
 
 def add_message(state: State, added: e.MessageAdded) -> Intent:
+    """Whoever has paused the agent, and speaks in its place, answers what the user has sent."""
+    if is_repeat(state, added.key):
+        return []
     if added.guarded is not None and refusal(added.guarded):
-        return [e.InputGuarded(added.guarded)]
-    return _lacks_guards(state, added, "input" if added.message.role == "user" else "output") or [
-        added
-    ]
-
-
-def _lacks_guards(state: State, event: e.MessageAdded | e.Imported, *stages: str) -> Problem | None:
-    """These join the history at once, so no driver could put them to the guards first."""
-    if event.guarded is None and any(stage in state.config.guards for stage in stages):
-        return Problem("blocked", "the agent has guards, so give this client its `guards` too")
-    return None
+        return [e.InputGuarded(added.guarded, key=added.key)]
+    answers = state.paused and added.message.role != "user" and any(map(is_persons, state.inbox))
+    return [copy_with(added, answers=answers)]
 
 
 def unschedule(state: State, key: str) -> Intent:
@@ -92,7 +112,8 @@ def judge(state: State, verdict: e.CallApproved | e.CallDenied) -> Intent:
     if (earlier := ledger.VERDICTS.get(state, id)) is not None:
         return _judge_again(earlier, verdict)
     found = tree.find_call(state, id)
-    if found is None or all(call.id != id for call in state.pending_approvals):
+    approval = found[1].approval if found and found[1].status == "awaiting" else None
+    if found is None or approval is None or approval.id != id:
         return Problem("invalid_input", f"call {id!r} is not awaiting approval")
     path, call = found
     shown = digest(call.request.checked_arguments)
@@ -117,7 +138,7 @@ def conflict(call_id: str, earlier: ledger.Verdict) -> Problem:
         "approved": "has already been approved" + " with other arguments" * earlier.is_edit,
         "denied": "has already been denied",
         "expired": "has already been denied, as nobody decided in time",
-        "replaced": "would now run with other arguments, so it awaits approval under a new id",
+        "replaced": "has changed since it was shown, so it awaits approval under a new id",
     }
     return Problem("conflict", f"call {call_id!r} {how[earlier.outcome]}")
 
@@ -130,7 +151,7 @@ def resolve(state: State, resolved: e.CallResolved) -> Intent:
             return []
         return Problem("conflict", f"call {id!r} has already been given another result")
     for path, each in tree.walk(state):
-        if (call := each.call(id)) is not None and each.can_resolve(call):
+        if (call := each.call(id)) is not None and call.can_resolve:
             result = results.capped(resolved.result, call.request, each.config.max_result_chars)
             given = ledger.digest_of_resolution(resolved) if result is not resolved.result else None
             return tree.nest(path, [copy_with(resolved, result=result, digest=given)])
@@ -151,7 +172,7 @@ def cancel(state: State, number: int | None = None) -> list[e.Event]:
 def leave(state: State, own_inputs: Sequence[int]) -> list[e.Event]:
     """A caller has stopped waiting. That cancels a turn only if it answers nobody else."""
     turn = state.turn
-    return cancel(state) if turn and set(turn.inputs) <= set(own_inputs) else []
+    return cut_short(state, LEFT) if turn and set(turn.inputs) <= set(own_inputs) else []
 
 
 def closed(state: State) -> State:
@@ -180,8 +201,8 @@ def resume(state: State) -> Intent:
     if state.ended:
         return ENDED
     if state.last_turn is not None and state.last_turn.can_reopen:
-        return [e.Resumed(reopens=True)]
-    return [e.Resumed()] if state.paused else []
+        return [*tree.retries(state), e.Resumed(reopens=True)]
+    return [*tree.retries(state), *([e.Resumed()] if state.paused else [])]
 
 
 def transfer(state: State, agent: str) -> Intent:
@@ -194,8 +215,8 @@ def transfer(state: State, agent: str) -> Intent:
 
 
 def compact(state: State) -> Intent:
-    waits = state.narrowed_to(state.turn.calls.values() if state.turn else ())
-    if state.paused or waits.pending_approvals or waits.deferred_calls:
+    waits = state.turn.calls.waits if state.turn else NO_WAITS
+    if state.paused or waits.approvals or waits.results:
         return Problem("busy", "the conversation is paused, or is awaiting approval or a result")
     spec = state.config.compaction or compaction.ON_OVERFLOW
     upto = compaction.cut(state, spec.keep_recent)
@@ -211,9 +232,9 @@ def reset(state: State) -> Intent:
 
 
 def restore(state: State, imported: e.Imported) -> Intent:
-    if state.turn is not None or state.inbox or state.background or state.timers:
+    if state.has_open_work or state.timers:
         return Problem("busy", "an import needs an idle conversation, and this one has work to do")
-    return _lacks_guards(state, imported, "input", "result", "output") or [imported]
+    return [imported]
 
 
 def begin_with(state: State, initial: e.Imported | Problem) -> Intent:

@@ -62,7 +62,15 @@ class Verdict:
     is_edit: bool = False
 
 
-KEYS = Table("key", int)  # the `seq` of the input that has it
+@frozen
+class Timer:
+    due_at: int
+    text: str | None  # a digest, unless a guard has replaced it
+
+
+KEYS = Table("key", int)  # the `seq` of the input that has it; 0 once its timer has been dropped
+TIMERS = Table("timer", Timer)  # those that have a key, by `seq`
+ANSWERS = Table("answer", str)  # by an input's `seq`: what a person answered in the agent's place
 TAKEN = Table("taken", int)  # by an input's `seq`: the number of the turn that took it
 DROPPED = Table("dropped", Problem)  # by an input's `seq`: why no turn will
 TURNS = Table("turn", Turn)  # those that have ended, by number
@@ -73,7 +81,7 @@ RESULTS = Table("result", str)  # a digest of the one that resolved the call
 NOTICES = Table("notice", int)  # by a background call's id: the `seq` of its notice, or 0 till then
 
 _TABLES: tuple[Table[Any], ...] = (
-    *(KEYS, TAKEN, DROPPED, TURNS),
+    *(KEYS, TIMERS, ANSWERS, TAKEN, DROPPED, TURNS),
     *(CALLS, OWNERS, VERDICTS, RESULTS, NOTICES),
 )
 
@@ -88,7 +96,7 @@ def recall(state: State, names: Iterable[str], found: Mapping[str, object]) -> S
     return copy_with(state, ledger=state.ledger.update(recalled))
 
 
-_KEYED = (e.InputQueued, e.InputScheduled, e.InputGuarded)
+_KEYED = (e.InputQueued, e.InputScheduled, e.InputGuarded, e.MessageAdded)
 
 
 def enter(before: State, logged: e.Event, after: State) -> State | Impossible:
@@ -138,9 +146,9 @@ def _about_calls(before: State, path: tree.Path, event: e.CallEvent) -> dict[str
             entries = CALLS.entries([event.new_id], before.turns_begun)
         case _:
             return {}
-    found = tree.find_call(before, id)
-    assert found is not None  # or the event would have been rejected
-    call = found[1]
+    maker = tree.at_path(before, path)
+    call = tree.own_call(maker, id) if maker else None
+    assert call is not None  # or the event would have been rejected
     if isinstance(event, e.CallApproved):
         edit = None if event.arguments is None else parse(event.arguments)
         approved = digest(call.request.checked_arguments if edit is None else edit)
@@ -162,6 +170,12 @@ def _about_inputs(before: State, event: e.Event, after: State) -> dict[str, obje
     match event:
         case e.InputQueued(call_id=str(id)):
             return entries | NOTICES.entries([id], after.seq)
+        case e.InputScheduled(message, due_at, key=str()):
+            is_replaced = event.guarded is not None and event.guarded.action == "replaced"
+            timer = Timer(due_at, None if is_replaced else digest(message.text))
+            return entries | TIMERS.entries([after.seq], timer)
+        case e.MessageAdded(message, answers=True):
+            return entries | ANSWERS.entries(_gone(before, after), message.text)
         case e.Imported(messages):
             return CALLS.entries([call.id for each in messages for call in each.tool_calls], 0)
         case e.TurnStarted() | e.Steered():
@@ -174,7 +188,9 @@ def _about_inputs(before: State, event: e.Event, after: State) -> dict[str, obje
         case e.Unscheduled() | e.Reset() | e.Forked() | e.Ended():
             kind, cause = _CAUSES[event.type]
             problem = Problem(kind, f"{cause} before this message was answered")
-            return DROPPED.entries(_gone(before, after), problem)
+            dropped = set(_gone(before, after))
+            freed = (it.key for it in before.timers if it.key is not None and it.seq in dropped)
+            return DROPPED.entries(sorted(dropped), problem) | KEYS.entries(freed, 0)
         case _:
             return entries
 

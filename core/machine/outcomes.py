@@ -5,17 +5,17 @@ Others write to the log while an effect is under way, so its outcome may have lo
 
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from functools import partial
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from ..context.pairing import unique_call_ids
 from ..context.request import window_start
 from ..values import commands as c
 from ..values import events as e
 from ..values import results
+from ..values.config import ToolSpec
 from ..values.exchange import Fault, Nature, Response, StopReason, Usage
 from ..values.frozen import copy_with
-from ..values.jsontext import clean, parse
+from ..values.jsontext import clean
 from ..values.messages import (
     Message,
     Part,
@@ -29,8 +29,8 @@ from ..values.problem import Problem
 from . import tree
 from .decider import Action
 from .ledger import CALLS
-from .policy.repeats import is_same, of_path, refusal_to_repeat
-from .state import Call, State
+from .policy.repeats import earlier_attempts, not_run, objection, of_path, rivals
+from .state import State
 
 _STOPS = get_args(StopReason)
 _NATURES = get_args(Nature)
@@ -143,28 +143,62 @@ def of_preparing(state: State, instructions: str, disabled: tuple[str, ...]) -> 
     return [] if is_same else [e.Prepared(changed, disabled)]
 
 
-def of_screening(
-    state: State, call: Call, request: ToolCall, needs_approval: bool, guarded: e.Guarded | None
-) -> e.CallScreened:
-    """`request` is the call as it would now run, and `needs_approval` what its tool's rule said."""
-    id, checked, before = request.id, checked_json(request), checked_json(call.request)
-    is_replaced = guarded is not None and guarded.action == "replaced"
-    new_id = None
-    if call.approval is not None:  # an approval covers only what its approver saw
-        has_changed = is_replaced or (
-            before is not None and parse(before) != request.checked_arguments
-        )
+class Screening(NamedTuple):
+    """What the agent's own code says of a call. `of_screening` judges it."""
+
+    request: ToolCall  # as it would now run: checked, and as the guards have left it
+    needs_approval: bool = False  # by its tool's rule, which is asked unless it has an approval
+    guarded: e.Guarded | None = None
+    proposed: ToolCall | None = None  # checked, and before the guards
+    same_as: Sequence[str] = ()  # the ids of those `rivals` that its tool takes it to repeat
+    is_enabled: bool = True
+
+
+def rivals_of(action: Action, root: State) -> list[ToolCall]:
+    """The uncertain calls that the tool of a call is to compare it with, as it is screened."""
+    call = action.call
+    tool = action.state.tool_of(call) if call else None
+    return rivals(call.request, tool, of_path(root, action.path)) if call and tool else []
+
+
+def of_screening(action: Action, root: State, found: Screening) -> e.CallScreened | e.ToolFinished:
+    """An approval covers what its approver saw, and stands as long as the call would get that."""
+    state, call, request = action.state, action.call, found.request
+    assert call is not None
+    if not found.is_enabled:
+        return not_run(results.not_run(request, "its tool is no longer enabled"))
+    is_rewritten = request.arguments_json != call.request.arguments_json
+    needs_approval, new_id = found.needs_approval, None
+    if call.approval is not None:
+        # What an approver wrote has no defaults yet, and filling those in is no change.
+        can_differ = is_rewritten or checked_json(call.request) is not None
+        has_changed = can_differ and request.checked_arguments != call.request.checked_arguments
         needs_approval = has_changed or call.status == "awaiting"
-        new_id = f"{id}-{state.seq}" if has_changed else None
-    is_fixed = needs_approval or call.approval is not None or guarded is not None
+        new_id = f"{request.id}-{state.seq}" if has_changed else None
+    tool = state.tool_of(call) or ToolSpec(request.name)
+    is_fixed = needs_approval or call.approval or found.guarded or tool.background
+    has_proposal = found.proposed is not None and (is_rewritten or call.proposed)
     return e.CallScreened(
-        id,
+        request.id,
         needs_approval,
-        arguments=request.arguments_json if is_replaced else None,
-        checked=checked if is_fixed else None,
+        arguments=request.arguments_json if is_rewritten else None,
+        checked=checked_json(request) if is_fixed else None,
         new_id=new_id,
-        guarded=guarded,
+        guarded=found.guarded,
+        proposed=checked_json(found.proposed or request) if has_proposal else None,
+        repeats=earlier_attempts(request, tool, of_path(root, action.path), found.same_as),
     )
+
+
+def of_guarding(seq: int, verdicts: Sequence[tuple[Message, e.Guarded | None]]) -> list[e.Event]:
+    """From what the guards left of each message of a `GuardAdded`. The last always has an event."""
+    events: list[e.Event] = []
+    for index, (message, guarded) in enumerate(verdicts):
+        guarded = guarded or e.Guarded()
+        if guarded.action != "passed" or index == len(verdicts) - 1:
+            other = None if guarded.action == "passed" or not message.parts else message
+            events.append(e.InputGuarded(guarded, seq, other, index=index))
+    return events
 
 
 def is_overtaken(action: Action, root: State) -> bool:
@@ -183,7 +217,9 @@ def is_overtaken(action: Action, root: State) -> bool:
         case c.ScreenCall(call) | c.Delegate(call) | c.GuardResult(call):
             return now.call(call.id) != began.call(call.id)
         case c.GuardInput(queued):
-            return queued not in now.inbox
+            return queued not in now.inbox or now.setup.agent != began.setup.agent
+        case c.GuardAdded(seq):
+            return all(added.seq != seq for added in now.history.unguarded)
         case _:
             return (began.turn and began.turn.number) != (now.turn and now.turn.number)
 
@@ -191,21 +227,14 @@ def is_overtaken(action: Action, root: State) -> bool:
 def _would_repeat(action: Action, root: State) -> bool:
     """A subagent starts only once its prompt is made, and its call may be uncertain by then."""
     call = action.call
-    tool = action.state.tool_of(call) if call and call.background is None else None
-    if call is None or tool is None:
-        return False
-    inherited = of_path(root, action.path)
-    return refusal_to_repeat(call.request, inherited, partial(is_same, tool=tool)) is not None
+    tool = action.state.tool_of(call) if call else None
+    return bool(call and tool and objection(call, tool, of_path(root, action.path)))
 
 
-def is_held_up(due: Action, in_flight: Iterable[Action], root: State) -> bool:
-    """Tools run side by side. Any other effect is awaited before its line of work goes on."""
-    return any(
-        (action.path, action.is_background) == (due.path, due.is_background)
-        and not isinstance(action.command, c.RunTools)
-        and not is_overtaken(action, root)
-        for action in in_flight
-    )
+def busy_lines(in_flight: Iterable[Action], root: State) -> set[tuple[tree.Path, bool]]:
+    """Tools run side by side. Any other effect is awaited before its `line` of work goes on."""
+    questions = (action for action in in_flight if not isinstance(action.command, c.RunTools))
+    return {action.line for action in questions if not is_overtaken(action, root)}
 
 
 def to_record(action: Action, events: Sequence[e.Event], root: State) -> list[e.Event]:

@@ -9,7 +9,7 @@ turn cannot end with a call open. That is why every request is valid.
 
 A background call leaves its turn with a stand-in for a result, and ends as a notice in the inbox.
 A child is a state like this one, stepped by the same function. Its tokens pass up to its parent,
-and so do its calls whose outcome is unknown.
+and so do its calls whose outcome is unknown. Those outlast their turn: see `Uncertain`.
 
 `reduce` checks structure, never policy: it asks whether an event *can* happen now. Whether it
 *should* is for `decide`. The transitions themselves are in `transitions/`.
@@ -24,7 +24,7 @@ from returns.result import Failure, Result, Success
 from ..values import events as e
 from ..values.frozen import copy_with
 from . import ledger
-from .state import State, Turn
+from .state import Driver, State, Turn
 from .transitions import Impossible, calls, history, inputs, turns
 from .transitions.calls import advance_child, restart_clocks, start
 from .transitions.history import (
@@ -90,7 +90,7 @@ def _apply(state: State, event: e.Event) -> State | Impossible:
     state = copy_with(state, seq=state.seq + 1, at=event.at)
     if state.turn is None:
         return _between_turns(state, event)
-    if state.turn.calls:
+    if state.turn.calls.count:
         return _at_any_time(state, event, "while calls are open")
     return _between_steps(state, state.turn, event)
 
@@ -105,6 +105,12 @@ def _between_steps(state: State, turn: Turn, event: e.Event) -> State | Impossib
             return turns.note_fault(state, turn, event)
         case e.TurnEnded():
             return turns.end_turn(state, turn, event)
+        case e.TurnPostponed():
+            return turns.postpone(state, turn, event)
+        case e.RetryDue():
+            return turns.retry(state, turn)
+        case e.LeftOut():
+            return turns.leave_out(state, turn, event)
         case e.Steered():
             return inputs.steer(state, turn)
         case e.Nudged():
@@ -151,7 +157,7 @@ def _between_turns(state: State, event: e.Event) -> State | Impossible:
 
 def _at_any_time(state: State, event: e.Event, phase: str) -> State | Impossible:
     match event:
-        case e.CallEvent() if state.background or (state.turn and state.turn.calls):
+        case e.CallEvent() if (state.turn and state.turn.calls.count) or state.background:
             return calls.advance(state, event)
         case e.ChildStep():
             return advance_child(state, event, _apply)
@@ -168,7 +174,8 @@ def _at_any_time(state: State, event: e.Event, phase: str) -> State | Impossible
         case e.MessageAdded():
             return inputs.add_message(state, event)
         case e.DriverStarted():
-            return copy_with(calls.take_over(state, state.at), epoch=state.seq)
+            driver = Driver(event.retry_for_ms, event.token)
+            return calls.take_over(state, state.seq, driver, state.at)
         case e.Configured():
             return configure(state, event)
         case e.Transferred():

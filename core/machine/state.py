@@ -1,22 +1,37 @@
 """What the events so far add up to: a small control state, beside an append-only history.
 
-A step replaces only the parts that it changes. Two parts grow, and neither is ever copied whole:
-the `history` of messages, and the `ledger` of what became of each input and call.
+A step replaces only the parts that it changes. What grows is never copied whole: the `history` of
+messages, the `ledger` of what became of each input and call, and the open `Calls`.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from attrs import evolve, field, frozen
+from pyrsistent import PMap, PVector, pmap, pvector
 
 from ..context.history import History
 from ..timeline import Timeline, timeline_of
 from ..values.config import Config, GuardStage, HistoryMode, ToolSpec
-from ..values.events import CallResolved, Chunk, InputQueued, InputScheduled, child_of, served_call
+from ..values.events import (
+    CallResolved,
+    Chunk,
+    Guarded,
+    InputQueued,
+    InputScheduled,
+    child_of,
+    served_call,
+    signature,
+)
 from ..values.exchange import NO_BILL, Analytics, Bill, Fault, StopReason
 from ..values.frozen import EMPTY, NO_ENTRIES, NO_VALUES, JsonObject, Map, Vector
 from ..values.messages import Message, ToolCall, ToolResult, from_tool
-from ..values.problem import Problem
+from ..values.problem import LEFT, Problem
+from ..values.results import EARLIER_ATTEMPT
+
+T = TypeVar("T")
 
 #          +-> awaiting -+-> denied -------------------------------+
 #   new ---+             v                                         v
@@ -24,7 +39,8 @@ from ..values.problem import Problem
 #                                    ^     +-> interrupted -----^
 #                                    +-------------+
 #
-# A call that needs no screening goes from `new` straight to `running`.
+# A call that needs no screening goes from `new` straight to `running`. One that is `cleared`
+# is screened once more by any later driver, and may then be `awaiting` again.
 CallStatus = Literal[
     "new", "awaiting", "denied", "cleared", "running", "deferred", "interrupted", "finished"
 ]
@@ -37,6 +53,7 @@ class Approval:
     denial: str = ""
     is_edited: bool = False
     needs_recheck: bool = False  # its arguments or its tool have changed since it was screened
+    warned_of: tuple[str, ...] = ()  # the earlier attempts that its approver was told of
 
 
 @frozen(slots=False)
@@ -46,9 +63,11 @@ class Background:
     agent: str
     tool: ToolSpec
     guards: tuple[GuardStage, ...] = ()  # that agent's
+    forms: tuple[str, ...] = ()  # by which an equal call is known: see `policy/repeats.py`
     uncertain_before: tuple[ToolCall, ...] = ()  # of the turns that have ended while it was open
     uncertain: tuple[ToolCall, ...] = ()  # itself, or its subagent's calls
     result: ToolResult | None = None
+    outcome: str = "ran"
     is_announced: bool = False  # its notice is in the inbox
 
 
@@ -62,15 +81,207 @@ class Call:
     status: CallStatus = "new"
     attempts: int = 0
     approval: Approval | None = None
-    is_guarded: bool = False  # the `call` guards have seen these arguments
+    proposed: ToolCall | None = None  # what the model or the approver wrote, if a guard changed it
+    screened_in: int = 0  # the epoch; an approval, or a first call guard, sets it back
+    repeats: tuple[str, ...] = ()  # the uncertain calls that screening found it the same as
     due_at: int | None = None  # when its wait runs out
     resolution: CallResolved | None = None
     background: Background | None = None
+    child: "Child | None" = None  # the subagent that serves it
+
+    def tool_in(self, config: Config) -> ToolSpec | None:
+        return self.background.tool if self.background else config.tool(self.request.name)
 
     @property
-    def needs_recheck(self) -> bool:
-        is_unstarted = self.status in ("awaiting", "cleared")
-        return is_unstarted and self.approval is not None and self.approval.needs_recheck
+    def is_running_tool(self) -> bool:
+        """Whether it is running in some process, unlike a call that a child serves."""
+        return self.status == "running" and self.child is None
+
+    @property
+    def can_resolve(self) -> bool:
+        is_started = self.status in ("deferred", "interrupted") or self.is_running_tool
+        return is_started and self.resolution is None
+
+
+class Waits(NamedTuple):
+    """What some calls or a conversation wait for, from outside."""
+
+    approvals: tuple[ToolCall, ...] = ()  # each with the id to approve it by
+    results: tuple[ToolCall, ...] = ()
+    retry_at: int | None = None  # the next attempt at a provider that is down
+    due_at: int | None = None  # the first deadline, that one included
+
+    @property
+    def is_postponed(self) -> bool:
+        return self.retry_at is not None
+
+
+NO_WAITS = Waits()
+
+
+def earliest(times: Iterable[int | None]) -> int | None:
+    return min((time for time in times if time is not None), default=None)
+
+
+def _together(parts: Iterable[Waits]) -> Waits:
+    if len(some := [it for it in parts if it is not NO_WAITS]) <= 1:
+        return some[0] if some else NO_WAITS
+    approvals, results, retries, deadlines = zip(*some, strict=True)
+    return Waits(
+        tuple(chain(*approvals)), tuple(chain(*results)), earliest(retries), earliest(deadlines)
+    )
+
+
+def _own_waits(calls: Sequence[Call], _: object) -> Waits:
+    waiting = [it for it in calls if it.status in WAITING and it.resolution is None]
+    if not waiting:
+        return NO_WAITS
+    asked = ((it.request, it.approval) for it in waiting if it.status == "awaiting")
+    return Waits(
+        tuple(_as_asked(request, approval) for request, approval in asked if approval),
+        tuple(it.request for it in waiting if it.status == "deferred"),
+        due_at=earliest(it.due_at for it in waiting),
+    )
+
+
+def _as_asked(request: ToolCall, approval: Approval) -> ToolCall:
+    if approval.id == request.id and not approval.warned_of:
+        return request
+    return evolve(request, id=approval.id, warning=EARLIER_ATTEMPT if approval.warned_of else "")
+
+
+def _subagents_waits(calls: Sequence[Call], _: object) -> Waits:
+    return _together(call.child.state.waits for call in calls if call.child)
+
+
+def _with_subagents(calls: Sequence[Call], _: object) -> list[Call]:
+    return [call for call in calls if call.child]
+
+
+_BLOCK = 32
+
+
+@frozen(slots=False)
+class _Block:
+    calls: tuple[Call, ...] = ()
+    _known: dict[object, tuple[object, Any]] = field(init=False, factory=dict, eq=False, repr=False)
+
+
+@frozen(slots=False)
+class Calls(Mapping[str, Call]):
+    """Open calls by id, in the order in which they came. Start from `NO_CALLS`.
+
+    There may be thousands, and each event changes one. So they lie in blocks, which versions share,
+    and a block remembers what has been worked out about it: see `summaries`.
+    """
+
+    blocks: PVector[_Block] = field(default=pvector([_Block()]))
+    places: PMap[str, int] = field(default=pmap())  # each call's block, if that is not the first
+    count: int = 0
+
+    def plus(self, calls: Sequence[Call]) -> "Calls":
+        last = self.blocks[-1].calls + tuple(calls)
+        if len(last) <= _BLOCK and len(self.blocks) == 1:
+            return Calls(self.blocks.set(0, _Block(last)), self.places, len(last))
+        first = len(self.blocks) - 1
+        added = [_Block(last[at : at + _BLOCK]) for at in range(0, len(last), _BLOCK)]
+        new = enumerate(calls, len(last) - len(calls))
+        places = self.places.update({call.request.id: first + at // _BLOCK for at, call in new})
+        return Calls(
+            self.blocks[:first].extend(added or [_Block()]), places, self.count + len(calls)
+        )
+
+    def put(self, call: Call) -> "Calls":
+        """With this version of one of its calls."""
+        at = self._place(id := call.request.id)
+        calls = tuple([call if it.request.id == id else it for it in self.blocks[at].calls])
+        return Calls(self.blocks.set(at, _Block(calls)), self.places, self.count)
+
+    def without(self, id: str) -> "Calls":
+        at = self._place(id)
+        calls = tuple([it for it in self.blocks[at].calls if it.request.id != id])
+        fewer = Calls(self.blocks.set(at, _Block(calls)), self.places, self.count - 1)
+        is_sparse = fewer.count * 4 < (len(self.blocks) - 1) * _BLOCK
+        return NO_CALLS.plus(list(fewer.each())) if is_sparse else fewer
+
+    def changed(self, change: Callable[[Call], Call]) -> "Calls":
+        """With `change` applied to each. It gives the very same call if it changes nothing."""
+        calls = self
+        for call in self.each():
+            if (other := change(call)) is not call:
+                calls = calls.put(other)
+        return calls
+
+    def summaries(
+        self, summarise: Callable[[Sequence[Call], Any], T], given: object = None
+    ) -> list[T]:
+        """`summarise(calls, given)` for each block. It is pure, so it runs once for each."""
+        found = []
+        for block in self.blocks:
+            known = block._known.get(summarise)
+            if known is None or known[0] is not given:
+                known = block._known[summarise] = given, summarise(block.calls, given)
+            found.append(known[1])
+        return found
+
+    @cached_property
+    def own_waits(self) -> Waits:
+        return _together(self.summaries(_own_waits))
+
+    @cached_property
+    def subagents_waits(self) -> Waits:
+        return _together(self.summaries(_subagents_waits))
+
+    @property
+    def waits(self) -> Waits:
+        return _together((self.own_waits, self.subagents_waits))
+
+    def with_subagents(self) -> Iterable[Call]:
+        return chain(*self.summaries(_with_subagents)) if self.count else ()
+
+    def each(self) -> Iterator[Call]:
+        return chain.from_iterable(block.calls for block in self.blocks)
+
+    def find(self, id: str) -> Call | None:
+        for call in self.blocks[self._place(id)].calls if self.count else ():
+            if call.request.id == id:
+                return call
+        return None
+
+    def _place(self, id: str) -> int:
+        return self.places.get(id, 0) if len(self.blocks) > 1 else 0
+
+    def __getitem__(self, id: str) -> Call:
+        if (call := self.find(id)) is None:
+            raise KeyError(id)
+        return call
+
+    def __iter__(self) -> Iterator[str]:
+        return (call.request.id for call in self.each())
+
+    def __len__(self) -> int:
+        return self.count
+
+
+NO_CALLS = Calls()
+
+
+@frozen(slots=False)
+class Outage:
+    """The model calls of one step keep failing, under a driver that waits that out."""
+
+    since: int
+    fault: Fault | None  # the latest transient one, unless none has come since the last wait
+    waits: int = 0
+    due_at: int | None = None  # while it waits
+
+
+@frozen(slots=False)
+class Trial:
+    """Something has been left out of the request, to see whether that is what was refused."""
+
+    fault: Fault  # the first
+    history: History  # as it was then, less its archive
 
 
 @frozen(slots=False)
@@ -81,12 +292,16 @@ class Step:
     answer: Message | None = None  # a reply without calls, until something follows it
     stop: StopReason = "complete"
     pauses: int = 0  # in a row
+    empty_replies: int = 0  # in a row
     blocked: str | None = None  # why a guard refused the answer
     checked: bool = False
     complaint: str | None = None  # what the check found
+    value: str | None = None  # the answer as the check read it
     fault: Fault | None = None
     failures: int = 0  # in a row, on this model
     jitter: float = 0.0
+    outage: Outage | None = None
+    trial: Trial | None = None
     overflow_handled: bool = False
     is_prepared: bool = False  # the agent's functions have been asked about the next call
 
@@ -102,6 +317,7 @@ class Counters:
     repeats: int = 0  # of that, in a row, since anyone spoke
     summary_tried: bool = False
     summary_failed_at: int | None = None  # in steps
+    overflow_suspected: bool = False
 
 
 @frozen(slots=False)
@@ -111,6 +327,7 @@ class Ending:
     model: str
     position: int
     at: int
+    is_inherited: bool = False  # by a fork
 
 
 @frozen(slots=False)
@@ -123,9 +340,9 @@ class Turn:
     inputs: tuple[int, ...] = ()  # the `seq` of each message that it took
     steps: int = 0
     step: Step = field(default=Step())
-    calls: dict[str, Call] = field(factory=dict, hash=False)  # the latest reply's, while open
+    calls: Calls = NO_CALLS  # the latest reply's, while open
     results: Vector[tuple[int, ToolResult]] = EMPTY  # of the others, by number, until all are in
-    has_waits: bool = False  # false spares a look at each of those calls
+    has_waits: bool = False  # or subagents; false spares a look at those calls
     made: Vector[ToolCall] = EMPTY
     uncertain: tuple[ToolCall, ...] = ()  # calls whose outcome is unknown, its children's too
     bill: Bill = NO_BILL  # its children's too
@@ -137,8 +354,16 @@ class Turn:
         return self.ending.problem if self.ending else None
 
     @property
-    def can_reopen(self) -> bool:
+    def has_failed(self) -> bool:
         return self.problem is not None and self.problem.kind != "cancelled"
+
+    @property
+    def can_reopen(self) -> bool:
+        return self.has_failed or self.problem == LEFT
+
+    @property
+    def retry_at(self) -> int | None:
+        return self.step.outage.due_at if self.step.outage else None
 
     @property
     def answer_text(self) -> str:
@@ -163,6 +388,7 @@ class Setup:
     disabled_tools: tuple[str, ...] = ()
     found_tools: tuple[str, ...] = ()
     has_shortened_results: bool = False
+    without_images: tuple[str, ...] = ()  # the models that have refused to take any
     restarted_seq: int = 0  # the latest reset or import; in a child, the event that began it
     redacted_seq: int = 0  # the latest redaction
 
@@ -171,6 +397,7 @@ class Setup:
 class Jobs:
     """Where compaction and distilling have got to."""
 
+    children: "PMap[str, Child]" = field(default=pmap())  # those that are at it
     compact_upto: int = 0  # a summary was asked for
     summary_problem: Problem | None = None
     window_tokens: int | None = None  # as an overflow has shown it
@@ -217,6 +444,22 @@ class Child:
 
 
 @frozen(slots=False)
+class Driver:
+    """What the latest driver said of itself."""
+
+    retry_for_ms: int = 0
+    token: str = ""
+
+
+@frozen(slots=False)
+class Uncertain:
+    """A call of an ended turn whose outcome is unknown, until a person has spoken knowing that."""
+
+    call: ToolCall
+    answered_seq: int = 0  # when the agent first answered after it
+
+
+@frozen(slots=False)
 class State:
     """`State()` is the empty conversation.
 
@@ -227,17 +470,18 @@ class State:
     seq: int = 0
     at: int = 0
     epoch: int = 0
+    driver: Driver = field(default=Driver())
     paused: bool = False
     ended: bool = False
     setup: Setup = field(default=Setup())
 
-    inbox: Vector[InputQueued] = EMPTY
+    inbox: PVector[InputQueued] = field(default=pvector())
     timers: tuple[InputScheduled, ...] = ()  # the soonest first
     turn: Turn | None = None
     last_turn: Turn | None = None  # between turns, if its messages are still in the history
     turns_begun: int = 0
-    background: dict[str, Call] = field(factory=dict, hash=False)  # until a turn has their notice
-    children: dict[str, Child] = field(factory=dict, hash=False)
+    background: Calls = NO_CALLS  # until a turn has their notice
+    uncertain: tuple[Uncertain, ...] = ()
 
     history: History = field(default=History())
     jobs: Jobs = field(default=Jobs())
@@ -274,16 +518,42 @@ class State:
     @property
     def pending_approvals(self) -> tuple[ToolCall, ...]:
         """Those of subagents and of background calls too. Each has the id to approve it by."""
-        return tuple(
-            evolve(call.request, id=call.approval.id)
-            for call in self.waiting_calls()
-            if call.status == "awaiting" and call.approval
-        )
+        return self.waits.approvals
 
     @property
     def deferred_calls(self) -> tuple[ToolCall, ...]:
-        waiting = (call for call in self.waiting_calls() if call.status == "deferred")
-        return tuple(call.request for call in waiting if call.resolution is None)
+        return self.waits.results
+
+    @property
+    def waits(self) -> Waits:
+        """Its own, and then its children's at any depth. Timers are left out."""
+        if not self.may_wait:
+            return NO_WAITS
+        calls, background = self.turn.calls if self.turn else NO_CALLS, self.background
+        own = calls.own_waits, background.own_waits
+        below = calls.subagents_waits, background.subagents_waits
+        at = self.retry_at
+        return _together((*own, *below, NO_WAITS if at is None else Waits(retry_at=at, due_at=at)))
+
+    @property
+    def may_wait(self) -> bool:
+        """False if there is surely no wait or deadline, at any depth."""
+        if self.timers or self.background.count or self.jobs.children:
+            return True
+        return self.turn is not None and (self.turn.has_waits or self.turn.step.outage is not None)
+
+    @property
+    def retry_at(self) -> int | None:
+        """When it next tries a provider that is down, for its turn or for a summary."""
+        at = self.turn.retry_at if self.turn else None
+        if not self.jobs.children:
+            return at
+        return earliest([at, *(child.state.retry_at for child in self.jobs.children.values())])
+
+    @property
+    def has_open_work(self) -> bool:
+        """A turn that is under way, waiting or paused, a queued message, or a background call."""
+        return bool(self.turn or self.inbox or self.background)
 
     @property
     def config(self) -> Config:
@@ -309,47 +579,46 @@ class State:
 
     def call(self, call_id: str) -> Call | None:
         """An open call of the turn, or one in the background."""
-        return (self.turn.calls.get(call_id) if self.turn else None) or self.background.get(call_id)
+        call = self.turn.calls.find(call_id) if self.turn else None
+        return call or self.background.find(call_id)
 
     def tool_of(self, call: Call) -> ToolSpec | None:
-        return (
-            call.background.tool if call.background else self.setup.config.tool(call.request.name)
-        )
+        return call.tool_in(self.setup.config)
 
     def guards_result_of(self, call: Call) -> bool:
         return "result" in (call.background.guards if call.background else self.config.guards)
 
-    def is_running_tool(self, call: Call) -> bool:
-        """Whether it is running in some process, unlike a call that a child serves."""
-        return call.status == "running" and child_of(call.request.id) not in self.children
-
-    def can_resolve(self, call: Call) -> bool:
-        is_started = call.status in ("deferred", "interrupted") or self.is_running_tool(call)
-        return is_started and call.resolution is None
+    def has_passed(self, guarded: Guarded | None, call: Call | None = None) -> bool:
+        """Whether this verdict is of the very guards that would be asked now."""
+        agent = call.background.agent if call and call.background else self.config.name
+        return guarded is not None and guarded.by == signature(self.driver.token, agent)
 
     def own_calls(self) -> Iterator[Call]:
-        yield from self.turn.calls.values() if self.turn else ()
-        yield from self.background.values()
+        return chain(self.turn.calls.each() if self.turn else (), self.background.each())
 
     def waiting_calls(self) -> Iterator[Call]:
         """Those that await approval or are deferred: its own, and its children's at any depth."""
-        if self.background or (self.turn and self.turn.has_waits):
-            yield from (call for call in self.own_calls() if call.status in WAITING)
-        for child in self.children.values():
+        yield from (call for call in self.own_calls() if call.status in WAITING)
+        for _, child in self.each_child():
             yield from child.state.waiting_calls()
 
-    def narrowed_to(self, calls: Iterable[Call]) -> "State":
-        """A state with only these calls and their children, to read their waits from."""
-        kept = {call.request.id: call for call in calls}
-        children = {name: it for name, it in self.children.items() if served_call(name) in kept}
-        return State(background=kept, children=children)
+    def child(self, name: str) -> Child | None:
+        if (id := served_call(name)) is None:
+            return self.jobs.children.get(name)
+        return call.child if (call := self.call(id)) else None
+
+    def each_child(self) -> Iterator[tuple[str, Child]]:
+        """Each with its name: the subagents, and then the jobs."""
+        for calls in (self.turn.calls if self.turn else NO_CALLS, self.background):
+            yield from (
+                (child_of(it.request.id), it.child) for it in calls.with_subagents() if it.child
+            )
+        yield from sorted(self.jobs.children.items()) if self.jobs.children else ()
 
     @property
-    def may_wait(self) -> bool:
-        """False if there is surely no wait or deadline, at any depth."""
-        if self.timers or self.background or self.children:
-            return True
-        return self.turn is not None and self.turn.has_waits
+    def children(self) -> Mapping[str, Child]:
+        """A copy, for views. The rules ask for one `child`."""
+        return dict(self.each_child())
 
     def __repr__(self) -> str:
         return f"<State seq={self.seq} messages={self.history.length} queued={len(self.inbox)}>"

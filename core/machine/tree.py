@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..values.events import ChildStep, Event, child_of
+from ..values.events import ChildStep, Event, RetryDue
 from .state import WAITING, Call, State
 
 Path = tuple[str, ...]
@@ -25,7 +25,7 @@ def unnest(event: Event) -> tuple[Path, Event]:
 
 def at_path(state: State, path: Path) -> State | None:
     for name in path:
-        if (child := state.children.get(name)) is None:
+        if (child := state.child(name)) is None:
             return None
         state = child.state
     return state
@@ -34,7 +34,7 @@ def at_path(state: State, path: Path) -> State | None:
 def walk(state: State, path: Path = ()) -> Iterator[tuple[Path, State]]:
     """Each parent comes before its children."""
     yield path, state
-    for name, child in state.children.items():
+    for name, child in state.each_child():
         yield from walk(child.state, (*path, name))
 
 
@@ -50,12 +50,23 @@ def find_call(state: State, id: str) -> tuple[Path, Call] | None:
 
 
 def is_waiting(state: State) -> bool:
-    """Whether a turn has calls that wait for something from outside, and none that is at work."""
-    is_any_waiting = False
-    for id, call in state.turn.calls.items() if state.turn else ():
-        child = state.children.get(child_of(id))
-        if call.status in WAITING or (child and is_waiting(child.state)):
+    """Whether its provider is down, or it has calls that wait and none that is at work."""
+    if state.turn is None:
+        return False
+    is_any_waiting = state.turn.step.outage is not None or any(
+        is_waiting(job.state)
+        for job in (state.jobs.children.values() if state.jobs.children else ())
+    )
+    for call in state.turn.calls.each():
+        if call.status in WAITING or (call.child and is_waiting(call.child.state)):
             is_any_waiting = True
         elif call.status == "running":
             return False
     return is_any_waiting
+
+
+def retries(state: State) -> list[Event]:
+    """The events that have every postponed turn, at any depth, try again at once."""
+    postponed = walk(state) if state.waits.is_postponed else ()
+    paths = (path for path, each in postponed if each.turn and each.turn.retry_at is not None)
+    return [event for path in paths for event in nest(path, [RetryDue()])]

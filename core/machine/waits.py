@@ -1,38 +1,40 @@
 """Deadlines: when a wait runs out, and what happens then.
 
-A wait is an approval, a deferred call or a timer. Its deadline is in the log, so whoever next
-writes can settle it, and the order of the log decides any race with a verdict or a result.
+A wait is an approval, a deferred call, a timer or an outage. Its deadline is in the log, so whoever
+next writes can settle it, and the order of the log decides any race with a verdict or a result.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
 from ..values import events as e
+from ..values.config import Config
 from ..values.problem import Problem
 from . import tree
 from .decider import has_work
 from .policy.repeats import close_calls, unknown
-from .state import WAITING, Call, State
-
-Deadline = tuple[int, list[e.Event]]  # UTC milliseconds, and what is appended then
+from .state import WAITING, Call, State, earliest
 
 
 def next_deadline(state: State, *, driving: bool = False) -> int | None:
-    if not state.may_wait:
-        return None
-    return min((due_at for due_at, _ in _deadlines(state, driving)), default=None)
-
-
-def overdue(state: State, now: int, *, driving: bool = False) -> list[e.Event]:
-    """The events of the first deadline that has passed. Ask again once they are applied.
+    """In UTC milliseconds.
 
     A subagent's timeout counts only while it works, so only whoever is `driving` may judge it.
     """
     if not state.may_wait:
+        return None
+    timer = state.timers[0].due_at if state.timers else None
+    timeout = _first_timeout(state) if driving and not state.paused else None
+    return earliest((timer, state.waits.due_at, timeout))
+
+
+def overdue(state: State, now: int, *, driving: bool = False) -> list[e.Event]:
+    """The events of the first deadline that has passed. Ask again once they are applied."""
+    due_at = next_deadline(state, driving=driving)
+    if due_at is None or due_at > now:
         return []
-    passed = (each for each in _deadlines(state, driving) if each[0] <= now)
-    return min(passed, key=lambda each: each[0], default=(now, []))[1]
+    return next(_due(state, due_at, times_out=driving and not state.paused))
 
 
 def has_work_at(state: State, now: int) -> bool:
@@ -40,16 +42,20 @@ def has_work_at(state: State, now: int) -> bool:
     return has_work(state) or (not state.paused and bool(overdue(state, now)))
 
 
-def _deadlines(root: State, driving: bool) -> Iterator[Deadline]:
-    for timer in root.timers[:1]:
-        due = e.InputQueued(timer.message, timer.steers, guarded=timer.guarded, timer=timer.seq)
-        yield timer.due_at, [due]
+def _due(root: State, at: int, *, times_out: bool) -> Iterator[list[e.Event]]:
+    """What is appended for each deadline that falls at this very time."""
+    if root.timers and (timer := root.timers[0]).due_at == at:
+        yield [e.InputQueued(timer.message, timer.steers, guarded=timer.guarded, timer=timer.seq)]
     for path, state in tree.walk(root):
+        if state.turn and state.turn.retry_at == at:
+            yield tree.nest(path, [e.RetryDue()])
         for call in state.own_calls():
-            if call.due_at is not None and call.resolution is None and call.status in WAITING:
-                yield call.due_at, tree.nest(path, [_expiry(call)])
-            elif driving and not root.paused and (timeout := _timeout(state, call)):
-                yield timeout[0], tree.nest(path, timeout[1])
+            if call.due_at == at and call.resolution is None and call.status in WAITING:
+                yield tree.nest(path, [_expiry(call)])
+            elif times_out and call.child and _times_out_at(call, state.config) == at:
+                seconds = (_time_limit(call, state.config) or 0) / 1000
+                problem = Problem("cancelled", f"it timed out after {seconds:g} s")
+                yield tree.nest(path, close_calls(state, [call], problem))
 
 
 def _expiry(call: Call) -> e.Event:
@@ -58,13 +64,28 @@ def _expiry(call: Call) -> e.Event:
     return unknown(call.request, "no result came in time")
 
 
-def _timeout(state: State, call: Call) -> Deadline | None:
-    child, tool = state.children.get(e.child_of(call.request.id)), state.tool_of(call)
-    limit = tool.subagent.timeout_ms if tool and tool.subagent else None
+def _first_timeout(state: State) -> int | None:
+    groups = (state.turn.calls, state.background) if state.turn else (state.background,)
+    return earliest(at for calls in groups for at in calls.summaries(_first_of, state.config))
+
+
+def _first_of(calls: Sequence[Call], config: Config) -> int | None:
+    times = (
+        (_times_out_at(it, config), _first_timeout(it.child.state)) for it in calls if it.child
+    )
+    return earliest(at for pair in times for at in pair)
+
+
+def _time_limit(call: Call, config: Config) -> int | None:
+    tool = call.tool_in(config)
+    return tool.subagent.timeout_ms if tool and tool.subagent else None
+
+
+def _times_out_at(call: Call, config: Config) -> int | None:
+    child, limit = call.child, _time_limit(call, config)
     if child is None or limit is None or not child.state.turn or tree.is_waiting(child.state):
         return None
-    problem = Problem("cancelled", f"it timed out after {limit / 1000:g} s")
-    return child.since + limit - child.worked_ms, close_calls(state, [call], problem)
+    return child.since + limit - child.worked_ms
 
 
 # When a burst of typing is over. Times are seconds on any one clock.

@@ -5,7 +5,7 @@ from typing import Literal
 from attrs import frozen
 
 from .events import Chunk, Distilled, Event, InputQueued, ToolFinished
-from .messages import ToolCall
+from .messages import Message, ToolCall
 
 
 @frozen(slots=False)
@@ -23,6 +23,13 @@ class AwaitResults:
     """These calls are deferred, and nothing can go on until one is resolved."""
 
     calls: tuple[ToolCall, ...]
+
+
+@frozen(slots=False)
+class AwaitRetry:
+    """A provider is down. At this time, append what `waits.overdue` gives."""
+
+    due_at: int
 
 
 @frozen(slots=False)
@@ -100,6 +107,11 @@ class Distill:
     upto: int
 
 
+@frozen(slots=False)
+class LoadHistory:
+    """The state is a snapshot's, and lacks messages that are needed now. Fold the whole log."""
+
+
 # These come only of a config that has subagents or guards.
 
 
@@ -112,9 +124,17 @@ class Delegate:
 
 @frozen(slots=False)
 class GuardInput:
-    """Ask the guards about a message that was stored without them, and append `InputGuarded`."""
+    """Ask the guards about a message that they have not passed, and append `InputGuarded`."""
 
     queued: InputQueued
+
+
+@frozen(slots=False)
+class GuardAdded:
+    """As `GuardInput`, for what the event at `seq` put straight into the history."""
+
+    seq: int
+    messages: tuple[Message, ...]
 
 
 @frozen(slots=False)
@@ -145,8 +165,9 @@ class Remember:
     done: Distilled
 
 
-Idle = AwaitUser | AwaitApproval | AwaitResults | Stop
-Question = CallModel | ScreenCall | CheckAnswer | Delegate | GuardInput | GuardResult
+Idle = AwaitUser | AwaitApproval | AwaitResults | AwaitRetry | Stop
+Question = CallModel | ScreenCall | CheckAnswer | Delegate | GuardInput | GuardAdded | GuardResult
+Job = Summarize | Distill
 Command = (
-    Idle | Question | Summarize | Distill | Record | StartTurn | Configure | RunTools | AwaitTools
+    Idle | Question | Job | Record | StartTurn | Configure | RunTools | AwaitTools | LoadHistory
 )

@@ -12,7 +12,7 @@ from attrs import field, frozen
 from .config import Config, HistoryMode, ToolSpec
 from .exchange import NO_USAGE, Analytics, Fault, StopReason, Usage
 from .jsontext import clean, optional_whole
-from .messages import Message, ToolCall, ToolResult
+from .messages import Document, Image, Message, ToolCall, ToolResult
 from .problem import Problem
 
 GROUP_PREFIX = "group_"  # the `type` of each of a group's own events starts with this
@@ -96,13 +96,18 @@ class Unscheduled(Event):
 
 @frozen(slots=False)
 class InputGuarded(Event):
-    """The guards' verdict on the message whose `seq` is `queued`, or on one that they kept out."""
+    """The guards' verdict on the message whose `seq` is `queued`, or on one that they kept out.
+
+    That message is in the inbox, or else it was added to the history or imported.
+    """
 
     type = "input_guarded"
     guarded: Guarded
     queued: int = 0
     message: Message | None = None  # in its place
     key: str | None = None  # of one that was kept out
+    # Which of an import's messages. Those before it that have no verdict have passed.
+    index: int = field(default=0, kw_only=True)
 
 
 @frozen(slots=False)
@@ -113,6 +118,9 @@ class MessageAdded(Event):
     message: Message
     author: str | None = None
     guarded: Guarded | None = field(default=None, kw_only=True)
+    key: str | None = field(default=None, kw_only=True)
+    # It answers the user's messages in the inbox, which join the history before it.
+    answers: bool = field(default=False, kw_only=True)
 
 
 @frozen(slots=False)
@@ -332,6 +340,36 @@ class ModelFailed(ModelCalled):
 
 
 @frozen(slots=False)
+class TurnPostponed(Event):
+    """No model can be reached, so the turn waits in the log for its next attempt."""
+
+    type = "turn_postponed"
+    due_at: int
+    problem: Problem
+
+
+@frozen(slots=False)
+class RetryDue(Event):
+    """The turn that was postponed starts again from its first model."""
+
+    type = "retry_due"
+
+
+Omission = Literal["tool_attachments", "attachments", "reasoning", "history", "reply"]
+
+
+@frozen(slots=False)
+class LeftOut(Event):
+    """The model is called again without this. If the turn then fails, it is put back.
+
+    `history` has the conversation compacted first. `reply` is one that was empty.
+    """
+
+    type = "left_out"
+    what: Omission
+
+
+@frozen(slots=False)
 class ReplyDiscarded(Event):
     """A reply came after its turn was cancelled. It is not kept, but it was billed."""
 
@@ -351,6 +389,10 @@ class CallScreened(CallEvent):
     checked: str | None = field(default=None, kw_only=True)  # what the function will get
     new_id: str | None = field(default=None, kw_only=True)  # under which approval is asked again
     guarded: Guarded | None = field(default=None, kw_only=True)
+    # What the function would have got, if a guard had not replaced it.
+    proposed: str | None = field(default=None, kw_only=True)
+    # The ids of the calls that it is the same as, and whose outcome is unknown.
+    repeats: tuple[str, ...] = field(default=(), kw_only=True)
 
 
 @frozen(slots=False)
@@ -384,6 +426,7 @@ class ToolFinished(CallEvent):
     outcome: Literal["ran", "unknown", "not_run"] = "ran"
     usage: Usage = NO_USAGE  # a subagent's
     guarded: Guarded | None = field(default=None, kw_only=True)
+    resolved: int = field(default=0, kw_only=True)  # the `seq` of the result that was guarded
 
 
 @frozen(slots=False)
@@ -406,6 +449,7 @@ class Answered(Event):
 class AnswerChecked(Event):
     type = "answer_checked"
     error: str | None = None  # why the answer is not of the agent's output type
+    value: str | None = field(default=None, kw_only=True)  # of a subagent's answer, as JSON
 
 
 @frozen(slots=False)
@@ -482,6 +526,7 @@ class ChildStarted(Event):
     prompt: str = field(converter=clean)
     chunk: Chunk | None = None
     guarded: Guarded | None = field(default=None, kw_only=True)  # its prompt, by its own guards
+    attachments: tuple[Image | Document, ...] = field(default=(), kw_only=True)  # of its prompt
 
 
 @frozen(slots=False)

@@ -19,3 +19,4 @@ class Problem:
 ENDED = Problem("ended", "the conversation has ended")
 RESET = Problem("cancelled", "the conversation was reset")
 FORKED = Problem("forked", "the conversation was forked")
+LEFT = Problem("cancelled", "the turn was cancelled, as its caller stopped waiting")

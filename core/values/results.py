@@ -10,7 +10,9 @@ MAX_ATTACHMENT_BYTES = 5_250_000  # the smallest limit among providers
 NO_OUTPUT = "(no output)"
 OUTCOME_UNKNOWN = "This call has its outcome unknown"
 NOBODY_APPROVES = "nobody here can approve it"
-NOT_AS_APPROVED = "the tool has changed, and would not get the arguments that were approved"
+EARLIER_ATTEMPT = (
+    "An earlier attempt at this call has its outcome unknown, and may have taken effect."
+)
 _QUOTED_CHARS = 500
 
 
@@ -39,8 +41,8 @@ def not_run(call: ToolCall, cause: str) -> ToolResult:
 def not_repeated(call: ToolCall) -> ToolResult:
     return error(
         call,
-        "This call was not run: the same call has its outcome unknown in this turn, and may have "
-        "taken effect. Check whether it did, or ask the user.",
+        "This call was not run: the same call has its outcome unknown, and may have taken "
+        "effect. Check whether it did, or tell the user and ask.",
     )
 
 

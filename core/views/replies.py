@@ -10,7 +10,7 @@ from typing_extensions import TypeVar
 from ..machine import ledger
 from ..machine.decider import next_in_background, next_in_turn
 from ..machine.intents import conflict
-from ..machine.state import State, Turn
+from ..machine.state import State, Turn, Waits
 from ..values import commands as c
 from ..values.exchange import NO_USAGE, Usage
 from ..values.messages import ToolCall
@@ -54,8 +54,10 @@ def reply_to_input(state: State, seq: int) -> Outcome:
         return Reply(status="waiting")
     if seq in ledger.waiting_inputs(state):
         return waiting_reply(state)
-    number = ledger.TAKEN.get(state, seq)
-    return ledger.DROPPED.get(state, seq) if number is None else reply_of_turn(state, number)
+    if (number := ledger.TAKEN.get(state, seq)) is not None:
+        return reply_of_turn(state, number)
+    answer = ledger.ANSWERS.get(state, seq)
+    return ledger.DROPPED.get(state, seq) if answer is None else Reply(content=answer)
 
 
 def refusal_of_input(state: State, seq: int) -> Problem | None:
@@ -75,7 +77,7 @@ def reply_of_turn(state: State, number: int) -> Outcome:
     last = state.last_turn
     turn = last if last and last.number == number else ledger.TURNS.get(state, number)
     assert turn is not None and turn.ending is not None
-    ending, waits = turn.ending, state.narrowed_to(state.background.values())
+    ending, waits = turn.ending, state.background.waits
     return ending.problem or _reply(turn, ending.agent, ending.model, waits, turn.answer_text)
 
 
@@ -85,7 +87,7 @@ def reply_to_call(state: State, id: str) -> Outcome:
     if verdict is not None and verdict.outcome == "replaced":
         return conflict(id, verdict)
     owner = ledger.OWNERS.get(state, id) or id
-    if (call := state.background.get(owner)) is not None and call.status != "finished":
+    if (call := state.background.find(owner)) is not None and call.status != "finished":
         if (status := _status(next_in_background(state, call))) is None:
             return None
         return Reply(status=status, pending=state.pending_approvals, deferred=state.deferred_calls)
@@ -117,10 +119,11 @@ def waiting_reply(state: State) -> Reply | None:
         return Reply(status=status, pending=state.pending_approvals, deferred=state.deferred_calls)
     content = state.history.items[-1].text if turn.calls else ""
     model = str(state.config.models[turn.step.model])
-    return _reply(turn, state.config.name, model, state, content, status)
+    return _reply(turn, state.config.name, model, state.waits, content, status)
 
 
 def _status(command: c.Command) -> ReplyStatus | None:
+    """None through an outage too, which a sender waits out."""
     match command:
         case c.AwaitApproval():
             return "awaiting_approval"
@@ -141,14 +144,14 @@ def compaction_outcome(state: State) -> bool | Problem | None:
 
 
 def _reply(
-    turn: Turn, agent: str, model: str, waits: State, content: str, status: ReplyStatus = "done"
+    turn: Turn, agent: str, model: str, waits: Waits, content: str, status: ReplyStatus = "done"
 ) -> Reply:
     return Reply(
         content=content,
         status=status,
         tool_calls=tuple(turn.made),
-        pending=waits.pending_approvals,
-        deferred=waits.deferred_calls,
+        pending=waits.approvals,
+        deferred=waits.results,
         usage=turn.bill.usage,
         cost=turn.bill.cost,
         metadata={"turn": turn.number, "agent": agent, "model": model},

@@ -37,9 +37,10 @@ def _status(state: State, is_at_work: bool) -> Status:
         return "paused"
     if is_at_work:
         return "working"
-    if state.last_turn and state.last_turn.can_reopen:
-        return "failed"
-    return "waiting" if state.deferred_calls else "idle"
+    if (last := state.last_turn) and last.ending and last.has_failed:
+        # A sweep over what has failed must not do again what the fork's parent does.
+        return "paused" if last.ending.is_inherited else "failed"
+    return "waiting" if state.deferred_calls or state.waits.is_postponed else "idle"
 
 
 class Standing(NamedTuple):

@@ -59,7 +59,6 @@ class Runtime:
     observer: Observer
     deps: Any = None
     episode: int = 0  # in a group's log: the `seq` of the episode that is the conversation
-    on_behalf_of: None = None
     tracer: Tracer | None = Factory(lambda self: tracer_for(self.log.id), True)
     # By the id of a running call: how to get what its tool has put out so far.
     outputs: dict[str, Callable[[], str]] = Factory(dict)
@@ -107,6 +106,3 @@ class Effect:
     context: Runtime
     give_up: Callable[[Action, list[Event]], None]  # ends it with this outcome, and without waiting
     if_cancelled: Sequence[Event] = ()  # its outcome then
-
-
-Context = Runtime

@@ -13,6 +13,7 @@ from attrs import define
 
 from turnfold.core.machine import outcomes, tree, waits
 from turnfold.core.machine.decider import Action, agenda, background_call, is_background_subagents
+from turnfold.core.machine.ledger import NotLoaded
 from turnfold.core.machine.policy.repeats import close_calls
 from turnfold.core.machine.state import State
 from turnfold.core.values import commands as c
@@ -95,10 +96,10 @@ class Drafter:
     def _decide(self, draft: Draft[Any], state: State, effects: Effects) -> Sequence[e.Event]:
         """Events after which to decide again; or none, once all that is due is in `effects`."""
         questions: Effects = []
-        in_flight = self._running.tasks
+        busy = outcomes.busy_lines(self._running.tasks, state) if self._running.tasks else ()
         for action in agenda(state):
             command = action.command
-            if in_flight and outcomes.is_held_up(action, in_flight, state):
+            if busy and action.line in busy:
                 continue
             if isinstance(command, c.Record):
                 return tree.nest(action.path, command.events)
@@ -118,6 +119,10 @@ class Drafter:
                 case c.StartTurn():
                     if self._may_start_turn(state):
                         return command.events
+                case c.GuardInput() if state.turn is None and not self._may_start_turn(state):
+                    pass  # whoever takes that turn has guards of their own to ask
+                case c.LoadHistory():
+                    raise NotLoaded([])  # the log client loads it, and has this drafted again
                 case c.StartChild(child, prompt, chunk):
                     config = self._agent(state, action).for_job(child).config
                     return tree.nest(action.path, [e.ChildStarted(child, config, prompt, chunk)])

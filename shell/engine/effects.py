@@ -10,15 +10,18 @@ from returns.result import Failure
 from turnfold.adapters import guards
 from turnfold.adapters.stores import StoreError, memory_of
 from turnfold.adapters.threads import call_user
+from turnfold.adapters.tools.shapes import json_form
 from turnfold.core.context import prompts
-from turnfold.core.machine.decider import Action, background_call
+from turnfold.core.machine import outcomes
+from turnfold.core.machine.decider import Action, background_call, stage_of
 from turnfold.core.machine.policy.repeats import not_run
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values import results
 from turnfold.core.values.events import Event
 from turnfold.core.values.frozen import copy_with
-from turnfold.core.values.messages import ToolCall, said
+from turnfold.core.values.jsontext import dump
+from turnfold.core.values.messages import Message, ToolCall, from_tool, reworded, said
 from turnfold.core.values.problem import Problem
 
 from ..bridge import from_user, in_user_loop
@@ -44,6 +47,8 @@ def perform(effect: Effect) -> Awaitable[list[e.Event]]:
             return _check_answer(effect, text)
         case c.GuardInput(queued):
             return _guard_input(effect, queued)
+        case c.GuardAdded(seq, messages):
+            return _guard_added(effect, seq, messages)
         case c.GuardResult(call, finished):
             return _guard_result(effect, call, finished)
         case c.Remember(text, done):
@@ -71,6 +76,7 @@ async def _delegate(effect: Effect, call: ToolCall) -> list[e.Event]:
     delegation, guarded = effect.agent.subagents[call.name], None
     history = effect.action.state.history
     prompt = prompts.subagent_prompt(history, asked, facts, delegation.history, call.id)
+    attachments = prompts.subagent_attachments(history, delegation.history, call.id)
     if own := delegation.agent.guards:  # its parent's have seen the task, as a call
         asking = guards.on_message(own, "input", said("user", prompt), user)
         message, guarded = await in_user_loop(asking)
@@ -78,7 +84,9 @@ async def _delegate(effect: Effect, call: ToolCall) -> list[e.Event]:
             refusal = results.blocked(call, guarded.reason)
             return [e.ToolFinished(refusal, "not_run", guarded=guarded)]
         prompt = message.text
-    started = e.ChildStarted(e.child_of(call.id), agent.config, prompt, guarded=guarded)
+    started = e.ChildStarted(
+        e.child_of(call.id), agent.config, prompt, guarded=guarded, attachments=attachments
+    )
     return [e.ToolStarted(call.id), started]
 
 
@@ -87,8 +95,11 @@ async def _check_answer(effect: Effect, text: str) -> list[e.Event]:
     parsed = output.parse(text) if output else None
     if isinstance(parsed, Failure):
         return [e.AnswerChecked(parsed.failure())]
+    passed = e.AnswerChecked(
+        value=_as_json(parsed.unwrap()) if parsed and effect.action.path else None
+    )
     if validate is None:
-        return [e.AnswerChecked()]
+        return [passed]
     try:
         value = text if parsed is None else parsed.unwrap()
         complaint = await from_user(call_user(validate, value, effect.context.for_user()))
@@ -96,7 +107,15 @@ async def _check_answer(effect: Effect, text: str) -> list[e.Event]:
             raise TypeError(f"it gave {complaint!r}, and not None or a complaint as text")
     except Exception as error:
         return [model_calls.failure(effect, "validate_output", error)]
-    return [e.AnswerChecked(complaint)]
+    return [passed if complaint is None else e.AnswerChecked(complaint)]
+
+
+def _as_json(value: object) -> str | None:
+    """What a subagent's parent is given, in place of any prose or fence round it."""
+    try:
+        return dump(json_form(value))
+    except (TypeError, ValueError):  # it has no JSON form, so the text must do
+        return None
 
 
 async def _guard_input(effect: Effect, queued: e.InputQueued) -> list[e.Event]:
@@ -106,6 +125,22 @@ async def _guard_input(effect: Effect, queued: e.InputQueued) -> list[e.Event]:
     message, guarded = await in_user_loop(work)
     replaced = message if message is not queued.message else None
     return [e.InputGuarded(guarded or e.Guarded(), queued.seq, replaced)]
+
+
+async def _guard_added(effect: Effect, seq: int, messages: Sequence[Message]) -> list[e.Event]:
+    given, user = effect.agent.guards, effect.context.for_user()
+
+    async def ask(message: Message) -> tuple[Message, e.Guarded | None]:
+        if (result := message.tool_result) is not None:
+            result, verdict = await guards.on_result(given, result, user)
+            return from_tool(result), verdict
+        if (stage := stage_of(message)) != "input" and stage != "output":
+            return message, None
+        left, guarded = await guards.on_message(given, stage, message, user)
+        is_blocked = guarded is not None and guarded.action == "blocked"
+        return reworded(message, "") if is_blocked and message.tool_calls else left, guarded
+
+    return outcomes.of_guarding(seq, [await in_user_loop(ask(each)) for each in messages])
 
 
 async def _guard_result(effect: Effect, call: ToolCall, finished: e.ToolFinished) -> list[e.Event]:

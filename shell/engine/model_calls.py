@@ -63,15 +63,18 @@ async def _prepare(effect: Effect, state: State) -> list[e.Event]:
             raise TypeError(f"it gave {type(text).__name__}, and not text")
     except Exception as error:
         return [failure(effect, "instructions", error)]
-    disabled = []
-    for name, is_enabled in agent.switches.items():
-        try:
-            if await from_user(call_user(is_enabled, user)):
-                continue
-        except Exception as error:  # which has not shown the tool to be allowed
-            report(f"`enabled` of the tool {name}", error, agent.hides_errors)
-        disabled.append(name)
+    disabled = [name for name in agent.switches if not await is_on_offer(effect, name)]
     return outcomes.of_preparing(state, text or "", tuple(disabled))
+
+
+async def is_on_offer(effect: Effect, tool: str) -> bool:
+    if (is_enabled := effect.agent.switches.get(tool)) is None:
+        return True
+    try:
+        return bool(await from_user(call_user(is_enabled, effect.context.for_user())))
+    except Exception as error:  # which has not shown the tool to be allowed
+        report(f"`enabled` of the tool {tool}", error, effect.agent.hides_errors)
+        return False
 
 
 def failure(effect: Effect, function: str, error: Exception) -> e.TurnEnded:
@@ -89,7 +92,10 @@ async def _ask(effect: Effect, state: State, index: int, request: Request) -> An
     began, model = clock.now_ms(), agent.models[index]
     try:
         show = stream.show if stream and not is_held_back else _ignore
-        result = await from_user(model.respond(request, show))
+        agent.prices.expect(request.model)
+        responding = model.respond(request, show)
+        is_users = getattr(model, "needs_user_loop", True)  # the hop there costs 8% of a step
+        result = await (from_user(responding) if is_users else responding)
         given = result.failure() if isinstance(result, Failure) else result.unwrap()
         answer = outcomes.recognised(given)
     except Exception as error:

@@ -9,7 +9,7 @@ from attrs import evolve, field, frozen
 from turnfold.adapters.guards import Guard, stages_of
 from turnfold.adapters.models import Model
 from turnfold.adapters.prices import Prices
-from turnfold.adapters.tools import CheckedTool, RunContext
+from turnfold.adapters.tools import CheckedTool, RunContext, as_checked
 from turnfold.adapters.tools.function_tool import ClientTool
 from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.core.context import prompts
@@ -39,7 +39,6 @@ class Overrides(NamedTuple):
 
 
 NO_OVERRIDES = Overrides()
-Options = Overrides
 
 
 class Delegation(NamedTuple):
@@ -109,12 +108,14 @@ class BuiltAgent:
         return "result" in self.config.guards
 
     @cached_property
+    def tools(self) -> dict[str, CheckedTool]:
+        """As the engine calls them."""
+        return {name: as_checked(tool) for name, tool in self.toolbox.tools.items()}
+
+    @cached_property
     def switches(self) -> dict[str, Callable[[RunContext], object]]:
         """The functions that say whether a tool is enabled, by its name."""
-        tools = self.toolbox.tools.items()
-        return {
-            name: it.enabled for name, it in tools if isinstance(it, CheckedTool) and it.enabled
-        }
+        return {name: tool.enabled for name, tool in self.tools.items() if tool.enabled}
 
     @cached_property
     def below(self) -> dict[str, "Registry"]:
@@ -232,7 +233,8 @@ class Registry:
     def at_path(self, root: State, path: Path, call: Call | None = None) -> BuiltAgent | Problem:
         if not path:
             return self.acting(root, call)
-        name, child = path[0], root.children[path[0]].state
+        name, child = path[0], root.child(path[0])
+        assert child is not None
         served = root.call(served_call(name) or "")
         if isinstance(parent := self.acting(root, served), Problem):
             return parent
@@ -240,7 +242,7 @@ class Registry:
             return parent.for_job(name)
         if (below := parent.below.get(served.request.name)) is None:
             return Problem("unknown_agent", f"there is no subagent {served.request.name!r} now")
-        return below.at_path(child, path[1:], call)
+        return below.at_path(child.state, path[1:], call)
 
     def agents(self) -> Iterator[BuiltAgent]:
         """Every one, subagents included."""

@@ -3,86 +3,93 @@
 import asyncio
 import contextlib
 import inspect
+from collections.abc import Sequence
 from functools import partial
 from typing import TypeGuard
 
 from turnfold.adapters import guards
-from turnfold.adapters.threads import call_user, report, user_threads
+from turnfold.adapters.threads import report, user_threads
 from turnfold.adapters.tools import (
     CheckedTool,
     Deferred,
     OutcomeUnknown,
     Tool,
     ToolContext,
+    as_checked,
     values_set,
 )
 from turnfold.adapters.tools.function_tool import FunctionTool
 from turnfold.core.machine import outcomes
-from turnfold.core.machine.policy.repeats import lost_track, not_run, of_root, refusal_to_repeat
+from turnfold.core.machine.outcomes import Screening
+from turnfold.core.machine.policy.repeats import lost_track, not_run
 from turnfold.core.machine.state import Call
 from turnfold.core.values import events as e
 from turnfold.core.values import results
 from turnfold.core.values.frozen import copy_with
-from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import (
     Document,
     Image,
     ToolCall,
     ToolResult,
-    checked_json,
     with_checked,
 )
 from turnfold.core.views import progress
 
 from ..bridge import from_user, in_user_loop
 from .context import Effect
+from .model_calls import is_on_offer
 
 _MEDIA = (Image, Document)
 
 
 async def screen(effect: Effect, request: ToolCall) -> list[e.Event]:
-    """Check the arguments, ask the guards, and ask the tool's rule, in that order."""
-    call, tool = effect.action.call, effect.agent.toolbox.tools.get(request.name)
+    """Ask the agent's code all that the core needs to know before a call may start."""
+    call, tool = effect.action.call, effect.agent.tools.get(request.name)
     assert call is not None
     if tool is None:
-        return [not_run(results.unknown_tool(request, effect.agent.toolbox.tools))]
-    answer = await in_user_loop(_screen(effect, tool, call))
-    if isinstance(answer, e.ToolFinished):
-        return [await fit_to_store(effect, request, answer)]
-    return [answer]
+        return [not_run(results.unknown_tool(request, effect.agent.tools))]
+    root = effect.context.state
+    found = await in_user_loop(_screen(effect, tool, call, outcomes.rivals_of(effect.action, root)))
+    if isinstance(found, Screening):
+        return [outcomes.of_screening(effect.action, root, found)]
+    return [await fit_to_store(effect, request, found)]
 
 
-async def _screen(effect: Effect, tool: Tool, call: Call) -> e.CallScreened | e.ToolFinished:
-    agent, user, guarded = effect.agent, effect.context.for_user(), None
-    check = partial(checked, effect, tool)
-    request = check(call.request)
-    if isinstance(request, ToolCall) and not call.is_guarded:
-        request, guarded = await guards.on_call(agent.guards, request, user, check)
+async def _screen(
+    effect: Effect, tool: CheckedTool, call: Call, rivals: Sequence[ToolCall]
+) -> Screening | e.ToolFinished:
+    """Check the arguments, ask the guards, and ask the tool's rule, in that order."""
+    agent, user, check = effect.agent, effect.context.for_user(), partial(checked, effect, tool)
+    if isinstance(proposed := check(call.proposed or call.request), ToolResult):
+        return not_run(proposed)
+    request, guarded = await guards.on_call(agent.guards, proposed, user, check)
+    earlier = call.request.checked_arguments if call.proposed else None
+    if earlier and isinstance(request, ToolCall) and tool.are_same(earlier, request.arguments):
+        request = check(call.request)  # with the defaults that were generated for it then
     if isinstance(request, ToolResult):
         return e.ToolFinished(request, "not_run", guarded=guarded)
-    if call.status == "new" and isinstance(tool, CheckedTool):
-        inherited = of_root(effect.context.state)
-        if refusal := refusal_to_repeat(request, inherited, tool.is_same):
-            return not_run(refusal)
-    verdict: bool | ToolResult = False
-    if call.status == "new" and tool.spec.guarded:
-        try:
-            asking = tool.needs_approval(request, user) if isinstance(tool, CheckedTool) else None
-            verdict = await from_user(asking or tool.screen(request))
-        except Exception as error:
-            report(f"the approval rule of {request.name}", error, agent.hides_errors)
-            if not isinstance(tool, CheckedTool) and not agent.hides_errors:
-                effect.context.observer.on_error(error, tool)
-            verdict = True  # when in doubt, ask
+    verdict = False if call.approval else await _ask_rule(effect, tool, request)
     if isinstance(verdict, ToolResult):
         return not_run(verdict)
-    return outcomes.of_screening(effect.action.state, call, request, bool(verdict), guarded)
+    same_as = [other.id for other in rivals if tool.is_same(request, other)]
+    is_enabled = call.status == "new" or await is_on_offer(effect, request.name)
+    return Screening(request, bool(verdict), guarded, proposed, same_as, is_enabled)
+
+
+async def _ask_rule(effect: Effect, tool: CheckedTool, call: ToolCall) -> bool | ToolResult:
+    try:
+        return tool.spec.guarded and await from_user(
+            tool.needs_approval(call, effect.context.for_user())
+        )
+    except Exception as error:
+        report(f"the approval rule of {call.name}", error, effect.agent.hides_errors)
+        return True  # when in doubt, ask
 
 
 def checked(effect: Effect, tool: Tool, call: ToolCall) -> ToolCall | ToolResult:
     """The call with what its function would get, or else why it could never run."""
     try:
-        answer = tool.check(call) if isinstance(tool, CheckedTool) else None
+        answer = as_checked(tool).check(call)
     except Exception as error:  # from a validator of the user's
         report(f"checking the arguments of {call.name}", error, effect.agent.hides_errors)
         return results.raised(call, error)
@@ -90,10 +97,10 @@ def checked(effect: Effect, tool: Tool, call: ToolCall) -> ToolCall | ToolResult
 
 
 async def run(effect: Effect, request: ToolCall) -> list[e.Event]:
-    call, tool = effect.action.call, effect.agent.toolbox.tools.get(request.name)
+    call, tool = effect.action.call, effect.agent.tools.get(request.name)
     assert call is not None
     if tool is None:
-        return [e.ToolFinished(results.unknown_tool(request, effect.agent.toolbox.tools))]
+        return [e.ToolFinished(results.unknown_tool(request, effect.agent.tools))]
     context, timer = _tool_context(effect, call), None
     if tool.timeout is not None:
         timer = asyncio.get_running_loop().call_later(
@@ -126,8 +133,6 @@ async def _attempt(
 ) -> e.ToolFinished | e.CallDeferred:
     request = call.request
     try:
-        if call.approval and (why := await in_user_loop(_has_changed(effect, tool, call, context))):
-            return e.ToolFinished(results.not_run(request, why))
         if _is_plain(tool):
             done = await user_threads.run(tool.start, request, context)
             value = await in_user_loop(done) if inspect.isawaitable(done) else done
@@ -154,18 +159,6 @@ async def _attempt(
     )
 
 
-async def _has_changed(effect: Effect, tool: Tool, call: Call, context: ToolContext) -> str | None:
-    """Why an approved call must not run after all. Much may have changed in the wait."""
-    if (fixed := checked_json(call.request)) is not None:
-        now = checked(effect, tool, call.request)  # a validator may change, though no schema does
-        if isinstance(now, ToolResult) or now.checked_arguments != parse(fixed):
-            return results.NOT_AS_APPROVED
-    switch = effect.agent.switches.get(call.request.name)
-    if switch and not await call_user(switch, context):
-        return "its tool is no longer enabled"
-    return None
-
-
 def _time_out(effect: Effect, tool: Tool, request: ToolCall) -> None:
     cause = f"it timed out after {tool.timeout:g} s"
     effect.give_up(effect.action, [lost_track(request, tool.spec, cause)])
@@ -177,7 +170,7 @@ async def fit_to_store(effect: Effect, call: ToolCall, event: e.ToolFinished) ->
     if (effect.agent.hides_errors or "result" in config.guards) and guarded is None:
         work = guards.on_result(effect.agent.guards, result, effect.context.for_user())
         result, guarded = await in_user_loop(work)
-    own_limit = getattr(effect.agent.toolbox.tools.get(call.name), "max_result_chars", None)
+    own_limit = tool.max_result_chars if (tool := effect.agent.tools.get(call.name)) else None
     result = results.capped(result, call, min(filter(None, (config.max_result_chars, own_limit))))
     is_same = result is event.result and guarded is event.guarded
     return event if is_same else copy_with(event, result=result, guarded=guarded)

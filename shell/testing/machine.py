@@ -21,6 +21,7 @@ from turnfold.core.values.messages import Text, ToolCall, ToolResult, from_model
 
 from ..agent import Agent
 from ..conversation import AsyncConversation
+from ..session import session_of
 from . import samples
 from .processes import Process, VirtualClock, VirtualLoop
 from .promises import assert_promises, unpaired
@@ -121,15 +122,15 @@ class AgentMachine(RuleBasedStateMachine):
         else:
             self._call(self.chat.deny(call.id, "not today"))
 
-    @precondition(lambda self: self.chat._handle.state.deferred_calls)
+    @precondition(lambda self: session_of(self.chat).state.deferred_calls)
     @rule(which=st.integers(0, 2), times=st.integers(1, 2))
     def resolve(self, which: int, times: int) -> None:
         """Give a deferred call its result, perhaps twice at once, as a webhook may."""
-        deferred = self.chat._handle.state.deferred_calls
+        deferred = session_of(self.chat).state.deferred_calls
         id = deferred[which % len(deferred)].id
         self._call(*(self.chat.resolve(id, "done") for _ in range(times)))
 
-    @precondition(lambda self: self.chat._handle.state.turn or self._running_tools())
+    @precondition(lambda self: session_of(self.chat).state.turn or self._running_tools())
     @rule(how=st.sampled_from(["cancel", "crash", "crash and resume"]))
     def interrupt(self, how: str) -> None:
         if how == "cancel":
@@ -151,7 +152,9 @@ class AgentMachine(RuleBasedStateMachine):
     def _check_promises(self) -> None:
         events = self.chat.events()
         assert_promises(events)
-        assert replay(events) == Success(self.chat._handle.state), "replay differs from the state"
+        assert replay(events) == Success(session_of(self.chat).state), (
+            "replay differs from the state"
+        )
         for model_call in self._stand_ins.model_calls:
             assert not list(unpaired(model_call.request.messages)), "a request was not valid"
         inner = (event for _, event in map(unnest, events))

@@ -16,6 +16,7 @@ from turnfold.core import groups
 from turnfold.core.context.notices import as_sent
 from turnfold.core.context.request import build_request
 from turnfold.core.groups.events import GroupStep
+from turnfold.core.kinds import kind_of
 from turnfold.core.log.codec import decode_event, encode_event
 from turnfold.core.machine import tree
 from turnfold.core.machine.reducer import reduce
@@ -24,7 +25,7 @@ from turnfold.core.machine.transitions import Impossible
 from turnfold.core.values import events as e
 from turnfold.core.values.config import Config, ToolSpec
 from turnfold.core.values.jsontext import is_object, parse
-from turnfold.core.values.messages import Message, ToolCall, ToolResult, said
+from turnfold.core.values.messages import Message, Text, ToolCall, ToolResult, said
 
 from ..logfiles import read_log
 
@@ -76,25 +77,21 @@ def with_configs(events: Iterable[e.Event]) -> Iterator[tuple[e.Event, tree.Path
 
 
 @define
-class _Standing:
+class _Screened:
     name: str = ""
     status: str = "new"
     asked_as: str | None = None  # the id that a verdict must name
     shown: str | None = None  # the arguments that the approver sees
     due_at: int | None = None
-    may_recheck: bool = False  # a release has come since it was screened
 
 
 def approvals_are_spent_once(events: Iterable[e.Event]) -> Iterator[Breach]:
-    calls: dict[str, _Standing] = defaultdict(_Standing)  # by its own id, and by any new one
+    calls: dict[str, _Screened] = defaultdict(_Screened)  # by its own id, and by any new one
     for logged, _, event, config in with_configs(events):
         how = None
         match event:
-            case e.Configured():
-                for call in calls.values():
-                    call.may_recheck = call.shown is not None
             case e.ModelReplied(message):
-                calls.update({call.id: _Standing(call.name) for call in message.tool_calls})
+                calls.update({call.id: _Screened(call.name) for call in message.tool_calls})
             case e.CallScreened(id):
                 how = _screen(calls[id], event, config, logged.at)
                 calls[event.new_id or id] = calls[id]
@@ -103,32 +100,32 @@ def approvals_are_spent_once(events: Iterable[e.Event]) -> Iterator[Breach]:
             case e.ToolStarted(id):
                 how = _start(calls[id], id, config)
             case e.ToolFinished(result):
-                calls[result.call_id] = _Standing(status="finished")
+                calls[result.call_id] = _Screened(status="finished")
         if how is not None:
             yield logged, how
 
 
-def _screen(call: _Standing, event: e.CallScreened, config: Config, at: int) -> str | None:
+def _screen(call: _Screened, event: e.CallScreened, config: Config, at: int) -> str | None:
     id, before, how = event.call_id, call.status, None
-    is_rechecked = call.may_recheck and before in ("awaiting approval", "approved")
-    has_changed = event.arguments is not None or (
-        is_rechecked and _parsed(call.shown) != _parsed(event.checked)
-    )
-    if before not in ("new", "edited") and not is_rechecked:
+    was_asked = before in ("awaiting approval", "approved", "edited")
+    has_changed = _parsed(call.shown) != _parsed(event.checked)
+    if call.shown is None:  # it was edited, or its tool does not say what it would get
+        has_changed = event.arguments is not None
+    if not (was_asked or before in ("new", "cleared")):
         how = f"{id!r} is screened again, though it is {before}"
-    elif before != "new" and has_changed and not (event.new_id and event.needs_approval):
+    elif was_asked and has_changed and not (event.new_id and event.needs_approval):
         how = f"{id!r} has other arguments than its approver saw, and is not asked about again"
     elif before == "awaiting approval" and not event.needs_approval:
         how = f"{id!r} was awaiting approval, and is cleared without one"
-    if before == "new" and (tool := config.tool(call.name)):
+    if not was_asked and (tool := config.tool(call.name)):
         timeout = tool.approval_timeout
         call.due_at = None if timeout is None else at + round(timeout * 1000)
     elif event.new_id:  # under a release that may have another timeout
         call.due_at = None
-    call.status = "cleared" if before == "new" else "approved"
+    call.status = "approved" if was_asked else "cleared"
     if event.needs_approval:
         call.status, call.asked_as = "awaiting approval", event.new_id or call.asked_as or id
-    call.shown, call.may_recheck = event.checked, False
+    call.shown = event.checked
     return how
 
 
@@ -136,7 +133,7 @@ def _parsed(arguments: str | None) -> object:
     return parse(arguments) if arguments and is_object(arguments) else arguments
 
 
-def _judge(call: _Standing, event: e.CallApproved | e.CallDenied, at: int) -> str | None:
+def _judge(call: _Screened, event: e.CallApproved | e.CallDenied, at: int) -> str | None:
     id, before = event.call_id, call.status
     if isinstance(event, e.CallDenied):
         call.status = "denied"
@@ -153,7 +150,7 @@ def _judge(call: _Standing, event: e.CallApproved | e.CallDenied, at: int) -> st
     return None
 
 
-def _start(call: _Standing, id: str, config: Config) -> str | None:
+def _start(call: _Screened, id: str, config: Config) -> str | None:
     status, call.status = call.status, "started"
     if status == "new":
         tool = config.tool(call.name)
@@ -175,6 +172,8 @@ class _Open:
     tool: ToolSpec | None
     starts: list[int] = field(factory=list)  # the driver of each attempt
     is_deferred: bool = False
+    warned_of: tuple[str, ...] = ()  # the earlier attempts, as its approver is or was told
+    is_approved: bool = False  # since then
 
 
 class _Books:
@@ -184,6 +183,8 @@ class _Books:
         self.asked_as: dict[str, str] = {}  # the call that each new approval id stands for
         self.in_doubt: list[ToolCall] = []  # in the latest turn
         self.is_in_turn = False
+        self.unanswered: list[ToolCall] = []  # of ended turns, until the agent has answered
+        self.answered: list[ToolCall] = []  # then, until someone other than a call has spoken
         self.background: dict[str, list[ToolCall]] = {}  # each one's doubts, until a turn hears
         self.notices: dict[str, bool] = {}  # those in the inbox, and whether each steers
 
@@ -195,8 +196,8 @@ class _Books:
             case e.CallScreened(id) | e.CallApproved(id) if id := self.asked_as.get(id, id):
                 if isinstance(event, e.CallScreened) and event.new_id:
                     self.asked_as[event.new_id] = id
-                if event.arguments is not None and id in self.calls:
-                    self.calls[id].call = evolve(self.calls[id].call, arguments=event.arguments)
+                if id in self.calls:
+                    self._note_screening(self.calls[id], event)
             case e.CallBackgrounded(result) if result.call_id in self.calls:
                 yield from self._send_to_background(self.calls[result.call_id], config)
             case e.ToolStarted(id) if id not in self.calls:
@@ -214,6 +215,14 @@ class _Books:
             case _ if not path:
                 yield from self._follow_turns(event)
 
+    def _note_screening(self, open: _Open, event: e.CallScreened | e.CallApproved) -> None:
+        if event.arguments is not None:
+            open.call = evolve(open.call, arguments=event.arguments)
+        if isinstance(event, e.CallApproved):
+            open.is_approved = True
+        elif event.needs_approval:
+            open.warned_of, open.is_approved = event.repeats, False
+
     def _follow_turns(self, event: e.Event) -> Iterator[str]:
         match event:
             case e.DriverStarted():
@@ -222,22 +231,34 @@ class _Books:
                 if id in self.notices or id in self.calls or id not in self.background:
                     yield f"{id!r} has had its notice, or has not ended in the background"
                 self.notices[id] = event.steers
+            case e.InputQueued():
+                self.answered = []
             case e.TurnStarted() | e.Steered():
                 if is_new := isinstance(event, e.TurnStarted):
                     self.in_doubt, self.is_in_turn = list(event.uncertain), True
                 for id in [id for id, steers in self.notices.items() if steers or is_new]:
                     del self.notices[id]
                     self.in_doubt += self.background.pop(id, ())
-            case e.TurnEnded() | e.Resumed(reopens=True):
-                self.is_in_turn = isinstance(event, e.Resumed)
+            case e.TurnEnded(_, problem):
+                self.is_in_turn, self.unanswered = False, self.unanswered + self.in_doubt
+                if problem is None:
+                    self.answered, self.unanswered = self.answered + self.unanswered, []
+            case e.Resumed(reopens=True):
+                self.is_in_turn = True
+            case e.Imported(messages):  # its own word on these calls stands
+                ids = {call.id for message in messages for call in message.tool_calls}
+                self.unanswered = [call for call in self.unanswered if call.id not in ids]
+                self.answered = [call for call in self.answered if call.id not in ids]
             case e.Reset() | e.Ended() | e.Forked():
+                self.unanswered += [it for each in self.background.values() for it in each]
                 self.background, self.notices = {}, {}
 
     def _send_to_background(self, sent: _Open, config: Config) -> Iterator[str]:
         call, sent.tool = sent.call, config.tool(sent.call.name)
         if any(_is_same(call, self.calls[id].call) for id in self.background if id in self.calls):
             yield f"{call.id!r} repeats a call that is under way"
-        yield from self._check_doubts(call)
+        if not sent.warned_of:  # or else it waits there for an approver who knows
+            yield from self._check_doubts(sent, sent.tool)
         self.background[call.id] = []
 
     def _start(self, started: _Open, config: Config) -> Iterator[str]:
@@ -253,13 +274,16 @@ class _Books:
             yield f"{call.id!r} started again without a crash, or too often"
         elif started.is_deferred:
             yield f"{call.id!r} started again, though it was deferred or resolved"
-        elif not earlier and not is_background:
-            yield from self._check_doubts(call)
+        elif not earlier and (started.warned_of or not is_background):
+            yield from self._check_doubts(started, tool)
         earlier.append(self.drivers)
 
-    def _check_doubts(self, call: ToolCall) -> Iterator[str]:
+    def _check_doubts(self, made: _Open, tool: ToolSpec | None) -> Iterator[str]:
+        call, known = made.call, made.warned_of if made.is_approved else ()
         doubts = [it for each in self.background.values() for it in each]
-        if any(_is_same(call, it) for it in (*doubts, *self.in_doubt * self.is_in_turn)):
+        doubts += self.in_doubt * self.is_in_turn
+        doubts += () if tool and tool.repeatable else self.unanswered + self.answered
+        if any(_is_same(call, it) and it.id not in known for it in doubts):
             yield f"{call.id!r} repeats a call whose outcome is unknown"
 
     def _finish(self, path: tree.Path, event: e.ToolFinished) -> Iterator[str]:
@@ -289,6 +313,7 @@ def messages_arrive(steps: list[Step]) -> Iterator[Breach]:
     yield from _input_is_sent(steps)
     yield from _timers_fire_once(steps)
     yield from _added_messages_stay(steps)
+    yield from _outages_are_waited_out(steps)
 
 
 def _input_is_sent(steps: Iterable[Step]) -> Iterator[Breach]:
@@ -301,7 +326,9 @@ def _input_is_sent(steps: Iterable[Step]) -> Iterator[Breach]:
                 taken[*path, child] = [said("user", prompt)]
             case e.ModelCalled():
                 rest = iter(sent)
-                if lost := next((it for it in taken[path] if as_sent(it) not in rest), None):
+                if lost := next(
+                    (it for it in taken[path] if not any(_holds(each, it) for each in rest)), None
+                ):
                     yield logged, f"the model was not sent {lost.text[:80]!r}"
             case _ if path:
                 pass
@@ -317,12 +344,40 @@ def _input_is_sent(steps: Iterable[Step]) -> Iterator[Breach]:
             case e.Steered():
                 taken[()] += [each.message for each in waiting.values() if each.steers]
                 waiting = {at: each for at, each in waiting.items() if not each.steers}
+            case e.MessageAdded(answers=True):
+                waiting = {at: each for at, each in waiting.items() if each.message.source}
             case e.Reset() | e.Ended() | e.Forked():  # their senders are told so
                 waiting = {}
         expected = [each.message for each in waiting.values()]
         if [each.message for each in root.inbox] != expected:
             yield logged, f"the inbox should hold {[each.text[:80] for each in expected]}"
             return
+
+
+def _holds(sent: Message, given: Message) -> bool:
+    """Its words, that is. A note may stand for an attachment that no provider would take."""
+    words = (part for part in as_sent(given).parts if isinstance(part, Text))
+    return sent.role == given.role and all(part in sent.parts for part in words)
+
+
+def _outages_are_waited_out(steps: Iterable[Step]) -> Iterator[Breach]:
+    """A driver that says it waits for a provider gives up no turn before that time is over."""
+    patience, since, last = 0, dict[tree.Path, int](), dict[tree.Path, e.Event]()
+    for logged, path, event, _, _ in steps:
+        match event, last.get(path):
+            case e.DriverStarted(), _:
+                patience = event.retry_for_ms
+            case e.ModelFailed(fault), _ if fault.nature == "transient" and patience:
+                since.setdefault(path, logged.at)
+            case e.TurnEnded(_, problem), e.ModelFailed(fault) if path in since:
+                is_early = logged.at < since.pop(path) + patience and e.DISTILLER not in path
+                if is_early and fault.nature == "transient" and problem == fault.problem:
+                    yield logged, "the turn was given up while its provider could still come back"
+            case e.ModelReplied() | e.TurnEnded(), _:
+                since.pop(path, None)
+            case e.ChildStarted(child), _:
+                since.pop((*path, child), None)
+        last[path] = event
 
 
 def _timers_fire_once(steps: Iterable[Step]) -> Iterator[Breach]:
@@ -348,15 +403,17 @@ def _timers_fire_once(steps: Iterable[Step]) -> Iterator[Breach]:
 
 def _added_messages_stay(steps: Iterable[Step]) -> Iterator[Breach]:
     """One that was added is in the history by the end of the running turn."""
-    added: list[Message] = []
-    for step in steps:
-        if isinstance(step.logged, e.MessageAdded):
-            added.append(step.logged.message)
+    added: dict[int, Message] = {}
+    for seq, step in enumerate(steps, 1):
+        if isinstance(event := step.logged, e.MessageAdded):
+            added[seq] = event.message
+        elif isinstance(event, e.InputGuarded) and event.guarded.action != "passed":
+            added.pop(event.queued, None)
         if added and step.root.turn is None:
             history = iter(step.root.messages)
-            if lost := next((each for each in added if each not in history), None):
+            if lost := next((each for each in added.values() if each not in history), None):
                 yield step.logged, f"the history lacks the added message {lost.text[:80]!r}"
-            added = []
+            added = {}
 
 
 # Promise 1: every request is valid.
@@ -447,7 +504,7 @@ def assert_promises(log: str | os.PathLike[str] | Iterable[e.Event]) -> None:
 
 
 def broken_promises(events: Sequence[e.Event]) -> list[str]:
-    check = _of_group if groups.is_group_log(events) else _of_conversation
+    check = _of_group if kind_of(events).name == "group" else _of_conversation
     found = [*check(events), *((6, breach) for breach in _reads_back(events))]
     return [
         f"promise {number} ({_PROMISES[number - 1]}) is broken at event {event.seq} "

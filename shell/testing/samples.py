@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from turnfold.core.values.config import ModelSpec, ToolSpec
 from turnfold.core.values.exchange import Fault, Request, Response, StopReason, Usage
@@ -142,6 +142,9 @@ def prefix_digest(request: Request, count: int) -> str:
     return digest.hexdigest()[:16]
 
 
+_ABOUT: Sequence[Any] = ("reasoning", "attachment", "images", "request")
+
+
 def fault(dice: Dice) -> Fault:
     problem = Problem("model_error", dice.text())
     return dice.pick(
@@ -152,6 +155,7 @@ def fault(dice: Dice) -> Fault:
             Fault(problem, "overflow"),
             Fault(problem, "mistake"),
             Fault(problem, "fatal"),
+            Fault(problem, about=dice.pick(_ABOUT)),
         ]
     )
 

@@ -124,7 +124,7 @@ class _Model:
 
 
 class _Tool:
-    timeout = None  # the machine chooses when a call is lost
+    timeout: float | None = None  # the machine chooses when a call is lost
 
     def __init__(self, stand_ins: StandIns, original: Tool) -> None:
         self._stand_ins, self._original, self.spec = stand_ins, original, original.spec

@@ -11,13 +11,14 @@ from typing import assert_never, cast
 from attrs import evolve
 from returns.result import Failure
 
+from turnfold.core.context.compaction import ON_OVERFLOW
 from turnfold.core.context.prompts import SUMMARY_INSTRUCTIONS, transfer_tool
 from turnfold.core.context.request import build_request, system_prompt
 from turnfold.core.log import exports
 from turnfold.core.log.exports import read_export
 from turnfold.core.machine import intents, outcomes, tree, waits
 from turnfold.core.machine.decider import Action, agenda, decide, has_work
-from turnfold.core.machine.policy.repeats import default_arguments, lost_track
+from turnfold.core.machine.policy.repeats import completed, lost_track
 from turnfold.core.machine.reducer import reduce
 from turnfold.core.machine.state import Call, State
 from turnfold.core.values import commands as c
@@ -34,7 +35,7 @@ from turnfold.core.values.config import (
 from turnfold.core.values.exchange import Fault, Response
 from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.jsontext import dump
-from turnfold.core.values.messages import checked_json, reworded, said, with_checked
+from turnfold.core.values.messages import Message, reworded, said, with_checked
 from turnfold.core.values.problem import Problem
 
 from . import samples
@@ -50,8 +51,8 @@ _STAGES: tuple[GuardStage, ...] = ("input", "call", "result", "output")
 _OTHER_ORDER = ORDER.replace('"default":1', '"default":2')
 _COMPACTIONS = (
     None,
-    CompactionSpec(30, 2),
-    CompactionSpec(200, 0),
+    ON_OVERFLOW,
+    CompactionSpec(30, 2, within_turn=True),
     CompactionSpec(60, 1, within_turn=True),
     CompactionSpec(300, 2, keep_tool_results=0, within_turn=True),
 )
@@ -117,7 +118,7 @@ def guards_say(dice: Dice, state: State, stage: GuardStage) -> e.Guarded | None:
     return dice.pick(_VERDICTS) if stage in state.config.guards else None
 
 
-def outcome(dice: Dice, action: Action) -> list[e.Event]:
+def outcome(dice: Dice, action: Action, root: State) -> list[e.Event]:
     state = action.state
     match command := cast(c.Question | c.RunTools | c.Remember, action.command):
         case c.CallModel(model):
@@ -125,7 +126,7 @@ def outcome(dice: Dice, action: Action) -> list[e.Event]:
         case c.RunTools():
             return _ran(dice, state, cast(Call, action.call))
         case c.ScreenCall():
-            return [_screened(dice, state, cast(Call, action.call))]
+            return [_screened(dice, action, root)]
         case c.Delegate(call):
             config = any_config(dice, AGENTS[0], len(action.path) + 1)
             started = e.ChildStarted(e.child_of(call.id), config, samples.words(dice))
@@ -136,6 +137,8 @@ def outcome(dice: Dice, action: Action) -> list[e.Event]:
             guarded = dice.pick(_VERDICTS)
             other = reworded(queued.message, "[hidden]") if guarded.action == "replaced" else None
             return [e.InputGuarded(guarded, queued.seq, other)]
+        case c.GuardAdded(seq, messages):
+            return outcomes.of_guarding(seq, [_guarded(dice, each) for each in messages])
         case c.GuardResult(_, finished):
             return [evolve(finished, guarded=dice.pick(_VERDICTS))]
         case c.Remember(_, done):
@@ -169,16 +172,26 @@ def _answer(dice: Dice, action: Action, model: int) -> e.Event:
     return outcomes.of_model(state, answer, model, jitter=jitter, cost=cost, guarded=guarded)
 
 
-def _screened(dice: Dice, state: State, call: Call) -> e.Event:
-    request, tool = call.request, state.tool_of(call) or ToolSpec(call.request.name)
-    guarded = guards_say(dice, state, "call") if checked_json(request) is None else None
+def _guarded(dice: Dice, message: Message) -> tuple[Message, e.Guarded]:
+    guarded = dice.pick(_VERDICTS) if message.role in ("user", "assistant") else e.Guarded()
+    if guarded.action == "blocked":
+        return Message(message.role, ()), guarded
+    return reworded(message, "[hidden]") if guarded.action == "replaced" else message, guarded
+
+
+def _screened(dice: Dice, action: Action, root: State) -> e.Event:
+    state, call = action.state, cast(Call, action.call)
+    proposed, tool = call.proposed or call.request, state.tool_of(call) or ToolSpec("")
+    request, guarded = proposed, guards_say(dice, state, "call")
     if guarded is not None and guarded.action == "blocked":
         return e.ToolFinished(results.blocked(request, guarded.reason), "not_run", guarded=guarded)
     if guarded is not None and guarded.action == "replaced":
         request = evolve(request, arguments={"order": 3})
-    request = with_checked(request, dump(default_arguments(tool) | request.arguments))
-    needs_approval = tool.guarded and not one_in(dice, 4)
-    return outcomes.of_screening(state, call, request, needs_approval, guarded)
+    request, proposed = (
+        with_checked(it, dump(completed(it.arguments, tool))) for it in (request, proposed)
+    )
+    found = outcomes.Screening(request, tool.guarded and not one_in(dice, 4), guarded, proposed)
+    return outcomes.of_screening(action, root, found)
 
 
 def _ran(dice: Dice, state: State, call: Call) -> list[e.Event]:
@@ -205,7 +218,7 @@ _ACTS = (
     *["send"] * 8,
     *["crash", "resume", "window", "compact"] * 3,
     *["cancel", "transfer", "set", "schedule", "add", "judge", "resolve"] * 2,
-    *["pause", "import", "fork", "reset", "end", "unschedule", "wait", "declare"],
+    *["pause", "import", "fork", "reset", "end", "unschedule", "wait", "declare", "redact"],
 )
 _WHENS: Sequence[intents.When] = ("after_turn", "next_step", "next_step", "now")
 
@@ -220,6 +233,7 @@ def choose(dice: Dice, state: State) -> str:
         *["judge"] * 3 * bool(state.pending_approvals),
         *["resolve"] * 3 * bool(state.deferred_calls),
         *["unschedule", "wait"] * bool(state.timers),
+        *["wait"] * 3 * state.waits.is_postponed,
     ]
     return dice.pick([*awaited, "send"])
 
@@ -238,8 +252,8 @@ def intent(dice: Dice, kind: str, state: State) -> intents.Intent:
         case "judge":
             return _judge(dice, state)
         case "resolve":
-            calls = [(it, call) for _, it in tree.walk(state) for call in it.own_calls()]
-            ids = [call.request.id for it, call in calls if it.can_resolve(call)]
+            calls = [call for _, it in tree.walk(state) for call in it.own_calls()]
+            ids = [call.request.id for call in calls if call.can_resolve]
             result = samples.tool_result(dice, dice.pick(ids or ["call_1"]))
             return intents.resolve(state, e.CallResolved(result))
         case "set":
@@ -257,6 +271,8 @@ def intent(dice: Dice, kind: str, state: State) -> intents.Intent:
             return imported if isinstance(imported, Problem) else intents.restore(state, imported)
         case "declare":
             return [e.ClientToolsSet((ToolSpec("pick_a_date", client=True),))]
+        case "redact":
+            return [e.Redacted()]
         case "fork":
             return intents.fork(state, "parent")
         case "crash" | "wait":
@@ -337,7 +353,7 @@ class Walk:
         return self.state.seq > seq
 
     def _take_over(self, dice: Dice) -> None:
-        self._append([e.DriverStarted()], epoch=0)
+        self._append([e.DriverStarted(dice.pick([0, 0, 30_000]))], epoch=0)
         is_new_release = one_in(dice, 2 if self.state.pending_approvals else 8)
         for path, state in list(tree.walk(self.state)):
             is_job = bool(path) and e.served_call(path[-1]) is None
@@ -347,9 +363,9 @@ class Walk:
                 self._record(tree.nest(path, [e.Configured(config)]))
 
     def _next_action(self) -> Action | None:
+        busy = outcomes.busy_lines(self._in_flight, self.state)
         for action in agenda(self.state):
-            is_idle = isinstance(action.command, c.AwaitTools)
-            if not is_idle and not outcomes.is_held_up(action, self._in_flight, self.state):
+            if not isinstance(action.command, c.AwaitTools) and action.line not in busy:
                 return action
         return None
 
@@ -371,7 +387,7 @@ class Walk:
 
     def _land(self, dice: Dice, action: Action) -> None:
         self._in_flight = tuple(each for each in self._in_flight if each is not action)
-        self._record(outcomes.to_record(action, outcome(dice, action), self.state))
+        self._record(outcomes.to_record(action, outcome(dice, action, self.state), self.state))
 
     def _intend(self, intent: intents.Intent) -> None:
         if not isinstance(intent, Problem):

@@ -40,6 +40,7 @@ from turnfold.core import (
 )
 from turnfold.core.machine import intents
 from turnfold.core.values import events as e
+from turnfold.core.values.commands import ScreenCall
 from turnfold.core.values.messages import said
 
 SCHEMA = '{"type":"object","properties":{"fast":{"default":false}}}'
@@ -64,8 +65,12 @@ def test_an_uncertain_call_is_not_repeated_however_it_is_spelled(first, second, 
     command = decide(in_turn(*lost, asks("b", second), tools=(ToolSpec("pay", "", schema),)))
     if is_repeat:
         assert [event.outcome for event in command.events] == ["not_run"]
-    else:
-        assert command == RunTools((ToolCall("b", "pay", second),))
+    else:  # its tool has the last word
+        assert command == ScreenCall(ToolCall("b", "pay", second))
+        state = in_turn(*lost, asks("b", second), tools=(ToolSpec("pay", "", schema),))
+        assert isinstance(decide(after(state, e.CallScreened("b", False))), RunTools)
+        [refused] = decide(after(state, e.CallScreened("b", False, repeats=("a",)))).events
+        assert refused.outcome == "not_run"
 
 
 def test_an_answer_of_the_wrong_type_is_sent_back_twice():

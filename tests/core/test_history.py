@@ -21,7 +21,7 @@ from support.states import (
     texts,
 )
 from turnfold import Image, Message, ToolResult, core
-from turnfold.core import CallModel, Fault, Text, ToolSpec, build_request
+from turnfold.core import CallModel, Config, Fault, Text, ToolSpec, build_request
 from turnfold.core.machine import intents
 from turnfold.core.machine.waits import overdue
 from turnfold.core.values import events as e
@@ -112,7 +112,9 @@ def test_a_rejection_does_not_withdraw_an_imported_history():
     assert sent(state) == ["Old", "Older", "Next"]
 
 
-@pytest.mark.parametrize("meanwhile", [[], [e.Transferred("billing")]])
+@pytest.mark.parametrize(
+    "meanwhile", [[], [e.Transferred("billing"), e.Configured(Config("billing"))]]
+)
 def test_a_server_side_turn_left_half_done_is_withdrawn_and_its_question_stays(meanwhile):
     state = in_turn(PAUSE, PAUSE, *meanwhile, e.TurnEnded(1, PROBLEM), queued("Next"))
     assert sent(state) == ["Hello", "Next"]

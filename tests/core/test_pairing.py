@@ -55,13 +55,14 @@ def test_broken_pairing_names_the_call(history, cause):
     assert problem.kind == "invalid_input" and cause in problem.message
 
 
-def test_trailing_calls_are_closed_and_stay_uncertain_until_the_user_speaks():
+def test_trailing_calls_are_closed_and_stay_uncertain_until_the_user_speaks_after_an_answer():
     history = [USER, asks("a", "b"), result("a")]
     assert unanswered(history) == (ToolCall("b", "add"),)
     assert unanswered([]) == unanswered([*history, USER]) == ()
     closed = pair(history).unwrap()
     assert uncertain_calls(closed) == (ToolCall("b", "add"),)
-    assert uncertain_calls([*closed, USER]) == ()
+    assert uncertain_calls([*closed, USER]) == (ToolCall("b", "add"),)
+    assert uncertain_calls([*closed, said("assistant", "It may have."), USER]) == ()
 
 
 def test_fresh_ids_suit_every_provider_and_good_ones_are_kept():

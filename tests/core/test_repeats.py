@@ -65,8 +65,9 @@ def edited_beside_a_crash(**options):
 
 
 def test_an_edited_call_does_not_repeat_a_later_one_that_a_crash_cut_off():
-    edited, lost = sent(edited_beside_a_crash())[-2:]
-    assert NOT_REPEATED in edited and "the process that ran it stopped" in lost
+    checked = after(settled(edited_beside_a_crash()), e.CallScreened("a", False))
+    [asked_again] = settled(checked).pending_approvals
+    assert asked_again.id != "a" and "outcome unknown" in asked_again.warning
 
 
 def test_an_edited_call_goes_on_if_the_one_that_was_cut_off_is_repeatable():

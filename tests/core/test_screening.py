@@ -23,13 +23,16 @@ from turnfold.adapters import open_store
 from turnfold.core import Config, Response, RunTools, ScreenCall, Text, ToolSpec, decide
 from turnfold.core.machine import intents
 from turnfold.core.values import events as e
-from turnfold.core.values.commands import GuardResult
+from turnfold.core.values.commands import GuardAdded, GuardResult
 from turnfold.core.values.messages import said, with_checked
 from turnfold.testing import ScriptedModel, call
 
 GUARDED = ToolSpec("pay", guarded=True)
 CHANGED = evolve(GUARDED, schema='{"properties":{"sum":{"default":9}}}')
 PASSED, BLOCKED = e.Guarded(), e.Guarded("blocked", "no")
+
+
+SIGNED = e.Guarded(by=e.signature("", "assistant"))
 
 
 def approved(guarded=None):
@@ -43,10 +46,9 @@ def approved(guarded=None):
         (None, GUARDED, (), RunTools),
         (None, CHANGED, (), ScreenCall),
         (None, GUARDED, ("call",), ScreenCall),
-        (PASSED, GUARDED, ("call",), RunTools),
     ],
 )
-def test_a_deploy_has_an_approved_call_screened_again_only_for_a_reason(
+def test_a_new_config_has_an_approved_call_screened_again_only_for_a_reason(
     guarded, tool, guards, command
 ):
     deployed = e.Configured(Config(instructions="New", tools=(tool,), guards=guards))
@@ -58,13 +60,13 @@ def refunding(paid, *script, guard=None, **options):
     return Agent(ScriptedModel(script), tools=[refund_tool(paid, **options)], guards=guards)
 
 
-def test_a_call_that_is_screened_again_after_a_deploy_still_awaits_its_approval():
+def test_after_a_deploy_a_call_is_screened_again_as_it_is_approved():
     paid, seen, stored = [], [], {"id": "c", "store": open_store(None)}
     first = refunding(paid, [call("refund", order=it) for it in "78"], needs_approval=True)
     seven, eight = Conversation(first, **stored).send_message("Go").unwrap().pending
     second = refunding(paid, needs_approval=True, guard=lambda it, _: seen.append(it))
     reply = Conversation(second, **stored).approve(seven.id).unwrap()
-    assert (reply.pending, len(seen), paid) == ((eight,), 2, ["7"])
+    assert (reply.pending, len(seen), paid) == ((eight,), 1, ["7"])
 
 
 def test_the_log_holds_what_a_call_guard_put_in_and_what_the_function_got():
@@ -123,7 +125,7 @@ def test_a_verdict_under_a_replaced_id_is_refused():
 
 @pytest.mark.parametrize(
     ("guards", "guarded", "is_told"),
-    [((), None, True), (("result",), PASSED, True), (("result",), None, False)],
+    [((), None, True), (("result",), SIGNED, True), (("result",), PASSED, False)],
 )
 def test_a_cancel_keeps_a_result_from_outside_unless_guards_have_yet_to_see_it(
     guards, guarded, is_told
@@ -132,7 +134,10 @@ def test_a_cancel_keeps_a_result_from_outside_unless_guards_have_yet_to_see_it(
     waited = [asks("a"), e.ToolStarted("a"), e.CallDeferred("a"), resolved]
     state = in_turn(*waited, tools=(PAY,), guards=guards)
     finished, _ = core.cancel(state).unwrap()
-    assert (finished.result.content == "paid", finished.guarded) == (is_told, guarded)
+    assert (finished.result.content == "paid", finished.guarded) == (
+        is_told,
+        guarded if is_told else None,
+    )
     assert isinstance(decide(state), core.Record if is_told else GuardResult)
 
 
@@ -157,10 +162,8 @@ def test_a_scheduled_message_keeps_the_guards_verdict():
 def test_a_client_without_the_guards_cannot_put_anything_past_them(stage):
     state = opened(guards=(stage,))
 
-    def is_refused(intent):
-        return isinstance(intent, core.Problem) and intent.kind == "blocked"
-
     for role, seen_at in (("user", "input"), ("assistant", "output")):
-        added = e.MessageAdded(said(role, "Hi"))
-        assert is_refused(intents.add_message(state, added)) == (stage == seen_at)
-    assert is_refused(intents.restore(state, e.Imported(()))) == (stage != "call")
+        added = after(state, *intents.add_message(state, e.MessageAdded(said(role, "Hi"))))
+        assert isinstance(decide(added), GuardAdded) == (stage == seen_at)
+        signed = after(state, e.MessageAdded(said(role, "Hi"), guarded=SIGNED))
+        assert decide(signed) == core.AwaitUser()

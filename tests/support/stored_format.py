@@ -11,7 +11,7 @@ from typing import Literal, Union, get_args, get_origin
 
 import attrs
 
-from turnfold import ToolCall, ToolResult, write_log
+from turnfold import Image, ToolCall, ToolResult, write_log
 from turnfold.core import Config, Event, Fault, Problem, ToolSpec, Usage, replay
 from turnfold.core.log.codec import PART_TYPES
 from turnfold.core.machine.tree import nest
@@ -160,11 +160,46 @@ def log_of_0_2_0():
 
 
 def log_of_0_3_0():
+    config = Config("returns", tools=(ToolSpec("refund", guarded=True),), guards=("input", "call"))
+    ours = e.Guarded(by=e.signature("5d41", "returns"))
+    down = Problem("model_error", "it is busy")
+    refused = Fault(Problem("model_error", "no such image"), about="request")
+    photo = user_message(["Refund this.", Image(url="https://example.com/kettle.png")])
+
+    def asks(id):
+        return e.ModelReplied(from_model((ToolCall(id, "refund", {"sum": 900}),)))
+
+    capped = {"arguments": '{"sum":100}', "checked": '{"sum":100}', "proposed": '{"sum":900}'}
     events = [
         e.Opened("ada", owner="shop"),
         e.Configured(Config("shop")),
         e.Transferred("returns", owner="returns"),
-        e.Configured(Config("returns")),
+        e.Configured(config),
+        e.Paused(),
+        e.InputQueued(said("user", "Anyone there?"), guarded=ours),
+        e.MessageAdded(said("assistant", "Grace here."), "Grace", key="hello", answers=True),
+        e.Resumed(),
+        e.MessageAdded(said("user", "My card is 4242.")),
+        e.InputQueued(photo, guarded=ours),
+        e.DriverStarted(retry_for_ms=3_600_000, token="5d41"),
+        e.InputGuarded(e.Guarded("replaced"), 9, said("user", "My card is ****.")),
+        e.TurnStarted(),
+        e.ModelFailed(Fault(down, "transient")),
+        e.TurnPostponed(1_767_225_600_016, down),
+        e.RetryDue(),
+        e.ModelFailed(refused),
+        e.LeftOut("attachments"),
+        asks("a"),
+        e.CallScreened("a", False, guarded=e.Guarded("replaced"), **capped),
+        e.ToolStarted("a"),
+        e.ToolFinished(ToolResult("a", "It may have taken effect."), "unknown"),
+        asks("b"),
+        e.CallScreened("b", True, guarded=e.Guarded("replaced"), repeats=("a",), **capped),
+        e.CallApproved("b", by="Grace"),
+        e.CallScreened("b", False, checked='{"sum":100}', repeats=("a",)),
+        e.ToolStarted("b"),
+        e.ToolFinished(ToolResult("b", "paid")),
+        e.TurnEnded(1, Problem("cancelled", "the turn was cancelled"), unfinished="It is ref"),
         e.Redacted(1),
     ]
     return _stamped(events)

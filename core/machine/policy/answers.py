@@ -2,6 +2,8 @@
 
 import re
 
+from ...context import compaction
+from ...context.history import left_out
 from ...context.request import offered
 from ...values import commands as c
 from ...values import events as e
@@ -41,6 +43,8 @@ def after_answer(state: State, turn: Turn, text: str) -> c.Command:
         return fail(turn, "truncated", "the reply was cut off at the model's token limit")
     if step.stop == "refused":
         return fail(turn, "refused", f"the model refused: {text}" if text else "the model refused")
+    if step.empty_replies == 1 and config.max_retries and turn.steps < config.max_iterations:
+        return c.Record((e.LeftOut("reply"),))
     if _is_written_call(state, text) and not _was_told(state, turn, _USE_A_REAL_CALL):
         return c.Record((e.Nudged(_USE_A_REAL_CALL),))
     if (config.output_schema is not None or config.validates_output) and not step.checked:
@@ -104,12 +108,67 @@ def _latest_step(state: State, turn: Turn) -> list[tuple[ToolCall, ToolResult]]:
     return []
 
 
-# The one retry layer: when to try a model again, and when to try the next.
+# The one retry layer: when to try a model again, when to try the next, and when to wait.
 
 
 FIRST_DELAY_MS = 500
 LONGEST_DELAY_MS = 8_000
 LONGEST_RETRY_AFTER_MS = 120_000  # asked to wait longer, we take the model to be unavailable
+FIRST_OUTAGE_WAIT_MS = 2_000
+LONGEST_OUTAGE_WAIT_MS = 60_000
+SMALLEST_SUSPECT = 4_000  # tokens; no smaller request is taken to have overflowed
+
+# What a provider may have meant by a refusal, and so what is worth leaving out, in this order.
+_SUSPECTS: dict[str | None, tuple[e.Omission, ...]] = {
+    "attachment": ("tool_attachments", "attachments"),
+    "reasoning": ("reasoning",),
+    "request": ("attachments", "reasoning"),
+}
+
+
+def try_without(state: State, fault: Fault) -> c.Record | None:
+    """Call the same model again, without a part of the request that it may have refused."""
+    for what in _SUSPECTS.get(fault.about, ()):
+        if left_out(state.history, what, fault):
+            return c.Record((e.LeftOut(what),))
+    return None
+
+
+def after_fault(state: State, turn: Turn, fault: Fault) -> c.Command:
+    step = turn.step
+    if fault.nature == "mistake":
+        return c.Record((e.Nudged(f"Your tool call was refused: {fault.problem.message}"),))
+    if retry := next_attempt(state.config, step, fault):
+        return retry
+    if _may_have_overflowed(state, turn, fault):
+        return c.Record((e.LeftOut("history"),))
+    if postponed := _postponed(state, step):
+        return c.Record((postponed,))
+    first = step.trial.fault if step.trial and fault.nature != "transient" else fault
+    return c.Record((e.TurnEnded(turn.number, first.problem),))
+
+
+def _may_have_overflowed(state: State, turn: Turn, fault: Fault) -> bool:
+    """No list of phrases knows every server's words for it. But this request only grew."""
+    history, spec = state.history, state.config.compaction
+    if fault.about != "request" or spec is None or turn.counters.overflow_suspected:
+        return False
+    is_long = history.has_been_accepted and history.tokens > SMALLEST_SUSPECT
+    return is_long and compaction.after_overflow(state, turn, spec) is not None
+
+
+def _postponed(state: State, step: Step) -> e.TurnPostponed | None:
+    """The last attempt is made as the driver's patience runs out."""
+    if (outage := step.outage) is None or outage.fault is None:
+        return None
+    if state.at >= (limit := outage.since + state.driver.retry_for_ms):
+        return None
+    ceiling = min(FIRST_OUTAGE_WAIT_MS << min(outage.waits, 10), LONGEST_OUTAGE_WAIT_MS)
+    asked = outage.fault.retry_after_ms or 0
+    if len(state.config.models) > 1:  # it does not speak for the others
+        asked = min(asked, LONGEST_OUTAGE_WAIT_MS)
+    wait = max(_jittered(ceiling, step), asked)
+    return e.TurnPostponed(min(state.at + wait, limit), outage.fault.problem)
 
 
 def next_attempt(config: Config, step: Step, fault: Fault) -> CallModel | None:
@@ -124,5 +183,8 @@ def next_attempt(config: Config, step: Step, fault: Fault) -> CallModel | None:
 
 
 def _backoff_ms(step: Step) -> int:
-    ceiling = min(FIRST_DELAY_MS << (step.failures - 1), LONGEST_DELAY_MS)
+    return _jittered(min(FIRST_DELAY_MS << (step.failures - 1), LONGEST_DELAY_MS), step)
+
+
+def _jittered(ceiling: int, step: Step) -> int:
     return round(ceiling * (1 - step.jitter / 4))

@@ -17,34 +17,33 @@ from .repeats import close_calls, unknown
 
 def outcome(state: State, call: Call) -> list[e.Event]:
     """Nothing while its child is still at work, or if it has none."""
-    child = state.children.get(name := e.child_of(call.request.id))
-    if child is None:
+    if (child := call.child) is None:
         return []
     if (ended := child.state.last_turn) is not None:
         finished = result_of(call.request, ended)
         result = results.capped(finished.result, call.request, state.config.max_result_chars)
         return [copy_with(finished, result=result, usage=child.bill.usage)]
-    if is_removed(state, name):
+    if is_removed(state, call):
         gone = Problem("cancelled", "the agent no longer has this subagent")
         return close_calls(state, [call], gone)
     return []
 
 
-def is_removed(state: State, child: str) -> bool:
-    """Whether this child serves a call to a subagent that the agent no longer has."""
-    if (call := state.call(e.served_call(child) or "")) is None:
-        return False
+def is_removed(state: State, call: Call) -> bool:
+    """Whether the agent no longer has the subagent that serves this call."""
     tool = state.tool_of(call)
     return tool is None or tool.subagent is None
 
 
 def result_of(call: ToolCall, turn: Turn) -> e.ToolFinished:
     name = turn.ending.agent if turn.ending else call.name
-    if turn.problem is None:
-        return e.ToolFinished(ToolResult(call.id, turn.answer_text + _note_on_uncertain(turn)))
+    problem, answer = turn.problem, turn.step.value or turn.answer_text
+    if problem is None and answer.strip():
+        return e.ToolFinished(ToolResult(call.id, answer + _note_on_uncertain(turn)))
+    problem = problem or Problem("invalid_response", "its answer was empty")
     if turn.made:  # asking it again could repeat what it has already done
-        return unknown(call, f"{name} failed part of the way ({turn.problem})")
-    return e.ToolFinished(results.error(call, f"{name} failed ({turn.problem})"))
+        return unknown(call, f"{name} failed part of the way ({problem})")
+    return e.ToolFinished(results.error(call, f"{name} failed ({problem})"))
 
 
 def _note_on_uncertain(turn: Turn) -> str:
@@ -62,7 +61,7 @@ def next_for(
     """None while the child is at work."""
     is_summary = isinstance(job, c.Summarize)
     name = e.SUMMARY if is_summary else e.DISTILLER
-    child = state.children.get(name)
+    child = state.child(name)
     chunk = child.chunk if child and child.chunk and child.chunk.upto == job.upto else None
     ended = child.state.last_turn if child and chunk else None
     if chunk is not None and ended is None:

@@ -1,53 +1,64 @@
 """Calls that must not run, or not again, and how each of them is answered."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
+from ...schema.values import with_defaults
 from ...values import events as e
 from ...values import results
 from ...values.config import Config, ToolSpec
 from ...values.events import served_call
 from ...values.exchange import NO_BILL, Bill
 from ...values.frozen import copy_with
-from ...values.jsontext import is_object, parse
-from ...values.messages import ToolCall, ToolResult
+from ...values.jsontext import parse
+from ...values.messages import ToolCall, ToolResult, checked_json, digest
 from ...values.problem import Problem
 from .. import tree
-from ..state import Call, State
+from ..state import NO_CALLS, Call, Calls, State
 from ..tree import Path
-
-# What a child shares with all that are above it, because it is in the same log.
 
 
 class Inherited(NamedTuple):
+    """What a child shares with all that are above it, because it is in the same log."""
+
     paused: bool = False
-    uncertain: tuple[ToolCall, ...] = ()  # no agent in the tree runs these again
-    under_way: tuple[ToolCall, ...] = ()  # in the background
+    uncertain: tuple[ToolCall, ...] = ()  # of this turn, or in the background
+    uncertain_before: tuple[ToolCall, ...] = ()  # of earlier turns
+    under_way: Calls = NO_CALLS  # in the background
     over_budget: Problem | None = None
     denies_approval: bool = False
-    # Whether screening also asks a tool if it would get the same arguments as an earlier call.
-    asks_tools: bool = False
 
 
 _NOTHING = Inherited()
 
 
-def of_root(state: State, *, asks_tools: bool = False) -> Inherited:
+def of_root(state: State) -> Inherited:
     uncertain = state.turn.uncertain if state.turn else ()
-    if not (uncertain or state.paused or state.background):
+    if not (uncertain or state.uncertain or state.paused or state.background.count):
         return _NOTHING
-    calls = state.background.values()
-    uncertain += tuple(it for call in calls if call.background for it in call.background.uncertain)
-    under_way = tuple(call.request for call in calls)
-    return Inherited(state.paused, uncertain, under_way, asks_tools=asks_tools)
+    uncertain += tuple(chain(*state.background.summaries(_uncertain_among)))
+    before = tuple(each.call for each in state.uncertain)
+    return Inherited(state.paused, uncertain, before, state.background)
+
+
+def _uncertain_among(calls: Sequence[Call], _: object) -> list[ToolCall]:
+    return [it for call in calls if call.background for it in call.background.uncertain]
+
+
+def uncertain_in(root: State) -> tuple[ToolCall, ...]:
+    """The calls, at any depth, that are still not made again because their outcome is unknown."""
+    inherited = of_root(root)
+    return (*inherited.uncertain_before, *inherited.uncertain)
 
 
 def of_child(parent: State, name: str, inherited: Inherited) -> Inherited:
     call = parent.call(served_call(name) or "")
-    if call is None:  # a summary: once begun it is finished, though it spend the budget
+    if call is None or call.child is None:  # a summary is finished, though it spend the budget
         return inherited
     if call.background is not None or parent.turn is None:  # it has a turn's budget to itself
-        spent = over_budget(parent.config, parent.children[name].bill, NO_BILL)
+        spent = over_budget(parent.config, call.child.bill, NO_BILL)
     else:
         spent = over_budget(parent.config, parent.turn.bill, parent.turn.counters.bill_before)
     tool = parent.tool_of(call)
@@ -61,9 +72,9 @@ def of_child(parent: State, name: str, inherited: Inherited) -> Inherited:
 
 
 def of_path(root: State, path: Path) -> Inherited:
-    inherited, state = of_root(root), root
-    for name in path:
-        inherited, state = of_child(state, name, inherited), state.children[name].state
+    inherited = of_root(root)
+    for depth, name in enumerate(path):
+        inherited = of_child(tree.at_path(root, path[:depth]) or root, name, inherited)
     return inherited
 
 
@@ -75,7 +86,10 @@ def over_budget(config: Config, bill: Bill, before: Bill) -> Problem | None:
             return Problem("budget_exceeded", f"the turn has used {spent}")
     if config.max_cost is not None and bill.usage.total_tokens:
         if bill.cost is None:
-            return Problem("budget_exceeded", "the turn has a max_cost, and its cost is unknown")
+            return Problem(
+                "budget_exceeded",
+                "the turn has a max_cost, and its cost is unknown: give the price in prices=",
+            )
         if (cost := bill.cost - (before.cost or 0)) >= config.max_cost:
             return Problem(
                 "budget_exceeded", f"the turn has cost ${cost} of its ${config.max_cost}"
@@ -86,31 +100,70 @@ def over_budget(config: Config, bill: Bill, before: Bill) -> Problem | None:
 # A call is not repeated while the same one is under way, or has its outcome unknown.
 
 
-def refusal_to_repeat(
-    call: ToolCall, inherited: Inherited, are_same: Callable[[ToolCall, ToolCall], bool]
-) -> ToolResult | None:
-    if any(call.name == it.name and are_same(call, it) for it in inherited.uncertain):
-        return results.not_repeated(call)
-    if any(call.name == it.name and are_same(call, it) for it in inherited.under_way):
-        return results.already_under_way(call)
-    return None
+def rivals(call: ToolCall, tool: ToolSpec, inherited: Inherited) -> list[ToolCall]:
+    """The uncertain calls that this one might repeat. A later turn may repeat a repeatable one."""
+    uncertain = inherited.uncertain + (() if tool.repeatable else inherited.uncertain_before)
+    return [other for other in uncertain if other.name == call.name]
+
+
+def earlier_attempts(
+    call: ToolCall, tool: ToolSpec, inherited: Inherited, found: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """The ids of the uncertain calls that it does repeat. Its tool may have `found` some."""
+    others = rivals(call, tool, inherited)
+    same = (other.id for other in others if other.id in found or is_same(call, other, tool))
+    return tuple(dict.fromkeys(same))
+
+
+def objection(call: Call, tool: ToolSpec, inherited: Inherited) -> ToolResult | tuple[str, ...]:
+    """Why it may not start: its refusal, or else the attempts that a person must first be told of.
+
+    Only a call that needs approval has a person to ask. It is empty if there is no objection.
+    """
+    request, approval = call.request, call.approval
+    if call.background is None and _is_under_way(request, tool, inherited.under_way):
+        return results.already_under_way(request)
+    if not (attempts := earlier_attempts(request, tool, inherited, call.repeats)):
+        return ()
+    is_yet_to_ask = call.status == "new" and tool.guarded
+    if inherited.denies_approval or not (approval or is_yet_to_ask):
+        return results.not_repeated(request)
+    return () if approval and set(attempts) <= set(approval.warned_of) else attempts
+
+
+def _is_under_way(call: ToolCall, tool: ToolSpec, background: Calls) -> bool:
+    known = background.summaries(_forms_among) if background.count else ()
+    if not any(call.name in each for each in known):
+        return False
+    forms = forms_of(call, tool)
+    return any(not each[call.name].isdisjoint(forms) for each in known if call.name in each)
+
+
+def _forms_among(calls: Sequence[Call], _: object) -> dict[str, set[str]]:
+    forms: dict[str, set[str]] = {}
+    for call in calls:
+        forms.setdefault(call.request.name, set()).update(
+            call.background.forms if call.background else ()
+        )
+    return forms
 
 
 def is_same(call: ToolCall, other: ToolCall, tool: ToolSpec) -> bool:
     """Whether the tool could receive the same arguments from both, as far as its schema tells."""
-    defaults = default_arguments(tool)
-    return bool(_loosely(defaults | call.arguments) == _loosely(defaults | other.arguments))
+    return not set(forms_of(call, tool)).isdisjoint(forms_of(other, tool))
 
 
-def default_arguments(tool: ToolSpec) -> dict[str, Any]:
-    """What the tool's schema says that omitted arguments stand for."""
-    schema = parse(tool.schema) if is_object(tool.schema) else {}
-    properties = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
-    return {
-        name: rule["default"]
-        for name, rule in properties.items()
-        if isinstance(rule, dict) and "default" in rule
-    }
+def forms_of(call: ToolCall, tool: ToolSpec) -> tuple[str, ...]:
+    """A digest of its arguments as they were written, and one as they were checked, if so."""
+    versions = [call.arguments, *([call.checked_arguments] if checked_json(call) else [])]
+    return tuple(digest(_loosely(completed(each, tool))) for each in versions)
+
+
+def completed(arguments: dict[str, Any], tool: ToolSpec) -> dict[str, Any]:
+    """With what the tool's schema says that omitted arguments stand for, at any depth."""
+    with suppress(ValueError, TypeError, AttributeError, LookupError):  # the schema is anyone's
+        arguments = with_defaults(parse(tool.schema), arguments)
+    return arguments
 
 
 def _loosely(value: Any) -> Any:
@@ -122,7 +175,7 @@ def _loosely(value: Any) -> Any:
         scalar = parse(value.lower()) if isinstance(value, str) else value
     except ValueError:
         return value
-    return scalar if isinstance(scalar, int | float) else value
+    return scalar + 0 if isinstance(scalar, int | float) else value  # and true for 1
 
 
 # How a call is answered when it will never give a result of its own.
@@ -132,12 +185,12 @@ def cut_short(state: State, problem: Problem) -> list[e.Event]:
     """End the running turn, with every call answered."""
     if state.turn is None:
         return []
-    closing = close_calls(state, state.turn.calls.values(), problem)
+    closing = close_calls(state, state.turn.calls.each(), problem)
     return [*closing, e.TurnEnded(state.turn.number, problem)]
 
 
 def close_background(state: State, problem: Problem) -> list[e.Event]:
-    return close_calls(state, state.background.values(), problem)
+    return close_calls(state, state.background.each(), problem)
 
 
 def close_calls(state: State, calls: Iterable[Call], problem: Problem) -> list[e.Event]:
@@ -148,10 +201,11 @@ def close_calls(state: State, calls: Iterable[Call], problem: Problem) -> list[e
 
 def _close(state: State, call: Call, problem: Problem) -> list[e.Event]:
     request, resolution, name = call.request, call.resolution, e.child_of(call.request.id)
-    if (child := state.children.get(name)) is not None:
+    if (child := call.child) is not None:
         lost = copy_with(unknown(request, problem.message), usage=child.bill.usage)
         return [*tree.nest((name,), cut_short(child.state, problem)), lost]
-    if resolution is not None and (resolution.guarded or not state.guards_result_of(call)):
+    is_guarded = resolution is not None and resolution.guarded and resolution.guarded.by
+    if resolution is not None and (is_guarded or not state.guards_result_of(call)):
         return [e.ToolFinished(resolution.result, guarded=resolution.guarded)]
     if call.attempts:
         return [unknown(request, problem.message)]

@@ -3,70 +3,129 @@
 The promise kept here: a side effect is never repeated without someone choosing to repeat it.
 """
 
-from collections.abc import Collection, Container, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from ...context import compaction, notices
 from ...context.request import answer, offered
 from ...values import commands as c
 from ...values import events as e
 from ...values import results
-from ...values.config import ToolSpec
-from ...values.messages import ToolCall, ToolResult
-from ..state import Call, State
+from ...values.config import Config, ToolSpec
+from ...values.messages import ToolCall, ToolResult, checked_json
+from ..state import Call, Calls, State, earliest
 from .children import outcome
-from .repeats import Inherited, is_same, not_run, refusal_to_repeat, unknown
+from .repeats import Inherited, not_run, objection, rivals, unknown
 
 MAX_ATTEMPTS = 3  # of a repeatable call, across crashes
 _LOOKAHEAD = 16  # calls that are screened before any starts; it keeps a huge reply linear
+_UNSTARTED = ("new", "awaiting", "cleared")
+
+
+class _Work(NamedTuple):
+    """Some calls, less those that can only wait. One that a crash cut off is in both lists."""
+
+    started: list[Call]  # or denied
+    unstarted: list[Call]
+    first_exclusive: int | None  # the number of that call, whatever it is doing
+
+
+def _work_among(calls: Iterable[Call], config: Config, *, with_waiting: bool = False) -> _Work:
+    started, unstarted, exclusive = [], [], None
+    for call in calls:
+        tool = call.tool_in(config)
+        if exclusive is None and tool is not None and tool.exclusive and not call.background:
+            exclusive = call.number
+        if with_waiting or not _can_only_wait(call, tool, config):
+            if call.status not in _UNSTARTED:
+                started.append(call)
+            if call.status in _UNSTARTED or call.status == "interrupted":
+                unstarted.append(call)
+    return _Work(started, unstarted, exclusive)
+
+
+def _can_only_wait(call: Call, tool: ToolSpec | None, config: Config) -> bool:
+    """Whatever else goes on in the conversation. Such calls cost a step nothing, however many."""
+    if call.status == "deferred":
+        return call.resolution is None
+    if call.status == "finished":
+        return call.background is not None and call.background.is_announced
+    if tool is not None and call.status == "awaiting":
+        is_stale = call.approval is not None and call.approval.needs_recheck
+        return not (is_stale or _is_for_background(call, tool, config))
+    if call.child is None or tool is None or tool.subagent is None:
+        return False
+    child = call.child.state
+    if child.turn is None or not child.turn.calls:
+        return child.retry_at is not None
+    is_busy = any(it.started or it.unstarted for it in _work(child, child.turn.calls, Inherited()))
+    return not is_busy and (tool.subagent.asks or not child.pending_approvals)
+
+
+def _work(state: State, calls: Calls, inherited: Inherited) -> Sequence[_Work]:
+    if inherited.denies_approval and calls.waits.approvals:  # they will not wait after all
+        return [_work_among(calls.each(), state.setup.config, with_waiting=True)]
+    return calls.summaries(_work_among, state.setup.config)
+
+
+def at_work(state: State, calls: Calls, inherited: Inherited) -> list[Call]:
+    """The calls whose subagents may have something to do."""
+    return [call for it in _work(state, calls, inherited) for call in it.started if call.child]
 
 
 def next_for(
-    state: State, calls: Collection[Call], inherited: Inherited, stalled: Container[str]
+    state: State, calls: Calls, inherited: Inherited, is_stalled: Callable[[Call], bool]
 ) -> c.Command:
-    """For a turn's open calls, or those in the background. `stalled` children can only wait."""
-    limit = state.config.max_parallel_tools
-    ready: list[tuple[ToolCall, ToolSpec]] = []
-    waiting: list[Call] = []
-    running = unstarted = 0
-    is_behind_exclusive = False
-    for index, call in enumerate(calls):
-        if call.status == "new" and unstarted >= limit and unstarted >= _LOOKAHEAD:
-            break
-        tool = state.tool_of(call)
-        if settled := _settle(state, call, tool, inherited):
-            return settled
-        if not is_behind_exclusive and (leaving := _to_background(state, call, tool)):
-            return leaving
-        if call.status == "running" and e.child_of(call.request.id) not in stalled:
-            running += 1
-        elif tool is None or call.status in ("running", "deferred", "finished"):
-            waiting.append(call)
-        elif _needs_screening(state, call, tool, inherited) and not inherited.paused:
-            return _lost_in_crash(state, call, calls, inherited) or c.ScreenCall(call.request)
-        elif call.status == "awaiting":
-            waiting.append(call)
-        else:
-            unstarted += 1
-            if not is_behind_exclusive and not (tool.exclusive and index):
-                ready.append((call.request, tool))
-        is_behind_exclusive |= tool is not None and tool.exclusive
+    """For a turn's open calls, or those in the background. A stalled subagent can only wait.
 
-    if ready and running < limit and not inherited.paused:
-        return _start(ready[: limit - running])
+    What has started is settled first, so that every unknown outcome is known before more starts.
+    """
+    work, running = _work(state, calls, inherited), 0
+    for part in work:
+        for call in part.started:
+            if settled := _settle(state, call):
+                return settled
+            running += call.status == "running" and not (call.child and is_stalled(call))
+    ready = _ready(state, calls, work, inherited)
+    if not isinstance(ready, list):
+        return ready
+    if (room := state.setup.config.max_parallel_tools - running) > 0 and ready:
+        return _start(ready[:room])
     if running:
         return c.AwaitTools()
-    return c.Stop("paused") if inherited.paused else _await(state, waiting)
+    return c.Stop("paused") if inherited.paused else _await(calls)
 
 
-def _lost_in_crash(
-    state: State, screened: Call, calls: Iterable[Call], inherited: Inherited
-) -> c.Record | c.GuardResult | None:
-    """A call that is screened again may come before one that was running. That is settled first."""
-    lost = (it for it in calls if it.status == "interrupted") if screened.needs_recheck else ()
-    return next(
-        filter(None, (_settle(state, it, state.tool_of(it), inherited) for it in lost)), None
-    )
+def _ready(
+    state: State, calls: Calls, work: Sequence[_Work], inherited: Inherited
+) -> list[tuple[ToolCall, ToolSpec]] | c.Record | c.ScreenCall:
+    """The calls that may start, unless something is to be done about one of them first."""
+    config, ready, seen = state.setup.config, [], 0
+    barrier = work[0].first_exclusive if len(work) == 1 else earliest(it[2] for it in work)
+    for call in chain.from_iterable(part.unstarted for part in work):
+        if seen >= _LOOKAHEAD and seen >= config.max_parallel_tools:
+            break
+        tool = call.tool_in(config)
+        if tool is None or (
+            call.request.name in state.setup.disabled_tools and not call.background
+        ):
+            return _without_tool(state, call.request, tool)
+        if call.status != "interrupted" and (
+            settled := _before_start(state, call, tool, inherited)
+        ):
+            return settled
+        is_behind = barrier is not None and call.number > barrier
+        if tool.background and not is_behind and (leaving := _to_background(config, call, tool)):
+            return leaving
+        if not inherited.paused and _needs_screening(state, call, tool, inherited):
+            return c.ScreenCall(call.request)
+        if call.status != "awaiting":
+            seen += 1
+            is_early = tool.exclusive and call is not next(calls.each())
+            if not (is_behind or is_early or inherited.paused):
+                ready.append((call.request, tool))
+    return ready
 
 
 def _start(ready: list[tuple[ToolCall, ToolSpec]]) -> c.RunTools | c.Delegate:
@@ -77,78 +136,100 @@ def _start(ready: list[tuple[ToolCall, ToolSpec]]) -> c.RunTools | c.Delegate:
     return c.RunTools(tuple([call for call, _ in ready]))
 
 
-def _await(state: State, waiting: list[Call]) -> c.AwaitApproval | c.AwaitResults:
-    part = state.narrowed_to(waiting)
-    pending = part.pending_approvals
-    return c.AwaitApproval(pending) if pending else c.AwaitResults(part.deferred_calls)
+def _await(calls: Calls) -> c.AwaitApproval | c.AwaitResults | c.AwaitRetry:
+    approvals, deferred, retry_at, _ = calls.waits
+    if retry_at is not None:  # that subagent is as good as running
+        return c.AwaitRetry(retry_at)
+    return c.AwaitApproval(approvals) if approvals else c.AwaitResults(deferred)
 
 
 def _needs_screening(state: State, call: Call, tool: ToolSpec, inherited: Inherited) -> bool:
-    if call.status != "new":
-        return call.needs_recheck
-    if tool.guarded or tool.background or "call" in state.config.guards:
-        return True
-    earlier = inherited.uncertain + inherited.under_way if inherited.asks_tools else ()
-    return bool(earlier) and any(other.name == tool.name for other in earlier)
+    if call.status == "new":
+        if tool.guarded or tool.background or "call" in state.setup.config.guards:
+            return True
+        # Its tool may know it for one of them, though the schema does not.
+        is_in_doubt = inherited.uncertain or inherited.uncertain_before
+        return bool(is_in_doubt and rivals(call.request, tool, inherited))
+    if call.status == "cleared" and call.screened_in != state.epoch:
+        return True  # a deploy may have brought other rules and guards
+    return call.status in _UNSTARTED and call.approval is not None and call.approval.needs_recheck
 
 
-def _settle(
-    state: State, call: Call, tool: ToolSpec | None, inherited: Inherited
-) -> c.Record | c.GuardResult | None:
-    """What becomes of this call without its tool being run, if anything does."""
-    request = call.request
+def _settle(state: State, call: Call) -> c.Record | c.GuardResult | None:
+    """What becomes of a call that has started or was denied, if that is known by now."""
+    request, resolution = call.request, call.resolution
     match call.status:
         case "running":
-            finished = outcome(state, call) if state.children else None
+            finished = outcome(state, call)
             return _after_guards(state, call, finished) if finished else None
-        case "deferred" | "interrupted" if call.resolution is not None:
-            resolved = e.ToolFinished(call.resolution.result, guarded=call.resolution.guarded)
-            return _after_guards(state, call, [resolved])
-        case "deferred":
-            return None
+        case "deferred" | "interrupted" if resolution is not None:
+            if state.guards_result_of(call) and not state.has_passed(resolution.guarded, call):
+                return c.GuardResult(
+                    request, e.ToolFinished(resolution.result, resolved=resolution.seq)
+                )
+            return c.Record((e.ToolFinished(resolution.result, guarded=resolution.guarded),))
         case "interrupted":
+            tool = state.tool_of(call)
             if tool is not None and tool.repeatable and call.attempts < MAX_ATTEMPTS:
                 return None
             return c.Record((unknown(request, "the process that ran it stopped"),))
         case "denied":
             return _answer(results.denied(request, call.approval.denial if call.approval else ""))
-        case "finished":
-            return _announce(state, call)
         case _:
-            return _settle_unstarted(state, call, tool, inherited)
+            return _announce(state, call)
 
 
-def _settle_unstarted(
-    state: State, call: Call, tool: ToolSpec | None, inherited: Inherited
-) -> c.Record | None:
-    request, config = call.request, state.config
-    if call.background is not None:
-        return None
+def _without_tool(state: State, request: ToolCall, tool: ToolSpec | None) -> c.Record:
     if tool is None and (own := answer(state, request)):
         return c.Record(own)
-    if tool is None or (request.name in state.setup.disabled_tools):
-        names = [each.name for each in offered(state)]
-        return _answer(results.unknown_tool(request, names))
-    if (cause := request.arguments_error) is not None:
+    return _answer(results.unknown_tool(request, [each.name for each in offered(state)]))
+
+
+def _before_start(
+    state: State, call: Call, tool: ToolSpec, inherited: Inherited
+) -> c.Record | None:
+    """What becomes of this call in place of its tool being run, if anything does."""
+    request, config, approval = call.request, state.setup.config, call.approval
+    if call.status == "new" and (cause := request.arguments_error) is not None:
         return _answer(results.bad_arguments(request, cause))
-    may_repeat = inherited.uncertain or inherited.under_way
-    if may_repeat and (
-        refusal := refusal_to_repeat(request, inherited, partial(is_same, tool=tool))
-    ):
-        return _answer(refusal)
+    if inherited.uncertain or inherited.uncertain_before or inherited.under_way.count:
+        if isinstance(attempts := objection(call, tool, inherited), ToolResult):
+            return _answer(attempts)
+        if attempts and approval and not approval.needs_recheck:
+            return _ask_again(state, request, attempts)
+    if call.background is not None:
+        return None
     if config.max_tool_calls is not None and call.number > config.max_tool_calls:
-        return _answer(results.not_run(request, "the turn's budget of tool calls is spent"))
+        return _past_budget(state, call.number)
     if tool.transfer_to is not None:
         return _transfer(state, request, tool.transfer_to)
-    if call.status == "awaiting" and inherited.denies_approval and call.approval:
-        return c.Record((e.CallDenied(call.approval.id, results.NOBODY_APPROVES),))
+    if call.status == "awaiting" and inherited.denies_approval and approval:
+        return c.Record((e.CallDenied(approval.id, results.NOBODY_APPROVES),))
     return None
 
 
-def _to_background(state: State, call: Call, tool: ToolSpec | None) -> c.Record | None:
-    if tool is None or not tool.background or state.config.foreground_only:
-        return None
-    if call.background is not None or call.status not in ("awaiting", "cleared"):
+def _ask_again(state: State, call: ToolCall, attempts: tuple[str, ...]) -> c.Record:
+    """Under a new id, so that no verdict counts that was given without the warning."""
+    id, checked = f"{call.id}-{state.seq}", checked_json(call)
+    return c.Record((e.CallScreened(call.id, True, checked=checked, new_id=id, repeats=attempts),))
+
+
+def _past_budget(state: State, number: int) -> c.Record:
+    """This call, and with it all the new ones after it."""
+    calls = state.turn.calls.each() if state.turn else ()
+    late = (
+        it for it in calls if it.number == number or (it.number > number and it.status == "new")
+    )
+    cause = "the turn's budget of tool calls is spent"
+    return c.Record(tuple(not_run(results.not_run(call.request, cause)) for call in late))
+
+
+def _is_for_background(call: Call, tool: ToolSpec, config: Config) -> bool:
+    return tool.background and call.background is None and not config.foreground_only
+
+
+def _to_background(config: Config, call: Call, tool: ToolSpec) -> c.Record | None:
+    if call.status not in ("awaiting", "cleared") or not _is_for_background(call, tool, config):
         return None
     stand_in = results.under_way(call.request, awaits_approval=call.status == "awaiting")
     return c.Record((e.CallBackgrounded(stand_in),))
@@ -166,7 +247,8 @@ def _announce(state: State, call: Call) -> c.Record | None:
     background = call.background
     if background is None or background.result is None or background.is_announced:
         return None
-    notice = notices.end_of_call(call.request, compaction.for_notice(state, background.result))
+    result = compaction.for_notice(state, background.result)
+    notice = notices.end_of_call(call.request, result, background.outcome)
     return c.Record((e.InputQueued(notice, call_id=call.request.id),))
 
 

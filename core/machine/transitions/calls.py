@@ -11,16 +11,18 @@ from ...values.exchange import NO_BILL
 from ...values.frozen import EMPTY, copy_with
 from ...values.jsontext import is_object
 from ...values.messages import (
+    Message,
+    Text,
     ToolCall,
     ToolResult,
     digest,
     digest_of_result,
     from_tool,
-    said,
     with_checked,
 )
 from .. import tree
-from ..state import WAITING, Approval, Background, Call, Child, Setup, State, Turn
+from ..policy.repeats import forms_of
+from ..state import NO_CALLS, WAITING, Approval, Background, Call, Child, Driver, Setup, State, Turn
 from . import Impossible
 from .turns import add_to_bill, add_to_totals
 
@@ -48,34 +50,58 @@ def advance(state: State, event: e.CallEvent) -> State | Impossible:
 def put(state: State, call: Call) -> State:
     """The state with this version of one of its calls."""
     if call.background is not None or (turn := state.turn) is None:
-        return copy_with(state, background=state.background | {call.request.id: call})
-    calls, has_waits = turn.calls | {call.request.id: call}, call.status in WAITING
-    return copy_with(
-        state, turn=copy_with(turn, calls=calls, has_waits=turn.has_waits or has_waits)
-    )
+        return copy_with(state, background=state.background.put(call))
+    has_waits = turn.has_waits or call.status in WAITING or call.child is not None
+    return copy_with(state, turn=copy_with(turn, calls=turn.calls.put(call), has_waits=has_waits))
+
+
+def with_each(state: State, change: Callable[[Call], Call]) -> State:
+    """The state with `change` applied to each of its own calls."""
+    if (turn := state.turn) is not None and turn.calls:
+        state = copy_with(state, turn=copy_with(turn, calls=turn.calls.changed(change)))
+    if state.background:
+        state = copy_with(state, background=state.background.changed(change))
+    return state
 
 
 def _screen(state: State, event: e.CallScreened) -> State | Impossible:
     call = state.call(event.call_id)
-    if call is None or not (call.status == "new" or call.needs_recheck):
-        return Impossible(f"call {event.call_id!r} is not new")
-    if not all(text is None or is_object(text) for text in (event.arguments, event.checked)):
+    if call is None or call.status not in ("new", "awaiting", "cleared"):
+        return Impossible(f"call {event.call_id!r} is not waiting to start")
+    if call.status == "awaiting" and not event.needs_approval:
+        return Impossible(f"call {event.call_id!r} awaits a verdict")
+    if not all(
+        it is None or is_object(it) for it in (event.arguments, event.checked, event.proposed)
+    ):
         return Impossible("arguments are a JSON object")
     request = with_checked(_with_arguments(call.request, event.arguments), event.checked)
+    proposed = call.proposed or (None if event.arguments is None else call.request)
+    if proposed is not None and event.proposed is not None:
+        proposed = with_checked(proposed, event.proposed)
     approval, due_at = call.approval, call.due_at
+    # An id cannot be approved twice.
+    is_approved = approval is not None and call.status == "cleared" and not event.new_id
     if approval is not None:
         approval = copy_with(approval, id=event.new_id or approval.id, needs_recheck=False)
     if event.needs_approval and (approval is None or event.new_id):
-        approval = approval or Approval(request.id)
+        approval = copy_with(approval or Approval(request.id), warned_of=event.repeats)
         tool = state.tool_of(call)
         timeout = tool.approval_timeout if tool else None
         due_at = None if timeout is None else state.at + round(timeout * 1000)
-    is_approved = call.status == "cleared" and not event.new_id  # its id cannot be approved twice
-    status = "awaiting" if event.needs_approval and not is_approved else "cleared"
-    call = copy_with(call, is_guarded=call.is_guarded or event.guarded is not None)
-    return put(
-        state, copy_with(call, request=request, status=status, approval=approval, due_at=due_at)
+    if (background := call.background) is not None:
+        background = copy_with(background, forms=forms_of(request, background.tool))
+    screened = copy_with(
+        call,
+        request=request,
+        proposed=proposed,
+        status="awaiting" if event.needs_approval and not is_approved else "cleared",
+        approval=approval,
+        screened_in=state.epoch,
+        repeats=event.repeats,
+        due_at=due_at,
+        background=background,
     )
+    return put(state, screened)
 
 
 def _with_arguments(request: ToolCall, arguments: str | None) -> ToolCall:
@@ -95,10 +121,9 @@ def judge(state: State, event: e.CallApproved | e.CallDenied) -> State | Impossi
             return Impossible("arguments are a JSON object")
         request = _with_arguments(request, event.arguments)
         approval = copy_with(approval, is_edited=True, needs_recheck=True)
-        call = copy_with(call, is_guarded=False)
-    return put(
-        state, copy_with(call, request=request, status=status, approval=approval, due_at=None)
-    )
+        call = copy_with(call, proposed=None, repeats=())
+    call = copy_with(call, request=request, status=status, approval=approval)
+    return put(state, copy_with(call, screened_in=0, due_at=None))
 
 
 def _start(state: State, event: e.ToolStarted) -> State | Impossible:
@@ -110,7 +135,7 @@ def _start(state: State, event: e.ToolStarted) -> State | Impossible:
 
 def _defer(state: State, event: e.CallDeferred) -> State | Impossible:
     call = state.call(event.call_id)
-    if call is None or not state.is_running_tool(call):
+    if call is None or not call.is_running_tool:
         return Impossible(f"call {event.call_id!r} is not running")
     due_at = None if event.timeout_ms is None else state.at + event.timeout_ms
     return put(state, copy_with(call, status="deferred", due_at=due_at))
@@ -118,19 +143,21 @@ def _defer(state: State, event: e.CallDeferred) -> State | Impossible:
 
 def _resolve(state: State, event: e.CallResolved) -> State | Impossible:
     call = state.call(event.result.call_id)
-    if call is None or not state.can_resolve(call):
+    if call is None or not call.can_resolve:
         return Impossible(f"call {event.result.call_id!r} is not waiting for a result")
-    return put(state, copy_with(call, resolution=event))
+    return put(state, copy_with(call, resolution=copy_with(event, seq=state.seq)))
 
 
 def _send_to_background(state: State, event: e.CallBackgrounded) -> State | Impossible:
     id, turn = event.result.call_id, state.turn
-    call = turn.calls.get(id) if turn else None
+    call = turn.calls.find(id) if turn else None
     tool = state.tool_of(call) if call and call.status in ("awaiting", "cleared") else None
     if turn is None or call is None or tool is None:
         return Impossible(f"call {id!r} has not been screened in this turn")
-    state = put(
-        state, copy_with(call, background=Background(state.config.name, tool, state.config.guards))
+    config = state.config
+    background = Background(config.name, tool, config.guards, forms_of(call.request, tool))
+    state = copy_with(
+        state, background=state.background.plus([copy_with(call, background=background)])
     )
     return _answer(state, turn, call, event.result)
 
@@ -142,11 +169,9 @@ def _finish(state: State, event: e.ToolFinished) -> State | Impossible:
         return Impossible(f"call {id!r} is not open")
     if event.outcome == "ran" and call.status != "running" and call.resolution is None:
         return Impossible(f"call {id!r} is not running")
-    if state.children and (child := state.children.get(e.child_of(id))):
-        if child.state.turn is not None:
+    if call.child is not None:
+        if call.child.state.turn is not None:
             return Impossible(f"the subagent of call {id!r} has not ended")
-        others = {name: it for name, it in state.children.items() if it is not child}
-        state = copy_with(state, children=others)
     elif event.usage.total_tokens:  # of a subagent that ran outside this log
         state = add_to_bill(state, event.usage)
     result = event.result
@@ -156,8 +181,9 @@ def _finish(state: State, event: e.ToolFinished) -> State | Impossible:
         state = note_uncertain(state, call, call.request)
         call = state.call(id) or call
     if call.background is not None or state.turn is None:
-        background = copy_with(call.background, result=result)
-        return put(state, copy_with(call, status="finished", due_at=None, background=background))
+        background = copy_with(call.background, result=result, outcome=event.outcome)
+        ended = copy_with(call, status="finished", due_at=None, background=background, child=None)
+        return put(state, ended)
     return _answer(state, state.turn, call, result)
 
 
@@ -178,9 +204,8 @@ def note_uncertain(state: State, call: Call, uncertain: ToolCall) -> State:
 
 def _answer(state: State, turn: Turn, call: Call, result: ToolResult) -> State:
     """The model has its result for this call. With the last of them, all join the history."""
-    if len(turn.calls) > 1:
-        calls = turn.calls.copy()
-        del calls[call.request.id]
+    if turn.calls.count > 1:
+        calls = turn.calls.without(call.request.id)
         turn = copy_with(turn, calls=calls, results=turn.results.extend(((call.number, result),)))
         return copy_with(state, turn=turn)
     in_order = sorted([*turn.results, (call.number, result)])  # no two have one number
@@ -192,7 +217,7 @@ def _answer(state: State, turn: Turn, call: Call, result: ToolResult) -> State:
         is_over = any(_is_answer(state, request, each) for request, (_, each) in made)
         history = history if is_over else history.release_held()
     return copy_with(
-        state, history=history, turn=copy_with(turn, calls={}, results=EMPTY, has_waits=False)
+        state, history=history, turn=copy_with(turn, calls=NO_CALLS, results=EMPTY, has_waits=False)
     )
 
 
@@ -205,16 +230,37 @@ def _count_repeats(turn: Turn, answers: list[ToolResult]) -> Turn:
     return copy_with(turn, counters=copy_with(turn.counters, repeated=repeated, repeats=repeats))
 
 
-def take_over(state: State, now: int) -> State:
-    """The tools that were running, at any depth, went with their driver. Subagents go on."""
-    for call in list(state.own_calls()):
-        if state.is_running_tool(call):
-            state = put(state, copy_with(call, status="interrupted"))
-    children = {
-        name: copy_with(child, state=take_over(child.state, now), since=now)
-        for name, child in state.children.items()
-    }
-    return copy_with(state, children=children)
+def take_over(state: State, epoch: int, driver: Driver, now: int) -> State:
+    """The tools that were running, at any depth, went with their driver. Children go on."""
+
+    def taken(name: str, child: Child) -> Child:
+        below = take_over(child.state, epoch, _driver_of(name, driver), now)
+        return copy_with(child, state=below, since=now)
+
+    def interrupted(call: Call) -> Call:
+        return copy_with(call, status="interrupted") if call.is_running_tool else call
+
+    state = _with_children(with_each(state, interrupted), taken)
+    return copy_with(state, epoch=epoch, driver=driver)
+
+
+def _driver_of(child: str, driver: Driver) -> Driver:
+    """Nobody's message waits for the distiller's provider. It tries again after a later turn."""
+    return Driver() if child == e.DISTILLER else driver
+
+
+def _with_children(state: State, change: Callable[[str, Child], Child]) -> State:
+    for name, child in list(state.each_child()) if state.may_wait else ():
+        state = _with_child(state, name, change(name, child))
+    return state
+
+
+def _with_child(state: State, name: str, child: Child) -> State:
+    if (call := state.call(e.served_call(name) or "")) is not None:
+        return put(state, copy_with(call, child=child))
+    return copy_with(
+        state, jobs=copy_with(state.jobs, children=state.jobs.children.set(name, child))
+    )
 
 
 # A child's start, and each of its steps as its parent sees it.
@@ -228,7 +274,7 @@ _ROOT_ONLY = (
 
 
 def start(state: State, event: e.ChildStarted) -> State | Impossible:
-    name, chunk, earlier = event.child, event.chunk, state.children.get(event.child)
+    name, chunk, earlier = event.child, event.chunk, state.child(event.child)
     if (call_id := e.served_call(name)) is not None:
         call = state.call(call_id)
         if call is None or call.status != "running" or earlier or chunk:
@@ -240,19 +286,21 @@ def start(state: State, event: e.ChildStarted) -> State | Impossible:
     begun = State(
         seq=1,
         at=state.at,
+        epoch=state.epoch,
+        driver=_driver_of(name, state.driver),
         setup=Setup(config=event.config, agent=event.config.name, restarted_seq=state.seq),
         turn=Turn(1, 0, state.at),
         turns_begun=1,
-        history=History().append(said("user", event.prompt)),
+        history=History().append(Message("user", (Text(event.prompt), *event.attachments))),
     )
     child = Child(begun, chunk, earlier.bill if earlier else NO_BILL, since=state.at)
-    return copy_with(state, children=state.children | {name: child})
+    return _with_child(state, name, child)
 
 
 def advance_child(
     state: State, wrapper: e.ChildStep, apply: Callable[[State, e.Event], State | Impossible]
 ) -> State | Impossible:
-    child = state.children.get(wrapper.child)
+    child = state.child(wrapper.child)
     if child is None or child.state.turn is None:
         return Impossible(f"no child named {wrapper.child!r} is running")
     if isinstance(wrapper.event, _ROOT_ONLY):
@@ -260,12 +308,14 @@ def advance_child(
     after = apply(child.state, copy_with(wrapper.event, id=wrapper.id, at=wrapper.at))
     if isinstance(after, Impossible):
         return after
-    worked_ms = 0 if tree.is_waiting(child.state) else max(state.at - child.since, 0)
+    path, event = tree.unnest(wrapper)
+    # The attempt with which an outage begins is no work of its own either.
+    has_waited = tree.is_waiting(after if isinstance(event, e.ModelFailed) else child.state)
+    worked_ms = 0 if has_waited else max(state.at - child.since, 0)
     child = copy_with(child, state=after, worked_ms=child.worked_ms + worked_ms, since=state.at)
 
     # What the parent shares in, however deep it happened.
     call = state.call(e.served_call(wrapper.child) or "")
-    path, event = tree.unnest(wrapper)
     if isinstance(event, e.ModelReplied | e.ModelFailed):
         child = copy_with(child, bill=child.bill.plus(event.billed, event.cost))
         add = add_to_totals if call and call.background else add_to_bill
@@ -275,13 +325,11 @@ def advance_child(
         lost = maker.call(event.result.call_id) if maker else None
         assert lost is not None  # or the event would have been rejected
         state = note_uncertain(state, call, lost.request)
-    return copy_with(state, children=state.children | {wrapper.child: child})
+    return _with_child(state, wrapper.child, child)
 
 
 def restart_clocks(state: State, now: int) -> State:
     """The time that has passed since their last events was not the children's own work."""
-    children = {
-        name: copy_with(child, state=restart_clocks(child.state, now), since=now)
-        for name, child in state.children.items()
-    }
-    return copy_with(state, children=children)
+    return _with_children(
+        state, lambda _, child: copy_with(child, state=restart_clocks(child.state, now), since=now)
+    )

@@ -1,11 +1,12 @@
 """The transitions that change the history, who answers, and what else the model is told."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 from attrs import evolve
 
-from ...context.history import History, Prefix, shortened, still_read
-from ...context.pairing import is_paired
+from ...context.history import History, Prefix, Unguarded, shortened, still_read
+from ...context.pairing import is_paired, uncertain_calls
 from ...values import events as e
 from ...values import owners
 from ...values.config import Config
@@ -13,10 +14,10 @@ from ...values.exchange import Bill, Usage
 from ...values.frozen import EMPTY, NO_VALUES, JsonObject, copy_with
 from ...values.jsontext import is_object, parse
 from ...values.messages import Message, Transfer, checked_json, from_tool
-from ..state import Jobs, State, Totals, Turn
+from ..state import Call, Jobs, State, Totals, Turn, Uncertain
 from . import Impossible
-from .calls import put
-from .inputs import without_jobs
+from .calls import with_each
+from .inputs import drop_work, is_unsigned, without_jobs
 from .turns import add_to_bill
 
 # The transitions that reshape the history, or how it is sent.
@@ -123,15 +124,17 @@ def note_distilled(state: State, event: e.Distilled) -> State | Impossible:
 
 def _end_job(state: State, child: str, usage: Usage) -> State:
     """A child's tokens were counted as it went. Those of a job done outside the log were not."""
-    return without_jobs(state if child in state.children else add_to_bill(state, usage))
+    return without_jobs(state if child in state.jobs.children else add_to_bill(state, usage))
 
 
 def reset(state: State) -> State:
-    """Start afresh. The ledger stays, so that a late retry is known."""
+    """Start afresh. The ledger stays, so that a late retry is known, and so do uncertain calls."""
     return State(
         seq=state.seq,
         at=state.at,
         epoch=state.epoch,
+        driver=state.driver,
+        uncertain=drop_work(state).uncertain,
         setup=copy_with(
             state.setup,
             values=NO_VALUES,
@@ -158,14 +161,18 @@ def restore(state: State, event: e.Imported) -> State | Impossible:
     starts = (at for at, role in enumerate(roles) if role == "user" and roles[at - 1] != "user")
     withdrawn = (at for at in event.withdrawn if 0 <= at < len(roles))
     fresh = reset(state)
+    # With the same prefix, it opens a log for one turn, and whoever did that has seen to both.
+    is_unguarded = bool(roles) and is_unsigned(event.guarded) and not event.same_prefix
     return copy_with(
         fresh,
         inbox=state.inbox,
         timers=state.timers,
+        uncertain=fresh.uncertain if event.same_prefix else _uncertain_with(fresh, event.messages),
         history=copy_with(
             _without(History().append(*event.messages), withdrawn),
             turn_starts=EMPTY.extend(tuple(starts)),
             accepted=len(roles),
+            unguarded=(Unguarded(state.seq, 0, len(roles)),) if is_unguarded else (),
             prefix=Prefix(signed_from=0 if event.same_prefix else len(roles)),
         ),
         setup=copy_with(
@@ -184,6 +191,12 @@ def restore(state: State, event: e.Imported) -> State | Impossible:
             Bill(counts.usage, counts.cost),
         ),
     )
+
+
+def _uncertain_with(state: State, imported: Sequence[Message]) -> tuple[Uncertain, ...]:
+    answered_seq = state.seq if imported and imported[-1].role == "assistant" else 0
+    new = {call.id: Uncertain(call, answered_seq) for call in uncertain_calls(imported)}
+    return (*(each for each in state.uncertain if each.call.id not in new), *new.values())
 
 
 # Who answers, and what the model is told besides the history.
@@ -215,11 +228,14 @@ def configure(state: State, event: e.Configured) -> State | Impossible:
         if turn := state.turn:
             step = copy_with(turn.step, model=0, fault=None, failures=0)
             state = copy_with(state, turn=copy_with(turn, step=step))
-    apply = edit if agent is not None and _prefix(old) != _prefix(config) else change
+    if agent is not None and _prefix(old) != _prefix(config):
+        state = copy_with(
+            state, history=copy_with(state.history.edited(state.seq), has_been_accepted=False)
+        )
     owner = state.owner or event.owner or owners.presumed_identity(config.name)
     known = () if config.name == owners.name_of(owner) else state.setup.team
-    return apply(
-        _follow_tools(state, config),
+    return change(
+        with_each(state, partial(_under, old, config)),
         config=config,
         agent=agent or config.name,
         owner=owner,
@@ -233,20 +249,19 @@ def _prefix(config: Config) -> object:
     return config.instructions, tools, output, config.share_state, config.models
 
 
-def _follow_tools(state: State, config: Config) -> State:
+def _under(before: Config, config: Config, call: Call) -> Call:
     """An approval is of the arguments that were shown, which a changed tool may read otherwise."""
-    for call in list(state.own_calls()):
-        background, approval = call.background, call.approval
-        old, new = state.tool_of(call), config.tool(call.request.name)
-        if new is None or (background and background.agent != config.name):
-            continue
-        if background:
-            call = copy_with(call, background=copy_with(background, tool=new, guards=config.guards))
-        has_changed = checked_json(call.request) and (old is None or old.schema != new.schema)
-        if approval and (has_changed or ("call" in config.guards and not call.is_guarded)):
-            call = copy_with(call, approval=copy_with(approval, needs_recheck=True))
-        state = put(state, call)
-    return state
+    background, approval = call.background, call.approval
+    old, new = call.tool_in(before), config.tool(call.request.name)
+    if new is None or (background and background.agent != config.name):
+        return call
+    if background:
+        call = copy_with(call, background=copy_with(background, tool=new, guards=config.guards))
+    if "call" in config.guards and "call" not in before.guards:
+        call = copy_with(call, screened_in=-1)
+    if approval and checked_json(call.request) and (old is None or old.schema != new.schema):
+        call = copy_with(call, approval=copy_with(approval, needs_recheck=True))
+    return call
 
 
 def prepare(state: State, turn: Turn, event: e.Prepared) -> State:
@@ -266,8 +281,7 @@ def transfer(state: State, event: e.Transferred) -> State | Impossible:
     note, history = Message("transfer", (Transfer(active, agent),)), state.history
     if (turn := state.turn) is not None:
         if turn.calls:
-            history = copy_with(history, held=(*history.held, note))
-            return change(copy_with(state, history=history), agent=agent)
+            return change(copy_with(state, history=history.hold(note)), agent=agent)
         step = copy_with(turn.step, is_prepared=False)
         state = copy_with(state, turn=copy_with(turn, step=step))
     return edit(copy_with(state, history=history.append(note)), agent=agent)

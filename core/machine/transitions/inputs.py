@@ -1,12 +1,18 @@
 """Messages on their way in: timers, the inbox, and the turn that takes them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import filterfalse
+
+from attrs import evolve
+from pyrsistent import pmap, pvector
 
 from ...values import events as e
-from ...values.frozen import EMPTY, copy_with
-from ...values.messages import Document, Image, Message, Text, is_blank
-from ..state import State, Step, Turn
+from ...values.frozen import copy_with
+from ...values.messages import Document, Image, Message, Text, ToolCall, is_blank, said
+from ..state import NO_CALLS, State, Step, Turn, Uncertain
 from . import Impossible
+
+_BLOCKED = "[A guard kept this message out.]"
 
 
 def _unfit(message: Message) -> Impossible | None:
@@ -25,14 +31,14 @@ def queue(state: State, event: e.InputQueued) -> State | Impossible:
             return Impossible(f"no timer was set by event {event.timer}")
         state = copy_with(state, timers=timers)
     if event.call_id is not None:
-        call = state.background.get(event.call_id)
+        call = state.background.find(event.call_id)
         if not (call and call.background and call.status == "finished"):
             return Impossible(f"call {event.call_id!r} has not ended in the background")
         if call.background.is_announced:
             return Impossible(f"call {event.call_id!r} has had its notice")
         call = copy_with(call, background=copy_with(call.background, is_announced=True))
-        state = copy_with(state, background=state.background | {event.call_id: call})
-    return copy_with(state, inbox=state.inbox.extend((copy_with(event, seq=state.seq),)))
+        state = copy_with(state, background=state.background.put(call))
+    return copy_with(state, inbox=state.inbox.append(copy_with(event, seq=state.seq)))
 
 
 def schedule(state: State, event: e.InputScheduled) -> State | Impossible:
@@ -53,12 +59,48 @@ def note_guard(state: State, event: e.InputGuarded) -> State | Impossible:
         return state
     at = next((at for at, it in enumerate(state.inbox) if it.seq == event.queued), None)
     if at is None:
-        return Impossible(f"the inbox has no message from event {event.queued}")
+        return _guard_history(state, event)
     if is_blocked:
-        return copy_with(state, inbox=state.inbox[:at].extend(tuple(state.inbox[at + 1 :])))
+        return copy_with(state, inbox=state.inbox.delete(at))
     message = event.message or state.inbox[at].message
-    guarded = copy_with(state.inbox[at], message=message, guarded=event.guarded)
+    ours = evolve(event.guarded, by=e.signature(state.driver.token, state.config.name))
+    guarded = copy_with(state.inbox[at], message=message, guarded=ours)
     return _unfit(message) or copy_with(state, inbox=state.inbox.set(at, guarded))
+
+
+def _guard_history(state: State, event: e.InputGuarded) -> State | Impossible:
+    history = state.history
+    added = next(
+        (it for it in history.unguarded if it.seq == event.queued and not it.is_held), None
+    )
+    if added is None or not 0 <= event.index < added.stop - added.start:
+        return Impossible(f"no message from event {event.queued} is waiting for the guards")
+    (old,) = history.between(position := added.start + event.index, position + 1)
+    if event.message is not None:
+        if _shape(event.message) != _shape(old):
+            return Impossible("a guard changes only what a message says")
+        history = history.reword(position, event.message, withdraws=False)
+    elif event.guarded.action == "blocked":
+        if old.role not in ("user", "assistant"):
+            return Impossible("calls and results stay in the history")
+        history = history.reword(position, said(old.role, _BLOCKED), withdraws=True)
+    if position + 1 == added.stop:
+        history = copy_with(history, unguarded=tuple(it for it in history.unguarded if it != added))
+    return copy_with(state, history=history)
+
+
+def _shape(message: Message) -> object:
+    result = message.tool_result
+    return message.role, message.tool_calls, result and result.call_id
+
+
+def is_unsigned(guarded: e.Guarded | None) -> bool:
+    """Whether no agent's guards gave this verdict."""
+    return guarded is None or guarded.by is None
+
+
+def is_persons(queued: e.InputQueued) -> bool:
+    return queued.message.source is None
 
 
 def add_message(state: State, event: e.MessageAdded) -> State | Impossible:
@@ -70,7 +112,13 @@ def add_message(state: State, event: e.MessageAdded) -> State | Impossible:
         totals = copy_with(totals, assistant_messages=totals.assistant_messages + 1)
     else:
         totals = copy_with(totals, user_messages=totals.user_messages + 1)
-    history = copy_with(history, held=(*history.held, message))
+    if event.answers:
+        answered = list(filter(is_persons, state.inbox))
+        for each in answered:
+            history = history.hold(each.message, each.seq if is_unsigned(each.guarded) else 0)
+        totals = copy_with(totals, user_messages=totals.user_messages + len(answered))
+        state = copy_with(state, inbox=pvector(filterfalse(is_persons, state.inbox)))
+    history = history.hold(message, state.seq if is_unsigned(event.guarded) else 0)
     return copy_with(
         state, history=history if state.turn else history.release_held(), totals=totals
     )
@@ -102,39 +150,68 @@ def steer(state: State, turn: Turn) -> State | Impossible:
 
 
 def unanswered(step: Step) -> Step:
-    return copy_with(step, answer=None, stop="complete", checked=False, complaint=None)
+    return copy_with(step, answer=None, stop="complete", checked=False, complaint=None, value=None)
 
 
 def _take(
     state: State, turn: Turn, taken: Sequence[e.InputQueued], leaving: Sequence[e.InputQueued]
 ) -> State:
     # The turn that hears how a background call ended takes over its uncertain calls.
-    background, uncertain = dict(state.background), turn.uncertain
-    for queued in taken:
-        call = None if queued.call_id is None else background.pop(queued.call_id, None)
-        uncertain += call.background.uncertain if call and call.background else ()
+    background, uncertain = state.background, turn.uncertain
+    for id in (queued.call_id for queued in taken if queued.call_id is not None):
+        if (call := background.find(id)) is not None and call.background is not None:
+            background, uncertain = background.without(id), uncertain + call.background.uncertain
+    # Those of earlier turns may be made again, once someone speaks who has had the agent's answer.
+    spoken = (
+        max((it.seq for it in taken if it.call_id is None), default=0) if state.uncertain else 0
+    )
     messages = [queued.message for queued in taken]
     inputs = (*turn.inputs, *(queued.timer or queued.seq for queued in taken))
     return copy_with(
         state,
-        inbox=EMPTY.extend(tuple(leaving)),
+        inbox=pvector(leaving),
         background=background,
+        uncertain=tuple([it for it in state.uncertain if not 0 < it.answered_seq < spoken]),
         history=state.history.protect(messages, "app").append(*messages),
         turn=copy_with(turn, inputs=inputs, uncertain=uncertain),
     )
 
 
+def with_uncertain(
+    known: tuple[Uncertain, ...], calls: Iterable[ToolCall]
+) -> tuple[Uncertain, ...]:
+    ids = {each.call.id for each in known}
+    return known + tuple([Uncertain(call) for call in calls if call.id not in ids])
+
+
 def without_jobs(state: State) -> State:
     """A summary or a distilling that was under way is left behind."""
-    subagents = {name: child for name, child in state.children.items() if child.chunk is None}
-    return copy_with(state, children=subagents)
+    if not state.jobs.children:
+        return state
+    return copy_with(state, jobs=copy_with(state.jobs, children=pmap()))
 
 
 def drop_work(state: State) -> State:
-    return copy_with(state, inbox=EMPTY, timers=(), background={}, children={})
+    """What a background call may have done is not forgotten with it."""
+    lost = (
+        it
+        for call in state.background.each()
+        if call.background
+        for it in call.background.uncertain
+    )
+    return copy_with(
+        without_jobs(state),
+        inbox=pvector(),
+        timers=(),
+        background=NO_CALLS,
+        uncertain=with_uncertain(state.uncertain, lost),
+    )
 
 
 def leave_parent(state: State) -> State:
     """A fork inherits the history, and nothing that its parent may still act on."""
+    state, last = drop_work(state), state.last_turn
+    if last is not None:
+        last = copy_with(last, ending=copy_with(last.ending, is_inherited=True))
     jobs = copy_with(state.jobs, compact_upto=0)
-    return copy_with(drop_work(state), paused=False, ended=False, jobs=jobs)
+    return copy_with(state, paused=False, ended=False, jobs=jobs, last_turn=last)

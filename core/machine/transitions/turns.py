@@ -1,17 +1,18 @@
 """A turn between its calls: the model's replies and faults, and how the turn ends."""
 
 from decimal import Decimal
+from functools import partial
 
 from ...context.compaction import SMALLEST_WINDOW
-from ...context.history import History, Prefix
+from ...context.history import History, Prefix, left_out
 from ...values import events as e
 from ...values.exchange import Usage
-from ...values.frozen import copy_with
+from ...values.frozen import EMPTY, copy_with
 from ...values.jsontext import tokens_in
 from ...values.messages import Message, Text, is_blank, said
-from ..state import Call, Counters, Ending, State, Step, Turn
+from ..state import Call, Counters, Ending, Outage, State, Step, Trial, Turn, Uncertain
 from . import Impossible
-from .inputs import unanswered, without_jobs
+from .inputs import unanswered, with_uncertain, without_jobs
 
 
 def take_reply(state: State, turn: Turn, event: e.ModelReplied) -> State | Impossible:
@@ -20,26 +21,31 @@ def take_reply(state: State, turn: Turn, event: e.ModelReplied) -> State | Impos
         return Impossible("a reply is an assistant message, or a tool_call message with calls")
     if requests and event.stop != "complete":
         return Impossible("an unfinished reply cannot hold calls")
-    calls = {}
-    for number, request in enumerate(requests, len(turn.made) - turn.counters.calls_before + 1):
-        calls[request.id] = Call(request, f"{event.id}-{number}", number)
+    numbered = enumerate(requests, len(turn.made) - turn.counters.calls_before + 1)
+    calls = [Call(request, f"{event.id}-{number}", number) for number, request in numbered]
     is_paused, guarded = event.stop == "paused", event.guarded
+    is_empty = not calls and event.stop == "complete" and guarded is None and _says_nothing(message)
     step = Step(
         event.model,
         answer=None if calls or is_paused else message,
         stop=event.stop,
         pauses=turn.step.pauses + 1 if is_paused else 0,
+        empty_replies=turn.step.empty_replies + 1 if is_empty else 0,
         blocked=guarded.reason if guarded and guarded.action == "blocked" else None,
     )
     turn = copy_with(
         turn,
         steps=turn.steps + 1,
         step=step,
-        calls=calls,
+        calls=turn.calls.plus(calls) if calls else turn.calls,
         made=turn.made.extend(requests),
         bill=turn.bill.plus(event.usage, event.cost),
     )
     return copy_with(state, turn=turn, history=_with_reply(state.history, event))
+
+
+def _says_nothing(reply: Message) -> bool:
+    return not reply.text.strip() and not reply.attachments
 
 
 def _with_reply(before: History, event: e.ModelReplied) -> History:
@@ -51,9 +57,14 @@ def _with_reply(before: History, event: e.ModelReplied) -> History:
         prefix = Prefix(prefix.edited_seq, before.length, event.window)
     counted = (event.context_tokens or usage.input_tokens) + usage.output_tokens
     error = counted - tokens_in(history.size) if usage.input_tokens else 0
+    if history.unguarded:  # those that a model has seen are past guarding
+        history = copy_with(history, unguarded=tuple(it for it in history.unguarded if it.is_held))
+    if event.stop == "refused":  # as good as a fault: what it refused has not been accepted
+        return copy_with(history, prefix=prefix, estimate_error=error)
     return copy_with(
         history,
         accepted=history.length,
+        has_been_accepted=True,
         protected=(),
         has_withdrawn=False,
         prefix=prefix,
@@ -64,13 +75,22 @@ def _with_reply(before: History, event: e.ModelReplied) -> History:
 def note_fault(state: State, turn: Turn, event: e.ModelFailed) -> State:
     fault, step = event.fault, turn.step
     failures = step.failures + 1 if event.model == step.model else 1
+    outage, model = step.outage, str(state.config.models[event.model])
+    if fault.nature == "transient" and state.driver.retry_for_ms:
+        outage = copy_with(outage, fault=fault) if outage else Outage(state.at, fault)
+    # A model that turns out to take no images is called again at once, with notes in their place.
+    is_news = fault.about == "images" and model not in state.setup.without_images
+    if is_news:
+        setup = copy_with(state.setup, without_images=(*state.setup.without_images, model))
+        state = copy_with(state, setup=setup, history=state.history.edited(state.seq))
     failed = copy_with(
         turn,
         steps=turn.steps + (fault.nature == "mistake"),
         step=copy_with(
             step,
             model=event.model,
-            fault=fault,
+            fault=None if is_news else fault,
+            outage=outage,
             failures=failures,
             jitter=event.jitter,
             is_prepared=False,
@@ -87,6 +107,42 @@ def _window_after_overflow(state: State) -> int | None:
     """The least that has overflowed. A tiny request that did so tells nothing of the window."""
     known, sent = state.jobs.window_tokens, state.history.tokens
     return known if sent < SMALLEST_WINDOW else min(known or sent, sent)
+
+
+def postpone(state: State, turn: Turn, event: e.TurnPostponed) -> State | Impossible:
+    if (outage := turn.step.outage) is None:
+        return Impossible("no provider is down")
+    waiting = Outage(outage.since, None, outage.waits + 1, event.due_at)
+    return _with_step(state, turn, outage=waiting)
+
+
+def retry(state: State, turn: Turn) -> State | Impossible:
+    if turn.retry_at is None:
+        return Impossible("the turn has not been postponed")
+    outage = copy_with(turn.step.outage, due_at=None)
+    return _with_step(state, turn, model=0, fault=None, failures=0, outage=outage)
+
+
+def leave_out(state: State, turn: Turn, event: e.LeftOut) -> State | Impossible:
+    step, history, fault = turn.step, state.history, turn.step.fault
+    if event.what == "reply" and step.answer is not None:
+        if not is_blank(step.answer):  # it has thinking, and so has joined the history
+            state = copy_with(state, history=history.substitute({history.length - 1: None}))
+        return _with_step(state, turn, answer=None)
+    if event.what == "reply" or fault is None:
+        return Impossible("nothing has gone wrong that this could mend")
+    trial = step.trial or Trial(fault, copy_with(history, archive=EMPTY))
+    if event.what == "history":  # from here it is like any overflow, but it has taught no window
+        turn = copy_with(turn, counters=copy_with(turn.counters, overflow_suspected=True))
+        return _with_step(
+            state, turn, trial=trial, fault=copy_with(fault, nature="overflow", about=None)
+        )
+    history = history.substitute(left_out(history, event.what, fault)).edited(state.seq)
+    return _with_step(copy_with(state, history=history), turn, trial=trial, fault=None, failures=0)
+
+
+def _with_step(state: State, turn: Turn, **changes: object) -> State:
+    return copy_with(state, turn=copy_with(turn, step=copy_with(turn.step, **changes)))
 
 
 def nudge(state: State, turn: Turn, event: e.Nudged) -> State:
@@ -107,7 +163,7 @@ def note_check(state: State, turn: Turn, event: e.AnswerChecked) -> State:
     complaints = turn.counters.complaints + (event.error is not None)
     checked = copy_with(
         turn,
-        step=copy_with(turn.step, checked=True, complaint=event.error),
+        step=copy_with(turn.step, checked=True, complaint=event.error, value=event.value),
         counters=copy_with(turn.counters, complaints=complaints),
     )
     return copy_with(state, turn=checked)
@@ -118,23 +174,37 @@ def end_turn(state: State, turn: Turn, event: e.TurnEnded) -> State | Impossible
         return Impossible(f"turn {event.turn} is not running")
     if event.problem is None and turn.step.answer is None:
         return Impossible("the turn has no answer")
+    if (trial := turn.step.trial) is not None:  # it has not helped, so it leaves no trace
+        fault = trial.fault if event.problem == trial.fault.problem else turn.step.fault
+        fault = None if turn.counters.overflow_suspected else fault  # which withdraws nothing
+        turn = copy_with(turn, step=copy_with(turn.step, trial=None, fault=fault))
+        state = copy_with(state, history=state.history.restored(trial.history))
     config, undistilled = state.config, state.jobs.turns_undistilled + (event.problem is None)
     model = str(config.models[turn.step.model])
     ending = Ending(event.problem, config.name, model, state.history.length, state.at)
+    state = without_jobs(state)
+    if turn.uncertain:
+        state = copy_with(state, background=state.background.changed(partial(_outliving, turn)))
     return copy_with(
-        without_jobs(state),
+        state,
         turn=None,
         last_turn=copy_with(turn, ending=ending),
-        background={id: _outliving(call, turn) for id, call in state.background.items()},
+        uncertain=_still_uncertain(state, turn, is_answered=event.problem is None),
         history=state.history.release_held(),
         jobs=copy_with(state.jobs, turns_undistilled=undistilled),
     )
 
 
-def _outliving(call: Call, turn: Turn) -> Call:
+def _still_uncertain(state: State, turn: Turn, *, is_answered: bool) -> tuple[Uncertain, ...]:
+    uncertain = with_uncertain(state.uncertain, turn.uncertain)
+    if not is_answered:
+        return uncertain
+    return tuple(it if it.answered_seq else Uncertain(it.call, state.seq) for it in uncertain)
+
+
+def _outliving(turn: Turn, call: Call) -> Call:
     """A subagent in the background still may not repeat the uncertain calls of an ended turn."""
-    if call.background is None or not turn.uncertain:
-        return call
+    assert call.background is not None
     uncertain = (*call.background.uncertain_before, *turn.uncertain)
     return copy_with(call, background=copy_with(call.background, uncertain_before=uncertain))
 
@@ -153,8 +223,8 @@ def reopen_turn(state: State) -> State | Impossible:
     )
     # A summary that was asked for meanwhile must leave the reopened turn whole.
     upto = state.jobs.compact_upto
-    jobs = copy_with(state.jobs, compact_upto=upto if upto <= turn.start else 0)
-    return copy_with(without_jobs(state), turn=turn, last_turn=None, paused=False, jobs=jobs)
+    jobs = copy_with(without_jobs(state).jobs, compact_upto=upto if upto <= turn.start else 0)
+    return copy_with(state, turn=turn, last_turn=None, paused=False, jobs=jobs)
 
 
 def add_to_bill(state: State, usage: Usage, cost: Decimal | None = None) -> State:

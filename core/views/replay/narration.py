@@ -52,7 +52,11 @@ def meaning(command: c.Command) -> str:
             return f"wait for the result of {_names(calls)}"
         case c.Delegate(call):
             return f"start the subagent {call.name}"
-        case c.GuardInput():
+        case c.AwaitRetry():
+            return "wait for the provider to come back"
+        case c.LoadHistory():
+            return "load the whole history"
+        case c.GuardInput() | c.GuardAdded():
             return "ask the guards about a message"
         case c.GuardResult(call):
             return f"ask the guards about the result of {call.name}"
@@ -126,7 +130,7 @@ def call_of(moment: Moment) -> Call | None:
 def cut_off(moment: Moment) -> list[Call]:
     """The tools that were running, at any depth, when their process stopped."""
     states = tree.walk(moment.before) if isinstance(moment.event, e.DriverStarted) else ()
-    return [call for _, it in states for call in it.own_calls() if it.is_running_tool(call)]
+    return [call for _, it in states for call in it.own_calls() if call.is_running_tool]
 
 
 def verdict_of(event: e.Event) -> e.Guarded | None:
@@ -148,6 +152,8 @@ def tone_of(event: e.Event) -> Tone:
         case e.ToolFinished() if event.result.is_error:
             return "bad"
         case e.CallScreened(needs_approval=True) | e.CallApproved() | e.Paused():
+            return "wait"
+        case e.TurnPostponed():
             return "wait"
         case e.CallDeferred() | e.CallResolved() | e.CallBackgrounded() | e.InputScheduled():
             return "wait"
@@ -175,6 +181,10 @@ def gist(moment: Moment) -> str:
             return ": ".join(filter(None, (event.guarded.action, event.guarded.reason)))
         case e.ModelFailed():
             return event.fault.problem.message
+        case e.TurnPostponed():
+            return f"tries again in {duration(max(event.due_at - event.at, 0))}: {event.problem}"
+        case e.LeftOut():
+            return f"tries again without the {event.what.replace('_', ' ')}"
         case e.ReplyDiscarded():
             return f"{event.model} replied after the turn was cancelled"
         case e.TurnEnded() | e.SummaryFailed() | e.Distilled() if event.problem:

@@ -14,6 +14,7 @@ from ...log.codec import to_data
 from ...machine import tree
 from ...machine.decider import decide, next_in_background, next_in_turn
 from ...machine.outcomes import has_been_prepared
+from ...machine.policy.repeats import uncertain_in
 from ...machine.state import Call, State
 from ...values import commands as c
 from ...values import events as e
@@ -209,10 +210,13 @@ def unexplained(moment: Moment) -> Divergence | None:
     """An effect that the recorded agent does not allow, as in a log that was edited."""
     seq, event, before = moment.seq, moment.event, moment.before
     if isinstance(event, e.ToolStarted):
-        # Which calls are the same as an uncertain one is ours to say, and may change.
-        is_in_doubt = before.turn is not None and before.turn.uncertain
-        command = _next_for(before, event.call_id)
-        if not (_starts(command, event.call_id) or (is_in_doubt and isinstance(command, c.Record))):
+        # What is done about uncertain calls, and when one is screened again, is ours to say.
+        command, is_in_doubt = _next_for(before, event.call_id), bool(uncertain_in(moment.root))
+        asked = before.call(command.call.id) if isinstance(command, c.ScreenCall) else None
+        is_ours = isinstance(command, c.Record | c.ScreenCall) if is_in_doubt else False
+        if not (
+            _starts(command, event.call_id) or is_ours or (asked and asked.status == "cleared")
+        ):
             return Divergence(seq, "what happens next", f"run {event.call_id}", decision(command))
     elif moment.basis is not None:
         state = moment.basis.state
@@ -227,8 +231,8 @@ def unexplained(moment: Moment) -> Divergence | None:
 def _is_upkeep(command: c.Command) -> bool:
     """When to make room or to nudge the model is ours to say, and may change."""
     events = command.events if isinstance(command, c.Record) else ()
-    is_ours = any(isinstance(it, e.Nudged | e.ResultsShortened) for it in events)
-    return is_ours or isinstance(command, c.Summarize)
+    is_ours = any(isinstance(it, e.Nudged | e.ResultsShortened | e.LeftOut) for it in events)
+    return is_ours or isinstance(command, c.Summarize | c.GuardAdded)
 
 
 def _next_for(state: State, call_id: str) -> c.Command:

@@ -53,12 +53,12 @@ def test_a_blank_message_is_refused(blank):
     assert model.requests == []
 
 
-def test_an_empty_reply_ends_the_turn_and_is_not_sent_again():
-    chat, model = conversation(["", "ok"])
-    assert chat.send_message("a").unwrap().content == ""
+def test_a_second_empty_reply_ends_the_turn_and_is_not_sent_again():
+    chat, model = conversation(["", " ", "ok"])
+    assert chat.send_message("a").unwrap().content == " "
     assert needs_user_input(replay(chat.events()).unwrap())
     chat.send_message("b").unwrap()
-    assert [each.role for each in model.requests[1].messages] == ["user", "user"]
+    assert [each.role for each in model.requests[2].messages] == ["user", "user"]
 
 
 def test_a_repeated_key_gives_the_first_reply():

@@ -167,9 +167,10 @@ def test_cancelling_it_cancels_only_its_own_turn(is_own):
         task.cancel()
         await asyncio.wait([task])
         await chat.close()
-        return (await other.resume()).unwrap().content
+        assert (await other.resume()).unwrap().content == "3"
+        return [it.problem.kind for it in other.events() if getattr(it, "problem", None)]
 
-    assert run(main) == ("" if is_own else "3")
+    assert run(main) == ["cancelled"] * is_own
 
 
 def test_an_item_that_was_stored_as_its_listener_left_is_not_stored_again(monkeypatch):

@@ -90,11 +90,12 @@ def test_a_crash_after_the_side_effect_never_refunds_twice(desk, recovery):
     desk.run("send_message:refund 7")
     desk.kill(desk.start_in("refund", "approve:r1"))
     desk.release("refund")
-    assert desk.run(recovery) == {"content": "ok"}
+    assert desk.run(recovery) == {"content": ""}  # a person is asked
     assert desk.ledger("refund") == ["7"]
-    unknown, refused = results(desk.messages())
+    (unknown,) = results(desk.messages())
     assert "outcome unknown" in unknown.content
-    assert "not run" in refused.content
+    (asked_again,) = replay(desk.events()).unwrap().pending_approvals
+    assert "outcome unknown" in asked_again.warning
 
 
 def test_of_two_parallel_calls_the_finished_one_keeps_its_result(desk):

@@ -68,7 +68,9 @@ def test_a_custom_prompt_gets_the_transcript_once(prompt):
     [(RuntimeError("down"), "model_error"), ("", "invalid_response"), (" \n", "invalid_response")],
 )
 def test_a_failed_summary_changes_nothing(answer, kind, caplog):
-    policy = Summarizer(ScriptedModel([answer, answer, "Fine."]), threshold=1)
+    policy = Summarizer(
+        ScriptedModel([*[answer] * (2 if kind == "model_error" else 4), "Fine."]), threshold=1
+    )
     group = group_of(speaker("Ann", "one two"), summarizer=policy)
     assert group.converse("Ann", "Go.").unwrap().content == "one two"
     assert kind in caplog.text

@@ -219,13 +219,15 @@ def test_an_unknown_outcome_stays_uncertain_through_the_turn_of_its_notice(open_
         runs.append(order)
         raise OutcomeUnknown("the bank hung up")
 
-    steps = [REFUND, "Asked.", REFUND, "Unsure.", REFUND, "Asked again."]
+    steps = [REFUND, "Asked.", REFUND, "Unsure."]
     chat = open_chat(background(lose, *steps, needs_approval=True))
     (pending,) = chat.send_message("Go").unwrap().pending
     reply = chat.approve(pending.id).unwrap()
-    assert (reply.content, reply.pending, runs) == ("Unsure.", (), ["7"])
-    assert "outcome unknown in this turn" in answers(chat)[-1]
-    assert len(chat.send_message("It never came").unwrap().pending) == 1
+    (again,) = reply.pending
+    assert (reply.content, runs) == ("Unsure.", ["7"])
+    assert "outcome unknown" in again.warning and not pending.warning
+    notice = next(each.text for each in chat.get_messages() if each.source == "app")
+    assert "refund has its outcome unknown, and may have taken effect" in notice
 
 
 def test_its_result_is_guarded_and_cannot_pass_for_the_applications_word(open_chat):

@@ -54,7 +54,14 @@ def test_a_timer_can_be_dropped_and_is_not_inherited_by_a_fork(open_chat):
     assert fork.unschedule("k").unwrap() is False
     fork.close()
     assert [chat.unschedule("k").unwrap() for _ in range(2)] == [True, False]
-    assert chat.send_message("later", key="k").failure().kind == "cancelled"
+    chat.submit("sooner", at=in_seconds(0.01), key="k").unwrap()  # its key is free again
+    for other in (
+        {"content": "sooner", "at": in_seconds(60)},
+        {"content": "x", "at": in_seconds(0)},
+    ):
+        assert chat.submit(**other, key="k").failure().kind == "conflict"
+    time.sleep(0.02)
+    assert chat.resume().unwrap().content == "sooner"
 
 
 @pytest.mark.parametrize(
@@ -154,14 +161,16 @@ def test_a_person_takes_over_and_hands_back(open_chat):
     assert [it.author for it in logged(chat, "message_added")] == [None, "maria"]
 
 
-def test_a_message_that_is_sent_during_a_takeover_is_kept_for_the_model(open_chat):
+def test_a_message_that_is_sent_during_a_takeover_has_the_persons_answer(open_chat):
     agent = parrot()
     chat = open_chat(agent)
     chat.pause().unwrap()
-    assert chat.send_message("Where is it?").unwrap().status == "paused"
+    assert chat.send_message("Where is it?", key="k").unwrap().status == "paused"
     chat.add_message("assistant", "In Leeds.", author="maria").unwrap()
-    assert chat.resume().unwrap().content == "Where is it?"
-    assert spoken(chat)[:2] == [("assistant", "In Leeds."), ("user", "Where is it?")]
+    chat.resume().unwrap()
+    assert spoken(chat) == [("user", "Where is it?"), ("assistant", "In Leeds.")]
+    assert chat.send_message("Where is it?", key="k").unwrap().content == "In Leeds."
+    assert chat.get_analytics().user_message_count == 1
 
 
 @pytest.mark.parametrize("dialect", ALL_DIALECTS)

@@ -6,7 +6,9 @@ from functools import cache
 from returns.result import Failure, Success
 
 from turnfold import Agent, Compaction, Delta, ToolCall
+from turnfold.agent import built
 from turnfold.core import Fault, ModelSpec, Problem, Response, Text, Usage
+from turnfold.core.context.prompts import SUMMARY_INSTRUCTIONS
 from turnfold.core.providers import encode_request
 from turnfold.core.values.messages import from_model
 from turnfold.testing.processes import current_process
@@ -50,7 +52,9 @@ class Model:
         return Success(Response(from_model(parts), usage=Usage(request.token_estimate, 5)))
 
     def _answer(self, request):
-        return f" answers {' '.join(_unanswered(request.messages))}" if self._answers else "."
+        if not self._answers or request.system == SUMMARY_INSTRUCTIONS:
+            return "."
+        return f" answers {' '.join(_unanswered(request.messages))}"
 
     def _calls(self, cluster, request):
         dice, is_guarded = cluster.dice, "guards" in cluster.features
@@ -143,4 +147,6 @@ def _agents(features, is_next_release):
         max_retries=1,
         **shared,
     )
+    for agent in (support, billing):  # they are shared between seeds, so no seed's dice may draw it
+        vars(built(agent))["token"] = "next-release" if is_next_release else "release"
     return support, billing

@@ -5,8 +5,7 @@ from attrs import evolve
 from turnfold.core.machine import intents, ledger, waits
 from turnfold.core.machine.policy import repeats as closing
 from turnfold.core.machine.policy import scheduling
-from turnfold.core.machine.transitions import Impossible, calls
-from turnfold.core.machine.transitions import history as setup
+from turnfold.core.machine.transitions import Impossible, calls, turns
 from turnfold.core.values import events as e
 from turnfold.engine import tool_calls
 
@@ -17,16 +16,20 @@ from .hunting import found_as
 def every_interrupted_call_runs_again(patch):
     settle = scheduling._settle
 
-    def careless(state, call, *others):
-        return None if call.status == "interrupted" else settle(state, call, *others)
+    def careless(state, call):
+        return None if call.status == "interrupted" else settle(state, call)
 
     patch(scheduling, "_settle", careless)
 
 
 @found_as(3, "repeats a call whose outcome is unknown")
 def uncertain_calls_may_be_repeated(patch):
-    patch(scheduling, "refusal_to_repeat", lambda *_: None)
-    patch(tool_calls, "refusal_to_repeat", lambda *_: None)
+    patch(scheduling, "objection", lambda *_: ())
+
+
+@found_as(3, "repeats a call whose outcome is unknown")
+def uncertain_calls_are_forgotten_with_their_turn(patch):
+    patch(turns, "_still_uncertain", lambda *_, **__: ())
 
 
 @found_as(3, "its outcome is given as 'not_run'")
@@ -68,15 +71,16 @@ def a_deploy_changes_approved_arguments(patch):
         unchecked = evolve(call.request, checked_json=None)
         return attempt(job, tool, evolve(call, request=unchecked), context)
 
-    patch(setup, "_follow_tools", lambda state, config: state)
+    patch(scheduling, "_needs_screening", lambda state, call, *_: call.status == "new")
     patch(tool_calls, "_attempt", careless)
 
 
 @found_as(4, "too late")
 def a_late_approval_counts(patch):
-    deadlines = waits._deadlines
+    overdue = waits.overdue
 
-    def careless(root, driving):
-        return (it for it in deadlines(root, driving) if not isinstance(it[1][0], e.CallDenied))
+    def careless(state, now, **how):
+        events = overdue(state, now, **how)
+        return events if how or not (events and isinstance(events[0], e.CallDenied)) else []
 
-    patch(waits, "_deadlines", careless)
+    patch(waits, "overdue", careless)

@@ -18,12 +18,12 @@ def a_final_result_goes_back_to_the_model(patch):
 
 @found_as("exclusive tools", "had a result")
 def a_call_passes_one_that_awaits_approval(patch):
-    next_for = scheduling.next_for
+    ready = scheduling._ready
 
-    def careless(state, calls, *others):
-        return next_for(state, sorted(calls, key=lambda it: it.status == "awaiting"), *others)
+    def careless(state, calls, work, inherited):
+        return ready(state, calls, [it._replace(first_exclusive=None) for it in work], inherited)
 
-    patch(scheduling, "next_for", careless)
+    patch(scheduling, "_ready", careless)
 
 
 @found_as("searchable tools", "found: True")

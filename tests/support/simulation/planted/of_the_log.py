@@ -17,7 +17,7 @@ from .hunting import found_as
 
 @found_as("liveness", "hang")
 def a_driver_does_not_take_over_running_calls(patch):
-    patch(calls, "take_over", lambda state, now: state)
+    patch(calls, "take_over", lambda state, epoch, *_: copy_with(state, epoch=epoch))
 
 
 @found_as("liveness", "stranded")

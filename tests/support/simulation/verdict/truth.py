@@ -15,6 +15,7 @@ from turnfold.core.machine.decider import agenda
 from turnfold.core.providers import encode_request
 from turnfold.core.values.commands import StartChild
 from turnfold.core.values.frozen import EMPTY, NO_ENTRIES, copy_with
+from turnfold.session import session_of
 from turnfold.testing import promises
 
 from ..agents import SERIAL
@@ -79,7 +80,7 @@ def states_are_replays(cluster, application):
     """A state that was opened lazily lacks only what a snapshot leaves out."""
     lives = cluster.disk.lives
     for caller in (each for each in application.callers if each.process.is_alive):
-        log, name = caller.chat._handle.log, caller.process.name
+        log, name = session_of(caller.chat).log, caller.process.name
         view = _as_if_lazy if log.events is None else _whole
         replays = [view(it.states[log.state.seq]) for it in lives if log.state.seq < len(it.states)]
         if view(log.state) not in replays:
