@@ -6,9 +6,11 @@ from typing import NamedTuple
 from attrs import evolve
 
 from ..machine import reducer, tree
+from ..machine.policy import answers
 from ..machine.policy.repeats import is_same
 from ..machine.state import State, Step
 from ..values import events as e
+from ..values.commands import CallModel
 from ..values.config import Config, ToolSpec
 from ..values.frozen import copy_with
 from ..values.messages import Message, ToolCall, is_from_model
@@ -63,6 +65,18 @@ def decisions(moments: Sequence[Moment]) -> Iterator[Decision]:
             case e.Imported():
                 for state, message in _imported_replies(event):
                     yield Decision(moment.seq, lineage, moment.root, state, message)
+
+
+def after_failure(state: State, failed: e.ModelFailed) -> tuple[State, CallModel] | None:
+    """The next attempt, by a conversation's rules. But a recorded history is never compacted."""
+    state = _after(state, failed)
+    without = answers.try_without(state, failed.fault)
+    if without is not None and e.LeftOut("history") not in without.events:
+        state = _after(state, *without.events)
+        return state, CallModel(failed.model)
+    assert state.turn is not None
+    attempt = answers.next_attempt(state.config, state.turn.step, failed.fault)
+    return None if attempt is None else (state, attempt)
 
 
 def outside_fault(events: Iterable[e.Event]) -> Problem | None:

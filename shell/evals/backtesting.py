@@ -13,11 +13,10 @@ from turnfold.adapters import guards
 from turnfold.adapters.prices import Dollars
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.core.context.request import build_request
-from turnfold.core.evals.steps import Decision, decisions
+from turnfold.core.evals.steps import Decision, after_failure, decisions
 from turnfold.core.kinds import CONVERSATION
 from turnfold.core.machine import intents, reducer
 from turnfold.core.machine.decider import Action
-from turnfold.core.machine.policy.answers import next_attempt
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values.messages import Message, digest
@@ -217,11 +216,12 @@ class Backtest:
                     return event.message
                 case e.TurnEnded(problem=Problem() as problem):
                     return problem
-            state = reducer.reduce(state, event).unwrap()
-            if isinstance(event, e.ModelFailed) and state.turn is not None:
-                if (retry := next_attempt(state.config, state.turn.step, event.fault)) is None:
-                    return event.fault.problem
-                attempt = retry
+                case e.ModelFailed():
+                    if (retry := after_failure(state, event)) is None:
+                        return event.fault.problem
+                    state, attempt = retry
+                case _:  # what the agent's functions have prepared
+                    state = reducer.reduce(state, event).unwrap()
 
 
 async def _unfolded(sources: AsyncIterator[Source]) -> AsyncIterator[tuple[Source, list[Moment]]]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from attrs import evolve
 from returns.result import Failure, Result, Success
 
 from ... import groups
@@ -21,6 +22,7 @@ from ...values.commands import CallModel
 from ...values.exchange import Request
 from ...values.frozen import copy_with
 from ...values.jsontext import dump
+from ...values.messages import Message, from_tool
 from ...values.problem import Problem
 
 
@@ -89,7 +91,10 @@ def request_body(request: Request) -> bytes:
     return b'%b,"messages":[%b]}' % (head[:-1].encode(), b",".join(messages))
 
 
-def _neutral(message: object) -> bytes:
+def _neutral(message: Message) -> bytes:
+    """Less what a result notes for programs, which no model is told."""
+    if (result := message.tool_result) is not None:
+        message = from_tool(evolve(result, is_json=False, is_lost=False))
     return dump(to_data(message)).encode()
 
 

@@ -59,7 +59,7 @@ class Entry(NamedTuple):
 
 _NOTED = (
     *(e.Nudged, e.Withdrawn, e.Transferred, e.Resumed, e.Forked, e.Reset, e.Ended),
-    *(e.Unscheduled, e.ToolsFound, e.ResultsShortened, e.ReplyDiscarded),
+    *(e.Unscheduled, e.ToolsFound, e.ResultsShortened, e.ReplyDiscarded, e.LeftOut, e.Redacted),
     *(g.TopicSet, g.GroupSummarized, g.GroupReset),
 )
 

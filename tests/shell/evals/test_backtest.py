@@ -3,8 +3,8 @@
 import pytest
 
 from support.agents import user
-from support.recordings import GOLDEN, model_calls
-from turnfold import Agent, Conversation, Guard, LoopError, Price, Replace, tool, write_log
+from support.recordings import GOLDEN, PNG, model_calls
+from turnfold import Agent, Conversation, Guard, Image, LoopError, Price, Replace, tool, write_log
 from turnfold.core import Fault, ModelSpec, Problem
 from turnfold.evals import Report, backtest
 from turnfold.testing import ScriptedModel, call
@@ -136,6 +136,13 @@ def test_a_fault_is_retried_and_one_that_lasts_leaves_the_trial_unscored():
     assert backtest(Agent([ScriptedModel([]), ScriptedModel(["Hi."])]), [log]).score == 1
     assert "unscored: model_error: busy" in str(backtest(shop(lambda request: busy), [log]))
     assert backtest(shop([], instructions=lambda context: 1 / 0), [log]).unscored == 1
+
+
+def test_what_a_model_refuses_is_left_out():
+    log = record(shop(["A cat."]), ["What is it?", Image(PNG)])
+    no_images = Fault(Problem("model_error", "no images"), "rejected", about="images")
+    assert backtest(today := shop([no_images, "No idea."]), [log]).score == 1
+    assert [Image(PNG) in it.messages[0].parts for it in today.model.requests] == [True, False]
 
 
 def test_max_cost_stops_it_and_a_log_with_no_step_is_unscored():
