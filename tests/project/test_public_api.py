@@ -4,13 +4,16 @@ import importlib
 import inspect
 import re
 from pathlib import Path
+from typing import get_args
 
 import attrs
 import pytest
 
+from turnfold import core
+
 ROOT = Path(__file__).parents[2]
 PINNED = ROOT / "tests/golden/api.txt"
-MODULES = ["", ".adapters", ".core", ".otel", ".temporal", ".testing", ".web"]
+MODULES = ["", ".adapters", ".core", ".evals", ".otel", ".temporal", ".testing", ".web"]
 
 # Classes whose other members are bookkeeping, which may change.
 ONLY = {
@@ -97,6 +100,10 @@ def test_the_public_api_is_as_pinned():
 def test_the_reference_names_every_export():
     words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text(encoding="utf-8")))
     assert [name for _, name, _ in exports() if name not in words] == []
+
+
+def test_every_command_is_exported():
+    assert [it for it in get_args(core.Command) if it.__name__ not in core.__all__] == []
 
 
 if __name__ == "__main__":
