@@ -85,6 +85,8 @@ class BaseStore(ABC):
         check_batch(id, events)
         if isinstance(events, Batch) and (first := first_kept_out(events)):
             earlier = await self.read(id, first - 1)
+            if (timer := first_kept_out(events, earlier) or first) < first:
+                earlier = await self.read(id, timer - 1)
             return await self._rewrite(id, events, Rewrite(overwritten(earlier, events)))
         return await self._append(id, events)
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from turnfold.core.values.events import Event
+from turnfold.core.values.messages import Document, Image, Message
 from turnfold.core.views.status import LogStatus
 
 from . import Batch, Snapshot, tables
@@ -73,11 +74,24 @@ class _Mirror:
     async def read(self, work: Callable[[Sql], T]) -> T:
         return self.call(work)
 
-    async def write(self, work: Callable[[Sql], T], *, size: int = 0, is_cache: bool = False) -> T:
+    async def write(
+        self, work: Callable[[Sql], T], *, size: int | None = 0, is_cache: bool = False
+    ) -> T:
         return self.call(work)
 
     async def compute(self, work: Callable[[], T]) -> T:
         return work()
+
+
+def _attachments(event: Event) -> Sequence[Image | Document]:
+    fields = vars(event)
+    if inner := fields.get("event"):
+        return _attachments(inner)
+    if holder := fields.get("message") or fields.get("result"):
+        return cast(Message, holder).attachments
+    return fields.get("attachments") or [
+        each for message in fields.get("messages", ()) for each in message.attachments
+    ]
 
 
 class MemoryStore(BaseStore):
@@ -96,6 +110,9 @@ class MemoryStore(BaseStore):
         return log.events[after:] if (log := self._logs.get(id)) else []
 
     async def _append(self, id: str, events: Sequence[Event]) -> bool:
+        for event in events:
+            for attachment in _attachments(event):  # another store's could be deleted there
+                _ = attachment.data
         with self._mirror.mutex:
             is_added = self._add(id, events)
         if is_added:

@@ -26,6 +26,7 @@ from .tables import SET_STATUS, Database, Entry, Source, Sql, key_of, status_val
 Cursor = Literal["status_seq", "searched", "indexed"]  # for statuses, words and memory
 
 _PAGE = 100  # logs
+_INDEXED_BYTES = 4  # for each character, at most
 _BOOKMARK_FROM = 100  # events; a shorter log is read whole each time
 
 _logger = logging.getLogger("turnfold")
@@ -160,7 +161,8 @@ class Indexes:
             sql.many(move, [each.log._asdict() for each in good])
             return len(good) == len(readings)
 
-        return await self.database.write(commit, is_cache=True)
+        size = sum(len(it.text) for each in readings for it in each.found.everything)
+        return await self.database.write(commit, size=size * _INDEXED_BYTES, is_cache=True)
 
     async def _reading(self, log: _Behind, mark: _Bookmark) -> _Reading:
         is_ours = mark.state and mark.release == snapshots.RELEASE

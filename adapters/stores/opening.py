@@ -6,7 +6,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import cast
 
@@ -34,12 +34,32 @@ def open_store(location: Location) -> IndexedStore:
         from .sqlite import SqliteStore
 
         return SqliteStore(place)
+    return _open_postgres(place)
+
+
+@contextlib.contextmanager
+def open_unmigrated(location: str) -> Iterator[IndexedStore]:
+    """For reading a store that an earlier release may still be using, and so must not move on.
+
+    An old SQLite store is read through a copy. An old PostgreSQL store is refused.
+    """
+    with contextlib.ExitStack() as stack:
+        if isinstance(place := resolve(location), Path):
+            from .sqlite.database import current_or_copy
+
+            store = open_store(stack.enter_context(current_or_copy(place)))
+        else:
+            store = _open_postgres(place, may_migrate=False)
+        yield stack.enter_context(contextlib.closing(store))
+
+
+def _open_postgres(url: str, *, may_migrate: bool = True) -> IndexedStore:
     try:
         from .postgres import PostgresStore
     except ImportError as error:
         advice = "pip install 'turnfold[postgres]'"
         raise StoreError(f"a PostgreSQL store needs `{advice}`: {error}") from error
-    return PostgresStore(place)
+    return PostgresStore(url, may_migrate=may_migrate)
 
 
 def resolve(location: str | os.PathLike[str]) -> Path | str:

@@ -87,7 +87,7 @@ class SqlStore(BaseStore):
         return is_done
 
     def _remove(self, work: Callable[[Sql], list[str]]) -> Awaitable[list[str]]:
-        return self._database.write(work, size=300 * 10**6)  # we cannot know how much it is
+        return self._database.write(work, size=None)
 
     def _blob(self, digest: str, size: int) -> Blob:
         def load() -> str:

@@ -83,9 +83,12 @@ class Database(Protocol):
     def read(self, work: Callable[[Sql], T], /) -> Awaitable[T]: ...
 
     def write(
-        self, work: Callable[[Sql], T], /, *, size: int = 0, is_cache: bool = False
+        self, work: Callable[[Sql], T], /, *, size: int | None = 0, is_cache: bool = False
     ) -> Awaitable[T]:
-        """In one transaction, of about `size` bytes. A power cut may undo a cache's, but whole."""
+        """In one transaction. A power cut may undo a cache's, but only whole.
+
+        `size` is about how many bytes it sends; None if it sends few, but may change any amount.
+        """
 
     def compute(self, work: Callable[[], T], /) -> Awaitable[T]:
         """Long work that needs no connection."""

@@ -113,9 +113,6 @@ def _form(annotation: Any) -> _Form:
         return _sequence(_form(arguments[0]), tuple if origin is tuple else _vector)
     if origin is PVector:
         return _sequence(_form(arguments[0]), pvector)
-    if origin is dict:
-        pairs = _sequence(_pair(*map(_form, arguments)), dict)
-        return _Form(lambda mapping: pairs.write(mapping.items()), pairs.read)
     if origin is PMap:  # its own order changes from process to process
         pairs = _sequence(_pair(*map(_form, arguments)), lambda items: pmap(dict(items)))
         return _Form(lambda mapping: pairs.write(sorted(mapping.items())), pairs.read)

@@ -5,24 +5,22 @@ added later is redacted without being mentioned.
 """
 
 import re
-from base64 import b64decode
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import attrs
 
 from ..groups import GroupState
 from ..kinds import kind_of
-from ..machine import reducer
+from ..machine import reducer, tree
+from ..machine.policy.repeats import uncertain_in
 from ..machine.state import State
 from ..values import events as e
 from ..values.config import Config
 from ..values.frozen import copy_with
 from ..values.jsontext import clean, dump, parse
 from ..values.messages import (
-    IMAGE_TYPES,
-    PDF,
     Document,
     Message,
     Opaque,
@@ -30,8 +28,9 @@ from ..values.messages import (
     ToolResult,
     Transfer,
     digest,
+    digest_of_result,
     is_blank,
-    said,
+    text_of,
     unsealed,
 )
 from ..values.problem import Problem
@@ -40,14 +39,16 @@ from ..views.status import LogStatus, status_of
 T = TypeVar("T")
 
 KEPT_OUT = "[kept out by a guard]"
-_ALL_GONE = "[redacted]"  # as no message may be blank
+_ALL_GONE = "[redacted]"  # for a message, a summary or a url, which may not be blank
 
 _NAMES = frozenset(
     {"id", "call_id", "new_id", "key", "digest", "child", "parent", "user_id", "by", "author"}
     | {"agent", "owner", "speaker", "model", "origin", "kind", "media_type"}
-    | {"name", "names", "disabled", "tools"}
+    | {"name", "names", "disabled", "tools", "token", "repeats"}
 )
-_JSON = frozenset(("json", "arguments", "checked", "checked_json", "state", "metadata"))
+_JSON = frozenset(
+    ("json", "arguments", "checked", "checked_json", "proposed", "value", "state", "metadata")
+)
 
 _QUOTED = r'"(?:[^"\\\n]++|\\.)*+"'
 # A string, with the colon that makes it a key; or a number.
@@ -78,7 +79,7 @@ class Redactor:
                 changed = unsealed(self._fields(value))
                 if is_blank(changed) and not is_blank(value):
                     changed = attrs.evolve(changed, parts=(Text(_ALL_GONE),))
-                return value if changed == value else changed
+                return changed  # type: ignore[no-any-return]
             case Opaque():
                 return value
         return self._fields(changed)  # type: ignore[no-any-return]
@@ -123,16 +124,9 @@ class Redactor:
         return text if changed == text else clean(changed)
 
     def _document(self, document: Document) -> Document:
-        """Its name is the user's words, and so are its bytes if they are UTF-8 or the like."""
-        data: Any = document.blob
-        if document.size and document.media_type not in (PDF, *IMAGE_TYPES):
-            with suppress(ValueError):
-                raw = b64decode(document.data)
-                codec = "utf-16" if raw.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8"
-                text = raw.decode(codec, "replace")
-                if (changed := self._once(text)) != text:
-                    data = (changed or " ").encode()
-        return attrs.evolve(document, data=data) if data is not document.blob else document
+        if (text := text_of(document)) is None or (changed := self.text(text)) == text:
+            return document
+        return attrs.evolve(document, data=(changed or _ALL_GONE).encode())
 
     def _fields(self, value: T, only: str | None = None) -> T:
         changes = {}
@@ -142,11 +136,12 @@ class Redactor:
             if field.init and only in (None, field.name) and not is_name:
                 old = getattr(value, field.name)
                 if (new := self._item(old, self._reader(value, field.alias))) is not old:
-                    changes[field.alias] = new
+                    is_needed = field.name in ("url", "text") and not isinstance(value, Text)
+                    changes[field.alias] = _ALL_GONE if is_needed and not new.strip() else new
         return attrs.evolve(value, **changes) if changes else value  # type: ignore[misc]
 
     def _reader(self, value: object, field: str) -> Callable[[str], str]:
-        if field in _JSON:
+        if field in _JSON or getattr(value, "is_json", False):
             return self.json
         return self._json_or_text if isinstance(value, ToolResult) else self.text
 
@@ -199,7 +194,9 @@ class Redaction:
         if old:
             self.length, self.last_id = old[-1].seq, old[-1].id
         if _open_work(self._before) != _open_work(self._after):
-            return Problem("busy", "that would change work that is open; let it end, or cancel it")
+            return Problem(
+                "busy", "that would change open work, or a call whose outcome is unknown"
+            )
         return None
 
     def beside(self, texts: Sequence[str]) -> list[str]:
@@ -219,40 +216,79 @@ def _is_literal(annotation: Any) -> bool:
     return any(get_origin(each) is Literal for each in (annotation, *get_args(annotation)))
 
 
-def first_kept_out(events: Sequence[e.Event]) -> int | None:
-    """The `seq` of the first event before these whose text a verdict among them keeps out."""
-    return min(_verdicts(events), default=None)
+Refusal = e.InputGuarded | e.ToolFinished  # a guard's verdict against text that is already stored
+
+
+def first_kept_out(events: Sequence[e.Event], earlier: Sequence[e.Event] = ()) -> int | None:
+    """From which `seq` on the log may hold text that a guard's verdict among `events` refuses.
+
+    The `earlier` events from there on may show that a timer held that text before.
+    """
+    places = [seq for seq, _ in _refusals(events) if seq < events[0].seq]
+    timers = [it.timer for it in earlier if isinstance(it, e.InputQueued) and it.seq in places]
+    return min([*places, *filter(None, timers)], default=None)
 
 
 def overwritten(earlier: Sequence[e.Event], events: Sequence[e.Event]) -> list[e.Event]:
     """Those of the `earlier` events that verdicts among `events` refuse, as they may be stored."""
-    verdicts = _verdicts(events)
+    refusals = [refusal for _, refusal in _refusals(events)]
+    fired = {it.timer: it.seq for it in earlier if isinstance(it, e.InputQueued)}
+
+    def holds(event: e.Event, refusal: Refusal) -> bool:
+        if isinstance(refusal, e.ToolFinished):
+            _, inner = tree.unnest(event)
+            call_id = refusal.result.call_id
+            return isinstance(inner, e.CallResolved) and inner.result.call_id == call_id
+        if isinstance(event, e.InputGuarded) and event.message:  # another agent's rewording
+            return (event.queued, event.index) == (refusal.queued, refusal.index)
+        return refusal.queued in (event.seq, fired.get(event.seq))
+
     return [
-        copy_with(each, message=verdict.message or said("user", KEPT_OUT))
-        for each in earlier
-        if (verdict := verdicts.get(each.seq))
+        reduce(_overwrite, own, event)
+        for event in earlier
+        if (own := [refusal for refusal in refusals if holds(event, refusal)])
     ]
 
 
-def _verdicts(events: Sequence[e.Event]) -> dict[int, e.InputGuarded]:
-    return {
-        each.queued: each
-        for each in events
-        if isinstance(each, e.InputGuarded)
-        and each.guarded.action != "passed"
-        and 0 < each.queued < events[0].seq
-    }
+def _refusals(events: Sequence[e.Event]) -> Iterator[tuple[int, Refusal]]:
+    """Each with the earliest `seq` at which its text can be."""
+    for logged in events:
+        path, event = tree.unnest(logged)
+        if isinstance(event, Refusal) and event.guarded and event.guarded.action != "passed":
+            seq = event.queued if isinstance(event, e.InputGuarded) else event.resolved
+            if seq:
+                yield 1 if path else seq, event  # a child counts its events by itself
+
+
+def _overwrite(event: Any, verdict: Refusal) -> Any:
+    if isinstance(event, e.ChildStep):
+        return copy_with(event, event=_overwrite(event.event, verdict))
+    if isinstance(verdict, e.ToolFinished):  # its digest still tells whether it is given again
+        known_by = event.digest or digest_of_result(event.result)
+        return copy_with(event, result=verdict.result, digest=known_by)
+    is_import = isinstance(event, e.Imported)
+    old = event.messages[verdict.index] if is_import else event.message
+    if (new := verdict.message) is None or is_blank(new):
+        new = attrs.evolve(old, parts=(Text(KEPT_OUT),))
+    if not is_import:
+        return copy_with(event, message=new)
+    messages = event.messages
+    return copy_with(
+        event, messages=(*messages[: verdict.index], new, *messages[verdict.index + 1 :])
+    )
 
 
 def may_expire(state: State | GroupState) -> bool:
     if isinstance(state, GroupState):
         return state.open_speech is None
-    return not (any(_open_work(state)) or state.timers)
+    return not (state.has_open_work or state.timers)
 
 
 def _open_work(state: State | GroupState) -> tuple[object, ...]:
+    """All that is yet to act, or that keeps a call from being made twice."""
     if isinstance(state, GroupState):
         return _open_work(state.open_speech.state) if state.open_speech else ()
-    turn = state.turn
+    turn, uncertain = state.turn, uncertain_in(state)
     messages = state.history.between(turn.start, state.history.length) if turn else ()
-    return turn, messages, tuple(state.inbox), state.background, state.children
+    checked = [call.checked_arguments for call in (*uncertain, *state.pending_approvals)]
+    return turn, messages, state.inbox, state.background, state.jobs.children, uncertain, checked

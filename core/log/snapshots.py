@@ -29,7 +29,7 @@ def is_due(state: State) -> bool:
 def _spare(state: State) -> int:
     """How many of the archive's messages nothing will read again. The distiller may read some."""
     history = state.history
-    needed = history.evicted - state.upkeep.distilled_upto if state.config.distill_every else 0
+    needed = history.evicted - state.jobs.distilled_upto if state.config.distill_every else 0
     return max(len(history.archive) - max(needed, 0), 0)
 
 

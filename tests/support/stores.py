@@ -127,6 +127,16 @@ def execute(location, sql, *values):
         return db.execute(sql.format(prefix="", events="event_rows"), values).fetchall()
 
 
+def dump(location):
+    """Every row of every table, as text."""
+    if location.startswith("postgres"):
+        tables = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+    else:
+        tables = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    names = execute(location, tables)
+    return repr([execute(location, f"SELECT * FROM {name}") for (name,) in names])
+
+
 def restore(location, version=1):
     """Fill an empty location from the golden store of that schema."""
     if location.startswith("postgres"):
@@ -159,6 +169,15 @@ def shape(location):
     with contextlib.closing(sqlite3.connect(location)) as db:
         ours = "SELECT name, sql FROM sqlite_master"
         return sorted(db.execute(ours))
+
+
+def holds(today, released):
+    """Whether JSON data is as it was, but for keys that it has gained."""
+    if isinstance(released, dict):
+        return all(key in today and holds(today[key], value) for key, value in released.items())
+    if isinstance(released, list):
+        return len(today) == len(released) and all(map(holds, today, released))
+    return today == released
 
 
 async def until(condition, seconds=30):

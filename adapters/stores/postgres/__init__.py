@@ -16,7 +16,7 @@ from ..relay import Relay
 from ..rows import PAGE_BYTES, PAGE_ROWS, Page, check_ids, from_rows
 from ..sql import SqlStore
 from ..tables import Append, Entry, Source, Sql, computing
-from .server import Address, Connection, Server
+from .server import BULK_SECONDS, Address, Connection, Server
 from .sessions import AdvisoryLocks, Listener, TableBoard, announcement
 
 T = TypeVar("T")
@@ -147,9 +147,9 @@ class _Database:
         return self._server.read(self._with_sql(work))
 
     def write(
-        self, work: Callable[[Sql], T], *, size: int = 0, is_cache: bool = False
+        self, work: Callable[[Sql], T], *, size: int | None = 0, is_cache: bool = False
     ) -> Awaitable[T]:
-        seconds = size / _SLOWEST_BYTES_A_SECOND
+        seconds = (size or 0) / _SLOWEST_BYTES_A_SECOND
         silence = (_SILENT_SECONDS + seconds) * 1000
         settings = f"SET LOCAL idle_in_transaction_session_timeout = {silence:.0f};"
         settings += "SET LOCAL synchronous_commit = off" * is_cache
@@ -159,7 +159,7 @@ class _Database:
                 db.execute(settings, prepare=False)
                 return self._with_sql(work)(db)
 
-        return self._server.run(transaction, seconds)
+        return self._server.run(transaction, BULK_SECONDS if size is None else seconds)
 
     def compute(self, work: Callable[[], T]) -> Awaitable[T]:
         return computing.run(work)
@@ -168,8 +168,8 @@ class _Database:
 class PostgresStore(SqlStore):
     _live: Relay
 
-    def __init__(self, url: str) -> None:
-        self._server = server = Server(Address(url))
+    def __init__(self, url: str, *, may_migrate: bool = True) -> None:
+        self._server = server = Server(Address(url), may_migrate)
         self._locks = AdvisoryLocks(server)
         live = Relay(TableBoard(server, self._locks))
         super().__init__(_Database(server), Listener(server).watchers, live)

@@ -245,7 +245,7 @@ def ride_out(server: object, attempt: Callable[[], T], may_retry: Callable[[bool
 
 Connection = psycopg.Connection[Any]
 
-BULK_SECONDS = 300  # more time for a migration, whose size we cannot know
+BULK_SECONDS = 300  # more time for a migration or a deletion, whose size we cannot know
 _SILENCE_SECONDS = 5
 
 # A plan is kept, so one that scans a table while it is small would still do so when it is large.
@@ -257,8 +257,8 @@ _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class Server:
-    def __init__(self, address: Address) -> None:
-        self.address = address
+    def __init__(self, address: Address, may_migrate: bool) -> None:
+        self.address, self._may_migrate = address, may_migrate
         self.namespace = ""  # keeps stores in one database apart; known once connected
         self.is_closed = False
         self._has_own_sessions = False
@@ -348,6 +348,11 @@ class Server:
                 connection.execute("SELECT set_config(%s, %s, false)", setting)
             connection.execute(_SETTINGS)
             schema, version = find(connection, str(self.address))
+        if version < VERSION and not self._may_migrate:
+            raise StoreError(
+                f"{self.address} is empty or of an earlier release, and this would change it. Use "
+                "a copy of the database, or first run `turnfold list` to upgrade it"
+            )
         if version < VERSION:
             with self.using(connection, BULK_SECONDS):
                 migrate(connection)

@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -54,7 +54,7 @@ class SqliteDatabase:
         return self._thread.run(self.call, work)
 
     def write(
-        self, work: Callable[[Sql], T], *, size: int = 0, is_cache: bool = False
+        self, work: Callable[[Sql], T], *, size: int | None = 0, is_cache: bool = False
     ) -> "asyncio.Future[T]":
         return self._thread.run(self.transact, work, is_cache)
 
@@ -194,6 +194,23 @@ class SqliteDatabase:
                 trouble = "cannot be used"
         is_uncertain = code == sqlite3.SQLITE_IOERR_FSYNC
         return StoreError(f"{self._where} {trouble}: {error}", transient=is_uncertain)
+
+
+@contextlib.contextmanager
+def current_or_copy(path: Path) -> Iterator[Path]:
+    """The file if opening it will not migrate it, or else a copy that lasts meanwhile."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="turnfold-") as folder:
+        try:
+            with contextlib.closing(sqlite3.connect(path, BUSY_SECONDS)) as db:
+                if 0 < db.execute("PRAGMA user_version").fetchone()[0] < VERSION:
+                    path = Path(folder, path.name)
+                    with contextlib.closing(sqlite3.connect(path)) as copy:
+                        db.backup(copy)
+        except sqlite3.Error as error:
+            raise StoreError(f"the SQLite store {path} cannot be read: {error}") from error
+        yield path
 
 
 # A child that inherits an open file believes that it holds the parent's locks on it, even through
