@@ -24,6 +24,8 @@ _COMMANDS = {
     "replay": ("logs:replay", "Replay a log, and check it."),
     "fork": ("logs:fork", "Start a new conversation from any event of another."),
     "delete": ("logs:delete", "Delete a conversation completely."),
+    "redact": ("logs:redact", "Remove text from a stored conversation."),
+    "expire": ("logs:expire", "Delete old conversations that have no open work."),
     "inspect": ("logs:inspect", "Step through a conversation in the browser."),
     "eval": ("evals:evaluate", "Score an agent on cases, and compare with a baseline."),
     "backtest": ("evals:backtest", "Ask today's agent at each step of stored conversations."),

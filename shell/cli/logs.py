@@ -1,20 +1,22 @@
-"""The commands that list, read, replay, fork and delete logs."""
+"""The commands that list, read, replay, fork, copy, redact and delete logs."""
 
 import asyncio
 import os
+import re
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 import click
 from click.core import ParameterSource
 
 from turnfold.adapters.stores import IndexedStore, LogInfo
 from turnfold.adapters.stores.copying import copy_store
-from turnfold.adapters.stores.opening import open_store, resolve
+from turnfold.adapters.stores.opening import open_store, open_unmigrated, resolve
 from turnfold.core.log.codec import encode_event
 from turnfold.core.machine.decider import decide
 from turnfold.core.machine.state import State
@@ -41,10 +43,12 @@ from ..logfiles import read_log, write_log, write_whole
 from ..terminal_text import safe
 from .common import note, one_line, store_option
 
-# Finding the log that a command is about: a JSON Lines file, or an id in a store.
-
-
 T = TypeVar("T")
+
+_COLOURS = {"user": "blue", "model": "magenta", "tool": "green", "wait": "yellow", "bad": "red"}
+_BRIEF_CHARS = 80
+_TITLE_CHARS = 50
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 at_option = click.option(
     "--at", type=int, metavar="SEQ", help="The event to stop at. [default: the last]"
@@ -70,18 +74,25 @@ def exists(store: str) -> bool:
     return not isinstance(place, Path) or (place.exists() and place.stat().st_size > 0)
 
 
-def use_store(store: str | None, work: Callable[[IndexedStore], Awaitable[T]]) -> T:
+def use_store(
+    store: str | None, work: Callable[[IndexedStore], Awaitable[T]], *, read_only: bool = False
+) -> T:
+    """With `read_only`, a store of an earlier release is left for that release to use."""
+
     async def run() -> T:
-        with closing(open_store(store)) as opened:
+        opening = open_unmigrated(store) if store and read_only else closing(open_store(store))
+        with opening as opened:
             return await work(opened)
 
     return asyncio.run(run())
 
 
-def use_existing(store: str, work: Callable[[IndexedStore], Awaitable[T]]) -> T:
+def use_existing(
+    store: str, work: Callable[[IndexedStore], Awaitable[T]], *, read_only: bool = False
+) -> T:
     if not exists(store):
         raise LoopError("invalid_input", f"there is no store at {resolve(store)}")
-    return use_store(store, work)
+    return use_store(store, work, read_only=read_only)
 
 
 def no_such_log(id: str) -> LoopError:
@@ -113,13 +124,6 @@ def refuse_to_overwrite(output: str, source: str, store: str) -> None:
             and os.path.samefile(output, precious)
         ):
             raise click.UsageError(f"writing {output} would overwrite a log; choose another name")
-
-
-# The commands that list, read, replay, fork and delete logs.
-
-
-_COLOURS = {"user": "blue", "model": "magenta", "tool": "green", "wait": "yellow", "bad": "red"}
-_BRIEF_CHARS = 80
 
 
 @click.command()
@@ -268,25 +272,87 @@ def delete(id: str, store: str) -> None:
     click.echo(f"Deleted {one_line(id)}.")
 
 
-# `turnfold list`: the logs in a store.
+@click.command()
+@click.argument("id")
+@click.argument("pattern")
+@click.option(
+    "--with",
+    "stand_in",
+    default="[redacted]",
+    metavar="TEXT",
+    show_default=True,
+    help="What takes its place.",
+)
+@store_option
+def redact(id: str, pattern: str, stand_in: str, store: str) -> None:
+    """Replace each match of PATTERN, a regular expression, in a log and all that was made from it.
+
+    It cannot be undone. Forks are other logs.
+    """
+    try:
+        compiled = re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise click.UsageError(f"PATTERN is no regular expression: {error}") from None
+
+    async def work(opened: IndexedStore) -> int:
+        count = await opened.redact(id, partial(compiled.sub, lambda it: it[0] and stand_in))
+        if not (count or await opened.read(id)):
+            raise no_such_log(id)
+        return count
+
+    click.echo(f"Changed {counted(use_existing(store, work), 'text')} in {one_line(id)}.")
 
 
-_HEADINGS = ("ID", "KIND", "USER", "EVENTS", "UPDATED (UTC)", "STATUS", "DUE (UTC)")
+def _ago(_: click.Context, option: click.Parameter, age: str | None) -> datetime | None:
+    if age is None:
+        return None
+    if not (found := re.fullmatch(r"([0-9]{1,5})\s*([smhdw])", age.strip())):
+        raise click.UsageError(f"{option.opts[0]} is a number and s, m, h, d or w, such as 90d")
+    return datetime.now(UTC) - timedelta(**{_UNITS[found[2]]: int(found[1])})
+
+
+@click.command()
+@click.option(
+    "--older-than",
+    "before",
+    required=True,
+    metavar="AGE",
+    callback=_ago,
+    help="Such as 90d or 12h.",
+)
+@click.option("--dry-run", is_flag=True, help="Only count them.")
+@store_option
+def expire(before: datetime, dry_run: bool, store: str) -> None:
+    """Delete the logs that have not changed for so long.
+
+    Those with open work or a timer stay, and so do remembered facts.
+    """
+    count = use_existing(store, lambda it: it.expire(before, dry_run=dry_run), read_only=dry_run)
+    click.echo(f"{'Would delete' if dry_run else 'Deleted'} {counted(count, 'log')}.")
 
 
 @click.command("list")
-@click.option("--user", metavar="ID", help="Only this user's conversations.")
+@click.option("--user", "user_id", metavar="ID", help="Only this user's conversations.")
+@click.option("--agent", metavar="NAME", help="Only this agent's.")
 @click.option("--status", type=click.Choice(get_args(Status)), help="Only those in this state.")
+@click.option("--text", metavar="WORDS", help="Only those in which all these words were said.")
+@click.option("--tool", metavar="NAME", help="Only those in which this tool was called.")
+@click.option("--since", metavar="AGE", callback=_ago, help="Only those changed within, say, 7d.")
+@click.option("--limit", type=click.IntRange(1, 2**62), metavar="N", help="Only the latest N.")
 @store_option
-def list_logs(user: str | None, status: Status | None, store: str) -> None:
+def list_logs(store: str, **filters: Any) -> None:
     """List the conversations and groups in a store, the most recently changed first."""
-    logs: Sequence[LogInfo] = ()
-    if is_store_named() or exists(store):
-        logs = use_existing(store, lambda it: it.list_logs(user_id=user, status=status))
-    if logs:
-        print_table(_HEADINGS, map(_row, logs))
+
+    async def rows(opened: IndexedStore) -> list[tuple[str, ...]]:
+        logs = await opened.list_logs(**filters)
+        titles = await opened.titles([each.id for each in logs])
+        return [_row(each, titles.get(each.id, "")) for each in logs]
+
+    if found := (is_store_named() or exists(store)) and use_existing(store, rows):
+        headings = "ID", "KIND", "USER", "EVENTS", "UPDATED (UTC)", "STATUS", "DUE (UTC)"
+        print_table((*headings, "AGENT", "FIRST WORDS"), found)
     else:
-        note(f"There are no conversations{f' whose status is {status}' if status else ''}.")
+        note(f"There are no conversations{' that match' if any(filters.values()) else ''}.")
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -296,9 +362,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
-def _row(info: LogInfo) -> tuple[str, ...]:
+def _row(info: LogInfo, title: str) -> tuple[str, ...]:
     who = one_line(info.id), info.kind, one_line(info.user_id or "-")
-    return *who, str(info.length), _time(info.updated_at), info.status or "-", _time(info.due_at)
+    state = str(info.length), _time(info.updated_at), info.status or "-", _time(info.due_at)
+    return *who, *state, one_line(info.agent or "-"), one_line(title, _TITLE_CHARS)
 
 
 def _time(at: int | None) -> str:
@@ -308,9 +375,6 @@ def _time(at: int | None) -> str:
         return f"{datetime.fromtimestamp(at // 1000, UTC):%Y-%m-%d %H:%M:%S}"
     except (ValueError, OverflowError, OSError):  # a forked file may hold any number
         return str(at)
-
-
-# `turnfold copy`: from one store to another.
 
 
 @click.command()
@@ -327,9 +391,6 @@ def copy(source: str, target: str) -> None:
         f"Copied {counted(copied.logs, 'log')} ({counted(copied.events, 'event')}) "
         f"and {counted(copied.facts, 'fact')}; {counted(copied.unchanged, 'log')} needed no change."
     )
-
-
-# `turnfold inspect`: a log as a page to step through.
 
 
 @click.command()

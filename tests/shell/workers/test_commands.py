@@ -41,7 +41,7 @@ def test_listings_show_what_waits_and_exactly_what_would_run(shop):
     shop.chat("a", call("refund", order="7  \x1b[2J\u200b\n"))
     shop.chat("b", call("check"))
     _, row = shop.run("list", "--status", "waiting").stdout.splitlines()
-    assert (row.split()[0], row.split()[6], len(row.split())) == ("b", "waiting", 9)
+    assert (row.split()[0], row.split()[6], row.split()[7] != "-") == ("b", "waiting", True)
     assert shop.run("list", "--status", "asleep").exit_code == 2
     for arguments in ([], ["a"], ["--user", "a-user"]):
         _, row = shop.run("approvals", *arguments).stdout.splitlines()
