@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from support.stores import holds
 from turnfold import Conversation, Group
 from turnfold.adapters import open_store
 from turnfold.testing import assert_promises, assert_replays, call
@@ -46,15 +47,6 @@ def reopen(store, paid):
 
 def results(chat):
     return [each.tool_result.content for each in chat.get_messages() if each.tool_result]
-
-
-def holds(today, released):
-    """Whether JSON data is as it was, but for keys that it has gained."""
-    if isinstance(released, dict):
-        return all(key in today and holds(today[key], value) for key, value in released.items())
-    if isinstance(released, list):
-        return len(today) == len(released) and all(map(holds, today, released))
-    return today == released
 
 
 def test_every_conversation_reads_as_it_did_and_replays(store, golden, agents):

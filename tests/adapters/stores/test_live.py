@@ -114,3 +114,22 @@ def test_a_publisher_that_is_gone_leaves_no_text(pair, store_location, store_pro
         assert early.heard == [(1, Delta("text", "Hel")), (2, Delta("text", "Hello"))]
 
     run(scenario())
+
+
+def test_idle_watchers_are_not_asked_about_while_another_log_streams(pair, monkeypatch):
+    async def scenario():
+        publisher, other = pair
+        for n in range(50):
+            Watcher(other, str(n))
+        watcher = Watcher(other)
+        publisher.publish("a", 1, Delta("text", "Hel"))
+        await until(watcher.text)
+        await asyncio.sleep(0.1)
+        board, asked = other._live._board, set()
+        fetch = board.fetch
+        monkeypatch.setattr(board, "fetch", lambda known: asked.update(known) or fetch(known))
+        publisher.publish("a", 1, Delta("text", "lo"))
+        await until(lambda: watcher.text() == "Hello")
+        assert asked == {"a"}
+
+    run(scenario())

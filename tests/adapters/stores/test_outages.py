@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import selectors
 import shutil
 import socket
@@ -13,9 +14,11 @@ from urllib.parse import urlencode
 
 import pytest
 
-from support.stores import opened, queued, until
+from support.stores import execute, fresh_postgres_schema, opened, queued, until
+from turnfold import Agent, AsyncConversation
 from turnfold.adapters import StoreError, open_store
 from turnfold.adapters.stores.opening import close_lingering, lease
+from turnfold.testing import ScriptedModel
 
 psycopg = pytest.importorskip("psycopg")
 run = asyncio.run
@@ -158,6 +161,7 @@ def pgbouncer(postgres_url, tmp_path, request):
         f"[databases]\ndb = {server} connect_query='SET search_path = {schema}'\n"
         f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
         f"auth_type = any\npool_mode = {request.param}\nserver_reset_query =\n"
+        "default_pool_size = 5\n"
     )
     user = ["-u", "nobody"] if os.geteuid() == 0 else []
     with subprocess.Popen([program, "-q", *user, settings]) as process:
@@ -189,3 +193,21 @@ def test_a_pooler_in_session_mode_works(pgbouncer):
     with closing(open_store(pgbouncer)) as store:
         assert run(store.try_lock("a"))
         assert all(run(store.append("a", [queued(seq)])) for seq in range(1, 10))
+
+
+@pytest.mark.parametrize("pgbouncer", ["session"], indirect=True)
+def test_a_small_pool_and_a_schema_can_be_set_up_through_a_pooler(pgbouncer):
+    async def turn(store, id):
+        agent = Agent(ScriptedModel(["Hello."]), name="shop")
+        async with AsyncConversation(agent, id=id, store=store) as chat:
+            return [each async for each in chat.stream_message("Hi")][-1].unwrap().content
+
+    async def scenario(store):
+        store.watch_live("0", lambda *_: None)
+        return await asyncio.gather(*(turn(store, str(n)) for n in range(20)))
+
+    with fresh_postgres_schema() as direct:
+        options = re.search(r"options=[^&]*", direct)[0]
+        with closing(open_store(f"{pgbouncer}?pool_size=5&{options}")) as store:
+            assert run(scenario(store)) == ["Hello."] * 20
+        assert execute(direct, "SELECT count(*) FROM turnfold_logs") == [(20,)]

@@ -3,11 +3,11 @@ import signal
 import socket
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
-from support.stores import fresh_postgres_schema, opened, queued, until
+from support.stores import fresh_postgres_schema, opened, queued, restore, until
 from turnfold.adapters import StoreError, open_store
 
 psycopg = pytest.importorskip("psycopg")
@@ -52,6 +52,7 @@ def cut_connections(admin):
         ("postgresql://ann:hunter2", "malformed"),
         ("postgresql://{address}/db?password=x&hunter2", "malformed"),
         ("postgresql://ann:hunter2@{address}/db?lock_lease=soon", "lock_lease"),
+        ("postgresql://ann:hunter2@{address}/db?pool_size=0", "pool_size"),
         ("postgresql+psycopg://ann:hunter2@{address}/db", "starts with postgresql://"),
         ("postgresql:/ann:hunter2@{address}/db", "starts with postgresql://"),
         ("host=127.0.0.1 password=hunter2", "starts with postgresql://"),
@@ -98,14 +99,38 @@ def test_stores_in_two_schemas_share_no_lock(store):
         assert run(other.try_lock("a"))
 
 
-def test_many_busy_logs_share_eight_connections(store, admin):
+def test_a_hosted_services_public_roles_get_nothing(postgres_url, admin):
+    """The roles are the whole server's, so they are left there."""
+    [(schema,)] = admin.execute("SELECT current_schema()")
+    for role in ("anon", "authenticated"):
+        with suppress(psycopg.errors.DuplicateObject, psycopg.errors.UniqueViolation):
+            admin.execute(f"CREATE ROLE {role} NOLOGIN")
+    for kind in ("TABLES", "SEQUENCES"):
+        grant = f"GRANT ALL ON {kind} TO PUBLIC, anon, authenticated"
+        admin.execute(f"ALTER DEFAULT PRIVILEGES IN SCHEMA {schema} {grant}")
+    granted = """
+        SELECT DISTINCT relname FROM pg_class, aclexplode(relacl)
+        WHERE relnamespace = current_schema()::regnamespace AND grantee <> relowner
+    """
+    restore(postgres_url, 2)
+    admin.execute("CREATE TABLE theirs ()")
+    assert len(admin.execute(granted).fetchall()) == 10
+    with closing(open_store(postgres_url)) as store:
+        run(store.list_logs())
+    assert admin.execute(granted).fetchall() == [("theirs",)]
+
+
+@pytest.mark.parametrize(("option", "most"), [("", 8), ("&pool_size=4", 4)])
+def test_many_busy_logs_share_a_few_connections(postgres_url, admin, option, most):
+    store = open_store(postgres_url + option)
+
     async def work(id):
         store.watch(id, lambda length: None)
         return await store.try_lock(id) and await store.append(id, [opened()])
 
     async def scenario():
         assert all(await asyncio.gather(*(work(str(n)) for n in range(100))))
-        assert admin.execute(f"SELECT count(*) {OURS}").fetchone()[0] <= 8
+        assert admin.execute(f"SELECT count(*) {OURS}").fetchone()[0] <= most
         store.close()
         await until(lambda: admin.execute(f"SELECT count(*) {OURS}").fetchone() == (0,))
 
@@ -160,6 +185,23 @@ def test_a_lease_is_renewed_until_its_holder_freezes(postgres_url, store, admin,
         await until(lambda: store.try_lock("a"))
 
     run(scenario())
+
+
+def test_a_process_that_freezes_in_a_transaction_soon_holds_up_nobody(
+    postgres_url, store, store_process
+):
+    body = """
+from turnfold.adapters.stores import postgres, tables
+postgres._SILENT_SECONDS = 0.3
+def frozen(*_):
+    print("frozen")
+    os.kill(os.getpid(), 19)
+tables.remove = frozen
+await store.delete("a")
+"""
+    run(store.append("a", [opened()]))
+    assert store_process(postgres_url, body).stdout.readline() == "frozen\n"
+    assert run(store.append("a", [queued(2)]))
 
 
 def test_an_append_may_be_larger_than_a_jsonb_value(store, admin):

@@ -1,6 +1,8 @@
 import asyncio
 import os
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -242,3 +244,50 @@ def test_a_thousand_busy_logs_need_few_handles_and_threads(path):
             assert threading.active_count() <= threads + 2
 
     run(scenario())
+
+
+def test_no_checkpoint_starts_while_anyone_could_commit(path, monkeypatch):
+    """The two must meet for SQLite's fault in resetting a WAL."""
+    could_commit = []
+
+    def on_statement(sql):
+        if "wal_checkpoint(" in sql:
+            with closing(connect(path, timeout=0, isolation_level=None)) as rival:
+                try:
+                    rival.execute("BEGIN IMMEDIATE")
+                except sqlite3.OperationalError:
+                    could_commit.append(False)
+                else:
+                    could_commit.append(True)
+
+    def traced(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.set_trace_callback(on_statement)
+        return db
+
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", traced)
+    with closing(open_store(path)) as store:
+        for seq in range(1, 25):
+            run(store.append("a", [queued(seq, "x" * 500_000)]))
+            assert os.path.getsize(f"{path}-wal") < 3_000_000
+        assert store._database.call(lambda sql: [*sql("PRAGMA wal_autocheckpoint")]) == [(0,)]
+        run(store.delete("a"))
+    assert len(could_commit) > 4 and not any(could_commit)
+
+
+def test_on_windows_a_lock_is_at_an_offset_that_a_file_can_have(path):
+    script = """
+import asyncio, os, sqlite3, sys, types
+import turnfold.adapters
+def locking(descriptor, mode, size):
+    print(mode, os.lseek(descriptor, 0, os.SEEK_CUR))
+msvcrt = types.SimpleNamespace(locking=locking, LK_NBLCK="lock", LK_UNLCK="unlock")
+loop = asyncio.new_event_loop()
+sys.platform, sys.modules["msvcrt"] = "win32", msvcrt
+store = turnfold.adapters.open_store(sys.argv[1])
+assert loop.run_until_complete(store.try_lock("golden"))
+store.close()
+"""
+    lock, at, unlock, again = subprocess.check_output([sys.executable, "-c", script, path]).split()
+    assert (lock, unlock, again) == (b"lock", b"unlock", at) and 0 < int(at) < 2**31
