@@ -70,10 +70,8 @@ def decisions(moments: Sequence[Moment]) -> Iterator[Decision]:
 def after_failure(state: State, failed: e.ModelFailed) -> tuple[State, CallModel] | None:
     """The next attempt, by a conversation's rules. But a recorded history is never compacted."""
     state = _after(state, failed)
-    without = answers.try_without(state, failed.fault)
-    if without is not None and e.LeftOut("history") not in without.events:
-        state = _after(state, *without.events)
-        return state, CallModel(failed.model)
+    if (without := answers.try_without(state, failed.fault)) is not None:
+        return _after(state, *without.events), CallModel(failed.model)
     assert state.turn is not None
     attempt = answers.next_attempt(state.config, state.turn.step, failed.fault)
     return None if attempt is None else (state, attempt)

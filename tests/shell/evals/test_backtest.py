@@ -4,7 +4,18 @@ import pytest
 
 from support.agents import user
 from support.recordings import GOLDEN, PNG, model_calls
-from turnfold import Agent, Conversation, Guard, Image, LoopError, Price, Replace, tool, write_log
+from turnfold import (
+    Agent,
+    Block,
+    Conversation,
+    Guard,
+    Image,
+    LoopError,
+    Price,
+    Replace,
+    tool,
+    write_log,
+)
 from turnfold.core import Fault, ModelSpec, Problem
 from turnfold.evals import Report, backtest
 from turnfold.testing import ScriptedModel, call
@@ -140,7 +151,7 @@ def test_a_fault_is_retried_and_one_that_lasts_leaves_the_trial_unscored():
 
 def test_what_a_model_refuses_is_left_out():
     log = record(shop(["A cat."]), ["What is it?", Image(PNG)])
-    no_images = Fault(Problem("model_error", "no images"), "rejected", about="images")
+    no_images = Fault(Problem("model_error", "no images"), "rejected", about="request")
     assert backtest(today := shop([no_images, "No idea."]), [log]).score == 1
     assert [Image(PNG) in it.messages[0].parts for it in today.model.requests] == [True, False]
 
@@ -198,3 +209,9 @@ def test_only_backtests_of_the_same_logs_compare(tmp_path):
     assert backtest(shop(making(ONE)), [one]).against(baseline).better == ["0"]
     with pytest.raises(ValueError, match="other logs stand at '0'"):
         backtest(shop(making(ONE)), [other]).against(baseline)
+
+
+def test_a_reply_that_a_guard_blocked_is_no_step():
+    with Conversation(shop(["Rude."], guards=[Guard(output=lambda *_: Block("no"))])) as chat:
+        chat.send_message("Hi").failure()
+        assert "no model has replied" in str(backtest(shop(making()), [chat.events()]))
