@@ -16,6 +16,7 @@ from turnfold.adapters.stores import StoreError
 from turnfold.adapters.tools import CheckedTool, RunContext
 from turnfold.adapters.tools.parameters import validator
 from turnfold.adapters.tools.shapes import Invalid
+from turnfold.core import serving
 from turnfold.core.log.exports import read_initial
 from turnfold.core.machine import intents, tree
 from turnfold.core.machine.reducer import step
@@ -145,7 +146,8 @@ class Here:
         log = session.log
         self.session, self.registry, self._history = session, registry, history
         self.observer = Dispatcher(log.store, log.id, callbacks, partial(typed, registry))
-        self.observer.conversation, log.on_commit = log.name, self.observer.on_commit
+        self.observer.conversation = log.name
+        log.on_commit.append(self.observer.on_commit)
         self.runner = Runner(Runtime(log, registry, self.observer, deps), session.affinity)
         self._introducing = Mutex()
         self._is_introduced = False
@@ -304,7 +306,9 @@ class Elsewhere:
         queue: "TaskQueue | None",
         timeout: float | None,
         guards: Sequence[Guard],
+        agent: str | None,
     ) -> None:
+        self.agent = agent
         self.session, self.queue, self._timeout, self._guards = session, queue, timeout, guards
         if queue is not None:
             queue.announce_appends(session.log)
@@ -314,7 +318,9 @@ class Elsewhere:
         is_new = not (session.log.state.seq or (await session.refresh()).seq)
         if is_new and not await self._open_for(intent):
             return (empty := State()), empty
-        before, after = await session.append(intent)
+        before, after = await session.append(
+            lambda state: serving.wrong_agent(state, self.agent) or intent(state)
+        )
         if self.queue is not None and before is after:
             now = status_of(after)
             if now.has_work or now.due_at is not None:  # whoever left it may have told nobody
@@ -391,7 +397,7 @@ class Elsewhere:
         return reply
 
     def sibling(self, session: Session[State]) -> "Elsewhere":
-        return Elsewhere(session, self.queue, self._timeout, self._guards)
+        return Elsewhere(session, self.queue, self._timeout, self._guards, self.agent)
 
     async def close(self) -> None:
         self.session.close()
@@ -402,18 +408,23 @@ class Elsewhere:
         This is an append of its own, as a Temporal worker cannot fill the first position.
         """
 
-        def opening(state: State) -> intents.Intent:
-            return intents.introduce(state, self.session.user_id, None, state.setup.history_mode)
+        def opening(state: State, owner: str | None = None) -> intents.Intent:
+            user_id, mode = self.session.user_id, state.setup.history_mode
+            return intents.introduce(state, user_id, None, mode, owner)
 
-        trial = Draft(self.session.log)
+        log = self.session.log
+        trial = Draft(log)
         trial.add(opening(trial.state))
         opened = trial.state
         trial.add(intent(opened))
         if trial.state is opened:
             return False
+        servers = await log.patiently(log.store.servers, trial.now)
+        if isinstance(owner := serving.owner_of_new_log(self.agent, servers), Problem):
+            raise loop_error(owner)
         if self.queue is not None:
             await self.queue.check()
-        await self.session.append(opening)
+        await self.session.append(partial(opening, owner=owner))
         return True
 
     async def _follow(self, goal: Callable[[State], T | None]) -> T:

@@ -219,6 +219,7 @@ class RemoteConversation(BlockingConversation):
         task_queue: str = TASK_QUEUE,
         timeout: float | None = None,
         guards: Iterable[Guard] = (),
+        agent: str | None = None,
     ) -> None:
         self._async = AsyncRemoteConversation(
             store=store,
@@ -228,6 +229,7 @@ class RemoteConversation(BlockingConversation):
             task_queue=task_queue,
             timeout=timeout,
             guards=guards,
+            agent=agent,
         )
 
     read = blocking(AsyncRemoteConversation.read)

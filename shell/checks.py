@@ -23,6 +23,11 @@ def check_count(name: str, value: object, minimum: int = 1, *, optional: bool = 
         raise ValueError(f"{name} must be a whole number, at least {minimum}, not {value!r}")
 
 
+def check_seconds(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e9:
+        raise ValueError(f"{name} must be a number of seconds, 0 or more, not {value!r}")
+
+
 def due_at(at: datetime | None, when: intents.When) -> int | None:
     """In UTC milliseconds."""
     if at is None:

@@ -38,6 +38,7 @@ from turnfold.core.values.exchange import Analytics, Delta
 from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.messages import Content, Message, ToolCall, ToolResult, said, user_message
+from turnfold.core.values.owners import name_of
 from turnfold.core.values.problem import Problem
 from turnfold.core.views import replies
 from turnfold.core.views.progress import Progress
@@ -459,6 +460,12 @@ def without_waiting(chat: C) -> C:
     return twin
 
 
+def answerer_of(chat: object) -> Answerer | None:
+    """That of a conversation, async or blocking. None for anything else."""
+    chat = getattr(chat, "_async", chat)
+    return chat._answerer if isinstance(chat, BaseConversation) else None
+
+
 Getters = Any  # until shell/cli has moved
 
 
@@ -565,6 +572,7 @@ _NO_AGENT_YET = Problem(
 class AsyncRemoteConversation(BaseConversation):
     """A conversation that workers drive. It needs neither the agent, nor its tools or keys.
 
+    `agent` names the one that is to answer, and is needed where several serve the store.
     To stop waiting, by `timeout` or otherwise, leaves the turn running; `cancel` ends it.
     """
 
@@ -580,14 +588,16 @@ class AsyncRemoteConversation(BaseConversation):
         task_queue: str = TASK_QUEUE,
         timeout: float | None = None,
         guards: Iterable[Guard] = (),
+        agent: str | None = None,
     ) -> None:
+        check_names(agent=agent)
         if store is None:
             raise ValueError("workers cannot reach a store in memory: give a path or a URL")
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout must be a number of seconds above 0, not {timeout!r}")
         queue, guards = queue_at(temporal, task_queue), guards_in(guards)
         session = Session(CONVERSATION, id, store, user_id, lazy=True)
-        super().__init__(Elsewhere(session, queue, timeout, guards))
+        super().__init__(Elsewhere(session, queue, timeout, guards, agent))
 
     async def read(self) -> Result[State, LoopError]:
         """The state as it is now, with its `messages`, `pending_approvals` and `analytics`."""
@@ -597,9 +607,12 @@ class AsyncRemoteConversation(BaseConversation):
         """To an agent, or its name. Only a worker that knows the name will answer from then on."""
         name = built(agent).identity if isinstance(agent, Agent) else agent
         check_names(agent=name or "")
-        return await self._append(
+        result = await self._append(
             lambda state: intents.transfer(state, name) if state.setup.agent else _NO_AGENT_YET
         )
+        if self._answerer.agent is not None and not isinstance(result, Failure):
+            self._answerer.agent = name_of(name)
+        return result
 
     async def _result_of(self, work: Coroutine[Any, Any, T | Problem]) -> Result[T, LoopError]:
         """It is lazy though its user never asked, so a failure still carries the whole history."""

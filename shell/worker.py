@@ -1,64 +1,142 @@
-"""`Worker`: it drives every conversation in a store that has work."""
+"""`Worker`: it drives every conversation of its agent's that has work.
+
+The `DriverPool` is what every worker does, Temporal's too: open a conversation, drive it, and stop.
+It cancels nobody's turn. One that outlasts the grace is left as a crash would leave it.
+
+The `WorkFinder` is how a worker without Temporal hears of work: it asks the store's index, several
+times a second. That also names conversations which others are driving, and those that we cannot
+drive. Both are set aside for a while, so that they crowd out nothing.
+"""
 
 import asyncio
 import contextlib
-import inspect
 import logging
-import math
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Set
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
-from turnfold.adapters.stores import IndexedStore, Store, StoreError
-from turnfold.adapters.stores.opening import lease
+from attrs import frozen
+
+from turnfold.adapters.stores import Backlog, StoreError
 from turnfold.core.kinds import CONVERSATION
+from turnfold.core.machine import tree
 from turnfold.core.machine.decider import is_busy_in_background
 from turnfold.core.machine.state import State
-from turnfold.core.values.events import DriverStarted
+from turnfold.core.values import events as e
 from turnfold.core.values.problem import Problem
 
 from .agent import Agent
 from .answerers import Here
-from .bridge import invoke
-from .checks import check_count
-from .conversation import AsyncConversation, opening_lazily
+from .checks import check_count, check_seconds
 from .engine.clock import current_clock
-from .engine.log import Log
+from .engine.log import Change, Log
 from .engine.runner import on_input
 from .errors import LoopError, loop_error
+from .host import RETRY_FOR, Host, Names, logger
 from .session import StoreChoice
 
-# What every worker does, however it hears of work: open conversations, drive them, and stop.
-#
-# Nobody's turn is cancelled here. One that outlasts the grace is left as a crash would leave it.
-
-
 T = TypeVar("T")
-
-Opener = Callable[..., object]  # given `id=` and `store=`, it gives a conversation
 
 # Trying again would not mend these, and might pay for the same model call for ever.
 LASTING_FAILURES = ("corrupt_log", "invalid_input", "invalid_response")
 
-logger = logging.getLogger("turnfold")
+# In seconds.
+_POLL = 0.2
+_BUSY = 0.5  # before we look again whether a conversation's driver has died
+_FIRST_RETRY, _LONGEST_RETRY = 0.25, 15.0
+_IDLE_COUNT = 5.0  # between counts of the backlog while nothing happens here
+_INDEX_EVERY = 60.0
+
+_RESERVED = 0.1  # the share of a worker's slots that is kept for users who have none
 
 
-def opener_of(agent: Agent | Opener) -> Opener:
-    if isinstance(agent, Agent):
-        return partial(AsyncConversation, agent)
-    try:
-        inspect.signature(agent).bind(id="", store=None)
-    except (TypeError, ValueError):
-        raise TypeError(
-            "agent is neither an Agent nor a function that takes id= and store="
-        ) from None
-    return agent
+@frozen
+class WorkerStats:
+    running: int  # conversations that this worker is driving
+    queued: int  # its agent's, that wait for any worker
+    oldest_queued_s: float  # 0 if there are none
+    failed: int  # its agent's, whose last turn failed or that this worker cannot drive
+
+
+class Worker:
+    """An async context manager. Any number, in any processes, may serve one store.
+
+    Args:
+        agent: An `Agent`, or a function of `id` and `store` that gives a conversation.
+        grace: Seconds that running turns have on the way out. Any that is left goes to another.
+        names: The agents that such a function gives, or their names.
+        retry_for: Seconds for which a turn waits out a provider's outage, before it fails.
+    """
+
+    def __init__(
+        self,
+        agent: Agent[Any, Any] | Callable[..., object],
+        *,
+        store: StoreChoice,
+        concurrency: int = 100,
+        grace: float = 25,
+        names: Names | None = None,
+        retry_for: float = RETRY_FOR,
+    ) -> None:
+        if store is None:
+            raise ValueError("clients cannot reach a store in memory: give a path or a URL")
+        check_count("concurrency", concurrency)
+        check_seconds("grace", grace)
+        self._host = Host(agent, store, names=names, retry_for=retry_for)
+        self._concurrency, self._grace = concurrency, grace
+        self._serving: contextlib.AbstractAsyncContextManager[None] | None = None
+        self._finder: WorkFinder | None = None
+
+    @classmethod
+    def on(cls, host: Host) -> Self:
+        """One that shares its host with an app."""
+        worker = cls(host.opener, store=host.store)
+        worker._host = host
+        return worker
+
+    @property
+    def is_alive(self) -> bool:
+        return self._finder is not None and self._finder.is_looking
+
+    def stats(self) -> WorkerStats:
+        """As of its last look at the store. All are 0 unless it is running."""
+        return self._finder.stats() if self._finder else WorkerStats(0, 0, 0, 0)
+
+    async def __aenter__(self) -> Self:
+        """Raises `LoopError` if the store is out of reach, or the agent needs a name there."""
+        if self._serving is not None:
+            raise RuntimeError("this worker is already running")
+        self._serving = self._serve()
+        try:
+            await self._serving.__aenter__()
+        except BaseException as error:
+            self._serving = None
+            if isinstance(error, StoreError):
+                raise loop_error(error) from None
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        serving, self._serving = self._serving, None
+        if serving is not None:
+            await serving.__aexit__(None, None, None)
+
+    @contextlib.asynccontextmanager
+    async def _serve(self) -> AsyncIterator[None]:
+        async with contextlib.AsyncExitStack() as stack:
+            stack.enter_context(self._host.working())
+            await self._host.start()
+            pool = DriverPool(self._host)
+            stack.push_async_callback(pool.stop, self._grace)
+            self._finder = WorkFinder(pool, self._concurrency)
+            stack.callback(setattr, self, "_finder", None)
+            await stack.enter_async_context(self._finder.looking())
+            yield
 
 
 class DriverPool:
-    def __init__(self, opener: Opener, store: Store) -> None:
-        self._opener, self.store = opener, store
+    def __init__(self, host: Host) -> None:
+        self.host = host
         self._tasks: set[asyncio.Task[object]] = set()
         self.is_stopping = False
 
@@ -72,19 +150,28 @@ class DriverPool:
         return task
 
     async def drive(self, here: Here, is_wanted: Callable[[], bool] = lambda: True) -> bool:
-        """Until it has nothing to do but wait, or we are to stop. False if another has the lock.
+        """Until it has nothing to do but wait, or we are to stop. False if another is to drive.
 
         A turn that has begun is seen through.
         """
+        log, runner, unclaimed_at = here.session.log, here.runner, 0
 
         def may_start_turn(state: State) -> bool:
-            return not self.is_stopping and (is_wanted() or is_busy_in_background(state))
+            if self.is_stopping or is_busy_in_background(state):
+                return not self.is_stopping
+            sent = (it for it in state.inbox if it.message.source is None and not it.timer)
+            return is_wanted() and all(it.seq <= unclaimed_at for it in sent)
 
-        while here.runner.has_work() and not self.is_stopping and is_wanted():
-            if isinstance(agent := here.registry.acting(here.session.state), Problem):
-                raise loop_error(agent)
+        while runner.has_work() and not self.is_stopping and is_wanted():
+            self.host.require_ours(here, log.state)
+            if problem := here.cannot_answer(log.state):
+                raise loop_error(problem)
+            unclaimed_at = log.state.seq  # a sender claims the log before it appends
+            if await runner.is_claimed():
+                return False
+            await self.host.note_answering(here.registry.identity)
             await here.introduce()
-            if not await here.runner.drive_unattended(may_start_turn):
+            if not await runner.drive_unattended(may_start_turn):
                 return False
         return True
 
@@ -105,7 +192,8 @@ class DriverPool:
     ) -> T | Problem:
         level = logging.DEBUG if quietly else logging.WARNING
         try:
-            here = await self.open(id)
+            here = await self.host.open_to_drive(id)
+            here.session.log.on_commit.append(partial(_warn_of_failures, id))
             try:
                 await here.session.refresh()
                 return await work(here)
@@ -120,32 +208,17 @@ class DriverPool:
             )
             return Problem("worker_error", type(error).__name__)
 
-    async def open(self, id: str) -> Here:
-        with opening_lazily(id):
-            chat = await invoke(lambda: self._opener(id=id, store=self.store))
-        here = getattr(getattr(chat, "_async", chat), "_answerer", None)
-        if not (
-            isinstance(here, Here)
-            and here.session.log.id == id
-            and here.session.log.store is self.store
-        ):
-            raise TypeError(
-                "a worker's function must give a conversation with the id and store it was passed"
-            )
-        here.observer.watchers += 1  # who may be in any process
-        return here
 
-
-# How a worker without Temporal hears of work: it asks the store's index, several times a second.
-#
-# The index also names conversations that others are driving, and those that we cannot drive. Both
-# are set aside for a while, so that they crowd out nothing.
-
-
-# In seconds.
-_POLL = 0.2
-_BUSY = 0.5  # before we look again whether a conversation's driver has died
-_FIRST_RETRY, _LONGEST_RETRY = 0.25, 15.0
+def _warn_of_failures(id: str, changes: list[Change[State]]) -> None:
+    """Nobody may be waiting for a worker's turn, so the logger is told what goes wrong with it."""
+    for before, logged, _ in changes:
+        match tree.unnest(logged):
+            case path, e.TurnPostponed(problem=problem) if not _has_waited(before, path):
+                logger.warning("conversation %r waits for its provider: %s", id, problem.message)
+            case (), e.TurnEnded(problem=Problem() as problem):
+                # Any other message may quote a user.
+                cause = f": {problem.message}" if problem.kind == "model_error" else ""
+                logger.warning("a turn of conversation %r failed (%s)%s", id, problem.kind, cause)
 
 
 class _Failure(NamedTuple):
@@ -156,24 +229,39 @@ class _Failure(NamedTuple):
 
 
 class WorkFinder:
-    def __init__(self, store: IndexedStore, pool: DriverPool, concurrency: int) -> None:
-        self._store, self._pool, self._concurrency = store, pool, concurrency
+    def __init__(self, pool: DriverPool, concurrency: int) -> None:
+        self._pool, self._host, self._store = pool, pool.host, pool.host.store
+        self._concurrency, self._reserved = concurrency, int(concurrency * _RESERVED)
         self._loop, self._clock = asyncio.get_running_loop(), current_clock.get()
         self._news = asyncio.Event()
+        self._looking: asyncio.Task[None] | None = None
         self._driving: set[str] = set()
         self._busy: dict[str, float] = {}  # until when each is set aside
         self._failed: dict[str, _Failure] = {}
+        self._backlog = Backlog(0, None, 0)
+        self._counted_at = self._indexed_at = self._loop.time()
+        self._has_changed = False  # since the backlog was counted
 
     @contextlib.asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        await self._store.find_work(self._clock.now_ms(), limit=1)  # to fail now, if it must
+    async def looking(self) -> AsyncIterator[None]:
+        await self._count()
         with on_input(lambda id: self._loop.call_soon_threadsafe(self._on_input, id)):
-            looking = asyncio.create_task(self._keep_looking())
+            self._looking = asyncio.create_task(self._keep_looking())
             try:
                 yield
             finally:
-                looking.cancel()
-                await asyncio.wait([looking])
+                self._looking.cancel()
+                await asyncio.wait([self._looking])
+
+    @property
+    def is_looking(self) -> bool:
+        return self._looking is not None and not self._looking.done() and self._loop.is_running()
+
+    def stats(self) -> WorkerStats:
+        queued, oldest_at, failed = self._backlog
+        waited = 0 if oldest_at is None else max(self._clock.now_ms() - oldest_at, 0) / 1000
+        stuck = sum(it.problem.kind != "unknown_agent" for it in [*self._failed.values()])
+        return WorkerStats(len(self._driving), queued, waited, failed + stuck)
 
     async def _keep_looking(self) -> None:
         is_failing = False
@@ -181,10 +269,11 @@ class WorkFinder:
             self._news.clear()
             try:
                 await self._look()
+                await self._keep_house()
                 is_failing = False
             except Exception as error:  # a worker outlasts any outage
                 if not is_failing:
-                    is_a_bug = not isinstance(error, StoreError)
+                    is_a_bug = not isinstance(error, StoreError | LoopError)
                     logger.warning("cannot look for work: %s", error, exc_info=is_a_bug)
                 is_failing = True
             timer = self._loop.call_later(_POLL, self._news.set)
@@ -192,6 +281,22 @@ class WorkFinder:
                 await self._news.wait()
             finally:
                 timer.cancel()
+
+    async def _keep_house(self) -> None:
+        await self._host.start()
+        now, is_busy = self._loop.time(), self._has_changed or self._driving
+        if now - self._counted_at >= (_POLL if is_busy else _IDLE_COUNT):
+            await self._count()
+        has_time = self._room() > self._reserved and not self._news.is_set()
+        if has_time and now - self._indexed_at >= _INDEX_EVERY:
+            has_more = await self._store.update_index()
+            self._indexed_at = self._indexed_at if has_more else now
+
+    async def _count(self) -> None:
+        self._counted_at, self._has_changed = self._loop.time(), False
+        skip = {*self._driving, *self._busy, *self._failed}
+        now, owners = self._clock.now_ms(), self._host.owners
+        self._backlog = await self._store.count_work(now, skip=skip, agent=owners)
 
     async def _look(self) -> None:
         """What has failed before gets only the room that other work leaves."""
@@ -209,16 +314,23 @@ class WorkFinder:
         """Take up what there is room for. False if there may be more."""
         if not (room := self._room()):
             return False
-        skip = {*skip, *self._driving, *self._busy}
-        found = await self._store.find_work(self._clock.now_ms(), limit=room, skip=skip)
+        is_reserved = room <= self._reserved
+        limit = room if is_reserved else room - self._reserved
+        found = await self._store.find_work(
+            self._clock.now_ms(),
+            limit=limit,
+            skip={*skip, *self._driving, *self._busy},
+            agent=self._host.owners,
+            unserved_only=is_reserved,
+        )
         for id in found:
             if (failure := self._failed.get(id)) and not await self._may_be_mended(id, failure):
                 self._set_aside(id, failure.problem, failure.seq)
             else:
                 await self._take_up(id)
-        if len(found) == room and self._room():  # some were not for us, so look behind them
+        if len(found) == limit and self._room():  # look behind them
             self._news.set()
-        return len(found) < room
+        return len(found) < limit and not is_reserved
 
     def _room(self) -> int:
         return self._concurrency - len(self._driving)
@@ -231,13 +343,14 @@ class WorkFinder:
             events = await self._store.read(id, failure.seq - 1)
         except StoreError:
             return False
-        inputs = (it for it in events[1:] if not it.epoch and not isinstance(it, DriverStarted))
+        inputs = (it for it in events[1:] if not it.epoch and not isinstance(it, e.DriverStarted))
         return not events or any(inputs)
 
     async def _take_up(self, id: str) -> None:
         """Trying the lock first spares opening a conversation that another is driving."""
         if not await self._is_free(id):
             self._busy[id] = self._loop.time() + _BUSY
+            self._host.forget_read(id)
             return
         lengths = [0]  # the log's, before and after
 
@@ -250,6 +363,7 @@ class WorkFinder:
 
         def on_done(task: "asyncio.Task[Problem | None]") -> None:
             self._driving.remove(id)
+            self._has_changed = True
             self._news.set()
             if task.cancelled():
                 self._set_aside(id, Problem("worker_error", "it was cancelled"), 0)
@@ -281,69 +395,3 @@ class WorkFinder:
         if id not in self._driving:
             self._failed.pop(id, None)
         self._news.set()
-
-
-# `Worker`: it drives every conversation in a store that has work.
-
-
-class Worker:
-    """An async context manager. Any number, in any processes, may serve one store.
-
-    `agent` is an `Agent`, or a function of `id` and `store` that gives a conversation. On the way
-    out, running turns have `grace` seconds to finish, and any that is left goes to another worker.
-    """
-
-    def __init__(
-        self,
-        agent: Agent[Any, Any] | Callable[..., object],
-        *,
-        store: StoreChoice,
-        concurrency: int = 100,
-        grace: float = 25,
-    ) -> None:
-        if store is None:
-            raise ValueError("clients cannot reach a store in memory: give a path or a URL")
-        if not isinstance(store, str | os.PathLike | IndexedStore):
-            raise TypeError(
-                "a Worker needs a path, a URL or an IndexedStore, whose `find_work` says which "
-                f"conversations have work; {type(store).__name__} is none of these"
-            )
-        check_count("concurrency", concurrency)
-        if not isinstance(grace, int | float) or not 0 <= grace < math.inf:
-            raise ValueError(f"grace must be a number of seconds, 0 or more, not {grace!r}")
-        self._opener, self._store = opener_of(agent), store
-        self._concurrency, self._grace = concurrency, grace
-        self._serving: contextlib.AbstractAsyncContextManager[None] | None = None
-
-    async def __aenter__(self) -> Self:
-        """Raises `LoopError` if the store is out of reach."""
-        if self._serving is not None:
-            raise RuntimeError("this worker is already running")
-        self._serving = self._serve()
-        try:
-            await self._serving.__aenter__()
-        except BaseException as error:
-            self._serving = None
-            if isinstance(error, StoreError):
-                raise loop_error(error) from None
-            raise
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        serving, self._serving = self._serving, None
-        if serving is not None:
-            await serving.__aexit__(None, None, None)
-
-    @contextlib.asynccontextmanager
-    async def _serve(self) -> AsyncIterator[None]:
-        store, release = lease(self._store)
-        assert isinstance(store, IndexedStore)
-        pool = DriverPool(self._opener, store)
-        try:
-            async with WorkFinder(store, pool, self._concurrency).running():
-                yield
-        finally:
-            try:
-                await pool.stop(self._grace)
-            finally:
-                release()

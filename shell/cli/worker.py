@@ -3,19 +3,19 @@
 import asyncio
 import concurrent.futures
 import contextlib
-import importlib
 import logging
-import os
 import signal
-import sys
+from typing import Any
 
 import click
 
 from turnfold.adapters.stores.opening import open_store
 
+from ..agent import Agent
 from ..bridge import block
-from ..worker import DriverPool, Opener, Worker, logger, opener_of
-from .common import store_option
+from ..host import RETRY_FOR, Host, Opener, logger, opener_of
+from ..worker import DriverPool, Worker
+from .common import imported, store_option
 from .temporal_options import chosen_queue, temporal_options
 
 
@@ -44,12 +44,37 @@ from .temporal_options import chosen_queue, temporal_options
     show_default=True,
     help="How long running turns may go on after SIGTERM or Ctrl-C.",
 )
+@click.option(
+    "--retry-for",
+    metavar="SECONDS",
+    type=click.IntRange(0, 365 * 86_400),
+    default=RETRY_FOR,
+    show_default=True,
+    help="How long a turn waits out a provider's outage before it fails.",
+)
+@click.option(
+    "--name",
+    "names",
+    metavar="NAME",
+    multiple=True,
+    help="An agent that the --agent function gives. Needed if another agent serves the store.",
+)
 def worker(
-    agent: str, store: str, temporal: str | None, task_queue: str, concurrency: int, grace: int
+    agent: str,
+    store: str,
+    temporal: str | None,
+    task_queue: str,
+    concurrency: int,
+    grace: int,
+    retry_for: int,
+    names: tuple[str, ...],
 ) -> None:
-    """Drive every conversation in the store that has work, or those that Temporal hands out."""
+    """Drive the agent's conversations that have work, or those that Temporal hands out."""
     queue = chosen_queue(temporal, task_queue)
-    opener = load_agent(agent)
+    loaded = load_agent(agent)
+    if names and (isinstance(loaded, Agent) or not all(names)):
+        raise click.UsageError("--name is for a function in place of the agent, and is not empty")
+    options: dict[str, Any] = {"names": names or None, "retry_for": retry_for}
     if not logging.getLogger().handlers:  # unless the agent's module has set logging up
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         logger.setLevel(logging.INFO)
@@ -58,14 +83,16 @@ def worker(
     async def serve() -> None:
         until = asyncio.wrap_future(stopped)
         if queue is None:
-            async with Worker(opener, store=opened, concurrency=concurrency, grace=grace):
+            async with Worker(
+                loaded, store=opened, concurrency=concurrency, grace=grace, **options
+            ):
                 logger.info("serving the store")
                 await until
                 logger.info("stopping: running turns have %g s to finish", grace)
         else:
             from ..temporal.worker import TemporalWorker
 
-            on_temporal = TemporalWorker(DriverPool(opener, opened), queue)
+            on_temporal = TemporalWorker(DriverPool(Host(loaded, opened, **options)), queue)
             await on_temporal.run(until, concurrency=concurrency, grace=grace)
 
     with contextlib.closing(open_store(store)) as opened:
@@ -73,18 +100,10 @@ def worker(
         block(serve())
 
 
-def load_agent(reference: str) -> Opener:
-    module, _, name = reference.partition(":")
-    if not all(part.isidentifier() for part in (*module.split("."), name)):
-        raise click.UsageError("--agent is MODULE:NAME, as in support.desk:agent")
-    sys.path.insert(0, os.getcwd())
+def load_agent(reference: str) -> Agent | Opener:
+    found: Any = imported(reference)
     try:
-        found = getattr(importlib.import_module(module), name)
-    except (Exception, SystemExit) as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise click.ClickException(f"cannot load {reference}: {cause}") from error
-    try:
-        return opener_of(found)
+        return found if isinstance(found, Agent) else opener_of(found)
     except TypeError:
         message = f"{reference} is neither an Agent nor a function that takes id= and store="
         raise click.ClickException(message) from None

@@ -99,8 +99,8 @@ class Log(Generic[S]):
         self.state = kind.empty
         self.events: list[Event] | None = []  # None while they are not kept
         self.is_loaded = False
-        self.on_commit: Callable[[list[Change[S]]], None] | None = None  # our own changes only
-        self.before_append: Callable[[S, S], Awaitable[None]] | None = None  # given both states
+        self.on_commit: list[Callable[[list[Change[S]]], None]] = []  # our own changes only
+        self.before_append: list[Callable[[S, S], Awaitable[None]]] = []  # given both states
         self._listeners: list[Callable[[], None]] = []  # any change
         self._last_id = ""
         self._unconfirmed: list[Draft[S]] = []  # whose appends were cut off, and may yet land
@@ -151,12 +151,12 @@ class Log(Generic[S]):
     def _stored(self, draft: Draft[S]) -> None:
         if draft.on_stored is not None:
             draft.on_stored()
-        if draft.changes and self.on_commit is not None:
-            self.on_commit(draft.changes)
+        for tell in self.on_commit if draft.changes else ():
+            tell(draft.changes)
 
     async def _append(self, draft: Draft[S]) -> bool:
-        if self.before_append is not None:
-            await self.before_append(self.state, draft.state)
+        for prepare in self.before_append:
+            await prepare(self.state, draft.state)
         events = [event for _, event, _ in draft.changes]
         batch = Batch(events, follows=self._last_id, standing=standing(draft.state))
         self._appending_to = draft.state.seq

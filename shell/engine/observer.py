@@ -136,7 +136,8 @@ class Observer:
                     self.on_error(error, callback)
 
 
-_QUIET = 5.0  # seconds without news, after which we look whether the log is still there
+# Seconds without news, after which we look whether the log is still there. They double each time.
+_QUIET, _LONGEST_QUIET = 5.0, 300.0
 
 
 class Feed:
@@ -152,7 +153,7 @@ class Feed:
         self._log, self._seq, self._last_id = Log(store, id, CONVERSATION), after, ""
         self._log.is_loaded = True  # it only reads, and rides out outages from the start
         self._loop, self._news = asyncio.get_running_loop(), asyncio.Event()
-        self._is_behind = True
+        self._is_behind, self._quiet = True, _QUIET
         self._text = ShownText()
         self._basis = 0  # of the latest attempt that we have heard from
         self._pieces: list[Delta] = []  # of that attempt, yet to be shown
@@ -180,9 +181,11 @@ class Feed:
 
     async def wait(self) -> None:
         try:
-            async with asyncio.timeout(_QUIET):
+            async with asyncio.timeout(self._quiet):
                 await self._news.wait()
+            self._quiet = _QUIET
         except TimeoutError:
+            self._quiet = min(self._quiet * 2, _LONGEST_QUIET)
             self.wake()
 
     def wake(self) -> None:

@@ -45,7 +45,7 @@ async def run_turn(
     log = Log(MemoryStore(), current_clock.get().token(), CONVERSATION)
     registry, observer = Registry(agent, options), observer or Observer()
     runtime = Runtime(log, registry, observer, deps)
-    log.on_commit = observer.on_commit
+    log.on_commit.append(observer.on_commit)
     if isinstance(bound := registry.named(registry.first), Problem):
         raise loop_error(bound)
     guarded = None

@@ -61,7 +61,7 @@ class TaskQueue:
             if now.has_work or now.due_at != status_of(before).due_at:
                 await self.wake(id, before.seq + 1)
 
-        log.before_append = announce
+        log.before_append.append(announce)
 
     async def wake(self, id: str, seq: int) -> None:
         """Have a worker follow this log, at least until it has reached `seq`."""

@@ -5,6 +5,7 @@ loses the lock, or is left at the end of the grace.
 """
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 from functools import partial
@@ -20,25 +21,26 @@ from turnfold.core.views.status import status_of
 
 from ..answerers import Here
 from ..engine.log import LONGEST_POLL, Draft, Log
-from ..worker import LASTING_FAILURES, DriverPool, logger
+from ..errors import LoopError
+from ..host import logger
+from ..worker import LASTING_FAILURES, DriverPool
 from .task_queue import TaskQueue
 from .workflow import DRIVE, HEARTBEAT_TIMEOUT, ConversationWorkflow
 
-# The work of one activity: drive a conversation until it is idle, and no append is expected.
-
-
 HANDED_OVER = Problem("handed_over", "another worker is to go on")
 
+_HEARTBEAT = HEARTBEAT_TIMEOUT / 5
 _APPEND_SECONDS = 5.0  # how long a client may take from its signal to its append
 
 
 async def drive_until_idle(
     pool: DriverPool, announced: Iterable[int], is_wanted: Callable[[], bool], here: Here
 ) -> int | Problem | None:
-    """Gives the log's next deadline, if it has one."""
+    """Drive until the log is idle, and no append is expected. Gives its next deadline, if any."""
     log, expected = here.session.log, set(announced)
     if not log.state.seq:  # deleted meanwhile, and it must stay so
         return None
+    pool.host.require_ours(here, log.state)
     clock = asyncio.get_running_loop().time
     deadline = clock() + _APPEND_SECONDS
     with log.watching():
@@ -71,19 +73,13 @@ async def _take_position(log: Log[State], seq: int) -> bool:
     return True
 
 
-# A Temporal worker, whose one activity drives a conversation.
-
-
-_HEARTBEAT = HEARTBEAT_TIMEOUT / 5
-
-
 class TemporalWorker:
     def __init__(self, pool: DriverPool, queue: TaskQueue) -> None:
         self._pool, self._queue = pool, queue
 
     async def run(self, until: asyncio.Future[None], *, concurrency: int, grace: float) -> None:
         """Serve `until` told to stop, then give running turns `grace` seconds to finish."""
-        await self._pool.store.read("turnfold-worker")  # to fail now, if the store is out of reach
+        await self._pool.host.start()
         await self._queue.check()
         worker = Worker(
             await self._queue.client(),
@@ -97,7 +93,10 @@ class TemporalWorker:
         )
         serving = asyncio.ensure_future(worker.run())
         logger.info("serving the task queue %s", self._queue.name)
-        await asyncio.wait([serving, until], return_when=asyncio.FIRST_COMPLETED)
+        while not (serving.done() or until.done()):
+            await asyncio.wait([serving, until], timeout=5, return_when=asyncio.FIRST_COMPLETED)
+            with contextlib.suppress(LoopError):  # the activities report a store that is away
+                await self._pool.host.start()
         self._pool.is_stopping = True
         logger.info("stopping: running turns have %g s to finish", grace)
         try:
@@ -122,8 +121,11 @@ class TemporalWorker:
                     lost = "conversation %r has lost its activity, and is finishing its turn"
                     logger.warning(lost, id)
         if isinstance(outcome, Problem):  # its message may quote a user, so Temporal is not told it
+            # Another agent's worker may share the queue, so it is soon offered the work.
+            soon = timedelta(seconds=min(0.05 * activity.info().attempt, 15))
             raise ApplicationError(
                 outcome.kind,
+                next_retry_delay=soon if outcome.kind == "unknown_agent" else None,
                 non_retryable=outcome.kind in LASTING_FAILURES,
                 category=ApplicationErrorCategory.BENIGN,  # so that the SDK does not log it again
             )
