@@ -62,6 +62,7 @@ from .engine.registry import Registry
 from .errors import LoopError, attempt, unwrap
 from .handlers import Handlers, gather_callbacks
 from .listening import Listener
+from .logfiles import refuse_if_too_large
 from .session import OnSession, Session, StoreChoice
 
 T = TypeVar("T")
@@ -360,6 +361,7 @@ class BaseConversation(OnSession[State], Generic[Output]):
         check = await self._answerer.input_check()
         if not check.guards:
             return message, None
+        refuse_if_too_large(e.InputQueued(message))  # before any guard has to read it
         is_repeat = await self._session.log.ask(partial(intents.is_repeat, key=key))
         return (message, None) if is_repeat else await check.message(message)
 

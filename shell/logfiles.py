@@ -1,24 +1,52 @@
-"""Logs as JSON Lines files."""
+"""Logs as JSON Lines files, and how large one and its events may be."""
 
 import codecs
 import json
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
+from io import BufferedReader
+from itertools import chain, pairwise
 from pathlib import Path
 
+import attrs
 from returns.result import Failure, Result, Success
 
 from turnfold.core.log.codec import decode_event, encode_event
 from turnfold.core.values.events import Event
 from turnfold.core.values.frozen import copy_with
+from turnfold.core.values.messages import Blob
 from turnfold.core.values.problem import Problem
 
 from .errors import LoopError
 
 MAX_LINE_BYTES = 256 * 1024 * 1024
+MAX_FILE_BYTES = 2 * 1024 * 1024 * 1024
 
 _PADDING = b" \t\0\x1a"  # a crash may leave NULs, and old Windows tools end a file with Ctrl-Z
+
+
+def refuse_if_too_large(event: Event) -> None:
+    """Nothing may be stored that `read_log` would not read back."""
+    least = _least_size(event)
+    # JSON takes at most six bytes for a character, so most events need not be encoded to tell.
+    if least > MAX_LINE_BYTES or (
+        least > MAX_LINE_BYTES // 8 and len(encode_event(event).encode()) > MAX_LINE_BYTES
+    ):
+        limit = f"{MAX_LINE_BYTES >> 20} MB"
+        raise LoopError("invalid_input", f"it is too large to store: the limit is {limit} as JSON")
+
+
+def _least_size(value: object) -> int:
+    if isinstance(value, str):
+        return len(value)
+    if isinstance(value, Blob):
+        return value.size * 4 // 3
+    if isinstance(value, tuple):
+        return sum(map(_least_size, value))
+    fields = attrs.fields(type(value)) if attrs.has(type(value)) else ()
+    return sum(_least_size(getattr(value, field.name)) for field in fields)
 
 
 def write_log(events: Iterable[Event], path: str | os.PathLike[str]) -> None:
@@ -54,41 +82,55 @@ def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
 def read_log(path: str | os.PathLike[str]) -> Result[list[Event], LoopError]:
     """Read a log. A torn last line, as a crash leaves, gives the rest and a warning."""
     try:
-        data = _as_utf8(Path(path).read_bytes())
+        with Path(path).open("rb") as file:
+            return Success(list(_events_in(file, str(path))))
     except OSError as error:
         return Failure(LoopError("invalid_input", f"cannot read {path}: {error.strerror}"))
     except UnicodeError as error:
         return Failure(LoopError("corrupt_log", f"{path} is not text: {error}"))
-    if data.startswith(b"SQLite format 3\0"):
-        return Failure(LoopError("invalid_input", f"{path} is a store, not a JSON Lines file"))
-    events: list[Event] = []
-    lines = _lines(data)
-    if len(lines) > 1 and lines[0][1] in (b"{", b"["):  # an export, say
-        advice = "one JSON document begins here, where a log has one event a line"
-        return Failure(LoopError("corrupt_log", f"{path}, line {lines[0][0]}: {advice}"))
-    for number, line in lines:
-        event = _read_line(line, seq=len(events) + 1)
-        if isinstance(event, Event):
-            events.append(event)
-        elif number == lines[-1][0] and _is_torn(line, event):
-            warnings.warn(f"{path}, line {number}: left out a torn last line", stacklevel=2)
+    except LoopError as error:
+        return Failure(error)
+
+
+def _events_in(file: BufferedReader, path: str) -> Iterator[Event]:
+    if file.peek().startswith(b"SQLite format 3\0"):
+        raise LoopError("invalid_input", f"{path} is a store, not a JSON Lines file")
+    lines = pairwise(chain(_lines(_as_utf8(file, path)), [(0, b"")]))
+    for seq, ((number, line), (_, following)) in enumerate(lines, 1):
+        if seq == 1 and following and line in (b"{", b"["):  # an export, say
+            advice = "one JSON document begins here, where a log has one event a line"
+            raise LoopError("corrupt_log", f"{path}, line {number}: {advice}")
+        if isinstance(event := _read_line(line, seq), Event):
+            yield event
+        elif not following and _is_torn(line, event):
+            warnings.warn(f"{path}, line {number}: left out a torn last line", stacklevel=3)
         else:
-            return Failure(LoopError(event.kind, f"{path}, line {number}: {event.message}"))
-    return Success(events)
+            raise LoopError(event.kind, f"{path}, line {number}: {event.message}")
 
 
-def _as_utf8(data: bytes) -> bytes:
+def _as_utf8(file: BufferedReader, path: str) -> Iterator[bytes]:
     """PowerShell's `>` writes UTF-16. Half a character at the end belongs to a torn line."""
-    encoding = json.detect_encoding(data)
-    if encoding.startswith("utf-8"):
-        return data
-    return codecs.getincrementaldecoder(encoding)().decode(data).encode()
+    encoding, size, read = json.detect_encoding(file.peek()), os.fstat(file.fileno()).st_size, 0
+    decoder = codecs.getincrementaldecoder(encoding)()
+    for chunk in iter(partial(file.read, 1 << 20), b""):
+        if max(size, read := read + len(chunk)) > MAX_FILE_BYTES:  # a pipe has no size
+            limit = f"{MAX_FILE_BYTES >> 30} GB"
+            raise LoopError("invalid_input", f"{path} is too large: the limit is {limit}")
+        yield chunk if encoding.startswith("utf-8") else decoder.decode(chunk).encode()
 
 
-def _lines(data: bytes) -> list[tuple[int, bytes]]:
+def _lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
     """Numbered lines that are not blank. Bytes, since `str.splitlines` also splits at U+2028."""
-    lines = (line.removeprefix(codecs.BOM_UTF8).rstrip(_PADDING) for line in data.splitlines())
-    return [(number, line) for number, line in enumerate(lines, 1) if line]
+    line, number = bytearray(), 0
+    for piece in chain(chain.from_iterable(it.splitlines(True) for it in chunks), [b"\n", b""]):
+        # A line is over once something other than the rest of its CRLF follows its end.
+        is_over = line.endswith((b"\r", b"\n")) and not (line.endswith(b"\r") and piece == b"\n")
+        if is_over or len(line) > MAX_LINE_BYTES + 2:
+            number += 1
+            if text := bytes(line).removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n" + _PADDING):
+                yield number, text
+            line.clear()
+        line += piece
 
 
 def _read_line(line: bytes, seq: int) -> Event | Problem:

@@ -1,11 +1,14 @@
-"""OpenTelemetry spans for turns, model calls and tools, under the GenAI conventions."""
+"""OpenTelemetry spans and metrics for turns, model calls, tools and workers."""
 
 import asyncio
 import contextlib
+import time
+import weakref
 from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 
 try:
-    from opentelemetry import trace
+    from opentelemetry import metrics, trace
 except ImportError as error:
     raise ImportError("tracing needs `pip install 'turnfold[otel]'`") from error
 
@@ -18,36 +21,87 @@ from turnfold.core.values.commands import RunTools
 from turnfold.core.values.exchange import Request, Response
 from turnfold.core.values.messages import ToolCall
 from turnfold.core.views import genai
-from turnfold.core.views.replies import standstill
+from turnfold.core.views.replies import waiting_reply
 
 from .engine import context
 from .engine.context import Answer
+from .worker import workers
 
 __all__ = ["instrument", "uninstrument"]
 
 
 def instrument(
-    tracer_provider: trace.TracerProvider | None = None, *, capture_content: bool = False
+    tracer_provider: trace.TracerProvider | None = None,
+    *,
+    capture_content: bool = False,
+    meter_provider: metrics.MeterProvider | None = None,
 ) -> None:
-    """Trace the conversations that are opened from now on. A second call replaces the first.
+    """Trace and measure the conversations that are opened from now on. It may be called again.
 
     Messages, arguments, results and the text of errors are left out unless `capture_content`.
     """
     global _active
-    _active = _Recorder(trace.get_tracer("turnfold", None, tracer_provider), capture_content)
+    tracer = trace.get_tracer("turnfold", None, tracer_provider)
+    provider = meter_provider or metrics.get_meter_provider()
+    if provider not in _meters:  # an instrument cannot be taken back, so each is made once
+        _meters[provider] = _Meters(provider.get_meter("turnfold"))
+    _active = _Recorder(tracer, _meters[provider], capture_content)
     context.new_tracer = _Tracer
 
 
 def uninstrument() -> None:
-    """Trace no more turns, in any conversation."""
+    """Trace and measure no more turns, in any conversation."""
     global _active
     _active = None
     context.new_tracer = None
 
 
+_WORKER_GAUGES = {  # by the field of `WorkerStats`: the name, the unit, and how workers' add up
+    "running": ("turnfold.worker.running", "{conversation}", sum),
+    "queued": ("turnfold.worker.queued", "{conversation}", max),
+    "oldest_queued_s": ("turnfold.worker.oldest_queued", "s", max),
+    "failed": ("turnfold.worker.failed", "{conversation}", max),
+}
+
+
+class _Meters:
+    def __init__(self, meter: metrics.Meter) -> None:
+        self.tokens = meter.create_histogram(
+            "gen_ai.client.token.usage",
+            "{token}",
+            explicit_bucket_boundaries_advisory=[4**power for power in range(14)],
+        )
+        self.duration = meter.create_histogram(
+            "gen_ai.client.operation.duration",
+            "s",
+            explicit_bucket_boundaries_advisory=[0.01 * 2**power for power in range(14)],
+        )
+        for field, (name, unit, _) in _WORKER_GAUGES.items():
+            meter.create_observable_gauge(name, [partial(self._observe, field)], unit)
+
+    def record(self, attributes: genai.Attributes, began: float, error: str | None) -> None:
+        failure = {"error.type": error} if error else {}
+        self.duration.record(time.monotonic() - began, genai.for_metrics(attributes) | failure)
+
+    def _observe(self, field: str, _: object) -> list[metrics.Observation]:
+        figures: dict[str, list[float]] = {}
+        for worker in list(workers) if _active and _active.meters is self else ():
+            if worker.is_alive:
+                names = ",".join(worker.names)
+                figures.setdefault(names, []).append(getattr(worker.stats(), field))
+        combine: Callable[[list[float]], float] = _WORKER_GAUGES[field][2]  # type: ignore[assignment]
+        return [
+            metrics.Observation(combine(values), {"gen_ai.agent.name": names})
+            for names, values in figures.items()
+        ]
+
+
+_meters: "weakref.WeakKeyDictionary[metrics.MeterProvider, _Meters]" = weakref.WeakKeyDictionary()
+
+
 class _Recorder:
-    def __init__(self, tracer: trace.Tracer, captures_content: bool) -> None:
-        self.tracer, self._captures_content = tracer, captures_content
+    def __init__(self, tracer: trace.Tracer, meters: _Meters, captures_content: bool) -> None:
+        self.tracer, self.meters, self._captures_content = tracer, meters, captures_content
 
     def content(self, span: trace.Span, describe: Callable[[], genai.Attributes]) -> None:
         if self._captures_content and span.is_recording():
@@ -76,7 +130,8 @@ class _TurnSpan:
         self.recorder, self.turn, self.latest = recorder, turn, state
         self.call_span: trace.Span | None = None  # of the call that it serves
         self._shared = {"gen_ai.conversation.id": id}
-        self.span = self.start(*genai.turn_span(state, turn), parent)
+        name, self._attributes = genai.turn_span(state, turn)
+        self.span, self._began = self.start(name, self._attributes, parent), time.monotonic()
 
     def start(
         self,
@@ -102,13 +157,15 @@ class _TurnSpan:
         number = self.turn.number
         turn = _turn_in(state or self.latest, number) or self.latest.turn or self.turn
         self.span.set_attributes(genai.bill(turn.bill, since=self.turn.bill))
-        waiting = None if turn.ending else standstill(root)
+        waiting = None if turn.ending else waiting_reply(root)
+        error = None
         if turn.problem is not None:
-            self.recorder.fail(self.span, turn.problem.kind, turn.problem.message)
+            self.recorder.fail(self.span, error := turn.problem.kind, turn.problem.message)
         elif turn.ending or waiting:
             self.span.set_attribute("turnfold.turn.status", waiting.status if waiting else "done")
         else:  # the store failed, or another driver took over
-            self.recorder.fail(self.span, "interrupted")
+            self.recorder.fail(self.span, error := "interrupted")
+        self.recorder.meters.record(self._attributes, self._began, error)
         self.span.end()
         if self.call_span is not None:
             if turn.problem is not None:
@@ -164,7 +221,8 @@ class _Tracer:
         if not isinstance(action.command, RunTools):
             with _current(turn.span, ends=False):
                 return await work
-        with _within(turn.start_tool(action.command.calls[0]), turn.recorder) as span:
+        call, began = action.command.calls[0], time.monotonic()
+        with _within(turn.start_tool(call), turn.recorder) as span:
             events = await work
             if isinstance(finished := events[-1], e.ToolFinished):
                 text = finished.result.content
@@ -173,21 +231,28 @@ class _Tracer:
                     turn.recorder.fail(span, kind, text)
                 else:
                     turn.recorder.content(span, lambda: {"gen_ai.tool.call.result": text})
+                error = kind if finished.result.is_error else None
+                turn.recorder.meters.record(genai.tool_span(call)[1], began, error)
             return events
 
     async def model(self, action: Action, request: Request, work: Awaitable[Answer]) -> Answer:
         if (turn := self._open.get(action.path)) is None:
             return await work
-        recorder, span = turn.recorder, turn.start(*genai.model_span(request), turn.span, _CLIENT)
+        (name, attributes), began, error = genai.model_span(request), time.monotonic(), None
+        recorder, span = turn.recorder, turn.start(name, attributes, turn.span, _CLIENT)
         with _within(span, recorder):
             recorder.content(span, lambda: genai.request_content(request))
             answer, event = await work
             span.set_attributes(genai.cost(event.cost))
             if isinstance(event, e.ModelFailed):
-                recorder.fail(span, event.fault.problem.kind, event.fault.problem.message)
+                recorder.fail(span, error := event.fault.problem.kind, event.fault.problem.message)
             elif isinstance(answer, Response):
                 span.set_attributes(genai.response(answer))
                 recorder.content(span, lambda: genai.response_content(answer))
+                attributes |= genai.response(answer)
+                for count, about in genai.token_counts(answer.usage, attributes):
+                    recorder.meters.tokens.record(count, about)
+            recorder.meters.record(attributes, began, error)
             return answer, event
 
 

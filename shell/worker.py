@@ -11,6 +11,7 @@ drive. Both are set aside for a while, so that they crowd out nothing.
 import asyncio
 import contextlib
 import logging
+import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Set
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
@@ -23,6 +24,7 @@ from turnfold.core.machine import tree
 from turnfold.core.machine.decider import is_busy_in_background
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
+from turnfold.core.values.owners import name_of
 from turnfold.core.values.problem import Problem
 
 from .agent import Agent
@@ -48,6 +50,8 @@ _IDLE_COUNT = 5.0  # between counts of the backlog while nothing happens here
 _INDEX_EVERY = 60.0
 
 _RESERVED = 0.1  # the share of a worker's slots that is kept for users who have none
+
+workers: "weakref.WeakSet[Worker]" = weakref.WeakSet()  # this process's, for its metrics
 
 
 @frozen
@@ -86,6 +90,7 @@ class Worker:
         self._concurrency, self._grace = concurrency, grace
         self._serving: contextlib.AbstractAsyncContextManager[None] | None = None
         self._finder: WorkFinder | None = None
+        workers.add(self)
 
     @classmethod
     def on(cls, host: Host) -> Self:
@@ -93,6 +98,11 @@ class Worker:
         worker = cls(host.opener, store=host.store)
         worker._host = host
         return worker
+
+    @property
+    def names(self) -> list[str]:
+        """Of the agents that it serves, if it knows."""
+        return sorted({name_of(identity) for identity in self._host.owners or ()})
 
     @property
     def is_alive(self) -> bool:
@@ -213,12 +223,18 @@ def _warn_of_failures(id: str, changes: list[Change[State]]) -> None:
     """Nobody may be waiting for a worker's turn, so the logger is told what goes wrong with it."""
     for before, logged, _ in changes:
         match tree.unnest(logged):
-            case path, e.TurnPostponed(problem=problem) if not _has_waited(before, path):
+            case path, e.TurnPostponed(problem=problem) if _is_first_wait(before, path):
                 logger.warning("conversation %r waits for its provider: %s", id, problem.message)
             case (), e.TurnEnded(problem=Problem() as problem):
                 # Any other message may quote a user.
                 cause = f": {problem.message}" if problem.kind == "model_error" else ""
                 logger.warning("a turn of conversation %r failed (%s)%s", id, problem.kind, cause)
+
+
+def _is_first_wait(root: State, path: tree.Path) -> bool:
+    state = tree.at_path(root, path)
+    outage = state.turn.step.outage if state and state.turn else None
+    return outage is None or not outage.waits
 
 
 class _Failure(NamedTuple):

@@ -25,6 +25,13 @@ _PROVIDERS = {
 }
 _ROLES = {"tool_call": "assistant", "tool_result": "tool"}
 _FINISHES = {"complete": "stop", "truncated": "length", "refused": "content_filter"}
+_FOR_METRICS = (
+    "gen_ai.operation.name",
+    "gen_ai.provider.name",
+    "gen_ai.request.model",
+    "gen_ai.response.model",
+    "gen_ai.agent.name",
+)
 _SETTINGS = {
     "max_tokens": "max_tokens",
     "max_completion_tokens": "max_tokens",
@@ -86,6 +93,17 @@ def usage(used: Usage, since: Usage = NO_USAGE) -> Attributes:
         "cache_creation.input_tokens": used.cache_write_tokens - since.cache_write_tokens,
     }
     return {f"gen_ai.usage.{name}": count for name, count in counts.items()}
+
+
+def for_metrics(attributes: Attributes) -> Attributes:
+    """Those of a span's that take few values."""
+    return {name: attributes[name] for name in _FOR_METRICS if name in attributes}
+
+
+def token_counts(used: Usage, attributes: Attributes) -> list[tuple[int, Attributes]]:
+    counts = {"input": used.input_tokens, "output": used.output_tokens}
+    about = for_metrics(attributes)
+    return [(count, about | {"gen_ai.token.type": kind}) for kind, count in counts.items()]
 
 
 def bill(spent: Bill, since: Bill) -> Attributes:

@@ -26,6 +26,7 @@ from turnfold.core.views.status import standing
 
 from ..bridge import Mutex
 from ..errors import LoopError, loop_error
+from ..logfiles import refuse_if_too_large
 from .clock import current_clock
 
 T = TypeVar("T")
@@ -126,7 +127,10 @@ class Log(Generic[S]):
             while expired := self.kind.overdue(draft.state, draft.now):
                 draft.add(expired)
             before = draft.state
-            draft.add(self.kind.admit(before, intent(before)))
+            events = self.kind.admit(before, intent(before))
+            for event in () if isinstance(events, Problem) else events:
+                refuse_if_too_large(event)
+            draft.add(events)
             return before, draft.state
 
         return await self.commit(write, fresh=True)
