@@ -20,6 +20,7 @@ from turnfold.core import providers as dialects
 from turnfold.core.machine.state import State
 from turnfold.core.providers import read_any_response, transcripts
 from turnfold.core.providers.faults import reported
+from turnfold.core.providers.writing.claude import from_the_wire
 from turnfold.core.values import events as e
 from turnfold.core.values.config import DialectName, ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
@@ -188,7 +189,7 @@ class _Callback(Model):
         if isinstance(read, Failure):
             return Failure(_final(read.failure()))
         self._run.form, reply = read.unwrap()
-        return Success(reply)
+        return Success(from_the_wire(reply, request.tools))
 
     async def _call(self, transcript: Dicts) -> Any:
         if not self._may_block or blocked_caller():
@@ -216,11 +217,7 @@ def _final(fault: Fault) -> Fault:
     return Fault(fault.problem) if fault.nature == "transient" else fault
 
 
-# The manual steps that have effects. The pure ones are in `turnfold.core.responses`.
-
-
-if TYPE_CHECKING:
-    from turnfold.adapters.executors import ExecutionContext, Executor
+# The manual steps that have effects. The pure ones are in `core/steps.py`.
 
 
 def tool_definitions(
@@ -263,7 +260,7 @@ class _Asks:
     async def respond(
         self, request: Request, on_delta: Callable[[Delta], None]
     ) -> Result[Response, Fault]:
-        return Success(Response(from_model(self._calls)))
+        return Success(from_the_wire(Response(from_model(self._calls)), request.tools))
 
 
 def load_skills(

@@ -9,10 +9,12 @@ from turnfold.testing import ScriptedModel
 
 AHEAD = Path(os.environ["OFFICE_FOLDER"], "ahead")  # its size is a number of minutes
 
-true_time = Clock.now_ms
-Clock.now_ms = lambda self: (
-    true_time(self) + (AHEAD.stat().st_size if AHEAD.exists() else 0) * 60_000
-)
+
+def now_ms(clock, true_time=Clock.now_ms):
+    return true_time(clock) + (AHEAD.stat().st_size * 60_000 if AHEAD.exists() else 0)
+
+
+Clock.now_ms = now_ms
 
 if url := os.environ.get("SHOP_PROVIDER"):
     online = Agent(

@@ -77,7 +77,7 @@ def test_an_agent_with_no_name_is_refused_once_another_has_answered(store_locati
             assert await ask(store_location, "c") == "old"
         async with Worker(given(app("old")), store=store_location):  # a restart
             assert await ask(store_location, "c") == "old"
-        with pytest.raises(LoopError, match='unknown_agent.*name="assistant"'):
+        with pytest.raises(LoopError, match=r'unknown_agent.*name="assistant"'):
             await Worker(given(app("new")), store=store_location).__aenter__()
         async with Worker(app("apart", name="other"), store=store_location):
             assert (await ask(store_location, "c", timeout=0.5)).kind == "timeout"
@@ -156,7 +156,7 @@ def test_a_function_needs_names_only_beside_another_agent(store):
                 assert [await ask(store, id) for id in ids] == [*"abab"]
         async with Worker(app("payroll", name="payroll"), store=store):
             assert await ask(store, agent="payroll") == "payroll"
-            with pytest.raises(LoopError, match="'payroll'.*names="):
+            with pytest.raises(LoopError, match=r"'payroll'.*names="):
                 await Worker(by_id, store=store).__aenter__()
             async with Worker(by_id, store=store, names=["a", agents["b"]]):
                 assert await ask(store, "b", agent="b") == "b"
