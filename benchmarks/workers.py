@@ -1,6 +1,6 @@
-"""Turns per second through Temporal workers, and the time to take over from a dead one.
+"""Turns per second through workers, with Temporal and without, and the time to take over.
 
-python benchmarks/workers.py --store postgresql://... --temporal HOST:PORT [--quick]
+python benchmarks/workers.py --store postgresql://... [--temporal HOST:PORT] [--quick]
 
 A turn is two scripted model calls and one tool call, so the figures are those of the machinery.
 The logs that it makes in the store are deleted again.
@@ -19,13 +19,12 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from report import heading, line, machine, number
+from report import machine, number, table
 from work import ANSWER, add, expect
 
-from turnfold import Agent, ToolCall
+from turnfold import Agent, AsyncRemoteConversation, ToolCall
 from turnfold.adapters import Store, open_store
 from turnfold.core import Request
-from turnfold.temporal import AsyncRemoteConversation
 from turnfold.testing import ScriptedModel, call
 
 
@@ -42,21 +41,22 @@ def script(request: Request) -> ToolCall | str:
     return call("vanish", by=int(last.text)) if last.text.isdecimal() else call("add", a=1, b=1)
 
 
-agent = Agent(ScriptedModel(script), tools=[add, vanish])
+agent = Agent(ScriptedModel(script), name="benchmark", tools=[add, vanish])
 
 
 class Fleet:
-    """Workers on a task queue of their own, whose name is also the user of every log."""
+    """Workers, on a task queue of their own if any. Its name is also the user of every log."""
 
-    def __init__(self, store: Store, url: str, temporal: str) -> None:
-        self._store, self._url, self._temporal = store, url, temporal
+    def __init__(self, store: Store, url: str, temporal: str | None) -> None:
+        self._store, self._url = store, url
         self.name = f"benchmark-{uuid.uuid4().hex}"
+        self._queue = {"temporal": temporal, "task_queue": self.name} if temporal else {}
 
     @contextlib.contextmanager
     def worker(self) -> Iterator[None]:
-        options = ["--agent=workers:agent", f"--temporal={self._temporal}"]
+        options = [f"--{name.replace('_', '-')}={value}" for name, value in self._queue.items()]
         with subprocess.Popen(
-            [sys.executable, "-m", "turnfold", "worker", *options, f"--task-queue={self.name}"],
+            [sys.executable, "-m", "turnfold", "worker", "--agent=workers:agent", *options],
             cwd=Path(__file__).parent,
             env=os.environ | {"TURNFOLD_STORE": self._url},
             stderr=subprocess.PIPE,
@@ -73,11 +73,7 @@ class Fleet:
 
     def chat(self) -> AsyncRemoteConversation:
         return AsyncRemoteConversation(
-            store=self._store,
-            temporal=self._temporal,
-            task_queue=self.name,
-            user_id=self.name,
-            timeout=120,
+            store=self._store, agent=agent.name, user_id=self.name, timeout=120, **self._queue
         )
 
     async def converse(self, turns: int) -> None:
@@ -106,8 +102,9 @@ async def seconds_to_take_over(fleet: Fleet, store: Store, by: signal.Signals) -
     return (taken.at - lost.at) / 1000
 
 
-async def main(url: str, temporal: str, is_quick: bool) -> None:
+async def figures(store: Store, url: str, temporal: str | None, is_quick: bool) -> dict[str, str]:
     conversations, turns, runs = (10, 2, 1) if is_quick else (50, 10, 3)
+    found = {}
 
     @contextlib.asynccontextmanager
     async def workers(count: int):
@@ -120,28 +117,35 @@ async def main(url: str, temporal: str, is_quick: bool) -> None:
         finally:
             await store.delete_user(fleet.name)
 
-    print(f"{machine()}\n\n{heading('What', 'Figure')}")
+    for count, name in ((1, "one worker"), (2, "two workers")):
+        async with workers(count) as fleet:
+            rate = await turns_per_second(fleet, conversations, turns)
+        found[f"{conversations} conversations, {name}"] = f"{number(rate)} turns/s"
+    async with workers(1) as fleet:
+        rate = await turns_per_second(fleet, 1, 2 * turns)
+    found["A turn of one conversation alone"] = f"{number(1000 / rate)} ms"
+    for by, name in ((signal.SIGKILL, "killed"), (signal.SIGSTOP, "frozen")):
+        samples = []
+        for _ in range(runs):
+            async with workers(2) as fleet:
+                samples.append(await seconds_to_take_over(fleet, store, by))
+        found[f"Taking over from a {name} worker"] = f"{number(statistics.median(samples))} s"
+    return found
+
+
+async def main(url: str, temporal: str | None, is_quick: bool) -> None:
     with contextlib.closing(open_store(url)) as store:
-        for count, name in ((1, "one worker"), (2, "two workers")):
-            async with workers(count) as fleet:
-                rate = await turns_per_second(fleet, conversations, turns)
-            print(line([f"{conversations} conversations, {name}", f"{number(rate)} turns/s"]))
-        async with workers(1) as fleet:
-            rate = await turns_per_second(fleet, 1, 2 * turns)
-        print(line(["A turn of one conversation alone", f"{number(1000 / rate)} ms"]))
-        for by, name in ((signal.SIGKILL, "killed"), (signal.SIGSTOP, "frozen")):
-            samples = []
-            for _ in range(runs):
-                async with workers(2) as fleet:
-                    samples.append(await seconds_to_take_over(fleet, store, by))
-            median = number(statistics.median(samples))
-            print(line([f"Taking over from a {name} worker", f"{median} s"]), flush=True)
+        columns = {"`Worker`": await figures(store, url, None, is_quick)}
+        if temporal:
+            columns["Temporal"] = await figures(store, url, temporal, is_quick)
+    rows = ([what, *(each[what] for each in columns.values())] for what in columns["`Worker`"])
+    print(f"{machine()}\n\n{table(['What', *columns], rows)}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--store", required=True, help="a postgresql:// URL")
-    parser.add_argument("--temporal", required=True, metavar="HOST:PORT")
+    parser.add_argument("--temporal", metavar="HOST:PORT")
     parser.add_argument("--quick", action="store_true", help="smaller sizes, to see that it runs")
     arguments = parser.parse_args()
     if not arguments.store.startswith("postgres"):
