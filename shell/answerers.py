@@ -13,6 +13,7 @@ from returns.result import Failure
 
 from turnfold.adapters.guards import Guard, on_history, on_message, on_result, stages_of
 from turnfold.adapters.stores import StoreError
+from turnfold.adapters.stores.plain import is_plain
 from turnfold.adapters.tools import CheckedTool, RunContext
 from turnfold.adapters.tools.parameters import validator
 from turnfold.adapters.tools.shapes import Invalid
@@ -165,7 +166,7 @@ class Here:
         return states
 
     def attending(self) -> AbstractAsyncContextManager[None]:
-        return self.runner.claiming() if self.session.is_shared else contextlib.nullcontext()
+        return self.runner.claiming() if self.session.may_have_workers else contextlib.nullcontext()
 
     async def wait_for(self, goal: Callable[[State], T | None], own: Sequence[int] = ()) -> T:
         leaving = partial(intents.leave, own_inputs=own)
@@ -419,7 +420,7 @@ class Elsewhere:
         trial.add(intent(opened))
         if trial.state is opened:
             return False
-        servers = await log.patiently(log.store.servers, trial.now)
+        servers = () if is_plain(log.store) else await log.patiently(log.store.servers, trial.now)
         if isinstance(owner := serving.owner_of_new_log(self.agent, servers), Problem):
             raise loop_error(owner)
         if self.queue is not None:

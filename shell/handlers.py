@@ -1,12 +1,11 @@
 """A conversation's handlers, and which of them each event calls."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any, TypedDict, get_type_hints
 
 from attrs import frozen
 
-from turnfold.adapters.stores import IndexedStore, Store, StoreError
+from turnfold.adapters.stores import IndexedStore, StoreError
 from turnfold.core.machine import intents
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
@@ -84,7 +83,11 @@ def gather_callbacks(handlers: Handlers | None, **options: Callable[..., Any] | 
 
 class Dispatcher(Observer):
     def __init__(
-        self, store: Store, id: str, callbacks: Callbacks, typed: Callable[[Reply], Reply | Problem]
+        self,
+        store: IndexedStore,
+        id: str,
+        callbacks: Callbacks,
+        typed: Callable[[Reply], Reply | Problem],
     ) -> None:
         super().__init__()
         self.callbacks = callbacks
@@ -113,21 +116,17 @@ class Dispatcher(Observer):
             self._about_event(before, event, after)
 
     def on_live(self, item: Progress | Delta | None, state: State) -> None:
-        if isinstance(item, Delta) and state.turn and self._board is not None:
+        if isinstance(item, Delta) and state.turn:
             self._published = state.seq
-            self._board.publish(self._id, state.seq, item)
+            self._store.publish(self._id, state.seq, item)
         self._show(item, state)
 
     def on_driver_stopped(self) -> None:
         self._unpublish()
 
-    @cached_property
-    def _board(self) -> IndexedStore | None:
-        return self._store if isinstance(self._store, IndexedStore) else None
-
     def _unpublish(self) -> None:
-        if self._published is not None and self._board is not None:
-            self._board.publish(self._id, self._published, None)
+        if self._published is not None:
+            self._store.publish(self._id, self._published, None)
         self._published = None
 
     def _show(self, item: Progress | Delta | None, state: State) -> None:

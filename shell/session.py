@@ -10,6 +10,7 @@ from returns.result import Failure, Result
 
 from turnfold.adapters.stores import Store, StoreError
 from turnfold.adapters.stores.opening import lease
+from turnfold.adapters.stores.plain import is_plain
 from turnfold.core.kinds import LogKind, S
 from turnfold.core.machine.intents import Intent
 from turnfold.core.values.events import Event
@@ -47,7 +48,7 @@ class Session(Generic[S]):
         log: Log[Any] = LazyLog(opened, self.id) if lazy else Log(opened, self.id, kind)
         self.log: Log[S] = log
         self.affinity = LoopAffinity()
-        self.is_shared = store is not None  # whether others can reach the store
+        self.may_have_workers = store is not None and not is_plain(opened)
         self._place = opened if store is None else store
         self._whole: Log[S] | None = None  # of a lazy log, as far as a getter has needed it
         self._release = weakref.finalize(self.log, release)  # a driver may outlive the object

@@ -13,6 +13,7 @@ from types import CoroutineType
 from typing import Any, Generic, TypeVar
 
 from turnfold.adapters.stores import Batch, IndexedStore, Snapshot, Store, StoreError
+from turnfold.adapters.stores.plain import is_plain
 from turnfold.core.kinds import CONVERSATION, LogKind, S, kind_of
 from turnfold.core.log import snapshots
 from turnfold.core.machine import ledger
@@ -21,8 +22,9 @@ from turnfold.core.machine.state import State
 from turnfold.core.machine.transitions import Impossible
 from turnfold.core.values.events import Event, Redacted
 from turnfold.core.values.frozen import copy_with
+from turnfold.core.values.messages import Blob
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.status import standing
+from turnfold.core.views.status import status_of
 
 from ..bridge import Mutex
 from ..errors import LoopError, loop_error
@@ -92,7 +94,7 @@ def _holds(news: Sequence[Event], draft: Draft[S]) -> bool:
 
 
 class Log(Generic[S]):
-    def __init__(self, store: Store, id: str, kind: LogKind[S], *old: Any) -> None:
+    def __init__(self, store: IndexedStore, id: str, kind: LogKind[S], *old: Any) -> None:
         kind = CONVERSATION if old else kind  # type: ignore[assignment]
         self.store, self.id, self.kind = store, id, kind
         self.name = (identity(store), id)  # the same for all in this process that have it open
@@ -106,7 +108,7 @@ class Log(Generic[S]):
         self._last_id = ""
         self._unconfirmed: list[Draft[S]] = []  # whose appends were cut off, and may yet land
         # A store of the user's own may check only the length, which a reused id can match.
-        self._checks_identity = isinstance(store, IndexedStore)
+        self._checks_identity = not is_plain(store)
         self._mutex = Mutex()
         self._heard = 0  # the greatest length that the store has told us of
         self._appending_to = 0  # news up to here is our own, or will come as a conflict
@@ -162,7 +164,7 @@ class Log(Generic[S]):
         for prepare in self.before_append:
             await prepare(self.state, draft.state)
         events = [event for _, event, _ in draft.changes]
-        batch = Batch(events, follows=self._last_id, standing=standing(draft.state))
+        batch = Batch(events, follows=self._last_id, status=status_of(draft.state))
         self._appending_to = draft.state.seq
         try:
             if await self.patiently(self.store.append, self.id, batch):
@@ -366,10 +368,9 @@ class LazyLog(Log[State]):
     Whatever is wrong with a snapshot or its index, the whole log is read in its place.
     """
 
-    def __init__(self, store: Store, id: str) -> None:
+    def __init__(self, store: IndexedStore, id: str) -> None:
         super().__init__(store, id, CONVERSATION)
         self.events = None
-        self._index = store if isinstance(store, IndexedStore) else None
         self._refused_at = 0  # the `seq` of a snapshot that the store would not take
 
     def reader(self) -> "LazyLog":
@@ -399,13 +400,15 @@ class LazyLog(Log[State]):
                 await self._look_up(missing.names)
 
     async def _catch_up(self) -> Sequence[Event]:
-        if self.is_loaded or self._index is None:
+        if self.is_loaded:
             return await super()._catch_up()
         opened = Log(self.store, self.id, CONVERSATION)
         opened.events = None
-        snapshot = await self._index.load_snapshot(self.id)
+        snapshot = await self.store.load_snapshot(self.id)
         is_ours = snapshot is not None and snapshot.release == snapshots.RELEASE
-        state = snapshots.decode(snapshot.data) if snapshot and is_ours else None
+        state = (
+            snapshots.decode(snapshot.data, snapshot.blobs.get) if snapshot and is_ours else None
+        )
         if snapshot and state and state.seq == state.snapshot_seq == snapshot.seq:
             opened.state, opened._last_id = state, snapshot.event_id
             with contextlib.suppress(StoreError):  # reading it all will tell if the log is at fault
@@ -428,11 +431,11 @@ class LazyLog(Log[State]):
         return whole
 
     async def _look_up(self, names: list[str]) -> None:
-        index, release, texts = self._index, snapshots.RELEASE, None
+        release, texts = snapshots.RELEASE, None
         async with self._mutex:
             base = self.state.snapshot_seq
-            if names and index is not None:
-                look_up = partial(index.look_up, self.id, names, release=release, base=base)
+            if names:
+                look_up = partial(self.store.look_up, self.id, names, release=release, base=base)
                 texts = await self.patiently(look_up)
             if (found := None if texts is None else snapshots.decode_entries(texts)) is None:
                 await self._read_whole()
@@ -450,12 +453,14 @@ class LazyLog(Log[State]):
         if self.events is not None or not snapshots.is_due(state):  # loaded whole meanwhile
             return
         self.state = snapshots.without_archive(state)
-        if self._index is None or state.seq < self._refused_at * 2:
+        if state.seq < self._refused_at * 2:
             return
-        snapshot = Snapshot(snapshots.RELEASE, state.seq, self._last_id, snapshots.encode(state))
+        blobs: dict[str, Blob] = {}
+        data = snapshots.encode(state, blobs)
+        snapshot = Snapshot(snapshots.RELEASE, state.seq, self._last_id, data, blobs)
         entries, base = snapshots.encode_entries(state), state.snapshot_seq
         with contextlib.suppress(StoreError):  # it is only a cache
-            if await self._index.save_snapshot(self.id, snapshot, entries, base=base):
+            if await self.store.save_snapshot(self.id, snapshot, entries, base=base):
                 self.state = snapshots.trimmed(state)
                 return
             if base:  # its index has gone, so the next snapshot must bring a whole one
@@ -465,7 +470,7 @@ class LazyLog(Log[State]):
 
 
 async def fork_log(
-    events: Sequence[Event], at: int, parent: str, store: Store, id: str
+    events: Sequence[Event], at: int, parent: str, store: IndexedStore, id: str
 ) -> Sequence[Event]:
     """Store the events up to `seq` `at` under `id`, with whatever was unfinished closed."""
     if type(at) is not int or not 1 <= at <= len(events):

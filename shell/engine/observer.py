@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Sequen
 from contextvars import Context, ContextVar, copy_context
 from typing import Any, Self
 
-from turnfold.adapters.stores import IndexedStore, Store, StoreError
+from turnfold.adapters.stores import IndexedStore, StoreError
 from turnfold.core.kinds import CONVERSATION
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
@@ -136,7 +136,7 @@ class Observer:
                     self.on_error(error, callback)
 
 
-# Seconds without news, after which we look whether the log is still there. They double each time.
+# Seconds without news, after which we look anyway, as not every store tells of a deletion.
 _QUIET, _LONGEST_QUIET = 5.0, 300.0
 
 
@@ -149,7 +149,7 @@ class Feed:
     reader, so a slow one costs nobody anything.
     """
 
-    def __init__(self, store: Store, id: str, after: int) -> None:
+    def __init__(self, store: IndexedStore, id: str, after: int) -> None:
         self._log, self._seq, self._last_id = Log(store, id, CONVERSATION), after, ""
         self._log.is_loaded = True  # it only reads, and rides out outages from the start
         self._loop, self._news = asyncio.get_running_loop(), asyncio.Event()
@@ -164,8 +164,7 @@ class Feed:
     def __enter__(self) -> Self:
         store, id = self._log.store, self._log.id
         self._watches.callback(store.watch(id, self._from_any_thread(self._on_growth)))
-        if isinstance(store, IndexedStore):  # with any other, a reply's text comes whole
-            self._watches.callback(store.watch_live(id, self._from_any_thread(self._on_piece)))
+        self._watches.callback(store.watch_live(id, self._from_any_thread(self._on_piece)))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -221,7 +220,7 @@ class Feed:
         self._ended_at, self._known_from = max([self._ended_at, *ends]), basis
 
     def _on_growth(self, length: int) -> None:
-        if length > self._seq:
+        if length > self._seq or not length:  # 0 if it has been deleted
             self.wake()
 
     def _on_piece(self, basis: int, piece: Delta) -> None:
@@ -239,7 +238,7 @@ class Feed:
 
 
 async def watch_log(
-    store: Store, id: str, after: int, while_: Callable[[], bool] = lambda: True
+    store: IndexedStore, id: str, after: int, while_: Callable[[], bool] = lambda: True
 ) -> AsyncGenerator[e.Event | Delta, None]:
     """All that a `Feed` gives, with nothing folded. A failure raises `LoopError`."""
     try:
