@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import copy
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
@@ -50,6 +51,8 @@ T = TypeVar("T")
 
 Intending = Callable[[State], intents.Intent]
 Show = Callable[[Delta | Progress], None]  # called from any thread
+
+Sent = Future[tuple[int, State]]  # a message's `seq`, and the state once it was stored
 
 TASK_QUEUE = "turnfold"
 _QUIET = 5.0  # seconds without news, after which we ask whether any can still come
@@ -104,8 +107,8 @@ class Answerer(Protocol):
     def streaming(self) -> AbstractContextManager[None]:
         """Meanwhile, the turns that this object drives stream their replies."""
 
-    def narrating(self, seq: int, queued: State, show: Show) -> AbstractAsyncContextManager[None]:
-        """Meanwhile, `show` the turn that takes the input at `seq`."""
+    def narrating(self, sent: Sent, show: Show) -> AbstractAsyncContextManager[None]:
+        """Meanwhile, `show` the turn that takes the message which is being sent."""
 
     # What is known of the agent.
 
@@ -181,9 +184,9 @@ class Here:
             self.observer.watchers -= 1
 
     @contextlib.asynccontextmanager
-    async def narrating(self, seq: int, queued: State, show: Show) -> AsyncIterator[None]:
+    async def narrating(self, sent: Sent, show: Show) -> AsyncIterator[None]:
         def tap(item: Progress | Delta, state: State) -> None:
-            if is_answering(state, seq):
+            if sent.done() and is_answering(state, sent.result()[0]):
                 show(item)
 
         self.observer.taps.append(tap)
@@ -346,14 +349,14 @@ class Elsewhere:
         return contextlib.nullcontext()  # workers always stream
 
     @contextlib.asynccontextmanager
-    async def narrating(self, seq: int, queued: State, show: Show) -> AsyncIterator[None]:
-        state, is_over = queued, False
-
+    async def narrating(self, sent: Sent, show: Show) -> AsyncIterator[None]:
         async def narrate() -> None:
-            nonlocal state
-            with contextlib.suppress(StoreError):  # if that lasts, the result will say so
-                while True:
-                    is_last = is_over
+            (seq, state), is_last = await asyncio.wrap_future(sent), False
+            with Feed(self.session.log.store, self.session.id, state.seq) as feed:
+                over.add_done_callback(lambda _: feed.wake())
+                while not is_last:
+                    if is_last := over.done():
+                        feed.wake()
                     for item in await feed.take():
                         if isinstance(item, Delta):
                             if is_answering(state, seq):
@@ -362,19 +365,21 @@ class Elsewhere:
                             for progress in as_logged(state, item, after, seq):
                                 show(progress)
                             state = after
-                    if is_last:
-                        return
-                    await feed.wait()
+                    if not is_last:
+                        await feed.wait()
 
-        with Feed(self.session.log.store, self.session.id, queued.seq) as feed:
-            narration = asyncio.create_task(narrate())
-            try:
-                yield
-                is_over = True
-                feed.wake()
-                await narration
-            finally:
-                narration.cancel()
+        over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        narration = asyncio.create_task(narrate())
+        try:
+            yield
+            over.set_result(None)
+            if sent.done():
+                await asyncio.wait([narration])
+        finally:
+            narration.cancel()
+            if narration.done():  # if the store has failed for good, the caller's result says so
+                with contextlib.suppress(StoreError, asyncio.CancelledError):
+                    narration.result()
 
     def cannot_answer(self, state: State) -> Problem | None:
         return None

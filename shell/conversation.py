@@ -51,7 +51,7 @@ from .answerers import (
     Elsewhere,
     Here,
     Intending,
-    Show,
+    Sent,
     queue_at,
 )
 from .bridge import call_soon
@@ -74,7 +74,6 @@ class _Awaited(NamedTuple):
 
     goal: Callable[[State], replies.Outcome]
     own: Sequence[int]  # the inputs whose turn is cancelled if the caller leaves
-    sent: tuple[int, State] | None = None  # a message's `seq`, and the state once it was stored
 
 
 class BaseConversation(OnSession[State], Generic[Output]):
@@ -93,7 +92,7 @@ class BaseConversation(OnSession[State], Generic[Output]):
     ) -> Result[Reply[Output], LoopError]:
         """Send, and give the reply of the turn that takes the message."""
         check_sending(when, key)
-        return await self._reply_to(partial(self._send, user_message(content), when, key))
+        return await self._send(user_message(content), when, key, Sent())
 
     async def stream_message(
         self, content: Content, *, when: intents.When = "after_turn", key: str | None = None
@@ -103,18 +102,22 @@ class BaseConversation(OnSession[State], Generic[Output]):
         Closing it early cancels the turn, unless a worker drives that.
         """
         check_sending(when, key)
-        send = partial(self._send, user_message(content), when, key)
+        message, sent = user_message(content), Sent()
         items: asyncio.Queue[Delta | Progress | None] = asyncio.Queue()
         show = partial(call_soon, asyncio.get_running_loop(), items.put_nowait)
-        with self._answerer.streaming():
-            sending = asyncio.ensure_future(self._reply_to(send, show))
-            sending.add_done_callback(lambda _: items.put_nowait(None))
-            try:
-                while (item := await items.get()) is not None:
-                    yield item
-            finally:
-                sending.cancel()
-                await asyncio.wait([sending])
+
+        async def send() -> Result[Reply[Output], LoopError]:
+            async with self._answerer.narrating(sent, show):
+                return await self._send(message, when, key, sent)
+
+        sending = asyncio.create_task(send())
+        sending.add_done_callback(lambda _: items.put_nowait(None))
+        try:
+            while (item := await items.get()) is not None:
+                yield item
+        finally:
+            sending.cancel()
+            await asyncio.wait([sending])
         yield sending.result()
 
     async def approve(
@@ -161,7 +164,7 @@ class BaseConversation(OnSession[State], Generic[Output]):
             self._refuse_deadlock()
             async with self._answerer.attending():
                 _, asked = await self._session.affinity.run(self._answerer.append(intents.compact))
-                if not asked.upkeep.compact_upto:
+                if not asked.jobs.compact_upto:
                     return False
                 return await self._answerer.wait_for(replies.compaction_outcome)
 
@@ -340,11 +343,22 @@ class BaseConversation(OnSession[State], Generic[Output]):
 
     # Storing an input.
 
-    async def _send(self, message: Message, when: intents.When, key: str | None) -> _Awaited:
-        before, queued = await self._append_answerable(await self._sending(message, when, key))
-        seq = replies.input_seq(queued, key)
-        own = [] if before is queued else [seq]
-        return _Awaited(partial(replies.reply_to_input, seq=seq), own, (seq, queued))
+    async def _send(
+        self, message: Message, when: intents.When, key: str | None, sent: Sent
+    ) -> Result[Reply[Output], LoopError]:
+        async def store() -> _Awaited:
+            before, queued = await self._append_answerable(await self._sending(message, when, key))
+            seq = replies.input_seq(queued, key)
+            sent.set_result((seq, queued))
+            own = [] if before is queued else [seq]
+            return _Awaited(partial(replies.reply_to_input, seq=seq), own)
+
+        sent.set_running_or_notify_cancel()  # so that no reader can cancel it
+        try:
+            return await self._reply_to(store)
+        finally:  # until now, no other caller of this object may take the turn for its own
+            if sent.done():
+                self._note_sent(sent.result()[0])
 
     async def _sending(
         self, message: Message, when: intents.When, key: str | None, due: int | None = None
@@ -400,16 +414,11 @@ class BaseConversation(OnSession[State], Generic[Output]):
     # Waiting for its reply.
 
     async def _reply_to(
-        self, store: Callable[[], Coroutine[Any, Any, _Awaited]], show: Show | None = None
+        self, store: Callable[[], Coroutine[Any, Any, _Awaited]]
     ) -> Result[Reply[Output], LoopError]:
         async def work() -> Reply | Problem:
-            async with self._answerer.attending(), contextlib.AsyncExitStack() as stack:
-                goal, own, sent = await self._session.affinity.run(store())
-                if sent is not None:
-                    # Until we leave, no other caller of this object may take the turn for its own.
-                    stack.callback(self._note_sent, sent[0])
-                    if show is not None:
-                        await stack.enter_async_context(self._answerer.narrating(*sent, show))
+            async with self._answerer.attending():
+                goal, own = await self._session.affinity.run(store())
                 outcome = await self._answerer.wait_for(goal, own)
             return outcome if isinstance(outcome, Problem) else self._answerer.typed(outcome)
 

@@ -22,7 +22,7 @@ from turnfold.core.providers import read_any_response, transcripts
 from turnfold.core.providers.faults import reported
 from turnfold.core.providers.writing.claude import from_the_wire
 from turnfold.core.values import events as e
-from turnfold.core.values.config import DialectName, ModelSpec
+from turnfold.core.values.config import Config, DialectName, ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.messages import ToolCall, ToolResult, from_model, said
 from turnfold.core.values.problem import Problem
@@ -68,6 +68,7 @@ async def arun_loop(
         callback or api_callback,  # type: ignore[arg-type]
         tools=[tools],
         max_iterations=max_iterations,
+        max_retries=0 if is_callback else Config().max_retries,
         executor=executor,
         context=context,
         guards=guards_in(guards),
