@@ -99,7 +99,7 @@ async def aevaluate(
     run = Run(built(agent).prices, concurrency, max_cost)
     plan = _Plan(agent, _listed(cases), by_name(checks), Stubs(stubs, real_tools), run)
     slots = [(place, number) for place in range(len(plan.cases)) for number in range(trials)]
-    async with _archive(store, name, plan.setting) as archive:
+    async with _archive(store, name, plan) as archive:
         done = await archive.scored(plan.cases, slots) if archive else {}
         run.total = len(slots)
 
@@ -160,7 +160,6 @@ class _Plan:
             run.metered(judge, run.prices)  # raises now if its price is needed, and unknown
         self._starts = {case.id: _start_of(case) for case in cases if case.start is not None}
 
-    @property
     def setting(self) -> dict[str, str]:
         """What must be the same for two runs' scores to be counted together."""
         registries = [self._registry, *(Registry(built(it)) for it in self._users.values())]
@@ -289,7 +288,7 @@ class _Archive:
 
 @contextlib.asynccontextmanager
 async def _archive(
-    location: StoreChoice, name: str | None, setting: dict[str, str]
+    location: StoreChoice, name: str | None, plan: _Plan
 ) -> AsyncIterator[_Archive | None]:
     if location is None:
         yield None
@@ -301,4 +300,4 @@ async def _archive(
         if not await store.try_lock(lock := f"eval:{name}"):
             raise LoopError("busy", f"a run named {name!r} is under way in this store")
         stack.push_async_callback(store.unlock, lock)
-        yield _Archive(store, name, setting)
+        yield _Archive(store, name, plan.setting())
