@@ -12,8 +12,8 @@ from turnfold.core.values.messages import ToolCall
 
 from ..terminal_text import safe
 from .activity import as_json, labelled
-from .agent_options import read_inside
 from .common import one_line
+from .options import read_inside
 
 DECLINED = "The user declined."
 

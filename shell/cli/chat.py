@@ -1,19 +1,33 @@
 """`turnfold chat`: a long-lived agent in the terminal."""
 
 import asyncio
+import codecs
+import contextlib
 import os
 import shlex
 import sys
+import threading
+from collections.abc import Iterator
 from typing import Any, TextIO
 
 import click
 
+from turnfold.core.values import text as saved_text
+from turnfold.core.values.messages import Message, ToolCall
+
 from ..agent import Agent
-from .activity import AWAITING_APPROVAL, AWAITING_RESULT, left_pending, left_waiting
+from ..errors import LoopError
+from .activity import (
+    AWAITING_APPROVAL,
+    AWAITING_RESULT,
+    PlainOutput,
+    left_pending,
+    left_waiting,
+    notice_line,
+)
 from .common import default_store, note
+from .live_chat import Frontend, LiveChat
 from .options import Options, shared_options, warn_of_missing_tools
-from .plain import Piped
-from .session import Frontend, Session
 
 
 @click.command()
@@ -33,7 +47,7 @@ async def _converse(agent: Agent, options: Options, stdout: TextIO) -> int:
     """Give the exit code."""
     store = default_store() if options.store is None else options.store
     frontend = _frontend(stdout)
-    async with Session(agent, frontend, options, store) as session:
+    async with LiveChat(agent, frontend, options, store) as session:
         with options.saving_log(lambda: session.chat.events(), store):  # /model replaces `chat`
             warn_of_missing_tools(session.chat, agent)
             await session.run()
@@ -58,3 +72,56 @@ def _frontend(stdout: TextIO) -> Frontend:
     from .terminal import Terminal
 
     return Terminal(stdout)
+
+
+class Piped(PlainOutput):
+    """A chat with no terminal: a message a line on stdin, and answers on stdout.
+
+    What comes down a pipe may be anyone's text, so no line is a command or a verdict.
+    """
+
+    async def serve(self, session: LiveChat) -> None:
+        loop = asyncio.get_running_loop()
+
+        def read() -> None:
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                try:
+                    for line in filter(str.strip, _lines()):
+                        loop.call_soon_threadsafe(session.queue, line)
+                finally:
+                    loop.call_soon_threadsafe(session.leave)
+
+        # A daemon, since a read cannot be cancelled and must not hold up the exit.
+        threading.Thread(target=read, name="turnfold-stdin", daemon=True).start()
+        try:
+            await asyncio.Future()
+        finally:
+            self.end_reply()
+
+    async def ask(self, call: ToolCall, request: str) -> None:
+        """No line of input is an answer: whoever wrote it had not seen the call."""
+        self.end_reply()
+        note(f"{call.name} needs approval, and there is no terminal to ask on.")
+
+    def on_input(self, message: Message) -> None:
+        if message.source is not None:
+            note(notice_line(message.text))
+
+    def on_answer(self, text: str) -> None:
+        self.end_reply()
+
+    def on_error(self, error: LoopError) -> None:
+        self.end_reply()
+        self.next_reply()
+        note(f"error: {error.message}")
+
+
+def _lines() -> Iterator[str]:
+    if sys.stdin is None:
+        return
+    # A reader of our own: at exit, Python aborts if a thread is still inside sys.stdin.
+    with open(sys.stdin.fileno(), "rb", closefd=False) as stdin:
+        for data in stdin:
+            if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                data += stdin.read()  # its lines do not end at a byte of 10
+            yield from saved_text.decode(data).split("\n")

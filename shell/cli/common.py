@@ -1,6 +1,5 @@
 """What every command shares: the default store, how it fails, and text that is safe to show."""
 
-import asyncio
 import contextlib
 import importlib
 import io
@@ -9,15 +8,12 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Collection, Coroutine, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
 
 from turnfold.adapters.stores import StoreError
-from turnfold.core.views.progress import Progress
-from turnfold.core.views.replies import Reply
 
 from ..errors import LoopError
 from ..terminal_text import safe
@@ -118,10 +114,9 @@ def describe(error: BaseException) -> str:
             return str(error) or type(error).__name__
 
 
-# What the library logs, as notes on stderr. A traceback would bury the conversation.
-
-
 class _Notes(logging.Handler):
+    """What the library logs, as notes on stderr. A traceback would bury the conversation."""
+
     def __init__(self, debug: bool) -> None:
         super().__init__(logging.WARNING)
         self._debug = debug
@@ -148,71 +143,3 @@ def logging_as_notes(debug: bool) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.propagate = propagated
-
-
-# A chat's tasks. The first to fail ends the chat, with its own exception.
-
-
-Work = Coroutine[Any, Any, object]
-
-
-class Tasks:
-    def __init__(self) -> None:
-        self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._running: set[asyncio.Task[object]] = set()
-        self._actions: set[asyncio.Task[object]] = set()
-
-    def start(self, work: Work) -> asyncio.Task[object]:
-        self._running.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._on_done)
-        return task
-
-    def start_action(self, work: Work) -> None:
-        """Start what the user has asked for, which is finished before leaving."""
-        self._actions.add(self.start(work))
-
-    async def finish_actions(self) -> None:
-        while self._actions:
-            await asyncio.wait(self._actions)
-
-    def end(self, error: BaseException | None = None) -> None:
-        if not self.over.done():
-            self.over.set_exception(error) if error else self.over.set_result(None)
-
-    async def cancel(self, tasks: Collection[asyncio.Task[object]]) -> None:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-    async def stop(self) -> None:
-        while running := [task for task in self._running if not task.done()]:
-            await self.cancel(running)
-
-    def _on_done(self, task: asyncio.Task[object]) -> None:
-        self._running.discard(task)
-        self._actions.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            self.end(error)
-
-
-# Whether Ctrl-C has a turn to cancel.
-
-
-class Driving:
-    """Leaving cancels only a turn that we began. Ctrl-C also stops one that we took up.
-
-    A turn that another process drives is left alone. `on_progress` tells only of our own work.
-    """
-
-    def __init__(self) -> None:
-        self.is_ours = False
-
-    def on_progress(self, progress: Progress) -> None:
-        if progress.type in ("thinking", "tool_execution"):
-            self.is_ours = True
-        elif progress.type in ("complete", "error"):
-            self.is_ours = False
-
-    def on_message(self, reply: Reply) -> None:
-        """A turn that has stopped to wait is nobody's."""
-        self.is_ours = False

@@ -22,13 +22,10 @@ from ..agent import Agent
 from ..blocking import Conversation
 from ..errors import LoopError, loop_error, unwrap
 from . import activity, approval
+from .activity import Driving, PlainOutput
 from .approval import Verdict
-from .common import Driving, default_store, note
+from .common import default_store, note
 from .options import Options, shared_options, warn_of_missing_tools
-from .plain import PlainOutput
-
-# One prompt of `turnfold run`, seen through its approvals and its calls in the background.
-
 
 _NOBODY_TO_ASK = "It needs the user's approval, and there is no way to ask for it."
 
@@ -159,9 +156,6 @@ def _discard_typed_ahead() -> None:
         import termios
 
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
-
-
-# `turnfold run`: one prompt, one answer.
 
 
 @click.command()

@@ -25,9 +25,6 @@ from . import activity
 from .activity import DISCARDED, call_line, notice_line, result_line
 from .common import one_line
 
-# Markdown that is still arriving. Each finished block is drawn once; only the last is redrawn.
-
-
 _LONGEST_BLOCK = 20_000  # characters; a longer one is drawn as plain text, which is quick
 _DEEPEST_NESTING = 12  # so is a deeper one, whose text the parser or the margins would drop
 
@@ -73,9 +70,6 @@ def rendered(text: str) -> RenderableType:
     markdown = _Markdown("", code_theme="ansi_dark", hyperlinks=False)  # a link shows its address
     markdown.parsed = tokens
     return markdown
-
-
-# What a terminal chat shows above its input line, as text with colours.
 
 
 RECENT_MESSAGES = 20
@@ -182,9 +176,6 @@ class Transcript:
                 self._console.print(Segments([*line.render(self._console), Segment.line()]))
             drawn.append(capture.get())
         return drawn
-
-
-# What a terminal chat makes of the conversation: its transcript, and calls' live output.
 
 
 _LIVE_LINES, _LIVE_CHARACTERS = 8, 4_000  # of a running call's output

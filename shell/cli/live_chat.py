@@ -1,42 +1,173 @@
-"""A chat's course: `listen` answers what is typed, while we see to approvals and to leaving."""
+"""A chat's course: `listen` answers what is typed, while we see to approvals and to leaving.
+
+What is shown comes from the log, so it does not matter which process does the work.
+"""
 
 import asyncio
 import contextlib
-from typing import Protocol
+from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Sequence
+from typing import Any, Protocol
 
 from attrs import evolve
 from returns.result import Failure
 
+from turnfold.core import State, reduce, replay
+from turnfold.core.machine import tree
 from turnfold.core.machine.decider import has_work
-from turnfold.core.machine.state import State
-from turnfold.core.values.messages import ToolCall
+from turnfold.core.values import events as e
+from turnfold.core.values.exchange import Delta
+from turnfold.core.values.messages import Message, ToolCall
 from turnfold.core.values.problem import ENDED
-from turnfold.core.views.progress import Progress
+from turnfold.core.views.progress import Progress, shown
 from turnfold.core.views.replies import standstill
 
 from ..agent import Agent
 from ..conversation import AsyncConversation
 from ..errors import LoopError, loop_error, unwrap
 from . import approval
-from .activity import is_output
-from .agent_options import explaining_mistakes
+from .activity import Driving, is_output
 from .approval import Verdict
-from .common import Driving, Tasks
-from .follower import Display, Follower
-from .options import Options
+from .options import Options, explaining_mistakes
+
+
+class Display(Protocol):
+    def on_input(self, message: Message) -> None: ...
+
+    def on_delta(self, delta: Delta) -> None: ...
+
+    def next_reply(self) -> None:
+        """The model has finished speaking, for now."""
+
+    def on_progress(self, progress: Progress) -> None: ...
+
+    def on_answer(self, text: str) -> None:
+        """A turn has ended with this text, which has come as deltas."""
+
+    def on_error(self, error: LoopError) -> None: ...
+
+
+class Follower:
+    def __init__(self, display: Display, events: Sequence[e.Event]) -> None:
+        self.state: State = replay(events).unwrap()  # as far as it has been shown
+        self.has_failed = False  # whether any turn has since, other than by a cancel
+        self._display = display
+        self._changed = asyncio.Event()
+        self._early: dict[str, list[Progress]] = {}  # output of calls that are yet to be shown
+
+    async def follow(self, items: AsyncGenerator[e.Event | Delta, None]) -> None:
+        reset = None
+        async with contextlib.aclosing(items):
+            async for item in items:
+                # What a turn had said when it was cut short stays, as nothing will replace it.
+                if reset and not isinstance(item, e.TurnEnded):
+                    self._display.on_delta(reset)
+                reset = None
+                if isinstance(item, Delta) and item.type == "reset":
+                    reset = item
+                elif isinstance(item, Delta):
+                    self._display.on_delta(item)
+                else:
+                    self._apply(item)
+
+    async def until(self, condition: Callable[[State], object]) -> None:
+        while not condition(self.state):
+            self._changed.clear()
+            await self._changed.wait()
+
+    def on_output(self, progress: Progress) -> None:
+        """A tool's output is not logged, so it may overtake the event that starts its call."""
+        _, call = tree.find_call(self.state, id := progress.metadata["call_id"]) or ((), None)
+        if call is not None and call.status == "running":
+            self._display.on_progress(progress)
+        else:
+            self._early.setdefault(id, []).append(progress)
+
+    def _apply(self, event: e.Event) -> None:
+        if isinstance(after := reduce(self.state, event), Failure):
+            raise LoopError("corrupt_log", f"event {event.seq} ({event.type}) cannot be applied")
+        before, self.state = self.state, after.unwrap()
+        self._show_event(before, event)
+        self._changed.set()
+
+    def _show_event(self, before: State, event: e.Event) -> None:
+        display = self._display
+        match event:
+            case e.InputQueued(message, call_id=None):  # a background call's end is its result
+                display.on_input(message)
+            case e.MessageAdded(message) if message.role == "user":
+                display.on_input(message)
+            case e.MessageAdded(message):  # a person has answered in the model's place
+                display.on_delta(Delta("text", message.text))
+                display.next_reply()
+            case e.ModelReplied() | e.Answered():
+                display.next_reply()
+            case e.TurnEnded(problem=None) if before.turn:
+                display.on_answer(before.turn.answer_text)
+            case e.TurnEnded(_, problem) if problem:
+                self.has_failed |= problem.kind != "cancelled"
+                display.on_error(loop_error(problem))
+        if isinstance(progress := shown(before, event, self.state), Progress):
+            display.on_progress(progress)
+            if progress.type == "tool_execution":
+                for output in self._early.pop(progress.metadata["call_id"], ()):
+                    display.on_progress(output)
+
+
+Work = Coroutine[Any, Any, object]
+
+
+class Tasks:
+    """A chat's tasks. The first to fail ends the chat, with its own exception."""
+
+    def __init__(self) -> None:
+        self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._running: set[asyncio.Task[object]] = set()
+        self._actions: set[asyncio.Task[object]] = set()
+
+    def start(self, work: Work) -> asyncio.Task[object]:
+        self._running.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._on_done)
+        return task
+
+    def start_action(self, work: Work) -> None:
+        """Start what the user has asked for, which is finished before leaving."""
+        self._actions.add(self.start(work))
+
+    async def finish_actions(self) -> None:
+        while self._actions:
+            await asyncio.wait(self._actions)
+
+    def end(self, error: BaseException | None = None) -> None:
+        if not self.over.done():
+            self.over.set_exception(error) if error else self.over.set_result(None)
+
+    async def cancel(self, tasks: Collection[asyncio.Task[object]]) -> None:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def stop(self) -> None:
+        while running := [task for task in self._running if not task.done()]:
+            await self.cancel(running)
+
+    def _on_done(self, task: asyncio.Task[object]) -> None:
+        self._running.discard(task)
+        self._actions.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self.end(error)
 
 
 class Frontend(Display, Protocol):
     """What a chat is typed into and shown on: a terminal, or plain streams."""
 
-    async def serve(self, session: "Session") -> None:
+    async def serve(self, session: "LiveChat") -> None:
         """Pass input to the session, until cancelled."""
 
     async def ask(self, call: ToolCall, request: str) -> None:
         """Put the question, until cancelled. An answer goes to the session's `judge`."""
 
 
-class Session:
+class LiveChat:
     follower: Follower
     _chat_tasks: list[asyncio.Task[object]]  # the tasks that belong to `chat`
 
@@ -54,7 +185,7 @@ class Session:
     def state(self) -> State:
         return self.follower.state
 
-    async def __aenter__(self) -> "Session":
+    async def __aenter__(self) -> "LiveChat":
         await self._open_chats.enter_async_context(self.chat)
         self.follower = Follower(self._frontend, self.chat.events())
         return self
