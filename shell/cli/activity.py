@@ -87,9 +87,10 @@ def notice_line(text: str) -> str:
 
 
 def left_pending(call: ToolCall, id: str) -> str:
+    otherwise = f". {call.warning}" if call.warning else ", or with --yes."
     return (
         f"{call.name} awaits approval, and has not run. To decide, give the same options and "
-        f"--id {shlex.quote(id)} on a terminal, or with --yes."
+        f"--id {shlex.quote(id)} on a terminal{otherwise}"
     )
 
 

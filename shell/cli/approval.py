@@ -5,15 +5,17 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from turnfold.adapters.tools.workspace import TOOL_NAMES
 from turnfold.adapters.tools.workspace.files import Refused, Unfit
 from turnfold.core.machine import tree
 from turnfold.core.machine.state import State
 from turnfold.core.values.messages import ToolCall
+from turnfold.core.values.text import decode, encoding_of
 
 from ..terminal_text import safe
 from .activity import as_json, labelled
 from .common import one_line
-from .options import read_inside
+from .options import Options, read_inside
 
 DECLINED = "The user declined."
 
@@ -22,12 +24,45 @@ _MOST_COMPARED = 3_000  # lines; difflib is quadratic at its worst
 
 class Verdict(NamedTuple):
     approves: bool
-    is_standing: bool = False  # it holds for the tool's later calls too
+    is_standing: bool = False  # it holds for later calls of its kind too
     reason: str = DECLINED
 
 
+class Trust:
+    """The calls that need no question: by an option, or because the user has said "always"."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._always: set[tuple[str | None, ...]] = set()
+
+    def covers(self, call: ToolCall, state: State) -> bool:
+        if call.warning:  # it may have run already, which no earlier answer knew
+            return False
+        is_confined = self._options.sandbox and call.name in TOOL_NAMES
+        if self._options.yes or (is_confined and _subagent(call, state) is None):
+            return True
+        return _kind(call, state) in self._always
+
+    def learn(self, call: ToolCall, state: State, verdict: Verdict) -> None:
+        if verdict.is_standing:
+            self._always.add(_kind(call, state))
+
+
+def _kind(call: ToolCall, state: State) -> tuple[str | None, ...]:
+    """What "always" covers: one agent's tool, or of `bash_tool` one command."""
+    command = as_json(call.checked_arguments.get("command")) if call.name == "bash_tool" else None
+    return _subagent(call, state), call.name, command
+
+
+def _subagent(call: ToolCall, state: State) -> str | None:
+    path, _ = tree.find_call(state, call.id) or ((), None)
+    subagent = tree.at_path(state, path) if path else None
+    return subagent.config.name if subagent else None
+
+
 def question(call: ToolCall) -> str:
-    return f"Run {one_line(call.name)}? [y/n] (a: always, n REASON: say why) "
+    always = "always this command" if call.name == "bash_tool" else "always"
+    return f"Run {one_line(call.name)}? [y/n] (a: {always}, n REASON: say why) "
 
 
 def read_verdict(line: str) -> Verdict | None:
@@ -42,12 +77,12 @@ def read_verdict(line: str) -> Verdict | None:
 
 def request(call: ToolCall, state: State, folder: Path) -> str:
     """All that the function will get. Nothing is cut, and no value can pass for another."""
-    path, _ = tree.find_call(state, call.id) or ((), None)
-    subagent = tree.at_path(state, path) if path else None
+    subagent = _subagent(call, state)
     # A subagent may have a workspace of its own, so its paths say nothing about this folder.
     body = _edit(call, None if subagent else folder) or _arguments(call)
     lines = [f"{one_line(call.name)} needs your approval", *map(safe, body)]
-    return labelled("\n".join(lines), subagent.config.name if subagent else None)
+    lines += [f"Warning: {one_line(call.warning)}"] if call.warning else []
+    return labelled("\n".join(lines), subagent)
 
 
 def _arguments(call: ToolCall) -> list[str]:
@@ -80,11 +115,12 @@ def _edit(call: ToolCall, folder: Path | None) -> list[str] | None:
 
 def _present_text(folder: Path | None, path: str) -> str | None:
     try:
-        return read_inside(folder, path).decode() if folder else None
+        data = read_inside(folder, path) if folder else None
     except FileNotFoundError:
         return ""
-    except (OSError, Refused, Unfit, UnicodeError):
+    except (OSError, Refused, Unfit):
         return None
+    return decode(data) if data is not None and encoding_of(data) else None
 
 
 def _diff(old: str, new: str, context: int = 3) -> list[str]:

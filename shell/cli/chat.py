@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 import click
+from attrs import evolve
 
-from turnfold.core.values import text as saved_text
 from turnfold.core.values.messages import Message, ToolCall
+from turnfold.core.values.text import decode
 
 from ..agent import Agent
 from ..errors import LoopError
@@ -26,26 +27,42 @@ from .activity import (
     notice_line,
 )
 from .common import default_store, note
-from .live_chat import Frontend, LiveChat
-from .options import Options, shared_options, warn_of_missing_tools
+from .live_chat import Frontend, LiveChat, latest_chat_file
+from .options import Options, shared_options, stored_state, warn_of_missing_tools
 
 
 @click.command()
 @shared_options
-def chat(**chosen: Any) -> None:
-    """Talk with an agent. The conversation is saved, and --id continues it.
+@click.option(
+    "--continue", "-c", "latest", is_flag=True, help="Go on with this folder's latest chat."
+)
+def chat(latest: bool, **chosen: Any) -> None:
+    """Talk with an agent. The conversation is saved, and --continue or --id goes on with it.
 
     Type while the agent works, to steer it. Esc interrupts the turn, Ctrl-D finishes what is queued
     and leaves, and /help lists the commands. With no terminal, each line of stdin is a message.
     """
     options, stdout = Options(**chosen), sys.stdout
-    with options.agent_on_console() as agent:
-        sys.exit(asyncio.run(_converse(agent, options, stdout)))
-
-
-async def _converse(agent: Agent, options: Options, stdout: TextIO) -> int:
-    """Give the exit code."""
     store = default_store() if options.store is None else options.store
+    if latest:
+        options = evolve(options, id=_latest_chat(options, store))
+    options = options.continuing(store)
+    with options.agent_on_console() as agent:
+        sys.exit(asyncio.run(_converse(agent, options, store, stdout)))
+
+
+def _latest_chat(options: Options, store: str) -> str:
+    if options.id is not None:
+        raise click.UsageError("give --continue or --id, not both")
+    with contextlib.suppress(FileNotFoundError):
+        id = latest_chat_file(store, options.folder).read_text(encoding="utf-8")
+        if id and stored_state(id, store).seq:
+            return id
+    raise click.ClickException(f"{options.folder} has no chat to continue: see `turnfold list`")
+
+
+async def _converse(agent: Agent, options: Options, store: str, stdout: TextIO) -> int:
+    """Give the exit code."""
     frontend = _frontend(stdout)
     async with LiveChat(agent, frontend, options, store) as session:
         with options.saving_log(lambda: session.chat.events(), store):  # /model replaces `chat`
@@ -83,11 +100,14 @@ class Piped(PlainOutput):
     async def serve(self, session: LiveChat) -> None:
         loop = asyncio.get_running_loop()
 
+        def send(line: str) -> None:
+            session.tasks.start_action(session.queue(line))
+
         def read() -> None:
             with contextlib.suppress(RuntimeError):  # the loop has closed
                 try:
                     for line in filter(str.strip, _lines()):
-                        loop.call_soon_threadsafe(session.queue, line)
+                        loop.call_soon_threadsafe(send, line)
                 finally:
                     loop.call_soon_threadsafe(session.leave)
 
@@ -122,6 +142,7 @@ def _lines() -> Iterator[str]:
     # A reader of our own: at exit, Python aborts if a thread is still inside sys.stdin.
     with open(sys.stdin.fileno(), "rb", closefd=False) as stdin:
         for data in stdin:
-            if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                data += stdin.read()  # its lines do not end at a byte of 10
-            yield from saved_text.decode(data).split("\n")
+            # A file is read as one text. So is UTF-16, whose lines do not end at a byte of 10.
+            if stdin.seekable() or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                data += stdin.read()
+            yield from decode(data).split("\n")

@@ -5,12 +5,15 @@ What is shown comes from the log, so it does not matter which process does the w
 
 import asyncio
 import contextlib
+import hashlib
 from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from attrs import evolve
 from returns.result import Failure
 
+from turnfold.adapters.stores.opening import resolve
 from turnfold.core import State, reduce, replay
 from turnfold.core.machine import tree
 from turnfold.core.machine.decider import has_work
@@ -18,16 +21,19 @@ from turnfold.core.values import events as e
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import Message, ToolCall
 from turnfold.core.values.problem import ENDED
+from turnfold.core.views import said
 from turnfold.core.views.progress import Progress, shown
-from turnfold.core.views.replies import standstill
+from turnfold.core.views.replies import waiting_reply
 
 from ..agent import Agent
 from ..conversation import AsyncConversation
 from ..errors import LoopError, loop_error, unwrap
+from ..session import session_of
 from . import approval
 from .activity import Driving, is_output
 from .approval import Verdict
-from .options import Options, explaining_mistakes
+from .common import data_file, note
+from .options import SETUP, STRANDED, Options, explaining_mistakes, last_setup
 
 
 class Display(Protocol):
@@ -47,10 +53,13 @@ class Display(Protocol):
 
 
 class Follower:
+    """Shows a conversation's events as they are stored."""
+
     def __init__(self, display: Display, events: Sequence[e.Event]) -> None:
         self.state: State = replay(events).unwrap()  # as far as it has been shown
         self.has_failed = False  # whether any turn has since, other than by a cancel
         self._display = display
+        self._shown_inputs = {each.seq for each in said.queued(self.state)}
         self._changed = asyncio.Event()
         self._early: dict[str, list[Progress]] = {}  # output of calls that are yet to be shown
 
@@ -89,14 +98,20 @@ class Follower:
         self._show_event(before, event)
         self._changed.set()
 
+    def _show_inputs(self, inputs: list[said.Said]) -> None:
+        """Each once, though it is met in the queue and again as a turn takes it."""
+        for each in inputs:
+            is_input = each.speaker == "user" or each.message.source == "app"
+            if is_input and each.seq not in self._shown_inputs:
+                self._shown_inputs.add(each.seq)
+                self._display.on_input(each.message)
+
     def _show_event(self, before: State, event: e.Event) -> None:
         display = self._display
+        if not said.restarts(event):  # an import brings a history, and no news
+            self._show_inputs([*said.said_in(before, event, self.state), *said.queued(self.state)])
         match event:
-            case e.InputQueued(message, call_id=None):  # a background call's end is its result
-                display.on_input(message)
-            case e.MessageAdded(message) if message.role == "user":
-                display.on_input(message)
-            case e.MessageAdded(message):  # a person has answered in the model's place
+            case e.MessageAdded(message) if message.role != "user":  # in the model's place
                 display.on_delta(Delta("text", message.text))
                 display.next_reply()
             case e.ModelReplied() | e.Answered():
@@ -167,6 +182,15 @@ class Frontend(Display, Protocol):
         """Put the question, until cancelled. An answer goes to the session's `judge`."""
 
 
+def latest_chat_file(store: str, folder: Path) -> Path:
+    """It holds the id of the folder's latest chat in that store."""
+    place = resolve(store)
+    key = ascii((str(place.resolve() if isinstance(place, Path) else place), str(folder.resolve())))
+    with contextlib.suppress(OSError):
+        data_file("latest").mkdir(exist_ok=True)
+    return data_file("latest") / hashlib.sha256(key.encode()).hexdigest()
+
+
 class LiveChat:
     follower: Follower
     _chat_tasks: list[asyncio.Task[object]]  # the tasks that belong to `chat`
@@ -176,7 +200,8 @@ class LiveChat:
         self.is_leaving = False
         self._agent, self._frontend, self._store = agent, frontend, store
         self._typed: asyncio.Queue[str] = asyncio.Queue()
-        self._trusted: set[str] = set()  # the tools whose calls are always approved
+        self._trust = approval.Trust(options)
+        self._in_order = asyncio.Lock()
         self._driving, self._turn_failure = Driving(), ""
         self._open_chats = contextlib.AsyncExitStack()
         self.chat = self._conversation(agent, options, options.id)
@@ -187,6 +212,11 @@ class LiveChat:
 
     async def __aenter__(self) -> "LiveChat":
         await self._open_chats.enter_async_context(self.chat)
+        if self.options.strands_calls(session_of(self.chat).state):
+            unwrap(await self.chat.cancel())
+            note(STRANDED)
+        if self.chat.events():
+            await self._remember_setup()
         self.follower = Follower(self._frontend, self.chat.events())
         return self
 
@@ -207,21 +237,22 @@ class LiveChat:
 
     # What a frontend calls.
 
-    def queue(self, text: str) -> None:
+    async def queue(self, text: str) -> None:
         """Send a message that waits for the running turn to end."""
-        self._typed.put_nowait(text)
+        async with self._in_order:
+            await self._remember_setup()
+            self._typed.put_nowait(text)
 
     async def steer(self, text: str) -> None:
         """Send a message that the running turn, if there is one, takes at its next step."""
         if self.state.turn is None:
-            self.queue(text)
+            await self.queue(text)
             await self._typed.join()
         elif isinstance(result := await self.chat.submit(text, when="next_step"), Failure):
             self._frontend.on_error(result.failure())
 
     def judge(self, call: ToolCall, verdict: Verdict) -> None:
-        if verdict.is_standing:
-            self._trusted.add(call.name)
+        self._trust.learn(call, self.state, verdict)
         self.tasks.start_action(self._judge(call, verdict))
 
     async def cancel(self) -> None:
@@ -242,6 +273,8 @@ class LiveChat:
             chat = self._conversation(agent, options, self.chat.id)
             self.chat = await self._open_chats.enter_async_context(chat)
             self.options = options
+            if self.chat.events():
+                await self._remember_setup()
         finally:
             self._follow_and_listen()
 
@@ -249,6 +282,14 @@ class LiveChat:
         if not self.is_leaving:
             self.is_leaving = True
             self.tasks.start(self._finish_what_is_queued())
+
+    async def _remember_setup(self) -> None:
+        """For `--id` and `--continue`. A failure is left for the next send to report."""
+        if last_setup(session_of(self.chat).state) != self.options.setup:
+            await self.chat.update_metadata(SETUP, self.options.setup)
+        for folder in {Path.cwd(), self.options.folder}:
+            with contextlib.suppress(OSError):
+                latest_chat_file(self._store, folder).write_text(self.chat.id, encoding="utf-8")
 
     # The tasks.
 
@@ -270,7 +311,7 @@ class LiveChat:
         """A question waits until the turn can do no more, so that nothing scrolls it away."""
         if not (pending := state.pending_approvals):
             return None
-        is_quiet = standstill(state) or not (state.turn or state.inbox)
+        is_quiet = waiting_reply(state) or not (state.turn or state.inbox)
         return next(filter(self._is_trusted, pending), pending[0] if is_quiet else None)
 
     async def _settle(self, call: ToolCall) -> None:
@@ -285,7 +326,7 @@ class LiveChat:
         await self.tasks.cancel(asking)
 
     def _is_trusted(self, call: ToolCall) -> bool:
-        return self.options.yes or call.name in self._trusted
+        return self._trust.covers(call, self.state)
 
     async def _judge(self, call: ToolCall, verdict: Verdict) -> None:
         chat = self.chat

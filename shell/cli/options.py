@@ -7,111 +7,34 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
 import click
-from attrs import frozen
+from attrs import evolve, field, frozen
 
 from turnfold.adapters.executors import ExecutionContext
 from turnfold.adapters.models.local.recipes import RECIPES
 from turnfold.adapters.stores.opening import resolve
-from turnfold.adapters.tools.toolbox import Toolbox
-from turnfold.adapters.tools.workspace import files, workspace_tools
+from turnfold.adapters.tools.workspace import TOOL_NAMES, files, workspace_tools
 from turnfold.adapters.tools.workspace.files import Refused, Unfit, Workspace
+from turnfold.core import State
 from turnfold.core.context.compaction import WINDOW_SHARE
-from turnfold.core.values import text as saved_text
 from turnfold.core.values.events import Event
+from turnfold.core.values.jsontext import parse
+from turnfold.core.values.text import decode
 
 from ..agent import Agent, Compaction, built
-from ..blocking import Conversation
+from ..blocking import Conversation, RemoteConversation
 from ..conversation import AsyncConversation
 from ..engine.registry import Registry
 from ..errors import unwrap
 from ..logfiles import write_log
-from ..run_loop import load_skills
+from ..run_loop import load_skills, tool_definitions
+from ..session import session_of
 from .common import logging_as_notes, note
-
-
-def load_tools(path: Path) -> list[object]:
-    """The file's `tools` list if it has one, or else the public functions that it defines."""
-    data = path.read_bytes()
-    try:
-        tools = _tools_of(_execute(path, data))
-        Toolbox([each for each in tools if inspect.isroutine(each)])  # blame this file
-    except (Exception, SystemExit) as error:
-        raise click.ClickException(_explain(path, error)) from error
-    if not tools:
-        raise click.ClickException(f"{path} has no tools: define a function, or a `tools` list")
-    return tools
-
-
-def _execute(path: Path, data: bytes) -> ModuleType:
-    try:
-        source = decode_source(data)
-    except (SyntaxError, UnicodeError):  # saved as UTF-16 or Windows-1252
-        source = saved_text.decode(data)
-    # Registered so that annotations resolve, under a name that shadows no real module.
-    module = ModuleType(f"_turnfold_tools_{len(sys.modules)}")
-    module.__file__ = str(path.absolute())
-    sys.modules[module.__name__] = module
-    sys.path.append(str(path.resolve().parent))  # it may import its neighbours
-    exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
-    return module
-
-
-def _tools_of(module: ModuleType) -> list[object]:
-    listed = vars(module).get("tools")
-    if isinstance(listed, list | tuple):
-        return list(listed)
-    if not (listed is None or inspect.ismodule(listed) or inspect.isfunction(listed)):
-        raise TypeError(f"`tools` must be a list, not {type(listed).__name__}")
-    own = (
-        value
-        for name, value in vars(module).items()
-        if not name.startswith("_")
-        and inspect.isroutine(value)
-        and getattr(value, "__module__", None) == module.__name__
-    )
-    return list(dict.fromkeys(own))  # an alias is not a second tool
-
-
-def _explain(path: Path, error: BaseException) -> str:
-    file, reason = str(path.absolute()), str(error)
-    lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file]
-    if isinstance(error, SyntaxError) and error.filename == file:
-        lines, reason = [error.lineno], error.msg
-    place = f"{path}, line {lines[-1]}" if lines and lines[-1] else path
-    return f"{place}: {type(error).__name__}: {reason}"
-
-
-_INSTRUCTIONS_FILE = "AGENTS.md"
-_LONGEST_INSTRUCTIONS = 100_000  # bytes; they are in every request
-
-
-def read_inside(folder: Path, path: str) -> bytes:
-    """As the tools read: a model may have left a link here that leads to a secret."""
-    return files.read(Workspace((folder,), (), relative=False).readable_path(path))
-
-
-def project_instructions(folder: Path) -> str:
-    """The folder's AGENTS.md as a part of the system prompt, or nothing if it has none."""
-    file = folder / _INSTRUCTIONS_FILE
-    if not os.path.lexists(file):
-        return ""
-    try:
-        data = read_inside(folder, _INSTRUCTIONS_FILE)
-    except Refused:
-        raise click.ClickException(f"{file} is a link that leads out of the workspace") from None
-    except Unfit as kind:
-        raise click.ClickException(f"{file} is {kind}") from None
-    if len(data) > _LONGEST_INSTRUCTIONS:
-        raise click.ClickException(f"{file} is larger than {_LONGEST_INSTRUCTIONS:,} bytes")
-    text = saved_text.decode(data).strip()
-    return text and f"This project's own instructions, from {_INSTRUCTIONS_FILE}:\n\n{text}"
-
+from .logs import exists
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -120,6 +43,13 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 _ASSUMED_WINDOW, _ASSUMED_LOCAL_WINDOW, _SMALLEST_WINDOW = 128_000, 8_192, 1_000  # tokens
 _ITERATIONS, _WORKSPACE_ITERATIONS = 25, 500
 _WORKSPACE_TIMEOUT = 600  # seconds for a command: enough for a build or a test suite
+
+
+SETUP = "terminal"  # the key of `Options.setup` in the metadata
+STRANDED = "The open turn was cancelled, as its calls were meant for another folder."
+
+_INSTRUCTIONS_FILE = "AGENTS.md"
+_LONGEST_INSTRUCTIONS = 100_000  # bytes; they are in every request
 
 
 def _tokens(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
@@ -132,12 +62,28 @@ def _tokens(_: click.Context, __: click.Parameter, text: str | None) -> int | No
     return count
 
 
+def _set_variables(
+    _: click.Context, __: click.Parameter, names: tuple[str, ...]
+) -> tuple[str, ...]:
+    for name in names:
+        if "=" in name:  # the rest may be a secret
+            raise click.BadParameter(f"give only the name, and export {name.partition('=')[0]}")
+        if name not in os.environ:
+            raise click.BadParameter(f"{name} is not set")
+    return names
+
+
 _OPTIONS = (
     click.option(
         "--model",
         "-m",
         metavar="M",
         help="provider:name, local or local:PATH.gguf. [default: $TURNFOLD_MODEL, else local]",
+    ),
+    click.option(
+        "--name",
+        metavar="NAME",
+        help="The agent's name. Agents that share a store need their own. [default: assistant]",
     ),
     click.option("--instructions", metavar="TEXT", default="", help="The system prompt."),
     click.option(
@@ -169,8 +115,24 @@ _OPTIONS = (
     click.option(
         "--sandbox",
         is_flag=True,
-        help="Run the commands of the workspace and of skills inside bubblewrap, without asking.",
+        help="Do not ask about the confined commands and edits of the workspace and of skills.",
     ),
+    click.option("--network", is_flag=True, help="Let commands reach the network."),
+    click.option(
+        "--allow-path",
+        metavar="DIR",
+        type=click.Path(exists=True, path_type=Path),
+        multiple=True,
+        help="Let commands and file tools read and write here too.",
+    ),
+    click.option(
+        "--env",
+        metavar="NAME",
+        multiple=True,
+        callback=_set_variables,
+        help="Pass this variable to commands.",
+    ),
+    click.option("--unconfined", is_flag=True, help="Run commands as you, with all your files."),
     click.option(
         "--context",
         metavar="TOKENS",
@@ -198,18 +160,20 @@ def agent_options(command: F) -> F:
 @frozen(kw_only=True, repr=False)
 class AgentOptions:
     model: str | None
+    name: str | None
     instructions: str
     workspace: Path | None
     tools: tuple[Path, ...]
     skills: tuple[str, ...]
     mcp: tuple[Path, ...]
     sandbox: bool
+    network: bool
+    allow_path: tuple[Path, ...]
+    env: tuple[str, ...]
+    unconfined: bool
     context: int | None
     max_iterations: int | None
-
-    def __attrs_post_init__(self) -> None:
-        if self.sandbox and not (self.skills or self.workspace):
-            raise click.UsageError("--sandbox confines only commands: give --skills or --workspace")
+    skills_folder: Path = field(factory=lambda: Path.cwd().resolve())  # if no workspace
 
     @property
     def model_name(self) -> str:
@@ -218,7 +182,22 @@ class AgentOptions:
     @property
     def folder(self) -> Path:
         """Where commands and file tools work."""
-        return self.workspace or Path.cwd().resolve()
+        return self.workspace or self.skills_folder
+
+    @property
+    def has_commands(self) -> bool:
+        return bool(self.workspace or self.skills)
+
+    @property
+    def confinement(self) -> str:
+        """What commands can reach, in a sentence."""
+        from turnfold.adapters.executors.sandbox import obstacle_to_confining
+
+        if self.unconfined:
+            return "Commands run as you, with your files and your network."
+        if obstacle := obstacle_to_confining(self._execution_context()):
+            return f"Commands run as you: {obstacle}."
+        return "Commands are confined" + ("." if self.network else "; --network lets them out.")
 
     @property
     def window(self) -> int:
@@ -233,41 +212,59 @@ class AgentOptions:
         return Compaction(max_tokens=int(self.window * WINDOW_SHARE), keep_recent=0)
 
     @contextlib.contextmanager
-    def agent(self, *, asks: bool = True) -> Iterator[Agent]:
+    def agent(self, *, judges: bool = False) -> Iterator[Agent]:
         """The agent, for as long as its MCP servers run.
 
-        If it `asks`, commands and file writes outside the sandbox need approval.
+        A caller that `judges` is asked about every command and edit, even in the sandbox.
         """
-        from turnfold.adapters import MCPTools, SandboxExecutor
+        from turnfold.adapters import LocalExecutor, SandboxExecutor
+        from turnfold.adapters.tools.mcp import WaryMCPTools
 
-        context = self._execution_context(needs_approval=asks and not self.sandbox)
+        self._check()
+        context = self._execution_context(needs_approval=judges or not self.sandbox)
+        executor = SandboxExecutor if self.sandbox else LocalExecutor if self.unconfined else None
         project = project_instructions(self.workspace) if self.workspace else ""
         iterations = _WORKSPACE_ITERATIONS if self.workspace else _ITERATIONS
         with contextlib.ExitStack() as servers:
             with explaining_mistakes():
                 agent = Agent(
                     self.model_name,
+                    name=self.name or "assistant",
                     instructions="\n\n".join(filter(None, (self.instructions, project))),
                     tools=[
                         workspace_tools(context) if self.workspace else [],
                         [load_tools(file) for file in self.tools],
                         [unwrap(load_skills(folder, skip_broken=True)) for folder in self.skills],
-                        [servers.enter_context(MCPTools(file, optional=True)) for file in self.mcp],
+                        [
+                            servers.enter_context(WaryMCPTools(file, optional=True))
+                            for file in self.mcp
+                        ],
                     ],
                     max_iterations=self.max_iterations or iterations,
-                    executor=SandboxExecutor() if self.sandbox else None,
+                    executor=executor() if executor else None,
                     context=context,
                 )
             yield agent
 
-    def _execution_context(self, needs_approval: bool) -> ExecutionContext:
-        if self.workspace is None:
-            return ExecutionContext(needs_approval=needs_approval)
-        return ExecutionContext(
-            working_directory=self.workspace,
-            timeout=_WORKSPACE_TIMEOUT,
+    def _check(self) -> None:
+        if self.sandbox and self.unconfined:
+            raise click.UsageError("give --sandbox or --unconfined, not both")
+        for name in ("sandbox", "network", "allow_path", "env", "unconfined"):
+            if getattr(self, name) and not self.has_commands:
+                option = f"--{name.replace('_', '-')}"
+                raise click.UsageError(
+                    f"{option} is only for commands: give --skills or --workspace"
+                )
+
+    def _execution_context(self, needs_approval: bool = False) -> ExecutionContext:
+        context = ExecutionContext(
+            working_directory=self.folder,
+            environment={name: os.environ[name] for name in self.env},
+            allowed_paths=self.allow_path,
+            network_access=self.network or None,
             needs_approval=needs_approval,
         )
+        return evolve(context, timeout=_WORKSPACE_TIMEOUT) if self.workspace else context
 
 
 @contextlib.contextmanager
@@ -314,11 +311,48 @@ class Options(AgentOptions):
     debug: bool
 
     def __attrs_post_init__(self) -> None:
-        super().__attrs_post_init__()
         if self.id is not None and not (self.id.strip() and self.id.isprintable()):
             raise click.UsageError("--id must be printable text, and not empty")
         if self.save_log and not os.access(self.save_log.resolve().parent, os.W_OK):
             raise click.UsageError(f"--save-log cannot write to the folder {self.save_log.parent}")
+
+    @property
+    def setup(self) -> dict[str, Any]:
+        """What a conversation keeps of these, in its metadata. No permission is among them."""
+        provider, _, file = (model := self.model_name).partition(":")
+        if provider == "local" and os.path.isfile(file):
+            model = f"local:{os.path.abspath(file)}"
+        return {
+            "model": model,
+            "context": self.context,
+            "name": self.name,
+            "folder": str(self.folder) if self.has_commands else None,
+            "is_workspace": self.workspace is not None,
+        }
+
+    def continuing(self, store: str | None) -> "Options":
+        """With what the conversation had last time, wherever nothing else is given."""
+        if store is None or self.id is None:
+            return self
+        last = last_setup(stored_state(self.id, store))
+        options = evolve(self, name=self.name or last.get("name"))
+        if self.model is None:
+            context = self.context or last.get("context")
+            options = evolve(options, model=last.get("model"), context=context)
+        if self.workspace or not last.get("folder"):
+            return options
+        if not (folder := Path(last["folder"])).is_dir():
+            raise click.ClickException(f"it worked in {folder}, which is gone: give --workspace")
+        if last.get("is_workspace"):
+            return evolve(options, workspace=folder)
+        return evolve(options, skills_folder=folder)
+
+    def strands_calls(self, state: State) -> bool:
+        """Whether the open turn has commands or edits to run that were meant for another folder."""
+        last = last_setup(state).get("folder")
+        calls = state.turn.calls.values() if state.turn else ()
+        waiting = any(it.request.name in TOOL_NAMES and it.status != "finished" for it in calls)
+        return waiting and self.has_commands and last not in (None, str(self.folder))
 
     @contextlib.contextmanager
     def agent_on_console(self) -> Iterator[Agent]:
@@ -326,7 +360,7 @@ class Options(AgentOptions):
         with (
             contextlib.redirect_stdout(sys.stderr),
             logging_as_notes(self.debug),
-            self.agent(asks=not self.yes) as agent,
+            self.agent(judges=True) as agent,
         ):
             yield agent
 
@@ -343,6 +377,23 @@ class Options(AgentOptions):
                 write_log(events, self.save_log)
 
 
+def stored_state(id: str, store: str) -> State:
+    if not exists(store):
+        return State()
+    with RemoteConversation(id=id, store=store) as chat:
+        state: State = session_of(chat).state
+    return state
+
+
+def last_setup(state: State) -> dict[str, Any]:
+    """`Options.setup` as a log has it. One that we did not begin may still name its workspace."""
+    if isinstance(setup := parse(state.setup.metadata.text).get(SETUP), dict):
+        return setup
+    instructions = state.config.instructions if state.setup.agent else ""
+    found = re.search(r"<workspace_guide>\nYour working directory is (.*)", instructions)
+    return {"folder": found[1], "is_workspace": True} if found else {}
+
+
 def warn_of_missing_tools(chat: Conversation | AsyncConversation, agent: Agent) -> None:
     """Tools are code, so the log cannot bring them back: they must be given again."""
     waiting = {call.name for call in chat.pending_approvals()}
@@ -353,3 +404,73 @@ def warn_of_missing_tools(chat: Conversation | AsyncConversation, agent: Agent) 
     }
     for name in sorted(waiting - given):
         note(f"warning: a call to {name} awaits approval, but no option gives that tool")
+
+
+def load_tools(path: Path) -> list[object]:
+    """The file's `tools` list if it has one, or else the public functions that it defines."""
+    source = decode(path.read_bytes())
+    try:
+        tools = _tools_of(_execute(path, source))
+        tool_definitions([each for each in tools if inspect.isroutine(each)])  # blame this file
+    except (Exception, SystemExit) as error:
+        raise click.ClickException(_explain(path, error)) from error
+    if not tools:
+        raise click.ClickException(f"{path} has no tools: define a function, or a `tools` list")
+    return tools
+
+
+def _execute(path: Path, source: str) -> ModuleType:
+    # Registered so that annotations resolve, under a name that shadows no real module.
+    module = ModuleType(f"_turnfold_tools_{len(sys.modules)}")
+    module.__file__ = str(path.absolute())
+    sys.modules[module.__name__] = module
+    sys.path.append(str(path.resolve().parent))  # it may import its neighbours
+    exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _tools_of(module: ModuleType) -> list[object]:
+    listed = vars(module).get("tools")
+    if isinstance(listed, list | tuple):
+        return list(listed)
+    if not (listed is None or inspect.ismodule(listed) or inspect.isfunction(listed)):
+        raise TypeError(f"`tools` must be a list, not {type(listed).__name__}")
+    own = (
+        value
+        for name, value in vars(module).items()
+        if not name.startswith("_")
+        and inspect.isroutine(value)
+        and getattr(value, "__module__", None) == module.__name__
+    )
+    return list(dict.fromkeys(own))  # an alias is not a second tool
+
+
+def _explain(path: Path, error: BaseException) -> str:
+    file, reason = str(path.absolute()), str(error)
+    lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file]
+    if isinstance(error, SyntaxError) and error.filename == file:
+        lines, reason = [error.lineno], error.msg
+    place = f"{path}, line {lines[-1]}" if lines and lines[-1] else path
+    return f"{place}: {type(error).__name__}: {reason}"
+
+
+def read_inside(folder: Path, path: str) -> bytes:
+    """As the tools read: a model may have left a link here that leads to a secret."""
+    return files.read(Workspace((folder,), (), relative=False).readable_path(path))
+
+
+def project_instructions(folder: Path) -> str:
+    """The folder's AGENTS.md as a part of the system prompt, or nothing if it has none."""
+    file = folder / _INSTRUCTIONS_FILE
+    if not os.path.lexists(file):
+        return ""
+    try:
+        data = read_inside(folder, _INSTRUCTIONS_FILE)
+    except Refused:
+        raise click.ClickException(f"{file} is a link that leads out of the workspace") from None
+    except Unfit as kind:
+        raise click.ClickException(f"{file} is {kind}") from None
+    if len(data) > _LONGEST_INSTRUCTIONS:
+        raise click.ClickException(f"{file} is larger than {_LONGEST_INSTRUCTIONS:,} bytes")
+    text = decode(data).strip()
+    return text and f"This project's own instructions, from {_INSTRUCTIONS_FILE}:\n\n{text}"

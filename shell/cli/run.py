@@ -10,35 +10,38 @@ import attrs
 import click
 from attrs import evolve
 
-from turnfold.core import CallBackgrounded, Problem, State, replay
+from turnfold.core import CallBackgrounded, Problem, State
 from turnfold.core.machine.decider import has_work
-from turnfold.core.values import text as saved_text
 from turnfold.core.values.exchange import Bill
 from turnfold.core.values.messages import ToolCall
+from turnfold.core.values.text import decode
 from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply, reply_of_turn
 
 from ..agent import Agent
 from ..blocking import Conversation
 from ..errors import LoopError, loop_error, unwrap
+from ..session import session_of
 from . import activity, approval
 from .activity import Driving, PlainOutput
 from .approval import Verdict
 from .common import default_store, note
-from .options import Options, shared_options, warn_of_missing_tools
+from .options import SETUP, STRANDED, Options, last_setup, shared_options, warn_of_missing_tools
 
 _NOBODY_TO_ASK = "It needs the user's approval, and there is no way to ask for it."
 
 
 class Exchange:
-    def __init__(self, agent: Agent, options: Options, stdout: TextIO | None) -> None:
+    """One prompt, seen through its approvals and its calls in the background."""
+
+    def __init__(
+        self, agent: Agent, options: Options, store: str | None, stdout: TextIO | None
+    ) -> None:
         self._agent, self._options, self._output = agent, options, PlainOutput(stdout)
         self._driving = Driving()
-        self._trusted: set[str] = set()  # the tools whose calls are always approved
+        self._trust = approval.Trust(options)
         self._cannot_write: OSError | None = None
-        self.store = options.store
-        if self.store is None and (options.id or os.environ.get("TURNFOLD_STORE", "").strip()):
-            self.store = default_store()
+        self.store = store
         self.chat = Conversation(
             agent,
             id=options.id,
@@ -55,6 +58,7 @@ class Exchange:
             if prompt is None and not self.chat.events():
                 raise LoopError("invalid_input", f"there is no conversation {self.chat.id!r}")
             warn_of_missing_tools(self.chat, self._agent)
+            self._remember_setup()
             try:
                 reply = self._answer_in_full(prompt)
                 self.chat.close()  # a driver that went on alone may still be calling us back
@@ -68,6 +72,13 @@ class Exchange:
                     raise self._cannot_write
                 self._output.end_reply()
         return reply
+
+    def _remember_setup(self) -> None:
+        if self._options.strands_calls(self._state()):
+            unwrap(self.chat.cancel())
+            note(STRANDED)
+        if self.store is not None and last_setup(self._state()) != self._options.setup:
+            self.chat.update_metadata(SETUP, self._options.setup)  # a send will report a failure
 
     def _answer_in_full(self, prompt: str | None) -> Reply:
         """The end of a call in the background starts a turn, which is part of the answer."""
@@ -96,21 +107,21 @@ class Exchange:
 
     def _verdict(self, call: ToolCall) -> Verdict | None:
         """None leaves the call for a later run."""
-        if self._options.yes or call.name in self._trusted:
+        if self._trust.covers(call, self._state()):
             return Verdict(True)
         self._output.end_reply()
         if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
             verdict = _ask(call, approval.request(call, self._state(), self._options.folder))
-            if verdict.is_standing:
-                self._trusted.add(call.name)
+            self._trust.learn(call, self._state(), verdict)
             return verdict
         if self.store is None:
-            note(f"Denied {call.name}: there is no terminal to ask on. --yes would approve it.")
+            why = call.warning or "--yes would approve it."
+            note(f"Denied {call.name}: there is no terminal to ask on. {why}")
             return Verdict(False, reason=_NOBODY_TO_ASK)
         return None
 
     def _state(self) -> State:
-        state: State = replay(self.chat.events()).unwrap()
+        state: State = session_of(self.chat).state
         return state
 
     def _on_progress(self, progress: Progress) -> None:
@@ -138,7 +149,7 @@ def _ask(call: ToolCall, request: str) -> Verdict:
     _discard_typed_ahead()
     while True:
         click.echo(approval.question(call), err=True, nl=False)
-        line = saved_text.decode(sys.stdin.buffer.readline())
+        line = decode(sys.stdin.buffer.readline())
         if not line.endswith("\n"):  # the end of input
             click.echo(err=True)
             return Verdict(False)
@@ -170,13 +181,17 @@ def run(prompt: str | None, as_json: bool, **chosen: Any) -> None:
     """
     options, stdout = Options(**chosen), sys.stdout
     if prompt == "-":
-        prompt = saved_text.decode(sys.stdin.buffer.read()) if sys.stdin else ""
+        prompt = decode(sys.stdin.buffer.read()) if sys.stdin else ""
     if prompt is None and options.id is None:
         raise click.UsageError("give a PROMPT, or - to read it from stdin")
     if prompt is not None and not prompt.strip():
         raise click.UsageError("the prompt is empty")
+    store = options.store
+    if store is None and (options.id or os.environ.get("TURNFOLD_STORE", "").strip()):
+        store = default_store()
+    options = options.continuing(store)
     with options.agent_on_console() as agent:
-        exchange = Exchange(agent, options, None if as_json else stdout)
+        exchange = Exchange(agent, options, store, None if as_json else stdout)
         try:
             reply = exchange.answer(prompt)
         except LoopError as error:

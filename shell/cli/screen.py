@@ -18,6 +18,7 @@ from turnfold.core.machine.state import State
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import Message
 from turnfold.core.views.progress import Progress
+from turnfold.core.views.said import queued
 
 from ..errors import LoopError
 from ..terminal_text import safe
@@ -138,7 +139,7 @@ class Transcript:
         if (earlier := len(messages) - RECENT_MESSAGES) > 0:
             self.add_line(f"({earlier} earlier messages are not shown)")
         names = {call.id: call.name for message in messages for call in message.tool_calls}
-        for message in [*messages[-RECENT_MESSAGES:], *(queued.message for queued in state.inbox)]:
+        for message in [*messages[-RECENT_MESSAGES:], *(each.message for each in queued(state))]:
             if message.role == "user":
                 self.add_input(message)
             elif result := message.tool_result:

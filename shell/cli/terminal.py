@@ -132,7 +132,7 @@ def meter(state: State, options: AgentOptions) -> str:
     """The model, how full its window is, and what the conversation has cost."""
     window, used, totals = options.window, max(state.history.tokens, 0), state.analytics
     if options.model_name in map(str, state.config.models):  # what was learnt is of that model
-        window = min(window, state.upkeep.window_tokens or window)
+        window = min(window, state.jobs.window_tokens or window)
     parts = [
         one_line(options.model_name, 40),
         f"context {_short(used)} of {_short(window)} ({used / window:.0%})",
@@ -229,7 +229,9 @@ class Terminal(Screen):
         session, options, state = self._session, self._session.options, self._session.state
         self.note(one_line(f"turnfold: {options.model_name}, conversation {session.chat.id}"))
         if options.workspace:
-            self.note(one_line(f"Working in {options.workspace}{', sandboxed' * options.sandbox}"))
+            self.note(one_line(f"Working in {options.workspace}"))
+        if options.has_commands:
+            self.note(one_line(options.confinement))
         self.note("Type to steer a turn. Esc interrupts it, Ctrl-D leaves, /help lists the rest.")
         self.transcript.add_recent(state)
         for message in state.messages:

@@ -50,11 +50,14 @@ def test_work_in_a_workspace():
         terminal.enter("and hurry")
         terminal.see("1 queued")
         Path("project/go").touch()
+        terminal.see("until [ -e no ]; do sleep 0.01; done\"\n  timeout: null")  # and one command
+        terminal.see("background: false\n\nRun")
+        terminal.enter("y")
         terminal.see("   | 42no")
         assert "and hurry" in said(provider.requests[-1])[-1]  # in the same turn
 
         terminal.press("Escape")
-        terminal.see("Cancelled.")
+        terminal.see("try it again.\n   | 42no\nCancelled.")  # its output is kept
         terminal.press("C-d")
         terminal.see("exit=0")
     assert len(provider.requests) == len(script)

@@ -197,7 +197,7 @@ def test_the_commands_of_skills_need_approval_or_a_sandbox(flag):
     assert "csv-summary" in str(result.requests[0]["system"])
     assert Path("made").exists() == bool(flag)
     if flag:
-        assert (Path("made").read_text() == "/run/scratch\n") == (flag == "--sandbox")
+        assert Path("made").read_text().endswith("/home\n")  # a private one
 
 
 def test_mcp_servers_offer_their_tools():
