@@ -1,7 +1,7 @@
 """An agent that answers from a skill: it reads SKILL.md, then runs the skill's script.
 
-python examples/skill_agent.py                            # a scripted model, with no key
-python examples/skill_agent.py --sandbox anthropic:MODEL  # a real one, inside bubblewrap
+python examples/skill_agent.py                  # a scripted model, with no key
+python examples/skill_agent.py anthropic:MODEL  # a real one
 """
 
 import argparse
@@ -10,7 +10,6 @@ import tempfile
 from pathlib import Path
 
 from turnfold import Agent, Conversation, ExecutionContext, ToolResult, load_skills
-from turnfold.adapters import LocalExecutor, SandboxExecutor
 from turnfold.testing import ScriptedModel, call
 
 SKILLS = Path(__file__).resolve().parent / "skills"
@@ -30,23 +29,19 @@ def scripted() -> ScriptedModel:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Ask an agent with a skill about a CSV file.")
     parser.add_argument("model", nargs="?")
-    parser.add_argument("--sandbox", action="store_true")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "sales.csv").write_text("item,price\ntea,2.50\ncake,4.25\ncoffee,3.75\n")
         agent = Agent(
             options.model or scripted(),
+            name="analyst",
             tools=load_skills(SKILLS).unwrap(),
-            executor=SandboxExecutor() if options.sandbox else LocalExecutor(),
-            # Outside the sandbox, a real model's commands wait for you.
-            context=ExecutionContext(
-                working_directory=folder, needs_approval=bool(options.model) and not options.sandbox
-            ),
+            context=ExecutionContext(working_directory=folder),
         )
         with Conversation(agent, handlers={"manager": {"on_tool_execution": show}}) as chat:
             reply = chat.send_message("What do the prices in sales.csv come to?").unwrap()
-            while reply.pending:
+            while reply.pending:  # only where commands cannot be confined
                 asked = reply.pending[0]
                 if input(f"Run {asked.name} {asked.checked_arguments!r}? [y/N] ").lower() == "y":
                     reply = chat.approve(asked.id).unwrap()

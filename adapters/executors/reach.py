@@ -52,14 +52,14 @@ def reach_of(context: ExecutionContext, read_only: Iterable[Path], repos: list[P
     shared = list(filter(None, map(_shared_git_folder, repos)))
     writable = own + shared
     locked = [it for git in (*repos, *shared) for it in git_settings(git) if it.exists()]
-    wanted = [*_system(), *_toolchains(context), *_pythons(context.working_directory)]
+    wanted = {*_system(), *_toolchains(context), *_pythons(context.working_directory)}
+    present = {it for path in wanted if os.path.exists(path) for it in (path, path.resolve())}
     hidden = [context.working_directory, *homes()]
     readable = {
         part
-        for path in wanted
-        for spelling in (path, path.resolve())
-        if os.path.exists(spelling) and not is_inside(spelling, writable)
-        for part in _parts_apart_from(hidden, spelling)
+        for path in present
+        if not is_inside(path, writable)
+        for part in _parts_apart_from(hidden, path)
     }
     locked = [it for it in locked if is_inside(it, writable) and it not in writable]
     return Reach(_outermost(readable), writable, [*read_only, *locked])
@@ -124,7 +124,7 @@ def _toolchains(context: ExecutionContext) -> Iterator[Path]:
     roots = [variables.get(name, "") for name in TOOLCHAIN_VARIABLES]
     programs = variables.get("PATH", "").split(os.pathsep)
     own = (context.working_directory, *context.allowed_paths)
-    for folder in map(Path, map(os.path.normpath, filter(os.path.isabs, roots + programs))):
+    for folder in {Path(os.path.normpath(it)) for it in roots + programs if os.path.isabs(it)}:
         if not is_inside(folder, own):  # where it could have been swapped for a link
             yield from (folder, folder.parent / "lib" / "node_modules")
             yield from _installation(folder.parent)
@@ -146,20 +146,19 @@ def _pythons(workspace: Path) -> Iterator[Path]:
 
 def _installation(prefix: Path) -> list[Path]:
     """Its parts, if it is a Python's or a virtualenv's."""
-    parts = [prefix / name for name in _INSTALLED]
-    is_python = _matching(prefix, "pyvenv.cfg", "lib/python3*/os.py", "lib/pypy3*/os.py")
-    return (
-        [it for it in parts if it.resolve().is_relative_to(prefix.resolve())] if is_python else []
-    )
+    if not _matching(prefix, "pyvenv.cfg", "lib/python3*/os.py", "lib/pypy3*/os.py"):
+        return []
+    real = prefix.resolve()
+    return [it for it in _matching(prefix, *_INSTALLED) if it.resolve().is_relative_to(real)]
 
 
 def _parts_apart_from(hidden: list[Path], path: Path) -> Iterator[Path]:
     """A workspace may lie in such a folder as /usr/src, and what is beside it must not show."""
-    inside = [it for it in hidden if it.is_relative_to(path.resolve())]
-    if not inside:
+    real = path.resolve()
+    if not (inside := [it for it in hidden if it.is_relative_to(real)]):
         yield path
-    elif path.resolve() not in hidden:
-        is_beside = any(it.parent == path.resolve() for it in inside)
+    elif real not in hidden:
+        is_beside = any(it.parent == real for it in inside)
         for child in _matching(path, *((*_INSTALLED, "local", "share") if is_beside else "*")):
             yield from _parts_apart_from(hidden, child)
 

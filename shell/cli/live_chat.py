@@ -108,6 +108,8 @@ class Follower:
 
     def _show_event(self, before: State, event: e.Event) -> None:
         display = self._display
+        if isinstance(event, e.InputQueued) and event.call_id:  # it is shown as that call's result
+            self._shown_inputs.add(event.seq)
         if not said.restarts(event):  # an import brings a history, and no news
             self._show_inputs([*said.said_in(before, event, self.state), *said.queued(self.state)])
         match event:

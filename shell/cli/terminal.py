@@ -132,7 +132,7 @@ def meter(state: State, options: AgentOptions) -> str:
     """The model, how full its window is, and what the conversation has cost."""
     window, used, totals = options.window, max(state.history.tokens, 0), state.analytics
     if options.model_name in map(str, state.config.models):  # what was learnt is of that model
-        window = min(window, state.jobs.window_tokens or window)
+        window = min(window, state.upkeep.window_tokens or window)
     parts = [
         one_line(options.model_name, 40),
         f"context {_short(used)} of {_short(window)} ({used / window:.0%})",

@@ -57,7 +57,7 @@ def test_work_in_a_workspace():
         assert "and hurry" in said(provider.requests[-1])[-1]  # in the same turn
 
         terminal.press("Escape")
-        terminal.see("try it again.\n   | 42no\nCancelled.")  # its output is kept
+        terminal.see("so far:\n   | 42no\nCancelled.")
         terminal.press("C-d")
         terminal.see("exit=0")
     assert len(provider.requests) == len(script)
