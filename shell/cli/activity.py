@@ -11,6 +11,7 @@ from typing import Any, TextIO
 import click
 from attrs import evolve
 
+from turnfold.adapters.executors.output import as_shown
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import ToolCall
 from turnfold.core.views.progress import Progress
@@ -133,9 +134,10 @@ class _ProgressLines:
 
     def _of_output(self, id: str, text: str, subagent: str | None) -> str | None:
         lines, newline, rest = (self._unfinished.get(id, "") + text).rpartition("\n")
-        self._unfinished[id] = rest[:_MOST_REMEMBERED]
+        self._unfinished[id] = rest[-_MOST_REMEMBERED:]
         if not newline:
             return None
+        lines = as_shown(lines)
         self._shown[id] = (self._shown.get(id, "") + lines + newline)[:_MOST_REMEMBERED]
         return labelled("\n".join(map(output_line, lines.split("\n"))), subagent)
 

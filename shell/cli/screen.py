@@ -14,6 +14,7 @@ from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
+from turnfold.adapters.executors.output import as_shown
 from turnfold.core.machine.state import State
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.messages import Message
@@ -232,9 +233,9 @@ class Screen:
         """The last lines that these calls have shown. A call's result takes their place."""
         self._output = {id: each for id, each in self._output.items() if id in running}
         return [
-            activity.labelled(activity.output_line(line.rstrip("\r").rpartition("\r")[2]), subagent)
+            activity.labelled(activity.output_line(line), subagent)
             for text, subagent in self._output.values()
-            for line in text.removesuffix("\n").split("\n")[-_LIVE_LINES:]
+            for line in as_shown(text).removesuffix("\n").split("\n")[-_LIVE_LINES:]
         ]
 
 

@@ -132,7 +132,7 @@ def meter(state: State, options: AgentOptions) -> str:
     """The model, how full its window is, and what the conversation has cost."""
     window, used, totals = options.window, max(state.history.tokens, 0), state.analytics
     if options.model_name in map(str, state.config.models):  # what was learnt is of that model
-        window = min(window, state.upkeep.window_tokens or window)
+        window = min(window, state.jobs.window_tokens or window)
     parts = [
         one_line(options.model_name, 40),
         f"context {_short(used)} of {_short(window)} ({used / window:.0%})",
@@ -155,7 +155,7 @@ def what_is_happening(state: State, now: float, is_leaving: bool) -> str:
     if not has_work(state):
         waiting = ", ".join(call.name for call in state.deferred_calls)
         parts = [f"Waiting for the result of {one_line(waiting, 40)}"] if waiting else []
-    elif SUMMARY in state.children:
+    elif state.child(SUMMARY) is not None:
         parts = ["Summarising"]
     elif running := ", ".join(running_calls(state).values()):
         parts = [f"Running {one_line(running, 40)}"]

@@ -50,7 +50,7 @@ def test_work_in_a_workspace():
         terminal.enter("and hurry")
         terminal.see("1 queued")
         Path("project/go").touch()
-        terminal.see("until [ -e no ]; do sleep 0.01; done\"\n  timeout: null")  # and one command
+        terminal.see('until [ -e no ]; do sleep 0.01; done"\n  timeout: null')  # and one command
         terminal.see("background: false\n\nRun")
         terminal.enter("y")
         terminal.see("   | 42no")
