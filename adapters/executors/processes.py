@@ -33,6 +33,7 @@ MAX_OUTPUT_BYTES = 20_000_000  # a command that prints more is cut off
 MAX_FILE_BYTES = 2_000_000  # a background command's file then starts afresh
 UNBUFFERED = {"PYTHONUNBUFFERED": "1"}  # or what Python has printed is lost when it is killed
 
+_SCRATCH = "turnfold-scratch-"
 _STOP_SECONDS = 5
 _STARTING_SECONDS = 1  # that a background command is watched for, in case it fails at once
 _SHOW_SECONDS = 0.1  # between pieces of live output
@@ -115,8 +116,9 @@ class Shell:
         self._lock = threading.Lock()
         self._supervisors: dict[Hashable, Supervisor] = {}
         self._staying: list[_Command] = []
-        self._scratch = tempfile.TemporaryDirectory(prefix="turnfold-", ignore_cleanup_errors=True)
+        self._scratch = tempfile.TemporaryDirectory(prefix=_SCRATCH, ignore_cleanup_errors=True)
         self.scratch = Path(self._scratch.name).resolve()
+        self._claim = _claim_and_sweep(self.scratch)
         self.outputs = self.scratch / "output"  # of background commands; read-only to commands
         self.outputs.mkdir()
 
@@ -162,6 +164,7 @@ class Shell:
         for supervisor in supervisors:
             supervisor.close()
         self._scratch.cleanup()
+        self._claim.close()
 
     @contextlib.contextmanager
     def _supervisor(self, key: Hashable, launch: Callable[[], Supervisor]) -> Iterator[Supervisor]:
@@ -177,6 +180,23 @@ class Shell:
                 supervisor.commands -= 1
                 if not supervisor.commands and self._supervisors.get(key) is supervisor:
                     self._supervisors.pop(key).close()
+
+
+def _claim_and_sweep(scratch: Path) -> BinaryIO:
+    """Lock a new scratch folder, and remove those whose program was killed."""
+    claim = (scratch / "new").open("xb")
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(claim, fcntl.LOCK_EX)
+        (scratch / "new").rename(scratch / "lock")  # so it is never seen unlocked
+        for other in scratch.parent.glob(f"{_SCRATCH}*"):
+            with contextlib.suppress(OSError):
+                if other.lstat().st_uid == os.getuid():
+                    with (other / "lock").open("r+b") as lock:
+                        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        shutil.rmtree(other)
+    return claim
 
 
 @frozen(kw_only=True)
@@ -270,6 +290,7 @@ class _Command:
 
     def _result(self) -> CommandResult:
         if self._size > MAX_OUTPUT_BYTES:
+            self._output.write("\r\x1b[K")  # a guard might not know half of a secret for one
             return self.cut_off(f"it printed more than {MAX_OUTPUT_BYTES:,} bytes")
         if not (report := self._reports.partition(b"\n")[2]):
             return self.cut_off("the process that watched it was killed")

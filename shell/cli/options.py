@@ -189,14 +189,18 @@ class AgentOptions:
         return bool(self.workspace or self.skills)
 
     @property
-    def confinement(self) -> str:
-        """What commands can reach, in a sentence."""
+    def obstacle(self) -> str | None:
+        """Why commands will not be confined, though that was not asked for."""
         from turnfold.adapters.executors.sandbox import obstacle_to_confining
 
-        if self.unconfined:
-            return "Commands run as you, with your files and your network."
-        if obstacle := obstacle_to_confining(self._execution_context()):
-            return f"Commands run as you: {obstacle}."
+        is_wanted = self.has_commands and not self.unconfined
+        return obstacle_to_confining(self._execution_context()) if is_wanted else None
+
+    @property
+    def confinement(self) -> str:
+        """What commands can reach, in a sentence."""
+        if self.unconfined or self.obstacle:
+            return f"Commands run as you: {self.obstacle or 'with your files and your network'}."
         return "Commands are confined" + ("." if self.network else "; --network lets them out.")
 
     @property

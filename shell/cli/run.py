@@ -191,6 +191,8 @@ def run(prompt: str | None, as_json: bool, **chosen: Any) -> None:
         store = default_store()
     options = options.continuing(store)
     with options.agent_on_console() as agent:
+        if options.yes and options.obstacle:
+            note(f"warning: {options.confinement}")
         exchange = Exchange(agent, options, store, None if as_json else stdout)
         try:
             reply = exchange.answer(prompt)

@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -119,6 +120,11 @@ input()
         assert not is_free(work)
         process.kill()
     wait_until(lambda: is_free(work))
+    [left] = tmp_path.glob("turnfold-scratch-*")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    tools = workspace_tools(ExecutionContext(working_directory=work))
+    assert not answer(tools, "bash_tool", {"command": "touch ~/a"}).is_error
+    assert not left.exists()  # the next command has swept up
 
 
 def test_a_redrawn_bar_does_not_crowd_out_a_warning(work):

@@ -11,8 +11,9 @@ import pytest
 from support.command_line import TURNFOLD, Tmux, environment, start, turnfold
 from support.fake_provider import Call, FakeProvider
 from support.polling import wait_until
-from turnfold import RemoteConversation
+from turnfold import Agent, Conversation, ExecutionContext, RemoteConversation, workspace_tools
 from turnfold.core import replay
+from turnfold.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.usefixtures("shop")
 
@@ -72,6 +73,16 @@ def test_and_in_no_other(project, store):
         code, stderr = chat(provider, "hi\n", "--workspace", "other", "--id", "c", "-y", *store)
     assert code == 0 and "meant for another folder" in stderr
     assert not (other / "made").exists() and not (project / "made").exists()
+
+
+def test_a_log_that_a_program_began_names_its_workspace_too(project, store):
+    tools = workspace_tools(ExecutionContext(working_directory=project, needs_approval=True))
+    agent = Agent(ScriptedModel([call("bash_tool", command="touch made")]), tools=tools)
+    with Conversation(agent, id="c", store=store[1]) as begun:
+        assert begun.send_message("go").unwrap().pending
+    with FakeProvider(["Done."]) as provider:
+        assert turnfold(provider, "run", "--id", "c", "--yes", *store).exit_code == 0
+    assert (project / "made").exists()
 
 
 @pytest.mark.parametrize("trusting", ["--sandbox", "--yes"])
