@@ -1,9 +1,10 @@
 """What was said in a conversation: the one rule behind chats, transcripts, memory and search.
 
 A user's message is said when a turn takes it, and so in the words that the guards let through.
-The assistant says its replies, the answer of a final tool, and what a person adds in its place.
-The loop's own prompts and the talk of subagents are not said. An answer that is sent back to the
-model is unsaid again, and so is everything before a reset or an import.
+The assistant says its replies and the answer of a final tool. What is added or imported is said
+once the agent's guards have passed it. The loop's own prompts and the talk of subagents are not
+said. An answer that is sent back to the model is unsaid again, and so is everything before a reset
+or an import.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,10 +14,14 @@ from typing import Literal
 from attrs import frozen
 from returns.result import Result
 
+from ..context.history import Unguarded
 from ..machine import reducer
+from ..machine.decider import stage_of
 from ..machine.state import State
 from ..machine.transitions import Impossible
+from ..machine.transitions.inputs import is_unsigned
 from ..values import events as e
+from ..values.config import Config
 from ..values.messages import Message, is_from_model, said
 
 # A notice is the application's, or a background call's result. It is nobody's own words.
@@ -30,6 +35,7 @@ class Said:
     at: int
     key: str | None = None
     author: str | None = None  # of a message that was added
+    guarded: e.Guarded | None = None  # the verdict on a user's message
 
     @property
     def speaker(self) -> Speaker:
@@ -42,26 +48,65 @@ class Said:
 
 def said_in(before: State, event: e.Event, after: State) -> list[Said]:
     """What one event adds, in order."""
+    spoken = [
+        Said(message, seq, after.at)
+        for seq, messages in released(before, event, after)
+        for message in without_sent_back(messages)
+    ]
     match event:
         case e.TurnStarted() | e.Steered():
-            return [_of_input(each) for each in taken_inputs(before, after)]
+            spoken += map(_of_input, taken_inputs(before, after))
         case e.MessageAdded(message, author):
-            taken = map(_of_input, taken_inputs(before, after))
-            return [*taken, Said(message, after.seq, after.at, author=author)]
+            added = Said(message, after.seq, after.at, event.key, author, event.guarded)
+            unseen = withheld(after)
+            both = *map(_of_input, taken_inputs(before, after)), added
+            spoken += (each for each in both if each.seq not in unseen)
         case e.ModelReplied(message):
-            messages: Sequence[Message] = [message]
+            spoken.append(Said(message, after.seq, after.at))
         case e.Answered(text):
-            messages = [said("assistant", text)]
-        case e.Imported():
-            messages = without_sent_back(event.messages)
-        case _:
-            return []
-    return [Said(message, after.seq, after.at) for message in messages if is_said(message)]
+            spoken.append(Said(said("assistant", text), after.seq, after.at))
+    return [each for each in spoken if is_said(each.message)]
+
+
+def released(before: State, event: e.Event, after: State) -> list[tuple[int, Sequence[Message]]]:
+    """The imported or added messages that may be shown from this event on, by their own `seq`."""
+    if isinstance(event, e.Imported):
+        return [] if after.seq in withheld(after) else [(after.seq, event.messages)]
+    if not before.history.unguarded or restarts(event):
+        return []
+    history, still = after.history, withheld(after)
+    found: list[tuple[int, Sequence[Message]]] = []
+    for added in _unguarded(before, _config(before)):
+        if added.seq not in still:
+            # It may have found its place in the history with this very event.
+            added = next((it for it in history.unguarded if it.seq == added.seq), added)
+            places = range(added.start, added.stop)
+            blocked = [] if added.is_held else [at for at in places if at in history.withdrawn]
+            kept = zip(places, _messages(after, added), strict=False)
+            found.append((added.seq, [message for at, message in kept if at not in blocked]))
+    return found
+
+
+def withheld(state: State) -> set[int]:
+    """The `seq` of each event whose messages the agent's guards may yet keep out."""
+    config = _config(state)
+    seqs = {added.seq for added in _unguarded(state, config)}
+    if config is None or "input" in config.guards:
+        inputs = [*(each for each in state.inbox if each.call_id is None), *state.timers]
+        seqs.update(each.seq for each in inputs if is_unsigned(each.guarded))
+    return seqs
 
 
 def takes_back(before: State, event: e.Event) -> bool:
     """Whether anything that was said before this event no longer counts."""
-    return restarts(event) or sent_back(before, event) is not None
+    return restarts(event) or bool(sent_back(before, event) or held_back(before, event))
+
+
+def held_back(before: State, event: e.Event) -> set[int]:
+    """The `seq` of what a deploy's new guards must see, though it has been shown."""
+    if not isinstance(event, e.Configured):
+        return set()
+    return {added.seq for added in _unguarded(before, event.config)} - withheld(before)
 
 
 def restarts(event: e.Event) -> bool:
@@ -85,12 +130,8 @@ def without_sent_back(history: Sequence[Message]) -> list[Message]:
 
 def queued(state: State) -> list[Said]:
     """What waits for a turn, less any message that the agent's guards may yet keep out."""
-    is_agent_known = state.setup.agent is not None
-    return [
-        _of_input(each)
-        for each in (state.inbox if is_agent_known else ())
-        if each.guarded or each.call_id or "input" not in state.config.guards
-    ]
+    unseen = withheld(state) if state.inbox else ()
+    return [_of_input(each) for each in state.inbox if each.seq not in unseen]
 
 
 def dialogue(events: Iterable[e.Event]) -> Result[list[Said], reducer.Rejected]:
@@ -103,6 +144,8 @@ def dialogue(events: Iterable[e.Event]) -> Result[list[Said], reducer.Rejected]:
                 so_far.clear()
             elif answer := sent_back(before, event):
                 del so_far[next(at for at in count(-1, -1) if so_far[at].message == answer)]
+            elif seqs := held_back(before, event):
+                so_far[:] = [each for each in so_far if each.seq not in seqs]
             so_far.extend(said_in(before, event, after))
         return after
 
@@ -128,4 +171,26 @@ def taken_inputs(before: State, after: State) -> list[e.InputQueued]:
 
 
 def _of_input(queued: e.InputQueued) -> Said:
-    return Said(queued.message, queued.seq, queued.at, queued.key)
+    return Said(queued.message, queued.seq, queued.at, queued.key, guarded=queued.guarded)
+
+
+def _config(state: State) -> Config | None:
+    """None until the agent is known, when it may have any guards."""
+    return None if state.setup.agent is None else state.config
+
+
+def _unguarded(state: State, config: Config | None) -> list[Unguarded]:
+    """No turn begins before the guards have been asked, by its driver or by an older client."""
+    turn = state.turn or state.last_turn
+    return [
+        added
+        for added in state.history.unguarded
+        if added.is_held or turn is None or added.stop > turn.start
+        if config is None or any(stage_of(it) in config.guards for it in _messages(state, added))
+    ]
+
+
+def _messages(state: State, added: Unguarded) -> Sequence[Message]:
+    if added.is_held:
+        return state.history.held[added.start : added.stop]
+    return state.history.between(added.start, added.stop)

@@ -1,11 +1,16 @@
 """What counts as said."""
 
+from functools import reduce
+
 from support.polling import wait_until
 from turnfold import Agent, Conversation, tool
 from turnfold.core import Config, ModelSpec, replay
 from turnfold.core.values import events as e
-from turnfold.core.values.messages import user_message
+from turnfold.core.values.messages import Message, Text, user_message
 from turnfold.core.views import said
+from turnfold.core.views.chat.access import Access
+from turnfold.core.views.chat.transcript import Transcript, step
+from turnfold.core.views.chat.updates import update
 from turnfold.testing import ScriptedModel, call
 
 GUARDED = Config(models=(ModelSpec("m"),), guards=("input",))
@@ -69,3 +74,42 @@ def test_an_answer_that_was_sent_back_and_all_before_an_import_are_unsaid():
     ]
     assert takers == ["nudged", "imported"]
     assert "rejected" in str(said.dialogue([e.ToolStarted("nothing")]).failure())
+
+
+def answer(text):
+    return Message("assistant", (Text(text),))
+
+
+def chat_of(events):
+    """The chat's own fold must agree."""
+    items = update(reduce(step, events, Transcript()), Access(is_owner=True))["items"]
+    assert [(it["role"], it["text"]) for it in items] == lines(events)
+    return [(it["text"], it["author"]) for it in items]
+
+
+def test_what_is_added_or_imported_is_said_once_the_guards_have_seen_it():
+    log = [e.Opened(), e.Imported((user_message("4111"), user_message("pin 1"), answer("Hi")))]
+    log += [e.MessageAdded(user_message("pin 2"), "Grace")]
+    assert chat_of(log) == chat_of([*log, e.Configured(GUARDED)]) == []
+    unguarded = [*log, e.Configured(Config(models=GUARDED.models))]
+    assert [text for text, _ in chat_of(unguarded)] == ["4111", "pin 1", "Hi", "pin 2"]
+    assert chat_of([*unguarded, e.Configured(GUARDED)]) == []
+    verdicts = [
+        e.Configured(GUARDED),
+        e.InputGuarded(e.Guarded("blocked"), 2, index=0),
+        e.InputGuarded(e.Guarded("replaced"), 2, user_message("pin"), index=1),
+        e.InputGuarded(e.Guarded(), 2, index=2),
+        e.InputGuarded(e.Guarded("replaced"), 3, user_message("pin too")),
+    ]
+    for start in log, unguarded:
+        assert chat_of([*start, *verdicts]) == [("pin", None), ("Hi", None), ("pin too", "Grace")]
+
+
+def test_a_message_that_is_added_during_a_turn_waits_for_the_guards_too():
+    log = [e.Opened(), e.Configured(GUARDED), e.InputQueued(user_message("a")), e.TurnStarted()]
+    log += [e.MessageAdded(user_message("4111")), e.ModelReplied(answer("b")), e.TurnEnded(1)]
+    assert lines(log) == [("user", "a"), ("assistant", "b")]
+    assert chat_of([*log, e.InputGuarded(e.Guarded("blocked"), 5)]) == chat_of(log)
+    # Older releases had the client ask the guards, so the next turn began without a verdict.
+    log += [e.InputQueued(user_message("c")), e.TurnStarted()]
+    assert [text for text, _ in chat_of(log)] == ["a", "b", "4111", "c"]

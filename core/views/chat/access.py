@@ -13,7 +13,6 @@ from .transcript import CallItem, ErrorItem, Item, MessageItem
 
 Approves = Literal["none", "own", "all"] | Collection[str]
 
-_KEY_PREFIX = "web:"
 _ERROR_TEXT = {
     "denied": "The call was denied.",
     "not_run": "The call was not run.",
@@ -64,15 +63,6 @@ def access_of(caller: Caller, owner: str | None) -> Access | None:
     if not (is_owner or is_reviewer):
         return None
     return Access(is_owner, is_reviewer, is_reviewer or approves == "own")
-
-
-def stored_key(key: str) -> str:
-    """A client's keys are kept apart, so that it cannot use up one of the application's."""
-    return _KEY_PREFIX + key
-
-
-def client_key(key: str | None) -> str | None:
-    return key.removeprefix(_KEY_PREFIX) if key and key.startswith(_KEY_PREFIX) else None
 
 
 def visible(item: Item, access: Access) -> Item | None:

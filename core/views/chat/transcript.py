@@ -4,21 +4,25 @@ An item is added once and may then change, as a call does. The transcript rememb
 say what a reader who stands at any earlier `seq` has missed.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import Literal
 
 from attrs import evolve, field, frozen
+from pyrsistent import pmap
+from pyrsistent.typing import PMap
 
 from ...machine import reducer, tree
-from ...machine.state import Call, State
+from ...machine.state import EARLIER_ATTEMPT, Call, State
 from ...machine.transitions import Impossible
 from ...values import events as e
-from ...values.frozen import EMPTY, NO_ENTRIES, Map, Vector
+from ...values.frozen import EMPTY, NO_ENTRIES, Map, Vector, copy_with
 from ...values.messages import Message, ToolCall, ToolResult
 from ...values.problem import Problem
 from .. import said
 from ..progress import call_id_of
+
+_KEY_PREFIX = "web:"
 
 CallStatus = Literal[
     "running", "awaiting_approval", "waiting", "done", "failed", "denied", "not_run", "unknown"
@@ -28,10 +32,11 @@ CallStatus = Literal[
 @frozen(kw_only=True)
 class _Item:
     id: str = ""
+    seq: int = 0  # of the event that stored a message, or imported a call
     at: int = 0
     turn: int = 0  # 0 for what was added or imported
     reply: str = ""  # names the reply of the model that it is a part of
-    is_discarded: bool = False  # it was sent back to the model, or rewound
+    is_discarded: bool = False  # it was sent back to the model, tried again or rewound
 
 
 @frozen
@@ -39,7 +44,8 @@ class MessageItem(_Item):
     message: Message
     key: str | None = None
     author: str | None = None
-    seq: int = 0  # of the event that stored it, unless it was imported
+    guarded: e.Guarded | None = None
+    is_editable: bool = False  # it is the user's, and can be rewound
 
 
 @frozen
@@ -51,6 +57,7 @@ class CallItem(_Item):
     subagent: str | None = None  # the name of the one that made it
     is_client_tool: bool = False
     approval_id: str | None = None  # once approval has been asked for
+    warning: str = ""  # to its approver, of an earlier attempt
     due_at: int | None = None
     by: str | None = None
     proposed: ToolCall | None = None  # as it was put to an approver who then edited it
@@ -63,18 +70,22 @@ class ErrorItem(_Item):
     """A turn that ended without an answer."""
 
     problem: Problem
+    unfinished: str = ""  # what had been shown of its reply
 
 
 Item = MessageItem | CallItem | ErrorItem
 
 
-@frozen
+@frozen(slots=False)
 class Transcript:
     state: State = field(factory=State)
     event_id: str = ""  # of the latest event
     items: Vector[Item] = EMPTY
     changes: Vector[tuple[int, int]] = EMPTY  # the `seq` of each, and the position of its item
     calls: Map[int] = NO_ENTRIES  # each call's position, by its id
+    authors: PMap[int, str | None] = field(
+        factory=pmap
+    )  # of added messages, by `seq`, as they may show later
     next_reply: str = "r0"  # known ahead, so that a draft can go by the same name
 
     def changed_since(self, seq: int) -> list[Item]:
@@ -91,12 +102,27 @@ class Transcript:
             if isinstance(item, MessageItem) and not item.is_discarded:
                 yield item
 
+    def message(self, name: str) -> MessageItem | None:
+        """The user's message that has this id, or else this key of a web client's."""
+        own = [it for it in self.messages() if said.speaker_of(it.message) == "user"]
+        keyed = (it for it in own if it.key == stored_key(name))
+        return next(keyed, None) or next((it for it in own if it.id == name), None)
+
     def queued(self) -> list[MessageItem]:
         return [_message(each) for each in said.queued(self.state)]
 
     def waiting_calls(self) -> list[CallItem]:
         found = (self.call(call.request.id) for call in self.state.waiting_calls())
         return [item for item in found if item is not None]
+
+
+def stored_key(key: str) -> str:
+    """A client's keys are kept apart, so that it cannot use up one of the application's."""
+    return _KEY_PREFIX + key
+
+
+def client_key(key: str | None) -> str | None:
+    return key.removeprefix(_KEY_PREFIX) if key and key.startswith(_KEY_PREFIX) else None
 
 
 def is_drafting(state: State) -> bool:
@@ -109,8 +135,8 @@ def step(transcript: Transcript, event: e.Event) -> Transcript | Impossible:
     if isinstance(after := reducer.step(before, event), Impossible):
         return after
     if said.restarts(event):
-        return _add_history(Transcript(after, event.id, next_reply=f"r{after.seq}"), after.messages)
-    transcript = evolve(transcript, state=after, event_id=event.id)
+        transcript = Transcript(next_reply=f"r{after.seq}")
+    transcript = copy_with(transcript, state=after, event_id=event.id)
     path, inner = tree.unnest(event)
     if isinstance(inner, e.CallEvent):
         return _follow_call(transcript, before, inner)
@@ -118,19 +144,27 @@ def step(transcript: Transcript, event: e.Event) -> Transcript | Impossible:
 
 
 def _note(transcript: Transcript, before: State, event: e.Event) -> Transcript:
-    state = transcript.state
-    spoken = [_message(each) for each in said.said_in(before, event, state)]
+    state, released = transcript.state, dict(said.released(before, event, transcript.state))
+    for seq, messages in released.items():
+        transcript = _add_history(transcript, seq, messages)
+    new = (each for each in said.said_in(before, event, state) if each.seq not in released)
+    spoken = [_message(each) for each in new]
     match event:
         case e.ModelReplied(message):
             return _add_reply(transcript, [*spoken, *_calls_in(message, state)])
         case e.Answered():
             return _add_reply(transcript, spoken)
         case e.Nudged() if said.sent_back(before, event):
-            return _discard_reply(transcript)
+            return _discard_latest(transcript, lambda it: isinstance(it, MessageItem) and it.reply)
+        case e.Configured() if seqs := said.held_back(before, event):
+            return _discard(transcript, lambda it: it.seq in seqs)
         case e.TurnEnded(turn, problem) if problem is not None:
-            return _add(transcript, [ErrorItem(problem)], turn)
-        case e.MessageAdded():
-            return _add(transcript, spoken)
+            return _add(transcript, [ErrorItem(problem, event.unfinished)], turn)
+        case e.Resumed() if before.turn is None and state.turn is not None:
+            return _discard_latest(transcript, lambda it: isinstance(it, ErrorItem))
+        case e.MessageAdded(_, author):
+            authors = transcript.authors.set(state.seq, author)
+            return _add(copy_with(transcript, authors=authors), spoken)
         case _:
             return _add(transcript, spoken, state.turns_begun)
 
@@ -138,13 +172,20 @@ def _note(transcript: Transcript, before: State, event: e.Event) -> Transcript:
 def _add_reply(transcript: Transcript, items: Iterable[Item]) -> Transcript:
     state = transcript.state
     added = _add(transcript, items, state.turns_begun, transcript.next_reply)
-    return evolve(added, next_reply=f"r{state.seq}")
+    return copy_with(added, next_reply=f"r{state.seq}")
 
 
 def _message(spoken: said.Said) -> MessageItem:
     """It has the same id in the queue, and once a turn has taken it."""
-    message, seq = spoken.message, spoken.seq
-    return MessageItem(message, spoken.key, spoken.author, seq, id=f"e{seq}", at=spoken.at)
+    return MessageItem(
+        spoken.message,
+        spoken.key,
+        spoken.author,
+        spoken.guarded,
+        id=f"e{spoken.seq}",
+        seq=spoken.seq,
+        at=spoken.at,
+    )
 
 
 def _note_in_child(transcript: Transcript, path: tree.Path, event: e.Event) -> Transcript:
@@ -168,15 +209,19 @@ def _calls_in(message: Message, state: State) -> Iterator[CallItem]:
         )
 
 
-def _add_history(transcript: Transcript, messages: Sequence[Message]) -> Transcript:
+def _add_history(transcript: Transcript, seq: int, messages: Sequence[Message]) -> Transcript:
+    author = transcript.authors.get(seq)
     for number, message in enumerate(said.without_sent_back(messages)):
         if (result := message.tool_result) and (item := transcript.call(result.call_id)):
             status: CallStatus = "failed" if result.is_error else "done"
             transcript = _put_call(transcript, evolve(item, status=status, result=result))
         else:
-            spoken = [MessageItem(message)] if said.is_said(message) else []
-            reply = "" if message.role == "user" else f"{transcript.next_reply}-{number}"
-            transcript = _add(transcript, [*spoken, *_calls_in(message, State())], 0, reply)
+            spoken: list[Item] = (
+                [MessageItem(message, author=author)] if said.is_said(message) else []
+            )
+            items = [evolve(it, seq=seq) for it in (*spoken, *_calls_in(message, State()))]
+            reply = "" if message.role == "user" else f"r{seq}-{number}"
+            transcript = _add(transcript, items, 0, reply)
     return transcript
 
 
@@ -204,6 +249,7 @@ def _follow_call(transcript: Transcript, before: State, event: e.CallEvent) -> T
             status=status_of_call(call),
             is_unguarded=False,
             approval_id=call.approval.id if call.approval else None,
+            warning=EARLIER_ATTEMPT if call.approval and call.approval.warned_of else "",
             due_at=call.due_at,
         )
     return _put_call(transcript, item)
@@ -227,12 +273,17 @@ def status_of_ending(event: e.ToolFinished, *, is_denied: bool) -> CallStatus:
     return "failed" if event.outcome == "ran" else "not_run"
 
 
-def _discard_reply(transcript: Transcript) -> Transcript:
-    for position in reversed(range(len(transcript.items))):
-        item = transcript.items[position]
-        if isinstance(item, MessageItem) and item.reply:
-            return _put(transcript, position, evolve(item, is_discarded=True))
-    raise AssertionError("what is sent back was said")
+def _discard(transcript: Transcript, is_one: Callable[[Item], bool]) -> Transcript:
+    for position, item in enumerate(transcript.items):
+        if is_one(item) and not item.is_discarded:
+            transcript = _put(transcript, position, evolve(item, is_discarded=True))
+    return transcript
+
+
+def _discard_latest(transcript: Transcript, is_it: Callable[[Item], object]) -> Transcript:
+    items = transcript.items
+    position = next(at for at in reversed(range(len(items))) if is_it(items[at]))
+    return _put(transcript, position, evolve(items[position], is_discarded=True))
 
 
 def _add(
@@ -242,7 +293,7 @@ def _add(
     for item in items:
         position, calls = len(transcript.items), transcript.calls
         id = item.id or f"e{state.seq}-{position}"
-        transcript = evolve(
+        transcript = copy_with(
             transcript,
             items=transcript.items.extend(
                 (evolve(item, id=id, at=state.at, turn=turn, reply=reply),)
@@ -259,4 +310,4 @@ def _put_call(transcript: Transcript, item: CallItem) -> Transcript:
 
 def _put(transcript: Transcript, position: int, item: Item) -> Transcript:
     changes = transcript.changes.extend(((transcript.state.seq, position),))
-    return evolve(transcript, items=transcript.items.set(position, item), changes=changes)
+    return copy_with(transcript, items=transcript.items.set(position, item), changes=changes)

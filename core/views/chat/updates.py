@@ -12,8 +12,8 @@ from ...values.problem import Problem
 from .. import replies
 from ..said import speaker_of
 from ..status import status_of
-from .access import Access, client_key, visible
-from .transcript import CallItem, ErrorItem, Item, MessageItem, Transcript
+from .access import Access, visible
+from .transcript import CallItem, ErrorItem, Item, MessageItem, Transcript, client_key
 
 Data = dict[str, Any]
 
@@ -75,6 +75,8 @@ def _waits(transcript: Transcript, access: Access) -> Iterator[Data]:
     for id in state.background:
         if (running := transcript.call(id)) and running.status == "running":
             yield wait("background", item=running)
+    if state.waits.is_postponed:
+        yield wait("retry", state.waits.retry_at)
     for timer in state.timers:
         yield wait("timer", timer.due_at)
 
@@ -85,7 +87,8 @@ _AWAITED = {"awaiting_approval": "approval", "waiting": "result"}
 def data_of(item: Item) -> Data:
     head = {"id": item.id, "at": item.at}
     if isinstance(item, ErrorItem):
-        return head | {"type": "error", "kind": item.problem.kind, "message": item.problem.message}
+        cause = {"kind": item.problem.kind, "message": item.problem.message}
+        return head | {"type": "error", **cause, "text": item.unfinished}
     attachments = {"attachments": [_attachment(each) for each in _attachments(item)]}
     return head | (_call(item) if isinstance(item, CallItem) else _message(item)) | attachments
 
@@ -97,6 +100,7 @@ def _message(item: MessageItem) -> Data:
         "text": item.message.text,
         "key": client_key(item.key),
         "author": item.author,
+        "editable": item.is_editable,
     }
 
 
@@ -116,6 +120,7 @@ def _call(item: CallItem) -> Data:
         "subagent": item.subagent,
         "client": item.is_client_tool,
         "rewound": item.is_discarded,
+        "warning": item.warning or None,
     }
 
 
@@ -181,7 +186,7 @@ def in_protocol(item: Item, access: Access) -> MessageItem | CallItem | None:
     shown = visible(item, access)
     if isinstance(shown, MessageItem):
         return None if shown.message.source else shown
-    if not isinstance(shown, CallItem) or shown.is_new:
+    if not isinstance(shown, CallItem) or shown.is_new or shown.is_discarded:
         return None
     if shown.subagent is not None and shown.approval_id is None:
         return None
