@@ -15,10 +15,11 @@ from click.core import ParameterSource
 
 from turnfold.adapters.stores.opening import open_store
 
+from ..agent import Agent
 from ..conversation import AsyncConversation
-from ..worker import Opener
-from .agent_options import AgentOptions, agent_options
+from ..host import Names, Opener
 from .common import data_file, describe, note
+from .options import AgentOptions, agent_options
 from .worker import load_agent
 
 _USER = "console"
@@ -35,8 +36,7 @@ _USER = "console"
 @click.option(
     "--store",
     metavar="DB",
-    help="A SQLite file or a postgresql:// URL. The agent drives every conversation in it. "
-    "[default: serve.db in your data folder]",
+    help="A SQLite file or a postgresql:// URL. [default: serve.db in your data folder]",
 )
 @click.option(
     "--host",
@@ -84,12 +84,14 @@ def serve(
     # Never the store of `chat`: its conversations would be driven with this agent's tools.
     place = data_file("serve.db") if store is None else store
     with (
-        _opener(agent, chosen) as opener,
+        _opener(agent, chosen) as (opener, names),
         _listen(host, port) as listener,
         contextlib.closing(open_store(place)) as opened,
     ):
         caller = Caller(_USER, approves="all")
-        app = create_app(opener, store=opened, authenticate=lambda _: caller, console=True)
+        app = create_app(
+            opener, names=names, store=opened, authenticate=lambda _: caller, console=True
+        )
         gate = Gate(
             app=app,
             key=key_in(data_file("serve.key")),
@@ -119,17 +121,23 @@ def _on_stop_signal(action: signal.Handlers) -> None:
 
 
 @contextlib.contextmanager
-def _opener(reference: str | None, chosen: dict[str, Any]) -> Iterator[Opener]:
+def _opener(
+    reference: str | None, chosen: dict[str, Any]
+) -> Iterator[tuple[Agent | Opener, Names | None]]:
+    """The agent or its function, and the names that a function gives."""
     if reference is None:
         options = AgentOptions(**chosen)
         with options.agent() as agent:
-            yield partial(AsyncConversation, agent, compaction=options.compaction(), lazy=True)
+            yield partial(AsyncConversation, agent, compaction=options.compaction()), [agent]
         return
+    given = chosen.pop("name")
     for name in chosen:
         if click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT:
             option = f"--{name.replace('_', '-')}"
             raise click.UsageError(f"--agent gives the whole agent, so leave out {option}")
-    yield load_agent(reference)
+    if isinstance(loaded := load_agent(reference), Agent) and given:
+        raise click.UsageError("that Agent has its own name, so leave out --name")
+    yield loaded, [given] if given else None
 
 
 def _is_loopback(host: str) -> bool:

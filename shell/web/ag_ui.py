@@ -12,16 +12,16 @@ from starlette.responses import Response
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import Document, Image, Message, Text
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.chat.access import Access, client_key
-from turnfold.core.views.chat.transcript import CallItem, MessageItem, Transcript
+from turnfold.core.views.chat.access import Access
+from turnfold.core.views.chat.transcript import CallItem, MessageItem, Transcript, client_key
 from turnfold.core.views.chat.updates import for_client, in_protocol, to_decide
 
 from . import bodies, posts
 from .bodies import invalid
 from .encoder import Encoder, Kind
-from .service import RequestContext, event_stream
+from .service import RequestContext
 
-# AG-UI 1.0: a transcript as its messages.
+# A transcript as its messages.
 
 
 def outline(messages: Iterable[ag.Message]) -> tuple[dict[str, str], dict[str, str], set[str]]:
@@ -40,13 +40,15 @@ def outline(messages: Iterable[ag.Message]) -> tuple[dict[str, str], dict[str, s
     return texts, arguments, answered
 
 
-def history(items: Iterable[MessageItem | CallItem]) -> list[ag.Message]:
+def history(items: Iterable[MessageItem | CallItem], *, is_whole: bool) -> list[ag.Message]:
+    """A whole one has the attachments, which the store must load."""
     replies: dict[str, ag.AssistantMessage] = {}
     messages: list[ag.Message] = []
     for item in items:
         if isinstance(item, MessageItem) and item.message.role == "user":
             id = client_key(item.key) or item.id
-            messages.append(ag.UserMessage(id=id, content=_message_content(item.message)))
+            content = _message_content(item.message) if is_whole else ""
+            messages.append(ag.UserMessage(id=id, content=content))
             continue
         if (id := item.reply or item.id) not in replies:
             replies[id] = ag.AssistantMessage(id=id)
@@ -87,7 +89,7 @@ def _message_content(message: Message) -> str | list[ag.ContentPart]:
     return message.text if all(isinstance(part, ag.TextPart) for part in parts) else parts
 
 
-# AG-UI 1.0: a run's events. Where a client's messages are not the log's, a snapshot mends them.
+# A run's events. Where a client's messages are not the log's, a snapshot mends them.
 
 
 _VERDICT_SCHEMA = {
@@ -203,7 +205,8 @@ class AgUiEncoder(Encoder):
                     yield evolve(shown, result=None)
 
     def _resync(self, untold: Container[int] = ()) -> None:
-        messages = history(self._items(untold))
+        items = list(self._items(untold))
+        messages = history(items, is_whole=False)
         texts, arguments, answered = outline(messages)
         kept = [id for id in self._texts if id in texts]
         is_in_order = kept == list(texts)[: len(kept)]
@@ -212,27 +215,33 @@ class AgUiEncoder(Encoder):
             return
         if not is_in_order:  # a client keeps its own order, and adds what it lacks at the end
             self._say(ag.MessagesSnapshotEvent(messages=[]))
-        self._say(ag.MessagesSnapshotEvent(messages=messages))
+        self.write(partial(_snapshot, items))
         self._note_client_has(messages)
+
+
+def _snapshot(items: Iterable[MessageItem | CallItem]) -> str:
+    event = ag.MessagesSnapshotEvent(messages=history(items, is_whole=True))
+    return event.model_dump_json(by_alias=True)
 
 
 def _interrupt(item: CallItem) -> ag.Interrupt:
     due = item.due_at and datetime.fromtimestamp(item.due_at / 1000, UTC).isoformat()
+    question = f"Approve {item.call.name} with {dump(item.call.checked_arguments)}?"
     return ag.Interrupt(
         id=item.approval_id or item.call.id,
         reason="tool_call",
-        message=f"Approve {item.call.name} with {dump(item.call.checked_arguments)}?",
+        message=f"{question} {item.warning}".strip(),
         tool_call_id=item.call.id,
         response_schema=_VERDICT_SCHEMA,
         expires_at=due or None,
     )
 
 
-# AG-UI 1.0: reading a `RunAgentInput`.
+# Reading a `RunAgentInput`.
 
 
 async def run(context: RequestContext) -> Response:
-    given = await bodies.read(context.request, ag.RunAgentInput)
+    given = await bodies.read(context.request, ag.RunAgentInput, is_history=True)
     tools = ((tool.name, tool.description, tool.parameters) for tool in given.tools or ())
     latest = list(takewhile(lambda it: it.role != "assistant", reversed(given.messages)))
     results = {it.tool_call_id: partial(_result, it) for it in given.messages if it.role == "tool"}
@@ -245,10 +254,11 @@ async def run(context: RequestContext) -> Response:
         [_verdict(entry) for entry in given.resume or ()],
         dict.fromkeys(call.id for call in calls) | results,
         posts.client_tools(context, tools),
+        next((it.id for it in reversed(given.messages) if it.role == "user"), None),
     )
     transcript, access, run = await posts.take(context, post)
     encoder = AgUiEncoder(transcript, access, given)
-    return event_stream(encoder.stream(context.reader, post.id, run))
+    return context.stream(transcript, encoder.stream(context.reader, post.id, run))
 
 
 def _content(content: str | list[ag.ContentPart]) -> list[bodies.Piece]:

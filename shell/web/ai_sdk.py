@@ -19,9 +19,9 @@ from turnfold.core.views.status import status_of
 from . import bodies, posts
 from .bodies import HEADERS
 from .encoder import Encoder, Kind
-from .service import RequestContext, event_stream
+from .service import RequestContext
 
-# The Vercel AI SDK: a run as one UI message, in the chunks that versions 6 and 7 both read.
+# A run as one UI message, in the chunks that versions 6 and 7 both read.
 
 
 _DISCARDED = {"turnfold": {"discarded": True}}
@@ -107,6 +107,9 @@ class AiSdkEncoder(Encoder):
         self.write("[DONE]")
 
     def _ask_for_verdicts(self) -> None:
+        """Also about earlier turns' calls, since only a client's last message can answer."""
+        for item in to_decide(self.transcript, self.access) if not self.turns else ():
+            self._held[item.call.id] = item
         waiting = {item.call.id for item in for_client(self.transcript)}
         is_blocked = any(not done and id not in waiting for id, done in self._calls.items())
         step = "verdicts" if is_blocked or self._step is None else self._step
@@ -166,7 +169,7 @@ def _value(content: str) -> Any:
         return content
 
 
-# The Vercel AI SDK: reading what `useChat` posts. It has no official Python types.
+# Reading what `useChat` posts. It has no official Python types.
 
 
 _HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
@@ -217,7 +220,7 @@ class _Chat(_Value):
 
 
 async def run(context: RequestContext) -> Response:
-    given = await bodies.read(context.request, _Chat)
+    given = await bodies.read(context.request, _Chat, is_history=True)
     messages = [*given.messages, *filter(None, [given.message])]
     latest = list(takewhile(lambda it: it.role != "assistant", reversed(messages)))
     parts = [part for it in messages if it.role == "assistant" for part in it.parts]
@@ -231,6 +234,7 @@ async def run(context: RequestContext) -> Response:
             if part.tool_call_id
         },
         posts.client_tools(context, _tools(given.tools or [])),
+        next((it.id for it in reversed(messages) if it.role == "user"), None),
     )
     transcript, access, run = await posts.take(context, post)
     # The response adds to one message, which has no place for the calls of others.
@@ -239,17 +243,17 @@ async def run(context: RequestContext) -> Response:
     ids = {*(part.tool_call_id for part in own), *(verdict.id for verdict in _verdicts(own))}
     run = Run(run.inputs, tuple(id for id in run.calls if id in ids))
     encoder = AiSdkEncoder(transcript, access, _contents(continued) if continued else None)
-    return event_stream(encoder.stream(context.reader, post.id, run), _HEADERS)
+    return context.stream(transcript, encoder.stream(context.reader, post.id, run), _HEADERS)
 
 
-async def resume(context: RequestContext) -> Response:
+async def reconnect(context: RequestContext) -> Response:
     """A page asks this as it loads, also for a chat that has no message yet."""
     transcript, access = await context.reader.read(context.id, context.caller, may_be_new=True)
     if not (run := Run.under_way(transcript.state)).inputs:
         return Response(status_code=204, headers=HEADERS)
     context.take_stream()
     encoder = AiSdkEncoder(transcript, access, None)
-    return event_stream(encoder.stream(context.reader, context.id, run), _HEADERS)
+    return context.stream(transcript, encoder.stream(context.reader, context.id, run), _HEADERS)
 
 
 def _continued(messages: list[_Message], id: str | None) -> _Message | None:

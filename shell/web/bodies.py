@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import Response
 
 from turnfold.core.values.jsontext import dump, parse
@@ -16,9 +16,8 @@ from turnfold.core.values.messages import Document, Image, is_blank, user_messag
 from ..errors import LoopError
 
 # What one request or one user may ask of a server process.
-
-
-BODY_BYTES = 32 * 1024 * 1024  # the protocols post their whole history, attachments included
+BODY_BYTES = 32 * 1024 * 1024
+HISTORY_BYTES = 256 * 1024 * 1024  # a chat protocol's body, which repeats every old attachment
 BODY_VALUES = 1_000_000  # counted before parsing, which holds up every other request
 BODY_ENTRIES = 50_000  # messages, their parts and the like, each of which is validated
 TEXT_CHARS = 1_000_000  # of a message, a result, a reason or edited arguments
@@ -31,9 +30,6 @@ CLIENT_TOOL_CHARS = 32_000  # of its description and schema
 STREAMS = 10_000
 STREAMS_PER_USER = 200
 PAGE, LARGEST_PAGE = 50, 200
-
-
-# Why a request is not carried out, and the answer that says so.
 
 
 # Nothing here is a page, so no browser may treat it as one.
@@ -80,16 +76,15 @@ def json_response(data: Any, status: int = 200) -> Response:
     return Response(dump(data), status, HEADERS, "application/json")
 
 
-def refusal(error: LoopError) -> Response:
+def refusal(error: LoopError, request: HTTPConnection) -> Response:
     status, message = _STATUS.get(error.kind), error.message
     if status is None:  # our own trouble, whose text may name a file or a server
         _log.error("a request failed: %s", error)
         status = 503 if error.kind in ("store_error", "engine_error") else 500
         message = "the server could not do this; its log says why"
+    if request.headers.get("sec-fetch-mode") == "navigate":  # a person has opened the address
+        return Response(f"{message[:1].upper()}{message[1:]}.", status, HEADERS, "text/plain")
     return json_response({"error": {"kind": error.kind, "message": message}}, status)
-
-
-# Reading what a client posts. Nothing in it is trusted.
 
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -100,12 +95,12 @@ _DATA_URL = re.compile(r"data:([^;,]*)(?:;[^;,]*){0,5};base64,")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
-async def read(request: Request, model: type[Model]) -> Model:
+async def read(request: Request, model: type[Model], *, is_history: bool = False) -> Model:
     """Another site cannot make a browser post JSON without asking first, as it can a form."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type != "application/json":
         raise LoopError("unsupported_media_type", "the Content-Type must be application/json")
-    body = await _read_bytes(request)
+    body = await _read_bytes(request, HISTORY_BYTES if is_history else BODY_BYTES)
     if sum(map(body.count, b",[{")) > BODY_VALUES:
         raise too_large("the body", BODY_VALUES, "commas and brackets")
     try:
@@ -140,20 +135,20 @@ def _entries(body: dict[str, Any]) -> int:
     return count
 
 
-async def _read_bytes(request: Request) -> bytes:
-    refusal = too_large("the body", BODY_BYTES, "bytes")
+async def _read_bytes(request: Request, limit: int) -> bytearray:
+    refusal = too_large("the body", limit, "bytes")
     declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared[:20]) > BODY_BYTES:
+    if declared.isdecimal() and int(declared[:20]) > limit:
         raise refusal
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > BODY_BYTES:
+            if len(body) > limit:
                 raise refusal
     except ClientDisconnect:
         raise invalid("the body was cut short") from None
-    return bytes(body)
+    return body
 
 
 def checked_id(what: str, id: str) -> str:
@@ -173,6 +168,8 @@ def checked_content(pieces: Sequence[Piece], what: str) -> list[Piece]:
     checked_text(what, "\n".join(texts))
     if len(pieces) - len(texts) > ATTACHMENTS:
         raise too_large(what, ATTACHMENTS, "attachments")
+    if sum(piece.size for piece in pieces if not isinstance(piece, str)) > BODY_BYTES:
+        raise too_large(what, BODY_BYTES, "bytes")
     return list(pieces)
 
 
@@ -194,8 +191,10 @@ def attachment(data: str, media_type: str, name: str = "") -> Image | Document:
         raise invalid("an attachment is empty")
     if not _MEDIA_TYPE.fullmatch(media_type := media_type.partition(";")[0].strip().lower()):
         raise invalid("an attachment needs a media type, such as image/png")
-    kind = Image if media_type.startswith("image/") else Document
-    return kind(data, media_type, name=name and checked_id("a file's name", name))
+    file = Document(data, media_type, name=name and checked_id("a file's name", name))
+    if file.media_type.startswith("image/"):  # which is what its bytes say, where they tell
+        return Image(file.blob, file.media_type, name=file.name)
+    return file
 
 
 def attachment_in_url(url: str, media_type: str = "", name: str = "") -> Image | Document:

@@ -1,8 +1,9 @@
 """Streaming a run in a chat protocol: what the protocols share."""
 
+import asyncio
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from typing import Literal
 
 from turnfold.adapters.stores import StoreError
@@ -28,7 +29,7 @@ class Encoder(ABC):
 
     def __init__(self, transcript: Transcript, access: Access) -> None:
         self.transcript, self.access = transcript, access
-        self._frames: list[str] = []
+        self._frames: list[str | Callable[[], str]] = []
         self.turns: set[int] = set()  # that answer the run
         self._draft: str | None = None  # the text told of a reply that is yet to be stored
         self._open: tuple[Kind, str] | None = None
@@ -41,19 +42,19 @@ class Encoder(ABC):
         self._show(self.transcript.items, is_live=False)
         try:
             if run.outcome(self.transcript.state) is None:
-                yield self._flush()
+                yield await self._flush()
                 async with contextlib.aclosing(reader.follow(id, self.transcript)) as news:
                     async for transcript, item in news:
                         if isinstance(item, Delta):
                             self._on_delta(item)
                         elif self._on_event(run, transcript, item):
                             break
-                        yield self._flush()
+                        yield await self._flush()
         except (LoopError, StoreError):
-            yield self._end(_LOST)
+            yield await self._end(_LOST)
             raise
         outcome = run.outcome(self.transcript.state)
-        yield self._end(outcome if isinstance(outcome, Problem) else None)
+        yield await self._end(outcome if isinstance(outcome, Problem) else None)
 
     # What a protocol says.
 
@@ -87,8 +88,9 @@ class Encoder(ABC):
     @abstractmethod
     def end(self, problem: Problem | None) -> None: ...
 
-    def write(self, json: str) -> None:
-        self._frames.append(frame(json))
+    def write(self, json: str | Callable[[], str]) -> None:
+        """A function may block, and is called in a thread."""
+        self._frames.append(json)
 
     # When it says it.
 
@@ -166,11 +168,12 @@ class Encoder(ABC):
             self.take_back(reply)
         self._draft = None
 
-    def _end(self, problem: Problem | None) -> str:
+    async def _end(self, problem: Problem | None) -> str:
         self._close()
         self.end(problem and visible_problem(problem, self.access))
-        return self._flush()
+        return await self._flush()
 
-    def _flush(self) -> str:
-        text, self._frames = "".join(self._frames), []
-        return text
+    async def _flush(self) -> str:
+        frames, self._frames = self._frames, []
+        texts = [it if isinstance(it, str) else await asyncio.to_thread(it) for it in frames]
+        return "".join(map(frame, texts))

@@ -1,8 +1,12 @@
 """The routes for a client of your own: plain JSON, and a stream of updates."""
 
+import asyncio
+import base64
 import contextlib
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Container, Sequence
+from mimetypes import guess_extension
 from typing import Any, Literal
+from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict
 from starlette.responses import Response
@@ -10,17 +14,21 @@ from starlette.responses import Response
 from turnfold.core.log.codec import encode_event
 from turnfold.core.values import events as e
 from turnfold.core.values.exchange import Delta
+from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.jsontext import dump
-from turnfold.core.views.chat import updates
+from turnfold.core.values.messages import IMAGE_TYPES, user_message
+from turnfold.core.views import said
+from turnfold.core.views.chat import actions, updates
 from turnfold.core.views.chat.access import Access, visible
 from turnfold.core.views.chat.transcript import Transcript, is_drafting
 from turnfold.core.views.progress import ends_attempt
 
 from ..errors import LoopError
 from . import bodies
-from .bodies import forbidden, invalid, json_response
-from .reading import number, page, status_in
-from .service import RequestContext, event_stream, frame
+from .bodies import HEADERS, forbidden, invalid, json_response
+from .reading import number, status_in
+from .service import RequestContext, frame
+from .writing import Writer
 
 
 class _Body(BaseModel):
@@ -48,8 +56,14 @@ class _Message(_Body):
     key: str | None = None
 
 
+class _Reply(_Body):
+    content: str
+    key: str | None = None
+
+
 class _Approval(_Body):
     arguments: dict[str, Any] | None = None
+    seen: str | None = None  # the id of the user's latest message, as the approver was shown it
 
 
 class _Denial(_Body):
@@ -63,11 +77,14 @@ class _Result(_Body):
 
 async def list_conversations(context: RequestContext) -> Response:
     query = context.request.query_params
-    logs, cursor = await page(context.store, context.caller, status_in(query), query)
+    text = bodies.checked_id("q", words) if (words := query.get("q", "").strip()) else None
+    logs, cursor = await context.reader.page(context.caller, query, status_in(query), text=text)
+    titles = await context.store.titles([log.id for log in logs])
     rows = [
         {
             "id": log.id,
             "user_id": log.user_id,
+            "title": titles.get(log.id, ""),
             "status": log.status,
             "seq": log.length,
             "created_at": log.created_at,
@@ -81,17 +98,20 @@ async def list_conversations(context: RequestContext) -> Response:
 
 async def list_approvals(context: RequestContext) -> Response:
     query, rows = context.request.query_params, []
-    logs, cursor = await page(context.store, context.caller, "awaiting_approval", query)
+    logs, cursor = await context.reader.page(
+        context.caller, query, "awaiting_approval", oldest_first=True
+    )
     for log in logs:
         try:
             transcript, access = await context.reader.read(log.id, context.caller)
         except LoopError:  # deleted since it was listed
             continue
-        about = {"conversation_id": log.id, "user_id": log.user_id}
+        about = {"conversation_id": log.id, "user_id": log.user_id, "seq": transcript.state.seq}
         rights = {"may_decide": access.may_decide, "may_edit": access.is_reviewer}
         for call in transcript.waiting_calls():
             if call.status == "awaiting_approval" and (shown := visible(call, access)):
                 rows.append(updates.data_of(shown) | about | rights)
+    rows.sort(key=lambda row: row["at"])
     return json_response({"approvals": rows, "next": cursor})
 
 
@@ -102,6 +122,25 @@ async def get_conversation(context: RequestContext) -> Response:
     return json_response(about | updates.update(transcript, access))
 
 
+async def get_attachment(context: RequestContext) -> Response:
+    """Only pictures are given as what they are, so that no browser runs an upload as ours."""
+    transcript, access = await context.reader.read(context.id, context.caller)
+    file = updates.attachment_in(transcript, access, context.request.path_params["digest"])
+    if file is None:
+        raise LoopError("not_found", "the conversation has no such attachment")
+    is_picture = file.media_type in IMAGE_TYPES
+    name = quote(file.name or file.digest[:12] + (guess_extension(file.media_type) or ""), safe="")
+    disposition = "inline" if is_picture else "attachment"
+    headers = {
+        "Content-Disposition": f"{disposition}; filename*=UTF-8''{name}",
+        "Content-Security-Policy": f"{HEADERS['Content-Security-Policy']}; sandbox",
+        "Cross-Origin-Resource-Policy": "same-site",
+    }
+    data = await asyncio.to_thread(lambda: base64.b64decode(file.data))
+    media_type = file.media_type if is_picture else "application/octet-stream"
+    return Response(data, 200, HEADERS | headers, media_type)
+
+
 async def send(context: RequestContext) -> Response:
     body = await bodies.read(context.request, _Message)
     given = body.content
@@ -109,28 +148,54 @@ async def send(context: RequestContext) -> Response:
     content = bodies.checked_message(pieces)
     async with context.writer(context.id, may_be_new=True) as writer:
         await writer.send(content, body.key)
-        return json_response({"seq": writer.seq}, 202)
+        return _accepted(writer)
 
 
 async def cancel(context: RequestContext) -> Response:
     await bodies.read(context.request, _Body)
     async with context.writer(context.id) as writer:
         cancelled = await writer.cancel()
-        return json_response({"seq": writer.seq, "cancelled": cancelled}, 202)
+        return _accepted(writer, cancelled=cancelled)
+
+
+async def resume(context: RequestContext) -> Response:
+    await bodies.read(context.request, _Body)
+    async with context.writer(context.id) as writer:
+        await writer.resume()
+        return _accepted(writer)
+
+
+async def pause(context: RequestContext) -> Response:
+    await bodies.read(context.request, _Body)
+    async with context.writer(context.id) as writer:
+        await writer.pause()
+        return _accepted(writer)
+
+
+async def reply(context: RequestContext) -> Response:
+    body = await bodies.read(context.request, _Reply)
+    bodies.checked_message([body.content])
+    async with context.writer(context.id) as writer:
+        await writer.reply(body.content, body.key)
+        return _accepted(writer)
 
 
 async def approve(context: RequestContext) -> Response:
     body = await bodies.read(context.request, _Approval)
+    if body.seen is not None:
+        transcript, _ = await context.reader.read(context.id, context.caller)
+        if actions.has_said_more(transcript, context.call_id, body.seen):
+            raise LoopError("conflict", "the customer has written again: read that first")
     async with context.writer(context.id) as writer:
         await writer.approve(context.call_id, body.arguments)
-        return json_response({"seq": writer.seq}, 202)
+        return _accepted(writer)
 
 
 async def deny(context: RequestContext) -> Response:
     body = await bodies.read(context.request, _Denial)
     async with context.writer(context.id) as writer:
         await writer.deny(context.call_id, body.reason or "")
-        return json_response({"seq": writer.seq}, 202)
+        return _accepted(writer)
 
 
 async def resolve(context: RequestContext) -> Response:
@@ -144,7 +209,11 @@ async def resolve(context: RequestContext) -> Response:
         await writer.resolve(
             context.call_id, body.result, is_error=body.is_error, is_clients=is_clients
         )
-        return json_response({"seq": writer.seq}, 202)
+        return _accepted(writer)
+
+
+def _accepted(writer: Writer, **more: object) -> Response:
+    return json_response({"seq": writer.state.seq, **more}, 202)
 
 
 async def stream(context: RequestContext) -> Response:
@@ -158,7 +227,7 @@ async def stream(context: RequestContext) -> Response:
         raise forbidden("only a reviewer may see raw events")
     context.take_stream()
     missed = await context.store.read(context.id, after) if is_raw else None
-    return event_stream(_updates(context, transcript, access, after, missed))
+    return context.stream(transcript, _updates(context, transcript, access, after, missed))
 
 
 async def _updates(
@@ -168,9 +237,10 @@ async def _updates(
     after: int,
     missed: Sequence[e.Event] | None,
 ) -> AsyncGenerator[str, None]:
+    unseen = said.withheld(transcript.state)
     for event in missed or ():
         if event.seq <= transcript.state.seq:
-            yield frame(encode_event(event), "event")
+            yield await _raw(event, unseen)
     told, has_draft = updates.update(transcript, access, after), False
     yield _update(told) + _delta(Delta("reset"))
     async with contextlib.aclosing(context.reader.follow(context.id, transcript)) as news:
@@ -180,13 +250,22 @@ async def _updates(
                     has_draft = item.type != "reset"
                     yield _delta(item)
                 continue
-            text = "" if missed is None else frame(encode_event(item), "event")
+            text = "" if missed is None else await _raw(item, said.withheld(transcript.state))
             update = updates.update(transcript, access, told["seq"])
             if text or updates.has_news(update, told):
                 text += _update(told := update)
             if has_draft and (ends_attempt(item) or isinstance(item, e.Answered)):
                 text, has_draft = text + _delta(Delta("reset")), False
             yield text
+
+
+async def _raw(event: e.Event, unseen: Container[int]) -> str:
+    """What the guards have yet to see is left out. The store overwrites what they have refused."""
+    if event.seq in unseen and isinstance(event, e.Imported):
+        event = copy_with(event, messages=())
+    elif event.seq in unseen:
+        event = copy_with(event, message=user_message("[The guards have yet to see this.]"))
+    return frame(await asyncio.to_thread(encode_event, event), "event")  # which loads attachments
 
 
 def _update(update: dict[str, Any]) -> str:

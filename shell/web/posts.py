@@ -1,6 +1,7 @@
 """What both chat protocols post: a whole history, of which only the news is taken."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from turnfold.adapters.tools.functions import NAME_RULE, VALID_NAME
@@ -8,13 +9,16 @@ from turnfold.adapters.tools.validation import object_schema
 from turnfold.core.machine import ledger
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.jsontext import dump
-from turnfold.core.views.chat.access import Access, client_key, stored_key
-from turnfold.core.views.chat.transcript import MessageItem, Transcript
+from turnfold.core.views.chat import actions
+from turnfold.core.views.chat.access import Access
+from turnfold.core.views.chat.transcript import MessageItem, Transcript, client_key, stored_key
 from turnfold.core.views.chat.updates import Run, for_client
 
+from ..errors import LoopError
 from . import bodies
 from .bodies import CLIENT_TOOL_CHARS, CLIENT_TOOLS, QUEUED_MESSAGES, forbidden, invalid, too_large
 from .service import RequestContext
+from .writing import Writer
 
 _NO_RESULT = "The user's client gave no result."
 
@@ -39,6 +43,7 @@ class Post(NamedTuple):
     verdicts: Sequence[Verdict]
     calls: Mapping[str, Callable[[], ClientResult] | None]  # all in the history, with any result
     tools: tuple[ToolSpec, ...]
+    asked: str | None  # the id of its latest user message, whatever follows that
 
 
 def client_tools(
@@ -80,9 +85,7 @@ async def take(context: RequestContext, post: Post) -> tuple[Transcript, Access,
     if messages and not access.is_owner:
         raise forbidden("only the conversation's owner may send messages")
     if messages or verdicts or results:
-        async with context.writer(id, may_be_new=bool(messages)) as writer:
-            if access.is_owner and context.service.client_tools:
-                await writer.declare(post.tools)
+        async with _writer(context, post, may_be_new=bool(messages)) as writer:
             for verdict in verdicts:
                 if verdict.is_approved:
                     await writer.approve(verdict.id, verdict.arguments)
@@ -91,22 +94,53 @@ async def take(context: RequestContext, post: Post) -> tuple[Transcript, Access,
             for call_id, (value, is_error) in results.items():
                 await writer.resolve(call_id, value, is_error=is_error, is_clients=True)
             for key, content in messages.items():
-                await writer.send(content, key)
+                with _refusal_unless_old(post, key):
+                    await writer.send(content, key)
+    elif access.is_owner and (asked := post.asked and before.message(post.asked)):
+        await _take_again(context, post, before, asked)
     after, access = await context.reader.read(id, context.caller, may_be_new=True)
     return after, access, _run(after, post, list(results))
 
 
+async def _take_again(
+    context: RequestContext, post: Post, transcript: Transcript, asked: MessageItem
+) -> None:
+    """A post with nothing new retries its turn if that has failed. Otherwise it only follows it."""
+    if actions.has_failed(transcript.state, asked):
+        async with _writer(context, post) as writer:
+            await writer.resume()
+
+
+@contextlib.asynccontextmanager
+async def _writer(
+    context: RequestContext, post: Post, *, may_be_new: bool = False
+) -> AsyncIterator[Writer]:
+    async with context.writer(post.id, may_be_new=may_be_new) as writer:
+        if writer.access.is_owner and context.service.client_tools:
+            await writer.declare(post.tools)
+        yield writer
+
+
 def _new_messages(transcript: Transcript, post: Post) -> dict[str, list[bodies.Piece]]:
-    if len(post.messages) > QUEUED_MESSAGES:
-        raise too_large("the post", QUEUED_MESSAGES, "new messages")
     # A message that came another way has no key of this client's, and goes by its item's id.
-    items = (*transcript.items, *transcript.queued())
-    known = {it.id for it in items if isinstance(it, MessageItem) and not client_key(it.key)}
-    return {
-        bodies.checked_id("a message's id", id): bodies.checked_message(read())
-        for id, read in post.messages.items()
-        if id not in known and ledger.KEYS.get(transcript.state, stored_key(id)) is None
-    }
+    known, new = {it.id for it in transcript.messages() if not client_key(it.key)}, {}
+    for id, read in post.messages.items():
+        if id not in known and ledger.KEYS.get(transcript.state, stored_key(id)) is None:
+            with _refusal_unless_old(post, id):
+                new[bodies.checked_id("a message's id", id)] = bodies.checked_message(read())
+        if len(new) > QUEUED_MESSAGES:
+            raise too_large("the post", QUEUED_MESSAGES, "new messages")
+    return new
+
+
+@contextlib.contextmanager
+def _refusal_unless_old(post: Post, message_id: str) -> Iterator[None]:
+    """A client goes on posting a message that was refused. It was told when that was its last."""
+    try:
+        yield
+    except LoopError as error:
+        if message_id == post.asked or error.kind not in ("invalid_input", "too_large", "blocked"):
+            raise
 
 
 def _new_results(transcript: Transcript, post: Post, has_moved_on: bool) -> dict[str, ClientResult]:

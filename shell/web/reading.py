@@ -1,24 +1,26 @@
-"""Reading and following conversations, as transcripts."""
+"""Reading, following and listing the conversations that a caller may see."""
 
 import asyncio
 import contextlib
 from collections import OrderedDict
-from collections.abc import AsyncGenerator, Collection
+from collections.abc import AsyncGenerator, Sequence
 from typing import get_args
 
 from starlette.datastructures import QueryParams
 
-from turnfold.adapters.stores import IndexedStore, LogInfo, Store, StoreError
+from turnfold.adapters.stores import LogInfo, StoreError
 from turnfold.adapters.stores.rows import MAX_ID_LENGTH
 from turnfold.core.machine.transitions import Impossible
-from turnfold.core.values.events import GROUP_PREFIX, Event, Opened
+from turnfold.core.values.events import GROUP_PREFIX, Event, Opened, Redacted
 from turnfold.core.values.exchange import Delta
+from turnfold.core.values.owners import NO_WORKER
 from turnfold.core.views.chat.access import Access, Caller, access_of
 from turnfold.core.views.chat.transcript import Transcript, step
 from turnfold.core.views.status import Status
 
-from ..conversation import AsyncRemoteConversation
-from ..engine.log import LazyLog, events_after
+from ..engine.log import events_after
+from ..engine.observer import watch_log
+from ..host import Host
 from .bodies import LARGEST_PAGE, PAGE, invalid, not_found
 
 _KEPT = 256  # transcripts, so that a conversation in use is not folded again for each request
@@ -26,8 +28,8 @@ _FOLD_SLICE = 200  # events, after which other requests get their turn
 
 
 class Reader:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, host: Host) -> None:
+        self._host, self._store = host, host.store
         self._recent: OrderedDict[str, Transcript] = OrderedDict()
 
     async def read(
@@ -45,46 +47,73 @@ class Reader:
             raise not_found()
         if (access := access_of(caller, owner)) is None:
             raise not_found()
-        for count, event in enumerate(events, 1):
-            transcript = _step(id, transcript, event)
-            if count % _FOLD_SLICE == 0:
-                await asyncio.sleep(0)
+        transcript = await self._fold(id, transcript, events)
         self._keep(id, transcript)
         return transcript, access
-
-    async def owner(self, id: str, caller: Caller) -> tuple[bool, str | None]:
-        """Whether the log is yet to begin, and whose it is, without reading all of it."""
-        log = LazyLog(self._store, id)
-        try:
-            await log.catch_up()
-        except StoreError as error:
-            if error.kind == "corrupt_log":  # or a group's, or another's: then it is not found
-                await self.read(id, caller)
-            raise
-        return not log.state.seq, log.state.setup.user_id
 
     async def follow(
         self, id: str, transcript: Transcript
     ) -> AsyncGenerator[tuple[Transcript, Event | Delta], None]:
         """Each later event or delta, with the transcript after it."""
-        owner = transcript.state.setup.user_id
-        chat = AsyncRemoteConversation(id=id, store=self._store, user_id=owner)
-        try:
-            async with contextlib.aclosing(chat.watch(after=transcript.state.seq)) as news:
-                async for item in news:
-                    if isinstance(item, Event):
-                        transcript = _step(id, transcript, item)
-                    yield transcript, item
-        finally:
-            await chat.close()
+        async with contextlib.aclosing(watch_log(self._store, id, transcript.state.seq)) as news:
+            async for item in news:
+                if isinstance(item, Redacted):  # what we have folded has been rewritten
+                    events = await self._store.read(id)
+                    transcript = await self._fold(id, Transcript(), events[: item.seq])
+                elif isinstance(item, Event):
+                    transcript = await self._fold(id, transcript, [item])
+                yield transcript, item
 
-    async def _news(self, id: str) -> tuple[Transcript, list[Event]]:
+    async def page(
+        self,
+        caller: Caller,
+        query: QueryParams,
+        status: Status | None,
+        *,
+        text: str | None = None,
+        oldest_first: bool = False,
+    ) -> tuple[Sequence[LogInfo], str | None]:
+        """Its conversations, and where the next page begins."""
+        limit = number("limit", query.get("limit") or str(PAGE))
+        if not 0 < limit <= LARGEST_PAGE:
+            raise invalid(f"limit is from 1 to {LARGEST_PAGE}")
+        reviewed = () if isinstance(caller.approves, str) else caller.approves
+        logs = await self._store.list_logs(
+            user_id=None if caller.approves == "all" else {caller.user_id, *reviewed},
+            agent=self._host.owners,
+            unowned=True,
+            status=status,
+            text=text,
+            limit=limit + 1,
+            before=_read_cursor(cursor) if (cursor := query.get("before")) else None,
+            oldest_first=oldest_first,
+        )
+        ours = [log for log in logs[:limit] if log.owner != NO_WORKER]
+        if len(logs) <= limit:
+            return ours, None
+        last = logs[limit - 1]
+        return ours, f"{last.updated_at}.{last.id.encode().hex()}"
+
+    async def _news(self, id: str) -> tuple[Transcript, Sequence[Event]]:
         if (known := self._recent.get(id)) is not None:
             news = await events_after(self._store, id, known.state.seq, known.event_id)
-            if news is not None:
-                return known, list(news)
+            if news is not None and not any(isinstance(event, Redacted) for event in news):
+                return known, news
             self._recent.pop(id, None)
-        return Transcript(), list(await self._store.read(id))
+        return Transcript(), await self._store.read(id)
+
+    async def _fold(self, id: str, transcript: Transcript, events: Sequence[Event]) -> Transcript:
+        """Another agent's conversation is not found, even if it was ours when a stream began."""
+        for count, event in enumerate(events, 1):
+            if isinstance(after := step(transcript, event), Impossible):
+                where = f"event {event.seq} ({event.type}) of the log {id!r}"
+                raise StoreError(f"{where} cannot be applied: {after.reason}", kind="corrupt_log")
+            transcript = after
+            if count % _FOLD_SLICE == 0:
+                await asyncio.sleep(0)
+        if not self._host.owns(transcript.state):
+            raise not_found()
+        return transcript
 
     def _keep(self, id: str, transcript: Transcript) -> None:
         if transcript.state.seq:
@@ -92,19 +121,6 @@ class Reader:
             self._recent.move_to_end(id)
         if len(self._recent) > _KEPT:
             self._recent.popitem(last=False)
-
-
-def _step(id: str, transcript: Transcript, event: Event) -> Transcript:
-    if isinstance(after := step(transcript, event), Impossible):
-        where = f"event {event.seq} ({event.type}) of the log {id!r}"
-        raise StoreError(f"{where} cannot be applied: {after.reason}", kind="corrupt_log")
-    return after
-
-
-# Pages of the conversations that a caller may see.
-
-
-_FEW_USERS = 50  # up to this, ask for each one's logs; past it, sift everybody's
 
 
 def status_in(query: QueryParams) -> Status | None:
@@ -118,50 +134,6 @@ def number(name: str, text: str) -> int:
     if not (text.isascii() and text.isdecimal() and len(text) <= 18):
         raise invalid(f"{name} must be a whole number")
     return int(text)
-
-
-async def page(
-    store: IndexedStore, caller: Caller, status: Status | None, query: QueryParams
-) -> tuple[list[LogInfo], str | None]:
-    """Its conversations, and where the next page begins."""
-    limit = number("limit", query.get("limit") or str(PAGE))
-    if not 0 < limit <= LARGEST_PAGE:
-        raise invalid(f"limit is from 1 to {LARGEST_PAGE}")
-    before = _read_cursor(cursor) if (cursor := query.get("before")) else None
-    reviewed = () if isinstance(caller.approves, str) else caller.approves
-    users = None if caller.approves == "all" else {caller.user_id, *reviewed}
-    if users is None or len(users) > _FEW_USERS:
-        logs = await _sift(store, None, users, status, limit + 1, before)
-    else:
-        logs = [
-            it for who in users for it in await _sift(store, who, None, status, limit + 1, before)
-        ]
-        if len(users) > 1:
-            logs.sort(key=lambda log: (-log.updated_at, log.id))
-    if len(logs) <= limit:
-        return logs, None
-    last = logs[limit - 1]
-    return logs[:limit], f"{last.updated_at}.{last.id.encode().hex()}"
-
-
-async def _sift(
-    store: IndexedStore,
-    user_id: str | None,
-    users: Collection[str] | None,
-    status: Status | None,
-    wanted: int,
-    before: LogInfo | None,
-) -> list[LogInfo]:
-    found: list[LogInfo] = []
-    size = wanted if users is None else 1000
-    while len(found) < wanted:
-        logs = await store.list_logs(user_id=user_id, status=status, limit=size, before=before)
-        theirs = (log for log in logs if users is None or log.user_id in users)
-        found += (log for log in theirs if log.kind == "conversation")
-        if len(logs) < size:
-            break
-        before = logs[-1]
-    return found
 
 
 def _read_cursor(cursor: str) -> LogInfo:

@@ -1,212 +1,74 @@
-"""What all requests share, and what one request has."""
+"""What all requests share, and what one request has: its caller, and perhaps an open stream."""
 
 import contextlib
 import logging
+import time
 from collections import Counter
-from collections.abc import (
-    AsyncGenerator,
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Iterator,
-    Mapping,
-    Sequence,
-)
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from functools import cached_property
+from urllib.parse import unquote
 
 from attrs import frozen
 from sse_starlette import EventSourceResponse
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from turnfold.adapters.stores import IndexedStore, StoreError
-from turnfold.adapters.stores.opening import lease
-from turnfold.core.context.request import READ, SEARCH
-from turnfold.core.machine import intents
-from turnfold.core.machine.state import State
-from turnfold.core.values.config import ToolSpec
-from turnfold.core.values.events import ClientToolsSet
-from turnfold.core.values.jsontext import dump
-from turnfold.core.views import replies
-from turnfold.core.views.chat.access import Access, Caller, access_of, stored_key
+from turnfold.adapters.threads import call_user
+from turnfold.core.views.chat.access import Caller, access_of
+from turnfold.core.views.chat.transcript import Transcript
 
-from ..agent import Agent
-from ..answerers import LocalHandle
-from ..conversation import Client
-from ..errors import LoopError, unwrap
-from ..session import Handle, StoreChoice
-from ..worker import DriverPool, opener_of
+from ..errors import LoopError
+from ..host import Host
+from ..session import session_of
 from . import bodies
-from .bodies import HEADERS, forbidden, invalid, not_found
+from .bodies import HEADERS, not_found
 from .reading import Reader
+from .writing import Writer
 
-# Responses that stay open, and how many there may be.
+Authenticate = Callable[[Request], Caller | Awaitable[Caller | None] | None]
 
-
+TRUSTED_SECONDS = 5  # after which a stream asks again who its reader is
+_PING_SECONDS = 30  # proxies commonly close a connection that is quiet for 60
 _SEND_SECONDS = 60  # a client that reads nothing for this long is dropped, and may resume
 
 _log = logging.getLogger("turnfold")
 
 
-class OpenStreams:
-    def __init__(self) -> None:
-        self._by_user: Counter[str] = Counter()
-        self._total = 0
+class Service:
+    def __init__(self, host: Host, authenticate: Authenticate, client_tools: bool) -> None:
+        self.host, self._authenticate, self.client_tools = host, authenticate, client_tools
+        self.reader = Reader(host)
+        self._streams: Counter[str] = Counter()  # that are open, by user
+        self._all_streams = 0
+
+    async def caller_of(self, request: Request) -> Caller:
+        caller = await call_user(self._authenticate, request)
+        if not isinstance(caller, Caller | None):
+            raise TypeError(f"authenticate returns a Caller or None, not {type(caller).__name__}")
+        if caller is None:
+            raise LoopError("unauthenticated", "sign in first")
+        # A page says whom it was drawn for, as its browser's cookie may be another's by now.
+        expected = request.headers.get("turnfold-caller")
+        if expected is not None and unquote(expected) != caller.user_id:
+            raise LoopError("unauthenticated", "another user has signed in")
+        return caller
 
     @contextlib.contextmanager
-    def one_for(self, user_id: str) -> Iterator[None]:
-        if self._by_user[user_id] >= bodies.STREAMS_PER_USER:
-            raise LoopError("too_many", f"a user's limit is {bodies.STREAMS_PER_USER} open streams")
-        if self._total >= bodies.STREAMS:
-            raise LoopError("too_many", f"the server's limit is {bodies.STREAMS:,} open streams")
-        self._by_user[user_id] += 1
-        self._total += 1
+    def stream_for(self, user_id: str) -> Iterator[None]:
+        if self._streams[user_id] >= (limit := bodies.STREAMS_PER_USER):
+            raise LoopError("too_many", f"a user's limit is {limit} open streams")
+        if self._all_streams >= (limit := bodies.STREAMS):
+            raise LoopError("too_many", f"the server's limit is {limit:,} open streams")
+        self._streams[user_id] += 1
+        self._all_streams += 1
         try:
             yield
         finally:
-            self._total -= 1
-            self._by_user[user_id] -= 1
-            if not self._by_user[user_id]:
-                del self._by_user[user_id]
-
-
-def frame(data: str, event: str | None = None, id: int | None = None) -> str:
-    """`data` is JSON, which has no line break."""
-    head = (f"event: {event}\n" if event else "") + ("" if id is None else f"id: {id}\n")
-    return f"{head}data: {data}\n\n"
-
-
-def event_stream(
-    frames: AsyncGenerator[str, None], headers: Mapping[str, str] | None = None
-) -> EventSourceResponse:
-    """It pings while it is quiet, and ends when the server is told to stop."""
-
-    async def encoded() -> AsyncGenerator[bytes, None]:
-        try:
-            async with contextlib.aclosing(frames):
-                async for text in frames:
-                    if text:
-                        yield text.encode()
-        except (LoopError, StoreError) as error:  # the client's next request will be told
-            _log.warning("a stream ended early: %s", error)
-
-    return EventSourceResponse(
-        encoded(),
-        headers=HEADERS | dict(headers or {}),
-        sep="\n",  # AG-UI's client cannot read CRLF
-        send_timeout=_SEND_SECONDS,
-    )
-
-
-# Writing to a conversation for a caller: what they may do, and the agent's guards.
-
-
-class _Appender(Client):
-    """A client that returns once its input is stored, and leaves the driving to a worker."""
-
-    def __init__(self, handle: LocalHandle) -> None:
-        self._handle = handle
-
-    async def _reply(
-        self, goal: Callable[[State], replies.Outcome], own: Sequence[int]
-    ) -> replies.Reply:
-        return replies.Reply(status="waiting")
-
-
-class Writer:
-    def __init__(self, handle: LocalHandle, caller: Caller, access: Access) -> None:
-        self._handle, self._chat = handle, _Appender(handle)
-        self._caller, self.access = caller, access
-
-    @property
-    def seq(self) -> int:
-        return self._handle.log.state.seq
-
-    async def send(self, content: Sequence[bodies.Piece], key: str | None) -> None:
-        self._require_owner("send messages")
-        key = None if key is None else stored_key(bodies.checked_id("a key", key))
-        is_full = len(self._handle.log.state.inbox) >= bodies.QUEUED_MESSAGES
-        if is_full and not await self._handle.log.ask(partial(intents.is_repeat, key=key)):
-            cause = f"{bodies.QUEUED_MESSAGES} messages are queued already, which is the limit"
-            raise LoopError("too_many", cause)
-        unwrap(await self._chat.submit(content, key=key))
-
-    async def cancel(self) -> bool:
-        self._require_owner("cancel a turn")
-        return unwrap(await self._chat.cancel())
-
-    async def approve(self, call_id: str, arguments: Mapping[str, Any] | None = None) -> None:
-        self._require_decider()
-        if arguments is not None:
-            if not self.access.is_reviewer:
-                raise forbidden("only a reviewer may edit arguments")
-            bodies.checked_text("the edit", dump(arguments))
-        unwrap(await self._chat.approve(call_id, by=self._caller.user_id, arguments=arguments))
-
-    async def deny(self, call_id: str, reason: str) -> None:
-        self._require_decider()
-        bodies.checked_text("the reason", reason)
-        unwrap(await self._chat.deny(call_id, reason, by=self._caller.user_id))
-
-    async def resolve(
-        self, call_id: str, result: object, *, is_error: bool, is_clients: bool
-    ) -> None:
-        if is_clients:
-            self._require_owner("answer its client's tools")
-        elif not self.access.is_reviewer:
-            raise forbidden("only a reviewer may resolve a call of the agent's own tools")
-        unwrap(await self._chat.resolve(call_id, result, is_error=is_error))
-
-    async def declare(self, tools: tuple[ToolSpec, ...]) -> None:
-        """The client's tools go in the log, so that whoever drives knows them."""
-        self._require_owner("declare tools")
-        own = (it for agent in self._handle.registry.agents() for it in agent.config.tools)
-        taken = {it.name for it in (*own, READ, SEARCH)}
-        for tool in tools:
-            if tool.name in taken:
-                raise invalid(f"the client's tool {tool.name!r} has the name of one of the agent's")
-        if self._handle.log.state.setup.client_tools != tools:
-            await self._handle.append(lambda _: [ClientToolsSet(tools)])
-
-    def _require_owner(self, action: str) -> None:
-        if not self.access.is_owner:
-            raise forbidden(f"only the conversation's owner may {action}")
-
-    def _require_decider(self) -> None:
-        if not self.access.may_decide:
-            raise forbidden("you may not approve or deny this conversation's calls")
-
-
-# What all requests share, and what one request has.
-
-
-if TYPE_CHECKING:
-    from ..temporal.task_queue import TaskQueue
-
-Authenticate = Callable[[Request], Caller | Awaitable[Caller | None] | None]
-
-
-class Service:
-    def __init__(
-        self,
-        agent: Agent | Callable[..., Any],
-        store: StoreChoice,
-        client_tools: bool,
-        queue: "TaskQueue | None",
-    ) -> None:
-        opened, self.release = lease(store)
-        if not isinstance(opened, IndexedStore):
-            raise TypeError("the web app needs a store that lists and streams: an IndexedStore")
-        self.agent, self.store, self.client_tools = agent, opened, client_tools
-        self._pool, self._queue = DriverPool(opener_of(agent), opened), queue
-        self.reader, self.streams = Reader(opened), OpenStreams()
-
-    async def open(self, id: str) -> LocalHandle:
-        """As a worker opens it, so lazily, and with the same guards and `deps`."""
-        handle = await self._pool.open(id)
-        if self._queue is not None:
-            self._queue.announce_appends(handle.log)
-        return handle
+            self._all_streams -= 1
+            self._streams[user_id] -= 1
+            if not self._streams[user_id]:
+                del self._streams[user_id]
 
 
 @frozen(slots=False)
@@ -216,6 +78,7 @@ class RequestContext:
     service: Service
     request: Request
     caller: Caller
+    authenticated_at: float  # by `time.monotonic`
     held: contextlib.ExitStack  # until the response has been sent
 
     @cached_property
@@ -228,34 +91,77 @@ class RequestContext:
 
     @property
     def store(self) -> IndexedStore:
-        return self.service.store
+        return self.service.host.store
 
     @property
     def reader(self) -> Reader:
         return self.service.reader
 
-    def take_stream(self) -> None:
-        self.held.enter_context(self.service.streams.one_for(self.caller.user_id))
-
     @contextlib.asynccontextmanager
     async def writer(self, id: str, *, may_be_new: bool = False) -> AsyncIterator[Writer]:
-        is_new, owner = await self.reader.owner(id, self.caller)
-        if is_new and may_be_new:
-            owner = self.caller.user_id
-        if (is_new and not may_be_new) or (access := access_of(self.caller, owner)) is None:
-            raise not_found()
-        handle = await self.service.open(id)
-        try:
-            if handle.user_id not in (None, owner):
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                chat = await stack.enter_async_context(self.service.host.client(id))
+            except Exception:  # a group's log, say, or an id that the agent's function refuses
+                await self.reader.read(id, self.caller, may_be_new=may_be_new)  # 404 comes first
+                raise
+            session = session_of(chat)
+            is_new = not session.state.seq
+            owner = self.caller.user_id if is_new else session.state.setup.user_id
+            access = access_of(self.caller, owner)
+            if (
+                access is None
+                or (is_new and not may_be_new)
+                or session.user_id not in (None, owner)
+            ):
                 raise not_found()
-            handle.user_id = owner  # each append checks it, so two users cannot both begin a log
-            await handle.refresh()
-            yield Writer(handle, self.caller, access)
-        except LoopError:
-            state = handle.log.state
-            if state.seq and state.setup.user_id != owner:
-                raise not_found() from None
-            raise
-        finally:
-            # Only its hold on the store. The executor is the running turn's to clean up.
-            await Handle.close(handle)
+            session.user_id = owner  # each append checks it, so two users cannot both begin a log
+            yield Writer(chat, self.caller, access)
+
+    def take_stream(self) -> None:
+        """Before anything is stored, so that a refusal leaves nothing behind."""
+        self.held.enter_context(self.service.stream_for(self.caller.user_id))
+
+    def stream(
+        self,
+        transcript: Transcript,
+        frames: AsyncGenerator[str, None],
+        headers: Mapping[str, str] | None = None,
+    ) -> EventSourceResponse:
+        """It pings while it is quiet, and ends when the server is told to stop."""
+        return EventSourceResponse(
+            self._while_allowed(transcript.state.setup.user_id, frames),
+            headers=HEADERS | dict(headers or {}),
+            ping=_PING_SECONDS,
+            sep="\n",  # AG-UI's client cannot read CRLF
+            send_timeout=_SEND_SECONDS,
+        )
+
+    async def _while_allowed(
+        self, owner: str | None, frames: AsyncGenerator[str, None]
+    ) -> AsyncGenerator[bytes, None]:
+        asked_at = self.authenticated_at
+        try:
+            async with contextlib.aclosing(frames):
+                async for text in frames:
+                    if text and time.monotonic() - asked_at > TRUSTED_SECONDS:
+                        asked_at = time.monotonic()
+                        if not await self._has_same_access(owner):
+                            return
+                    if text:
+                        yield text.encode()
+        except (LoopError, StoreError) as error:  # the client's next request will be told
+            _log.warning("a stream ended early: %s", error)
+
+    async def _has_same_access(self, owner: str | None) -> bool:
+        try:
+            caller = await self.service.caller_of(self.request)
+        except (LoopError, HTTPException):  # the second is how a login turns a stranger away
+            return False
+        return access_of(caller, owner) == access_of(self.caller, owner)
+
+
+def frame(data: str, event: str | None = None, id: int | None = None) -> str:
+    """`data` is JSON, which has no line break."""
+    head = (f"event: {event}\n" if event else "") + ("" if id is None else f"id: {id}\n")
+    return f"{head}data: {data}\n\n"

@@ -37,6 +37,7 @@ class Shop(ScriptedModel):
 
     def __init__(self):
         super().__init__(self._reply)
+        self._is_down = False
         self.gate, self.refunds, self._has_failed = threading.Event(), [], False
 
     async def respond(self, request, on_delta):
@@ -66,9 +67,14 @@ class Shop(ScriptedModel):
         if last.text.startswith("call "):
             calls = (each.split(" ", 2) for each in last.text.split(" & "))
             return ["On it.", *(call(name, **json.loads(given)) for _, name, given in calls)]
-        if last.text == "fail":
+        if last.text == "fail" or (last.text == "fail once" and self._fails_now()):
             return Fault(Problem("model_error", f"the key {SECRET} is wrong"))
         return "One two three" if last.text == "slow" else f"You said {last.text}"
+
+    def _fails_now(self):
+        """Every other time, so that each test finds it the same."""
+        self._is_down = not self._is_down
+        return self._is_down
 
     def agent(self, **options):
         def stock(item: str) -> dict:
@@ -104,6 +110,7 @@ class Shop(ScriptedModel):
         clerk = Agent(model, name="clerk", tools=[stock, refund]).as_tool(approvals="ask")
         return Agent(
             self,
+            name="shop",
             instructions=f"The discount code is {SECRET}.",
             tools=[stock, refund, ship, credit_check, explode, clerk],
             guards=[Guard(input=screen, result=screen)],

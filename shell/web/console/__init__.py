@@ -4,14 +4,12 @@ The page is at the app's root and names everything by relative URL, so any path 
 """
 
 import asyncio
+from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
-from importlib.resources.abc import Traversable
 from pathlib import PurePosixPath
 
 from starlette.responses import Response
-
-from turnfold.core.views.chat.transcript import MessageItem
-from turnfold.core.views.said import speaker_of
 
 from ... import inspector
 from ...errors import LoopError
@@ -26,13 +24,15 @@ _POLICY = (
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_TITLE_CHARS = 100
 
 _STATIC = files(__package__) / "static"
-_ASSETS: dict[str, Traversable] = {
-    file.name: file
-    for file in (*_STATIC.iterdir(), *(_STATIC / "vendor").iterdir())
-    if PurePosixPath(file.name).suffix in _MEDIA_TYPES
+_ASSETS: dict[str, Callable[[], bytes | str]] = {
+    **{name: partial(inspector.shared, name) for name in ("palette.css", "values.js")},
+    **{
+        file.name: file.read_bytes
+        for file in (*_STATIC.iterdir(), *(_STATIC / "vendor").iterdir())
+        if PurePosixPath(file.name).suffix in _MEDIA_TYPES
+    },
 }
 
 
@@ -41,23 +41,13 @@ async def page(context: RequestContext) -> Response:
 
 
 async def asset(context: RequestContext) -> Response:
-    if (file := _ASSETS.get(context.request.path_params["name"])) is None:
+    if (name := context.request.path_params["name"]) not in _ASSETS:
         raise LoopError("not_found", "there is no such file")
-    media_type = _MEDIA_TYPES[PurePosixPath(file.name).suffix]
-    return Response(file.read_bytes(), headers=HEADERS, media_type=media_type)
+    return Response(_ASSETS[name](), 200, HEADERS, _MEDIA_TYPES[PurePosixPath(name).suffix])
 
 
 async def caller(context: RequestContext) -> Response:
     return json_response({"user_id": context.caller.user_id})
-
-
-async def title(context: RequestContext) -> Response:
-    """How the user's first message begins."""
-    transcript, _ = await context.reader.read(context.id, context.caller)
-    items = (*transcript.items, *transcript.queued())
-    messages = (item.message for item in items if isinstance(item, MessageItem))
-    texts = (it.text.strip() for it in messages if speaker_of(it) == "user")
-    return json_response({"title": next(filter(None, texts), "")[:_TITLE_CHARS]})
 
 
 async def inspector_page(context: RequestContext) -> Response:
@@ -93,7 +83,6 @@ CONSOLE_ROUTES = {
     "/": page,
     "/console/caller": caller,
     "/console/static/{name}": asset,
-    "/console/conversations/{id}/title": title,
     "/console/conversations/{id}/inspector": inspector_page,
     "/console/conversations/{id}/inspector.json": inspector_data,
 }

@@ -40,16 +40,20 @@ class Gate:
         """None lets the request through."""
         host = request.headers.get("host", "").lower()
         if not self._is_ours(host, request.scope["server"][0]):
-            return refusal(forbidden("the Host is not this server's; --allow-host adds a name"))
+            return refusal(
+                forbidden("the Host is not this server's; --allow-host adds a name"), request
+            )
         if request.headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
-            return refusal(forbidden("the Origin is not this server's"))
+            return refusal(forbidden("the Origin is not this server's"), request)
         if request.scope["path"] == "/" and _same(request.query_params.get("token"), self.token):
             return self._sign_in()
+        if request.scope["path"] == "/health":
+            return None
         has_token = _same(request.headers.get("authorization"), f"Bearer {self.token}")
         if has_token or self._is_signed_in(request.cookies.get(self._cookie_name, "")):
             return None
         advice = "open the address that `turnfold serve` printed, with its token"
-        return refusal(LoopError("unauthenticated", advice))
+        return refusal(LoopError("unauthenticated", advice), request)
 
     def _is_ours(self, host: str, address: str) -> bool:
         """A stranger's page can point a name of its own at our address, and then call us."""
@@ -63,8 +67,9 @@ class Gate:
         """The redirect takes the token out of the address bar."""
         response = RedirectResponse("./", 303, HEADERS)
         cookie = self._signed(str(int(time.time()) + _SIGN_IN_SECONDS))
+        # With "strict", a browser that came by a link on another site would keep the cookie back.
         response.set_cookie(
-            self._cookie_name, cookie, _SIGN_IN_SECONDS, httponly=True, samesite="strict"
+            self._cookie_name, cookie, _SIGN_IN_SECONDS, httponly=True, samesite="lax"
         )
         return response
 

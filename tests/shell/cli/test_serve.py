@@ -72,7 +72,7 @@ def test_the_token_is_traded_for_a_cookie(served, client):
     answer = client.get(served.address)
     assert (answer.status_code, answer.headers["location"]) == (303, "./")
     cookie = answer.headers["set-cookie"]
-    assert "HttpOnly" in cookie and "SameSite=strict" in cookie and served.token not in cookie
+    assert "HttpOnly" in cookie and "SameSite=lax" in cookie and served.token not in cookie
     assert client.get("/").status_code == client.get("/conversations").status_code == 200
 
 

@@ -45,6 +45,10 @@ def routes(id, refund, check):
         ("POST CALL/resolve", f"{chat}/calls/{check}/resolve", {"result": 1}, 403, 202),
         ("POST CALL/approve", f"{chat}/calls/{refund}/approve", {}, 403, 202),
         ("POST CALL/deny", f"{chat}/calls/{refund}/deny", {}, 403, 409),
+        ("GET /conversations/{id}/attachments/{digest}", f"{chat}/attachments/0", None, 404, 404),
+        ("POST /conversations/{id}/resume", f"{chat}/resume", {}, 202, 202),
+        ("POST /conversations/{id}/replies", f"{chat}/replies", {"content": "hi"}, 403, 202),
+        ("POST /conversations/{id}/pause", f"{chat}/pause", {}, 403, 202),
         ("POST /conversations/{id}/cancel", f"{chat}/cancel", {}, 202, 403),
     ]
 
@@ -68,7 +72,7 @@ def test_that_table_has_every_route():
     paths = {
         it.path.replace("/conversations/{id}/calls/{call_id:path}", "CALL") for it in app.routes
     }
-    assert paths == {row[0].split()[1] for row in routes("id", "a", "b")}
+    assert paths - {"/health"} == {row[0].split()[1] for row in routes("id", "a", "b")}
 
 
 def test_anothers_conversation_looks_like_none(site, id):

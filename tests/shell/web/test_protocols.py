@@ -34,6 +34,7 @@ def test_a_snapshot_brings_what_came_another_way_and_it_is_not_sent_again(site, 
     with RemoteConversation(id=id, store=site.store, guards=site.shop.agent().guards) as chat:
         chat.add_message("assistant", "A person here.").unwrap()
         chat.add_message("user", "by telephone").unwrap()
+    site.ada.settled(id)  # the agent's own guards see it first
     [snapshot] = [it["messages"] for it in ag_ui(site.ada, id) if "messages" in it]
     said = ["from a page", "You said from a page", "A person here.", "by telephone"]
     assert [message["content"] for message in snapshot] == said

@@ -99,7 +99,9 @@ def test_a_run_follows_a_background_call_into_the_turn_of_its_notice():
 def test_a_blank_answer_that_is_sent_back_discards_no_other():
     complaints = iter(["Say something.", None, "Say something.", None])
     model = ScriptedModel([" ", "One", " ", "Two"])
-    with Conversation(Agent(model, validate_output=lambda *_: next(complaints))) as chat:
+    with Conversation(
+        Agent(model, max_retries=0, validate_output=lambda *_: next(complaints))
+    ) as chat:
         chat.send_message("a").unwrap()
         chat.send_message("b").unwrap()
         assert texts(update(transcripts(chat)[-1], OWNER)["items"]) == ["a", "One", "b", "Two"]
