@@ -2,7 +2,12 @@ import uuid
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import expect
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
+from support.console import Desk, by_cookie
+from support.needs import chromium
 from support.web import CALLERS, Shop, User, authenticate, serving
 from turnfold.web import create_app
 
@@ -30,3 +35,39 @@ def site(shared_site):
 @pytest.fixture
 def id():
     return uuid.uuid4().hex
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=30_000)
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def new_context(browser):
+    """No page may raise an error, run into its policy, or ask another host for anything."""
+    contexts, trouble = [], []
+
+    def new(url, **options):
+        contexts.append(context := browser.new_context(**options))
+        context.on("weberror", lambda it: trouble.append(it.error))
+        context.on("console", lambda it: "Failed to load" in it.text or trouble.append(it.text))
+        context.on("request", lambda it: it.url.startswith(url) or trouble.append(it.url))
+        return context
+
+    yield new
+    for context in contexts:
+        context.close()
+    assert not trouble
+
+
+@pytest.fixture
+def desk(tmp_path, browser, new_context):
+    shop, store = Shop(), tmp_path / "shop.db"
+    app = create_app(shop.agent(), store=store, authenticate=by_cookie, console=True)
+    with serving(Starlette(routes=[Mount("/shop/agent", app)])) as url:
+        yield Desk(url + "/shop/agent", shop, store, new_context)
+        shop.gate.set()
+        for context in browser.contexts:  # or the server would wait for their streams
+            context.close()

@@ -1,10 +1,12 @@
-// Drawing a feed: its items, the reply being written, and the messages that wait their turn.
+// Drawing a feed: its items, the reply being written, and the messages that are on their way.
 
-import { approvalCard } from "./approval.js";
+import { approvalCard, cardInUse, caseOf, isCard } from "./approval.js";
 import { callView } from "./calls.js";
-import { byId, element, icon, say, syncChildren } from "./dom.js";
-import { dateAndTime } from "./labels.js";
+import { editMessage, rewrite } from "./composer.js";
+import { announce, button, byId, element, icon, say, syncChildren } from "./dom.js";
 import { markdown } from "./markdown.js";
+import { messageView } from "./messages.js";
+import { discard } from "./outbox.js";
 
 const PAGE = 200; // items; older ones are drawn when asked for
 const NEAR_END = 60; // pixels
@@ -12,33 +14,40 @@ const NEAR_END = 60; // pixels
 const scroller = byId("scroller");
 let shown = { feed: null, first: 0, count: 0, draft: "" };
 let isFollowing = true;
+let asked = new Set(); // the calls that were drawn as cards, and so stay cards
 
-export function drawChat(feed) {
+export function drawChat(feed, letters, isHeld) {
   if (feed !== shown.feed) {
-    shown = { ...shown, feed, count: 0 };
+    [shown, asked] = [{ ...shown, feed, count: 0 }, new Set()];
     followEnd();
   }
   const items = [...feed.items.values()];
   // When the items first come, or have been replaced by fewer, start near their end.
   if (shown.first >= items.length || !shown.count) shown.first = Math.max(0, items.length - PAGE);
   shown.count = items.length;
-  const rights = {
-    conversation_id: feed.id,
-    may_decide: feed.may?.decide,
-    may_edit: feed.may?.review,
-  };
-  const keyOf = (item) => `${feed.id} ${item.id}`;
-  const draw = (item, old) => itemView(item, rights, old);
-  syncChildren(byId("items"), items.slice(shown.first), keyOf, draw);
-  syncChildren(byId("queued"), feed.queued, keyOf, draw);
+  const sync = (id, values, draw) =>
+    syncChildren(byId(id), values, (it) => `${feed.id} ${(it.call ?? it).id ?? it.key}`, draw);
+  sync("items", items.slice(shown.first).map((item) => withContext(item, feed)), itemView);
+  const until = untilWhat(feed);
+  sync("queued", feed.queued.map((it) => ({ ...it, until })), (it) => messageView(it, feed.id, until));
+  sync("outbox", letters.map((it) => ({ ...it, content: undefined })), ({ key }) =>
+    letterView(letters.find((it) => it.key === key)),
+  );
+  byId("items").classList.toggle("steps", feed.isWorkflow);
   byId("earlier").hidden = shown.first === 0;
   drawDraft(feed.draft);
   const isCalling = items.at(-1)?.status === "running";
   byId("working").hidden = feed.status !== "working" || isCalling || Boolean(feed.draft.text);
+  if (isFollowing && !isHeld) scrollToEnd();
 }
 
 export function followEnd() {
   isFollowing = true;
+  scrollToEnd();
+}
+
+function scrollToEnd() {
+  byId("page").style = "";
   scroller.scrollTop = scroller.scrollHeight;
 }
 
@@ -50,37 +59,66 @@ function drawDraft({ text, reasoning }) {
   shown.draft = text;
 }
 
-function itemView(item, rights, old) {
-  if (item.type === "message") return messageView(item);
+/** The item with all else that its view depends on, so that it is drawn again if that changes. */
+function withContext(item, feed) {
+  if (item.type !== "call") return { ...item, mayEdit: feed.mayEdit };
+  if (item.status === "awaiting_approval") asked.add(item.id);
+  return asked.has(item.id) ? caseOf(item, feed) : { id: feed.id, may: feed.may, call: item };
+}
+
+function itemView(item, old) {
+  if (item.words) return approvalCard(item, old);
+  if (item.call) return callView(item, isCard(old) ? null : old);
   if (item.type === "error") return errorView(item);
-  if (item.status === "awaiting_approval") return approvalCard({ ...item, ...rights });
-  return callView(item, old);
+  const view = messageView(item, shown.feed.id);
+  if (item.editable && item.mayEdit) {
+    const properties = { ariaLabel: "Edit this message", onclick: () => editMessage(item) };
+    view.append(element("button.icon.edit", properties, icon("pencil")));
+  }
+  return view;
 }
 
-function messageView({ role, text, attachments, author, at }) {
-  const content =
-    role === "assistant"
-      ? element("div.markdown", {}, markdown(text))
-      : text && element("p.text", { dir: "auto", title: dateAndTime(at) }, text);
-  return element(
-    `article.message.${role}`,
-    { ariaLabel: role },
-    author && element("span.note", {}, author),
-    attachments.map((it) => element("span.file", {}, icon("file"), it.name || it.media_type)),
-    content,
-  );
+function errorView({ kind, message, text }) {
+  const words = text && element("div.markdown", {}, markdown(text));
+  const ending =
+    kind === "cancelled"
+      ? element("p.stopped", {}, icon("stop"), "Stopped")
+      : element("p.problem", {}, icon("alert"), element("span", { dir: "auto" }, message));
+  return element("div.ending", {}, words, ending);
 }
 
-function errorView({ kind, message }) {
-  if (kind === "cancelled") return element("p.stopped", {}, icon("stop"), "Stopped");
-  return element("p.problem", {}, icon("alert"), element("span", { dir: "auto" }, message));
+function untilWhat({ status, waits, isWorkflow }) {
+  const awaited = new Set(waits.map((wait) => wait.for));
+  if (awaited.has("resume")) return "Queued until the conversation is resumed";
+  if (isWorkflow) return "Queued until this run has ended";
+  if (awaited.has("retry")) return "Queued until the model is back";
+  if (status === "awaiting_approval") return "Queued until the approval is decided";
+  if (status === "waiting") return "Queued until the result comes";
+  return "Queued until the agent has answered";
+}
+
+function letterView(letter) {
+  const { key, route, content = [], order, problem, isRefused } = letter;
+  const message = {
+    role: route === "replies" ? "assistant" : "user",
+    text: typeof content === "string" ? content : (content.find((it) => it.text)?.text ?? ""),
+    attachments: typeof content === "string" ? [] : content.filter((it) => it.data),
+    at: order,
+  };
+  const refusal = isRefused && [
+    element("span.refusal", { role: "alert" }, `Not sent. ${problem}`),
+    button("Edit", () => rewrite(letter, message)),
+    button("Discard", () => discard(key)),
+  ];
+  const progress = problem ? `Not sent yet. ${problem}. Trying again…` : "Sending…";
+  return messageView(message, null, ...(refusal || [progress]));
 }
 
 byId("earlier").onclick = () => {
   const fromEnd = scroller.scrollHeight - scroller.scrollTop;
   shown.first = Math.max(0, shown.first - PAGE);
-  drawChat(shown.feed);
-  scroller.scrollTop = scroller.scrollHeight - fromEnd;
+  announce("changed");
+  requestAnimationFrame(() => (scroller.scrollTop = scroller.scrollHeight - fromEnd));
 };
 
 // The view follows the end as it grows, until the reader scrolls up or opens a call.
@@ -94,6 +132,4 @@ scroller.onscroll = () => {
 scroller.onclick = (event) => {
   if (event.target.closest("summary") && shown.feed.status !== "working") isFollowing = false;
 };
-const resizes = new ResizeObserver(() => isFollowing && followEnd());
-resizes.observe(byId("page"));
-resizes.observe(scroller);
+new ResizeObserver(() => isFollowing && !cardInUse() && scrollToEnd()).observe(scroller);

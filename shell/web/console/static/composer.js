@@ -1,51 +1,125 @@
-// The message box, with its files and its stop button.
+// The message box with its files, and above it what the conversation waits for and what can be done.
 
-import { conversationPath, post, randomId } from "./api.js";
-import { byId, element, icon, isTouch, say } from "./dom.js";
+import { conversationPath, post } from "./api.js";
+import { announce, button, byId, element, icon, isTouch, say, syncChildren } from "./dom.js";
+import { account } from "./labels.js";
+import { discard, send } from "./outbox.js";
+
+const SHOWN_WAITS = 3;
+const STOPPABLE = ["working", "awaiting_approval", "waiting"];
 
 const box = byId("message");
-const unsent = new Map(); // for each conversation: { text, files, failed }
-let current = null;
-let sending = Promise.resolve(); // one at a time, so that messages keep their order
+const unsent = new Map(); // for each conversation: { text, files, replaces }
+let feed = null;
+let reading = Promise.resolve(); // files are read in turn, so that messages keep their order
 
-export function drawComposer(feed, isNew) {
-  if (feed.id !== current) {
-    current = feed.id;
+export function drawComposer(shown, letters) {
+  if (shown !== feed) {
+    feed = shown;
     say(byId("chat-problem"), "");
     showUnsent();
   }
-  const maySend = isNew || (feed.may?.send && feed.status !== "ended");
-  byId("composer").hidden = !maySend;
-  byId("stop").hidden = !["working", "awaiting_approval", "waiting"].includes(feed.status);
-  say(byId("read-only"), !maySend && feed.may && whyReadOnly(feed));
+  const maySend = isReplying() || (feed.seq ? feed.may.send : feed.isNew || letters.length);
+  const isOpen = Boolean(maySend) && feed.status !== "ended";
+  byId("composer").hidden = !isOpen;
+  byId("attach").hidden = isReplying() || Boolean(draft().replaces);
+  box.placeholder = isReplying() ? "Reply in the agent’s place" : "Message the agent";
+  const isInBackground = feed.waits.some((wait) => wait.for === "background");
+  byId("stop").hidden = !feed.may.send || !(STOPPABLE.includes(feed.status) || isInBackground);
+  say(byId("read-only"), !isOpen && feed.seq && whyReadOnly());
+  drawWaits(feed.waits.map(account));
+  const names = letters.length ? [] : Object.keys(ACTIONS).filter((it) => ACTIONS[it].isOffered());
+  syncChildren(byId("next"), names, String, (name) => button(name, ACTIONS[name].act));
 }
 
-function whyReadOnly({ status, owner }) {
-  if (status === "ended") return "This conversation has ended.";
-  return `You are reviewing ${owner ? `${owner}’s` : "this"} conversation, and cannot write in it.`;
+export function editMessage({ id, text }) {
+  const { earlier = draft() } = draft();
+  setDraft({ text, files: [], replaces: id, earlier });
 }
 
-function unsentIn(id) {
-  if (!unsent.has(id)) unsent.set(id, { text: "", files: [], failed: null });
-  return unsent.get(id);
+/** Put a message that was refused back in the box, after whatever is there. */
+export function rewrite({ key, replaces }, { text, attachments }) {
+  const files = attachments.map(({ name, media_type, data }) => {
+    const bytes = Uint8Array.from(atob(data), (character) => character.charCodeAt(0));
+    return new File([bytes], name, { type: media_type });
+  });
+  const texts = [draft().text, text].filter(Boolean);
+  setDraft({ text: texts.join("\n\n"), files: [...draft().files, ...files], replaces });
+  discard(key);
 }
+
+const isPaused = () => feed.waits.some((wait) => wait.for === "resume");
+const isReplying = () => Boolean(feed.may.review) && isPaused() && !feed.isWorkflow;
+const lastAsked = () => feed.messages().findLast(({ role }) => role !== "assistant");
+
+const ACTIONS = {
+  Retry: {
+    isOffered: () => !isPaused() && (feed.status === "failed" || feed.waits.some(isRetry)),
+    act: () => ask("resume"),
+  },
+  Regenerate: {
+    isOffered: () => feed.status === "idle" && feed.mayEdit && lastAsked()?.editable,
+    act: () => send(feed.id, "messages", { replaces: lastAsked().id }),
+  },
+  "Take over": {
+    isOffered: () => feed.may.review && !feed.isWorkflow && !isPaused() && feed.status !== "ended",
+    act: () => ask("pause"),
+  },
+  Resume: {
+    isOffered: () => (isPaused() ? feed.may.review : feed.status === "paused"),
+    act: () => ask("resume"),
+  },
+};
+
+const isRetry = (wait) => wait.for === "retry";
+
+async function ask(route) {
+  say(byId("chat-problem"), "");
+  (box.checkVisibility() ? box : byId("scroller")).focus(); // the button is about to go
+  try {
+    return await post(`${conversationPath(feed.id)}/${route}`);
+  } catch (error) {
+    return say(byId("chat-problem"), error.message);
+  }
+}
+
+function drawWaits(sentences) {
+  const lines = [...new Set(sentences)];
+  const more = lines.splice(SHOWN_WAITS).length;
+  if (more) lines.push(`And ${more} more.`);
+  syncChildren(byId("waits"), lines, String, (line) => element("p", {}, icon("clock"), line));
+}
+
+function whyReadOnly() {
+  if (feed.status === "ended") return "This conversation has ended.";
+  return `You are reviewing ${feed.owner ? `${feed.owner}’s` : "this"} conversation.`;
+}
+
+function draft() {
+  if (!unsent.has(feed.id)) unsent.set(feed.id, { text: "", files: [] });
+  return unsent.get(feed.id);
+}
+
+function setDraft(changed) {
+  unsent.set(feed.id, changed ?? { text: "", files: [] });
+  showUnsent();
+  box.focus();
+  announce("changed");
+}
+
+const setFiles = (files) => setDraft({ ...draft(), files });
 
 function showUnsent() {
-  const message = unsentIn(current);
+  const { text, files, replaces } = draft();
   const chip = (file) => {
-    const onclick = () => setFiles(message.files.filter((other) => other !== file));
+    const onclick = () => setFiles(files.filter((other) => other !== file));
     const properties = { type: "button", ariaLabel: `Remove ${file.name}`, onclick };
     return element("button.file", properties, icon("file"), file.name, icon("cross"));
   };
-  box.value = message.text;
-  byId("files").replaceChildren(...message.files.map(chip));
+  box.value = text;
+  byId("files").replaceChildren(...files.map(chip));
+  byId("editing").hidden = !replaces;
   fitBox();
-}
-
-function setFiles(files) {
-  unsentIn(current).files = files;
-  showUnsent();
-  box.focus();
 }
 
 function fitBox() {
@@ -53,75 +127,64 @@ function fitBox() {
   if (box.value) box.style.height = `${box.scrollHeight}px`;
 }
 
-/** A message that fails goes back in the box. Sent again it has the same key, so is stored once. */
-async function send(id, text, files) {
-  const message = unsentIn(id);
-  const fingerprint = JSON.stringify([
-    text,
-    files.map((it) => [it.name, it.size, it.lastModified]),
-  ]);
-  const key = message.failed?.fingerprint === fingerprint ? message.failed.key : randomId();
-  try {
-    const parts = await Promise.all(files.map(attachment));
-    const content = text.trim() ? [{ type: "text", text }, ...parts] : parts;
-    await post(`${conversationPath(id)}/messages`, { content, key });
-    message.failed = null;
-    document.dispatchEvent(new CustomEvent("sent", { detail: id }));
-  } catch (error) {
-    message.failed = { fingerprint, key };
-    message.text = [text, message.text].filter(Boolean).join("\n\n");
-    message.files.unshift(...files);
-    if (id !== current) return;
-    showUnsent();
-    say(byId("chat-problem"), `Not sent. ${error.message}`);
-  }
-}
-
 function attachment(file) {
-  const media_type = file.type || "text/plain"; // browsers know no type for most source files
+  const media_type = file.type || "application/octet-stream"; // the server goes by the bytes
   const type = media_type.startsWith("image/") ? "image" : "document";
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onerror = () => reject(new Error(`${file.name} cannot be read`));
     reader.onload = () =>
-      resolve({ type, media_type, name: file.name, data: reader.result.split(",")[1] });
+      resolve({ type, media_type, name: file.name, data: reader.result.split(",")[1] ?? "" });
     reader.readAsDataURL(file);
   });
 }
 
 byId("composer").onsubmit = (event) => {
   event.preventDefault();
-  const [id, message] = [current, unsentIn(current)];
-  const { text, files } = message;
+  const [id, written, route] = [feed.id, draft(), isReplying() ? "replies" : "messages"];
+  const { text, files, replaces, earlier } = written;
   if (!text.trim() && !files.length) return;
-  message.text = "";
-  setFiles([]);
+  setDraft(earlier);
   say(byId("chat-problem"), "");
-  sending = sending.then(() => send(id, text, files));
+  reading = reading.then(async () => {
+    try {
+      const parts = await Promise.all(files.map(attachment));
+      const content = parts.length ? [...(text.trim() ? [{ type: "text", text }] : []), ...parts] : text;
+      send(id, route, { content, replaces });
+      announce("written", id);
+    } catch (error) {
+      unsent.set(id, written);
+      showUnsent();
+      say(byId("chat-problem"), `Not sent. ${error.message}`);
+    }
+  });
 };
 
-byId("stop").onclick = () => {
-  box.focus();
-  const failed = (error) => say(byId("chat-problem"), `Not stopped. ${error.message}`);
-  post(`${conversationPath(current)}/cancel`).catch(failed);
+byId("stop").onclick = async () => {
+  if ((await ask("cancel"))?.cancelled !== false) return;
+  const why = "The agent is not answering now. A call in the background goes on by itself.";
+  const isInBackground = feed.waits.length > 0 || feed.status === "working";
+  say(byId("chat-problem"), `Nothing was stopped. ${isInBackground ? why : "It had finished."}`);
 };
+
+byId("cancel-edit").onclick = () => setDraft(draft().earlier);
 
 byId("attach").onclick = () => byId("picker").click();
 
 byId("picker").onchange = ({ target }) => {
-  setFiles([...unsentIn(current).files, ...target.files]);
+  setFiles([...draft().files, ...target.files]);
   target.value = "";
 };
 
 box.onpaste = (event) => {
   const { files, types } = event.clipboardData;
-  if (!files.length || types.includes("text/plain")) return;
+  if (!files.length || types.includes("text/plain") || byId("attach").hidden) return;
   event.preventDefault();
-  setFiles([...unsentIn(current).files, ...files]);
+  setFiles([...draft().files, ...files]);
 };
 
 box.oninput = () => {
-  unsentIn(current).text = box.value;
+  draft().text = box.value;
   fitBox();
 };
 

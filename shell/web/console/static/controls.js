@@ -1,11 +1,12 @@
-// Getting about: the keyboard's shortcuts, and the menu of a narrow screen.
+// Getting about: the keyboard's shortcuts, the menu of a narrow screen, and light or dark.
 
-import { byId } from "./dom.js";
+import { announce, byId } from "./dom.js";
 
 const press = (node) => node?.checkVisibility() && node.click();
 
 const SHORTCUTS = new Map([
   ["m", () => byId("message").focus()],
+  ["/", search],
   ["n", () => (location.hash = "#/")],
   ["a", () => (location.hash = "#/approvals")],
   ["i", () => press(byId("tabs").querySelector("a:not([aria-current])"))],
@@ -13,6 +14,11 @@ const SHORTCUTS = new Map([
   ["k", () => moveInList(-1)],
   ["?", () => byId("keys").togglePopover()],
 ]);
+
+function search() {
+  if (!byId("search").checkVisibility()) showMenu(true);
+  byId("search").focus();
+}
 
 function moveInList(step) {
   const links = [...byId("rows").querySelectorAll("a")];
@@ -49,3 +55,18 @@ byId("sidebar").onclick = (event) => {
   if (event.target.closest("a")) showMenu(false);
 };
 matchMedia("(max-width: 760px)").onchange = () => showMenu(false);
+
+const THEME_KEY = "turnfold-theme";
+const root = document.documentElement;
+
+/** "light", "dark", or "" for the system's. */
+export const chosenTheme = () => root.style.colorScheme;
+
+byId("theme").onclick = () => {
+  const other = matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark";
+  root.style.colorScheme = chosenTheme() === other ? "" : other;
+  localStorage.setItem(THEME_KEY, chosenTheme());
+  announce("themechange");
+};
+
+root.style.colorScheme = localStorage.getItem(THEME_KEY) ?? "";

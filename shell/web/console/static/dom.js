@@ -4,6 +4,9 @@ export const byId = (id) => document.getElementById(id);
 
 export const isTouch = () => matchMedia("(pointer: coarse)").matches;
 
+/** Tell `main.js` of something: that what it shows has "changed", say, or its lists are "stale". */
+export const announce = (name, detail) => document.dispatchEvent(new CustomEvent(name, { detail }));
+
 /** `element("a.button", { href }, "Open")`. Children that are empty or false are left out. */
 export function element(name, properties = {}, ...children) {
   const [tag, ...classes] = name.split(".");
@@ -11,6 +14,12 @@ export function element(name, properties = {}, ...children) {
   node.classList.add(...classes);
   for (const child of children.flat()) if (child) node.append(child);
   return node;
+}
+
+export function button(label, act, look = "") {
+  // The second half of a double click would land on whatever has taken this button's place.
+  const onclick = (event) => event.detail < 2 && act();
+  return element(`button.button${look}`, { type: "button", onclick }, label);
 }
 
 export function icon(name) {

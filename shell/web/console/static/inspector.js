@@ -1,21 +1,23 @@
 // The inspector, in a frame. It fetches nothing itself, so newer data is posted to it.
 
-import { conversationPath, get } from "./api.js";
+import { conversationPath, get, sleep } from "./api.js";
+import { chosenTheme } from "./controls.js";
 import { byId, element } from "./dom.js";
-import { chosenTheme } from "./theme.js";
+import { linkTo } from "./routes.js";
 
 const POLL_MS = 1000;
 
 let shown = { id: null, frame: null };
 
-/** With null, it is taken down. */
-export function showInspector(id) {
+/** At the event `seq`, if one is given. With no id, it is taken down. */
+export function showInspector(id, seq) {
   if (id === shown.id) return;
   shown.frame?.remove();
   shown = { id, frame: null };
   if (id === null) return;
   const path = `console/${conversationPath(id)}/inspector`;
-  const frame = (shown.frame = element("iframe", { src: path, title: "Inspector" }));
+  const src = seq ? `${path}#${seq}` : path;
+  const frame = (shown.frame = element("iframe", { src, title: "Inspector" }));
   frame.addEventListener("load", () => follow(frame, path), { once: true });
   byId("inspector").append(frame);
 }
@@ -30,7 +32,7 @@ async function follow(frame, path) {
       seq = news.seq;
       tell({ log: news.log });
     }
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+    await sleep(POLL_MS);
   }
 }
 
@@ -39,3 +41,9 @@ function tell(message) {
 }
 
 document.addEventListener("themechange", () => tell({ theme: chosenTheme() }));
+
+// The selected event goes in the page's own address, so that it can be reloaded and passed on.
+addEventListener("message", ({ source, data }) => {
+  if (source !== shown.frame?.contentWindow || !Number.isInteger(data?.seq)) return;
+  history.replaceState(null, "", `${linkTo("inspector", shown.id)}/${data.seq}`);
+});
