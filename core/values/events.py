@@ -7,7 +7,7 @@ Each class names its `type` in the log; that string and the field names are the 
 from decimal import Decimal
 from typing import ClassVar, Literal
 
-from attrs import field, frozen
+from attrs import field, fields, frozen
 
 from .config import Config, HistoryMode, ToolSpec
 from .exchange import NO_USAGE, Analytics, Fault, StopReason, Usage
@@ -38,7 +38,7 @@ class Chunk:
     so_far: str | None = None  # what the chunks before it came to
 
 
-@frozen(kw_only=True, slots=False)
+@frozen(kw_only=True, slots=False, eq=False, repr=False)
 class Event:
     """The shell stamps these fields as it appends. `reduce` also takes an unstamped event."""
 
@@ -49,8 +49,20 @@ class Event:
     at: int = 0  # UTC milliseconds
     epoch: int = 0  # the `seq` of its driver's `DriverStarted`; 0 if no driver wrote it
 
+    # All events share these three. Making them for each class took 5% of a cold start.
 
-@frozen(kw_only=True, slots=False)
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return self.seq  # weak, but equal for equal events, and the same in every process
+
+    def __repr__(self) -> str:
+        pairs = (f"{it.name}={getattr(self, it.name)!r}" for it in fields(type(self)))
+        return f"{type(self).__name__}({', '.join(pairs)})"
+
+
+@frozen(kw_only=True, slots=False, eq=False, repr=False)
 class CallEvent(Event):
     """Something has happened to one open call."""
 
@@ -58,14 +70,14 @@ class CallEvent(Event):
 # Input: any process may append these.
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Opened(Event):
     type = "opened"
     user_id: str | None = None
     owner: str | None = field(default=None, kw_only=True)  # or else the first agent to answer
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class InputQueued(Event):
     type = "input_queued"
     message: Message
@@ -76,7 +88,7 @@ class InputQueued(Event):
     call_id: str | None = field(default=None, kw_only=True)  # the background call that has ended
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class InputScheduled(Event):
     """A timer: the message joins the inbox at `due_at`."""
 
@@ -88,13 +100,13 @@ class InputScheduled(Event):
     guarded: Guarded | None = field(default=None, kw_only=True)
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Unscheduled(Event):
     type = "unscheduled"
     key: str
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class InputGuarded(Event):
     """The guards' verdict on the message whose `seq` is `queued`, or on one that they kept out.
 
@@ -110,7 +122,7 @@ class InputGuarded(Event):
     index: int = field(default=0, kw_only=True)
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class MessageAdded(Event):
     """It joins the history at the next safe place, and starts no turn."""
 
@@ -123,7 +135,7 @@ class MessageAdded(Event):
     answers: bool = field(default=False, kw_only=True)
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class CallApproved(CallEvent):
     type = "call_approved"
     call_id: str
@@ -131,7 +143,7 @@ class CallApproved(CallEvent):
     arguments: str | None = field(default=None, kw_only=True)  # as the approver edited them
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class CallDenied(CallEvent):
     type = "call_denied"
     call_id: str
@@ -140,7 +152,7 @@ class CallDenied(CallEvent):
     expired: bool = field(default=False, kw_only=True)  # nobody decided in time
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class CallResolved(CallEvent):
     """The result of a deferred call has come from outside, perhaps before its tool has returned."""
 
@@ -150,7 +162,7 @@ class CallResolved(CallEvent):
     guarded: Guarded | None = field(default=None, kw_only=True)
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class ValueSet(Event):
     type = "value_set"
     scope: Literal["state", "metadata"]
@@ -158,13 +170,13 @@ class ValueSet(Event):
     json: str
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class HistoryModeSet(Event):
     type = "history_mode_set"
     history_mode: HistoryMode
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class ClientToolsSet(Event):
     """The tools that the user's own client offers. Whoever drives adds them to the agent's."""
 
@@ -172,31 +184,31 @@ class ClientToolsSet(Event):
     tools: tuple[ToolSpec, ...]
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Paused(Event):
     type = "paused"
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Resumed(Event):
     type = "resumed"
     reopens: bool = False  # the last turn, which failed, goes on
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Transferred(Event):
     type = "transferred"
     agent: str
     owner: str | None = field(default=None, kw_only=True)  # if the log is that agent's from now on
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class CompactionRequested(Event):
     type = "compaction_requested"
     upto: int
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Imported(Event):
     """Replaces the history, state, metadata and counters."""
 
@@ -211,7 +223,7 @@ class Imported(Event):
     guarded: Guarded | None = field(default=None, kw_only=True)
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Forked(Event):
     """The events before this one were copied from the conversation `parent`."""
 
@@ -219,17 +231,17 @@ class Forked(Event):
     parent: str
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Reset(Event):
     type = "reset"
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Ended(Event):
     type = "ended"
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Redacted(Event):
     """This many texts of the earlier events have been rewritten in the store."""
 
@@ -240,7 +252,7 @@ class Redacted(Event):
 # Progress: the driver appends these. A cancel, from anywhere, also ends calls and the turn.
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class DriverStarted(Event):
     """Begins an epoch. Calls that were running belonged to a driver that is gone."""
 
@@ -249,14 +261,14 @@ class DriverStarted(Event):
     token: str = ""  # if it has guards: tells what they have passed from what others have
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Configured(Event):
     type = "configured"
     config: Config
     owner: str | None = field(default=None, kw_only=True)  # of a log that had none
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Prepared(Event):
     """The agent's functions have given other instructions, or enabled other tools."""
 
@@ -265,7 +277,7 @@ class Prepared(Event):
     disabled: tuple[str, ...] = ()
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class TurnStarted(Event):
     """Takes everything in the inbox."""
 
@@ -273,14 +285,14 @@ class TurnStarted(Event):
     uncertain: tuple[ToolCall, ...] = ()  # in an imported history that this turn carries on
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Steered(Event):
     """Takes the inbox's steering messages, and any that were added, into the running turn."""
 
     type = "steered"
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Nudged(Event):
     """The loop itself speaks to the model, as a user: to correct it, or to have it go on."""
 
@@ -288,7 +300,7 @@ class Nudged(Event):
     text: str = field(converter=clean)
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Withdrawn(Event):
     """The history from position `start` to `stop`, or to here, leaves later requests."""
 
@@ -302,7 +314,7 @@ class Withdrawn(Event):
         return [at for at in range(self.start, stop) if at not in self.spared]
 
 
-@frozen(kw_only=True, slots=False)
+@frozen(kw_only=True, slots=False, eq=False, repr=False)
 class ModelCalled(Event):
     """What it takes to rebuild the request of a call, whether it worked or not."""
 
@@ -313,7 +325,7 @@ class ModelCalled(Event):
     cost: Decimal | None = None  # in dollars, where the price is known
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class ModelReplied(ModelCalled):
     type = "model_replied"
     message: Message
@@ -328,7 +340,7 @@ class ModelReplied(ModelCalled):
         return self.usage
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class ModelFailed(ModelCalled):
     type = "model_failed"
     fault: Fault
@@ -339,7 +351,7 @@ class ModelFailed(ModelCalled):
         return self.fault.usage
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class TurnPostponed(Event):
     """No model can be reached, so the turn waits in the log for its next attempt."""
 
@@ -348,7 +360,7 @@ class TurnPostponed(Event):
     problem: Problem
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class RetryDue(Event):
     """The turn that was postponed starts again from its first model."""
 
@@ -358,7 +370,7 @@ class RetryDue(Event):
 Omission = Literal["tool_attachments", "attachments", "reasoning", "history", "reply"]
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class LeftOut(Event):
     """The model is called again without this. If the turn then fails, it is put back.
 
@@ -369,7 +381,7 @@ class LeftOut(Event):
     what: Omission
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class ReplyDiscarded(Event):
     """A reply came after its turn was cancelled. It is not kept, but it was billed."""
 
@@ -380,7 +392,7 @@ class ReplyDiscarded(Event):
     cost: Decimal | None = None
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class CallScreened(CallEvent):
     type = "call_screened"
     call_id: str
@@ -395,7 +407,7 @@ class CallScreened(CallEvent):
     repeats: tuple[str, ...] = field(default=(), kw_only=True)
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class CallBackgrounded(CallEvent):
     """The model gets `result` for now, and the call goes on beside the conversation."""
 
@@ -403,13 +415,13 @@ class CallBackgrounded(CallEvent):
     result: ToolResult
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class ToolStarted(CallEvent):
     type = "tool_started"
     call_id: str
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class CallDeferred(CallEvent):
     """The tool has returned, and its result will come from outside."""
 
@@ -418,7 +430,7 @@ class CallDeferred(CallEvent):
     timeout_ms: int | None = None
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class ToolFinished(CallEvent):
     type = "tool_finished"
     result: ToolResult
@@ -429,7 +441,7 @@ class ToolFinished(CallEvent):
     resolved: int = field(default=0, kw_only=True)  # the `seq` of the result that was guarded
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class ToolsFound(Event):
     """These searchable tools are in requests from now on."""
 
@@ -437,7 +449,7 @@ class ToolsFound(Event):
     names: tuple[str, ...]
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Answered(Event):
     """The result of a final tool is the turn's answer."""
 
@@ -445,14 +457,14 @@ class Answered(Event):
     text: str = field(converter=clean)
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class AnswerChecked(Event):
     type = "answer_checked"
     error: str | None = None  # why the answer is not of the agent's output type
     value: str | None = field(default=None, kw_only=True)  # of a subagent's answer, as JSON
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class TurnEnded(Event):
     type = "turn_ended"
     turn: int
@@ -461,7 +473,7 @@ class TurnEnded(Event):
     unfinished: str = field(default="", kw_only=True, converter=clean)
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class ResultsShortened(Event):
     """In requests, the tool results from `start` to `upto` are cut to `chars`, or else cleared."""
 
@@ -471,7 +483,7 @@ class ResultsShortened(Event):
     chars: int = 0
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Summarized(Event):
     """`text` now stands for the history before position `upto`."""
 
@@ -481,14 +493,14 @@ class Summarized(Event):
     usage: Usage = NO_USAGE
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class SummaryFailed(Event):
     type = "summary_failed"
     problem: Problem
     usage: Usage = NO_USAGE
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class Distilled(Event):
     """The facts in the history before position `upto` are in memory, unless `problem`."""
 
@@ -518,7 +530,7 @@ def served_call(child: str) -> str | None:
     return child.removeprefix(_CALL) if child.startswith(_CALL) else None
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class ChildStarted(Event):
     type = "child_started"
     child: str
@@ -529,7 +541,7 @@ class ChildStarted(Event):
     attachments: tuple[Image | Document, ...] = field(default=(), kw_only=True)  # of its prompt
 
 
-@frozen(slots=False)
+@frozen(slots=False, eq=False, repr=False)
 class ChildStep(Event):
     """The next event of a child. It takes its `id` and `at` from this one."""
 

@@ -147,8 +147,10 @@ class Drafter:
         self._agents[path] = agent = _found(self._context.registry.at_path(root, path))
         config, setup = agent.config, state.setup
         is_logged = setup.agent is not None and (config is setup.config or config == setup.config)
+        if is_logged:
+            return []
         owner = None if path or state.owner else self._context.registry.identity
-        return [] if is_logged else tree.nest(path, [e.Configured(config, owner=owner)])
+        return tree.nest(path, [e.Configured(config, owner=owner)])
 
     def _agent(self, root: State, action: Action) -> BuiltAgent:
         if not action.is_background and (agent := self._agents.get(action.path)):

@@ -245,6 +245,3 @@ class InFlight:
         if self.tasks.pop(action, None) is not None:
             self.finished.append((action, outcome))
             self.wake()
-
-
-Running = InFlight

@@ -16,9 +16,9 @@ from .repeats import close_calls, unknown
 
 
 def outcome(state: State, call: Call) -> list[e.Event]:
-    """Nothing while its child is still at work, or if it has none."""
-    if (child := call.child) is None:
-        return []
+    """Nothing while its child is still at work."""
+    child = call.child
+    assert child is not None
     if (ended := child.state.last_turn) is not None:
         finished = result_of(call.request, ended)
         result = results.capped(finished.result, call.request, state.config.max_result_chars)

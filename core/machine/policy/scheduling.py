@@ -47,6 +47,8 @@ def _work_among(calls: Iterable[Call], config: Config, *, with_waiting: bool = F
 
 def _can_only_wait(call: Call, tool: ToolSpec | None, config: Config) -> bool:
     """Whatever else goes on in the conversation. Such calls cost a step nothing, however many."""
+    if call.status == "new":
+        return False
     if call.status == "deferred":
         return call.resolution is None
     if call.status == "finished":
@@ -81,13 +83,17 @@ def next_for(
 
     What has started is settled first, so that every unknown outcome is known before more starts.
     """
-    work, running = _work(state, calls, inherited), 0
-    for part in work:
-        for call in part.started:
-            if settled := _settle(state, call):
+    work, running, has_unstarted = _work(state, calls, inherited), 0, False
+    for started, unstarted, _ in work:
+        has_unstarted = has_unstarted or bool(unstarted)
+        for call in started:
+            if call.status == "running" and call.child is None:
+                running += 1
+            elif settled := _settle(state, call):
                 return settled
-            running += call.status == "running" and not (call.child and is_stalled(call))
-    ready = _ready(state, calls, work, inherited)
+            elif call.child is not None:
+                running += not is_stalled(call)
+    ready = _ready(state, calls, work, inherited) if has_unstarted else []
     if not isinstance(ready, list):
         return ready
     if (room := state.setup.config.max_parallel_tools - running) > 0 and ready:
