@@ -198,4 +198,7 @@ def to_summarize(state: State, upto: int) -> Digest:
     sent = (message for at, message in history.sent(start, upto) if at not in history.withdrawn)
     text = transcript([*pinned, *sent])
     size = max(fitting(text, threshold(state) * CHARS_PER_TOKEN), 20 * SMALLEST_CHUNK)
-    return Digest(text, size, earlier)
+    if turn is None or not turn.counters.overflow_suspected:
+        return Digest(text, size, earlier)
+    accepted = history.size - _size(history, history.accepted)
+    return Digest(text, size, earlier, max(fitting(text, accepted // 2), 20 * SMALLEST_CHUNK))

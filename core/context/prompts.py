@@ -25,6 +25,7 @@ class Digest(NamedTuple):
     text: str  # what is left of it
     size: int
     summary: str | None = None  # of all that came before
+    safe_size: int = 0  # one that is known to fit, where a server does not say what overflows
 
     @property
     def chunk(self) -> str:
@@ -37,6 +38,8 @@ class Digest(NamedTuple):
         """What to ask next, or else the outcome. A chunk that overflows is tried at half size."""
         taken = len(self.chunk)
         if isinstance(answer, Problem):
+            if 0 < self.safe_size < taken:
+                return self._replace(size=self.safe_size)
             can_shrink = answer.kind == "context_overflow" and taken // 2 >= SMALLEST_CHUNK
             return self._replace(size=taken // 2) if can_shrink else answer
         if not answer.strip():

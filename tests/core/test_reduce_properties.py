@@ -179,7 +179,8 @@ def test_a_snapshot_and_the_tail_come_to_the_whole_fold():
         log = seeded_log(seed)
         states = states_of(log)
         for cut in range(seed % 20 + 1, len(log), 20):
-            opened = snapshots.decode(snapshots.encode(states[cut]))
+            blobs = {}
+            opened = snapshots.decode(snapshots.encode(states[cut], blobs), blobs.get)
             assert opened == snapshots.trimmed(states[cut])
             assert agenda_of(opened) == agenda_of(states[cut]), (seed, cut)
             assert build_request(opened) == build_request(states[cut]), (seed, cut)

@@ -74,7 +74,7 @@ def next_for(
         answer = (
             ended.answer_text if is_summary else f"{chunk.so_far or 'none'}\n{ended.answer_text}"
         )
-        read = Digest(whole.text[chunk.start :], chunk.size, chunk.so_far)
+        read = Digest(whole.text[chunk.start :], chunk.size, chunk.so_far, whole.safe_size)
         work = read.after(ended.problem or answer)
     if isinstance(work, Digest):
         prompt = prompts.summary_prompt(work.summary, work.chunk) if is_summary else work.chunk

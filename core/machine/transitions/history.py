@@ -55,10 +55,8 @@ def _in_place_of(withdrawn: Message) -> Message | None:
     return None
 
 
-def shorten_results(state: State, turn: Turn, event: e.ResultsShortened) -> State | Impossible:
+def shorten_results(state: State, turn: Turn, event: e.ResultsShortened) -> State:
     shorter = shortened(state.history, event)
-    if not shorter:
-        return Impossible("no result there would be any shorter")
     return copy_with(
         state,
         history=state.history.substitute(shorter).edited(state.seq),

@@ -97,7 +97,7 @@ def note_fault(state: State, turn: Turn, event: e.ModelFailed) -> State:
         ),
         bill=turn.bill.plus(fault.usage, event.cost),
     )
-    if fault.nature == "overflow":
+    if fault.nature == "overflow" and fault.about is None:  # too many bytes tell nothing of tokens
         jobs = copy_with(state.jobs, window_tokens=fault.window or _window_after_overflow(state))
         state = copy_with(state, jobs=jobs)
     return copy_with(state, turn=failed)

@@ -154,7 +154,7 @@ def test_a_real_tool_runs_and_is_tried_by_crashes():
 
 
 def test_it_notices_a_loop_that_repeats_a_side_effect(monkeypatch):
-    monkeypatch.setattr(scheduling, "is_same", lambda *_, **__: False)
+    monkeypatch.setattr(scheduling, "objection", lambda *_: ())
     monkeypatch.setattr(tool_calls, "refusal_to_repeat", lambda *_: None)  # which asks the tool
 
     def charge(): ...

@@ -124,7 +124,11 @@ BROKEN = {
     "no approval": (4, [asks("refund"), SCREEN, START], "awaiting approval"),
     "a denial ignored": (4, [asks("refund"), SCREEN, e.CallDenied("c"), START], "it is denied"),
     "two approvals": (4, [asks("refund"), SCREEN, APPROVE, APPROVE], "gets a verdict"),
-    "asking twice": (4, [asks("refund"), SCREEN, APPROVE, SCREEN], "screened again"),
+    "screening what has started": (
+        4,
+        [asks("refund"), SCREEN, APPROVE, START, SCREEN],
+        "screened again",
+    ),
     "an old driver": (5, [CRASH, CRASH, e.Nudged("Go", epoch=5)], "wrote after"),
     "an impossible event": (6, [e.Opened()], "cannot be replayed"),
     "an event stored twice": (6, [e.Paused(id="a"), e.Paused(id="a")], "appended twice"),
@@ -142,7 +146,7 @@ def test_a_broken_promise_is_named_with_its_event(promise, events, how):
 
 
 def test_a_core_that_dropped_queued_input_would_be_caught(monkeypatch):
-    monkeypatch.setattr(calls, "take_over", lambda state, now: inputs.drop_work(state))
+    monkeypatch.setattr(calls, "take_over", lambda state, *_: inputs.drop_work(state))
     with pytest.raises(AssertionError, match=r"promise 2 .* the inbox should hold \['Hello'\]"):
         assert_promises(stamped([e.InputQueued(HELLO), CRASH]))
 

@@ -4,7 +4,7 @@ from turnfold.core import replay
 from turnfold.testing.promises import broken_promises
 
 from ..agents import TAG
-from .notes import request_for, steps_of, successes
+from .notes import is_as_written, request_for, steps_of, successes
 
 
 def an_import_replaces_the_history(cluster, application):
@@ -31,7 +31,7 @@ def a_fork_inherits_no_work(cluster, application):
             yield f"the fork {act.subject} was made, and is not in the store"
     for act in (it for it in application.acts if it.kind == "fork" and it.subject in disk.forks):
         events, at, name = disk.forks[act.subject], act.detail, f"the fork {act.subject}"
-        if all(events[:at] != life.events[:at] for life in disk.lives):
+        if not any(is_as_written(events[:at], life, 0, at) for life in disk.lives):
             yield f"{name} does not begin with the first {at} events"
         if broken := broken_promises(events):
             yield f"in {name}, {broken[0]}"

@@ -4,6 +4,7 @@ from collections import Counter
 
 from returns.result import Success
 
+from turnfold.core.log.redaction import overwritten
 from turnfold.core.machine import tree
 
 from ..agents import SERIAL
@@ -50,3 +51,15 @@ def life_of(cluster, effect):
 def is_within_one_life(cluster, act):
     """Whether no log had been deleted by the time that it ended, so that a call id is one call."""
     return act.ended_at < cluster.disk.first_deleted_at
+
+
+def is_as_written(seen, life, start=0, stop=None):
+    """Whether these are the log's events, but for text that a guard has since had overwritten."""
+    written = life.events[start:stop]
+    if seen == written:
+        return True
+    refused = {event.id for event in overwritten(life.events, life.events)}
+    pairs = zip(seen, written, strict=False)
+    return len(seen) == len(written) and all(
+        a == b or (a.id == b.id and b.id in refused) for a, b in pairs
+    )

@@ -19,6 +19,7 @@ from turnfold.session import session_of
 from turnfold.testing import promises
 
 from ..agents import SERIAL
+from .notes import is_as_written
 
 
 def logs_keep_the_promises(cluster):
@@ -85,7 +86,9 @@ def states_are_replays(cluster, application):
         replays = [view(it.states[log.state.seq]) for it in lives if log.state.seq < len(it.states)]
         if view(log.state) not in replays:
             yield f"the state of {name} is not the replay of the log"
-        has_all = log.state.seq == len(lives[0].events) and log.events in (None, lives[0].events)
+        has_all = log.state.seq == len(lives[0].events) and (
+            log.events is None or is_as_written(log.events, lives[0])
+        )
         if application.has_caught_up and len(lives) == 1 and not (has_all or caller.is_closed):
             yield f"{name} has other events than the log"
 
@@ -107,10 +110,12 @@ def watchers_see_the_log(cluster, application):
     for act in (act for act in application.acts if act.kind == "watch"):
         after, items, name = act.detail.after, act.detail.items, act.caller.process.name
         seen = [item for item in items if not isinstance(item, Delta)]
-        if all(seen != life.events[after : after + len(seen)] for life in cluster.disk.lives):
+        if not any(
+            is_as_written(seen, life, after, after + len(seen)) for life in cluster.disk.lives
+        ):
             yield f"{name} has watched other events than the log has"
         is_live = application.has_caught_up and not act.task.done()
-        if is_live and seen != cluster.disk.events[after:]:
+        if is_live and not is_as_written(seen, cluster.disk.lives[-1], after):
             yield f"{name} is still watching, and has seen {len(seen)} events after {after}"
         text = ""
         for item in items:
