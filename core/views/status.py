@@ -41,13 +41,3 @@ def _status(state: State, is_at_work: bool) -> Status:
         # A sweep over what has failed must not do again what the fork's parent does.
         return "paused" if last.ending.is_inherited else "failed"
     return "waiting" if state.deferred_calls or state.waits.is_postponed else "idle"
-
-
-class Standing(NamedTuple):
-    status: Status
-    has_work: bool = False
-    due_at: int | None = None
-
-
-def standing(state: State | GroupState) -> Standing:
-    return Standing(*status_of(state)[:3])

@@ -23,7 +23,7 @@ from turnfold import (
     tool,
 )
 from turnfold.core import ToolSpec, replay
-from turnfold.core.views.status import standing
+from turnfold.core.views.status import status_of
 from turnfold.testing import ScriptedModel, assert_replays, call
 
 CHECK = call("check", customer="ann")
@@ -228,7 +228,7 @@ def test_a_timeout_too_long_for_a_date_is_no_limit(open_chat, seconds):
     pay = tool(name="pay", needs_approval=True, approval_timeout=seconds)(lambda: "paid")
     chat = open_chat(checking([CHECK, call("pay")], timeout=seconds, tools=[pay]))
     reply = chat.send_message("Go").unwrap()
-    assert standing(replay(chat.events()).unwrap()).due_at is None
+    assert status_of(replay(chat.events()).unwrap()).due_at is None
     chat.approve(reply.pending[0].id).unwrap()
     chat.resolve(reply.deferred[0].id, "710").unwrap()
     assert answers(chat) == ["710", "paid"]

@@ -8,7 +8,7 @@ from attrs import evolve
 from turnfold.adapters.stores import Batch
 from turnfold.core.log import exports
 from turnfold.core.values import events as e
-from turnfold.core.views.status import Standing
+from turnfold.core.views.status import LogStatus
 
 from .agents import TAG
 from .callers import Watch
@@ -211,6 +211,6 @@ class Actions:
                 evolve(it, seq=seq, id=cluster.clock.token(), at=cluster.clock.now_ms())
                 for seq, it in enumerate(filler, 1)
             ]
-            cluster.disk.write(Batch(stamped, follows="", standing=Standing("idle")), None)
+            cluster.disk.write(Batch(stamped, follows="", status=LogStatus("idle")), None)
         self._keyed, self._shown = [], {}
         self._seats[0] = self._application.new_caller()

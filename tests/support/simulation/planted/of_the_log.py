@@ -9,7 +9,7 @@ from turnfold.core.machine.policy import scheduling
 from turnfold.core.machine.transitions import calls
 from turnfold.core.values import events as e
 from turnfold.core.values.frozen import copy_with
-from turnfold.core.views import status as standing
+from turnfold.core.views import status
 from turnfold.engine import observer as feed
 
 from .hunting import found_as
@@ -22,7 +22,7 @@ def a_driver_does_not_take_over_running_calls(patch):
 
 @found_as("liveness", "stranded")
 def workers_are_not_told_of_deadlines(patch):
-    patch(standing, "next_deadline", lambda state: None)
+    patch(status, "next_deadline", lambda state: None)
 
 
 @found_as("liveness", "never ends")

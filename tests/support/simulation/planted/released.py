@@ -23,7 +23,7 @@ def a_leaving_caller_cancels_any_turn(patch):
 def a_deleted_logs_reply_lands_in_a_reused_id(patch):
     """An append names only the length of the log."""
 
-    def by_length(events, *, follows, standing):
-        return list(events) if follows else Batch(events, follows=follows, standing=standing)
+    def by_length(events, *, follows, status):
+        return list(events) if follows else Batch(events, follows=follows, status=status)
 
     patch(log, "Batch", by_length)
