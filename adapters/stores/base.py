@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from functools import partial
+from operator import ne
 from typing import Any, NamedTuple, cast
 
 from turnfold.core.context.memory import Fact, FactKind, scope_of
@@ -45,6 +46,16 @@ class Rewrite(NamedTuple):
     events: Sequence[Event] = ()
     facts: tuple[list[Entry], list[Entry]] | None = None  # the log's: as read, and as they become
 
+    def is_current(self, id: str, sql: Sql) -> bool:
+        return not self.facts or _facts_of(id, sql) == self.facts[0]
+
+    def replace_facts(self, id: str, sql: Sql) -> bool:
+        """False if they are no longer as they were read."""
+        if (is_current := self.is_current(id, sql)) and self.facts and ne(*self.facts):
+            sql("DELETE FROM $memories WHERE conversation_id = :id AND source = 'fact'", id=id)
+            sql.add_memories(self.facts[1])
+        return is_current
+
 
 class BaseStore(ABC):
     def __init__(self, database: Database, watchers: Watchers, live: LiveText) -> None:
@@ -66,9 +77,10 @@ class BaseStore(ABC):
     def _remove(self, work: Callable[[Sql], list[str]]) -> Awaitable[list[str]]:
         """`work` deletes logs, and names them."""
 
-    async def _erase_traces(self, ids: Sequence[str]) -> None:
-        """After text of these logs has been removed from the tables."""
-        await self._database.compute(lambda: self._live.forget(ids))
+    async def _erase_traces(self, ids: Sequence[str], *, thoroughly: bool = False) -> None:
+        """After text has been removed from the tables. These logs' live text goes too."""
+        if ids:
+            await self._database.compute(lambda: self._live.forget(ids))
 
     @property
     def memory(self) -> Memory:
@@ -83,23 +95,14 @@ class BaseStore(ABC):
 
     async def append(self, id: str, events: Sequence[Event]) -> bool:
         check_batch(id, events)
-        if isinstance(events, Batch) and (first := first_kept_out(events)):
-            earlier = await self.read(id, first - 1)
-            if (timer := first_kept_out(events, earlier) or first) < first:
-                earlier = await self.read(id, timer - 1)
-            return await self._rewrite(id, events, Rewrite(overwritten(earlier, events)))
-        return await self._append(id, events)
-
-    @staticmethod
-    def _has_facts(sql: Sql, id: str, rewrite: Rewrite) -> bool:
-        """Whether they are still as they were read."""
-        return not rewrite.facts or _facts_of(id, sql) == rewrite.facts[0]
-
-    @staticmethod
-    def _replace_facts(sql: Sql, id: str, rewrite: Rewrite) -> None:
-        if rewrite.facts and rewrite.facts[0] != rewrite.facts[1]:
-            sql("DELETE FROM $memories WHERE conversation_id = :id AND source = 'fact'", id=id)
-            sql.add_memories(rewrite.facts[1])
+        if not (isinstance(events, Batch) and (first := first_kept_out(events))):
+            return await self._append(id, events)
+        earlier = await self.read(id, first - 1)
+        if (timer := first_kept_out(events, earlier) or first) < first:
+            earlier = await self.read(id, timer - 1)
+        if is_done := await self._rewrite(id, events, Rewrite(overwritten(earlier, events))):
+            await self._erase_traces([])
+        return is_done
 
     def watch(self, id: str, wake: Wake) -> Callable[[], None]:
         check_ids(id)
@@ -179,27 +182,27 @@ class BaseStore(ABC):
 
     async def delete(self, id: str) -> bool:
         check_ids(id)
-        return bool(await self._delete("id = :id", "conversation_id = :id", id=id))
+        existed = bool(await self._delete("id = :id", "conversation_id = :id", id=id))
+        await self._erase_traces([id])
+        return existed
 
     async def delete_user(self, user_id: str) -> int:
         check_ids(user_id)
         scope = scope_of("", user_id)
-        return await self._delete("user_id = :user", "scope = :scope", user=user_id, scope=scope)
+        ids = await self._delete("user_id = :user", "scope = :scope", user=user_id, scope=scope)
+        await self._erase_traces(ids)
+        return len(ids)
 
-    async def _delete(self, logs: str, facts: str, **values: object) -> int:
+    async def _delete(self, logs: str, facts: str, **values: object) -> list[str]:
         def delete(sql: Sql) -> list[str]:
             query = f"SELECT key, id FROM $logs WHERE {logs} ORDER BY key FOR UPDATE"
-            doomed = dict(sql(query, **values))
-            tables.remove(sql, doomed)
+            tables.remove(sql, doomed := dict(sql(query, **values)))
             ids = list(doomed.values())
-            sql(
-                f"DELETE FROM $memories WHERE {facts} OR conversation_id IN :ids", ids=ids, **values
-            )
+            forget = f"DELETE FROM $memories WHERE {facts} OR conversation_id IN :ids"
+            sql(forget, ids=ids, **values)
             return ids
 
-        ids = await self._remove_and_tell(delete)
-        await self._erase_traces([str(values["id"])] if "id" in values else ids)
-        return len(ids)
+        return await self._remove_and_tell(delete)
 
     async def _remove_and_tell(self, work: Callable[[Sql], list[str]]) -> list[str]:
         for id in (ids := await self._remove(work)):
@@ -211,27 +214,21 @@ class BaseStore(ABC):
         expired: list[str] = []
         while page := await self._rows(_OLD, after=after, before=before_ms):
             after = page[-1][0]
-            done = [tuple(log) for log in page if await self._may_expire(log[1])]
-            expired += (
-                [id for _, id, _ in done]
-                if dry_run
-                else await self._remove_and_tell(partial(_expire, done))
-            )
+            done = [log for log in page if await self._may_expire(log[1])]
+            if dry_run:
+                expired += [id for _, id, _ in done]
+            elif done:
+                expired += await self._remove_and_tell(partial(_expire, done))
         if expired and not dry_run:
-            await self._erase_traces(expired)
+            await self._erase_traces(expired, thoroughly=True)
         return len(expired)
 
     async def _may_expire(self, id: str) -> bool:
         """A log that cannot be read may have open work, for a release that can read it."""
-        try:
-            events = await self.read(id)
-        except StoreError as error:
-            if error.kind == "store_error":
-                raise
+        if isinstance(events := await self._indexes.events(id), StoreError):
             return False
-        return (
-            (await self._database.compute(lambda: replay(events))).map(may_expire).value_or(False)
-        )
+        folded = await self._database.compute(lambda: replay(events))
+        return folded.map(may_expire).value_or(False)
 
     async def redact(self, id: str, change: Callable[[str], str]) -> int:
         check_ids(id)
@@ -242,34 +239,26 @@ class BaseStore(ABC):
             events = await self.read(id, max(redaction.length - 1, 0))
             if not redaction.goes_on_with(events):
                 redaction = Redaction(change)
-                continue
-            facts = await self._database.read(partial(_facts_of, id))
-            if problem := await self._database.compute(partial(redaction.take, events)):
-                raise StoreError(f"cannot redact {id!r}: {problem.message}", kind=problem.kind)
-            texts = await self._database.compute(
-                partial(redaction.beside, [it.text for it in facts])
-            )
-            if not redaction.count:
-                return 0
-            rewrite = Rewrite(redaction.changed, (facts, _reworded(facts, texts)))
-            if not redaction.length:  # an expired log's facts
-                if await self._redact_facts(id, rewrite):
-                    return redaction.count
-                continue
-            event, status = redaction.conclusion(time.time_ns() // 1_000_000)
-            batch = Batch([event], follows=redaction.last_id, status=status)
-            if await self._rewrite(id, batch, rewrite):
-                return redaction.count
+            elif await self._try_to_redact(id, redaction, events):
+                break
+        if redaction.count:
+            await self._erase_traces([id], thoroughly=True)
+        return redaction.count
 
-    async def _redact_facts(self, id: str, rewrite: Rewrite) -> bool:
-        def write(sql: Sql) -> bool:
-            if is_current := self._has_facts(sql, id, rewrite):
-                self._replace_facts(sql, id, rewrite)
-            return is_current
-
-        if is_done := await self._database.write(write):
-            await self._erase_traces([])
-        return is_done
+    async def _try_to_redact(self, id: str, redaction: Redaction, news: Sequence[Event]) -> bool:
+        compute = self._database.compute
+        if problem := await compute(lambda: redaction.take(news)):
+            raise StoreError(f"cannot redact {id!r}: {problem.message}", kind=problem.kind)
+        facts = await self._database.read(partial(_facts_of, id))
+        texts = await compute(lambda: redaction.beside([fact.text for fact in facts]))
+        rewrite = Rewrite(redaction.changed, (facts, _reworded(facts, texts)))
+        if not redaction.count:
+            return True
+        if not redaction.length:  # the facts of a log that has expired
+            return await self._database.write(partial(rewrite.replace_facts, id))
+        event, status = redaction.conclusion(time.time_ns() // 1_000_000)
+        batch = Batch([event], follows=redaction.last_id, status=status)
+        return await self._rewrite(id, batch, rewrite)
 
 
 def _facts_of(id: str, sql: Sql) -> list[Entry]:

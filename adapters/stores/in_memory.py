@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from turnfold.core.values.events import Event
-from turnfold.core.values.messages import Document, Image, Message
+from turnfold.core.values.messages import Document, Image, Message, ToolResult
 from turnfold.core.views.status import LogStatus
 
 from . import Batch, Snapshot, tables
@@ -88,7 +88,7 @@ def _attachments(event: Event) -> Sequence[Image | Document]:
     if inner := fields.get("event"):
         return _attachments(inner)
     if holder := fields.get("message") or fields.get("result"):
-        return cast(Message, holder).attachments
+        return cast(Message | ToolResult, holder).attachments
     return fields.get("attachments") or [
         each for message in fields.get("messages", ()) for each in message.attachments
     ]
@@ -110,7 +110,7 @@ class MemoryStore(BaseStore):
         return log.events[after:] if (log := self._logs.get(id)) else []
 
     async def _append(self, id: str, events: Sequence[Event]) -> bool:
-        for event in events:
+        for event in () if events[0].epoch else events:  # a driver's are no copies
             for attachment in _attachments(event):  # another store's could be deleted there
                 _ = attachment.data
         with self._mirror.mutex:
@@ -132,13 +132,13 @@ class MemoryStore(BaseStore):
 
     async def _rewrite(self, id: str, events: Sequence[Event], rewrite: Rewrite) -> bool:
         def in_mirror(sql: Sql) -> None:
-            self._replace_facts(sql, id, rewrite)
+            rewrite.replace_facts(id, sql)
             if rewrite.events:
                 key = cast(int, tables.key_of(sql, id))
                 tables.forget_indexed(sql, key, id, rewrite.events[0].seq)
 
         with self._mirror.mutex:
-            has_facts = self._mirror.call(lambda sql: self._has_facts(sql, id, rewrite))
+            has_facts = self._mirror.call(lambda sql: rewrite.is_current(id, sql))
             if not (has_facts and self._add(id, events)):
                 return False
             log, replaced = self._logs[id], {event.seq: event for event in rewrite.events}
@@ -148,7 +148,6 @@ class MemoryStore(BaseStore):
                 log.snapshot, log.entries = None, {}
             self._mirror.call(in_mirror)
         self._watchers.wake(id, events[-1].seq)
-        await self._erase_traces([id] if rewrite.facts else [])
         return True
 
     async def _remove(self, work: Callable[[Sql], list[str]]) -> list[str]:

@@ -112,8 +112,13 @@ class Indexes:
             page = await self.database.read(partial(page_after, page[-1].key))
 
     async def _events(self, log: _Behind, after: int = 0) -> Sequence[Event] | StoreError:
+        events = await self.events(log.id, after)
+        return events if isinstance(events, StoreError) else events[: log.length - after]
+
+    async def events(self, id: str, after: int = 0) -> Sequence[Event] | StoreError:
+        """Or else what is wrong with this one log."""
         try:
-            return (await self._read(log.id, after))[: log.length - after]
+            return await self._read(id, after)
         except StoreError as error:
             if error.kind == "store_error":  # the store's trouble, not this log's
                 raise
@@ -219,8 +224,8 @@ def _save_passages(sql: Sql, readings: Sequence[_Reading]) -> None:
         had = {it for (it,) in sql(f"SELECT digest {own}", id=log.id)} if is_whole else set()
         if gone := had - passages.keys():
             sql(f"DELETE {own} AND digest IN :gone", id=log.id, gone=list(gone))
-        head = scope_of(log.id, log.user_id), cast(Source, "message"), log.id, log.user_id
-        entries += [Entry(*head, *it, name) for name, it in passages.items() if name not in had]
+        entry = partial(Entry, scope_of(log.id, log.user_id), "message", log.id, log.user_id)
+        entries += [entry(*it, name) for name, it in passages.items() if name not in had]
     sql.add_memories(entries)
 
 
@@ -234,10 +239,9 @@ def fact_entries(
     facts: Iterable[Fact], conversation_id: str, user_id: str | None, at: int
 ) -> list[Entry]:
     scope = scope_of(conversation_id, user_id)
-    head = scope, cast(Source, "fact"), conversation_id, user_id
+    entry = partial(Entry, scope, "fact", conversation_id, user_id)
     return [
-        Entry(*head, it.kind, it.text, at, digest(scope, it.kind, it.text))
-        for it in dict.fromkeys(facts)
+        entry(it.kind, it.text, at, digest(scope, it.kind, it.text)) for it in dict.fromkeys(facts)
     ]
 
 

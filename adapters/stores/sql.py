@@ -53,23 +53,18 @@ class SqlStore(BaseStore):
 
     async def _append(self, id: str, events: Sequence[Event]) -> bool:
         append = Append(id, events)
-        if any(row.blobs for row in append.rows):
-            return await self._append_with(append, Rewrite())
+        if append.has_attachments:
+            return await self._rewrite(id, events, Rewrite())
         return await self._append_plainly(append)
 
     async def _rewrite(self, id: str, events: Sequence[Event], rewrite: Rewrite) -> bool:
-        if is_done := await self._append_with(Append(id, events), rewrite):
-            await self._erase_traces([id] if rewrite.facts else [])
-        return is_done
-
-    async def _append_with(self, append: Append, rewrite: Rewrite) -> bool:
-        id, rewritten = append.id, [to_row(append.id, event) for event in rewrite.events]
+        append, rewritten = Append(id, events), [to_row(id, event) for event in rewrite.events]
         rows = [*append.rows, *rewritten]
         size = await self._load_new(blob for row in rows for blob in row.blobs.values())
 
         def write(sql: Sql) -> bool:
             tables.key_of(sql, id, "FOR UPDATE")
-            if not (self._has_facts(sql, id, rewrite) and append.apply(sql)):
+            if not (rewrite.is_current(id, sql) and append.apply(sql)):
                 return False
             key = cast(int, tables.key_of(sql, id))
             tables.use_attachments(
@@ -77,7 +72,7 @@ class SqlStore(BaseStore):
             )
             if rewritten:
                 tables.rewrite(sql, key, id, rewritten)
-            self._replace_facts(sql, id, rewrite)
+            rewrite.replace_facts(id, sql)
             sql.announce(id, append.length)
             return True
 

@@ -153,7 +153,10 @@ class Append:
     def __init__(self, id: str, events: Sequence[Event]) -> None:
         self.id, self.length = id, events[-1].seq
         self.rows = [to_row(id, event) for event in events]
-        self.size = sum([len(row.data) for row in self.rows])
+        self.size, self.has_attachments = 0, False
+        for row in self.rows:
+            self.size += len(row.data)
+            self.has_attachments |= bool(row.blobs)
         if isinstance(events, Batch):
             self.claim, self.values = _EXTEND_BY_BATCH, log_values(id, events, events.status)
             self.values["follows"] = events.follows
@@ -170,8 +173,16 @@ class Append:
 
 def _event_values(log: int | str, row: Row) -> dict[str, object]:
     seq, v, id, at, type, data, checksum, _ = row
-    head = {"log": log, "seq": seq, "v": v, "id": id, "at": at, "type": type}
-    return {**head, "data": data.decode(), "checksum": checksum}
+    return {
+        "log": log,
+        "seq": seq,
+        "v": v,
+        "id": id,
+        "at": at,
+        "type": type,
+        "data": data.decode(),
+        "checksum": checksum,
+    }
 
 
 def key_of(sql: Sql, id: str, lock: str = "") -> int | None:

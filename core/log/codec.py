@@ -206,7 +206,7 @@ def _union(options: list[Any]) -> _Form:
     )
 
 
-def _write_nested(event: Event) -> dict[str, Any]:
+def _write_nested(event: Any) -> dict[str, Any]:
     return {"type": event.type, "data": _form(event.__class__).write(event)}
 
 

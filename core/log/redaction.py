@@ -187,9 +187,9 @@ class Redaction:
         self.changed += (it for it, was in zip(new, old, strict=True) if it is not was)
         before = reducer.fold(self._step, self._before, map(Redactor(str).value, old))
         after = reducer.fold(self._step, self._after, new)
-        for folded, kind in ((before, "corrupt_log"), (after, "store_error")):
+        for folded, blame in ((before, "corrupt_log"), (after, "store_error")):
             if folded.value_or(None) is None:
-                return Problem(kind, f"it would not replay, as {folded.failure()}")
+                return Problem(blame, f"it would not replay, as {folded.failure()}")
         self._before, self._after = before.unwrap(), after.unwrap()
         if old:
             self.length, self.last_id = old[-1].seq, old[-1].id
@@ -224,9 +224,10 @@ def first_kept_out(events: Sequence[e.Event], earlier: Sequence[e.Event] = ()) -
 
     The `earlier` events from there on may show that a timer held that text before.
     """
-    places = [seq for seq, _ in _refusals(events) if seq < events[0].seq]
+    if not (places := [seq for seq, _ in _refusals(events) if seq < events[0].seq]):
+        return None
     timers = [it.timer for it in earlier if isinstance(it, e.InputQueued) and it.seq in places]
-    return min([*places, *filter(None, timers)], default=None)
+    return min([*places, *filter(None, timers)])
 
 
 def overwritten(earlier: Sequence[e.Event], events: Sequence[e.Event]) -> list[e.Event]:
@@ -253,8 +254,12 @@ def overwritten(earlier: Sequence[e.Event], events: Sequence[e.Event]) -> list[e
 def _refusals(events: Sequence[e.Event]) -> Iterator[tuple[int, Refusal]]:
     """Each with the earliest `seq` at which its text can be."""
     for logged in events:
-        path, event = tree.unnest(logged)
-        if isinstance(event, Refusal) and event.guarded and event.guarded.action != "passed":
+        path, event = tree.unnest(logged) if isinstance(logged, e.ChildStep) else ((), logged)
+        if (
+            isinstance(event, (e.InputGuarded, e.ToolFinished))
+            and event.guarded
+            and event.guarded.action != "passed"
+        ):
             seq = event.queued if isinstance(event, e.InputGuarded) else event.resolved
             if seq:
                 yield 1 if path else seq, event  # a child counts its events by itself

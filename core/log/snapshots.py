@@ -50,7 +50,7 @@ def encode(state: State, blobs: dict[str, Blob] | None = None) -> bytes:
     return to_stored(trimmed(state), {} if blobs is None else blobs)
 
 
-def decode(data: bytes, blob_of: Callable[[str], Blob | None] = {}.get) -> State | None:
+def decode(data: bytes, blob_of: Callable[[str], Blob | None] = lambda _: None) -> State | None:
     try:
         state: State = from_data(State, parse_stored(data, lambda digest, _: blob_of(digest)))
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from returns.result import Failure
+
 from ..context.memory import Passage, passages_of
 from ..machine import reducer, tree
 from ..machine.state import State
 from ..machine.transitions import Impossible
 from ..values import events as e
 from ..values.frozen import copy_with
-from .said import Said, dialogue, restarts, said_in, takes_back
+from .said import Said, dialogue, restarts, said_in, takes_back, withheld
 
 TITLE_CHARACTERS = 100
 
@@ -20,7 +22,8 @@ class Harvest(NamedTuple):
     settled: list[Passage]
     everything: list[Passage]
     tools: set[str]
-    rest: State  # the state after the settled ones, less its history: where to go on from
+    settled_seq: int
+    rest: State  # where to go on from: a state between turns, less its history
 
     @property
     def title(self) -> str:
@@ -33,9 +36,9 @@ def harvest(events: Sequence[e.Event]) -> Harvest:
     found, is_final = _fold(State(), events)
     if is_final:
         return found
-    good = reducer.fold(reducer.step, State(), events).map(lambda _: events)
-    events = good.value_or(None) or events[: good.failure().event.seq - 1]
-    settled, everything = (dialogue(it).unwrap() for it in (events[: found.rest.seq], events))
+    if isinstance(folded := reducer.fold(reducer.step, State(), events), Failure):
+        events = events[: folded.failure().event.seq - 1]
+    settled, everything = (dialogue(it).unwrap() for it in (events[: found.settled_seq], events))
     return found._replace(settled=_passages(settled), everything=_passages(everything))
 
 
@@ -51,7 +54,7 @@ def _fold(state: State, events: Sequence[e.Event]) -> tuple[Harvest, bool]:
     """And whether every event could be applied, and took nothing back."""
     so_far: list[Said] = []
     tools: set[str] = set()
-    rest, settled, is_final = state, 0, True
+    rest, settled, settled_seq, is_final = state, 0, state.seq, True
     for event in events:
         if isinstance(after := reducer.step(state, event), Impossible):
             is_final = False
@@ -61,10 +64,13 @@ def _fold(state: State, events: Sequence[e.Event]) -> tuple[Harvest, bool]:
         if isinstance(reply := tree.unnest(event)[1], e.ModelReplied):
             tools.update(call.name for call in reply.message.tool_calls)
         if (state := after).turn is None:
-            rest, settled = state, len(so_far)
+            settled, settled_seq = len(so_far), state.seq
+            if not (state.history.unguarded and withheld(state)):  # or it needs its history
+                rest = state
     rest = copy_with(rest, history=rest.history.evict(rest.history.length, "", ()))
     ended = _passages(so_far[:settled])
-    return Harvest(ended, ended + _passages(so_far[settled:]), tools, rest), is_final
+    everything = ended + _passages(so_far[settled:])
+    return Harvest(ended, everything, tools, settled_seq, rest), is_final
 
 
 def _passages(spoken: Sequence[Said]) -> list[Passage]:

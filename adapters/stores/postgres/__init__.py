@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -141,7 +141,8 @@ class _Database:
         return lambda db: work(PostgresSql(db, self._server.namespace))
 
     def call(self, work: Callable[[Sql], T]) -> T:
-        return self._server.patiently(self._server.call, self._with_sql(work), repeatable=True)
+        attempt = partial(self._server.call, self._with_sql(work))
+        return self._server.patiently(attempt, repeatable=True)
 
     def read(self, work: Callable[[Sql], T]) -> Awaitable[T]:
         return self._server.read(self._with_sql(work))

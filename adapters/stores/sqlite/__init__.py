@@ -68,18 +68,21 @@ class SqliteStore(SqlStore):
         """Commit all that waits, with one sync, unless an earlier commit took this append along."""
         if own not in self._outcomes:
             appends = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            outcomes: Sequence[bool | Exception]
+            outcomes: list[bool | Exception]
+            size = sum([append.size for append in appends])
             try:
-                outcomes = self._database.transact(lambda sql: [it.apply(sql) for it in appends])
+                outcomes = self._database.transact(
+                    lambda db: [it.apply(db) for it in appends], size
+                )
             except Exception as error:
                 outcomes = [error] * len(appends)
             for append, outcome in zip(appends, outcomes, strict=True):
                 self._outcomes[append] = outcome
                 if outcome is True:
                     self._watchers.wake(append.id, append.length)
-        if isinstance(outcome := self._outcomes.pop(own), Exception):
-            raise outcome
-        return outcome
+        if isinstance(result := self._outcomes.pop(own), Exception):
+            raise result
+        return result
 
     def _poll(self) -> None:
         time.sleep(_POLL_SECONDS)
@@ -108,8 +111,10 @@ class SqliteStore(SqlStore):
     async def unlock(self, id: str) -> None:
         self._locks.release(id)
 
-    async def _erase_traces(self, ids: Sequence[str]) -> None:
+    async def _erase_traces(self, ids: Sequence[str], *, thoroughly: bool = False) -> None:
         await super()._erase_traces(ids)
+        if thoroughly:
+            await self._database.rebuild_if_small()
         await self._database.erase_wal()
 
     def close(self) -> None:

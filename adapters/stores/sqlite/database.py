@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import sqlite3
 import threading
@@ -23,6 +24,8 @@ T = TypeVar("T")
 BUSY_SECONDS = 10.0
 _ERASE_WAITS = (0.02, 0.05, 0.1, 0.2)  # seconds between the tries that a deletion waits for
 _LATER_WAIT = 0.5
+_COMMIT_BYTES = 12_000  # of the pages that any commit writes
+_MOST_REBUILT_BYTES = 128 * 2**20  # a few seconds' work, which other writers will wait out
 
 # A server may open and close a store for each request; the next store takes over the thread.
 _spare_threads: deque[Threads] = deque(maxlen=16)
@@ -37,6 +40,7 @@ class SqliteDatabase:
         self._connection: sqlite3.Connection | None = None
         self._mutex = threading.Lock()
         self._file = self._wal = ""  # known once it is connected
+        self._written = WAL_BYTES  # roughly, since we last looked at the size of the WAL
         self._eraser: threading.Thread | None = None
         self.is_closed = False
         try:
@@ -56,7 +60,7 @@ class SqliteDatabase:
     def write(
         self, work: Callable[[Sql], T], *, size: int | None = 0, is_cache: bool = False
     ) -> "asyncio.Future[T]":
-        return self._thread.run(self.transact, work, is_cache)
+        return self._thread.run(self.transact, work, WAL_BYTES if size is None else size, is_cache)
 
     def compute(self, work: Callable[[], T]) -> "asyncio.Future[T]":
         return computing.run(work)
@@ -71,13 +75,16 @@ class SqliteDatabase:
             if self.is_closed:
                 self._disconnect_if_idle()
 
-    def transact(self, work: Callable[[Sql], T], is_cache: bool = False) -> T:
+    def transact(self, work: Callable[[Sql], T], size: int = 0, is_cache: bool = False) -> T:
         """`write`, on this thread."""
 
         def transaction(sql: SqliteSql) -> T:
             db = sql.connection
-            if self._wal_size() > WAL_BYTES:
-                self._checkpoint(db)
+            if self._written > WAL_BYTES // 8:
+                self._written = 0
+                if self._wal_size() > WAL_BYTES:
+                    self._checkpoint(db)
+            self._written += size + _COMMIT_BYTES
             if is_cache:
                 db.execute("PRAGMA synchronous = NORMAL")
             try:
@@ -108,6 +115,24 @@ class SqliteDatabase:
             second.execute("PRAGMA fullfsync = ON")
             [(is_busy, pages, copied)] = second.execute("PRAGMA wal_checkpoint(PASSIVE)")
         return not is_busy and copied == pages
+
+    async def rebuild_if_small(self) -> None:
+        """SQLite overwrites what is deleted, but a row that it once moved may have left a copy.
+
+        Only `VACUUM` removes those, and it keeps every writer waiting.
+        """
+
+        def rebuild(sql: SqliteSql) -> None:
+            [(size,)] = sql(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            )
+            if size <= _MOST_REBUILT_BYTES:
+                sql("VACUUM")
+
+        try:
+            await self.read(rebuild)
+        except StoreError as error:  # what was asked for has been done
+            logging.getLogger("turnfold").warning("cannot vacuum: %s", error)
 
     async def erase_wal(self) -> None:
         """Old pages linger there. While a reader needs them, a thread goes on trying."""

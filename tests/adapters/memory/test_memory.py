@@ -6,7 +6,7 @@ import pytest
 from attrs import evolve
 
 from turnfold.adapters.stores import memory_of
-from turnfold.core import replay
+from turnfold.core import Config, replay
 from turnfold.core.context.memory import Fact
 from turnfold.core.values import events as e
 from turnfold.core.values.messages import said
@@ -21,7 +21,7 @@ class Chat:
     def __init__(self, store, id="a", user_id="ann"):
         self.store, self.id, self.memory = store, id, memory_of(store)
         self.scope = {"conversation_id": id, "user_id": user_id}
-        self.log(e.Opened(user_id))
+        self.log(e.Opened(user_id), e.Configured(Config()))
 
     def log(self, *events):
         start = len(run(self.store.read(self.id))) + 1
@@ -160,7 +160,7 @@ def test_a_reset_or_import_replaces_messages_and_keeps_facts(chat):
 def test_a_fork_repeats_no_message_and_outlives_its_parent(any_store, chat):
     chat.turn("shared")
     fork = Chat(any_store, "fork")
-    fork.log(*run(any_store.read("a", 1)), e.Forked("a"))
+    fork.log(*run(any_store.read("a", 2)), e.Forked("a"))
     assert fork.search("shared") == ["shared"]
     run(any_store.delete("a"))
     assert fork.search("shared") == ["shared"]

@@ -1,11 +1,14 @@
 """Memory as a model reaches it."""
 
+import asyncio
 import json
 
 import pytest
 
-from turnfold import Agent, Conversation, memory_tools, run_loop
+from support.stores import until
+from turnfold import Agent, Conversation, memory_tools, run_loop, tool
 from turnfold.adapters import open_store
+from turnfold.adapters.stores.indexes import IndexedMemory
 from turnfold.testing import ScriptedModel, call
 
 
@@ -83,3 +86,43 @@ def test_a_store_without_memory_says_so():
     result = use({"store": Plain()}, call("recall_facts"))
     assert result.is_error
     assert "Plain has no memory" in result.content
+
+
+def test_a_fact_does_not_outlive_a_user_who_is_deleted_meanwhile(any_store, monkeypatch):
+    async def delete_first(memory, *arguments, real=IndexedMemory.remember, **scope):
+        assert await any_store.delete_user("ann") == 1
+        await real(memory, *arguments, **scope)
+
+    monkeypatch.setattr(IndexedMemory, "remember", delete_first)
+    agent = Agent(ScriptedModel([call("remember_fact", text="Has a cat")]), tools=memory_tools())
+    with Conversation(agent, user_id="ann", store=any_store) as chat:
+        assert "deleted" in chat.send_message("I have a cat").failure().message
+    assert asyncio.run(any_store.memory.recall("", conversation_id="", user_id="ann")) == []
+
+
+def test_memory_holds_what_the_chat_shows_as_said(any_store):
+    @tool(background=True)
+    def export() -> str:
+        """Export."""
+        return "a background result"
+
+    @tool(final=True)
+    def quote() -> str:
+        """Quote."""
+        return "a final answer"
+
+    agent = Agent(
+        ScriptedModel([call("export"), "Started.", "Done.", call("quote")]), tools=[export, quote]
+    )
+    with Conversation(agent, user_id="ann", store=any_store) as chat:
+        chat.send_message("Export it").unwrap()
+        asyncio.run(until(lambda: chat.get_messages()[-1].text == "Done."))
+        chat.add_message("assistant", "A person's reply").unwrap()
+        chat.send_message("Quote me").unwrap()
+    found = asyncio.run(any_store.memory.search_messages("", conversation_id="", user_id="ann"))
+    assert [(it.role, it.text) for it in reversed(found)] == [
+        ("user", "Export it"),
+        *(("assistant", it) for it in ("Started.", "Done.", "A person's reply")),
+        ("user", "Quote me"),
+        ("assistant", "a final answer"),
+    ]

@@ -291,3 +291,16 @@ store.close()
 """
     lock, at, unlock, again = subprocess.check_output([sys.executable, "-c", script, path]).split()
     assert (lock, unlock, again) == (b"lock", b"unlock", at) and 0 < int(at) < 2**31
+
+
+def test_a_redaction_clears_the_unused_space_of_pages(path):
+    """SQLite can leave a copy there of a row that it has moved."""
+    with closing(open_store(path)) as store:
+        run(store.append("a", [opened(), queued(2, "xylograph"), *answered(3)]))
+    [(page,)] = execute(path, "SELECT rootpage FROM sqlite_master WHERE name = 'servers'")
+    with path.open("r+b") as file:
+        file.seek((page - 1) * 2048 + 100)
+        file.write(b"xylograph")
+    with closing(open_store(path)) as store:
+        assert run(store.redact("a", lambda text: text.replace("xylograph", "x"))) == 1
+        assert b"xylograph" not in file_bytes(path)
