@@ -61,9 +61,9 @@ class Batch(list[Event]):
 
     __slots__ = ("follows", "status")
 
-    def __init__(self, events: Iterable[Event], *, follows: str, status=None, standing=None):  # type: ignore[no-untyped-def]
+    def __init__(self, events: Iterable[Event], *, follows: str, status: LogStatus) -> None:
         super().__init__(events)
-        self.follows, self.status = follows, status or LogStatus(*standing)
+        self.follows, self.status = follows, status
 
 
 @frozen

@@ -1,9 +1,13 @@
 """Copying logs and remembered facts from one store to another."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from operator import methodcaller
 from pathlib import Path
 from typing import NamedTuple
+
+from turnfold.core.log.redaction import first_kept_out
+from turnfold.core.values.events import Event, Redacted
 
 from . import Store, StoreError, memory_of
 from .indexes import IndexedMemory, read_facts
@@ -24,8 +28,8 @@ class Copied(NamedTuple):
 async def copy_store(source: Location | Store, target: Location | Store) -> Copied:
     """Add to `target` whatever it lacks, so that a copy may be repeated or continued.
 
-    A log that differs between the two is left as it is, and so are its facts. All the rest is
-    copied, and then a `StoreError` names those logs.
+    A log that was redacted since is copied afresh. One that differs in any other way is left as it
+    is, and so are its facts. All the rest is copied, and then a `StoreError` names those logs.
     """
     if source is not None and not isinstance(source, Store):
         place = resolve(source)
@@ -59,12 +63,23 @@ async def _copy(source: Store, target: Store) -> Copied:
 async def _copy_log(id: str, source: Store, target: Store) -> int | None:
     """How many events were added, or None if neither log is the start of the other."""
     events, present = await source.read(id), await target.read(id)
+    if present and _has_been_rewritten(events, present):
+        await target.delete(id)
+        present = ()
     if any(ours != theirs for ours, theirs in zip(events, present, strict=False)):
         return None
     for start in range(len(present), len(events), _BATCH):
         if not await target.append(id, events[start : start + _BATCH]):
             raise StoreError(f"the log {id!r} changed in the target during the copy; copy again")
     return max(len(events) - len(present), 0)
+
+
+def _has_been_rewritten(events: Sequence[Event], copied: Sequence[Event]) -> bool:
+    """Whether it is the same log, from which text has been taken out since it was copied."""
+    news = events[len(copied) :]
+    is_same = all(ours.id == theirs.id for ours, theirs in zip(events, copied, strict=False))
+    is_redacted = any(isinstance(each, Redacted) for each in news)
+    return is_same and (is_redacted or first_kept_out(news) is not None)
 
 
 async def _copy_facts(source: Store, target: Store, skipping: set[str]) -> int:

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from support.stores import opened, queued
+from support.stores import answered, opened, queued
 from turnfold.adapters import StoreError, open_store
 from turnfold.adapters.stores.copying import Copied, copy_store
 from turnfold.core.context.memory import Fact
@@ -61,3 +61,17 @@ def test_an_empty_file_is_no_source_and_is_left_empty(tmp_path):
     with pytest.raises(StoreError, match="no store at"):
         run(copy_store(empty, tmp_path / "new.db"))
     assert empty.read_bytes() == b""
+
+
+def test_a_redaction_reaches_the_copy_and_is_never_undone_by_one():
+    source, backup, stale = (open_store(None) for _ in range(3))
+    run(source.append("a", [opened("ann"), queued(2, "likes tea"), *answered(3)]))
+    run(source.memory.remember(FACTS, **ANN))
+    for target in (backup, stale):
+        run(copy_store(source, target))
+    run(source.redact("a", lambda text: text.replace("tea", "it")))
+    assert run(copy_store(source, backup)) == Copied(1, 6, 2, 0)
+    assert run(backup.read("a")) == run(source.read("a"))
+    assert run(backup.memory.recall("tea", **ANN)) == []
+    with pytest.raises(StoreError, match="different events"):
+        run(copy_store(stale, source))
