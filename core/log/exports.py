@@ -1,6 +1,5 @@
 """A conversation as plain JSON data, and back. Format 1 is pinned by a golden file."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,7 +8,7 @@ import attrs
 from returns.result import Failure
 
 from ..context.pairing import pair
-from ..histories import read_history
+from ..histories import parse_saved, read_history
 from ..machine.decider import withdrawals
 from ..machine.intents import closed
 from ..machine.state import State
@@ -19,8 +18,6 @@ from ..values.jsontext import clean_data, dump, parse
 from ..values.messages import Message, said
 from ..values.problem import Problem
 from .codec import FORMAT_VERSION, from_data, to_data
-
-# A conversation as plain JSON data. Format 1 is pinned by a golden file.
 
 
 def export(state: State, system: str, now: int) -> dict[str, Any]:
@@ -57,10 +54,8 @@ _RENAMED = {"duration": "duration_ms", "avg_response_time": "avg_response_time_m
 def read_export(data: object) -> Imported | Problem:
     """Validate an export: ours, the camelCase form or a bare list. JSON text is taken too."""
     try:
-        if isinstance(data, bytes):
-            data = data.decode(json.detect_encoding(data))  # strictly: a guess would alter text
-        if isinstance(data, str):
-            data = parse(data.removeprefix("\ufeff"))
+        if isinstance(data, str | bytes):
+            data = parse_saved(data)
         if isinstance(data, list | tuple):
             data = {"messages": data}
         if not isinstance(data, Mapping) or not isinstance(data.get("messages"), list | tuple):

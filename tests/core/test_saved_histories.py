@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from support.fake_provider import DIALECTS, FakeProvider, transcript
-from turnfold import Document, Image, Timeline, ToolCall, ToolResult, run_loop
+from turnfold import Agent, Conversation, Document, Image, Timeline, ToolCall, ToolResult, run_loop
 from turnfold.core.log.exports import read_export
 from turnfold.core.values.messages import Message, Text, Transfer, from_model, from_tool, said
 from turnfold.testing import ScriptedModel
@@ -56,7 +56,38 @@ def around(asks, answer):
 
 ADD = {"tool_name": "add", "tool_call_id": "c1"}
 RESULT = {"type": "tool", "content": "3", "tool_call_id": "c1"}
+AI_CALL = {"toolCallId": "c1", "toolName": "add"}
+INVOKED = AI_CALL | {"state": "result", "args": {"a": 1}, "result": 3}
+SHOWN = AI_CALL | {"state": "output-available", "input": {"a": 1}, "output": 3}
+STEP = {"type": "step-start"}
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def ai_turn(*parts, **fields):
+    return [HI, {"role": "assistant", "parts": list(parts), **fields}, {**HI, "content": "Thanks"}]
+
+
+def ai_output(**fields):
+    asks = [text("Adding"), {"type": "tool-call", **AI_CALL, "input": {"a": 1}}]
+    answer = {"role": "tool", "content": [{"type": "tool-result", **AI_CALL, **fields}]}
+    return around({"role": "assistant", "content": asks}, answer)
+
+
 SAVED = {
+    "AI SDK 4": ai_turn(
+        *(text("Adding"), {"type": "tool-invocation", "toolInvocation": INVOKED}, text("It is 3")),
+        content="AddingIt is 3",
+        toolInvocations=[INVOKED],
+    ),
+    "AI SDK 5": ai_turn(
+        *(STEP, {"type": "reasoning", "text": "Hm"}, text("Adding"), SHOWN | {"type": "tool-add"}),
+        *(STEP, text("It is 3"), {"type": "source-url", "url": "https://a.test"}),
+    ),
+    "AI SDK 4, for a model": ai_output(result=3),
+    "AI SDK 5, for a model": ai_output(output={"type": "json", "value": 3}),
     "messages_to_dict": [{"type": kind, "data": data} for kind, _, data in LANGCHAIN],
     "model_dump": [{"type": kind, **data} for kind, _, data in LANGCHAIN],
     "dumpd": [
@@ -146,8 +177,16 @@ def test_an_unknown_shape_is_refused_and_never_emptied(row):
 
 
 def test_a_block_that_no_provider_could_take_is_not_imported():
-    row = {"role": "assistant", "content": [{"type": "tool-call", "toolName": "add"}]}
-    assert "'tool-call'" in read_export([row]).message
+    row = {"role": "assistant", "content": [{"type": "hologram", "name": "add"}]}
+    assert "'hologram'" in read_export([row]).message
+
+
+@pytest.mark.parametrize("key", ["toolUses", "function_calls", "toolResults", "attachments"])
+def test_calls_or_files_under_an_unknown_name_are_not_dropped(key):
+    row = {"role": "assistant", "content": "Done"}
+    assert f"{key!r} would be lost" in read_export([HI, row | {key: [CALL]}]).message
+    assert "would be lost" in read_export([row | {"additional_kwargs": {key: [CALL]}}]).message
+    assert len(read_export([HI, row | {key: []}]).messages) == 2
 
 
 @pytest.mark.parametrize(
@@ -231,7 +270,73 @@ def test_a_saved_request_keeps_its_system_prompt():
     assert (imported.system, imported.messages) == ("Be brief", (said("user", "Hi"),))
 
 
-def test_bytes_are_read_in_their_own_encoding_or_refused():
-    text = json.dumps([{"role": "user", "content": "café"}], ensure_ascii=False)
-    assert read_export(text.encode("utf-16")).messages == (said("user", "café"),)
-    assert "can't decode" in read_export(text.encode("cp1252")).message
+def imported(rows):
+    chat = Conversation(Agent(ScriptedModel([])))
+    chat.import_conversation(rows).unwrap()
+    return chat.get_messages()
+
+
+def test_the_ai_sdks_invocations_come_before_the_text_that_they_led_to():
+    later = INVOKED | {"toolCallId": "c2", "step": 1}
+    open_call = AI_CALL | {"toolCallId": "c3", "state": "call", "step": 1}
+    row = {
+        "role": "assistant",
+        "content": "It is 3",
+        "toolInvocations": [INVOKED, later, open_call],
+    }
+    _, first, result, second, _, unknown, answer = imported([HI, row])
+    assert first.tool_calls == (ToolCall("c1", "add", {"a": 1}),)
+    assert (result.tool_result, answer.text) == (ToolResult("c1", "3"), "It is 3")
+    assert [call.id for call in second.tool_calls] == ["c2", "c3"] and unknown.tool_result.is_error
+
+
+@pytest.mark.parametrize(
+    ("rows", "content"),
+    [
+        (
+            ai_turn(SHOWN | {"type": "dynamic-tool", "state": "output-error", "errorText": "No"}),
+            "No",
+        ),
+        (ai_turn(SHOWN | {"type": "tool-add", "state": "output-denied"}), "was denied"),
+        (ai_output(output={"type": "error-text", "value": "No"}), "No"),
+        (ai_output(output={"type": "execution-denied"}), "was denied"),
+    ],
+)
+def test_the_ai_sdks_failed_calls_stay_errors(rows, content):
+    result = imported(rows)[2].tool_result
+    assert result.is_error and content in result.content
+
+
+def test_the_ai_sdks_files_are_kept():
+    url = f"data:image/png;base64,{PNG.data}"
+    media = {"type": "media", "mediaType": "image/png", "data": PNG.data}
+    for rows in (
+        [HI | {"experimental_attachments": [{"contentType": "image/png", "url": url}]}],
+        [{"role": "user", "parts": [{"type": "file", "mediaType": "image/png", "url": url}]}],
+        [{"role": "user", "content": [{"type": "image", "image": PNG.data}]}],
+        ai_output(output={"type": "content", "value": [text("Here"), media]}),
+    ):
+        assert [each for it in imported(rows) for each in it.attachments] == [PNG]
+    assert "'hologram'" in read_export(ai_turn(STEP, {"type": "hologram"})).message
+    assert "'data'" in read_export([{"role": "data", "parts": [STEP]}]).message
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_bytes_are_read_in_their_own_encoding(encoding):
+    saved = json.dumps([{"role": "user", "content": "Un café, Zoë"}], ensure_ascii=False)
+    assert imported(saved.encode(encoding)) == [said("user", "Un café, Zoë")]
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (f"Here it is:\n```json\n{json.dumps([HI])}\n```\n", "code fence"),
+        (f"{json.dumps(HI)}\n{json.dumps(HI)}\n", "each line"),
+        (b" \r\n", "empty"),
+        ("[{", "not JSON"),
+    ],
+)
+def test_a_file_that_is_no_history_is_refused_with_its_cause(saved, cause):
+    assert (
+        cause in Conversation(Agent(ScriptedModel([]))).import_conversation(saved).failure().message
+    )
