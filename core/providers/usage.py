@@ -1,12 +1,10 @@
 """What a reply says that it used, as each format reports it."""
 
-from collections import Counter
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from attrs import evolve
-
 from ..values.exchange import Fault, Receipt, Response, Usage
+from ..values.frozen import copy_with
 from .shapes import count, items, peek, word
 
 Outcome = TypeVar("Outcome", Response, Fault)
@@ -38,7 +36,9 @@ _TICKS_IN_A_DOLLAR = 10**10
 def billed(outcome: Outcome, body: Any) -> Outcome:
     """With the tokens that `body` reports, which are paid for even if the call failed."""
     usage = read_usage(counts_in(body))
-    return evolve(outcome, usage=usage, receipt=_receipt(body)) if usage.total_tokens else outcome
+    return (
+        copy_with(outcome, usage=usage, receipt=_receipt(body)) if usage.total_tokens else outcome
+    )
 
 
 def counts_in(body: Any) -> Any:
@@ -80,22 +80,25 @@ def reasoning_tokens(counts: Any) -> int | None:
 def _receipt(body: Any) -> Receipt:
     """Gemini's and Bedrock's readers have put their own `units` among the counts."""
     counts = counts_in(body)
-    units = Counter({name: count(counts, *at) for name, at in _UNITS.items() if peek(counts, *at)})
-    if isinstance(own := peek(counts, "units"), dict):
-        units.update({name: count(own, name) for name in own})
-    units.update(filter(None, (_FEES.get(word(it, "type")) for it in items(body, "output"))))
+    units = {name: count(counts, *at) for name, at in _UNITS.items() if at[0] in counts}
+    if isinstance(own := counts.get("units"), dict):
+        units |= {name: count(own, name) for name in own}
+    for fee in filter(None, [_FEES.get(word(each, "type")) for each in items(body, "output")]):
+        units[fee] = units.get(fee, 0) + 1
     # Anthropic's totals leave out a compaction, and the work of any other model.
     kinds = [word(each, "type") for each in items(counts, "iterations")]
     units["other_iterations"] = len(kinds) - kinds.count("message")
-    terms = {name: word(counts, name) or word(body, name) for name in _TERMS}
-    said = tuple([(name, term.lower()) for name, term in terms.items() if term])
-    return Receipt(_stated_cost(counts), tuple((+units).items()), said)
+    terms = ((name, counts.get(name) or body.get(name)) for name in _TERMS)
+    said = tuple([(name, term.lower()) for name, term in terms if term and isinstance(term, str)])
+    return Receipt(_stated_cost(counts), tuple([it for it in units.items() if it[1]]), said)
 
 
 def _stated_cost(counts: Any) -> Decimal | None:
     """As OpenRouter, Perplexity and xAI state it."""
     if ticks := count(counts, "cost_in_usd_ticks"):
         return Decimal(ticks) / _TICKS_IN_A_DOLLAR
+    if counts.get("cost") is None:
+        return None
     parts = [peek(counts, "cost", "total_cost") or peek(counts, "cost")]
     if peek(counts, "is_byok"):  # the user's own account pays the model, and `cost` is only a fee
         parts.append(peek(counts, "cost_details", "upstream_inference_cost"))

@@ -149,11 +149,10 @@ class Delta:
     text: str = ""
 
 
-# A conversation in numbers.
-
-
 @frozen(kw_only=True, slots=False)
 class Analytics:
+    """A conversation in numbers."""
+
     user_message_count: int = 0
     assistant_message_count: int = 0  # replies that end a turn
     tool_call_count: int = 0

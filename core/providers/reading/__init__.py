@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 from attrs import evolve
 
 from ...values.exchange import Delta, Fault, Response, StopReason
+from ...values.frozen import copy_with
 from ...values.jsontext import dump
 from ...values.messages import Message, Opaque, Text
 from ...values.problem import Problem
@@ -187,7 +188,7 @@ def accounted(read: _ReadBody) -> _ReadBody:
             outcome = invalid_response(str(error))
         if isinstance(outcome, Fault):
             return billed(outcome, body)
-        return evolve(
+        return copy_with(
             billed(outcome, body),
             id=word(body, "id"),
             model=word(body, "model"),

@@ -208,7 +208,7 @@ def _media(media: Attachment) -> Json:
     return {"type": "text", "text": in_words(media)}
 
 
-# The body of a request to Anthropic's Messages.
+# The rest of the body
 
 
 _SPARE = 2  # of the four cache breakpoints that a request may have, beside our own two

@@ -231,7 +231,7 @@ def _write_media(media: Attachment, kind: tuple[str, str], number: int) -> Json:
     return {key: {"format": form, "name": f"{name} ({number})", "source": source}}
 
 
-# The body of a request to Converse.
+# The whole body
 
 
 _MOST_IMAGES = 20

@@ -234,7 +234,7 @@ def _media(media: Attachment, target: Target) -> Json:
     return {"type": "text", "text": in_words(media)}
 
 
-# The body of a request to Chat Completions.
+# The rest of the body
 
 
 def _fields(options: Options, target: Target) -> Json:

@@ -167,7 +167,7 @@ def _guess(link: Attachment) -> str:
     return _TYPE_BY_SUFFIX.get(suffix, "image/jpeg" if isinstance(link, Image) else PDF)
 
 
-# The body of a request to Gemini.
+# The whole body
 
 
 # Settings that may be given at the top level, with their names in `generationConfig`.
