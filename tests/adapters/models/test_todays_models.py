@@ -24,6 +24,7 @@ from turnfold import (
     tool_definitions,
 )
 from turnfold.core import ToolSpec, request_at
+from turnfold.testing import ScriptedModel
 
 HI = {"role": "user", "content": "Hi"}
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n"
@@ -258,6 +259,12 @@ def test_a_spent_credit_or_cap_is_not_retried(error):
     assert (failure.kind, len(provider.requests)) == ("model_error", 1)
 
 
+def test_a_tool_with_no_required_arguments_is_renamed_too():
+    optional = Search()
+    optional.spec = ToolSpec("search", "", '{"properties": {"$top": true}}')
+    assert tool_definitions([optional])[0]["input_schema"]["properties"] == {"_top": True}
+
+
 class Flat(BaseModel):
     name: str
 
@@ -282,3 +289,7 @@ def test_native_output_that_would_be_refused_raises_at_once(name, output_type, t
     assert Agent(name, output_type=output_type, tools=tools)
     assert Agent("openai:m", output_type=output_type, tools=tools, output_mode="native")
     assert why == "no native" or Agent(name, output_type=Flat, output_mode="native")
+
+
+def test_a_model_of_ones_own_may_take_any_native_output():
+    assert Agent(ScriptedModel([]), output_type=Tree, tools=[add], output_mode="native")
