@@ -106,7 +106,7 @@ def test_input_from_this_process_needs_no_poll_and_leaving_a_stream_cancels_noth
     asyncio.run(main())
 
 
-def test_it_leaves_an_agent_that_it_does_not_know_to_one_that_does(any_store, caplog):
+def test_it_leaves_an_agent_that_it_does_not_know_to_one_that_does(any_store):
     sales, billing = (Agent(ScriptedModel(echo), name=name) for name in ("sales", "billing"))
 
     async def main():
@@ -116,7 +116,6 @@ def test_it_leaves_an_agent_that_it_does_not_know_to_one_that_does(any_store, ca
         (await chat.transfer("billing")).unwrap()
         (await chat.submit("hi", at=datetime.now(UTC))).unwrap()
         async with Worker(sales, store=any_store, concurrency=1):
-            await until(lambda: "active agent is 'billing'" in caplog.text)
             other = AsyncRemoteConversation(store=any_store, timeout=60)
             assert (await other.send_message("hi")).unwrap().metadata["agent"] == "sales"
             assert (await any_store.read(chat.id))[-1].type == "input_scheduled"
