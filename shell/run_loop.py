@@ -215,7 +215,10 @@ def _without_keys(text: str) -> str:
 
 
 def _final(fault: Fault) -> Fault:
-    return Fault(fault.problem) if fault.nature == "transient" else fault
+    """With nothing that would have the loop try again."""
+    return (
+        Fault(fault.problem) if fault.nature == "transient" else Fault(fault.problem, fault.nature)
+    )
 
 
 # The manual steps that have effects. The pure ones are in `core/steps.py`.

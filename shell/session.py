@@ -185,9 +185,3 @@ def session_of(opened: object) -> Session[Any]:
     if not isinstance(opened, OnSession):
         raise TypeError(f"expected a conversation or a group, not {type(opened).__name__}")
     return opened._session
-
-
-class Handle:  # until shell/web and shell/cli have moved
-    @staticmethod
-    async def close(handle: Any) -> None:
-        handle.session.close()

@@ -35,8 +35,6 @@ from .engine.log import Change, Log
 from .engine.runner import on_input
 from .errors import LoopError, loop_error
 from .host import RETRY_FOR, Host, Names, logger
-from .host import Opener as Opener
-from .host import opener_of as opener_of
 from .session import StoreChoice
 
 T = TypeVar("T")
@@ -147,9 +145,8 @@ class Worker:
 
 
 class DriverPool:
-    def __init__(self, host: Any, store: Any = None) -> None:
-        self.host: Host = Host(host, store) if store else host  # until shell/web has moved
-        self.open = self.host.open
+    def __init__(self, host: Host) -> None:
+        self.host = host
         self._tasks: set[asyncio.Task[object]] = set()
         self.is_stopping = False
 

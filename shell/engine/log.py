@@ -94,8 +94,7 @@ def _holds(news: Sequence[Event], draft: Draft[S]) -> bool:
 
 
 class Log(Generic[S]):
-    def __init__(self, store: IndexedStore, id: str, kind: LogKind[S], *old: Any) -> None:
-        kind = CONVERSATION if old else kind  # type: ignore[assignment]
+    def __init__(self, store: IndexedStore, id: str, kind: LogKind[S]) -> None:
         self.store, self.id, self.kind = store, id, kind
         self.name = (identity(store), id)  # the same for all in this process that have it open
         self.clock = current_clock.get()

@@ -14,6 +14,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
+from turnfold.adapters.stores import StoreError
 from turnfold.core.machine.state import State
 from turnfold.core.values.events import DriverStarted
 from turnfold.core.values.problem import Problem
@@ -95,8 +96,9 @@ class TemporalWorker:
         logger.info("serving the task queue %s", self._queue.name)
         while not (serving.done() or until.done()):
             await asyncio.wait([serving, until], timeout=5, return_when=asyncio.FIRST_COMPLETED)
-            with contextlib.suppress(LoopError):  # the activities report a store that is away
+            with contextlib.suppress(LoopError, StoreError):  # the activities report an outage
                 await self._pool.host.start()
+                await self._pool.host.store.update_index()
         self._pool.is_stopping = True
         logger.info("stopping: running turns have %g s to finish", grace)
         try:

@@ -84,6 +84,7 @@ guarded = tool(refund, name="guarded", needs_approval=True)
 cashier = delegate("cashier", "guarded", [guarded], order="deep")
 agent = Agent(
     Storyteller(script),
+    name="desk",
     instructions=f"Release {RELEASE}.",
     tools=[
         tool(refund, timeout=600),

@@ -135,13 +135,13 @@ def test_the_customer_is_answered_while_a_background_call_runs_and_stopping_wait
 
     async def main():
         model = ScriptedModel([call("refund"), "Under way.", "Hello."])
-        agent = Agent(model, tools=[tool(refund, background=True)])
+        agent = Agent(model, name="desk", tools=[tool(refund, background=True)])
         chat = AsyncRemoteConversation(store=store, timeout=60)
         async with Worker(agent, store=store):
             assert (await chat.send_message("Refund.")).unwrap().content == "Under way."
             assert (await chat.send_message("Hello?")).unwrap().content == "Hello."
             asyncio.get_running_loop().call_later(0.05, may_finish.set)
-        async with Worker(Agent(ScriptedModel(echo)), store=store):
+        async with Worker(Agent(ScriptedModel(echo), name="desk"), store=store):
             assert "refunded" in (await chat.resume()).unwrap().content
 
     asyncio.run(main())
@@ -277,10 +277,10 @@ def test_it_outlasts_an_outage_but_does_not_start_in_one(monkeypatch, caplog):
 
     async def main():
         worker = Worker(Agent(ScriptedModel(echo)), store=store)
-        store.find_work = away
+        store.servers = away
         with pytest.raises(LoopError, match="is away"):
             await worker.__aenter__()
-        del store.find_work
+        del store.servers
         async with worker, AsyncRemoteConversation(store=store, timeout=60) as chat:
             store.find_work = away
             (await chat.submit("hi")).unwrap()
