@@ -4,7 +4,7 @@ from turnfold.core.context.prompts import (
     server_prompt,
     skills_listing,
     without_builtin,
-    workspace_prompt,
+    workspace_section,
 )
 
 RELEASED = """You have skills: folders of instructions and scripts for particular tasks. When a \
@@ -29,7 +29,7 @@ def joined(*sections):
 def today(description="Reads <PDF> files."):
     return joined(
         skills_listing([("pdf", description, "/new/pdf/SKILL.md")]),
-        workspace_prompt("/work", 30),
+        workspace_section("You are in /work."),
         server_prompt("shop", "Look first.\n\nThen buy."),
     )
 
@@ -49,7 +49,7 @@ def test_the_first_release_and_today_reduce_to_the_same(user):
 @pytest.mark.parametrize("user", USERS)
 def test_what_the_user_wrote_stays_whole(user):
     assert without_builtin(user) == user
-    assert without_builtin(joined(user, workspace_prompt("/a\nb", 1))) == user
+    assert without_builtin(joined(user, workspace_section("You are in /a\nb."))) == user
 
 
 def test_a_servers_text_cannot_leave_its_tag():

@@ -5,7 +5,7 @@ from attrs import evolve
 
 from support.walks import seeded_log
 from turnfold import Agent, Group, ToolCall, ToolResult, run_loop, write_log
-from turnfold.core import Config, ToolSpec
+from turnfold.core import Config, Fault, Problem, ToolSpec
 from turnfold.core.context import request
 from turnfold.core.machine.transitions import calls, inputs
 from turnfold.core.machine.tree import nest
@@ -52,6 +52,8 @@ def exports(id):
 
 
 DONE = [ANSWER, e.TurnEnded(1)]
+DOWN = Problem("model_error", "it is down")
+LOST, AGAIN = [asks("charge"), START, ends("unknown")], [asks("charge", "d"), e.ToolStarted("d")]
 NOTICE = e.InputQueued(HELLO, call_id="c")
 SHOWN = [asks("refund"), e.CallScreened("c", True, checked='{"order":7,"fee":0}')]
 RELEASE = e.Configured(Config(tools=(evolve(TOOLS[2], schema="{}"),)))
@@ -128,6 +130,26 @@ BROKEN = {
         4,
         [asks("refund"), SCREEN, APPROVE, START, SCREEN],
         "screened again",
+    ),
+    "repeating in a turn that nobody asked for after an answer": (
+        3,
+        [*LOST, e.TurnEnded(1, DOWN), e.InputQueued(HELLO), e.TurnStarted(), *AGAIN],
+        "outcome is unknown",
+    ),
+    "repeating on a message from before the answer": (
+        3,
+        [*LOST, e.InputQueued(HELLO), *DONE, e.TurnStarted(), *AGAIN],
+        "outcome is unknown",
+    ),
+    "repeating on an approval without a warning": (
+        3,
+        [*LOST, AGAIN[0], e.CallScreened("d", True), e.CallApproved("d"), AGAIN[1]],
+        "outcome is unknown",
+    ),
+    "giving up in an outage": (
+        2,
+        [e.DriverStarted(60_000), e.ModelFailed(Fault(DOWN, "transient")), e.TurnEnded(1, DOWN)],
+        "could still come back",
     ),
     "an old driver": (5, [CRASH, CRASH, e.Nudged("Go", epoch=5)], "wrote after"),
     "an impossible event": (6, [e.Opened()], "cannot be replayed"),

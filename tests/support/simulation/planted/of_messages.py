@@ -3,6 +3,7 @@
 from turnfold.adapters import guards
 from turnfold.core.context import request
 from turnfold.core.machine import intents, waits
+from turnfold.core.machine.policy import answers
 from turnfold.core.machine.transitions import history, inputs
 from turnfold.core.values import events as e
 from turnfold.engine import log
@@ -68,3 +69,8 @@ def results_skip_the_guards(patch):
         return result, e.Guarded()
 
     patch(guards, "on_result", unguarded)
+
+
+@found_as(2, "could still come back")
+def a_worker_gives_up_in_an_outage(patch):
+    patch(answers, "_postponed", lambda state, step: None)
