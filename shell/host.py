@@ -50,7 +50,12 @@ _MOST_GIVEN = 100  # agents of one function that are noted; it may make one for 
 # In milliseconds. A store keeps a note for a day.
 _DAY = 86_400_000
 _NOTE_EVERY = 3_600_000
-_LOOK_EVERY = 5_000  # whether another agent has come to a store that a function had to itself
+_BRIEFLY = 10_000
+_LOOK_EVERY = 1_000  # whether another agent has come to a store that a function had to itself
+
+_WRONG_CONVERSATION = (
+    "a worker's function must give a conversation with the id and store it was passed"
+)
 
 logger = logging.getLogger("turnfold")
 
@@ -65,6 +70,13 @@ def opener_of(agent: Agent | Opener) -> Opener:
             "agent is neither an Agent nor a function that takes id= and store="
         ) from None
     return agent
+
+
+def here_of(chat: object) -> Here:
+    """The answerer of a conversation that has its agent, such as `Host.client` gives."""
+    if not isinstance(here := answerer_of(chat), Here):
+        raise TypeError(_WRONG_CONVERSATION)
+    return here
 
 
 class Host:
@@ -87,6 +99,7 @@ class Host:
         self._given: set[str] = set()  # by the function, if we were not told its names
         self._answered: set[str] = set()
         self._noted_at: int | None = None
+        self._unknown_until = 0
         self._just_read: dict[str, Log[State]] = {}
         self._workers = 0
         if not isinstance(store, str | os.PathLike | IndexedStore | None):
@@ -167,9 +180,10 @@ class Host:
                 raise loop_error(problem)
             logger.warning("%s", problem.message)
         self.owners = tuple(self._given) if others else None
-        if len(known) == len(others):  # a note that soon lapses, as we cannot take one back
+        if len(known) == len(others) and now > self._unknown_until - _BRIEFLY // 2:
             unknown = Server(serving.UNKNOWN, serving.FROM_A_FUNCTION)
-            await self.store.serve(unknown, now - _DAY + 2 * _LOOK_EVERY)
+            await self.store.serve(unknown, now - _DAY + _BRIEFLY)  # as no note can be taken back
+            self._unknown_until = now + _BRIEFLY
 
     async def _gives(self, identity: str) -> bool:
         """Whether the function gives that agent, if need be when asked for one of its logs."""
@@ -204,15 +218,9 @@ class Host:
         """Lazily, and yet to be read. It appends nothing to a log that is another agent's."""
         with opening_lazily(id):
             chat = await invoke(lambda: self.opener(id=id, store=self.store))
-        here = answerer_of(chat)
-        if not (
-            isinstance(here, Here)
-            and here.session.id == id
-            and here.session.log.store is self.store
-        ):
-            raise TypeError(
-                "a worker's function must give a conversation with the id and store it was passed"
-            )
+        here = here_of(chat)
+        if here.session.id != id or here.session.log.store is not self.store:
+            raise TypeError(_WRONG_CONVERSATION)
         self._learn(here.registry.identity)
         here.registry.options = here.registry.options._replace(retry_for_ms=self._retry_for_ms)
         here.observer.watchers += 1  # who may be in any process

@@ -45,7 +45,7 @@ def _least_size(value: object) -> int:
         return value.size * 4 // 3
     if isinstance(value, tuple):
         return sum(map(_least_size, value))
-    fields = attrs.fields(type(value)) if attrs.has(type(value)) else ()
+    fields = attrs.fields(kind) if attrs.has(kind := type(value)) else ()
     return sum(_least_size(getattr(value, field.name)) for field in fields)
 
 

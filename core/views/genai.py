@@ -16,12 +16,14 @@ Attributes = dict[str, Any]
 
 _PROVIDERS = {
     "openai-responses": "openai",
+    "openai-chat": "openai",
     "mistral": "mistral_ai",
     "gemini": "gcp.gemini",
     "google": "gcp.gemini",
     "vertex": "gcp.vertex_ai",
     "bedrock": "aws.bedrock",
     "azure": "azure.ai.openai",
+    "azure-chat": "azure.ai.openai",
 }
 _ROLES = {"tool_call": "assistant", "tool_result": "tool"}
 _FINISHES = {"complete": "stop", "truncated": "length", "refused": "content_filter"}
