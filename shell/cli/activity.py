@@ -11,11 +11,8 @@ from typing import Any, TextIO
 import click
 from attrs import evolve
 
+from turnfold import Delta, Progress, Reply, ToolCall
 from turnfold.adapters.executors.output import as_shown
-from turnfold.core.values.exchange import Delta
-from turnfold.core.values.messages import ToolCall
-from turnfold.core.views.progress import Progress
-from turnfold.core.views.replies import Reply
 
 from ..terminal_text import safe
 from .common import note, one_line

@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from turnfold import ToolCall
 from turnfold.adapters.tools.workspace import TOOL_NAMES
 from turnfold.adapters.tools.workspace.files import Refused, Unfit
+from turnfold.core import State
 from turnfold.core.machine import tree
-from turnfold.core.machine.state import State
-from turnfold.core.values.messages import ToolCall
 from turnfold.core.values.text import decode, encoding_of
 
 from ..terminal_text import safe

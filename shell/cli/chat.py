@@ -13,11 +13,9 @@ from typing import Any, TextIO
 import click
 from attrs import evolve
 
-from turnfold.core.values.messages import Message, ToolCall
+from turnfold import Agent, LoopError, Message, ToolCall
 from turnfold.core.values.text import decode
 
-from ..agent import Agent
-from ..errors import LoopError
 from .activity import (
     AWAITING_APPROVAL,
     AWAITING_RESULT,

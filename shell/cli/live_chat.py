@@ -13,21 +13,18 @@ from typing import Any, Protocol
 from attrs import evolve
 from returns.result import Failure
 
+from turnfold import Agent, AsyncConversation, Delta, LoopError, Message, Progress, ToolCall
 from turnfold.adapters.stores.opening import resolve
 from turnfold.core import State, reduce, replay
 from turnfold.core.machine import tree
 from turnfold.core.machine.decider import has_work
 from turnfold.core.values import events as e
-from turnfold.core.values.exchange import Delta
-from turnfold.core.values.messages import Message, ToolCall
 from turnfold.core.values.problem import ENDED
 from turnfold.core.views import said
-from turnfold.core.views.progress import Progress, shown
+from turnfold.core.views.progress import shown
 from turnfold.core.views.replies import waiting_reply
 
-from ..agent import Agent
-from ..conversation import AsyncConversation
-from ..errors import LoopError, loop_error, unwrap
+from ..errors import loop_error, unwrap
 from ..session import session_of
 from . import approval
 from .activity import Driving, is_output

@@ -14,24 +14,30 @@ from typing import Any, TypeVar
 import click
 from attrs import evolve, field, frozen
 
-from turnfold.adapters.executors import ExecutionContext
+from turnfold import (
+    Agent,
+    AsyncConversation,
+    Compaction,
+    Conversation,
+    ExecutionContext,
+    RemoteConversation,
+    load_skills,
+    tool_definitions,
+    workspace_tools,
+    write_log,
+)
 from turnfold.adapters.models.local.recipes import RECIPES
 from turnfold.adapters.stores.opening import resolve
-from turnfold.adapters.tools.workspace import TOOL_NAMES, files, workspace_tools
+from turnfold.adapters.tools.workspace import TOOL_NAMES, files
 from turnfold.adapters.tools.workspace.files import Refused, Unfit, Workspace
-from turnfold.core import State
+from turnfold.core import Event, State
 from turnfold.core.context.compaction import WINDOW_SHARE
-from turnfold.core.values.events import Event
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.text import decode
 
-from ..agent import Agent, Compaction, built
-from ..blocking import Conversation, RemoteConversation
-from ..conversation import AsyncConversation
+from ..agent import built
 from ..engine.registry import Registry
 from ..errors import unwrap
-from ..logfiles import write_log
-from ..run_loop import load_skills, tool_definitions
 from ..session import session_of
 from .common import logging_as_notes, note
 from .logs import exists

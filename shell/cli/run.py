@@ -10,17 +10,14 @@ import attrs
 import click
 from attrs import evolve
 
+from turnfold import Agent, Conversation, LoopError, Progress, Reply, ToolCall
 from turnfold.core import CallBackgrounded, Problem, State
 from turnfold.core.machine.decider import has_work
 from turnfold.core.values.exchange import Bill
-from turnfold.core.values.messages import ToolCall
 from turnfold.core.values.text import decode
-from turnfold.core.views.progress import Progress
-from turnfold.core.views.replies import Reply, reply_of_turn
+from turnfold.core.views.replies import reply_of_turn
 
-from ..agent import Agent
-from ..blocking import Conversation
-from ..errors import LoopError, loop_error, unwrap
+from ..errors import loop_error, unwrap
 from ..session import session_of
 from . import activity, approval
 from .activity import Driving, PlainOutput

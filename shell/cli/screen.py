@@ -14,14 +14,11 @@ from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
+from turnfold import Delta, LoopError, Message, Progress
 from turnfold.adapters.executors.output import as_shown
-from turnfold.core.machine.state import State
-from turnfold.core.values.exchange import Delta
-from turnfold.core.values.messages import Message
-from turnfold.core.views.progress import Progress
+from turnfold.core import State
 from turnfold.core.views.said import queued
 
-from ..errors import LoopError
 from ..terminal_text import safe
 from . import activity
 from .activity import DISCARDED, call_line, notice_line, result_line

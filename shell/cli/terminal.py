@@ -18,13 +18,13 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
+from turnfold import LoopError, ToolCall
+from turnfold.core import State
 from turnfold.core.machine import tree
 from turnfold.core.machine.decider import has_work
-from turnfold.core.machine.state import State
 from turnfold.core.values.events import SUMMARY
-from turnfold.core.values.messages import ToolCall
 
-from ..errors import LoopError, unwrap
+from ..errors import unwrap
 from . import approval
 from .common import describe, one_line
 from .live_chat import LiveChat

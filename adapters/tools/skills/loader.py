@@ -1,4 +1,4 @@
-"""Finding skills on disk."""
+"""Loading skills: the front matter of a SKILL.md, a `.skill` zip, and the search of a folder."""
 
 import hashlib
 import io
@@ -27,20 +27,20 @@ from turnfold.core.values.text import decode
 
 from .skill import Skill
 
-# The YAML at the top of a SKILL.md, read as its author meant it.
-#
-# Authors write prose after `description:`, and prose is often not YAML: it has colons, or starts
-# with a quote or a bracket. So a field that YAML cannot read is taken as the text that it shows.
-
-
 MAX_LENGTH = 64_000  # characters, before and after aliases are expanded
 MAX_DEPTH = 20
+MAX_BYTES = 100_000_000  # of the zip, and of its files together
+MAX_ENTRIES = 10_000
+MAX_FOLDER_DEPTH = 6
 
 _TEXT_FIELDS = ("name", "description")
 _LEAD = re.compile(r"\A\s*+(?:<!--.*?-->\s*+)*+", re.DOTALL)  # blank lines, a licence comment
 _FENCE = re.compile(r"^(?:-{3,}|\.\.\.)[ \t]*$", re.MULTILINE)
 _KEY = re.compile(r"""["']?(\w[\w.-]*)["']?[ \t]*:(?!//)""")
 _CLOSERS = {"[": "]", "{": "}", '"': '"', "'": "'"}
+_HEAD_BYTES = 1_000_000  # far more than any front matter that is accepted
+_NEVER_SKILLS = {".git", ".venv", "node_modules", "__pycache__", "__MACOSX"}
+_TOOL_RULE = re.compile(r"(?:[^\s,(]|\([^()]*\))+")  # Read, or Bash(git add:*)
 
 
 class Broken(ValueError):
@@ -48,7 +48,12 @@ class Broken(ValueError):
 
 
 def front_matter(text: str) -> dict[str, Any]:
-    """Raises `Broken`. Every scalar is text, so a version 1.10 does not become 1.1."""
+    """The YAML at the top, read as its author meant it. Raises `Broken`.
+
+    Authors write prose after `description:`, and prose is often not YAML: it has colons, or starts
+    with a quote or a bracket. So a field that YAML cannot read is taken as the text that it shows.
+    Every scalar is text, so a version 1.10 does not become 1.1.
+    """
     text = _LEAD.sub("", text, count=1)
     opening = _FENCE.match(text)
     if not opening:
@@ -142,15 +147,8 @@ def _load(source: str) -> Any:
     return yaml.load(source, _Loader)
 
 
-# Unpacking a `.skill` zip, which may come from anyone.
-
-
-MAX_BYTES = 100_000_000  # of the zip, and of its files together
-MAX_ENTRIES = 10_000
-
-
 def unpack(archive: Path) -> Path:
-    """The folder that holds the zip's files. Raises `Broken` or `OSError`.
+    """The folder with the files of a zip, which may come from anyone. Raises `Broken` or `OSError`.
 
     It is named for the zip's content, so a location in a log still holds after a restart.
     """
@@ -206,15 +204,6 @@ def _extract(opened: zipfile.ZipFile, files: dict[Path, zipfile.ZipInfo], folder
                 raise
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-
-
-# Finding skills on disk.
-
-
-MAX_FOLDER_DEPTH = 6
-_HEAD_BYTES = 1_000_000  # far more than any front matter that is accepted
-_NEVER_SKILLS = {".git", ".venv", "node_modules", "__pycache__", "__MACOSX"}
-_TOOL_RULE = re.compile(r"(?:[^\s,(]|\([^()]*\))+")  # Read, or Bash(git add:*)
 
 
 def load(path: str | os.PathLike[str], skip_broken: bool) -> Result[list[Skill], Problem]:
