@@ -60,8 +60,12 @@ class Rewrite(NamedTuple):
 class BaseStore(ABC):
     def __init__(self, database: Database, watchers: Watchers, live: LiveText) -> None:
         self._database, self._watchers, self._live = database, watchers, live
-        self._indexes = Indexes(database, self.read)
         self._queue = FairQueue()
+
+    @property
+    def _indexes(self) -> Indexes:
+        """Not kept, or a store in memory would be a cycle, and outlive its conversation."""
+        return Indexes(self._database, self.read)
 
     @abstractmethod
     async def read(self, id: str, after: int = 0) -> Sequence[Event]: ...

@@ -52,8 +52,8 @@ _JSON = frozenset(
 
 _QUOTED = r'"(?:[^"\\\n]++|\\.)*+"'
 # A string, with the colon that makes it a key; or a number.
-_TOKEN = re.compile(rf"({_QUOTED})(\s*:)?|-?\d[\d.eE+-]*")
-_PARAMETER = re.compile(r'"[A-Za-z_$][\w$-]*"')  # any other key is data, such as an address
+_TOKEN = rf"({_QUOTED})(\s*:)?|-?\d[\d.eE+-]*"
+_PARAMETER = r'"[A-Za-z_$][\w$-]*"'  # any other key is data, such as an address
 
 
 class Redactor:
@@ -97,13 +97,13 @@ class Redactor:
             parse(text)
         except ValueError:
             return self.text(text)
-        return _TOKEN.sub(self._token, text)
+        return re.sub(_TOKEN, self._token, text)
 
     def _token(self, token: re.Match[str]) -> str:
         whole, quoted, colon = token[0], token[1], token[2] or ""
         if quoted is None:
             return whole if (changed := self._once(whole)) == whole else dump(changed)
-        return whole if colon and _PARAMETER.fullmatch(quoted) else self._quoted(quoted) + colon
+        return whole if colon and re.fullmatch(_PARAMETER, quoted) else self._quoted(quoted) + colon
 
     def _quoted(self, quoted: str) -> str:
         try:

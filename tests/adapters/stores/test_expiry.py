@@ -104,7 +104,7 @@ def test_a_log_that_is_written_to_meanwhile_stays(any_store, monkeypatch):
 
     for id in "ab":
         run(add(any_store, id))
-    monkeypatch.setattr(any_store._indexes, "_read", read_then_write)
+    monkeypatch.setattr(any_store, "read", read_then_write)
     assert run(any_store.expire(TOMORROW)) == 1
     assert ids(any_store) == ["a"]
 

@@ -86,8 +86,8 @@ def test_the_index_follows_a_log_as_it_grows_and_is_reset(any_store, turns, monk
             assert found(any_store, "first") == ["a"]
         run(any_store.append("a", [queued(seq, f"word{turn}"), *answered(seq + 1, turn=turn)]))
     starts = []
-    read = any_store._indexes._read
-    monkeypatch.setattr(any_store._indexes, "_read", lambda *it: starts.append(it[1]) or read(*it))
+    read = any_store.read
+    monkeypatch.setattr(any_store, "read", lambda *it: starts.append(it[1]) or read(*it))
     assert found(any_store, f"first word{turns + 1}") == ["a"]
     assert starts[-1] == (0 if turns == 1 else seq - 1)  # a long log is not read again
     assert run(any_store.titles(["a", "unknown"])) == {"a": "First words " + "x" * 88}
