@@ -134,7 +134,7 @@ def test_a_card_has_the_customers_photos_and_is_not_approved_past_unseen_words(d
     desk.ask("ada", "a", [photo])
     desk.ask("ada", "a", refund(7, 500))
     page = desk.open("manager", "#/approvals")
-    expect(page.locator(".words img")).to_have_js_property("naturalWidth", 1)
+    expect(page.locator(".approval .sent img")).to_have_js_property("naturalWidth", 1)
     page.route("**/approvals?*", lambda route: route.abort())
     desk.ask("ada", "a", "sorry, 50")
     press(page, "Approve")

@@ -8,12 +8,13 @@ import { argumentsView, callName, outcomeOf, resultView, verdictOf } from "./cal
 import { announce, button, element, icon, isTouch, say, syncChildren } from "./dom.js";
 import { editor } from "./editor.js";
 import { dateAndTime } from "./labels.js";
-import { messageView } from "./messages.js";
+import { attachmentsView, messageView } from "./messages.js";
 
 const LATEST_WORDS = 20; // messages
 const READING_MS = 1000; // after a change, before the card can be approved
 
 const cards = new WeakMap();
+const idOf = (item) => item.id;
 
 /** All that a card shows, from a `Conversation`. */
 export function caseOf(call, conversation) {
@@ -77,7 +78,8 @@ class Card {
   #problem = element("p.problem", { role: "alert", hidden: true });
   #actions = element("div.actions", { ariaLive: "polite" });
   #words = element("div.words", { tabIndex: 0, role: "group", ariaLabel: "The customer’s words" });
-  #beside = element("aside", {}, this.#words);
+  #files = element("div.sent");
+  #beside = element("aside", {}, element("div", {}, this.#files, this.#words));
 
   node = element(
     "article.approval",
@@ -120,9 +122,11 @@ class Card {
   #drawWords(earlier) {
     const { id, may, call, words } = this.#shown;
     this.#beside.hidden = !may.decide || !words.length;
-    syncChildren(this.#words, words, (it) => it.id, (message) => {
-      const isLater = message.isQueued || message.at > call.at;
-      const view = messageView(message, id, isLater && "Since this call");
+    const withFiles = words.filter((it) => it.attachments.length).reverse();
+    syncChildren(this.#files, withFiles, idOf, (it) => attachmentsView(it.attachments, id));
+    syncChildren(this.#words, words.filter((it) => it.text), idOf, (message) => {
+      const isLater = Boolean(message.isQueued) || message.at > call.at;
+      const view = messageView({ ...message, attachments: [] }, id, isLater && "Since this call");
       view.classList.toggle("later", isLater);
       return view;
     });

@@ -11,7 +11,7 @@ import { discard } from "./outbox.js";
 const PAGE = 200; // items; older ones are drawn when asked for
 const NEAR_END = 60; // pixels
 
-const scroller = byId("scroller");
+const [scroller, page] = [byId("scroller"), byId("page")];
 let shown = { feed: null, first: 0, count: 0, draft: "" };
 let isFollowing = true;
 let asked = new Set(); // the calls that were drawn as cards, and so stay cards
@@ -47,7 +47,7 @@ export function followEnd() {
 }
 
 function scrollToEnd() {
-  byId("page").style = "";
+  page.style = "";
   scroller.scrollTop = scroller.scrollHeight;
 }
 
