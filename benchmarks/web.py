@@ -44,6 +44,9 @@ def serve(store: str, descriptor: int, seconds: float) -> None:
 
     class Talker(ScriptedModel):
         async def respond(self, request, on_delta):
+            if request.messages[-1].text == "begin":
+                on_delta(Delta("text", WORDS[0]))
+                await asyncio.Event().wait()
             for word in WORDS if request.messages[-1].text == "talk" else ():
                 on_delta(Delta("text", word))
                 await asyncio.sleep(seconds / len(WORDS))
@@ -91,14 +94,18 @@ class Tab:
             while (await self.next_data()).get("status") != "idle":
                 pass
 
-    async def talk(self, on_first_text=lambda: None) -> tuple[float, float, float]:
+    async def begin(self) -> None:
+        """Until the first word of a reply that goes no further."""
+        await self.say("begin")
+        while (await self.next_data()).get("type") != "text":
+            pass
+
+    async def talk(self) -> tuple[float, float, float]:
         """When it was sent, when its first text came, and when it ended."""
         sent, first, text = time.perf_counter(), 0.0, ""
         saying = asyncio.create_task(self.say("talk"))
         while (data := await self.next_data()).get("status") != "idle":
             if data.get("type") == "text":
-                if not first:
-                    on_first_text()
                 first, text = first or time.perf_counter(), text + data["text"]
         await saying
         expect("the streamed text", text, "".join(WORDS))
@@ -134,10 +141,10 @@ async def streams(port: int, pid: int, options: argparse.Namespace) -> list[tupl
     rows.append((f"memory with {count:,} streams", f"{megabytes(pid)} MB"))
     sent, first, _ = await tabs[-1].talk()
     rows.append(("first text, one turn", f"{number((first - sent) * 1000)} ms"))
-    before, used = cpu_seconds(pid), []
-    times = await asyncio.gather(
-        *(tab.talk(lambda: used.append(cpu_seconds(pid) - before)) for tab in tabs[:turns])
-    )
+    times = await asyncio.gather(*(tab.talk() for tab in tabs[:turns]))
+    before = cpu_seconds(pid)
+    await asyncio.gather(*(tab.begin() for tab in tabs[-turns:]))
+    used = cpu_seconds(pid) - before
     waits = [(first - sent) * 1000 for sent, first, _ in times]
     soonest_end = min(ended for _, _, ended in times)
     return [
@@ -145,8 +152,7 @@ async def streams(port: int, pid: int, options: argparse.Namespace) -> list[tupl
         ("turns running at once", str(sum(first < soonest_end for _, first, _ in times))),
         (f"first text, {turns} turns: median", f"{number(statistics.median(waits))} ms"),
         (f"first text, {turns} turns: slowest", f"{number(max(waits))} ms"),
-        ("CPU until the median first text", f"{statistics.median(used) * 1000:.0f} ms"),
-        ("CPU until the last first text", f"{max(used) * 1000:.0f} ms"),
+        (f"CPU for {turns} first words and no more", f"{used * 1000:.0f} ms"),
         ("slowest whole reply", f"{number(max(ended - sent for sent, _, ended in times))} s"),
         ("peak memory", f"{megabytes(pid, 'VmHWM')} MB"),
     ]
@@ -203,7 +209,7 @@ def server(options: argparse.Namespace, store: str):
             try:
                 yield listener.getsockname()[1], process.pid
             finally:
-                process.terminate()
+                process.kill()  # as its turns would never end
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from turnfold.core.views.chat.transcript import CallItem, Item, MessageItem, Tra
 from turnfold.core.views.chat.updates import Run, in_protocol
 
 from ..errors import LoopError
-from .reading import Reader
+from .reading import News, Reader
 from .service import frame
 
 Kind = Literal["text", "reasoning"]
@@ -43,11 +43,9 @@ class Encoder(ABC):
         try:
             if run.outcome(self.transcript.state) is None:
                 yield await self._flush()
-                async with contextlib.aclosing(reader.follow(id, self.transcript)) as news:
-                    async for transcript, item in news:
-                        if isinstance(item, Delta):
-                            self._on_delta(item)
-                        elif self._on_event(run, transcript, item):
+                async with contextlib.aclosing(reader.follow(id, self.transcript)) as following:
+                    async for news in following:
+                        if self._on_news(run, news):
                             break
                         yield await self._flush()
         except (LoopError, StoreError):
@@ -94,8 +92,16 @@ class Encoder(ABC):
 
     # When it says it.
 
-    def _on_event(self, run: Run, transcript: Transcript, event: e.Event) -> bool:
+    def _on_news(self, run: Run, news: News) -> bool:
         """Whether the run is over."""
+        for transcript, item in news:
+            if isinstance(item, Delta):
+                self._on_delta(item)
+            elif self._on_event(run, transcript, item):
+                return True
+        return False
+
+    def _on_event(self, run: Run, transcript: Transcript, event: e.Event) -> bool:
         if isinstance(event, e.ModelFailed | e.DriverStarted | e.TurnEnded):
             self._drop_draft(self.transcript.next_reply)
         before, self.transcript = self.transcript, transcript

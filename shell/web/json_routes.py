@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 from collections.abc import AsyncGenerator, Container, Sequence
+from itertools import zip_longest
 from mimetypes import guess_extension
 from typing import Any, Literal
 from urllib.parse import quote
@@ -243,20 +244,27 @@ async def _updates(
             yield await _raw(event, unseen)
     told, has_draft = updates.update(transcript, access, after), False
     yield _update(told) + _delta(Delta("reset"))
-    async with contextlib.aclosing(context.reader.follow(context.id, transcript)) as news:
-        async for transcript, item in news:
-            if isinstance(item, Delta):
-                if is_drafting(transcript.state):
-                    has_draft = item.type != "reset"
-                    yield _delta(item)
-                continue
-            text = "" if missed is None else await _raw(item, said.withheld(transcript.state))
-            update = updates.update(transcript, access, told["seq"])
-            if text or updates.has_news(update, told):
-                text += _update(told := update)
-            if has_draft and (ends_attempt(item) or isinstance(item, e.Answered)):
-                text, has_draft = text + _delta(Delta("reset")), False
-            yield text
+    async with contextlib.aclosing(context.reader.follow(context.id, transcript)) as following:
+        async for news in following:
+            frames = []
+            for (transcript, item), later in zip_longest(news, news[1:]):
+                if isinstance(item, Delta):
+                    if is_drafting(transcript.state):
+                        has_draft = item.type != "reset"
+                        frames.append(_delta(item))
+                    continue
+                if missed is not None:
+                    frames.append(await _raw(item, said.withheld(transcript.state)))
+                is_obsolete = has_draft and (ends_attempt(item) or isinstance(item, e.Answered))
+                # One update covers the events that have come together.
+                if is_obsolete or later is None or isinstance(later[1], Delta):
+                    update = updates.update(transcript, access, told["seq"])
+                    if missed is not None or updates.has_news(update, told):
+                        frames.append(_update(told := update))
+                if is_obsolete:
+                    frames.append(_delta(Delta("reset")))
+                    has_draft = False
+            yield "".join(frames)
 
 
 async def _raw(event: e.Event, unseen: Container[int]) -> str:

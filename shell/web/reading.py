@@ -1,7 +1,6 @@
 """Reading, following and listing the conversations that a caller may see."""
 
 import asyncio
-import contextlib
 from collections import OrderedDict
 from collections.abc import AsyncGenerator, Sequence
 from typing import get_args
@@ -19,9 +18,11 @@ from turnfold.core.views.chat.transcript import Transcript, step
 from turnfold.core.views.status import Status
 
 from ..engine.log import events_after
-from ..engine.observer import watch_log
+from ..engine.observer import Feed
 from ..host import Host
 from .bodies import LARGEST_PAGE, PAGE, invalid, not_found
+
+News = list[tuple[Transcript, Event | Delta]]  # each with the transcript after it
 
 _KEPT = 256  # transcripts, so that a conversation in use is not folded again for each request
 _FOLD_SLICE = 200  # events, after which other requests get their turn
@@ -51,18 +52,24 @@ class Reader:
         self._keep(id, transcript)
         return transcript, access
 
-    async def follow(
-        self, id: str, transcript: Transcript
-    ) -> AsyncGenerator[tuple[Transcript, Event | Delta], None]:
-        """Each later event or delta, with the transcript after it."""
-        async with contextlib.aclosing(watch_log(self._store, id, transcript.state.seq)) as news:
-            async for item in news:
-                if isinstance(item, Redacted):  # what we have folded has been rewritten
-                    events = await self._store.read(id)
-                    transcript = await self._fold(id, Transcript(), events[: item.seq])
-                elif isinstance(item, Event):
-                    transcript = await self._fold(id, transcript, [item])
-                yield transcript, item
+    async def follow(self, id: str, transcript: Transcript) -> AsyncGenerator[News, None]:
+        """All that has come since the last time, so that a busy server writes less often."""
+        with Feed(self._store, id, transcript.state.seq) as feed:
+            while True:
+                news: News = []
+                for item in await feed.take():
+                    if isinstance(item, Redacted):  # what we have folded has been rewritten
+                        events = await self._store.read(id)
+                        transcript, news = (
+                            await self._fold(id, Transcript(), events[: item.seq]),
+                            [],
+                        )
+                    elif isinstance(item, Event):
+                        transcript = await self._fold(id, transcript, [item])
+                    news.append((transcript, item))
+                if news:
+                    yield news
+                await feed.wait()
 
     async def page(
         self,

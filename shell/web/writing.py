@@ -19,9 +19,10 @@ from turnfold.core.views.chat.access import Access, Caller
 from turnfold.core.views.chat.transcript import is_drafting, stored_key
 from turnfold.core.views.progress import ShownText, ends_attempt
 
-from ..conversation import BaseConversation, answerer_of
+from ..conversation import BaseConversation
 from ..engine.observer import watch_log
 from ..errors import LoopError, loop_error, unwrap
+from ..host import here_of
 from . import bodies
 from .bodies import forbidden, invalid
 
@@ -30,7 +31,7 @@ _DRAFT_SECONDS = 0.1  # for which a stop listens to the reply, to learn its text
 
 class Writer:
     def __init__(self, chat: BaseConversation[Any], caller: Caller, access: Access) -> None:
-        self._chat, self._answerer = chat, answerer_of(chat)
+        self._chat, self._answerer = chat, here_of(chat)
         self._caller, self.access = caller, access
 
     @property
