@@ -12,7 +12,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 from weakref import WeakSet
 
@@ -52,8 +52,8 @@ class Board(Protocol):
         A known attempt that is still there gives at least one chunk, which may be empty.
         """
 
-    def summary(self) -> object:
-        """A value that changes when an attempt is added, to any log."""
+    def summary(self, skip: Collection[str]) -> object:
+        """A value that changes when an attempt is added to any log but these."""
 
     def remove(self, ids: Sequence[str]) -> None: ...
 
@@ -140,10 +140,10 @@ class Relay(LiveText):
                     return
 
     def _exchange(self) -> None:
-        summary = self._board.summary() if self._subscribers else None
+        summary = self._board.summary(self._posted.keys()) if self._subscribers else None
         with self._mutex:
             published, ended, self._ended = dict(self._published), self._ended, {}
-            # While no attempt begins, the logs that had none cost nothing.
+            # While no attempt begins elsewhere, the logs that had none cost nothing.
             is_calm, self._summary = summary == self._summary, summary
             ids = self._newly_watched.union(self._fetched if is_calm else self._subscribers)
             self._newly_watched = set()

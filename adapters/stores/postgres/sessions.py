@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -237,9 +237,9 @@ class TableBoard:
         values = {"known": msgspec.json.encode(cursors).decode()}
         return self._server.call(lambda db: [Chunk(*row) for row in db.execute(_FETCH, values)])
 
-    def summary(self) -> object:
-        query = "SELECT sum(hashtext(name)) FROM turnfold_live WHERE start = 0"
-        return self._server.call(lambda db: db.execute(query).fetchall())
+    def summary(self, skip: Collection[str]) -> object:
+        query = "SELECT sum(hashtext(name)) FROM turnfold_live WHERE start = 0 AND id <> ALL (%s)"
+        return self._server.call(lambda db: db.execute(query, (list(skip),)).fetchall())
 
     def remove(self, ids: Sequence[str]) -> None:
         query = "DELETE FROM turnfold_live WHERE id = ANY (%s)"

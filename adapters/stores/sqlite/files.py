@@ -11,7 +11,7 @@ import errno
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -175,9 +175,9 @@ class FileBoard:
             with contextlib.suppress(FileNotFoundError):  # whoever emptied it has just removed it
                 return open(self._path(id), "xb", opener=lambda it, flags: os.open(it, flags, mode))
 
-    def summary(self) -> set[str]:
+    def summary(self, skip: Collection[str]) -> set[str]:
         found = set()
-        for name in self._names():
+        for name in self._names().difference(map(_file_name, skip)):
             with self._explaining(), open(os.path.join(self._folder, name), "rb") as file:
                 found.add(_header(file)[0])
         return found
