@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from operator import methodcaller
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from turnfold.core.values.events import Event, Redacted
 
 from . import Store, StoreError, memory_of
 from .indexes import IndexedMemory, read_facts
-from .opening import Location, lease, resolve
+from .opening import Location, lease, open_unmigrated, resolve
 
 _BATCH = 1000
 
@@ -31,12 +32,12 @@ async def copy_store(source: Location | Store, target: Location | Store) -> Copi
     A log that was redacted since is copied afresh. One that differs in any other way is left as it
     is, and so are its facts. All the rest is copied, and then a `StoreError` names those logs.
     """
-    if source is not None and not isinstance(source, Store):
-        place = resolve(source)
-        # To open a file that is missing or empty would make a store of it.
-        if isinstance(place, Path) and not (place.exists() and place.stat().st_size):
-            raise StoreError(f"there is no store at {place}")
     with ExitStack() as leases:
+        if isinstance(source, str | PathLike) and isinstance(place := resolve(source), Path):
+            # To open a file that is missing or empty would make a store of it.
+            if not (place.exists() and place.stat().st_size):
+                raise StoreError(f"there is no store at {place}")
+            source = leases.enter_context(open_unmigrated(str(place)))
         origin, release = lease(source)
         leases.callback(release)
         destination, release = lease(target)

@@ -383,8 +383,8 @@ def _time(at: int | None) -> str:
 def copy(source: str, target: str) -> None:
     """Copy conversations, groups and memory from one store to another.
 
-    Each is a SQLite file or a postgresql:// URL. FROM is left as it is, and TO gains only what
-    it lacks, so a copy can be repeated or continued.
+    Each is a SQLite file or a postgresql:// URL. FROM's logs stay as they are, and TO gains only
+    what it lacks, so a copy can be repeated or continued.
     """
     copied = asyncio.run(copy_store(source, target))
     click.echo(

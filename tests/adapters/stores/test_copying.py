@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from support.stores import answered, opened, queued
+from support.stores import answered, execute, opened, queued, restore
 from turnfold.adapters import StoreError, open_store
 from turnfold.adapters.stores.copying import Copied, copy_store
 from turnfold.core.context.memory import Fact
@@ -75,3 +75,9 @@ def test_a_redaction_reaches_the_copy_and_is_never_undone_by_one():
     assert run(backup.memory.recall("tea", **ANN)) == []
     with pytest.raises(StoreError, match="different events"):
         run(copy_store(stale, source))
+
+
+def test_a_backup_of_an_earlier_releases_file_leaves_it_to_that_release(tmp_path):
+    restore(path := str(tmp_path / "old.db"), 2)
+    assert run(copy_store(path, tmp_path / "backup.db")).logs == 1
+    assert execute(path, "PRAGMA user_version") == [(2,)]

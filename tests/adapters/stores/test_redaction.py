@@ -304,3 +304,20 @@ def test_whichever_way_it_came(any_store, way):
     run(scenario())
     assert CARD not in lines(any_store) and "[card]" in lines(any_store)
     assert replay(run(any_store.read("a"))).unwrap().turn is None
+
+
+def test_a_turn_that_is_under_way_in_a_worker_goes_on_with_the_new_text(store_location):
+    async def scenario(store):
+        async def slow() -> str:
+            """Take a while."""
+            with closing(open_store(store_location)) as operator:
+                return str(await operator.redact("a", hide))
+
+        agent = Agent(ScriptedModel([call("slow"), "Done."]), name="shop", tools=[slow])
+        async with Worker(agent, store=store), AsyncRemoteConversation(id="a", store=store) as chat:
+            assert (await chat.send_message("Go on")).unwrap().content == "Done."
+        return [CARD in repr(list(request.messages)) for request in agent.model.requests]
+
+    with closing(open_store(store_location)) as store:
+        talk(store)
+        assert run(scenario(store)) == [True, False]
