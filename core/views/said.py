@@ -92,8 +92,8 @@ def withheld(state: State) -> set[int]:
     config = _config(state)
     seqs = {added.seq for added in _unguarded(state, config)}
     if config is None or "input" in config.guards:
-        inputs = [*(each for each in state.inbox if each.call_id is None), *state.timers]
-        seqs.update(each.seq for each in inputs if is_unsigned(each.guarded))
+        seqs.update(it.seq for it in state.inbox if it.call_id is None and is_unsigned(it.guarded))
+        seqs.update(it.seq for it in state.timers if is_unsigned(it.guarded))
     return seqs
 
 

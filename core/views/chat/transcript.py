@@ -13,12 +13,13 @@ from pyrsistent import pmap
 from pyrsistent.typing import PMap
 
 from ...machine import reducer, tree
-from ...machine.state import EARLIER_ATTEMPT, Call, State
+from ...machine.state import Call, State
 from ...machine.transitions import Impossible
 from ...values import events as e
 from ...values.frozen import EMPTY, NO_ENTRIES, Map, Vector, copy_with
 from ...values.messages import Message, ToolCall, ToolResult
 from ...values.problem import Problem
+from ...values.results import EARLIER_ATTEMPT
 from .. import said
 from ..progress import call_id_of
 
