@@ -16,9 +16,9 @@ from turnfold.core.views.chat.access import Access
 from turnfold.core.views.chat.transcript import CallItem, MessageItem, Transcript, client_key
 from turnfold.core.views.chat.updates import for_client, in_protocol, to_decide
 
-from . import bodies, posts
+from . import bodies, protocols
 from .bodies import invalid
-from .encoder import Encoder, Kind
+from .protocols import Encoder, Kind
 from .service import RequestContext
 
 # A transcript as its messages.
@@ -248,15 +248,15 @@ async def run(context: RequestContext) -> Response:
     calls = (
         call for it in given.messages if it.role == "assistant" for call in it.tool_calls or ()
     )
-    post = posts.Post(
+    post = protocols.Post(
         given.thread_id,
         {it.id: partial(_content, it.content) for it in reversed(latest) if it.role == "user"},
         [_verdict(entry) for entry in given.resume or ()],
         dict.fromkeys(call.id for call in calls) | results,
-        posts.client_tools(context, tools),
+        protocols.client_tools(context, tools),
         next((it.id for it in reversed(given.messages) if it.role == "user"), None),
     )
-    transcript, access, run = await posts.take(context, post)
+    transcript, access, run = await protocols.take(context, post)
     encoder = AgUiEncoder(transcript, access, given)
     return context.stream(transcript, encoder.stream(context.reader, post.id, run))
 
@@ -275,14 +275,14 @@ def _piece(part: ag.ContentPart) -> bodies.Piece:
     return bodies.attachment_in_url(part.source.value, part.source.mime_type or "")
 
 
-def _result(message: ag.ToolMessage) -> posts.ClientResult:
+def _result(message: ag.ToolMessage) -> protocols.ClientResult:
     pieces = bodies.checked_content(_content(message.error or message.content), "the result")
     is_text = all(isinstance(piece, str) for piece in pieces)
     value = "\n".join(map(str, pieces)) if is_text else pieces
-    return posts.ClientResult(value, is_error=bool(message.error))
+    return protocols.ClientResult(value, is_error=bool(message.error))
 
 
-def _verdict(entry: ag.ResumeEntry) -> posts.Verdict:
+def _verdict(entry: ag.ResumeEntry) -> protocols.Verdict:
     """Anything but a plain yes is a no."""
     payload = entry.payload if isinstance(entry.payload, dict) else {}
     reason, arguments = payload.get("reason"), payload.get("editedArgs")
@@ -290,4 +290,4 @@ def _verdict(entry: ag.ResumeEntry) -> posts.Verdict:
         raise invalid("editedArgs must be an object")
     is_approved = entry.status == "resolved" and payload.get("approved") is True
     id = bodies.checked_id("an interrupt's id", entry.interrupt_id)
-    return posts.Verdict(id, is_approved, reason if isinstance(reason, str) else "", arguments)
+    return protocols.Verdict(id, is_approved, reason if isinstance(reason, str) else "", arguments)

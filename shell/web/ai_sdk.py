@@ -16,9 +16,9 @@ from turnfold.core.views.chat.transcript import CallItem, MessageItem, Transcrip
 from turnfold.core.views.chat.updates import Run, for_client, to_decide
 from turnfold.core.views.status import status_of
 
-from . import bodies, posts
+from . import bodies, protocols
 from .bodies import HEADERS
-from .encoder import Encoder, Kind
+from .protocols import Encoder, Kind
 from .service import RequestContext
 
 # A run as one UI message, in the chunks that versions 6 and 7 both read.
@@ -224,7 +224,7 @@ async def run(context: RequestContext) -> Response:
     messages = [*given.messages, *filter(None, [given.message])]
     latest = list(takewhile(lambda it: it.role != "assistant", reversed(messages)))
     parts = [part for it in messages if it.role == "assistant" for part in it.parts]
-    post = posts.Post(
+    post = protocols.Post(
         given.id,
         {it.id: partial(_content, it) for it in reversed(latest) if it.role == "user"},
         list(_verdicts(parts)),
@@ -233,10 +233,10 @@ async def run(context: RequestContext) -> Response:
             for part in parts
             if part.tool_call_id
         },
-        posts.client_tools(context, _tools(given.tools or [])),
+        protocols.client_tools(context, _tools(given.tools or [])),
         next((it.id for it in reversed(messages) if it.role == "user"), None),
     )
-    transcript, access, run = await posts.take(context, post)
+    transcript, access, run = await protocols.take(context, post)
     # The response adds to one message, which has no place for the calls of others.
     continued = _continued(messages, given.message_id)
     own = continued.parts if continued else []
@@ -285,19 +285,19 @@ def _content(message: _Message) -> list[bodies.Piece]:
     ]
 
 
-def _verdicts(parts: list[_Part]) -> Iterator[posts.Verdict]:
+def _verdicts(parts: list[_Part]) -> Iterator[protocols.Verdict]:
     for part in parts:
         if part.state == "approval-responded" and (approval := part.approval):
             id = bodies.checked_id("an approval's id", approval.id)
-            yield posts.Verdict(id, approval.approved is True, approval.reason or "")
+            yield protocols.Verdict(id, approval.approved is True, approval.reason or "")
 
 
 def _has_result(part: _Part) -> bool:
     return part.state in ("output-available", "output-error")
 
 
-def _result(part: _Part) -> posts.ClientResult:
+def _result(part: _Part) -> protocols.ClientResult:
     is_error = part.state == "output-error"
     value = part.error_text if is_error else part.output
     bodies.checked_text("the result", dump(value))
-    return posts.ClientResult(value, is_error)
+    return protocols.ClientResult(value, is_error)
