@@ -228,15 +228,17 @@ class _Fold(Fold):
         return news
 
     def _take_delta(self, delta: Json) -> list[Delta]:
-        shown = [Delta("reasoning", word(delta, "reasoning_content") or word(delta, "reasoning"))]
         content = delta.get("content")
+        goes_on = self._content and self._content[-1].get("type") == "text"
+        if goes_on and len(delta) == 1 and isinstance(content, str):  # as most do
+            extend(self._content[-1], "text", content)
+            return [Delta("text", content)]
+        shown = [Delta("reasoning", word(delta, "reasoning_content") or word(delta, "reasoning"))]
         if isinstance(content, str):
             content = [{"type": "text", "text": content}] if content else []
         for part in as_objects(content, "content"):
             shown.append(_shown(part))
             _add_part(self._content, part)
-        if delta.keys() == {"content"}:  # as most are
-            return shown
         shown.append(Delta("text", word(delta, "refusal")))
         for call in as_objects(delta.get("tool_calls"), "tool_calls"):
             self._calls.take(call)

@@ -6,6 +6,7 @@ once, so a fold takes linear time.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from typing import Any, Protocol
 
 from attrs import Factory, define
@@ -21,6 +22,8 @@ from . import ThoughtSplitter
 Read = Callable[[Json], Result[Response, Fault]]
 
 _KEEP_ALIVES = ("ping", "keepalive", "keep_alive", "heartbeat", "response.in_progress")
+# To show a delta costs more than to read it, so past this many events they are shown in batches.
+_LONG, _BATCH = 10_000, 20
 
 
 class Pieces(list[str]):
@@ -50,6 +53,7 @@ class Fold(ABC):
         self._read = read
         self._fault: Fault | None = None
         self._thoughts = ThoughtSplitter()
+        self._unshown: list[Delta] = []
         self.counts: Any = None  # the latest usage, for which a stream that fails is billed
         self.has_stopped = False  # the text is over, though the stream may go on
         self.finished = False  # the outcome is settled, so later events change nothing
@@ -70,12 +74,18 @@ class Fold(ABC):
 
     def feed(self, event: str, data: str) -> Sequence[Delta]:
         """Take one event, and give what can be shown of it. Tagged reasoning is shown as such."""
+        self._unshown += [delta for delta in self._deltas(event, data) if delta.text]
+        is_over = self.finished or self.has_stopped
+        if self.progress > _LONG and len(self._unshown) < _BATCH and not is_over:
+            return ()
+        deltas, self._unshown = self._unshown, []
+        if self.progress > _LONG:
+            runs = groupby(deltas, lambda delta: delta.type)
+            deltas = [Delta(type, "".join([it.text for it in run])) for type, run in runs]
         shown: list[Delta] = []
-        for delta in self._deltas(event, data):
-            if delta.text:
-                shown += self._thoughts.feed(delta.text) if delta.type == "text" else [delta]
-        if self.finished or self.has_stopped:
-            shown += self._thoughts.flush()
+        for delta in deltas:
+            shown += self._thoughts.feed(delta.text) if delta.type == "text" else [delta]
+        shown += self._thoughts.flush() if is_over else ()
         return [delta for delta in shown if delta.text or delta.type == "reset"]
 
     def _deltas(self, event: str, data: str) -> Sequence[Delta]:

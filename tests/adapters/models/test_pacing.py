@@ -89,6 +89,12 @@ def test_a_stream_ends_at_a_number_of_events_that_a_setting_can_raise():
     assert most_events(model("deepseek:m", settings={"max_tokens": 384_000}).spec) > 384_000
 
 
+def test_a_very_long_reply_is_shown_whole_in_fewer_pieces():
+    reader = ReplyReader("openai-responses", "")
+    deltas = reader.feed(PIECE * 12_005 + b'data: {"type":"response.done","response":{}}\n\n')
+    assert "".join(delta.text for delta in deltas) == "a" * 12_005 and len(deltas) < 10_200
+
+
 @pytest.mark.slow
 def test_endless_deltas_are_refused():
     def serve(peer):
