@@ -23,11 +23,13 @@ from turnfold.core.providers import (
     outcome_of,
 )
 from turnfold.core.values.config import ModelSpec
-from turnfold.core.values.exchange import Delta, Fault, Request, Response
-from turnfold.core.values.messages import Message
+from turnfold.core.values.exchange import Delta, Fault, Nature, Request, Response
+from turnfold.core.values.messages import Message, within_budget
 from turnfold.core.values.problem import Problem
 
 from ..secrets import Secrets
+from ..stores import StoreError
+from ..threads import user_threads
 from . import connections
 from .connections import proxy_for
 from .credentials import Credentials, NoCredentials, Signed
@@ -98,6 +100,11 @@ class HttpModel:
         if self._key_problem:
             return Failure(Fault(Problem("model_error", f"{self._spec}: {self._key_problem}")))
         request = addressed_to(self._spec, request)
+        try:
+            await _load_attachments(request)
+        except StoreError as error:
+            nature: Nature = "transient" if error.transient else "fatal"
+            return Failure(Fault(Problem(error.kind, str(error)), nature))
         async with self._slots.taken() if self._slots else contextlib.nullcontext():
             if held := await self._hold.wait():
                 return Failure(self._presentable(held, ()))
@@ -178,6 +185,14 @@ class HttpModel:
         message = Secrets(secrets).redact(fault.problem.message)
         message = f"{self._spec}: {self._endpoint.secrets.redact(message)}"
         return evolve(fault, problem=Problem(fault.problem.kind, message))
+
+
+async def _load_attachments(request: Request) -> None:
+    """Those that will be sent, on a thread, since a store's query blocks."""
+    holders = within_budget([message for message in request.messages if message.attachments])
+    blobs = [each.blob for message in holders for each in message.attachments]
+    if unloaded := [blob for blob in blobs if not blob.is_loaded]:
+        await user_threads.run(lambda: [blob.base64 for blob in unloaded])
 
 
 def _library_of(client: object) -> ModuleType:

@@ -1,14 +1,17 @@
 """What an attachment is, what a model is sent of it, and when its bytes are read."""
 
+import asyncio
 import base64
 import copy
 import hashlib
 import json
+import threading
 
 import pytest
 
 from support.fake_provider import ALL_DIALECTS, Call, FakeProvider, transcript
 from turnfold import Agent, Conversation, Document, Image
+from turnfold.adapters.stores import StoreError
 from turnfold.core import Message, ModelSpec, Request, Text, request_body
 from turnfold.core.values.messages import Blob, Opaque
 from turnfold.testing import ScriptedModel
@@ -106,6 +109,24 @@ def test_stored_bytes_load_once_and_only_when_they_are_used():
     assert (image.size, "10 bytes" in repr(image), loads) == (10, True, [])
     assert image.data == image.data == copy.deepcopy(image).data == Image(PNG).data
     assert loads == [PNG]
+
+
+def test_a_store_that_is_away_while_bytes_load_is_a_passing_fault():
+    threads = []
+
+    def load():
+        threads.append(threading.current_thread())
+        if len(threads) == 1:
+            raise StoreError("the store is away", transient=True)
+        return Image(PNG).data
+
+    photo = Message("user", (Image(Blob.stored("digest", 10, load), "image/png"),))
+    with FakeProvider(["ok"]) as provider:
+        asked = provider.model("openai")
+        request = Request(asked.spec, "", (), [photo])
+        first, second = (asyncio.run(asked.respond(request, print)) for _ in range(2))
+    assert (first.failure().nature, second.unwrap().message.text) == ("transient", "ok")
+    assert threading.current_thread() not in threads
 
 
 def test_data_that_is_no_base64_never_has_a_files_digest():
