@@ -52,11 +52,11 @@ def test_a_first_turn_loads_one_wire_format_and_nothing_that_it_does_not_use():
     formats = ("anthropic", "bedrock", "google", "responses")
     unused = {
         *(f"turnfold.{name}" for name in ours.split()),
-        *(f"turnfold.core.providers.{name}" for name in formats),
+        *(f"turnfold.core.providers.writing.{name}" for name in formats),
         *("botocore", "jsonschema", "prompt_toolkit", "regex", "sqlite3", "truststore", "yaml"),
     }
     with FakeProvider([Call("add", {"a": 1, "b": 2}), "3"]) as provider:
         command = [sys.executable, "-c", FIRST_TURN, provider.base_url()]
         loaded = subprocess.check_output(command, text=True).split()
-    assert "turnfold.core.providers.chat" in loaded
+    assert "turnfold.core.providers.writing.chat" in loaded
     assert unused & set(loaded) == set()
