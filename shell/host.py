@@ -279,9 +279,8 @@ class Host:
                 del self._just_read[id]
             session.close()  # and no more: the executor is the running turn's to clean up
 
-    def forget_read(self, id: str) -> None:
-        """Another worker has taken this log up."""
-        self._just_read.pop(id, None)
+    def has_just_read(self, id: str) -> bool:
+        return id in self._just_read
 
     def _learn(self, identity: str) -> None:
         if self._servers:

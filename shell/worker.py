@@ -205,7 +205,8 @@ class DriverPool:
             here = await self.host.open_to_drive(id)
             here.session.log.on_commit.append(partial(_warn_of_failures, id))
             try:
-                await here.session.refresh()
+                if not here.runner.has_work():  # or our client has just read it
+                    await here.session.refresh()
                 return await work(here)
             finally:
                 await here.close()
@@ -364,9 +365,8 @@ class WorkFinder:
 
     async def _take_up(self, id: str) -> None:
         """Trying the lock first spares opening a conversation that another is driving."""
-        if not await self._is_free(id):
+        if not (self._host.has_just_read(id) or await self._is_free(id)):
             self._busy[id] = self._loop.time() + _BUSY
-            self._host.forget_read(id)
             return
         lengths = [0]  # the log's, before and after
 

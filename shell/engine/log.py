@@ -139,17 +139,27 @@ class Log(Generic[S]):
     async def commit(self, write: Write[S, T], *, fresh: bool = False) -> T:
         """Append what `write` drafts. It may be called again, so it must have no effects.
 
-        A `write` that may draft nothing needs a `fresh` state, as no conflict would correct it.
+        It drafts from the state that we have, which a conflict corrects. Nothing corrects an empty
+        or refused draft, so with `fresh`, one of those is made again from the latest state.
         """
         async with self._mutex:
-            if fresh or not self._checks_identity:
+            if not self._checks_identity or (fresh and (self._unconfirmed or not self.is_loaded)):
                 await self._catch_up()
+                fresh = False
             while True:
                 draft = Draft(self)
-                drafted = write(draft)
-                result: T = await drafted if isinstance(drafted, CoroutineType) else drafted  # type: ignore[assignment]
-                if not draft.changes or await self._append(draft):
-                    break
+                try:
+                    drafted = write(draft)
+                    result: T = await drafted if isinstance(drafted, CoroutineType) else drafted  # type: ignore[assignment]
+                except LoopError:
+                    if not (fresh and await self._catch_up()):
+                        raise
+                else:
+                    if draft.changes and await self._append(draft):
+                        break
+                    if not (draft.changes or (fresh and await self._catch_up())):
+                        break
+                fresh = False
         self._stored(draft)
         return result
 

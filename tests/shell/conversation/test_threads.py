@@ -57,9 +57,9 @@ def test_a_stream_that_is_left_unread_does_not_hold_up_other_senders():
 
 def test_a_stream_that_is_collected_on_the_engine_is_closed_without_deadlock():
     class Collecting(type(open_store(None))):
-        async def read(self, id, after=0):
+        async def append(self, id, events):
             gc.collect()
-            return await super().read(id, after)
+            return await super().append(id, events)
 
     model = ScriptedModel([lambda _: asyncio.sleep(600), echo])
     chat = Conversation(Agent(model), store=Collecting())

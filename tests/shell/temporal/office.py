@@ -52,7 +52,9 @@ def script(request):
 
 
 guarded = tool(refund, name="guarded", needs_approval=True)
-agent = Agent(ScriptedModel(script), tools=[tool(refund, timeout=600), guarded, whoami])
+agent = Agent(
+    ScriptedModel(script), name="office", tools=[tool(refund, timeout=600), guarded, whoami]
+)
 
 
 async def with_options(*, id, store):

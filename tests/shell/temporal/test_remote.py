@@ -41,7 +41,10 @@ def state(chat):
 
 def local(office, chat):
     return Conversation(
-        Agent(ScriptedModel([])), id=chat.id, store=office.options["store"], user_id="ann"
+        Agent(ScriptedModel([]), name="office"),
+        id=chat.id,
+        store=office.options["store"],
+        user_id="ann",
     )
 
 

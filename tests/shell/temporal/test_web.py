@@ -9,7 +9,8 @@ from turnfold.web import create_app
 
 
 def app_of(options):
-    return create_app(Agent(ScriptedModel([])), authenticate=authenticate, worker=False, **options)
+    agent = Agent(ScriptedModel([]), name="office")
+    return create_app(agent, authenticate=authenticate, worker=False, **options)
 
 
 def test_a_message_and_an_approval_reach_a_worker(fleet):
