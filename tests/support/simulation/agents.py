@@ -38,6 +38,10 @@ class Model:
         opening = f"{serial} {t.taint(cluster) if request.tools else ''}"
         on_delta(Delta("text", opening))
         await cluster.delay(0.2)
+        if cluster.strikes("provider outage"):
+            cluster.providers_down_until = cluster.loop.time() + dice.choice([1, 4, 10])
+        if cluster.loop.time() < cluster.providers_down_until and not cluster.is_winding_up:
+            return Failure(Fault(Problem("model_error", serial), "transient"))
         if cluster.strikes("provider fault"):
             if dice.random() < 0.15:
                 parts = (Text(opening), *self._calls(cluster, request))

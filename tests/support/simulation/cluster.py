@@ -21,6 +21,7 @@ FAULTS = {
     "brief outage": 0.01,
     "long outage": 0.003,
     "provider fault": 0.25,
+    "provider outage": 0.04,  # of every provider, for longer than the retries last
     "hung tool": 0.15,
     "cancelled task": 0.15,
     "damaged snapshot": 0.3,
@@ -83,6 +84,7 @@ class Cluster:
         self.struck = Counter()
         self.latency = dice.choice([0, 0.002, 0.02, 0.1])
         self.disk, self.locks, self.down_until = Disk(self), {}, 0.0
+        self.providers_down_until = 0.0
         self.state_at_unlock = self.disk.state  # when a driver last let go
         self.processes = []
         self.is_winding_up = False  # no more faults, and the model gets to the point

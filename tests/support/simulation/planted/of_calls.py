@@ -2,11 +2,11 @@
 
 from attrs import evolve
 
-from turnfold.core.machine import intents, ledger, waits
+from turnfold.core.machine import intents, ledger
+from turnfold.core.machine import state as state_module
 from turnfold.core.machine.policy import repeats as closing
 from turnfold.core.machine.policy import scheduling
 from turnfold.core.machine.transitions import Impossible, calls, turns
-from turnfold.core.values import events as e
 from turnfold.engine import tool_calls
 
 from .hunting import found_as
@@ -77,10 +77,10 @@ def a_deploy_changes_approved_arguments(patch):
 
 @found_as(4, "too late")
 def a_late_approval_counts(patch):
-    overdue = waits.overdue
+    own_waits = state_module._own_waits
 
-    def careless(state, now, **how):
-        events = overdue(state, now, **how)
-        return events if how or not (events and isinstance(events[0], e.CallDenied)) else []
+    def careless(calls, given):
+        found = own_waits(calls, given)
+        return found._replace(due_at=None) if found.approvals else found
 
-    patch(waits, "overdue", careless)
+    patch(state_module, "_own_waits", careless)
