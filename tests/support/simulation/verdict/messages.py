@@ -24,10 +24,13 @@ def none_is_lost(cluster, application):
             if stored_at.get(tag, asked.written + 1) > asked.written:
                 yield f"request #{serial} held {tag} before the log did"
 
+    added = (it for life in cluster.disk.lives for it in of_type(life.events, "message_added"))
+    by_people = {event.message.text for event in added if event.answers}  # during a pause
     for act, reply in successes(application, "send", "submit"):
         if act.subject not in stored_at:
             yield f"{act.subject} was accepted, and is not in the log"
-        if reply and reply.status == "done" and act.subject not in reply.content:
+        is_answered = reply and reply.status == "done" and reply.content not in by_people
+        if is_answered and act.subject not in reply.content:
             yield f"the sender of {act.subject} got the answer to another message: {reply.content}"
     if application.has_caught_up:
         for caller in (each for each in application.callers if each.process.is_alive):
