@@ -28,6 +28,7 @@ from turnfold.core.views.replies import Reply
 
 from .agent import Agent, Compaction
 from .blocking import Conversation, Group, RemoteConversation
+from .code_mode import code_tool
 from .conversation import AsyncConversation, AsyncRemoteConversation
 from .errors import LoopError
 from .group import AsyncGroup, Summarizer
@@ -36,6 +37,7 @@ from .listening import drain_burst
 from .logfiles import read_log, write_log
 from .run_loop import arun_loop, execute_tool_calls, load_skills, run_loop, tool_definitions
 from .worker import Worker
+from .workflow import CallFailed, Flow, workflow
 
 __all__ = [
     "Agent",
@@ -43,6 +45,7 @@ __all__ = [
     "AsyncGroup",
     "AsyncRemoteConversation",
     "Block",
+    "CallFailed",
     "Compaction",
     "Continue",
     "Conversation",
@@ -52,6 +55,7 @@ __all__ = [
     "Done",
     "Error",
     "ExecutionContext",
+    "Flow",
     "Group",
     "Guard",
     "Handlers",
@@ -73,6 +77,7 @@ __all__ = [
     "Worker",
     "add_tool_results",
     "arun_loop",
+    "code_tool",
     "conversation_complete",
     "drain_burst",
     "execute_tool_calls",
@@ -88,6 +93,7 @@ __all__ = [
     "skills_prompt",
     "tool",
     "tool_definitions",
+    "workflow",
     "workspace_tools",
     "write_log",
 ]

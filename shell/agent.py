@@ -4,7 +4,7 @@ import math
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Literal, cast
+from typing import TYPE_CHECKING, Any, Generic, Literal, Never, cast
 
 from attrs import field, frozen
 from attrs.validators import in_
@@ -21,19 +21,32 @@ from turnfold.core.context import prompts
 from turnfold.core.context.compaction import ON_OVERFLOW
 from turnfold.core.context.prompts import persona_text, transfer_tool
 from turnfold.core.providers import why_not_native
-from turnfold.core.values import owners, results
+from turnfold.core.schema import Schema
+from turnfold.core.schema.subsets import hoist, with_definitions
+from turnfold.core.values import owners
 from turnfold.core.values.config import CompactionSpec, Config, SubagentSpec, ToolSpec
 from turnfold.core.values.jsontext import clean, dump, flag
 from turnfold.core.values.messages import ToolCall, ToolResult
+from turnfold.core.values.programs import MAX_VALUE_BYTES
 
 from .checks import check_count, count, kind
+from .engine.execution import Program
 from .engine.registry import BuiltAgent, Delegation, Overrides, Registry
 
 # An agent as a tool of another.
 
 
 _TASK = {"type": "string", "description": "What to do, with all that is needed to do it."}
-_SCHEMA = dump({"type": "object", "properties": {"task": _TASK}, "required": ["task"]})
+
+
+def _schema(program: Program | None) -> str:
+    """Of a subagent's arguments."""
+    name, definitions = program.parameter if program else "task", cast(Schema, {})
+    held = _TASK if name == "task" else {"type": "string"}
+    if program and program.schema is not None:
+        held = hoist(program.schema, definitions)
+    schema = {"type": "object", "properties": {name: held}, "required": [name]}
+    return dump(with_definitions(schema, definitions))
 
 
 class Subagent:
@@ -48,20 +61,22 @@ class Subagent:
         timeout: float | None,
         needs_approval: bool,
         background: bool,
+        answer_type: Any,
     ) -> None:
         agent = delegation.agent.limits.name
-        self.delegation, self.timeout = delegation, timeout
+        self.delegation, self.timeout, self.answer_type = delegation, timeout, answer_type
         self.spec = ToolSpec(
             name or prompts.tool_name(agent),
             description or f"Give a task to {agent}.",
-            _SCHEMA,
+            _schema(delegation.agent.program),
             guarded=needs_approval,
             background=background,
             subagent=delegation.spec,
         )
 
     async def screen(self, call: ToolCall) -> bool | ToolResult:
-        return self.spec.guarded if prompts.task_of(call) else results.error(call, prompts.NO_TASK)
+        task = self.delegation.task_in(call)
+        return task if isinstance(task, ToolResult) else self.spec.guarded
 
     async def run(self, call: ToolCall, context: ToolContext) -> ToolResult:
         """Only a wrapper calls this, and the parent's guards would not see the calls made here."""
@@ -95,6 +110,7 @@ if TYPE_CHECKING:
 
 Deps = TypeVar("Deps", default=Any)
 Output = TypeVar("Output", default=Any)
+Input = TypeVar("Input", default=Never, contravariant=True)  # what a workflow takes besides text
 
 ModelChoice = str | Model | Sequence[str | Model]
 Complaint = str | None
@@ -140,7 +156,7 @@ _CONTEXT = kind("an ExecutionContext", lambda it: isinstance(it, ExecutionContex
 
 
 @frozen(kw_only=True, eq=False, slots=False)
-class Agent(Generic[Deps, Output]):
+class Agent(Generic[Deps, Output, Input]):
     """One agent may serve any number of conversations at once. The limits are for each turn."""
 
     model: ModelChoice = field(kw_only=False)
@@ -229,6 +245,9 @@ class Agent(Generic[Deps, Output]):
             timeout=seconds,
             needs_approval=checked_flag("needs_approval", needs_approval),
             background=checked_flag("background", background),
+            answer_type=program.result_type
+            if (program := self._built.program)
+            else self.output_type or str,
         )
 
     @cached_property
@@ -241,6 +260,7 @@ class Agent(Generic[Deps, Output]):
         return BuiltAgent(
             limits=self._limits(fixed),
             models=models,
+            program=self.model if isinstance(self.model, Program) else None,
             identity=owners.unnamed_identity(fixed, functions) if is_unnamed else self.name,
             portrait=f"instructions {fixed[:80]!r}, tools {functions}",
             toolbox=toolbox,
@@ -292,6 +312,27 @@ class Agent(Generic[Deps, Output]):
             if why := why_not_native(model.spec, output.schema, has_tools):
                 raise ValueError(f"{why}: use output_mode='prompt'")
         return output
+
+
+def program_agent(program: Program, **options: Any) -> Agent:
+    """A program reads its calls' results whole."""
+    return Agent(program, max_result_chars=MAX_VALUE_BYTES, **options)
+
+
+def as_tools(entries: Iterable[object]) -> list[object]:
+    """A program's `tools`, with each agent as a tool that sees only its task, and may wait."""
+    listed = list(_listed(entries))
+    names = [it.name for it in listed if isinstance(it, Agent)]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"two agents in tools are named {twice[0]!r}: give each agent a name")
+    return [
+        it.as_tool(timeout=math.inf, history=0, approvals="ask")
+        if isinstance(it, Agent)
+        else as_tools(it)
+        if isinstance(it, list | tuple)
+        else it
+        for it in listed
+    ]
 
 
 def built(agent: Agent) -> BuiltAgent:

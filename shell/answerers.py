@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
 
 from attrs import evolve, field, frozen
 from returns.result import Failure
@@ -28,7 +28,14 @@ from turnfold.core.values.events import Guarded, Imported
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.jsontext import parse
-from turnfold.core.values.messages import Message, ToolCall, ToolResult
+from turnfold.core.values.messages import (
+    Content,
+    Message,
+    Source,
+    ToolCall,
+    ToolResult,
+    user_message,
+)
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.progress import Progress, as_logged
 from turnfold.core.views.replies import Reply, is_answering
@@ -42,6 +49,7 @@ from .engine.registry import BuiltAgent, Registry
 from .engine.runner import Runner
 from .errors import LoopError, loop_error
 from .handlers import Callbacks, Dispatcher
+from .program_values import as_json
 from .session import Session
 
 if TYPE_CHECKING:
@@ -113,6 +121,9 @@ class Answerer(Protocol):
     # What is known of the agent.
 
     def cannot_answer(self, state: State) -> Problem | None: ...
+
+    def message(self, content: object, source: Source | None = None) -> Message | Problem:
+        """What a user sends. A workflow may take a value, which goes as its JSON."""
 
     def config(self, state: State) -> Config:
         """That of the agent who would answer next."""
@@ -197,6 +208,13 @@ class Here:
 
     def cannot_answer(self, state: State) -> Problem | None:
         return agent if isinstance(agent := self.registry.acting(state), Problem) else None
+
+    def message(self, content: object, source: Source | None = None) -> Message | Problem:
+        agent = self.registry.acting(self.session.log.state)
+        if isinstance(agent, Problem) or agent.program is None or agent.program.schema is None:
+            return user_message(cast(Content, content), source)
+        text = content if isinstance(content, str) else as_json(content)
+        return agent.program.checked(text) or user_message(text, source)
 
     def config(self, state: State) -> Config:
         agent = self.registry.acting(state)
@@ -384,6 +402,23 @@ class Elsewhere:
     def cannot_answer(self, state: State) -> Problem | None:
         return None
 
+    def message(self, content: object, source: Source | None = None) -> Message | Problem:
+        """Until an agent has answered, it may be a workflow."""
+        state = self.session.log.state
+        is_workflow = state.config.program is not None
+        if (
+            is_workflow
+            and isinstance(content, list | tuple)
+            and all(type(it) is str for it in content)
+        ):
+            return user_message(as_json(content), source)
+        try:
+            return user_message(cast(Content, content), source)
+        except TypeError:
+            if content is None or (state.setup.agent is not None and not is_workflow):
+                raise
+        return user_message(as_json(content), source)
+
     def config(self, state: State) -> Config:
         return state.config
 
@@ -462,6 +497,11 @@ def typed(registry: Registry, reply: Reply) -> Reply | Problem:
     """The log holds an answer as text. Its type is the agent's."""
     name = reply.metadata.get("agent")
     agent = registry.named(name) if name and reply.status == "done" else None
+    if isinstance(agent, BuiltAgent) and agent.program is not None:
+        try:
+            return evolve(reply, output=agent.program.output(reply.output))
+        except ValueError as error:
+            return Problem("invalid_output", f"the stored result is not of its type now: {error}")
     if not isinstance(agent, BuiltAgent) or agent.output is None:
         return reply
     if isinstance(parsed := agent.output.parse(reply.content), Failure):

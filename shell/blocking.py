@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping
+from datetime import datetime
 from functools import partial
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar
 
@@ -17,7 +18,7 @@ from turnfold.core.values.messages import Content
 from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply
 
-from .agent import Agent, Compaction, Deps, Output
+from .agent import Agent, Compaction, Deps, Input, Output
 from .answerers import TASK_QUEUE
 from .bridge import block, iterate
 from .conversation import AsyncConversation, AsyncRemoteConversation, BaseConversation
@@ -72,17 +73,17 @@ class Blocking(Generic[A]):
         self.close()
 
 
-class BlockingConversation(Blocking[BaseConversation[Output]]):
-    # Those that give a reply are written out, so that a type checker knows its `output`.
+class BlockingConversation(Blocking[BaseConversation[Output, Input]]):
+    # Those that take a message or give a reply are written out, for a type checker.
 
     def send_message(
-        self, content: Content, *, when: When = "after_turn", key: str | None = None
+        self, content: Content | Input, *, when: When = "after_turn", key: str | None = None
     ) -> Result[Reply[Output], LoopError]:
         """Send, and give the reply of the turn that takes the message."""
         return block(self._async.send_message(content, when=when, key=key))
 
     def stream_message(
-        self, content: Content, *, when: When = "after_turn", key: str | None = None
+        self, content: Content | Input, *, when: When = "after_turn", key: str | None = None
     ) -> Generator[Delta | Progress | Result[Reply[Output], LoopError], None, None]:
         """`send_message`, yielding deltas and progress, and last the result.
 
@@ -111,6 +112,18 @@ class BlockingConversation(Blocking[BaseConversation[Output]]):
         """Go on after a pause, a failure or a crash. With nothing to do, give the last reply."""
         return block(self._async.resume())
 
+    def submit(
+        self,
+        content: Content | Input,
+        *,
+        when: When = "after_turn",
+        key: str | None = None,
+        at: datetime | None = None,
+        notice: bool = False,
+    ) -> Result[None, LoopError]:
+        """Queue a message, now or `at` a time, and return. Whoever drives next answers it."""
+        return block(self._async.submit(content, when=when, key=key, at=at, notice=notice))
+
     def watch(self, after: int = 0) -> Generator[Event | Delta, None, None]:
         """Each event past the `seq` `after`, once and in order, with replies' text in between.
 
@@ -128,7 +141,8 @@ class BlockingConversation(Blocking[BaseConversation[Output]]):
 
     load_history = blocking(BaseConversation.load_history)
     compact = blocking(BaseConversation.compact)
-    submit = blocking(BaseConversation.submit)
+    signal = blocking(BaseConversation.signal)
+    rewind = blocking(BaseConversation.rewind)
     unschedule = blocking(BaseConversation.unschedule)
     add_message = blocking(BaseConversation.add_message)
     cancel = blocking(BaseConversation.cancel)
@@ -152,17 +166,17 @@ class BlockingConversation(Blocking[BaseConversation[Output]]):
     _handle = property(lambda self: self._async._session)  # until the kit has moved
 
 
-class Conversation(BlockingConversation[Output], Generic[Deps, Output]):
+class Conversation(BlockingConversation[Output, Input], Generic[Deps, Output, Input]):
     """`AsyncConversation` without `await` or `listen`. Any thread may call it.
 
     Plain handlers run on the thread that is waiting for the call.
     """
 
-    _async: AsyncConversation[Deps, Output]
+    _async: AsyncConversation[Deps, Output, Input]
 
     def __init__(
         self,
-        agent: Agent[Deps, Output],
+        agent: Agent[Deps, Output, Input],
         *,
         id: str | None = None,
         store: StoreChoice = None,
@@ -204,7 +218,7 @@ class Conversation(BlockingConversation[Output], Generic[Deps, Output]):
     transfer = blocking(AsyncConversation.transfer)
 
 
-class RemoteConversation(BlockingConversation):
+class RemoteConversation(BlockingConversation[Any, Any]):
     """`AsyncRemoteConversation` without `await`. Any thread may call it."""
 
     _async: AsyncRemoteConversation

@@ -28,7 +28,7 @@ from turnfold.adapters.tools.results import as_result
 from turnfold.core.context.request import instructions
 from turnfold.core.kinds import CONVERSATION
 from turnfold.core.log import exports
-from turnfold.core.machine import intents, ledger
+from turnfold.core.machine import intents, ledger, rewinds
 from turnfold.core.machine.state import State
 from turnfold.core.toolkit import check_sending
 from turnfold.core.values import events as e
@@ -37,14 +37,22 @@ from turnfold.core.values.events import Event
 from turnfold.core.values.exchange import Analytics, Delta
 from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.jsontext import dump, parse
-from turnfold.core.values.messages import Content, Message, ToolCall, ToolResult, said, user_message
+from turnfold.core.values.messages import (
+    Content,
+    Message,
+    Source,
+    ToolCall,
+    ToolResult,
+    said,
+    user_message,
+)
 from turnfold.core.values.owners import name_of
 from turnfold.core.values.problem import Problem
 from turnfold.core.views import replies
 from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply
 
-from .agent import Agent, Compaction, Deps, Output, built, options_for
+from .agent import Agent, Compaction, Deps, Input, Output, built, options_for
 from .answerers import (
     TASK_QUEUE,
     Answerer,
@@ -59,7 +67,7 @@ from .checks import check_count, check_names, due_at
 from .engine.log import fork_log
 from .engine.observer import watch_log
 from .engine.registry import Registry
-from .errors import LoopError, attempt, unwrap
+from .errors import LoopError, attempt, loop_error, unwrap
 from .handlers import Handlers, gather_callbacks
 from .listening import Listener
 from .logfiles import refuse_if_too_large
@@ -76,7 +84,7 @@ class _Awaited(NamedTuple):
     own: Sequence[int]  # the inputs whose turn is cancelled if the caller leaves
 
 
-class BaseConversation(OnSession[State], Generic[Output]):
+class BaseConversation(OnSession[State], Generic[Output, Input]):
     """The getters show the log as this object last saw it; `refresh` catches up with others."""
 
     _waits = True  # for replies; see `without_waiting`
@@ -88,27 +96,27 @@ class BaseConversation(OnSession[State], Generic[Output]):
     # Methods that wait for a turn.
 
     async def send_message(
-        self, content: Content, *, when: intents.When = "after_turn", key: str | None = None
+        self, content: Content | Input, *, when: intents.When = "after_turn", key: str | None = None
     ) -> Result[Reply[Output], LoopError]:
         """Send, and give the reply of the turn that takes the message."""
         check_sending(when, key)
-        return await self._send(user_message(content), when, key, Sent())
+        return await self._send(content, when, key, Sent())
 
     async def stream_message(
-        self, content: Content, *, when: intents.When = "after_turn", key: str | None = None
+        self, content: Content | Input, *, when: intents.When = "after_turn", key: str | None = None
     ) -> AsyncGenerator[Delta | Progress | Result[Reply[Output], LoopError], None]:
         """`send_message`, yielding deltas and progress, and last the result.
 
         Closing it early cancels the turn, unless a worker drives that.
         """
         check_sending(when, key)
-        message, sent = user_message(content), Sent()
+        sent = Sent()
         items: asyncio.Queue[Delta | Progress | None] = asyncio.Queue()
         show = partial(call_soon, asyncio.get_running_loop(), items.put_nowait)
 
         async def send() -> Result[Reply[Output], LoopError]:
             async with self._answerer.narrating(sent, show):
-                return await self._send(message, when, key, sent)
+                return await self._send(content, when, key, sent)
 
         sending = asyncio.create_task(send())
         sending.add_done_callback(lambda _: items.put_nowait(None))
@@ -174,7 +182,7 @@ class BaseConversation(OnSession[State], Generic[Output]):
 
     async def submit(
         self,
-        content: Content,
+        content: Content | Input,
         *,
         when: intents.When = "after_turn",
         key: str | None = None,
@@ -186,12 +194,44 @@ class BaseConversation(OnSession[State], Generic[Output]):
         A `notice` is the application's word and not the user's, and the model is told so.
         """
         check_sending(when, key)
-        message, due = user_message(content, "app" if notice else None), due_at(at, when)
+        due = due_at(at, when)
 
         async def work() -> Problem | None:
+            message = await self._message(content, "app" if notice else None)
             _, queued = await self._answerer.append(await self._sending(message, when, key, due))
             self._note_sent(seq := replies.input_seq(queued, key))
             return await self._session.log.ask(partial(replies.refusal_of_input, seq=seq))
+
+        return await self._attempt(work())
+
+    async def signal(
+        self, name: str, value: object = None, *, key: str | None = None
+    ) -> Result[None, LoopError]:
+        """Give a workflow's `wait_for` a value, now or when it comes to wait."""
+        check_names(name=name or "", key=key)
+        given = as_result("", value)
+        if given.attachments or given.is_error:
+            raise TypeError("a signal's value is text or JSON data")
+
+        async def work() -> None:
+            passed, guarded = await (await self._answerer.input_check()).result(given)
+            signalled = e.Signalled(name, passed.content, passed.is_json, key, guarded=guarded)
+            await self._answerer.append(partial(intents.signal, signalled=signalled))
+
+        return await self._attempt(work())
+
+    async def rewind(self, at: int | None = None) -> Result[None, LoopError]:
+        """Take back the user's message stored at `seq` `at`, or the latest, and all that followed.
+
+        The model is told which calls had run, and an equal call in the next turn is not run again.
+        """
+        if isinstance(at, bool) or not isinstance(at, int | None):
+            raise TypeError(f"at must be an event's seq, not {type(at).__name__}")
+
+        async def work() -> None:
+            await self._session.load_history()
+            log = self._session.log
+            await self._answerer.append(lambda it: rewinds.rewind(it, log.events or (), at))
 
         return await self._attempt(work())
 
@@ -344,9 +384,10 @@ class BaseConversation(OnSession[State], Generic[Output]):
     # Storing an input.
 
     async def _send(
-        self, message: Message, when: intents.When, key: str | None, sent: Sent
+        self, content: object, when: intents.When, key: str | None, sent: Sent
     ) -> Result[Reply[Output], LoopError]:
         async def store() -> _Awaited:
+            message = await self._message(content)
             before, queued = await self._append_answerable(await self._sending(message, when, key))
             seq = replies.input_seq(queued, key)
             sent.set_result((seq, queued))
@@ -359,6 +400,13 @@ class BaseConversation(OnSession[State], Generic[Output]):
         finally:  # until now, no other caller of this object may take the turn for its own
             if sent.done():
                 self._note_sent(sent.result()[0])
+
+    async def _message(self, content: object, source: Source | None = None) -> Message:
+        if not (isinstance(content, str) or self._session.log.is_loaded):
+            await self._session.refresh()  # to know whether its agent takes values
+        if isinstance(message := self._answerer.message(content, source), Problem):
+            raise loop_error(message)
+        return message
 
     async def _sending(
         self, message: Message, when: intents.When, key: str | None, due: int | None = None
@@ -500,7 +548,7 @@ def opening_lazily(id: str) -> Iterator[None]:
         _wanted_lazily.reset(token)
 
 
-class AsyncConversation(BaseConversation[Output], Generic[Deps, Output]):
+class AsyncConversation(BaseConversation[Output, Input], Generic[Deps, Output, Input]):
     """A conversation that has its agent, and drives its own turns.
 
     Any number of objects, in any processes, may have the same `id` and `store` open at once.
@@ -512,7 +560,7 @@ class AsyncConversation(BaseConversation[Output], Generic[Deps, Output]):
 
     def __init__(
         self,
-        agent: Agent[Deps, Output],
+        agent: Agent[Deps, Output, Input],
         *,
         id: str | None = None,
         store: StoreChoice = None,
@@ -580,7 +628,7 @@ _NO_AGENT_YET = Problem(
 )
 
 
-class AsyncRemoteConversation(BaseConversation):
+class AsyncRemoteConversation(BaseConversation[Any, Any]):
     """A conversation that workers drive. It needs neither the agent, nor its tools or keys.
 
     `agent` names the one that is to answer, and is needed where several serve the store.

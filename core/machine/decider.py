@@ -5,6 +5,7 @@ calls work beside it, and `agenda` names what each of those does too.
 """
 
 from functools import partial
+from itertools import takewhile
 
 from attrs import evolve, frozen
 
@@ -14,14 +15,15 @@ from ..values import events as e
 from ..values.config import GuardStage
 from ..values.messages import Message
 from ..values.problem import ENDED, Problem
-from .policy import answers, scheduling
+from .policy import answers, programs, scheduling
 from .policy.answers import fail
 from .policy.children import is_removed, next_for
-from .policy.repeats import Inherited, close_background, of_child, of_root, over_budget
+from .policy.repeats import Inherited, close_background, of_child, of_root, over_limit
 from .state import NO_CALLS, Call, Calls, State, Turn
 from .tree import Path
 
 MAX_PAUSES = 10  # server-side pauses in a row
+BURST_MS = 5_000  # from a turn's start, in which a line may still join it
 
 _STAGES: dict[str, GuardStage] = {
     "user": "input",
@@ -125,7 +127,8 @@ def _agenda(state: State, path: Path, inherited: Inherited) -> list[Action]:
         name = e.SUMMARY if isinstance(command, c.Summarize) else e.DISTILLER
         step = next_for(state, command)
         actions = [Action(path, state, step)] if step else _below(state, path, name, inherited)
-    if not state.may_wait:
+    # A program's children go on only once it has shown that it still asks for them.
+    if not state.may_wait or isinstance(command, c.StepProgram):
         return actions
     if state.background and not isinstance(beside := next_in_background(state), c.Idle):
         actions.append(Action(path, state, beside, True))
@@ -162,6 +165,9 @@ def _next(state: State, inherited: Inherited) -> c.Command:
         return c.Stop("ended")
     if turn is None:
         return _between_turns(state)
+    if turn.run is not None:
+        for_calls = partial(_next_for_calls, state, turn.calls, inherited)
+        return programs.next_for(state, turn, turn.run, inherited, for_calls)
     if turn.calls.count:
         return _next_for_calls(state, turn.calls, inherited)
     if turn.step.answer is not None:
@@ -188,7 +194,8 @@ def _between_turns(state: State) -> c.Command:
             return c.LoadHistory()
         return c.Distill(jobs.distilled_upto, state.history.length)
     if state.inbox:
-        return _unguarded(state) or c.StartTurn((*withdrawals(state), e.TurnStarted()))
+        start = e.TurnStarted(takes_one=config.program is not None)
+        return _unguarded(state) or c.StartTurn((*withdrawals(state), start))
     return c.AwaitUser()
 
 
@@ -281,8 +288,9 @@ def _summary_to_finish(state: State, turn: Turn, inherited: Inherited) -> c.Summ
 
 def _news(state: State, turn: Turn) -> c.Record | c.GuardInput | None:
     """What the model should hear before it is called."""
-    if state.history.held or (state.inbox and any(queued.steers for queued in state.inbox)):
-        return _unguarded(state) or c.Record((e.Steered(),))
+    joined = joiners(state) if state.inbox else 0
+    if joined or state.history.held or (state.inbox and any(it.steers for it in state.inbox)):
+        return _unguarded(state) or c.Record((e.Steered(joined),))
     if (limit := state.config.max_repeats) and (stuck := answers.stuck(state, turn, limit)):
         return stuck
     if state.history.ends_in_answer:
@@ -290,15 +298,18 @@ def _news(state: State, turn: Turn) -> c.Record | c.GuardInput | None:
     return None
 
 
+def joiners(state: State) -> int:
+    """How many lines are the rest of the burst that began this turn, which has no reply yet."""
+    turn = state.turn
+    if turn is None or turn.steps or turn.step.fault or turn.run or state.paused:
+        return 0
+    until = turn.started_at + BURST_MS
+    return sum(1 for _ in takewhile(lambda it: it.joins and it.at <= until, state.inbox))
+
+
 def _over_limit(state: State, turn: Turn) -> Problem | None:
-    config, counters = state.config, turn.counters
-    if turn.steps >= config.max_iterations:
+    if turn.steps >= state.config.max_iterations:
         return Problem("max_iterations", f"no answer after {turn.steps} model calls")
     if turn.step.pauses > MAX_PAUSES:
         return Problem("max_iterations", f"the provider paused {turn.step.pauses} times in a row")
-    if spent := over_budget(config, turn.bill, counters.bill_before):
-        return spent
-    limit = config.max_tool_calls
-    if limit is not None and len(turn.made) - counters.calls_before > limit:
-        return Problem("budget_exceeded", f"the turn asked for more than {limit} tool calls")
-    return None
+    return over_limit(state.config, turn)

@@ -15,13 +15,16 @@ from ..values.frozen import copy_with
 from ..values.jsontext import dump, parse
 from ..values.messages import Message, digest
 from ..values.problem import ENDED, FORKED, LEFT, RESET, Problem
+from ..values.programs import TOO_LARGE, is_too_large
 from . import ledger, tree
+from .policy import programs
 from .policy.repeats import close_background, cut_short
 from .reducer import fold, revives, step
 from .state import NO_WAITS, State
 from .transitions.inputs import is_persons
 
-When = Literal["after_turn", "next_step", "now"]
+# A "burst" is "after_turn", unless the turn has only just begun: see `decider.joiners`.
+When = Literal["after_turn", "next_step", "now", "burst"]
 Intent = Sequence[e.Event] | Problem
 
 _RETRY_SLACK_MS = 5_000
@@ -64,7 +67,7 @@ def send(
     if due_at is not None:
         return [e.InputScheduled(message, due_at, steers, key, guarded=guarded)]
     first = (cancel(state) if when == "now" else []) or tree.retries(state)
-    return [*first, e.InputQueued(message, steers, key, guarded=guarded)]
+    return [*first, e.InputQueued(message, steers, key, guarded=guarded, joins=when == "burst")]
 
 
 def _send_again(state: State, seq: int) -> Intent:
@@ -162,6 +165,22 @@ def resolve(state: State, resolved: e.CallResolved) -> Intent:
     return Problem("conflict", f"call {id!r} has already finished, timed out or been cancelled")
 
 
+def signal(state: State, signalled: e.Signalled) -> Intent:
+    """The first open wait of its name takes it at once, so no deadline can come in between."""
+    if signalled.key is not None and ledger.SIGNALS.get(state, ledger.signal_key(signalled)):
+        return []
+    if is_too_large(signalled.text):
+        return Problem("invalid_input", f"the signal's value is {TOO_LARGE}")
+    if blocked := refusal(signalled.guarded):
+        return blocked
+    for path, each in tree.walk(state):
+        for call in each.own_calls() if each.config.program else ():
+            if call.can_resolve and programs.awaits(call.request, signalled.name):
+                taken = programs.take(call.request, signalled, state.seq + 1)
+                return [signalled, *tree.nest(path, [taken])]
+    return [signalled]
+
+
 def cancel(state: State, number: int | None = None) -> list[e.Event]:
     """Cancel the running turn, unless another `number` was meant. Background calls go on."""
     if state.turn is None or number not in (None, state.turn.number):
@@ -202,7 +221,9 @@ def resume(state: State) -> Intent:
         return ENDED
     if state.last_turn is not None and state.last_turn.can_reopen:
         return [*tree.retries(state), e.Resumed(reopens=True)]
-    return [*tree.retries(state), *([e.Resumed()] if state.paused else [])]
+    # A workflow that waits is run again too, as today's code may wait for something else.
+    is_stopped = state.paused or (state.turn is not None and (state.turn.halted or state.turn.run))
+    return [*tree.retries(state), *([e.Resumed()] if is_stopped else [])]
 
 
 def transfer(state: State, agent: str) -> Intent:
@@ -216,7 +237,7 @@ def transfer(state: State, agent: str) -> Intent:
 
 def compact(state: State) -> Intent:
     waits = state.turn.calls.waits if state.turn else NO_WAITS
-    if state.paused or waits.approvals or waits.results:
+    if state.paused or waits.approvals or waits.results or (state.turn and state.turn.run):
         return Problem("busy", "the conversation is paused, or is awaiting approval or a result")
     spec = state.config.compaction or compaction.ON_OVERFLOW
     upto = compaction.cut(state, spec.keep_recent)

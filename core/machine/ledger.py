@@ -78,11 +78,12 @@ CALLS = Table("call", int)  # by id, at any depth: the number of the turn that m
 OWNERS = Table("owner", str)  # by the id of a verdict or a result: the root's call that it serves
 VERDICTS = Table("verdict", Verdict)
 RESULTS = Table("result", str)  # a digest of the one that resolved the call
+SIGNALS = Table("signal", int)  # by `signal_key`: the `seq` of the signal that has it
 NOTICES = Table("notice", int)  # by a background call's id: the `seq` of its notice, or 0 till then
 
 _TABLES: tuple[Table[Any], ...] = (
     *(KEYS, TIMERS, ANSWERS, TAKEN, DROPPED, TURNS),
-    *(CALLS, OWNERS, VERDICTS, RESULTS, NOTICES),
+    *(CALLS, OWNERS, VERDICTS, RESULTS, SIGNALS, NOTICES),
 )
 
 
@@ -109,7 +110,8 @@ def enter(before: State, logged: e.Event, after: State) -> State | Impossible:
     if isinstance(event, _KEYED) and event.key is not None and KEYS.peek(before, event.key):
         return Impossible(f"the key {event.key!r} has been used")
     if isinstance(event, e.Forked):  # a fork inherits nothing that its parent may still act on
-        spent, entries = (KEYS.prefix, VERDICTS.prefix, RESULTS.prefix), after.ledger.to_dict()
+        spent = KEYS.prefix, VERDICTS.prefix, RESULTS.prefix, SIGNALS.prefix
+        entries = after.ledger.to_dict()
         kept = {name: entry for name, entry in entries.items() if not name.startswith(spent)}
         after = copy_with(after, ledger=NO_ENTRIES.update(kept))
     if isinstance(event, e.CallEvent):
@@ -159,6 +161,11 @@ def _about_calls(before: State, path: tree.Path, event: e.CallEvent) -> dict[str
     return entries | OWNERS.entries([id], owner)
 
 
+def signal_key(signal: e.Signalled) -> str:
+    """Signals of two names may share a key."""
+    return digest([signal.name, signal.key])
+
+
 def digest_of_resolution(event: e.CallResolved) -> str:
     return event.digest or digest_of_result(event.result)
 
@@ -176,6 +183,10 @@ def _about_inputs(before: State, event: e.Event, after: State) -> dict[str, obje
             return entries | TIMERS.entries([after.seq], timer)
         case e.MessageAdded(message, answers=True):
             return entries | ANSWERS.entries(_gone(before, after), message.text)
+        case e.Signalled(key=str()):
+            return SIGNALS.entries([signal_key(event)], after.seq)
+        case e.Rewound():
+            return KEYS.entries(event.keys, 0)
         case e.Imported(messages):
             return CALLS.entries([call.id for each in messages for call in each.tool_calls], 0)
         case e.TurnStarted() | e.Steered():

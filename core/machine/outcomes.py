@@ -218,6 +218,10 @@ def is_overtaken(action: Action, root: State) -> bool:
             return now.call(call.id) != began.call(call.id)
         case c.GuardInput(queued):
             return queued not in now.inbox or now.setup.agent != began.setup.agent
+        case c.StepProgram():
+            run, earlier = now.turn and now.turn.run, began.turn and began.turn.run
+            is_over = now.turn is None or now.turn.is_winding_down
+            return is_over or not (run and earlier and run.extends(earlier))
         case c.GuardAdded(seq):
             return all(added.seq != seq for added in now.history.unguarded)
         case _:
@@ -249,8 +253,7 @@ def to_record(action: Action, events: Sequence[e.Event], root: State) -> list[e.
             maker, id = tree.at_path(root, action.path), event.result.call_id
             if maker and (call := maker.call(id)) and call.resolution:  # which came first, and wins
                 event = e.CallDeferred(id)
-        # Only the root has values, which a subagent's tools share, and stray bills.
-        is_roots = not action.path or isinstance(event, e.ValueSet | e.ReplyDiscarded)
+        is_roots = not action.path or isinstance(event, e.ReplyDiscarded)
         recorded += [event] if is_roots else tree.nest(action.path, [event])
     return recorded
 

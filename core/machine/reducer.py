@@ -11,6 +11,9 @@ A background call leaves its turn with a stand-in for a result, and ends as a no
 A child is a state like this one, stepped by the same function. Its tokens pass up to its parent,
 and so do its calls whose outcome is unknown. Those outlast their turn: see `Uncertain`.
 
+Where the model is a program, it may reply while calls are open, and each call joins the history
+with its result: see `transitions/runs.py`.
+
 `reduce` checks structure, never policy: it asks whether an event *can* happen now. Whether it
 *should* is for `decide`. The transitions themselves are in `transitions/`.
 """
@@ -23,10 +26,11 @@ from returns.result import Failure, Result, Success
 
 from ..values import events as e
 from ..values.frozen import copy_with
-from . import ledger
+from ..values.programs import Run
+from . import credits, ledger
 from .state import Driver, State, Turn
-from .transitions import Impossible, calls, history, inputs, turns
-from .transitions.calls import advance_child, restart_clocks, start
+from .transitions import Impossible, calls, history, inputs, runs, turns
+from .transitions.calls import advance_child, resume, start
 from .transitions.history import (
     change,
     configure,
@@ -79,6 +83,10 @@ def step(state: State, event: e.Event) -> State | Impossible:
     after = _apply(state, event)
     if isinstance(after, Impossible):
         return after
+    if after.signals:
+        after = inputs.without_taken_signal(after, event)
+    if credits.concerns(state, event):
+        after = credits.enter(state, event, after)
     return ledger.enter(state, event, after)
 
 
@@ -90,9 +98,25 @@ def _apply(state: State, event: e.Event) -> State | Impossible:
     state = copy_with(state, seq=state.seq + 1, at=event.at)
     if state.turn is None:
         return _between_turns(state, event)
+    if state.turn.run is not None:
+        return _in_a_run(state, state.turn, state.turn.run, event)
     if state.turn.calls.count:
         return _at_any_time(state, event, "while calls are open")
     return _between_steps(state, state.turn, event)
+
+
+def _in_a_run(state: State, turn: Turn, run: Run, event: e.Event) -> State | Impossible:
+    match event:
+        case e.ModelReplied():
+            return runs.take_step(state, turn, run, event)
+        case e.ProgramRan():
+            return runs.note_step(state, turn, run, event)
+        case e.Prepared():
+            return prepare(state, turn, event)
+        case e.TurnEnded() if not turn.calls.count:
+            return turns.end_turn(state, turn, event)
+        case _:
+            return _at_any_time(state, event, "in a program's turn")
 
 
 def _between_steps(state: State, turn: Turn, event: e.Event) -> State | Impossible:
@@ -112,7 +136,7 @@ def _between_steps(state: State, turn: Turn, event: e.Event) -> State | Impossib
         case e.LeftOut():
             return turns.leave_out(state, turn, event)
         case e.Steered():
-            return inputs.steer(state, turn)
+            return inputs.steer(state, turn, event)
         case e.Nudged():
             return turns.nudge(state, turn, event)
         case e.Prepared():
@@ -147,6 +171,8 @@ def _between_turns(state: State, event: e.Event) -> State | Impossible:
             return history.restore(state, event)
         case e.Reset():
             return history.reset(state)
+        case e.Rewound():
+            return history.rewind(state, event)
         case e.Forked():
             return inputs.leave_parent(state)
         case e.Ended():
@@ -165,6 +191,10 @@ def _at_any_time(state: State, event: e.Event, phase: str) -> State | Impossible
             return start(state, event)
         case e.InputQueued():
             return inputs.queue(state, event)
+        case e.Signalled():
+            return copy_with(state, signals=(*state.signals, copy_with(event, seq=state.seq)))
+        case e.ProgramFailed() if state.turn and (state.turn.run or state.turn.calls):
+            return runs.halt(state, state.turn, event)
         case e.InputScheduled():
             return inputs.schedule(state, event)
         case e.Unscheduled():
@@ -193,7 +223,7 @@ def _at_any_time(state: State, event: e.Event, phase: str) -> State | Impossible
         case e.Paused():
             return copy_with(state, paused=True)
         case e.Resumed(reopens=False):
-            return copy_with(restart_clocks(state, state.at), paused=False)
+            return copy_with(resume(state, state.at), paused=False)
         case e.CompactionRequested() if history.can_cut_at(state, event.upto):
             return history.note(state, compact_upto=event.upto, summary_problem=None)
         case e.ReplyDiscarded():

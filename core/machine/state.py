@@ -16,11 +16,14 @@ from ..context.history import History
 from ..timeline import Timeline, timeline_of
 from ..values.config import Config, GuardStage, HistoryMode, ToolSpec
 from ..values.events import (
+    Assignment,
     CallResolved,
     Chunk,
+    Credit,
     Guarded,
     InputQueued,
     InputScheduled,
+    Signalled,
     child_of,
     served_call,
     signature,
@@ -29,6 +32,7 @@ from ..values.exchange import NO_BILL, Analytics, Bill, Fault, StopReason
 from ..values.frozen import EMPTY, NO_ENTRIES, NO_VALUES, JsonObject, Map, Vector
 from ..values.messages import Message, ToolCall, ToolResult, from_tool
 from ..values.problem import LEFT, Problem
+from ..values.programs import Run
 from ..values.results import EARLIER_ATTEMPT
 
 T = TypeVar("T")
@@ -88,6 +92,12 @@ class Call:
     resolution: CallResolved | None = None
     background: Background | None = None
     child: "Child | None" = None  # the subagent that serves it
+    before_edit: ToolCall | None = None  # what the model wrote, if an approver changed it
+    is_unasked: bool = False  # by its program, since a deploy; so it does not start
+
+    @property
+    def as_asked(self) -> ToolCall:
+        return self.before_edit or self.proposed or self.request
 
     def tool_in(self, config: Config) -> ToolSpec | None:
         return self.background.tool if self.background else config.tool(self.request.name)
@@ -281,7 +291,7 @@ class Trial:
     """Something has been left out of the request, to see whether that is what was refused."""
 
     fault: Fault  # the first
-    history: History  # as it was then, less its archive
+    history: History  # as it was then, less its archive and withdrawals
 
 
 @frozen(slots=False)
@@ -328,6 +338,7 @@ class Ending:
     position: int
     at: int
     is_inherited: bool = False  # by a fork
+    seq: int = 0
 
 
 @frozen(slots=False)
@@ -348,6 +359,13 @@ class Turn:
     bill: Bill = NO_BILL  # its children's too
     counters: Counters = field(default=Counters())
     ending: Ending | None = None
+    run: Run | None = None  # if its agent's model is a program
+    halted: Problem | None = None  # a program has failed, and the turn waits to be resumed
+
+    @property
+    def is_winding_down(self) -> bool:
+        """Whether its open calls may no longer start. Only a program answers while it has some."""
+        return self.halted is not None or self.step.answer is not None
 
     @property
     def problem(self) -> Problem | None:
@@ -460,6 +478,43 @@ class Uncertain:
 
 
 @frozen(slots=False)
+class Credits:
+    """Those that are there to be spent: see `credits.py`."""
+
+    held: tuple[Credit, ...] = ()
+
+    def bundle(self, call_id: str) -> list[Credit]:
+        """A subagent's or a script's credit stands for those of the calls that it made too."""
+        return [it for it in self.held if it.call.id == call_id or call_id in it.within]
+
+    def by_form(self, tool: ToolSpec, forms: Callable[..., Iterable[str]]) -> Mapping[str, Credit]:
+        """This tool's, by each of their `forms`. Of equal calls, the first."""
+        if tool not in self._by_form:
+            own = (it for it in reversed(self.held) if it.call.name == tool.name)
+            self._by_form[tool] = {form: it for it in own for form in forms(it, tool)}
+        return self._by_form[tool]
+
+    _by_form: dict[ToolSpec, dict[str, Credit]] = field(
+        init=False, factory=dict, eq=False, repr=False
+    )
+
+
+NO_CREDITS = Credits()
+
+
+@frozen(slots=False)
+class Earnings:
+    """What may yet become credits."""
+
+    sets: tuple[Assignment, ...] = ()  # by the tool whose result comes next
+    deferred: PMap[str, tuple[Assignment, ...]] = field(default=pmap())  # the same, by call
+    by_script: PMap[str, Vector[Credit]] = field(default=pmap())  # by the call that gave it
+
+
+NO_EARNINGS = Earnings()
+
+
+@frozen(slots=False)
 class State:
     """`State()` is the empty conversation.
 
@@ -482,6 +537,10 @@ class State:
     turns_begun: int = 0
     background: Calls = NO_CALLS  # until a turn has their notice
     uncertain: tuple[Uncertain, ...] = ()
+    signals: tuple[Signalled, ...] = ()  # that no wait has taken yet
+    credits: Credits = NO_CREDITS
+    earnings: Earnings = NO_EARNINGS
+    notice: str = ""  # of a rewind, for the next turn, which its credits are for too
 
     history: History = field(default=History())
     jobs: Jobs = field(default=Jobs())
@@ -558,10 +617,6 @@ class State:
     @property
     def config(self) -> Config:
         return self.setup.config
-
-    @property
-    def upkeep(self) -> Jobs:
-        return self.jobs
 
     @property
     def owner(self) -> str | None:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..values.events import ChildStep, Event, RetryDue
+from ..values.events import ChildStep, Event, RetryDue, ValueSet
 from .state import WAITING, Call, State
 
 Path = tuple[str, ...]
 
 
 def nest(path: Path, events: Iterable[Event]) -> list[Event]:
-    """The events of the child at `path`, as the root's log holds them."""
+    """The events of the child at `path`, as the root's log holds them. Values are the root's."""
     nested = list(events)
     for child in reversed(path):
-        nested = [ChildStep(child, event) for event in nested]
+        nested = [it if isinstance(it, ValueSet) else ChildStep(child, it) for it in nested]
     return nested
 
 

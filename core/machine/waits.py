@@ -11,8 +11,10 @@ from attrs import frozen
 from ..values import events as e
 from ..values.config import Config
 from ..values.problem import Problem
+from ..values.programs import WAITS
 from . import tree
 from .decider import has_work
+from .policy.programs import end_of_wait
 from .policy.repeats import close_calls, unknown
 from .state import WAITING, Call, State, earliest
 
@@ -51,14 +53,16 @@ def _due(root: State, at: int, *, times_out: bool) -> Iterator[list[e.Event]]:
             yield tree.nest(path, [e.RetryDue()])
         for call in state.own_calls():
             if call.due_at == at and call.resolution is None and call.status in WAITING:
-                yield tree.nest(path, [_expiry(call)])
+                yield tree.nest(path, [_expiry(state, call)])
             elif times_out and call.child and _times_out_at(call, state.config) == at:
                 seconds = (_time_limit(call, state.config) or 0) / 1000
                 problem = Problem("cancelled", f"it timed out after {seconds:g} s")
                 yield tree.nest(path, close_calls(state, [call], problem))
 
 
-def _expiry(call: Call) -> e.Event:
+def _expiry(state: State, call: Call) -> e.Event:
+    if state.config.program and call.request.name in WAITS:
+        return end_of_wait(call.request)
     if call.status == "awaiting" and call.approval:
         return e.CallDenied(call.approval.id, "nobody decided in time", expired=True)
     return unknown(call.request, "no result came in time")

@@ -34,7 +34,7 @@ class AwaitRetry:
 
 @frozen(slots=False)
 class Stop:
-    reason: Literal["paused", "ended"]
+    reason: Literal["paused", "ended", "failed"]  # the last of a program, whose turn stays open
 
 
 @frozen(slots=False)
@@ -112,7 +112,12 @@ class LoadHistory:
     """The state is a snapshot's, and lacks messages that are needed now. Fold the whole log."""
 
 
-# These come only of a config that has subagents or guards.
+# These come only of a config that has subagents, guards or a program.
+
+
+@frozen(slots=False)
+class StepProgram:
+    """Give the program its outcomes, and append `ModelReplied`, `ProgramRan` or `ProgramFailed`."""
 
 
 @frozen(slots=False)
@@ -166,7 +171,8 @@ class Remember:
 
 
 Idle = AwaitUser | AwaitApproval | AwaitResults | AwaitRetry | Stop
-Question = CallModel | ScreenCall | CheckAnswer | Delegate | GuardInput | GuardAdded | GuardResult
+Guarding = GuardInput | GuardAdded | GuardResult
+Question = CallModel | StepProgram | ScreenCall | CheckAnswer | Delegate | Guarding
 Job = Summarize | Distill
 Command = (
     Idle | Question | Job | Record | StartTurn | Configure | RunTools | AwaitTools | LoadHistory

@@ -12,6 +12,7 @@ from .jsontext import clean, flag, optional_flag, optional_seconds, size_of
 DialectName = Literal["anthropic", "openai", "openai-responses", "google", "bedrock"]
 HistoryModeName = Literal["full", "none", "last-n"]
 GuardStage = Literal["input", "call", "result", "output"]
+ProgramKind = Literal["workflow", "script"]
 
 
 @frozen
@@ -87,6 +88,7 @@ class Config:
     max_cost: Decimal | None = field(default=None, kw_only=True)
     # It has one turn only, so no call can be left in the background.
     foreground_only: bool = field(default=False, kw_only=True)
+    program: ProgramKind | None = field(default=None, kw_only=True)  # in the place of a model
     # The agents that its transfers lead to only by way of others.
     further_transfers: tuple[str, ...] = field(default=(), kw_only=True)
 

@@ -14,6 +14,7 @@ from .exchange import NO_USAGE, Analytics, Fault, StopReason, Usage
 from .jsontext import clean, optional_whole
 from .messages import Document, Image, Message, ToolCall, ToolResult
 from .problem import Problem
+from .programs import Reading
 
 GROUP_PREFIX = "group_"  # the `type` of each of a group's own events starts with this
 
@@ -36,6 +37,28 @@ class Chunk:
     start: int  # in characters of the transcript
     size: int
     so_far: str | None = None  # what the chunks before it came to
+
+
+@frozen
+class Assignment:
+    """A value that a tool has set in the state."""
+
+    key: str
+    json: str
+
+
+@frozen(slots=False)
+class Credit:
+    """A call that was done, and whose result the model has lost. An equal one need not run."""
+
+    call: ToolCall  # as it ran
+    result: ToolResult
+    at: int
+    asked: ToolCall | None = None  # as it was first written, if a guard or an approver changed it
+    sets: tuple[Assignment, ...] = ()
+    within: tuple[str, ...] = ()  # the calls whose subagents or scripts made it
+    # By a schema, once they are worked out: the digests by which an equal call is known.
+    forms: dict[str, tuple[str, ...]] = field(init=False, factory=dict, eq=False, repr=False)
 
 
 @frozen(kw_only=True, slots=False, eq=False, repr=False)
@@ -86,6 +109,7 @@ class InputQueued(Event):
     guarded: Guarded | None = field(default=None, kw_only=True)
     timer: int = field(default=0, kw_only=True)  # the `seq` of the `InputScheduled` that is due
     call_id: str | None = field(default=None, kw_only=True)  # the background call that has ended
+    joins: bool = field(default=False, kw_only=True)  # a turn that has only just begun may take it
 
 
 @frozen(slots=False, eq=False, repr=False)
@@ -160,6 +184,21 @@ class CallResolved(CallEvent):
     result: ToolResult
     digest: str | None = field(default=None, kw_only=True)  # of the whole, if `result` was cut
     guarded: Guarded | None = field(default=None, kw_only=True)
+    # For a program's wait: the `seq` of the signal that it takes, or else that its time is up.
+    signal: int = field(default=0, kw_only=True)
+    expired: bool = field(default=False, kw_only=True)
+
+
+@frozen(slots=False, eq=False, repr=False)
+class Signalled(Event):
+    """A value for a workflow. It is kept until a wait of this name takes it."""
+
+    type = "signalled"
+    name: str = field(converter=clean)
+    text: str = field(converter=clean)
+    is_json: bool = False
+    key: str | None = None
+    guarded: Guarded | None = field(default=None, kw_only=True)
 
 
 @frozen(slots=False, eq=False, repr=False)
@@ -223,6 +262,35 @@ class Imported(Event):
     guarded: Guarded | None = field(default=None, kw_only=True)
 
 
+@frozen(kw_only=True, slots=False, eq=False, repr=False)
+class Rewound(Event):
+    """The message from the event `queued` is taken back, with the history from there on."""
+
+    type = "rewound"
+    queued: int = field(kw_only=False)
+    since: int  # the event that put it in the history
+    position: int
+    inputs: tuple[int, ...] = ()  # the events of the messages that go, some of them before `since`
+    keys: tuple[str, ...] = ()  # theirs, which are free again
+
+    # What holds again.
+    summary: str | None = None
+    summarized: int = 0  # the position up to which that stands for the history
+    restored: tuple[Message, ...] = ()  # from there on, those that a later summary had replaced
+    withdrawn: tuple[int, ...] = ()
+    state: str = "{}"
+    agent: str | None = None
+
+    # What is not forgotten.
+    credits: tuple[Credit, ...] = ()
+    uncertain: tuple[ToolCall, ...] = ()
+    notice: str = ""  # for the model, before the next turn's messages
+
+    def takes_back(self, seq: int) -> bool:
+        """Whether what the earlier event at `seq` said or did has left the history."""
+        return seq >= self.since or seq in self.inputs
+
+
 @frozen(slots=False, eq=False, repr=False)
 class Forked(Event):
     """The events before this one were copied from the conversation `parent`."""
@@ -279,10 +347,11 @@ class Prepared(Event):
 
 @frozen(slots=False, eq=False, repr=False)
 class TurnStarted(Event):
-    """Takes everything in the inbox."""
+    """Takes everything in the inbox, or for a workflow only the first."""
 
     type = "turn_started"
     uncertain: tuple[ToolCall, ...] = ()  # in an imported history that this turn carries on
+    takes_one: bool = field(default=False, kw_only=True)
 
 
 @frozen(slots=False, eq=False, repr=False)
@@ -290,6 +359,7 @@ class Steered(Event):
     """Takes the inbox's steering messages, and any that were added, into the running turn."""
 
     type = "steered"
+    joined: int = 0  # it also takes this many from the front of the inbox
 
 
 @frozen(slots=False, eq=False, repr=False)
@@ -334,6 +404,7 @@ class ModelReplied(ModelCalled):
     context_tokens: int | None = field(default=None, converter=optional_whole)
     window: int = 0  # the position in the history at which the request began
     guarded: Guarded | None = field(default=None, kw_only=True)
+    seen: int = field(default=0, kw_only=True)  # by a program: how many of its calls' outcomes
 
     @property
     def billed(self) -> Usage:
@@ -349,6 +420,27 @@ class ModelFailed(ModelCalled):
     @property
     def billed(self) -> Usage:
         return self.fault.usage
+
+
+@frozen(slots=False, eq=False, repr=False)
+class ProgramRan(Event):
+    """A program's step that has no reply, or of which there is more to say than its reply."""
+
+    type = "program_ran"
+    seen: int  # how many of its calls' outcomes
+    unasked: tuple[str, ...] = ()  # the open calls that its code does not ask for, as it is now
+    readings: tuple[Reading, ...] = ()
+    returned_json: bool = False  # the answer that follows is a value's JSON, and not text
+
+
+@frozen(slots=False, eq=False, repr=False)
+class ProgramFailed(Event):
+    """The turn stays open, with its calls, and starts nothing until it is resumed."""
+
+    type = "program_failed"
+    problem: Problem
+    call_id: str | None = None  # the call whose failure this came of, and which may be made afresh
+    seen: int | None = None  # None if it is a subagent that has failed, and not the program
 
 
 @frozen(slots=False, eq=False, repr=False)
@@ -439,6 +531,9 @@ class ToolFinished(CallEvent):
     usage: Usage = NO_USAGE  # a subagent's
     guarded: Guarded | None = field(default=None, kw_only=True)
     resolved: int = field(default=0, kw_only=True)  # the `seq` of the result that was guarded
+    # The earlier call whose credit it spent in place of running, and when that one ran.
+    credit: str | None = field(default=None, kw_only=True)
+    ran_at: int = field(default=0, kw_only=True)
 
 
 @frozen(slots=False, eq=False, repr=False)

@@ -1,6 +1,6 @@
 """What the model is told when a call has no ordinary result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from attrs import evolve
 
@@ -14,17 +14,24 @@ EARLIER_ATTEMPT = (
     "An earlier attempt at this call has its outcome unknown, and may have taken effect."
 )
 _QUOTED_CHARS = 500
+_LISTED_CALLS = 100
+_UNITS = (("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1_000))
 
 
 def error(call: ToolCall, text: str) -> ToolResult:
     return ToolResult(call.id, text, is_error=True)
 
 
+def lost(call_id: str, text: str) -> ToolResult:
+    """An error that does not say that the call had no effect."""
+    return ToolResult(call_id, text, is_error=True, is_lost=True)
+
+
 def outcome_unknown(call: ToolCall, cause: str) -> ToolResult:
     """Any lines of `cause` after the first are detail, such as a command's output."""
     reason, newline, detail = cause.partition("\n")
-    return error(
-        call,
+    return lost(
+        call.id,
         f"{OUTCOME_UNKNOWN}, because {reason}. It may have taken effect. "
         f"Check, or ask the user, before you try it again.{newline}{detail}",
     )
@@ -69,12 +76,43 @@ def after_edit(result: ToolResult, call: ToolCall) -> ToolResult:
     return evolve(result, content=result.content + note)
 
 
+def from_credit(result: ToolResult, age_ms: int, changed_to: ToolCall | None) -> ToolResult:
+    how = f" Its arguments had been changed to {changed_to.arguments_json}." if changed_to else ""
+    return evolve(result, content=f"{result.content}\n\nNote: {credit_note(age_ms)}.{how}")
+
+
+def credit_note(age_ms: int) -> str:
+    return (
+        f"this call already ran {duration(max(age_ms, 0))} ago, so it was not run now, and gave "
+        "its result from then. Calling it again will run it anew"
+    )
+
+
+def duration(ms: int) -> str:
+    for unit, size in _UNITS:
+        if ms >= size:
+            return f"{ms / size:,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{ms} ms"
+
+
+def written(call: ToolCall) -> str:
+    return f"{call.name}({shorten(call.arguments_json, 200)})"
+
+
+def listed(calls: Sequence[tuple[ToolCall, str]]) -> str:
+    """A line for each call, with a word on it. Of very many, the first and the last."""
+    lines = [f"- {written(call)}: {word}" for call, word in calls]
+    if (extra := len(lines) - _LISTED_CALLS) > 0:
+        lines[_LISTED_CALLS // 2 : -_LISTED_CALLS // 2] = [f"- and {extra:,} more"]
+    return "\n".join(lines)
+
+
 def blocked(call: ToolCall, reason: str) -> ToolResult:
     return error(call, f"This call was not run, because it was blocked: {reason}")
 
 
 def withheld(call_id: str, reason: str) -> ToolResult:
-    return ToolResult(call_id, f"The call was answered, but its result was blocked: {reason}", True)
+    return lost(call_id, f"The call was answered, but its result was blocked: {reason}")
 
 
 def cannot_wait(call: ToolCall) -> ToolResult:
@@ -84,7 +122,7 @@ def cannot_wait(call: ToolCall) -> ToolResult:
 
 
 def not_a_result(call: ToolCall, value: object) -> ToolResult:
-    return error(call, f"{call.name} ran, but gave {type(value).__name__}, which is no result.")
+    return lost(call.id, f"{call.name} ran, but gave {type(value).__name__}, which is no result.")
 
 
 def unknown_tool(call: ToolCall, tool_names: Iterable[str]) -> ToolResult:
@@ -108,7 +146,8 @@ def capped(result: ToolResult, call: ToolCall, limit: int) -> ToolResult:
     kept = tuple(each for each in result.attachments if each.size <= MAX_ATTACHMENT_BYTES)
     note = "" if kept == result.attachments else "\n[An attachment over 5 MB was left out.]"
     content = shorten(result.content + note, limit)
-    return ToolResult(call.id, content, result.is_error, attachments=kept)
+    is_lost = result.is_lost or (content != result.content and not result.is_error)
+    return evolve(result, call_id=call.id, content=content, attachments=kept, is_lost=is_lost)
 
 
 def shorten(text: str, limit: int) -> str:

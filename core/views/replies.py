@@ -15,6 +15,7 @@ from ..values import commands as c
 from ..values.exchange import NO_USAGE, Usage
 from ..values.messages import ToolCall
 from ..values.problem import Problem
+from ..values.programs import as_data
 
 Output = TypeVar("Output", default=Any, covariant=True)
 ReplyStatus = Literal["done", "awaiting_approval", "waiting", "paused"]
@@ -53,7 +54,7 @@ def reply_to_input(state: State, seq: int) -> Outcome:
     if any(timer.seq == seq for timer in state.timers):
         return Reply(status="waiting")
     if seq in ledger.waiting_inputs(state):
-        return waiting_reply(state)
+        return _stopped(state)
     if (number := ledger.TAKEN.get(state, seq)) is not None:
         return reply_of_turn(state, number)
     answer = ledger.ANSWERS.get(state, seq)
@@ -73,7 +74,7 @@ def is_answering(state: State, seq: int) -> bool:
 
 def reply_of_turn(state: State, number: int) -> Outcome:
     if state.turn is not None and state.turn.number == number:
-        return waiting_reply(state)
+        return _stopped(state)
     last = state.last_turn
     turn = last if last and last.number == number else ledger.TURNS.get(state, number)
     assert turn is not None and turn.ending is not None
@@ -111,13 +112,20 @@ def reply_to_resume(resumed: State, state: State) -> Outcome:
     return reply_of_turn(resumed, last.number) if last and last.problem is None else Reply()
 
 
+def _stopped(state: State) -> Outcome:
+    """A program's failure is told once the calls that were running have ended."""
+    if state.turn is not None and state.turn.halted:
+        return state.turn.halted if isinstance(next_in_turn(state), c.Idle) else None
+    return waiting_reply(state)
+
+
 def waiting_reply(state: State) -> Reply | None:
     """The reply while the turn cannot go on without something from outside."""
     if (status := _status(next_in_turn(state))) is None:
         return None
     if (turn := state.turn) is None:
         return Reply(status=status, pending=state.pending_approvals, deferred=state.deferred_calls)
-    content = state.history.items[-1].text if turn.calls else ""
+    content = state.history.items[-1].text if turn.calls and not turn.run else ""
     model = str(state.config.models[turn.step.model])
     return _reply(turn, state.config.name, model, state.waits, content, status)
 
@@ -138,7 +146,7 @@ def _status(command: c.Command) -> ReplyStatus | None:
 def compaction_outcome(state: State) -> bool | Problem | None:
     if not state.jobs.compact_upto:
         return state.jobs.summary_problem or True
-    if state.ended or waiting_reply(state):
+    if state.ended or _stopped(state):
         return Problem("busy", "the conversation stopped before it could be summarised")
     return None
 
@@ -146,8 +154,10 @@ def compaction_outcome(state: State) -> bool | Problem | None:
 def _reply(
     turn: Turn, agent: str, model: str, waits: Waits, content: str, status: ReplyStatus = "done"
 ) -> Reply:
+    run = turn.run if status == "done" else None
     return Reply(
         content=content,
+        output=as_data(content, run.returned_json) if run else None,
         status=status,
         tool_calls=tuple(turn.made),
         pending=waits.approvals,
@@ -156,6 +166,3 @@ def _reply(
         cost=turn.bill.cost,
         metadata={"turn": turn.number, "agent": agent, "model": model},
     )
-
-
-standstill = waiting_reply

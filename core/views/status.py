@@ -21,7 +21,7 @@ class LogStatus(NamedTuple):
 def status_of(state: State | GroupState) -> LogStatus:
     if isinstance(state, GroupState):  # workers do not drive groups
         return LogStatus("working" if state.open_speech else "idle", owner=NO_WORKER)
-    if state.turn is not None and not state.paused and not state.may_wait:
+    if state.turn is not None and not (state.paused or state.may_wait or state.turn.halted):
         return LogStatus("working", True, None, state.owner)
     is_at_work = has_work(state)
     due_at = None if state.paused else next_deadline(state)
@@ -31,6 +31,8 @@ def status_of(state: State | GroupState) -> LogStatus:
 def _status(state: State, is_at_work: bool) -> Status:
     if state.ended:
         return "ended"
+    if state.turn is not None and state.turn.halted and not is_at_work:
+        return "failed"
     if state.pending_approvals:
         return "awaiting_approval"
     if state.paused:

@@ -26,7 +26,7 @@ from .temporal_options import chosen_queue, temporal_options
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _not_empty(_: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+def not_empty(_: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
     if text is not None and (not text or text != clean(text)):
         raise click.BadParameter("it must be text, and not empty", param=parameter)
     return text
@@ -42,15 +42,15 @@ def _json_object(_: click.Context, __: click.Parameter, text: str | None) -> Any
 
 
 def _on_a_call(command: F) -> F:
-    id, call_id = click.argument("id", callback=_not_empty), click.argument("call_id")
+    id, call_id = click.argument("id", callback=not_empty), click.argument("call_id")
     return id(call_id(command))
 
 
-_by_option = click.option("--by", metavar="NAME", callback=_not_empty, help="Who has decided.")
+_by_option = click.option("--by", metavar="NAME", callback=not_empty, help="Who has decided.")
 
 
 @click.command()
-@click.argument("id", required=False, callback=_not_empty)
+@click.argument("id", required=False, callback=not_empty)
 @click.option("--user", metavar="ID", help="Only this user's conversations.")
 @store_option
 def approvals(id: str | None, user: str | None, store: str) -> None:
@@ -106,7 +106,9 @@ def _exactly(arguments: dict[str, Any]) -> str:
 @temporal_options
 def approve(id: str, call_id: str, by: str | None, arguments: Any, **place: Any) -> None:
     """Let a call of the conversation ID run."""
-    call = _store(id, call_id, lambda it: it.approve(call_id, by=by, arguments=arguments), **place)
+    call = store_input(
+        id, call_id, lambda it: it.approve(call_id, by=by, arguments=arguments), **place
+    )
     if call is None:
         click.echo(f"{one_line(call_id)} was already approved.")
     else:
@@ -122,7 +124,7 @@ def approve(id: str, call_id: str, by: str | None, arguments: Any, **place: Any)
 @temporal_options
 def deny(id: str, call_id: str, by: str | None, reason: str, **place: Any) -> None:
     """Refuse a call of the conversation ID."""
-    call = _store(id, call_id, lambda it: it.deny(call_id, reason, by=by), **place)
+    call = store_input(id, call_id, lambda it: it.deny(call_id, reason, by=by), **place)
     if call is None:
         click.echo(f"{one_line(call_id)} was already denied.")
     else:
@@ -138,11 +140,11 @@ def deny(id: str, call_id: str, by: str | None, reason: str, **place: Any) -> No
 def resolve(id: str, call_id: str, result: str, is_error: bool, **place: Any) -> None:
     """Give a deferred call of the conversation ID its RESULT: any text, or - to read stdin."""
     text = decode(sys.stdin.buffer.read()).rstrip("\n") if result == "-" else result
-    _store(id, call_id, lambda it: it.resolve(call_id, text, is_error=is_error), **place)
+    store_input(id, call_id, lambda it: it.resolve(call_id, text, is_error=is_error), **place)
     click.echo(f"Resolved {one_line(call_id)}.")
 
 
-def _store(
+def store_input(
     id: str,
     call_id: str,
     act: Callable[[AsyncRemoteConversation], Awaitable[Result[Any, LoopError]]],

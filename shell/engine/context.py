@@ -15,6 +15,7 @@ from turnfold.core.values.events import Event, ModelFailed, ModelReplied, ToolFi
 from turnfold.core.values.exchange import Fault, Request, Response
 from turnfold.core.values.messages import ToolCall
 
+from .execution import Executions
 from .log import Log
 from .observer import Observer
 from .registry import BuiltAgent, Registry
@@ -62,6 +63,7 @@ class Runtime:
     tracer: Tracer | None = Factory(lambda self: tracer_for(self.log.id), True)
     # By the id of a running call: how to get what its tool has put out so far.
     outputs: dict[str, Callable[[], str]] = Factory(dict)
+    executions: Executions = Factory(lambda self: Executions(self.log.clock), True)
 
     @property
     def state(self) -> State:
@@ -106,3 +108,5 @@ class Effect:
     context: Runtime
     give_up: Callable[[Action, list[Event]], None]  # ends it with this outcome, and without waiting
     if_cancelled: Sequence[Event] = ()  # its outcome then
+    root: State | None = None  # for a program's step: the draft's, which may be ahead of the log
+    shown: set[str] = Factory(set)  # the types of the deltas that its model has streamed

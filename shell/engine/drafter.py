@@ -3,6 +3,9 @@
 The outcomes of its effects come first, then any deadline that has passed, and then every decision
 that needs no effect. They are one append, and so one sync to disk. A draft may be thrown away and
 made again, if another writer got there first.
+
+A program's step has no effect outside it, so it is taken on the draft. An outcome, the program's
+next call and that call's start are then one append too.
 """
 
 from collections.abc import Callable, Sequence
@@ -28,6 +31,8 @@ from .registry import BuiltAgent
 
 Effects = list[tuple[Action, BuiltAgent]]
 
+_PATIENCE = 0.25  # seconds for which outcomes are kept from the store, while a program steps
+
 
 @define
 class Drafted:
@@ -47,7 +52,7 @@ class Drafter:
         self.epoch = 0
         self.is_stopping = False
 
-    def first(self, draft: Draft[Any]) -> Drafted | None:
+    async def first(self, draft: Draft[Any]) -> Drafted | None:
         """Begin an epoch, if there is any work, and bring each config up to date."""
         self.epoch, self._agents = 0, {}
         state, registry = self._context.conversation_in(draft.state), self._context.registry
@@ -60,18 +65,28 @@ class Drafter:
             agent = registry.at_path(state, path)
             if not path or (each.turn and not isinstance(agent, Problem)):
                 state = self._add(draft, self._configure(state, path, each))
-        return self.next(draft)
+        return await self.next(draft)
 
-    def next(self, draft: Draft[Any]) -> Drafted:
-        state = self._record(draft, self._running.finished)
-        while expired := waits.overdue(state, draft.now, driving=True):
-            state = self._add(draft, expired)
+    async def next(self, draft: Draft[Any]) -> Drafted:
+        running, recorded = self._running, 0
         effects: Effects = []
-        while events := self._decide(draft, state, effects):
-            state = self._add(draft, events)
+        while True:
+            finished, recorded = running.finished[recorded:], len(running.finished)
+            state = self._record(draft, finished)
+            while expired := waits.overdue(state, draft.now, driving=True):
+                state = self._add(draft, expired)
+            questions: Effects = []
+            while events := self._decide(draft, state, effects, questions):
+                state = self._add(draft, events)
+            steps = [it for it in questions if isinstance(it[0].command, c.StepProgram)]
+            if not steps:
+                break
+            for action, agent in steps:
+                running.start(action, agent, state)
+            await running.wait_for([action for action, _ in steps], _PATIENCE)
+        draft.on_stored = partial(running.forget, recorded)
         deadline = waits.next_deadline(state, driving=True)
-        draft.on_stored = partial(self._running.forget, len(self._running.finished))
-        return Drafted(draft.state.seq, effects, deadline)
+        return Drafted(draft.state.seq, effects + questions, deadline)
 
     def last(self, draft: Draft[Any], closing: Callable[[State], Sequence[e.Event]]) -> None:
         """The driver has been cancelled."""
@@ -93,9 +108,14 @@ class Drafter:
             state = self._add(draft, outcomes.to_record(action, events, state))
         return state
 
-    def _decide(self, draft: Draft[Any], state: State, effects: Effects) -> Sequence[e.Event]:
-        """Events after which to decide again; or none, once all that is due is in `effects`."""
-        questions: Effects = []
+    def _decide(
+        self, draft: Draft[Any], state: State, effects: Effects, questions: Effects
+    ) -> Sequence[e.Event]:
+        """Events after which to decide again; or none, once all that is due is in those two lists.
+
+        The starts of `effects` are in the draft. `questions` are worked out afresh each time.
+        """
+        questions.clear()
         busy = outcomes.busy_lines(self._running.tasks, state) if self._running.tasks else ()
         for action in agenda(state):
             command = action.command
@@ -112,7 +132,7 @@ class Drafter:
                     effects += [(each, self._agent(state, each)) for each in action.by_call()]
                     starts = [e.ToolStarted(call.id) for call in command.calls]
                     state = self._add(draft, tree.nest(action.path, starts))
-                case c.CallModel() | c.Configure():
+                case c.CallModel() | c.StepProgram() | c.Configure():
                     if configured := self._configure(state, action.path, action.state):
                         return configured
                     questions.append((action, self._agents[action.path]))
@@ -130,7 +150,6 @@ class Drafter:
                     pass
                 case _:
                     questions.append((action, self._agent(state, action)))
-        effects += questions
         return ()
 
     def _close_if_orphaned(self, root: State, action: Action) -> list[e.Event]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from turnfold.adapters.stores import StoreError
-from turnfold.core.machine.decider import Action, is_background_subagents
+from turnfold.core.machine.decider import Action, is_background_subagents, joiners
 from turnfold.core.machine.outcomes import is_overtaken
 from turnfold.core.machine.state import State
 from turnfold.core.values.commands import RunTools
@@ -14,7 +14,7 @@ from turnfold.core.values.events import Event
 
 from ..errors import LoopError
 from .context import Runtime
-from .drafter import Drafter
+from .drafter import Drafted, Drafter
 from .effects import InFlight
 
 
@@ -41,9 +41,11 @@ class Driver:
     async def _loop(self) -> None:
         context, running, log = self._context, self._running, self._context.log
         # Each commit holds the outcomes so far, and all that `decide` makes of them at once.
-        drafted = await log.commit(self._drafter.first)
+        drafted: Drafted | None = await log.commit(self._drafter.first)
         while drafted is not None:
             running.cancel(self._is_unwanted)
+            if context.state.inbox and joiners(context.state):
+                running.drop_unheard_reply()
             await context.observer.settle(context.state)  # handlers run here, and may append
             is_current = log.state.seq == drafted.seq and not self.is_stopping
             for action, agent in drafted.effects:

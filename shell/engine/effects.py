@@ -15,18 +15,29 @@ from turnfold.core.context import prompts
 from turnfold.core.machine import outcomes
 from turnfold.core.machine.decider import Action, background_call, stage_of
 from turnfold.core.machine.policy.repeats import not_run
+from turnfold.core.machine.state import State
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values import results
 from turnfold.core.values.events import Event
+from turnfold.core.values.exchange import Delta
 from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.jsontext import dump
-from turnfold.core.values.messages import Message, ToolCall, from_tool, reworded, said
+from turnfold.core.values.messages import (
+    Document,
+    Image,
+    Message,
+    Text,
+    ToolCall,
+    ToolResult,
+    from_tool,
+    reworded,
+)
 from turnfold.core.values.problem import Problem
 
 from ..bridge import from_user, in_user_loop
 from ..errors import loop_error
-from . import model_calls, tool_calls
+from . import model_calls, program_steps, tool_calls
 from .context import Effect, Runtime
 from .registry import BuiltAgent
 
@@ -37,6 +48,8 @@ def perform(effect: Effect) -> Awaitable[list[e.Event]]:
     match command := cast(Performed, effect.action.command):
         case c.CallModel():
             return model_calls.call(effect, command)
+        case c.StepProgram():
+            return program_steps.step(effect)
         case c.RunTools():
             return tool_calls.run(effect, command.calls[0])
         case c.ScreenCall(call):
@@ -58,32 +71,35 @@ def perform(effect: Effect) -> Awaitable[list[e.Event]]:
 
 
 async def _delegate(effect: Effect, call: ToolCall) -> list[e.Event]:
-    asked, user = prompts.task_of(call), effect.context.for_user()
-    if asked is None:
-        return [not_run(results.error(call, prompts.NO_TASK))]
+    delegation, user, guarded = effect.agent.subagents[call.name], effect.context.for_user(), None
+    if isinstance(prompt := delegation.task_in(call), ToolResult):
+        return [await tool_calls.fit_to_store(effect, call, not_run(prompt))]
     registry = effect.agent.below[call.name]
     if isinstance(agent := registry.named(registry.first), Problem):
         raise loop_error(agent)
-    facts: list[str] = []
-    if memory := memory_of(effect.context.log.store):
-        try:
-            found = await memory.recall(
-                asked, conversation_id=user.conversation_id, user_id=user.user_id
-            )
-        except StoreError as error:
-            return [not_run(results.raised(call, error))]
-        facts = [fact.text for fact in found]
-    delegation, guarded = effect.agent.subagents[call.name], None
-    history = effect.action.state.history
-    prompt = prompts.subagent_prompt(history, asked, facts, delegation.history, call.id)
-    attachments = prompts.subagent_attachments(history, delegation.history, call.id)
+    attachments: tuple[Image | Document, ...] = ()
+    if not (agent.program or effect.agent.program):  # or else the task is all that it is given
+        facts: list[str] = []
+        if memory := memory_of(effect.context.log.store):
+            try:
+                found = await memory.recall(
+                    prompt, conversation_id=user.conversation_id, user_id=user.user_id
+                )
+            except StoreError as error:
+                return [not_run(results.raised(call, error))]
+            facts = [fact.text for fact in found]
+        history = effect.action.state.history
+        prompt = prompts.subagent_prompt(history, prompt, facts, delegation.history, call.id)
+        attachments = prompts.subagent_attachments(history, delegation.history, call.id)
     if own := delegation.agent.guards:  # its parent's have seen the task, as a call
-        asking = guards.on_message(own, "input", said("user", prompt), user)
+        asking = guards.on_message(
+            own, "input", Message("user", (Text(prompt), *attachments)), user
+        )
         message, guarded = await in_user_loop(asking)
         if guarded and guarded.action == "blocked":
             refusal = results.blocked(call, guarded.reason)
             return [e.ToolFinished(refusal, "not_run", guarded=guarded)]
-        prompt = message.text
+        prompt, attachments = message.text, message.attachments
     started = e.ChildStarted(
         e.child_of(call.id), agent.config, prompt, guarded=guarded, attachments=attachments
     )
@@ -175,8 +191,8 @@ class InFlight:
         self.finished: list[tuple[Action, Outcome]] = []  # until the driver has stored them
         self._news: asyncio.Future[None] | None = None
 
-    def start(self, action: Action, agent: BuiltAgent) -> None:
-        effect = Effect(action, agent, self._context, self._give_up)
+    def start(self, action: Action, agent: BuiltAgent, root: State | None = None) -> None:
+        effect = Effect(action, agent, self._context, self._give_up, root=root)
         caller = self._context.observer.waiters_context()
         if caller is not None and background_call(action, self._context.state):
             caller = None
@@ -186,6 +202,19 @@ class InFlight:
         for action, (effect, _) in list(self.tasks.items()):
             if is_unwanted(action):
                 self._give_up(action, effect.if_cancelled)
+
+    def drop_unheard_reply(self) -> None:
+        """The rest of a burst has come, so the model is to be asked again, unless it has spoken."""
+        for action, (effect, _) in list(self.tasks.items()):
+            is_reply = isinstance(action.command, c.CallModel) and not action.path
+            if is_reply and "text" not in effect.shown:
+                self._give_up(action, effect.if_cancelled)
+                if effect.shown:
+                    self._context.observer.on_live(Delta("reset"), self._context.state)
+
+    async def wait_for(self, actions: Sequence[Action], seconds: float) -> None:
+        """Until these effects have finished, or that time has passed."""
+        await asyncio.wait([self.tasks[action][1] for action in actions], timeout=seconds)
 
     def forget(self, count: int) -> None:
         """The first `count` outcomes have been stored."""
@@ -222,6 +251,7 @@ class InFlight:
                 yield
         finally:
             self.cancel(lambda action: True)
+            context.executions.close_all()
             if tracer is not None:
                 tracer.stop(context.state)
 

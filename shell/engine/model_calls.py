@@ -8,6 +8,7 @@ from returns.result import Failure
 
 from turnfold.adapters import guards
 from turnfold.adapters.threads import call_user, report
+from turnfold.adapters.tools import RunContext
 from turnfold.core.context.request import build_request
 from turnfold.core.machine import outcomes
 from turnfold.core.machine.decider import agenda
@@ -67,11 +68,11 @@ async def _prepare(effect: Effect, state: State) -> list[e.Event]:
     return outcomes.of_preparing(state, text or "", tuple(disabled))
 
 
-async def is_on_offer(effect: Effect, tool: str) -> bool:
+async def is_on_offer(effect: Effect, tool: str, user: RunContext | None = None) -> bool:
     if (is_enabled := effect.agent.switches.get(tool)) is None:
         return True
     try:
-        return bool(await from_user(call_user(is_enabled, effect.context.for_user())))
+        return bool(await from_user(call_user(is_enabled, user or effect.context.for_user())))
     except Exception as error:  # which has not shown the tool to be allowed
         report(f"`enabled` of the tool {tool}", error, effect.agent.hides_errors)
         return False
@@ -134,10 +135,10 @@ class _Stream:
         self._observer, self._basis = effect.context.observer, effect.context.state
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self._task = asyncio.current_task()
-        self._has_shown = self._is_over = False
+        self._shown, self._is_over = effect.shown, False
 
     def show(self, delta: Delta) -> None:
-        self._has_shown = True
+        self._shown.add(delta.type)
         if threading.get_ident() == self._thread:
             self._pass_on(delta)
         elif not self._is_over:
@@ -145,7 +146,7 @@ class _Stream:
 
     async def end(self, *, is_discarded: bool) -> None:
         await asyncio.sleep(0)  # for those that another thread has sent
-        if is_discarded and self._has_shown:
+        if is_discarded and self._shown:
             self._pass_on(Delta("reset"))
         self._is_over = True
 

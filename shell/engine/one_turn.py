@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from turnfold.adapters import guards
@@ -11,6 +12,7 @@ from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.core.groups.decider import TAKEN_OVER
 from turnfold.core.kinds import CONVERSATION
 from turnfold.core.machine import intents
+from turnfold.core.machine.policy.repeats import cut_short
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
 from turnfold.core.values.messages import Message, ToolCall
@@ -69,6 +71,8 @@ async def finish_turn(runtime: Runtime, approve: Approve | None) -> Reply | Prob
             if not runtime.state.seq:
                 return TAKEN_OVER
             outcome = reply_of_turn(runtime.state, 1)
+            if isinstance(outcome, Problem) and runtime.state.turn:  # nobody can resume its program
+                await _append(runtime, partial(cut_short, problem=outcome))
             if isinstance(outcome, Problem) or (outcome and not outcome.pending):
                 return outcome
             for call in outcome.pending if outcome else ():

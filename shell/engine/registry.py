@@ -15,11 +15,14 @@ from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.core.context import prompts
 from turnfold.core.machine.state import Call, State
 from turnfold.core.machine.tree import Path
+from turnfold.core.values import results
 from turnfold.core.values.config import CompactionSpec, Config, SubagentSpec, ToolSpec
 from turnfold.core.values.events import SUMMARY, Guarded, served_call, signature
+from turnfold.core.values.messages import ToolCall, ToolResult
 from turnfold.core.values.problem import Problem
 
 from .clock import current_clock
+from .execution import Program
 
 if TYPE_CHECKING:
     from turnfold.adapters.tools.output import OutputType
@@ -49,11 +52,23 @@ class Delegation(NamedTuple):
     history: int  # how many of its parent's latest messages it is shown
     options: Overrides
 
+    def task_in(self, call: ToolCall) -> str | ToolResult:
+        """What the call asks of it, or else the result that says what is wrong with that."""
+        if self.agent.program is None:
+            return prompts.task_of(call) or results.error(call, prompts.NO_TASK)
+        task = self.agent.program.argument_in(call)
+        return (
+            task
+            if isinstance(task, str)
+            else results.error(call, f"Invalid arguments: {task.message}.")
+        )
+
 
 @frozen(eq=False, kw_only=True, slots=False)
 class BuiltAgent:
     limits: Config  # its config, less all that follows from the fields below
     models: tuple[Model, ...]
+    program: Program | None = None  # its one model, if that is a program
     identity: str = ""  # what it is known by, as the owner of logs
     portrait: str = ""  # tells a person which agent that is, if it has no name
     toolbox: Toolbox = field(factory=lambda: Toolbox(()))
@@ -72,6 +87,7 @@ class BuiltAgent:
         """What the log says of this agent."""
         options, sections = self.options, (self.limits.instructions, self.toolbox.instructions)
         tools = self.toolbox.specs
+        has_no_later_turn = options.has_one_turn or self.program is not None
         return evolve(
             self.limits,
             instructions="\n\n".join(filter(None, sections)),
@@ -83,7 +99,8 @@ class BuiltAgent:
             max_turns=options.max_turns,
             compaction=options.compaction,
             distill_every=prompts.DISTILL_EVERY if options.distills else None,
-            foreground_only=options.has_one_turn and any(tool.background for tool in tools),
+            foreground_only=has_no_later_turn and any(tool.background for tool in tools),
+            program=self.program.kind if self.program else None,
             further_transfers=self.further_transfers,
         )
 
@@ -131,7 +148,9 @@ class BuiltAgent:
     def require_prices(self) -> None:
         """Raises if a `max_cost` would have to count a model whose price is unknown."""
         for agent in (self, *(it for below in self.below.values() for it in below.agents())):
-            agent.prices.require([*agent.models, *agent.options.summarizer])
+            agent.prices.require(
+                [*(() if agent.program else agent.models), *agent.options.summarizer]
+            )
 
     def for_job(self, child: str) -> "BuiltAgent":
         """The agent that writes this one's summaries, or distils its facts."""

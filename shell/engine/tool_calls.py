@@ -117,6 +117,13 @@ async def run(effect: Effect, request: ToolCall) -> list[e.Event]:
             timer.cancel()
     effect.context.outputs.pop(request.id, None)
     if isinstance(event, e.ToolFinished):
+        # A program is told that a call with invalid arguments did not run.
+        if (
+            effect.agent.program
+            and event.result.is_error
+            and event.result == checked(effect, tool, request)
+        ):
+            event = not_run(event.result)
         event = await fit_to_store(effect, request, event)
     if changes := values_set(context):
         return [*(e.ValueSet("state", key, json) for key, json in changes), event]
@@ -170,7 +177,8 @@ async def fit_to_store(effect: Effect, call: ToolCall, event: e.ToolFinished) ->
     if (effect.agent.hides_errors or "result" in config.guards) and guarded is None:
         work = guards.on_result(effect.agent.guards, result, effect.context.for_user())
         result, guarded = await in_user_loop(work)
-    own_limit = tool.max_result_chars if (tool := effect.agent.tools.get(call.name)) else None
+    tool = effect.agent.tools.get(call.name)
+    own_limit = tool.max_result_chars if tool and not config.program else None
     result = results.capped(result, call, min(filter(None, (config.max_result_chars, own_limit))))
     is_same = result is event.result and guarded is event.guarded
     return event if is_same else copy_with(event, result=result, guarded=guarded)

@@ -125,6 +125,16 @@ class VirtualClock(Clock):
     def jitter(self) -> float:
         return round(self._dice.random(), 3)
 
+    def on_thread(self, function: Callable[..., Any], *args: Any) -> "asyncio.Future[Any]":
+        """At once, but as on a thread, with no event loop to be found."""
+        future = self._loop.create_future()
+        asyncio._set_running_loop(None)
+        try:
+            future.set_result(function(*args))
+        finally:
+            asyncio._set_running_loop(self._loop)  # type: ignore[arg-type]
+        return future
+
 
 # Stand-ins for operating-system processes that share one store, and that can be killed.
 

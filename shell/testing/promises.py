@@ -26,6 +26,7 @@ from turnfold.core.values import events as e
 from turnfold.core.values.config import Config, ToolSpec
 from turnfold.core.values.jsontext import is_object, parse
 from turnfold.core.values.messages import Message, Text, ToolCall, ToolResult, said
+from turnfold.core.values.programs import WAITS
 
 from ..logfiles import read_log
 
@@ -40,7 +41,7 @@ class Step(NamedTuple):
     path: tree.Path
     event: e.Event  # unwrapped
     root: State  # after it
-    sent: Sequence[Message]  # the request, if it is a model call
+    sent: Sequence[Message] | None  # the request, if it is a model call and not a program's step
 
 
 def replayed(events: Sequence[e.Event]) -> tuple[list[Step], list[Breach]]:
@@ -52,8 +53,9 @@ def replayed(events: Sequence[e.Event]) -> tuple[list[Step], list[Breach]]:
         if isinstance(after := reduce(root, logged), Failure):
             return steps, [(logged, f"it cannot be replayed: {after.failure().reason}")]
         (path, event), before, root = tree.unnest(logged), root, after.unwrap()
-        sent: Sequence[Message] = ()
-        if isinstance(event, e.ModelCalled) and (state := tree.at_path(before, path)):
+        sent: Sequence[Message] | None = None
+        state = tree.at_path(before, path) if isinstance(event, e.ModelCalled) else None
+        if isinstance(event, e.ModelCalled) and state and not (state.turn and state.turn.run):
             is_earlier = 0 < event.basis < state.seq
             sent = build_request(past[path, event.basis] if is_earlier else state).messages
         past.update(((at, state.seq), state) for at, state in tree.walk(root))
@@ -152,11 +154,11 @@ def _judge(call: _Screened, event: e.CallApproved | e.CallDenied, at: int) -> st
 
 def _start(call: _Screened, id: str, config: Config) -> str | None:
     status, call.status = call.status, "started"
-    if status == "new":
+    if status == "new" and not (config.program and call.name in WAITS):
         tool = config.tool(call.name)
         needs_screening = (tool and tool.guarded) or "call" in config.guards
         status = "not screened" if needs_screening else "cleared"
-    is_allowed = status in ("cleared", "approved", "started")
+    is_allowed = status in ("new", "cleared", "approved", "started")
     return None if is_allowed else f"{id!r} starts, though it is {status}"
 
 
@@ -288,7 +290,13 @@ class _Books:
 
     def _finish(self, path: tree.Path, event: e.ToolFinished) -> Iterator[str]:
         ended = self.calls.pop(id := event.result.call_id)
-        if bool(ended.starts) == (event.outcome == "not_run"):
+        # A program's wait has no effect, and nor has a call whose tool refuses its arguments.
+        is_harmless = ended.call.name in WAITS or event.result.content.startswith(
+            "Invalid arguments"
+        )
+        if bool(ended.starts) == (event.outcome == "not_run") and not (
+            ended.starts and is_harmless
+        ):
             fact = "started" if ended.starts else "never started"
             yield f"{id!r} {fact}, and its outcome is given as {event.outcome!r}"
         if event.outcome == "unknown":
@@ -300,6 +308,58 @@ def effects_happen_once(events: Iterable[e.Event]) -> Iterator[Breach]:
     books = _Books()
     for logged, path, event, config in with_configs(events):
         yield from ((logged, how) for how in books.note(path, event, config))
+
+
+class _Done(NamedTuple):
+    call: ToolCall  # as it was first written
+    path: tree.Path
+    seq: int
+
+
+def lost_results_are_credited(events: Iterable[e.Event]) -> Iterator[Breach]:
+    """What was done in a script that failed, or in a turn that was rewound, is not done again."""
+    made: dict[str, tuple[ToolCall, list[str]]] = {}  # each with the credits that it could spend
+    done: list[tuple[str, _Done]] = []  # by the id of the call that ran; again for each spending
+    owed: dict[str, _Done] = {}
+    scripts, ran, spent, is_rewound = set[str](), set[str](), set[str](), False
+    for seq, (logged, path, event, config) in enumerate(with_configs(events), 1):
+        lost: list[tuple[str, _Done]] = []
+        match event:
+            case e.ModelReplied(message):
+                for call in message.tool_calls:
+                    made[call.id] = call, [id for id, it in owed.items() if _is_same(call, it.call)]
+            case e.ChildStarted(child) if event.config.program == "script":
+                scripts.add(child)
+            case e.ToolStarted(id) if id in made and not owed.keys().isdisjoint(made[id][1]):
+                if (tool := config.tool(made[id][0].name)) and not tool.repeatable:
+                    yield logged, f"{id!r} repeats a call that was done, and has left a credit"
+            case e.ToolFinished(result, credit=str(id)):
+                if id not in ran or id in spent:
+                    yield logged, f"{id!r} has left no credit, or that has been spent"
+                spent.add(id)
+                for each in [
+                    at for at, it in owed.items() if at == id or e.child_of(id) in it.path
+                ]:
+                    done.append(
+                        (each, owed[each]._replace(path=(*path, *owed.pop(each).path), seq=seq))
+                    )
+            case e.ToolFinished(result) if result.call_id in made:
+                call, child = made[result.call_id][0], e.child_of(result.call_id)
+                ran.update([call.id] if event.outcome == "ran" else ())
+                tool = config.tool(call.name)
+                if event.outcome == "ran" and not result.is_error and tool and not tool.repeatable:
+                    done.append((call.id, _Done(call, path, seq)))
+                elif result.is_error and child in scripts:
+                    lost = [(id, it) for id, it in done if child in it.path]
+                    spent.clear()
+            case e.Rewound():
+                lost, is_rewound = [(id, it) for id, it in done if it.seq >= event.since], True
+                owed, spent = {}, set()
+            case e.TurnStarted() if not path:
+                owed, is_rewound = owed if is_rewound else {}, False
+            case e.Reset() | e.Imported():
+                owed, done = {}, []
+        owed.update(lost)
 
 
 def _is_same(call: ToolCall, other: ToolCall) -> bool:
@@ -324,7 +384,7 @@ def _input_is_sent(steps: Iterable[Step]) -> Iterator[Breach]:
         match event:
             case e.ChildStarted(child, _, prompt):
                 taken[*path, child] = [said("user", prompt)]
-            case e.ModelCalled():
+            case e.ModelCalled() if sent is not None:
                 rest = iter(sent)
                 if lost := next(
                     (it for it in taken[path] if not any(_holds(each, it) for each in rest)), None
@@ -340,10 +400,15 @@ def _input_is_sent(steps: Iterable[Step]) -> Iterator[Breach]:
                 elif message is not None:
                     waiting[queued] = evolve(waiting[queued], message=message)
             case e.TurnStarted():
-                taken[()], waiting = [each.message for each in waiting.values()], {}
-            case e.Steered():
-                taken[()] += [each.message for each in waiting.values() if each.steers]
-                waiting = {at: each for at, each in waiting.items() if not each.steers}
+                first = list(waiting)[: 1 if event.takes_one else None]
+                taken[()] = [waiting.pop(at).message for at in first]
+            case e.Steered(joined):
+                if not all(each.joins for each in list(waiting.values())[:joined]):
+                    yield logged, "it takes a message that was to wait for the next turn"
+                steering = (
+                    at for n, at in enumerate(list(waiting)) if n < joined or waiting[at].steers
+                )
+                taken[()] += [waiting.pop(at).message for at in steering]
             case e.MessageAdded(answers=True):
                 waiting = {at: each for at, each in waiting.items() if each.message.source}
             case e.Reset() | e.Ended() | e.Forked():  # their senders are told so
@@ -439,15 +504,17 @@ def unpaired(messages: Iterable[Message]) -> Iterator[str]:
 
 
 def requests_are_paired(steps: Iterable[Step]) -> Iterator[Breach]:
-    return ((step.logged, how) for step in steps for how in unpaired(step.sent))
+    return ((step.logged, how) for step in steps for how in unpaired(step.sent or ()))
 
 
 def calls_are_answered(events: Iterable[e.Event]) -> Iterator[Breach]:
     open_calls: dict[tree.Path, list[str]] = defaultdict(list)
     in_background: list[str] = []
     makers: dict[str, tree.Path] = {}
-    for logged in events:
-        path, event = tree.unnest(logged)
+    programs: set[tree.Path] = set()  # those whose open calls are a program's
+    for logged, path, event, config in with_configs(events):
+        if not open_calls[path]:
+            (programs.add if config.program else programs.discard)(path)
         match event:
             case e.ToolFinished(result) | e.CallBackgrounded(result):
                 id = result.call_id
@@ -461,11 +528,14 @@ def calls_are_answered(events: Iterable[e.Event]) -> Iterator[Breach]:
                 if left := open_calls.pop((*path, e.child_of(id)), None):
                     yield logged, f"its subagent's calls {left} have no result"
             case e.ModelCalled() | e.TurnEnded() | e.Steered() | e.Nudged() | e.Answered():
-                if open_calls[path]:
+                if open_calls[path] and not (
+                    path in programs and isinstance(event, e.ModelReplied)
+                ):
                     yield logged, f"the calls {open_calls[path]} have no result"
+                    open_calls[path] = []
                 calls = event.message.tool_calls if isinstance(event, e.ModelReplied) else ()
-                open_calls[path] = [call.id for call in calls]
-                for id in open_calls[path]:
+                open_calls[path] += [call.id for call in calls]
+                for id in (call.id for call in calls):
                     if makers.setdefault(id, path) != path:
                         yield logged, f"another agent of this log has used the call id {id!r}"
             case e.ChildStarted(child):
@@ -518,7 +588,7 @@ def _of_conversation(events: Sequence[e.Event]) -> Iterator[tuple[int, Breach]]:
     by_promise = (
         (*calls_are_answered(events), *requests_are_paired(steps)),
         messages_arrive(steps),
-        effects_happen_once(events),
+        (*effects_happen_once(events), *lost_results_are_credited(events)),
         approvals_are_spent_once(events),
         _one_driver_at_a_time(events),
         rejection,

@@ -30,7 +30,7 @@ from turnfold.core.views.replay.comparing import (
     is_invalid,
 )
 from turnfold.core.views.replay.moments import Moment, unfold
-from turnfold.core.views.replay.rerun import Rerun
+from turnfold.core.views.replay.rerun import Rerun, Restep
 
 from ..agent import Agent, built
 from ..bridge import block, in_user_loop
@@ -42,6 +42,7 @@ from ..engine.registry import BuiltAgent, Registry
 from ..engine.tool_calls import checked
 from ..group import GroupFields
 from ..logfiles import read_log
+from .program_replays import step_again
 from .scripted import ScriptedModel
 
 Pattern = str | re.Pattern[str]
@@ -164,9 +165,14 @@ async def _first_divergence(
                 agent = agents.found[found.lineage]
                 if len(found.lineage) == 1:
                     agent = registry.with_client_tools(agent, found.root)
-                if differs := await ask_again(found, agent, runtime, ignored):
+                if isinstance(found, Restep):
+                    differs = await step_again(found.moment, agent, runtime, ignored)
+                else:
+                    differs = await ask_again(found, agent, runtime, ignored)
+                if differs:
                     return differs
         finally:
+            runtime.executions.close_all()
             await registry.clean_up()
     return None if rerun.has_compared_a_request else _NOTHING_TO_CHECK
 

@@ -16,7 +16,7 @@ from turnfold.core.context.prompts import SUMMARY_INSTRUCTIONS, transfer_tool
 from turnfold.core.context.request import build_request, system_prompt
 from turnfold.core.log import exports
 from turnfold.core.log.exports import read_export
-from turnfold.core.machine import intents, outcomes, tree, waits
+from turnfold.core.machine import intents, outcomes, rewinds, tree, waits
 from turnfold.core.machine.decider import Action, agenda, decide, has_work
 from turnfold.core.machine.policy.repeats import completed, lost_track
 from turnfold.core.machine.reducer import reduce
@@ -29,14 +29,16 @@ from turnfold.core.values.config import (
     Config,
     GuardStage,
     HistoryMode,
+    ProgramKind,
     SubagentSpec,
     ToolSpec,
 )
 from turnfold.core.values.exchange import Fault, Response
 from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.jsontext import dump
-from turnfold.core.values.messages import Message, reworded, said, with_checked
+from turnfold.core.values.messages import Message, ToolCall, reworded, said, with_checked
 from turnfold.core.values.problem import Problem
+from turnfold.core.values.programs import SLEEP, WAIT_FOR, Reading
 
 from . import samples
 from .samples import MODELS, ORDER, TOOLS, Dice, one_in, rarely
@@ -48,6 +50,8 @@ AGENTS = ("support", "billing")
 
 _DEEPEST = 2
 _STAGES: tuple[GuardStage, ...] = ("input", "call", "result", "output")
+_ROOTS: tuple[ProgramKind | None, ...] = (*[None] * 7, "workflow")
+_SUBAGENTS: tuple[ProgramKind | None, ...] = (None, None, None, "workflow", "script")
 _OTHER_ORDER = ORDER.replace('"default":1', '"default":2')
 _COMPACTIONS = (
     None,
@@ -61,11 +65,15 @@ _COMPACTIONS = (
 def any_config(dice: Dice, name: str, depth: int = 0) -> Config:
     """At a `depth`, it is a subagent's."""
     first = dice.pick([0, 0, 1, 2])
+    program = dice.pick(_SUBAGENTS if depth else _ROOTS)
     return Config(
         name=name,
         instructions=dice.text(),
         models=(MODELS * 2)[first : first + dice.pick([1, 2])],
-        tools=(*_tools(dice, depth), transfer_tool(AGENTS[name == AGENTS[0]], "")),
+        tools=(
+            *_tools(dice, depth),
+            *([] if program else [transfer_tool(AGENTS[name == AGENTS[0]], "")]),
+        ),
         output_schema=rarely(dice, ORDER),
         share_state=not one_in(dice, 5),
         max_iterations=3 if depth else dice.pick([25, 25, 3]),
@@ -80,7 +88,8 @@ def any_config(dice: Dice, name: str, depth: int = 0) -> Config:
         validates_output=one_in(dice, 10),
         max_repeats=rarely(dice, 1),
         max_cost=rarely(dice, Decimal("0.05")),
-        foreground_only=depth > 0,
+        foreground_only=depth > 0 or program is not None,
+        program=program,
     )
 
 
@@ -114,6 +123,14 @@ def _tools(dice: Dice, depth: int) -> list[ToolSpec]:
 _VERDICTS = (*[e.Guarded()] * 4, e.Guarded("replaced"), e.Guarded("blocked", "not allowed"))
 
 
+_WAITS = (
+    ToolCall("", WAIT_FOR, {"name": "go"}),
+    ToolCall("", WAIT_FOR, {"name": "go", "timeout": 0}),
+    ToolCall("", WAIT_FOR, {"name": "stop", "timeout": 10}),
+    ToolCall("", SLEEP, {"seconds": 10}),
+)
+
+
 def guards_say(dice: Dice, state: State, stage: GuardStage) -> e.Guarded | None:
     return dice.pick(_VERDICTS) if stage in state.config.guards else None
 
@@ -123,6 +140,8 @@ def outcome(dice: Dice, action: Action, root: State) -> list[e.Event]:
     match command := cast(c.Question | c.RunTools | c.Remember, action.command):
         case c.CallModel(model):
             return _prepared(dice, state) or [_answer(dice, action, model)]
+        case c.StepProgram():
+            return _stepped(dice, state)
         case c.RunTools():
             return _ran(dice, state, cast(Call, action.call))
         case c.ScreenCall():
@@ -172,6 +191,30 @@ def _answer(dice: Dice, action: Action, model: int) -> e.Event:
     return outcomes.of_model(state, answer, model, jitter=jitter, cost=cost, guarded=guarded)
 
 
+def _stepped(dice: Dice, state: State) -> list[e.Event]:
+    """No program is as fickle as this, but a new deploy at each step could be."""
+    assert state.turn is not None and state.turn.run is not None
+    run, open_calls = state.turn.run, list(state.turn.calls)
+    seen = len(run.outcomes)
+    unasked = tuple(open_calls[1:2]) if not run.is_replayed and one_in(dice, 3) else ()
+    ran = e.ProgramRan(seen, unasked, (Reading(seen, "{}"),) if one_in(dice, 8) else ())
+    match dice.pick(["calls", "calls", "calls", "waits", "waits", "fails", "answers"]):
+        case "waits" if open_calls:
+            return [ran]
+        case "fails":
+            cause = dice.pick([None, *(it.result.call_id for it in run.outcomes[-2:])])
+            problem = Problem(dice.pick(["program_error", "diverged"]), "it went wrong")
+            return [e.ProgramFailed(problem, cause, seen)]
+        case "answers":
+            guarded = guards_say(dice, state, "output")
+            return [e.ModelReplied(said("assistant", dice.text()), seen=seen, guarded=guarded)]
+    choices = [ToolCall("", it.name, {"order": 1, "task": "Do it."}) for it in state.config.tools]
+    if state.config.program == "workflow":
+        choices += _WAITS
+    calls = tuple(dice.pick(choices) for _ in range(dice.pick([1, 1, 2, 3])))
+    return [ran, e.ModelReplied(Message("tool_call", calls), seen=seen)]
+
+
 def _guarded(dice: Dice, message: Message) -> tuple[Message, e.Guarded]:
     guarded = dice.pick(_VERDICTS) if message.role in ("user", "assistant") else e.Guarded()
     if guarded.action == "blocked":
@@ -216,11 +259,11 @@ def _ran(dice: Dice, state: State, call: Call) -> list[e.Event]:
 
 _ACTS = (
     *["send"] * 8,
-    *["crash", "resume", "window", "compact"] * 3,
-    *["cancel", "transfer", "set", "schedule", "add", "judge", "resolve"] * 2,
+    *["crash", "resume", "window", "compact", "rewind"] * 3,
+    *["cancel", "transfer", "set", "schedule", "add", "judge", "resolve", "signal"] * 2,
     *["pause", "import", "fork", "reset", "end", "unschedule", "wait", "declare", "redact"],
 )
-_WHENS: Sequence[intents.When] = ("after_turn", "next_step", "next_step", "now")
+_WHENS: Sequence[intents.When] = ("after_turn", "next_step", "next_step", "now", "burst")
 
 
 def choose(dice: Dice, state: State) -> str:
@@ -234,11 +277,13 @@ def choose(dice: Dice, state: State) -> str:
         *["resolve"] * 3 * bool(state.deferred_calls),
         *["unschedule", "wait"] * bool(state.timers),
         *["wait"] * 3 * state.waits.is_postponed,
+        *["signal", "wait"] * any(call.name in (WAIT_FOR, SLEEP) for call in state.deferred_calls),
+        *["resume", "resume", "cancel"] * bool(state.turn and state.turn.halted),
     ]
     return dice.pick([*awaited, "send"])
 
 
-def intent(dice: Dice, kind: str, state: State) -> intents.Intent:
+def intent(dice: Dice, kind: str, state: State, events: Sequence[e.Event]) -> intents.Intent:
     match kind:
         case "send" | "schedule":
             return _send(dice, state, state.at + 9_000 if kind == "schedule" else None)
@@ -271,6 +316,14 @@ def intent(dice: Dice, kind: str, state: State) -> intents.Intent:
             return imported if isinstance(imported, Problem) else intents.restore(state, imported)
         case "declare":
             return [e.ClientToolsSet((ToolSpec("pick_a_date", client=True),))]
+        case "signal":
+            key = dice.pick([None, f"key-{state.seq // 8}"])
+            return intents.signal(
+                state, e.Signalled(dice.pick(["go", "stop"]), dice.text(), key=key)
+            )
+        case "rewind":
+            sent = [it.seq for it in events if isinstance(it, e.InputQueued | e.MessageAdded)]
+            return rewinds.rewind(state, events, dice.pick([None, *sent[-3:]]))
         case "redact":
             return [e.Redacted()]
         case "fork":
@@ -329,7 +382,7 @@ class Walk:
         elif kind == "wait":
             self._now = max(self._now, waits.next_deadline(self.state) or 0)
         self._tick(driving=False)
-        self._intend(intents.unless_ended(self.state, intent(dice, kind, self.state)))
+        self._intend(intents.unless_ended(self.state, intent(dice, kind, self.state, self.events)))
 
     def drive(self, dice: Dice) -> None:
         """What the driver does next. There must be work."""

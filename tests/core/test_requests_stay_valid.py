@@ -64,7 +64,7 @@ def check(request):
 def requests_of(log):
     states = states_of(log)
     for event in log:
-        if isinstance(event, ModelCalled):
+        if isinstance(event, ModelCalled) and not states[event.seq].turn.run:
             yield states[event.basis], build_request(states[event.basis], event.model)
 
 

@@ -14,10 +14,12 @@ import attrs
 from turnfold import Image, ToolCall, ToolResult, write_log
 from turnfold.core import Config, Event, Fault, Problem, ToolSpec, Usage, replay
 from turnfold.core.log.codec import PART_TYPES
+from turnfold.core.machine.rewinds import rewind
 from turnfold.core.machine.tree import nest
 from turnfold.core.values import events as e
 from turnfold.core.values.config import CompactionSpec, SubagentSpec
 from turnfold.core.values.messages import Blob, from_model, said, user_message
+from turnfold.core.values.programs import SLEEP, WAIT_FOR, Reading
 
 
 def event_classes(base=Event):
@@ -202,7 +204,63 @@ def log_of_0_3_0():
         e.TurnEnded(1, Problem("cancelled", "the turn was cancelled"), unfinished="It is ref"),
         e.Redacted(1),
     ]
-    return _stamped(events)
+    return _stamped(_with_a_workflow(_with_a_rewind(events)))
+
+
+def _with_a_rewind(events):
+    """A line joins a turn, whose call spends the credit of one that was rewound."""
+    stamped = _stamped(events)
+    (rewound,) = rewind(replay(stamped).unwrap(), stamped, 10)
+    (credit,), paid = rewound.credits, ToolResult("c", "paid")
+    return [
+        *events,
+        rewound,
+        e.InputQueued(said("user", "Refund it")),
+        e.TurnStarted(),
+        e.InputQueued(said("user", "please."), joins=True),
+        e.Steered(joined=1),
+        e.ModelReplied(from_model((ToolCall("c", "refund", {"sum": 900}),))),
+        e.ToolFinished(paid, "not_run", credit="b", ran_at=credit.at),
+        e.ModelReplied(said("assistant", "It was refunded.")),
+        e.TurnEnded(2),
+    ]
+
+
+def _with_a_workflow(events):
+    def asks(seen, *calls):
+        return e.ModelReplied(from_model(calls), seen=seen)
+
+    wait, nap = ToolCall("w", WAIT_FOR, {"name": "parcel"}), ToolCall("s", SLEEP, {"seconds": 0})
+    parcel, woken = ToolResult("w", '{"ok":true}', is_json=True), ToolResult("s", "(no output)")
+    return [
+        *events,
+        e.Signalled("parcel", parcel.content, is_json=True, key="scan-1"),
+        e.Configured(Config("returns", tools=(ToolSpec("weigh"),), program="workflow")),
+        e.InputQueued(said("user", "7")),
+        e.TurnStarted(takes_one=True),
+        e.ProgramRan(0, readings=(Reading(0, "{}"),)),
+        asks(0, wait, nap, ToolCall("d", "weigh")),
+        e.ToolStarted("w"),
+        e.CallDeferred("w"),
+        e.CallResolved(parcel, signal=len(events) + 1),
+        e.ToolFinished(parcel),
+        e.ToolStarted("d"),
+        e.ToolFinished(ToolResult("d", "The scales are off.", is_error=True)),
+        e.ProgramFailed(Problem("program_error", "returns raised CallFailed"), "d", seen=2),
+        e.Resumed(),
+        e.ProgramRan(2, unasked=("s",)),
+        asks(2, ToolCall("f", "weigh")),
+        e.ToolStarted("f"),
+        e.ToolFinished(ToolResult("f", "Its result was lost.", is_error=True, is_lost=True)),
+        e.ProgramRan(3),
+        e.ToolStarted("s"),
+        e.CallDeferred("s", 0),
+        e.CallResolved(woken, expired=True),
+        e.ToolFinished(woken),
+        e.ProgramRan(4, returned_json=True),
+        e.ModelReplied(said("assistant", "7"), seen=4),
+        e.TurnEnded(3),
+    ]
 
 
 def _stamped(events):

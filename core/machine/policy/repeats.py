@@ -15,8 +15,9 @@ from ...values.frozen import copy_with
 from ...values.jsontext import parse
 from ...values.messages import ToolCall, ToolResult, checked_json, digest
 from ...values.problem import Problem
+from ...values.programs import WAITS, account_of
 from .. import tree
-from ..state import NO_CALLS, Call, Calls, State
+from ..state import NO_CALLS, NO_CREDITS, Call, Calls, Credits, State, Turn
 from ..tree import Path
 
 
@@ -29,6 +30,8 @@ class Inherited(NamedTuple):
     under_way: Calls = NO_CALLS  # in the background
     over_budget: Problem | None = None
     denies_approval: bool = False
+    credits: Credits = NO_CREDITS
+    signals: tuple[e.Signalled, ...] = ()
 
 
 _NOTHING = Inherited()
@@ -36,11 +39,19 @@ _NOTHING = Inherited()
 
 def of_root(state: State) -> Inherited:
     uncertain = state.turn.uncertain if state.turn else ()
-    if not (uncertain or state.uncertain or state.paused or state.background.count):
+    is_plain = not (uncertain or state.uncertain or state.paused or state.background.count)
+    if is_plain and not (state.credits.held or state.signals):
         return _NOTHING
     uncertain += tuple(chain(*state.background.summaries(_uncertain_among)))
     before = tuple(each.call for each in state.uncertain)
-    return Inherited(state.paused, uncertain, before, state.background)
+    return Inherited(
+        state.paused,
+        uncertain,
+        before,
+        state.background,
+        credits=state.credits,
+        signals=state.signals,
+    )
 
 
 def _uncertain_among(calls: Sequence[Call], _: object) -> list[ToolCall]:
@@ -64,7 +75,9 @@ def of_child(parent: State, name: str, inherited: Inherited) -> Inherited:
     tool = parent.tool_of(call)
     asks = tool is not None and tool.subagent is not None and tool.subagent.asks
     earlier = call.background.uncertain_before if call.background else ()
+    is_over = parent.turn is not None and parent.turn.is_winding_down and not call.background
     return inherited._replace(
+        paused=inherited.paused or is_over or call.is_unasked,
         uncertain=inherited.uncertain + earlier,
         over_budget=inherited.over_budget or spent,
         denies_approval=inherited.denies_approval or not asks,
@@ -95,6 +108,24 @@ def over_budget(config: Config, bill: Bill, before: Bill) -> Problem | None:
                 "budget_exceeded", f"the turn has cost ${cost} of its ${config.max_cost}"
             )
     return None
+
+
+def over_limit(config: Config, turn: Turn) -> Problem | None:
+    if spent := over_budget(config, turn.bill, turn.counters.bill_before):
+        return spent
+    limit = config.max_tool_calls
+    if limit is not None and len(turn.made) - turn.counters.calls_before > limit:
+        return Problem("budget_exceeded", f"the turn asked for more than {limit} tool calls")
+    return None
+
+
+def is_provider_down(child: State) -> bool:
+    """Whether its turn has failed for want of a model, so that it could go on where it was."""
+    ended = child.last_turn
+    fault = ended.step.fault if ended else None
+    if ended is None or fault is None or fault.nature not in ("transient", "fatal"):
+        return False
+    return ended.problem is not None and ended.problem.kind == "model_error"
 
 
 # A call is not repeated while the same one is under way, or has its outcome unknown.
@@ -159,6 +190,20 @@ def forms_of(call: ToolCall, tool: ToolSpec) -> tuple[str, ...]:
     return tuple(digest(_loosely(completed(each, tool))) for each in versions)
 
 
+def credit_for(call: ToolCall, tool: ToolSpec, credits: Credits) -> e.Credit | None:
+    known = credits.by_form(tool, _forms_of_credit)
+    forms = forms_of(call, tool) if known else ()
+    return next((known[form] for form in forms if form in known), None)
+
+
+def _forms_of_credit(credit: e.Credit, tool: ToolSpec) -> tuple[str, ...]:
+    """The call as it was asked counts too, as its model does not know what it became."""
+    if tool.schema not in credit.forms:
+        calls = filter(None, (credit.call, credit.asked))
+        credit.forms[tool.schema] = tuple(form for it in calls for form in forms_of(it, tool))
+    return credit.forms[tool.schema]
+
+
 def completed(arguments: dict[str, Any], tool: ToolSpec) -> dict[str, Any]:
     """With what the tool's schema says that omitted arguments stand for, at any depth."""
     with suppress(ValueError, TypeError, AttributeError, LookupError):  # the schema is anyone's
@@ -202,12 +247,17 @@ def close_calls(state: State, calls: Iterable[Call], problem: Problem) -> list[e
 def _close(state: State, call: Call, problem: Problem) -> list[e.Event]:
     request, resolution, name = call.request, call.resolution, e.child_of(call.request.id)
     if (child := call.child) is not None:
-        lost = copy_with(unknown(request, problem.message), usage=child.bill.usage)
+        turn = child.state.turn or child.state.last_turn
+        run = turn.run if turn and child.state.config.program == "script" else None
+        cause = problem.message + (f"\n{account_of(run)}" if run else "")
+        lost = copy_with(unknown(request, cause), usage=child.bill.usage)
         return [*tree.nest((name,), cut_short(child.state, problem)), lost]
-    is_guarded = resolution is not None and resolution.guarded and resolution.guarded.by
+    is_guarded = resolution and (
+        resolution.expired or (resolution.guarded and resolution.guarded.by)
+    )
     if resolution is not None and (is_guarded or not state.guards_result_of(call)):
         return [e.ToolFinished(resolution.result, guarded=resolution.guarded)]
-    if call.attempts:
+    if call.attempts and not (request.name in WAITS and state.config.program):
         return [unknown(request, problem.message)]
     return [not_run(results.not_run(request, problem.message))]
 

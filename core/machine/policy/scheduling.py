@@ -13,10 +13,13 @@ from ...values import commands as c
 from ...values import events as e
 from ...values import results
 from ...values.config import Config, ToolSpec
+from ...values.frozen import copy_with
 from ...values.messages import ToolCall, ToolResult, checked_json
-from ..state import Call, Calls, State, earliest
-from .children import outcome
-from .repeats import Inherited, not_run, objection, rivals, unknown
+from ...values.programs import WAITS
+from ..state import WAITING, Call, Calls, State, earliest
+from .children import after_halt, outcome
+from .programs import begin_wait
+from .repeats import Inherited, credit_for, not_run, objection, rivals, unknown
 
 MAX_ATTEMPTS = 3  # of a repeatable call, across crashes
 _LOOKAHEAD = 16  # calls that are screened before any starts; it keeps a huge reply linear
@@ -28,21 +31,30 @@ class _Work(NamedTuple):
 
     started: list[Call]  # or denied
     unstarted: list[Call]
-    first_exclusive: int | None  # the number of that call, whatever it is doing
+    barrier: int | None  # of the first exclusive call, whatever it is doing
 
 
 def _work_among(calls: Iterable[Call], config: Config, *, with_waiting: bool = False) -> _Work:
     started, unstarted, exclusive = [], [], None
     for call in calls:
         tool = call.tool_in(config)
-        if exclusive is None and tool is not None and tool.exclusive and not call.background:
-            exclusive = call.number
+        if tool is not None and tool.exclusive and not call.background:
+            exclusive = earliest((exclusive, _barrier(call, config)))
         if with_waiting or not _can_only_wait(call, tool, config):
             if call.status not in _UNSTARTED:
                 started.append(call)
-            if call.status in _UNSTARTED or call.status == "interrupted":
+            if (call.status in _UNSTARTED or call.status == "interrupted") and not call.is_unasked:
                 unstarted.append(call)
     return _Work(started, unstarted, exclusive)
+
+
+def _barrier(exclusive: Call, config: Config) -> int | None:
+    """The number after which no call starts. In a program, one that waits holds up no other."""
+    if config.program is None:
+        return exclusive.number
+    if exclusive.status == "running":
+        return 0
+    return None if exclusive.status in WAITING or exclusive.is_unasked else exclusive.number
 
 
 def _can_only_wait(call: Call, tool: ToolSpec | None, config: Config) -> bool:
@@ -61,6 +73,8 @@ def _can_only_wait(call: Call, tool: ToolSpec | None, config: Config) -> bool:
     child = call.child.state
     if child.turn is None or not child.turn.calls:
         return child.retry_at is not None
+    if child.turn.is_winding_down or (child.turn.run and child.turn.run.has_news):
+        return False
     is_busy = any(it.started or it.unstarted for it in _work(child, child.turn.calls, Inherited()))
     return not is_busy and (tool.subagent.asks or not child.pending_approvals)
 
@@ -89,26 +103,31 @@ def next_for(
         for call in started:
             if call.status == "running" and call.child is None:
                 running += 1
-            elif settled := _settle(state, call):
+            elif settled := _settle(state, call, is_stalled):
                 return settled
             elif call.child is not None:
                 running += not is_stalled(call)
-    ready = _ready(state, calls, work, inherited) if has_unstarted else []
+    turn = state.turn if state.turn and calls is state.turn.calls else None
+    may_start = has_unstarted and not (turn and turn.is_winding_down)
+    ready = _ready(state, calls, work, inherited, running) if may_start else []
     if not isinstance(ready, list):
         return ready
     if (room := state.setup.config.max_parallel_tools - running) > 0 and ready:
         return _start(ready[:room])
     if running:
         return c.AwaitTools()
+    if turn and turn.halted:
+        return c.Stop("failed")
     return c.Stop("paused") if inherited.paused else _await(calls)
 
 
 def _ready(
-    state: State, calls: Calls, work: Sequence[_Work], inherited: Inherited
+    state: State, calls: Calls, work: Sequence[_Work], inherited: Inherited, running: int
 ) -> list[tuple[ToolCall, ToolSpec]] | c.Record | c.ScreenCall:
     """The calls that may start, unless something is to be done about one of them first."""
-    config, ready, seen = state.setup.config, [], 0
-    barrier = work[0].first_exclusive if len(work) == 1 else earliest(it[2] for it in work)
+    config, seen = state.setup.config, 0
+    ready: list[tuple[ToolCall, ToolSpec]] = []
+    barrier = work[0].barrier if len(work) == 1 else earliest(it[2] for it in work)
     for call in chain.from_iterable(part.unstarted for part in work):
         if seen >= _LOOKAHEAD and seen >= config.max_parallel_tools:
             break
@@ -116,7 +135,7 @@ def _ready(
         if tool is None or (
             call.request.name in state.setup.disabled_tools and not call.background
         ):
-            return _without_tool(state, call.request, tool)
+            return _without_tool(state, call.request, tool, inherited)
         if call.status != "interrupted" and (
             settled := _before_start(state, call, tool, inherited)
         ):
@@ -128,7 +147,9 @@ def _ready(
             return c.ScreenCall(call.request)
         if call.status != "awaiting":
             seen += 1
-            is_early = tool.exclusive and call is not next(calls.each())
+            is_early = tool.exclusive and (
+                bool(running or ready) if config.program else call is not next(calls.each())
+            )
             if not (is_behind or is_early or inherited.paused):
                 ready.append((call.request, tool))
     return ready
@@ -161,15 +182,21 @@ def _needs_screening(state: State, call: Call, tool: ToolSpec, inherited: Inheri
     return call.status in _UNSTARTED and call.approval is not None and call.approval.needs_recheck
 
 
-def _settle(state: State, call: Call) -> c.Record | c.GuardResult | None:
+def _settle(
+    state: State, call: Call, is_stalled: Callable[[Call], bool]
+) -> c.Record | c.GuardResult | None:
     """What becomes of a call that has started or was denied, if that is known by now."""
     request, resolution = call.request, call.resolution
     match call.status:
         case "running":
             finished = outcome(state, call)
+            below = call.child.state.turn if call.child else None
+            if not finished and below is not None and below.halted is not None:
+                finished = after_halt(state, call, below.halted, is_stalled=is_stalled(call))
             return _after_guards(state, call, finished) if finished else None
         case "deferred" | "interrupted" if resolution is not None:
-            if state.guards_result_of(call) and not state.has_passed(resolution.guarded, call):
+            is_ours = resolution.expired or state.has_passed(resolution.guarded, call)
+            if state.guards_result_of(call) and not is_ours:
                 return c.GuardResult(
                     request, e.ToolFinished(resolution.result, resolved=resolution.seq)
                 )
@@ -185,7 +212,11 @@ def _settle(state: State, call: Call) -> c.Record | c.GuardResult | None:
             return _announce(state, call)
 
 
-def _without_tool(state: State, request: ToolCall, tool: ToolSpec | None) -> c.Record:
+def _without_tool(
+    state: State, request: ToolCall, tool: ToolSpec | None, inherited: Inherited
+) -> c.Record:
+    if state.config.program == "workflow" and request.name in WAITS:
+        return begin_wait(request, inherited.signals)
     if tool is None and (own := answer(state, request)):
         return c.Record(own)
     return _answer(results.unknown_tool(request, [each.name for each in offered(state)]))
@@ -198,6 +229,9 @@ def _before_start(
     request, config, approval = call.request, state.setup.config, call.approval
     if call.status == "new" and (cause := request.arguments_error) is not None:
         return _answer(results.bad_arguments(request, cause))
+    is_creditable = call.status == "new" and inherited.credits.held and not tool.repeatable
+    if is_creditable and (credit := credit_for(request, tool, inherited.credits)):
+        return _spend(state, request, credit, inherited.credits.bundle(credit.call.id))
     if inherited.uncertain or inherited.uncertain_before or inherited.under_way.count:
         if isinstance(attempts := objection(call, tool, inherited), ToolResult):
             return _answer(attempts)
@@ -212,6 +246,16 @@ def _before_start(
     if call.status == "awaiting" and inherited.denies_approval and approval:
         return c.Record((e.CallDenied(approval.id, results.NOBODY_APPROVES),))
     return None
+
+
+def _spend(state: State, call: ToolCall, credit: e.Credit, bundle: list[e.Credit]) -> c.Record:
+    config = state.config
+    result = results.capped(credit.result, call, config.max_result_chars)
+    tool = config.tool(call.name)
+    if config.program is None and not (tool and tool.final):  # whose result is the user's answer
+        result = results.from_credit(result, state.at - credit.at, credit.asked and credit.call)
+    sets = (e.ValueSet("state", it.key, it.json) for each in bundle for it in each.sets)
+    return c.Record((*sets, copy_with(not_run(result), credit=credit.call.id, ran_at=credit.at)))
 
 
 def _ask_again(state: State, call: ToolCall, attempts: tuple[str, ...]) -> c.Record:

@@ -1,6 +1,7 @@
 """A call's way from `new` to `finished`, in its turn or in the background."""
 
 from collections.abc import Callable
+from typing import cast
 
 from attrs import evolve
 
@@ -21,10 +22,22 @@ from ...values.messages import (
     with_checked,
 )
 from .. import tree
-from ..policy.repeats import forms_of
-from ..state import NO_CALLS, WAITING, Approval, Background, Call, Child, Driver, Setup, State, Turn
-from . import Impossible
-from .turns import add_to_bill, add_to_totals
+from ..policy.repeats import forms_of, is_provider_down
+from ..state import (
+    NO_CALLS,
+    WAITING,
+    Approval,
+    Background,
+    Call,
+    Child,
+    Counters,
+    Driver,
+    Setup,
+    State,
+    Turn,
+)
+from . import Impossible, runs
+from .turns import add_to_bill, add_to_totals, reopen_turn
 
 
 def advance(state: State, event: e.CallEvent) -> State | Impossible:
@@ -121,7 +134,7 @@ def judge(state: State, event: e.CallApproved | e.CallDenied) -> State | Impossi
             return Impossible("arguments are a JSON object")
         request = _with_arguments(request, event.arguments)
         approval = copy_with(approval, is_edited=True, needs_recheck=True)
-        call = copy_with(call, proposed=None, repeats=())
+        call = copy_with(call, before_edit=call.as_asked, proposed=None, repeats=())
     call = copy_with(call, request=request, status=status, approval=approval)
     return put(state, copy_with(call, screened_in=0, due_at=None))
 
@@ -152,7 +165,7 @@ def _send_to_background(state: State, event: e.CallBackgrounded) -> State | Impo
     id, turn = event.result.call_id, state.turn
     call = turn.calls.find(id) if turn else None
     tool = state.tool_of(call) if call and call.status in ("awaiting", "cleared") else None
-    if turn is None or call is None or tool is None:
+    if turn is None or turn.run or call is None or tool is None:
         return Impossible(f"call {id!r} has not been screened in this turn")
     config = state.config
     background = Background(config.name, tool, config.guards, forms_of(call.request, tool))
@@ -184,7 +197,12 @@ def _finish(state: State, event: e.ToolFinished) -> State | Impossible:
         background = copy_with(call.background, result=result, outcome=event.outcome)
         ended = copy_with(call, status="finished", due_at=None, background=background, child=None)
         return put(state, ended)
-    return _answer(state, state.turn, call, result)
+    turn = state.turn
+    if turn.run is not None:
+        state = runs.take_outcome(state, turn, turn.run, call, event, result)
+    else:
+        state = _answer(state, turn, call, result)
+    return runs.fitted(state, event.id)
 
 
 def _is_answer(state: State, request: ToolCall, result: ToolResult) -> bool:
@@ -241,6 +259,8 @@ def take_over(state: State, epoch: int, driver: Driver, now: int) -> State:
         return copy_with(call, status="interrupted") if call.is_running_tool else call
 
     state = _with_children(with_each(state, interrupted), taken)
+    if (turn := state.turn) is not None and turn.run is not None:
+        state = copy_with(state, turn=copy_with(turn, run=copy_with(turn.run, is_replayed=False)))
     return copy_with(state, epoch=epoch, driver=driver)
 
 
@@ -269,7 +289,7 @@ def _with_child(state: State, name: str, child: Child) -> State:
 # A child has one turn and no inbox, and shares its root's driver.
 _ROOT_ONLY = (
     *(e.InputQueued, e.InputScheduled, e.MessageAdded, e.CallBackgrounded, e.ReplyDiscarded),
-    *(e.DriverStarted, e.Paused, e.Resumed, e.ClientToolsSet, e.Redacted),
+    *(e.DriverStarted, e.Paused, e.Resumed, e.ClientToolsSet, e.Redacted, e.Signalled),
 )
 
 
@@ -293,7 +313,9 @@ def start(state: State, event: e.ChildStarted) -> State | Impossible:
         turns_begun=1,
         history=History().append(Message("user", (Text(event.prompt), *event.attachments))),
     )
-    child = Child(begun, chunk, earlier.bill if earlier else NO_BILL, since=state.at)
+    child = Child(
+        runs.fitted(begun, event.id), chunk, earlier.bill if earlier else NO_BILL, since=state.at
+    )
     return _with_child(state, name, child)
 
 
@@ -328,8 +350,20 @@ def advance_child(
     return _with_child(state, wrapper.child, child)
 
 
-def restart_clocks(state: State, now: int) -> State:
-    """The time that has passed since their last events was not the children's own work."""
-    return _with_children(
-        state, lambda _, child: copy_with(child, state=restart_clocks(child.state, now), since=now)
-    )
+def resume(state: State, now: int) -> State:
+    """At any depth: a halted turn goes on, and the wait was none of the children's own work."""
+    turn = state.turn
+    is_halted = turn is not None and turn.halted is not None
+
+    def resumed(name: str, child: Child) -> Child:
+        below = child.state
+        if is_halted and is_provider_down(below):
+            below = cast(State, reopen_turn(below))
+        return copy_with(child, state=resume(below, now), since=now)
+
+    if turn is not None and (turn.run or is_halted):
+        if not turn.calls:
+            turn = copy_with(turn, counters=Counters(len(turn.made), turn.bill))
+        run = turn.run and runs.resumed(turn.run)
+        state = copy_with(state, turn=copy_with(turn, run=run, halted=None))
+    return _with_children(state, resumed)

@@ -14,10 +14,10 @@ from ...values.exchange import Bill, Usage
 from ...values.frozen import EMPTY, NO_VALUES, JsonObject, copy_with
 from ...values.jsontext import is_object, parse
 from ...values.messages import Message, Transfer, checked_json, from_tool
-from ..state import Call, Jobs, State, Totals, Turn, Uncertain
-from . import Impossible
+from ..state import Call, Credits, Jobs, State, Totals, Turn, Uncertain
+from . import Impossible, runs
 from .calls import with_each
-from .inputs import drop_work, is_unsigned, without_jobs
+from .inputs import drop_work, is_unsigned, with_uncertain, without_jobs
 from .turns import add_to_bill
 
 # The transitions that reshape the history, or how it is sent.
@@ -125,6 +125,68 @@ def _end_job(state: State, child: str, usage: Usage) -> State:
     return without_jobs(state if child in state.jobs.children else add_to_bill(state, usage))
 
 
+def rewind(state: State, event: e.Rewound) -> State | Impossible:
+    old, start, stop = state.history, event.summarized, event.position
+    if state.has_open_work:
+        return Impossible("there is open work")
+    kept = (*event.restored, *old.between(old.evicted, stop))
+    if not (
+        0 <= start <= old.evicted and start + len(kept) == stop < old.length and is_paired(kept)
+    ):
+        return Impossible(f"the history cannot be cut at {stop}")
+    if not is_object(event.state):
+        return Impossible("the state must be a JSON object")
+    # Those whose answer has gone are refused until the agent has answered anew.
+    uncertain = (
+        it
+        if it.answered_seq < event.since and it.call not in event.uncertain
+        else Uncertain(it.call)
+        for it in state.uncertain
+    )
+    state = note(
+        without_jobs(state), compact_upto=0, distilled_upto=min(state.jobs.distilled_upto, stop)
+    )
+    return copy_with(
+        change(
+            state, values=JsonObject.of(parse(event.state)), agent=event.agent or state.setup.agent
+        ),
+        history=_cut_back(old, kept, event).edited(state.seq),
+        last_turn=None,
+        totals=state.totals.plus(state.last_turn),
+        uncertain=with_uncertain(tuple(uncertain), event.uncertain),
+        signals=(),
+        credits=Credits(event.credits),
+        notice=event.notice,
+    )
+
+
+def _cut_back(old: History, kept: Sequence[Message], event: e.Rewound) -> History:
+    start, stop = event.summarized, event.position
+    archive = old.archive[: max(start - old.first_held, 0)]
+    history = History(event.summary, archive=archive, evicted=start, length=start).append(*kept)
+    history = _without(history, (at for at in event.withdrawn if 0 <= at < stop))
+    history = history.substitute({at: it for at, it in old.substitutes.items() if at < stop})
+    if start == old.evicted:  # the summary is the same
+        history = copy_with(history, pinned=old.pinned, readable=old.readable).substitute({})
+    return copy_with(
+        history,
+        turn_starts=EMPTY.extend(
+            (
+                *(start + at for at in _turn_starts(event.restored) if at or not start),
+                *(at for at in old.turn_starts if at < stop),
+            )
+        ),
+        unguarded=tuple(it for it in old.unguarded if it.stop <= stop),
+        accepted=min(old.accepted, stop),
+        protected=tuple(at for at in old.protected if at < stop),
+    )
+
+
+def _turn_starts(messages: Sequence[Message]) -> list[int]:
+    roles = [message.role for message in messages]
+    return [at for at, role in enumerate(roles) if role == "user" and roles[at - 1] != "user"]
+
+
 def reset(state: State) -> State:
     """Start afresh. The ledger stays, so that a late retry is known, and so do uncertain calls."""
     return State(
@@ -156,7 +218,6 @@ def restore(state: State, event: e.Imported) -> State | Impossible:
     if state.background:
         return Impossible("calls are open in the background")
     roles, counts = [message.role for message in event.messages], event.analytics
-    starts = (at for at, role in enumerate(roles) if role == "user" and roles[at - 1] != "user")
     withdrawn = (at for at in event.withdrawn if 0 <= at < len(roles))
     fresh = reset(state)
     # With the same prefix, it opens a log for one turn, and whoever did that has seen to both.
@@ -168,7 +229,7 @@ def restore(state: State, event: e.Imported) -> State | Impossible:
         uncertain=fresh.uncertain if event.same_prefix else _uncertain_with(fresh, event.messages),
         history=copy_with(
             _without(History().append(*event.messages), withdrawn),
-            turn_starts=EMPTY.extend(tuple(starts)),
+            turn_starts=EMPTY.extend(tuple(_turn_starts(event.messages))),
             accepted=len(roles),
             unguarded=(Unguarded(state.seq, 0, len(roles)),) if is_unguarded else (),
             prefix=Prefix(signed_from=0 if event.same_prefix else len(roles)),
@@ -232,13 +293,14 @@ def configure(state: State, event: e.Configured) -> State | Impossible:
         )
     owner = state.owner or event.owner or owners.presumed_identity(config.name)
     known = () if config.name == owners.name_of(owner) else state.setup.team
-    return change(
+    configured = change(
         with_each(state, partial(_under, old, config)),
         config=config,
         agent=agent or config.name,
         owner=owner,
         team=tuple(dict.fromkeys((*known, *config.team))),
     )
+    return runs.fitted(configured, event.id)
 
 
 def _prefix(config: Config) -> object:

@@ -9,8 +9,9 @@ from pyrsistent import pmap, pvector
 from ...values import events as e
 from ...values.frozen import copy_with
 from ...values.messages import Document, Image, Message, Text, ToolCall, is_blank, said
-from ..state import NO_CALLS, State, Step, Turn, Uncertain
-from . import Impossible
+from .. import tree
+from ..state import NO_CALLS, NO_CREDITS, State, Step, Turn, Uncertain
+from . import Impossible, runs
 
 _BLOCKED = "[A guard kept this message out.]"
 
@@ -124,26 +125,43 @@ def add_message(state: State, event: e.MessageAdded) -> State | Impossible:
     )
 
 
+def without_taken_signal(state: State, logged: e.Event) -> State:
+    """Only the root keeps signals, and a wait at any depth may take one."""
+    event = tree.unnest(logged)[1]
+    if not (isinstance(event, e.CallResolved) and event.signal):
+        return state
+    return copy_with(state, signals=tuple(it for it in state.signals if it.seq != event.signal))
+
+
 def start_turn(state: State, event: e.TurnStarted) -> State | Impossible:
     history = state.history
     if not state.inbox and not history.items:
         return Impossible("there is nothing to answer")
     turn = Turn(state.turns_begun + 1, history.length, state.at, uncertain=event.uncertain)
+    if state.notice:
+        notice = Message("user", (Text(state.notice),), source="app")
+        history = history.protect([notice]).append(notice)
+    # The signals that a turn left stay only for its reopening, or for a workflow in the background.
+    ending = state.last_turn.ending if state.last_turn and not state.background else None
     started = copy_with(
         without_jobs(state),
         turns_begun=turn.number,
+        signals=tuple([it for it in state.signals if not ending or it.seq > ending.seq]),
+        credits=state.credits if state.notice else NO_CREDITS,
+        notice="",
         last_turn=None,
         totals=state.totals.plus(state.last_turn),
         history=copy_with(history, turn_starts=history.turn_starts.extend((turn.start,))),
     )
-    return _take(started, turn, state.inbox, leaving=())
+    count = 1 if event.takes_one else len(state.inbox)
+    return runs.fitted(_take(started, turn, state.inbox[:count], state.inbox[count:]), event.id)
 
 
-def steer(state: State, turn: Turn) -> State | Impossible:
-    steering = [queued for queued in state.inbox if queued.steers]
+def steer(state: State, turn: Turn, event: e.Steered) -> State | Impossible:
+    steering = [it for at, it in enumerate(state.inbox) if it.steers or at < event.joined]
     if not steering and not state.history.held:
         return Impossible("no queued message steers")
-    waiting = [queued for queued in state.inbox if not queued.steers]
+    waiting = [it for it in state.inbox[event.joined :] if not it.steers]
     state = copy_with(state, history=state.history.release_held())
     turn = copy_with(turn, step=unanswered(turn.step), counters=copy_with(turn.counters, repeats=0))
     return _take(state, turn, steering, leaving=waiting)
@@ -203,6 +221,7 @@ def drop_work(state: State) -> State:
         without_jobs(state),
         inbox=pvector(),
         timers=(),
+        signals=(),
         background=NO_CALLS,
         uncertain=with_uncertain(state.uncertain, lost),
     )

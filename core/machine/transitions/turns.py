@@ -11,7 +11,7 @@ from ...values.frozen import EMPTY, copy_with
 from ...values.jsontext import tokens_in
 from ...values.messages import Message, Text, is_blank, said
 from ..state import Call, Counters, Ending, Outage, State, Step, Trial, Turn, Uncertain
-from . import Impossible
+from . import Impossible, runs
 from .inputs import unanswered, with_uncertain, without_jobs
 
 
@@ -131,7 +131,7 @@ def leave_out(state: State, turn: Turn, event: e.LeftOut) -> State | Impossible:
         return _with_step(state, turn, answer=None)
     if event.what == "reply" or fault is None:
         return Impossible("nothing has gone wrong that this could mend")
-    trial = step.trial or Trial(fault, copy_with(history, archive=EMPTY))
+    trial = step.trial or Trial(fault, copy_with(history, archive=EMPTY, withdrawn=()))
     if event.what == "history":  # from here it is like any overflow, but it has taught no window
         turn = copy_with(turn, counters=copy_with(turn.counters, overflow_suspected=True))
         return _with_step(
@@ -178,10 +178,13 @@ def end_turn(state: State, turn: Turn, event: e.TurnEnded) -> State | Impossible
         fault = trial.fault if event.problem == trial.fault.problem else turn.step.fault
         fault = None if turn.counters.overflow_suspected else fault  # which withdraws nothing
         turn = copy_with(turn, step=copy_with(turn.step, trial=None, fault=fault))
-        state = copy_with(state, history=state.history.restored(trial.history))
+        earlier = copy_with(trial.history, withdrawn=state.history.withdrawn)
+        state = copy_with(state, history=state.history.restored(earlier))
     config, undistilled = state.config, state.jobs.turns_undistilled + (event.problem is None)
     model = str(config.models[turn.step.model])
-    ending = Ending(event.problem, config.name, model, state.history.length, state.at)
+    ending = Ending(
+        event.problem, config.name, model, state.history.length, state.at, seq=state.seq
+    )
     state = without_jobs(state)
     if turn.uncertain:
         state = copy_with(state, background=state.background.changed(partial(_outliving, turn)))
@@ -219,12 +222,15 @@ def reopen_turn(state: State) -> State | Impossible:
         steps=0,
         step=Step(stop="paused" if failed.step.stop == "paused" else "complete"),
         counters=Counters(len(failed.made), failed.bill),
+        run=failed.run and runs.reopened(failed.run),
+        halted=None,
         ending=None,
     )
     # A summary that was asked for meanwhile must leave the reopened turn whole.
     upto = state.jobs.compact_upto
     jobs = copy_with(without_jobs(state).jobs, compact_upto=upto if upto <= turn.start else 0)
-    return copy_with(state, turn=turn, last_turn=None, paused=False, jobs=jobs)
+    reopened = copy_with(state, turn=turn, last_turn=None, paused=False, jobs=jobs)
+    return runs.fitted(reopened, str(state.seq))
 
 
 def add_to_bill(state: State, usage: Usage, cost: Decimal | None = None) -> State:

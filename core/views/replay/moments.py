@@ -122,7 +122,12 @@ def unfold(events: Sequence[e.Event]) -> list[Moment] | Problem:
             whole, root = after, after.episode.state if after.episode else State()
         path, event, before, state = _innermost(event, old_root, root)
         basis = None
-        if isinstance(event, e.ModelCalled) and (basis := _basis(event, passed[path])) is None:
+        is_request = not (before.turn and before.turn.run)  # a program is sent none
+        if (
+            isinstance(event, e.ModelCalled)
+            and is_request
+            and (basis := _basis(event, passed[path])) is None
+        ):
             return Problem("corrupt_log", f"event {seq} has no request at its basis {event.basis}")
         if root is not old_root:
             _note_states(passed, path, Basis(seq, root))

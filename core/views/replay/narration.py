@@ -12,10 +12,9 @@ from ...values import events as e
 from ...values.exchange import Usage
 from ...values.jsontext import dump, parse
 from ...values.messages import Document, Image, Opaque, Part, Text, ToolCall, ToolResult, Transfer
+from ...values.results import duration as duration
 from ..progress import call_id_of
 from .moments import Moment
-
-_UNITS = (("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1_000))
 
 
 def words(parts: Iterable[Part]) -> str:
@@ -63,7 +62,7 @@ def meaning(command: c.Command) -> str:
         case c.AwaitTools():
             return "wait for the running tools"
         case c.Stop(reason):
-            return f"nothing: it is {reason}"
+            return f"nothing: it {'has' if reason == 'failed' else 'is'} {reason}"
         case c.Record(events) | c.StartTurn(events):
             return f"append {', '.join(event.type for event in events)}"
         case c.Configure(agent):
@@ -71,6 +70,8 @@ def meaning(command: c.Command) -> str:
         case c.CallModel(model, delay_ms):
             which = f"fallback model {model}" if model else "the model"
             return f"call {which} in {delay_ms} ms" if delay_ms else f"call {which}"
+        case c.StepProgram():
+            return "run the program"
         case c.ScreenCall(call):
             return f"ask whether {call.name} needs approval"
         case c.RunTools(calls):
@@ -109,13 +110,6 @@ def dollars(cost: Decimal) -> str:
     return f"${whole}.{fraction.rstrip('0'):0<2}"
 
 
-def duration(ms: int) -> str:
-    for unit, size in _UNITS:
-        if ms >= size:
-            return f"{ms / size:,.1f}".removesuffix(".0") + f" {unit}"
-    return f"{ms} ms"
-
-
 # One event in a few words, and in a tone that a page or a terminal turns into a colour.
 
 
@@ -143,7 +137,7 @@ def tone_of(event: e.Event) -> Tone:
     match event:
         case _ if (verdict := verdict_of(event)) and verdict.action == "blocked":
             return "bad"
-        case e.ModelFailed() | e.SummaryFailed() | e.CallDenied():
+        case e.ModelFailed() | e.SummaryFailed() | e.CallDenied() | e.ProgramFailed():
             return "bad"
         case e.TurnEnded() | e.Distilled() if event.problem:
             return "bad"
@@ -153,7 +147,7 @@ def tone_of(event: e.Event) -> Tone:
             return "bad"
         case e.CallScreened(needs_approval=True) | e.CallApproved() | e.Paused():
             return "wait"
-        case e.TurnPostponed():
+        case e.TurnPostponed() | e.Signalled():
             return "wait"
         case e.CallDeferred() | e.CallResolved() | e.CallBackgrounded() | e.InputScheduled():
             return "wait"
@@ -183,6 +177,14 @@ def gist(moment: Moment) -> str:
             return event.fault.problem.message
         case e.TurnPostponed():
             return f"tries again in {duration(max(event.due_at - event.at, 0))}: {event.problem}"
+        case e.ProgramFailed():
+            return str(event.problem)
+        case e.ProgramRan() if event.unasked:
+            return f"it does not ask for {', '.join(event.unasked)}"
+        case e.Signalled():
+            return f"{event.name}: {event.text}"
+        case e.Rewound():
+            return f"the message from event {event.queued} is taken back, with all that followed"
         case e.LeftOut():
             return f"tries again without the {event.what.replace('_', ' ')}"
         case e.ReplyDiscarded():
@@ -222,6 +224,12 @@ def _of_call(event: e.CallEvent, call: Call) -> str:
             return f"{name} waits up to {duration(ms)} for its result"
         case e.CallDeferred():
             return f"{name} waits for its result"
+        case e.CallResolved(expired=True):
+            return f"{name} has waited its time"
+        case e.CallResolved() if event.signal:
+            return f"{name} takes the signal from event {event.signal}"
+        case e.ToolFinished(credit=str(id)):
+            return f"{name} did not run, and got the result of {id}"
         case e.CallResolved():
             return f"{name} got its result from outside"
         case e.CallBackgrounded():

@@ -7,6 +7,7 @@ What only the agent's own code can answer is handed to the caller, as one of the
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from ...context.prompts import subagent_prompt, task_of
 from ...context.request import window_start
@@ -38,7 +39,17 @@ from .comparing import (
 from .moments import Moment
 from .narration import call_of, meaning
 
-Finding = Divergence | Recheck | Prepare | Reguard
+
+class Restep(NamedTuple):
+    """A program's step, which today's program is to take again."""
+
+    seq: int
+    lineage: Lineage
+    root: State
+    moment: Moment
+
+
+Finding = Divergence | Recheck | Prepare | Reguard | Restep
 
 
 class Rerun:
@@ -51,12 +62,13 @@ class Rerun:
         self._started: dict[str, Recheck] = {}  # the calls to run again
         self._configs: dict[tuple[Lineage, int], Config] = {}  # by the recorded one's `id`
         self._compared: set[int] = set()
+        self._has_stepped = False
         self._root = State()  # as the agent's functions last saw it
 
     @property
     def has_compared_a_request(self) -> bool:
-        """Without one, a log says nothing of the agent's instructions and tools."""
-        return bool(self._compared)
+        """Without one, or a program's step, a log says nothing of today's agent."""
+        return bool(self._compared) or self._has_stepped
 
     def findings(self, moments: Sequence[Moment]) -> Iterator[Finding]:
         """In log order. What follows a divergence means nothing, so stop at the first."""
@@ -84,6 +96,10 @@ class Rerun:
             if stage in agent.config.guards:
                 yield Reguard(seq, lineage, self._root, stage, value)
         yield from self._calls_and_answers(moment, lineage, agent)
+        is_step = isinstance(event, e.ModelReplied | e.ProgramFailed) and event.seen is not None
+        if is_step and moment.before.turn and moment.before.turn.run:
+            self._has_stepped = True
+            yield Restep(seq, lineage, self._root, moment)
         if (basis := moment.basis) and (agent.is_dynamic or has_been_prepared(basis.state)):
             today = _unprepared(self._as_today(basis.state, lineage, agent))
             yield Prepare(basis.seq, lineage, moments[basis.seq - 1].root, today, basis.state)
@@ -145,6 +161,8 @@ class Rerun:
     def _task(self, moment: Moment, event: e.ChildStarted, agent: Today) -> Divergence | None:
         """What a subagent is told. The facts that were recalled for it are taken as recorded."""
         parent = tree.at_path(moment.root, moment.path[:-1]) or State()
+        if parent.config.program or event.config.program:  # then it is told its task alone
+            return None
         call = parent.call(id := e.served_call(event.child) or "")
         task = (call and task_of(call.request)) or ""
         prompt = partial(subagent_prompt, parent.history, task, shown=agent.history, call_id=id)
@@ -214,6 +232,9 @@ def unexplained(moment: Moment) -> Divergence | None:
         command, is_in_doubt = _next_for(before, event.call_id), bool(uncertain_in(moment.root))
         asked = before.call(command.call.id) if isinstance(command, c.ScreenCall) else None
         is_ours = isinstance(command, c.Record | c.ScreenCall) if is_in_doubt else False
+        # Several calls start at once, and the first start may bring a later call into view.
+        if isinstance(command, c.Record | c.ScreenCall) and (own := before.call(event.call_id)):
+            is_ours = is_ours or _starts(next_in_background(before, own), event.call_id)
         if not (
             _starts(command, event.call_id) or is_ours or (asked and asked.status == "cleared")
         ):
@@ -249,6 +270,8 @@ def _starts(command: c.Command, call_id: str) -> bool:
             return any(each.id == call_id for each in calls)
         case c.Delegate(due):
             return due.id == call_id
+        case c.Record(events):  # a program's wait
+            return events[0] == e.ToolStarted(call_id)
         case _:
             return False
 
@@ -266,7 +289,7 @@ def answered(event: e.Event, before: State) -> c.ScreenCall | c.CheckAnswer | No
             return None if is_unasked else c.CheckAnswer(turn.answer_text)
         case e.CallScreened() if call := before.call(event.call_id):
             return c.ScreenCall(call.request)
-        case e.ToolFinished(result, "not_run") if call := before.call(result.call_id):
+        case e.ToolFinished(result, "not_run", credit=None) if call := before.call(result.call_id):
             # A pause that came meanwhile did not stop the screening.
             due = _next_for(copy_with(before, paused=False), result.call_id)
             is_due = due == (command := c.ScreenCall(call.request))

@@ -60,7 +60,7 @@ class Entry(NamedTuple):
 _NOTED = (
     *(e.Nudged, e.Withdrawn, e.Transferred, e.Resumed, e.Forked, e.Reset, e.Ended),
     *(e.Unscheduled, e.ToolsFound, e.ResultsShortened, e.ReplyDiscarded, e.LeftOut, e.Redacted),
-    *(g.TopicSet, g.GroupSummarized, g.GroupReset),
+    *(e.Rewound, g.TopicSet, g.GroupSummarized, g.GroupReset),
 )
 
 
@@ -126,7 +126,7 @@ def _guard(moment: Moment, verdict: e.Guarded) -> Entry:
             what = "the arguments"
         case e.ToolFinished(outcome="not_run"):
             what = "the call"
-        case e.ToolFinished() | e.CallResolved():
+        case e.ToolFinished() | e.CallResolved() | e.Signalled():
             what = "the result"
         case e.ModelReplied():
             what = "the reply"
@@ -343,6 +343,8 @@ class _Builder:
             yield f"waited {duration(event.at - since)}"
         if isinstance(event, e.ToolFinished) and call.attempts > 1:
             yield f"attempt {call.attempts}"
+        if isinstance(event, e.ToolFinished) and event.credit:
+            yield f"not run again, on the credit of {event.credit}"
         if isinstance(event, e.ToolFinished) and call.background:
             yield "in the background"
 

@@ -13,7 +13,6 @@ from support.walks import quick
 from turnfold import Agent, Guard, Replace, ToolContext, tool, tool_definitions
 from turnfold.core.machine.policy import scheduling
 from turnfold.core.machine.tree import unnest
-from turnfold.engine import tool_calls
 from turnfold.testing import AgentMachine, ScriptedModel
 
 
@@ -155,7 +154,6 @@ def test_a_real_tool_runs_and_is_tried_by_crashes():
 
 def test_it_notices_a_loop_that_repeats_a_side_effect(monkeypatch):
     monkeypatch.setattr(scheduling, "objection", lambda *_: ())
-    monkeypatch.setattr(tool_calls, "refusal_to_repeat", lambda *_: None)  # which asks the tool
 
     def charge(): ...
 

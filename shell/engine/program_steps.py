@@ -1,0 +1,73 @@
+"""The effect that has a program take its next step, and the programs that a driver keeps alive."""
+
+from decimal import Decimal
+
+from attrs import evolve
+
+from turnfold.adapters import guards
+from turnfold.adapters.tools import RunContext
+from turnfold.core.machine import outcomes
+from turnfold.core.machine.state import State
+from turnfold.core.values import events as e
+from turnfold.core.values.messages import Message, said
+from turnfold.core.values.problem import Problem
+from turnfold.core.values.programs import WAITS, Run
+
+from ..bridge import in_user_loop
+from .context import Effect
+from .execution import Answer, Execution, Failed, Step
+from .model_calls import is_on_offer
+
+_CANNOT_WAIT = Problem("program_error", "only a conversation can wait for a signal, or sleep")
+
+
+async def step(effect: Effect) -> list[e.Event]:
+    state, agent, root = effect.action.state, effect.agent, effect.root or effect.context.state
+    assert state.turn is not None and state.turn.run is not None
+    run, user = state.turn.run, evolve(effect.context.for_user(), values=root.setup.values)
+    step = await _advance(effect, run, root, user)
+    seen, end = len(run.outcomes), step.end
+    if effect.context.registry.options.has_one_turn and any(it.name in WAITS for it in step.calls):
+        end = Failed(_CANNOT_WAIT)
+
+    events: list[e.Event] = []
+    returned_json = isinstance(end, Answer) and end.is_json
+    if step.readings or step.unasked != run.unasked or returned_json or not (step.calls or end):
+        events.append(e.ProgramRan(seen, step.unasked, step.readings, returned_json))
+    if isinstance(end, Failed):
+        return [*events, e.ProgramFailed(end.problem, end.call_id, seen)]
+    if isinstance(end, Answer):
+        message, guarded = said("assistant", end.text), None
+        if "output" in state.config.guards:
+            asking = guards.on_message(agent.guards, "output", message, user)
+            message, guarded = await in_user_loop(asking)
+        free = Decimal(0)
+        return [
+            *events,
+            e.ModelReplied(message, basis=state.seq, seen=seen, cost=free, guarded=guarded),
+        ]
+    if step.calls:
+        if agent.switches or state.setup.disabled_tools:
+            off = [name for name in agent.switches if not await is_on_offer(effect, name, user)]
+            events += outcomes.of_preparing(state, "", tuple(off))
+        events.append(e.ModelReplied(Message("tool_call", step.calls), basis=state.seq, seen=seen))
+    return events
+
+
+async def _advance(effect: Effect, run: Run, root: State, user: RunContext) -> Step:
+    agent, alive, path = effect.agent, effect.context.executions, effect.action.path
+    assert agent.program is not None
+    execution = alive.take(path, run) or Execution(
+        agent.program, run, user, hides_errors=agent.hides_errors
+    )
+    try:
+        on_thread = effect.context.log.clock.on_thread
+        step = await on_thread(execution.step, run, agent.toolbox.tools, root.setup.values)
+    except BaseException:  # its thread may still be at work
+        alive.close(execution)
+        raise
+    if step.end is None:
+        alive.keep(path, execution, root)
+    else:
+        alive.close(execution)
+    return step
