@@ -1,0 +1,247 @@
+"""Runs in flight when the code changes, and runs that fail and are mended."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from turnfold import CallFailed, Conversation, Flow, tool, workflow
+from turnfold.adapters.stores.opening import open_store
+from turnfold.testing import assert_promises, assert_replays
+
+
+def deploy(tools, *steps):
+    """A workflow that takes these steps in order. Each is a function of the flow."""
+
+    @workflow(tools=tools, name="process")
+    async def process(flow: Flow) -> list:
+        return [await step(flow) for step in steps]
+
+    return process
+
+
+def calls(name, **arguments):
+    return lambda flow: flow.call(name, **arguments)
+
+
+def status(place):
+    with contextlib.closing(open_store(place["store"])) as store:
+        (info,) = asyncio.run(store.list_logs())
+    return info.status
+
+
+def begin(agent, place):
+    with Conversation(agent, **place) as run:
+        return run.send_message("go")
+
+
+FIND, PAY, REFUND = calls("find", order=1), calls("pay", order=1), calls("refund", order=2)
+NOTE = calls("note", text="new")
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        (NOTE, FIND, PAY, REFUND),
+        (FIND, PAY, NOTE, REFUND),
+        (PAY, FIND, REFUND),
+        (PAY, REFUND, NOTE),
+        (REFUND, PAY, FIND),
+        (lambda flow: flow.sleep(0), PAY, REFUND),
+    ],
+)
+def test_steps_of_other_tools_may_be_added_removed_and_reordered(steps, shop, place):
+    tools = [shop.find, shop.pay, shop.refund, shop.note]
+    (pending,) = begin(deploy(tools, FIND, PAY, REFUND), place).unwrap().pending
+    with Conversation(deploy(tools, *steps), **place) as run:
+        output = run.approve(pending.id).unwrap().output
+        assert_promises(run.events())
+    assert (output[steps.index(PAY)], output[steps.index(REFUND)]) == ("receipt 1", "receipt 2")
+    assert (shop.refunds, len(shop.notes)) == ([(1, 10), (2, 10)], NOTE in steps)
+
+
+def test_an_approved_call_starts_only_once_todays_code_asks_for_it(shop, place):
+    (pending,) = begin(deploy([shop.refund], REFUND), place).unwrap().pending
+    checked = deploy([shop.refund], lambda flow: flow.wait_for("checked"), REFUND)
+    with Conversation(checked, **place) as run:
+        assert (run.approve(pending.id).unwrap().status, shop.refunds) == ("waiting", [])
+        run.signal("checked").unwrap()
+        assert run.resume().unwrap().output == [None, "receipt 1"]
+
+
+def test_a_call_that_is_no_longer_asked_for_is_closed_as_not_run(shop, place):
+    (pending,) = begin(deploy([shop.refund], REFUND), place).unwrap().pending
+    with Conversation(deploy([shop.refund, shop.note], NOTE), **place) as run:
+        assert run.approve(pending.id).unwrap().status == "done"
+        closed = [it for it in run.events() if it.type == "tool_finished"][-1]
+        assert_promises(run.events())
+    assert (closed.result.call_id, closed.outcome, shop.refunds) == (pending.id, "not_run", [])
+
+
+@pytest.mark.parametrize("is_renamed", [False, True])
+def test_a_changed_call_diverges_and_loses_nothing(is_renamed, shop, place):
+    old = deploy([shop.pay, shop.refund], PAY, REFUND, lambda flow: flow.wait_for("a"))
+    (pending,) = begin(old, place).unwrap().pending
+    if is_renamed:
+        new = deploy([shop.pay, tool(shop.refund, name="repay")], PAY, calls("repay", order=2))
+    else:
+        new = deploy([shop.pay, shop.refund], calls("pay", order=1, amount=11), REFUND)
+    with Conversation(new, **place) as run:
+        run.signal("a", "kept").unwrap()
+        error = run.approve(pending.id).failure()
+        assert error.kind == "diverged"
+        named = ('repay({"order":2})', "refund(") if is_renamed else ('"amount":11', '{"order":1}')
+        assert all(each in error.message for each in named)
+        assert run.send_message("next").failure().kind == "diverged"
+        assert run.resume().failure().kind == "diverged"
+        with pytest.raises(AssertionError, match="the program"):
+            assert_replays(run.events(), new)
+    assert (status(place), shop.refunds) == ("failed", [(1, 10)])
+    with Conversation(old, **place) as run:
+        assert run.resume().unwrap().output == ["receipt 1", "receipt 2", "kept"]
+        assert_promises(run.events())
+        assert len(run.pending_approvals()) == 1  # of the message that was kept
+
+
+def test_equal_calls_are_told_apart_by_their_place(shop, place):
+    tools = [shop.pay, shop.refund]
+    (pending,) = begin(deploy(tools, PAY, PAY, REFUND), place).unwrap().pending
+    with Conversation(deploy(tools, PAY, PAY, PAY, REFUND), **place) as run:
+        assert run.approve(pending.id).unwrap().output == [f"receipt {n}" for n in (1, 2, 3, 4)]
+
+
+def test_a_wait_keeps_its_place_when_its_time_changes(place):
+    def waiting(seconds):
+        return deploy(
+            [],
+            lambda flow: flow.sleep(seconds),
+            lambda flow: flow.wait_for("a", timeout=60 + seconds),
+        )
+
+    begin(waiting(0), place).unwrap()
+    with Conversation(waiting(3600), **place) as run:
+        run.signal("a", 1).unwrap()
+        assert run.resume().unwrap().output == [None, 1]
+
+
+def test_a_bug_keeps_the_run_open_until_it_is_mended(shop, place, caplog):
+    async def bug(flow):
+        return 1 / 0
+
+    assert "ZeroDivisionError" in begin(deploy([shop.pay], PAY, bug), place).failure().message
+    assert ("in bug" in caplog.text, status(place)) == (True, "failed")
+    with Conversation(deploy([shop.pay, shop.note], PAY, NOTE), **place) as run:
+        assert run.resume().unwrap().output == ["receipt 1", None]
+    assert (len(shop.refunds), status(place)) == (1, "idle")
+
+
+def test_cancel_gives_up_a_failed_run_and_the_next_message_runs(shop):
+    @workflow(tools=[shop.pay])
+    async def paying(flow: Flow, order: int) -> str:
+        return await flow.call(shop.pay, order=10 // order)
+
+    with Conversation(paying) as run:
+        assert run.send_message(0).failure().kind == "program_error"
+        run.submit(5).unwrap()
+        assert run.cancel().unwrap()
+        assert run.resume().unwrap().content == "receipt 1"
+        assert_promises(run.events())
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_tools_own_error_is_made_afresh_with_its_key_and_a_new_approval(is_wrapped, shop):
+    async def refund(flow):
+        try:
+            return await REFUND(flow)
+        except CallFailed:
+            if is_wrapped:
+                raise RuntimeError("no refund")  # noqa: B904
+            raise
+
+    shop.down.add(2)
+    agent = deploy([shop.pay, shop.refund], PAY, refund, REFUND)
+    with Conversation(agent) as run:
+        (first,) = run.send_message("go").unwrap().pending
+        assert run.approve(first.id).failure().kind == "program_error"
+        shop.down.clear()
+        (second,) = run.resume().unwrap().pending
+        assert second.id != first.id
+        (third,) = run.approve(second.id).unwrap().pending
+        assert run.approve(third.id).unwrap().output == ["receipt 1", "receipt 2", "receipt 3"]
+        assert_promises(run.events())
+        assert_replays(run.events(), agent)
+    assert shop.keys[1] == shop.keys[2]
+    assert len(set(shop.keys)) == 3
+
+
+def test_a_denial_and_a_failure_that_was_dealt_with_are_not_made_again(shop):
+    async def compensated(flow):
+        try:
+            await PAY(flow)
+        except CallFailed:
+            await NOTE(flow)
+            raise RuntimeError("a bug") from None
+
+    shop.down.add(1)
+    with Conversation(deploy([shop.pay, shop.note], compensated)) as run:
+        run.send_message("go").failure()
+        run.resume().failure()
+    assert (len(shop.keys), shop.notes) == (1, ["new"])
+    with Conversation(deploy([shop.refund], REFUND)) as run:
+        run.deny(run.send_message("go").unwrap().pending[0].id).failure()
+        assert "denied" in run.resume().failure().message
+
+
+def test_a_wrong_argument_can_be_mended(shop, place):
+    assert begin(deploy([shop.pay], PAY, calls("pay", ordre=2)), place).failure()
+    with Conversation(deploy([shop.pay], PAY, calls("pay", order=2)), **place) as run:
+        assert run.resume().unwrap().output == ["receipt 1", "receipt 2"]
+
+
+def test_a_bug_in_a_nested_workflow_is_mended_inside_it(shop, place):
+    def outer(last):
+        inner = deploy([shop.pay, shop.note], PAY, last)
+
+        @workflow(tools=[inner])
+        async def nesting(flow: Flow) -> list:
+            return await flow.ask(inner, "go")
+
+        return nesting
+
+    assert begin(outer(calls("missing")), place).failure().kind == "program_error"
+    assert status(place) == "failed"
+    with Conversation(outer(NOTE), **place) as run:
+        assert run.resume().unwrap().output == ["receipt 1", None]
+        assert_promises(run.events())
+
+
+def test_a_replay_runs_the_program(shop):
+    tools = [shop.find, shop.pay]
+    with Conversation(deploy(tools, FIND, PAY)) as run:
+        run.send_message("go").unwrap()
+    assert_replays(run.events(), deploy(tools, FIND, PAY))
+
+    async def other_result(flow):
+        return str(await PAY(flow)).upper()
+
+    for steps in [(FIND,), (PAY, FIND), (FIND, calls("pay", order=2)), (FIND, other_result)]:
+        with pytest.raises(AssertionError, match="the program"):
+            assert_replays(run.events(), deploy(tools, *steps))
+    assert len(shop.refunds) == 1
+
+
+def test_a_fork_in_mid_run_goes_on_without_repeating_a_step(shop):
+    with Conversation(deploy([shop.pay, shop.refund], PAY, REFUND)) as run:
+        run.send_message("go").unwrap()
+        with run.fork().unwrap() as fork:
+            (pending,) = fork.resume().unwrap().pending
+            assert fork.approve(pending.id).unwrap().output == ["receipt 1", "receipt 2"]
+
+
+def test_a_long_run_goes_on_from_a_snapshot(shop, place):
+    steps = [calls("pay", order=order) for order in range(100, 160)]
+    agent = deploy([shop.pay, shop.refund], *steps, REFUND)
+    with Conversation(agent, lazy=True, **place) as run:
+        (pending,) = run.send_message("go").unwrap().pending
+    with Conversation(agent, lazy=True, **place) as run:
+        assert run.approve(pending.id).unwrap().output == [f"receipt {n}" for n in range(1, 62)]
