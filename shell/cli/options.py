@@ -21,6 +21,7 @@ from turnfold import (
     Conversation,
     ExecutionContext,
     RemoteConversation,
+    code_tool,
     load_skills,
     tool_definitions,
     workspace_tools,
@@ -119,6 +120,11 @@ _OPTIONS = (
         help="Offer the tools of the servers in an mcpServers file.",
     ),
     click.option(
+        "--code",
+        is_flag=True,
+        help="Have the model call the tools of --tools and --mcp from a script that it writes.",
+    ),
+    click.option(
         "--sandbox",
         is_flag=True,
         help="Do not ask about the confined commands and edits of the workspace and of skills.",
@@ -172,6 +178,7 @@ class AgentOptions:
     tools: tuple[Path, ...]
     skills: tuple[str, ...]
     mcp: tuple[Path, ...]
+    code: bool
     sandbox: bool
     network: bool
     allow_path: tuple[Path, ...]
@@ -237,18 +244,19 @@ class AgentOptions:
         iterations = _WORKSPACE_ITERATIONS if self.workspace else _ITERATIONS
         with contextlib.ExitStack() as servers:
             with explaining_mistakes():
+                own = [load_tools(file) for file in self.tools]
+                mcp = [
+                    servers.enter_context(WaryMCPTools(file, optional=True)) for file in self.mcp
+                ]
                 agent = Agent(
                     self.model_name,
                     name=self.name or "assistant",
                     instructions="\n\n".join(filter(None, (self.instructions, project))),
                     tools=[
                         workspace_tools(context) if self.workspace else [],
-                        [load_tools(file) for file in self.tools],
+                        code_tool([own, mcp]) if self.code else own,
                         [unwrap(load_skills(folder, skip_broken=True)) for folder in self.skills],
-                        [
-                            servers.enter_context(WaryMCPTools(file, optional=True))
-                            for file in self.mcp
-                        ],
+                        [] if self.code else mcp,
                     ],
                     max_iterations=self.max_iterations or iterations,
                     executor=executor() if executor else None,

@@ -17,6 +17,7 @@ from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples, to_formatted
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
+from returns.result import Failure
 
 from turnfold import LoopError, ToolCall
 from turnfold.core import State
@@ -41,6 +42,7 @@ Ctrl-C         interrupt the turn, or clear the line
 Ctrl-D, /exit  finish what is queued, and leave
 /compact       replace the history with a summary
 /clear         forget the history
+/undo          take back your last message, and all that followed
 /model [M]     show the model, or change it
 /retry         go on after a failure or a pause
 //TEXT         send /TEXT as a message"""
@@ -63,6 +65,7 @@ class Commands:
             "/model": self._model,
             "/quit": self._exit,
             "/retry": lambda: self._meanwhile(self._retry),
+            "/undo": self._undo,
         }
 
     async def handle(self, line: str) -> None:
@@ -98,6 +101,15 @@ class Commands:
         unwrap(await self._session.chat.reset_conversation())
         await self._session.catch_up()
         self._tell("Cleared. The model starts afresh, and the log keeps what was said.", "dim")
+
+    async def _undo(self) -> None:
+        if isinstance(rewound := await self._session.chat.rewind(), Failure):
+            if rewound.failure().kind == "busy":
+                raise click.ClickException("the agent is at work: let it finish, or press Esc")
+            raise rewound.failure()
+        await self._session.catch_up()
+        stays = " What tools did is not undone." if self._session.state.notice else ""
+        self._tell(f"Your last message is taken back, with all that followed.{stays}", "dim")
 
     async def _compact(self) -> None:
         if not unwrap(await self._session.chat.compact()):
