@@ -12,14 +12,16 @@ from returns.result import Failure, Success
 
 from turnfold.adapters.stores.in_memory import MemoryStore
 from turnfold.adapters.tools import Deferred, OutcomeUnknown
+from turnfold.adapters.tools.results import as_result
 from turnfold.core import replay
 from turnfold.core.machine.tree import unnest
 from turnfold.core.values.events import ToolStarted
 from turnfold.core.values.exchange import Response
 from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.messages import Text, ToolCall, ToolResult, from_model
+from turnfold.core.values.programs import WAIT_FOR
 
-from ..agent import Agent
+from ..agent import Agent, built
 from ..conversation import AsyncConversation
 from ..session import session_of
 from . import samples
@@ -37,7 +39,8 @@ class AgentMachine(RuleBasedStateMachine):
     """Subclass it, set `agent`, and give its `TestCase` to your test runner.
 
     The agent's models are never called: Hypothesis writes the replies. Its tools do not run
-    unless they are named in `real_tools`. Its approval rules, guards and other functions do run.
+    unless they are named in `real_tools`. Its approval rules, guards and other functions do run,
+    and so does a workflow, whose tools give values of their return types.
 
     Your own invariants can read `chat`, `tool_runs` and `approved`.
     """
@@ -66,8 +69,17 @@ class AgentMachine(RuleBasedStateMachine):
         """What the model passes to a tool. Override it to aim at the values that matter."""
         return valid_under(dump(schema))
 
-    @rule(text=_WORDS, when=st.sampled_from(["after_turn", "next_step", "now"]))
-    def send(self, text: str, when: Any) -> None:
+    def signals(self, name: str) -> st.SearchStrategy[Any]:
+        """The values of the signals that a workflow waits for. Override it to give its own kind."""
+        return st.just("done")
+
+    @rule(data=st.data(), when=st.sampled_from(["after_turn", "next_step", "now"]))
+    def send(self, data: st.DataObject, when: Any) -> None:
+        program = built(self.agent).program
+        texts = (
+            valid_under(dump(program.schema)).map(dump) if program and program.schema else _WORDS
+        )
+        text = data.draw(texts, label="message")
         self._call(self.chat.send_message(text, when=when))
 
     @precondition(lambda self: self._waiting_calls())
@@ -94,8 +106,8 @@ class AgentMachine(RuleBasedStateMachine):
             self._reply(Success(Response(from_model((Text(data.draw(answers, label="answer")),)))))
 
     @precondition(lambda self: self._running_tools())
-    @rule(which=st.integers(0, 2), how=st.sampled_from(_ENDINGS))
-    def tool_finishes(self, which: int, how: str) -> None:
+    @rule(data=st.data(), which=st.integers(0, 2), how=st.sampled_from(_ENDINGS))
+    def tool_finishes(self, data: st.DataObject, which: int, how: str) -> None:
         runs = self._running_tools()
         call, outcome, answer = runs[which % len(runs)]
         if how == "is lost" or isinstance(outcome, TimeoutError):
@@ -103,7 +115,7 @@ class AgentMachine(RuleBasedStateMachine):
         elif outcome is None and how == "defers":
             outcome = Deferred(timeout=_SETTLE * 3)
         elif outcome is None:
-            outcome = RuntimeError("it broke") if how == "raises" else ToolResult(call.id, "done")
+            outcome = RuntimeError("it broke") if how == "raises" else self._result(data, call)
         if isinstance(outcome, Exception):
             answer.set_exception(outcome)
         else:
@@ -123,12 +135,24 @@ class AgentMachine(RuleBasedStateMachine):
             self._call(self.chat.deny(call.id, "not today"))
 
     @precondition(lambda self: session_of(self.chat).state.deferred_calls)
-    @rule(which=st.integers(0, 2), times=st.integers(1, 2))
-    def resolve(self, which: int, times: int) -> None:
-        """Give a deferred call its result, perhaps twice at once, as a webhook may."""
+    @rule(data=st.data(), which=st.integers(0, 2), times=st.integers(1, 2))
+    def resolve(self, data: st.DataObject, which: int, times: int) -> None:
+        """Give a deferred call its result or signal, perhaps twice at once, as a webhook may."""
         deferred = session_of(self.chat).state.deferred_calls
-        id = deferred[which % len(deferred)].id
-        self._call(*(self.chat.resolve(id, "done") for _ in range(times)))
+        call = deferred[which % len(deferred)]
+        if call.name == WAIT_FOR:
+            name = call.arguments["name"]
+            value = data.draw(self.signals(name), label=name)
+            self._call(*(self.chat.signal(name, value, key=call.id) for _ in range(times)))
+            self._call(self.chat.resume())
+        else:
+            result = self._result(data, call)
+            self._call(*(self.chat.resolve(call.id, result) for _ in range(times)))
+
+    @precondition(lambda self: self._can_rewind())
+    @rule()
+    def rewind(self) -> None:
+        self._call(self.chat.rewind())
 
     @precondition(lambda self: session_of(self.chat).state.turn or self._running_tools())
     @rule(how=st.sampled_from(["cancel", "crash", "crash and resume"]))
@@ -167,6 +191,16 @@ class AgentMachine(RuleBasedStateMachine):
             AsyncConversation, self._stand_ins.agent, id="machine", store=process, deps=self.deps
         )
         self._call(self.chat.refresh())
+
+    def _result(self, data: st.DataObject, call: ToolCall) -> ToolResult:
+        """A model takes any text, but a program relies on the tool's return type."""
+        if (schema := self._stand_ins.result_schemas.get(call.name)) is None:
+            return ToolResult(call.id, "done")
+        return as_result(call.id, data.draw(valid_under(schema), label=f"result of {call.name}"))
+
+    def _can_rewind(self) -> bool:
+        state = session_of(self.chat).state
+        return bool(state.last_turn and not state.has_open_work and not state.config.program)
 
     def _waiting_calls(self) -> list[ModelCall]:
         return [each for each in self._stand_ins.model_calls if not each.answer.done()]

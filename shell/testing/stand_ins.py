@@ -16,14 +16,17 @@ from turnfold.adapters.guards import Guard
 from turnfold.adapters.models import Model
 from turnfold.adapters.threads import call_user
 from turnfold.adapters.tools import CheckedTool, Deferred, RunContext, Tool, ToolContext
+from turnfold.adapters.tools.shapes import shape_of
 from turnfold.adapters.tools.toolbox import Toolbox
 from turnfold.core.values.config import ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
+from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import ToolCall, ToolResult
 
 from ..agent import Agent, Subagent, built
 from ..bridge import block
 from ..engine.registry import BuiltAgent, Delegation, Registry
+from ..program_values import return_type_of
 from .processes import current_process
 
 T = TypeVar("T")
@@ -50,6 +53,13 @@ class StandIns:
         self.runs: list[ToolRun] = []
         self.originals = Registry(built(agent))
         self._check_real_tools()
+        # By name, of the tools that programs call and that say what they return.
+        self.result_schemas = {
+            name: dump(shape_of(annotation).schema)
+            for each in self.originals.agents()
+            for name, tool in (each.toolbox.tools.items() if each.program else ())
+            if (annotation := return_type_of(tool)) is not Any
+        }
         self._outside = contextvars.copy_context()
         self._copies: dict[BuiltAgent, BuiltAgent] = {}
         self.agent = copy.copy(agent)
