@@ -16,9 +16,9 @@ from turnfold.testing import AgentMachine, ScriptedModel, assert_promises, asser
 
 pytest.importorskip("pydantic_monty")
 
-from depot import Ticket, returns
+from support.depot import Ticket, returns
 
-HERE = Path(__file__).parent
+SUPPORT = Path(__file__).parents[2] / "support"
 RESULT = ["refunded 7", "refunded 8", "dented"]
 
 
@@ -32,7 +32,9 @@ def ledger(tmp_path, monkeypatch):
 def test_workers_that_are_killed_at_each_wait_see_a_run_through(where, request, tmp_path, ledger):
     store = request.getfixturevalue("postgres_url") if where == "postgres" else tmp_path / "a.db"
     with (
-        Fleet(store, tmp_path, (HERE, "depot:returns"), on_temporal=where == "temporal") as fleet,
+        Fleet(
+            store, tmp_path, (SUPPORT, "depot:returns"), on_temporal=where == "temporal"
+        ) as fleet,
         fleet.chat(agent="returns") as run,
     ):
         worker = fleet.start()
@@ -80,7 +82,7 @@ def recorded(**place):
 
 def turnfold(*arguments):
     command = [sys.executable, "-m", "turnfold", *map(str, arguments)]
-    return subprocess.run(command, cwd=HERE, capture_output=True, text=True)
+    return subprocess.run(command, cwd=SUPPORT, capture_output=True, text=True)
 
 
 def test_a_run_can_be_read_in_the_inspector_and_as_rows(place, tmp_path):
@@ -178,7 +180,7 @@ def test_the_agent_machine_drives_a_workflow():
 def test_a_workflow_calls_the_tools_of_an_mcp_server():
     from turnfold.adapters import MCPTools
 
-    server = HERE.parents[1] / "support/mcp_server.py"
+    server = SUPPORT / "mcp_server.py"
     with MCPTools.stdio(sys.executable, [str(server)]) as shop:
 
         @workflow(tools=[shop])

@@ -3,17 +3,24 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, assert_type
 
+from returns.result import Result
+
 from turnfold import (
     Agent,
     AsyncConversation,
     Block,
     Conversation,
+    Deferred,
+    Flow,
     Guard,
     Replace,
     Reply,
     RunContext,
     ToolCall,
     ToolContext,
+    Worker,
+    tool,
+    workflow,
 )
 
 
@@ -113,3 +120,53 @@ async def main() -> None:
     reply = (await AsyncConversation(agent, deps=Bank(1)).send_message("Hi")).unwrap()
     assert_type(reply.output, Advice)
     print(reply.output.reason)  # planted
+
+
+@tool(needs_approval=True)
+def assess(customer: int, context: ToolContext[Bank]) -> Advice:
+    return Advice(customer)
+
+
+async def appeal() -> Result[Refusal, str]:
+    raise NotImplementedError
+
+
+def ask_bureau() -> int | Deferred:
+    return Deferred()
+
+
+def ask_anyone() -> Deferred:
+    return Deferred()
+
+
+@workflow(tools=[assess, appeal, ask_bureau, ask_anyone, agent])
+async def lend(flow: Flow[Bank], branch: Branch) -> Advice:
+    assert_type(flow.deps, Bank)
+    assert_type(await flow.call(appeal), Refusal)
+    assert_type(await flow.call(ask_bureau), int)
+    assert_type(await flow.call(ask_anyone), Any)
+    assert_type(await flow.call("assess", customer=1), Any)
+    both = await flow.gather(flow.call(appeal), flow.ask(agent, branch.town))
+    assert_type(both, tuple[Refusal, Advice])
+    assert_type(await flow.gather(*(flow.call(ask_bureau) for _ in range(9))), list[int])
+    print((await flow.call(assess, customer=1)).rsik)  # planted
+    print((await flow.ask(agent, "Well?")).reason)  # planted
+    await flow.sleep("a day")  # planted
+    return await flow.call(assess, customer=branch.customer)
+
+
+@workflow(tools=[lend])
+async def lend_again(flow: Flow[Bank]) -> int:
+    return (await flow.ask(lend, Branch(1, "Ely"))).risk
+
+
+loan = Conversation(lend, deps=Bank(1))
+assert_type(loan.send_message(Branch(1, "Ely")).unwrap().output, Advice)
+assert_type(Conversation(lend_again).send_message("go").unwrap().output, int)
+loan.send_message('{"customer": 1, "town": "Ely"}')
+Worker(lend, store="bank.db")
+loan.send_message(Advice(1))  # planted
+loan.submit(Advice(1))  # planted
+chat.send_message(Advice(1))  # planted
+Conversation(lend, deps=Advice(1))  # planted
+workflow(tools=[])(greet)  # planted
