@@ -109,7 +109,7 @@ class Commands:
             raise rewound.failure()
         await self._session.catch_up()
         stays = " What tools did is not undone." if self._session.state.notice else ""
-        self._tell(f"Your last message is taken back, with all that followed.{stays}", "dim")
+        self._tell(f"Your last message is taken back.{stays}", "dim")
 
     async def _compact(self) -> None:
         if not unwrap(await self._session.chat.compact()):

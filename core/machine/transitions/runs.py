@@ -19,10 +19,9 @@ def fitted(state: State, seed: str) -> State:
         return state
     if turn.run is not None:
         return copy_with(state, turn=copy_with(turn, run=None, halted=None))
-    said = state.history.between(turn.start, state.history.length)
-    argument = next(
-        (it.text for it in reversed(said) if it.role == "user" and it.source != "loop"), ""
-    )
+    history = state.history  # the message is before the turn, if that carries on an import
+    said = (history.items[at] for at in reversed(range(len(history.items))))
+    argument = next((it.text for it in said if it.role == "user" and it.source != "loop"), "")
     return copy_with(state, turn=copy_with(turn, step=Step(), run=Run(argument, state.at, seed)))
 
 

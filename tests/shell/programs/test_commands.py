@@ -94,13 +94,13 @@ def test_the_terminal_runs_a_script_and_undoes_a_message(tmp_path, monkeypatch):
         FakeProvider([script, "Refunded.", script, "It was already."]) as provider,
         Tmux(provider, "chat", "--tools", "shop.py", "--code") as terminal,
     ):
-        terminal.see(">")
+        terminal.see("Ctrl-D")
         terminal.enter("refund seven")
         terminal.see("Run refund?")
         terminal.enter("y")
         terminal.see("Refunded.")
         terminal.enter("/undo")
-        terminal.see("is not undone.")
+        terminal.see("is taken back")
         terminal.enter("refund 7")
         terminal.see("It was already.")
     assert (tmp_path / "ledger").read_text() == "7\n"

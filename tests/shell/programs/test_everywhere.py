@@ -56,7 +56,7 @@ def test_the_web_app_takes_a_run_its_approvals_and_its_signal(tmp_path, ledger):
     from turnfold.web import create_app
 
     app = create_app(returns, store=tmp_path / "web.db", authenticate=authenticate)
-    with serving(app) as url, User(url, "ann") as ann, User(url, "rita") as reviewer:
+    with serving(app) as url, User(url, "ada") as ann, User(url, "admin") as reviewer:
         assert ann.say("run", "no ticket").status_code == 400
         assert ann.say("run", '{"order": 7}').status_code == 202
         for count in (0, 1):
@@ -113,7 +113,7 @@ def test_a_runs_calls_are_spans_and_its_steps_are_no_model_calls():
     assert {"invoke_agent returns", "invoke_agent run_code"} <= set(names)
     assert names.count("execute_tool refund") == 2
     assert sum(name.startswith("chat") for name in names) == 2  # the clerk's
-    assert all(span.status.is_ok for span in spans)
+    assert [(it.name, dict(it.attributes)) for it in spans if not it.status.is_ok] == []
 
 
 def test_an_eval_runs_a_workflow_with_stubs_for_its_tools(shop):
@@ -133,14 +133,14 @@ def test_an_eval_runs_a_workflow_with_stubs_for_its_tools(shop):
 def test_a_program_with_one_turn_cannot_wait_and_leaves_nothing_open():
     @workflow(tools=[])
     async def poet(flow: Flow, text: str) -> str:
-        if "wait" in text:
+        if text.endswith("wait"):
             await flow.sleep(1)
         return "A verse."
 
     with Group("poems") as group:
         group.add_agent(poet)
         assert "only a conversation" in group.converse("poet", "wait").failure().message
-        assert group.converse("poet", "Write.").unwrap().last_response == "A verse."
+        assert group.converse("poet", "Write.").unwrap().content == "A verse."
     model = ScriptedModel([call("poet", task="wait"), "No poem."])
     messages = run_loop([{"role": "user", "content": "Hi"}], model, [poet.as_tool()]).unwrap()
     assert "only a conversation" in str(messages)
@@ -181,7 +181,9 @@ def test_a_workflow_calls_the_tools_of_an_mcp_server():
     from turnfold.adapters import MCPTools
 
     server = SUPPORT / "mcp_server.py"
-    with MCPTools.stdio(sys.executable, [str(server)]) as shop:
+    with MCPTools(
+        {"mcpServers": {"shop": {"command": sys.executable, "args": [str(server)]}}}
+    ) as shop:
 
         @workflow(tools=[shop])
         async def adding(flow: Flow) -> object:

@@ -80,7 +80,11 @@ def test_subagents_run_as_children_and_deferred_calls_are_resolved():
         deps = "Ada"
 
         def arguments(self, tool, schema):
-            return st.just({"order": 7} if tool == "refund" else {"task": "Refund it"})
+            return st.fixed_dictionaries(
+                {"order": st.integers(0, 999)}
+                if tool == "refund"
+                else {"task": st.integers().map(str)}
+            )
 
         @invariant()
         def refunds_are_approved_and_input_is_guarded(self):

@@ -16,8 +16,8 @@ from .hunting import found_as
 def every_interrupted_call_runs_again(patch):
     settle = scheduling._settle
 
-    def careless(state, call):
-        return None if call.status == "interrupted" else settle(state, call)
+    def careless(state, call, is_stalled):
+        return None if call.status == "interrupted" else settle(state, call, is_stalled)
 
     patch(scheduling, "_settle", careless)
 

@@ -20,8 +20,8 @@ def a_final_result_goes_back_to_the_model(patch):
 def a_call_passes_one_that_awaits_approval(patch):
     ready = scheduling._ready
 
-    def careless(state, calls, work, inherited):
-        return ready(state, calls, [it._replace(first_exclusive=None) for it in work], inherited)
+    def careless(state, calls, work, *others):
+        return ready(state, calls, [it._replace(barrier=None) for it in work], *others)
 
     patch(scheduling, "_ready", careless)
 
