@@ -1,4 +1,4 @@
-"""The one history type: usable alone, and the history inside every conversation."""
+"""`Timeline`: a history for use by itself. A conversation offers one, and runs on `History`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice

@@ -1,4 +1,4 @@
-"""Tools: whatever a model can call."""
+"""Tools, which are whatever a model can call, and what they are told about a conversation."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -12,9 +12,6 @@ from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.frozen import NO_VALUES, JsonObject
 from turnfold.core.values.jsontext import clean, dump, optional_seconds, parse
 from turnfold.core.values.messages import ToolCall, ToolResult, checked_json
-
-# What users' functions are told about the conversation that they serve.
-
 
 if TYPE_CHECKING:
     from ..stores import Store
@@ -85,9 +82,6 @@ def values_set(context: ToolContext) -> list[tuple[str, str]]:
     return context._changes.copy()
 
 
-# Timeouts as users give them: for a call, an approval, a deferred result or a subagent.
-
-
 def checked_timeout(value: Any, name: str = "timeout") -> float | None:
     """Seconds, or None for no limit."""
     if value is None:
@@ -98,9 +92,6 @@ def checked_timeout(value: Any, name: str = "timeout") -> float | None:
     if not value > 0:
         raise ValueError(rule)
     return optional_seconds(value)
-
-
-# Tools: whatever a model can call.
 
 
 __all__ = [
