@@ -3,11 +3,11 @@
 A user's message is said when a turn takes it, and so in the words that the guards let through.
 The assistant says its replies and the answer of a final tool. What is added or imported is said
 once the agent's guards have passed it. The loop's own prompts and the talk of subagents are not
-said. An answer that is sent back to the model is unsaid again, and so is everything before a reset
-or an import.
+said. An answer that is sent back to the model is unsaid again, and so are what is rewound and
+everything before a reset or an import.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count, zip_longest
 from typing import Literal
 
@@ -99,14 +99,17 @@ def withheld(state: State) -> set[int]:
 
 def takes_back(before: State, event: e.Event) -> bool:
     """Whether anything that was said before this event no longer counts."""
-    return restarts(event) or bool(sent_back(before, event) or held_back(before, event))
+    return restarts(event) or bool(sent_back(before, event) or unsaid(before, event))
 
 
-def held_back(before: State, event: e.Event) -> set[int]:
-    """The `seq` of what a deploy's new guards must see, though it has been shown."""
-    if not isinstance(event, e.Configured):
-        return set()
-    return {added.seq for added in _unguarded(before, event.config)} - withheld(before)
+def unsaid(before: State, event: e.Event) -> Callable[[int], bool] | None:
+    """Which messages, by their `seq`, are rewound, or must be put to a deploy's new guards."""
+    if isinstance(event, e.Rewound):
+        return lambda seq: seq >= event.since or seq in event.inputs
+    if isinstance(event, e.Configured):
+        seqs = {added.seq for added in _unguarded(before, event.config)} - withheld(before)
+        return seqs.__contains__ if seqs else None
+    return None
 
 
 def restarts(event: e.Event) -> bool:
@@ -144,8 +147,8 @@ def dialogue(events: Iterable[e.Event]) -> Result[list[Said], reducer.Rejected]:
                 so_far.clear()
             elif answer := sent_back(before, event):
                 del so_far[next(at for at in count(-1, -1) if so_far[at].message == answer)]
-            elif seqs := held_back(before, event):
-                so_far[:] = [each for each in so_far if each.seq not in seqs]
+            elif is_unsaid := unsaid(before, event):
+                so_far[:] = [each for each in so_far if not is_unsaid(each.seq)]
             so_far.extend(said_in(before, event, after))
         return after
 

@@ -254,7 +254,8 @@ async def run(context: RequestContext) -> Response:
         [_verdict(entry) for entry in given.resume or ()],
         dict.fromkeys(call.id for call in calls) | results,
         protocols.client_tools(context, tools),
-        next((it.id for it in reversed(given.messages) if it.role == "user"), None),
+        next((it.id for it in reversed(given.messages) if it.role == "user"), ""),
+        _text(latest[0].content) if latest and latest[0].role == "user" else None,
     )
     transcript, access, run = await protocols.take(context, post)
     encoder = AgUiEncoder(transcript, access, given)
@@ -263,6 +264,12 @@ async def run(context: RequestContext) -> Response:
 
 def _content(content: str | list[ag.ContentPart]) -> list[bodies.Piece]:
     return [content] if isinstance(content, str) else [_piece(part) for part in content]
+
+
+def _text(content: str | list[ag.ContentPart]) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(part.text for part in content if isinstance(part, ag.TextPart))
 
 
 def _piece(part: ag.ContentPart) -> bodies.Piece:

@@ -24,6 +24,7 @@ from .service import RequestContext
 # A run as one UI message, in the chunks that versions 6 and 7 both read.
 
 
+_AGAIN = "~asked-again-"  # a client would answer the first request that has the same id
 _DISCARDED = {"turnfold": {"discarded": True}}
 
 
@@ -107,15 +108,22 @@ class AiSdkEncoder(Encoder):
         self.write("[DONE]")
 
     def _ask_for_verdicts(self) -> None:
-        """Also about earlier turns' calls, since only a client's last message can answer."""
-        for item in to_decide(self.transcript, self.access) if not self.turns else ():
+        """An approver who has typed is asked again, as a client posts only for its last message."""
+        again = "" if self.turns else f"{_AGAIN}{self.transcript.state.seq}"
+        for item in (
+            to_decide(self.transcript, self.access) if again and not self._continued else ()
+        ):
             self._held[item.call.id] = item
         waiting = {item.call.id for item in for_client(self.transcript)}
         is_blocked = any(not done and id not in waiting for id, done in self._calls.items())
         step = "verdicts" if is_blocked or self._step is None else self._step
         for item in self._held.values():
             self._tell_call(item, step)
-            self._say("tool-approval-request", approvalId=item.approval_id, toolCallId=item.call.id)
+            self._say(
+                "tool-approval-request",
+                approvalId=f"{item.approval_id}{again}",
+                toolCallId=item.call.id,
+            )
 
     def _tell_call(self, item: CallItem, step: str) -> None:
         id, result = item.call.id, item.result
@@ -216,6 +224,7 @@ class _Chat(_Value):
     messages: list[_Message] = []
     message: _Message | None = None  # from a client that posts only its latest
     message_id: str | None = None
+    trigger: str = ""
     tools: dict[str, _Tool] | list[_Tool] | None = None
 
 
@@ -227,14 +236,16 @@ async def run(context: RequestContext) -> Response:
     post = protocols.Post(
         given.id,
         {it.id: partial(_content, it) for it in reversed(latest) if it.role == "user"},
-        list(_verdicts(parts)),
+        list({verdict.id: verdict for verdict in _verdicts(parts)}.values()),
         {
             part.tool_call_id: partial(_result, part) if _has_result(part) else None
             for part in parts
             if part.tool_call_id
         },
         protocols.client_tools(context, _tools(given.tools or [])),
-        next((it.id for it in reversed(messages) if it.role == "user"), None),
+        next((it.id for it in reversed(messages) if it.role == "user"), ""),
+        _text(latest[0]) if latest and latest[0].role == "user" else None,
+        regenerates=given.trigger == "regenerate-message",
     )
     transcript, access, run = await protocols.take(context, post)
     # The response adds to one message, which has no place for the calls of others.
@@ -275,6 +286,10 @@ def _tools(given: dict[str, _Tool] | list[_Tool]) -> Iterator[tuple[str, str, An
         yield name, tool.description, tool.parameters or tool.input_schema
 
 
+def _text(message: _Message) -> str:
+    return "\n".join(part.text for part in message.parts if part.type == "text")
+
+
 def _content(message: _Message) -> list[bodies.Piece]:
     return [
         part.text
@@ -288,7 +303,7 @@ def _content(message: _Message) -> list[bodies.Piece]:
 def _verdicts(parts: list[_Part]) -> Iterator[protocols.Verdict]:
     for part in parts:
         if part.state == "approval-responded" and (approval := part.approval):
-            id = bodies.checked_id("an approval's id", approval.id)
+            id = bodies.checked_id("an approval's id", approval.id.partition(_AGAIN)[0])
             yield protocols.Verdict(id, approval.approved is True, approval.reason or "")
 
 

@@ -50,6 +50,8 @@ _ROUTES: Routes = [
     ("POST", _CHAT + "/messages", json_routes.send),
     ("POST", _CHAT + "/cancel", json_routes.cancel),
     ("POST", _CHAT + "/resume", json_routes.resume),
+    ("POST", _CHAT + "/rewind", json_routes.rewind),
+    ("POST", _CHAT + "/signals/{name:path}", json_routes.signal),
     ("POST", _CHAT + "/pause", json_routes.pause),
     ("POST", _CHAT + "/replies", json_routes.reply),
     ("POST", _CALL + "/approve", json_routes.approve),

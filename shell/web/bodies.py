@@ -72,6 +72,10 @@ def not_found() -> LoopError:
     return LoopError("not_found", "there is no such conversation")
 
 
+def no_such_message() -> LoopError:
+    return invalid("the history has no such message of the user's")
+
+
 def json_response(data: Any, status: int = 200) -> Response:
     return Response(dump(data), status, HEADERS, "application/json")
 

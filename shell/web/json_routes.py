@@ -21,12 +21,12 @@ from turnfold.core.values.messages import IMAGE_TYPES, user_message
 from turnfold.core.views import said
 from turnfold.core.views.chat import actions, updates
 from turnfold.core.views.chat.access import Access, visible
-from turnfold.core.views.chat.transcript import Transcript, is_drafting
+from turnfold.core.views.chat.transcript import MessageItem, Transcript, is_drafting
 from turnfold.core.views.progress import ends_attempt
 
 from ..errors import LoopError
 from . import bodies
-from .bodies import HEADERS, forbidden, invalid, json_response
+from .bodies import HEADERS, forbidden, invalid, json_response, no_such_message
 from .reading import number, status_in
 from .service import RequestContext, frame
 from .writing import Writer
@@ -53,7 +53,17 @@ class _Part(_Body):
 
 
 class _Message(_Body):
-    content: str | list[_Part]
+    content: str | list[_Part] | None = None
+    key: str | None = None
+    replaces: str | None = None
+
+
+class _Rewind(_Body):
+    item: str | None = None
+
+
+class _Signal(_Body):
+    value: Any = None
     key: str | None = None
 
 
@@ -119,7 +129,12 @@ async def list_approvals(context: RequestContext) -> Response:
 async def get_conversation(context: RequestContext) -> Response:
     transcript, access = await context.reader.read(context.id, context.caller)
     may = {"send": access.is_owner, "decide": access.may_decide, "review": access.is_reviewer}
-    about = {"id": context.id, "user_id": transcript.state.setup.user_id, "may": may}
+    about: dict[str, Any] = {
+        "id": context.id,
+        "user_id": transcript.state.setup.user_id,
+        "may": may,
+    }
+    about["workflow"] = transcript.state.config.program == "workflow"
     return json_response(about | updates.update(transcript, access))
 
 
@@ -144,11 +159,51 @@ async def get_attachment(context: RequestContext) -> Response:
 
 async def send(context: RequestContext) -> Response:
     body = await bodies.read(context.request, _Message)
-    given = body.content
-    pieces: list[bodies.Piece] = [given] if isinstance(given, str) else [it.piece() for it in given]
-    content = bodies.checked_message(pieces)
+    if body.replaces is not None:
+        return await _replace(context, body, await _stored_message(context, body.replaces))
+    if body.content is None:
+        raise invalid("content is required")
+    content = _content(body.content)
     async with context.writer(context.id, may_be_new=True) as writer:
         await writer.send(content, body.key)
+        return _accepted(writer)
+
+
+async def _replace(context: RequestContext, body: _Message, old: MessageItem | None) -> Response:
+    content = None if body.content is None else _content(body.content)
+    if content and old and isinstance(body.content, str):
+        content += old.message.attachments
+    async with context.writer(context.id) as writer:
+        await writer.replace(old, content, body.key)
+        return _accepted(writer)
+
+
+def _content(given: str | list[_Part]) -> list[bodies.Piece]:
+    return bodies.checked_message(
+        [given] if isinstance(given, str) else [it.piece() for it in given]
+    )
+
+
+async def _stored_message(context: RequestContext, id: str) -> MessageItem | None:
+    transcript, _ = await context.reader.read(context.id, context.caller)
+    return next((it for it in transcript.messages() if it.id == id and it.is_editable), None)
+
+
+async def rewind(context: RequestContext) -> Response:
+    body = await bodies.read(context.request, _Rewind)
+    old = None if body.item is None else await _stored_message(context, body.item)
+    if body.item is not None and old is None:
+        raise no_such_message()
+    async with context.writer(context.id) as writer:
+        await writer.rewind(old.seq if old else None)
+        return _accepted(writer)
+
+
+async def signal(context: RequestContext) -> Response:
+    body = await bodies.read(context.request, _Signal)
+    name = bodies.checked_id("a signal's name", context.request.path_params["name"])
+    async with context.writer(context.id) as writer:
+        await writer.signal(name, body.value, body.key)
         return _accepted(writer)
 
 

@@ -74,7 +74,9 @@ class Post(NamedTuple):
     verdicts: Sequence[Verdict]
     calls: Mapping[str, Callable[[], ClientResult] | None]  # all in the history, with any result
     tools: tuple[ToolSpec, ...]
-    asked: str | None  # the id of its latest user message, whatever follows that
+    asked: str  # the id of its latest user message, if any, whatever follows that
+    last_text: str | None  # if it ends with that message
+    regenerates: bool = False
 
 
 def client_tools(
@@ -127,7 +129,7 @@ async def take(context: RequestContext, post: Post) -> tuple[Transcript, Access,
             for key, content in messages.items():
                 with _refusal_unless_old(post, key):
                     await writer.send(content, key)
-    elif access.is_owner and (asked := post.asked and before.message(post.asked)):
+    elif access.is_owner and (asked := before.message(post.asked)):
         await _take_again(context, post, before, asked)
     after, access = await context.reader.read(id, context.caller, may_be_new=True)
     return after, access, _run(after, post, list(results))
@@ -136,10 +138,20 @@ async def take(context: RequestContext, post: Post) -> tuple[Transcript, Access,
 async def _take_again(
     context: RequestContext, post: Post, transcript: Transcript, asked: MessageItem
 ) -> None:
-    """A post with nothing new retries its turn if that has failed. Otherwise it only follows it."""
-    if actions.has_failed(transcript.state, asked):
+    """A post with nothing new may edit, retry or regenerate. Otherwise it only follows its turn."""
+    state, text = transcript.state, post.last_text
+    if text is not None and asked.is_editable and actions.is_edit(state, asked, text):
+        content = bodies.checked_message(post.messages[post.asked]())
+        async with _writer(context, post) as writer:
+            if await writer.edit(asked, content, post.asked):
+                return
+    is_open = state.turn is not None and asked.seq in state.turn.inputs
+    if actions.has_failed(state, asked):
         async with _writer(context, post) as writer:
             await writer.resume()
+    elif post.regenerates and text is not None and not is_open and asked not in transcript.queued():
+        async with _writer(context, post) as writer:
+            await writer.regenerate(asked)
 
 
 @contextlib.asynccontextmanager

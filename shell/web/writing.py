@@ -13,10 +13,11 @@ from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.events import ClientToolsSet, Guarded, InputGuarded, MessageAdded
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.jsontext import dump
-from turnfold.core.values.messages import Message, said, user_message
+from turnfold.core.values.messages import Message, said
+from turnfold.core.values.problem import Problem
 from turnfold.core.views.chat import actions
 from turnfold.core.views.chat.access import Access, Caller
-from turnfold.core.views.chat.transcript import is_drafting, stored_key
+from turnfold.core.views.chat.transcript import MessageItem, client_key, is_drafting, stored_key
 from turnfold.core.views.progress import ShownText, ends_attempt
 
 from ..conversation import BaseConversation
@@ -24,7 +25,7 @@ from ..engine.observer import watch_log
 from ..errors import LoopError, loop_error, unwrap
 from ..host import here_of
 from . import bodies
-from .bodies import forbidden, invalid
+from .bodies import forbidden, invalid, no_such_message
 
 _DRAFT_SECONDS = 0.1  # for which a stop listens to the reply, to learn its text so far
 
@@ -47,9 +48,42 @@ class Writer:
         if len(self.state.inbox) >= bodies.QUEUED_MESSAGES:
             cause = f"{bodies.QUEUED_MESSAGES} messages are queued already, which is the limit"
             raise LoopError("too_many", cause)
-        message, guarded = await self._guarded(user_message(content))
-        send = partial(intents.send, message=message, when="after_turn", key=key, guarded=guarded)
+        message, guarded = await self._guarded(self._message(content))
+        send = partial(intents.send, message=message, when="burst", key=key, guarded=guarded)
         await self._answerer.append(send)
+
+    async def edit(self, old: MessageItem, content: Sequence[bodies.Piece], key: str) -> bool:
+        """For a chat protocol, whose edit keeps its key. False if the guards make it the same."""
+        self._require_owner("edit messages")
+        message, guarded = await self._guarded(self._message(content))
+        if is_edit := actions.is_edit(self.state, old, message.text):
+            await self._replace(old, message, _stored(key), guarded)
+        return is_edit
+
+    async def replace(
+        self, old: MessageItem | None, content: Sequence[bodies.Piece] | None, key: str | None
+    ) -> None:
+        """With no `content`, the same is sent again. `old` is gone if this is a retry."""
+        self._require_owner("edit messages")
+        if await self._is_repeat(key := _stored(key)):
+            return
+        if old is None:
+            raise no_such_message()
+        if content is None:
+            await self._replace(old, old.message, key, old.guarded)
+        else:
+            message, guarded = await self._guarded(self._message(content))
+            await self._replace(old, message, key, guarded)
+
+    async def regenerate(self, old: MessageItem) -> None:
+        """For a chat protocol, whose message keeps its key."""
+        self._require_owner("have an answer given again")
+        key = old.key if client_key(old.key) else stored_key(old.id)
+        await self._replace(old, old.message, key, old.guarded)
+
+    async def rewind(self, at: int | None) -> None:
+        self._require_owner("rewind")
+        unwrap(await self._chat.rewind(at))
 
     async def cancel(self) -> bool:
         self._require_owner("cancel a turn")
@@ -100,6 +134,11 @@ class Writer:
             self._require_reviewer("resolve a call of the agent's own tools")
         unwrap(await self._chat.resolve(call_id, result, is_error=is_error))
 
+    async def signal(self, name: str, value: object, key: str | None) -> None:
+        self._require_reviewer("give a signal")
+        bodies.checked_text("the value", dump(value))
+        unwrap(await self._chat.signal(name, value, key=_stored(key)))
+
     async def pause(self) -> None:
         self._require_reviewer("pause a conversation")
         unwrap(await self._chat.pause())
@@ -111,6 +150,23 @@ class Writer:
         message, guarded = await self._guarded(said("assistant", text))
         added = MessageAdded(message, self._caller.user_id, guarded=guarded, key=key)
         await self._answerer.append(partial(intents.add_message, added=added))
+
+    def _message(self, content: Sequence[bodies.Piece]) -> Message:
+        """A workflow checks here that it is the argument that it takes."""
+        is_text = len(content) == 1 and isinstance(content[0], str)
+        message = self._answerer.message(content[0] if is_text else list(content), None)
+        if isinstance(message, Problem):
+            raise loop_error(message)
+        return message
+
+    async def _replace(
+        self, old: MessageItem, message: Message, key: str | None, guarded: Guarded | None
+    ) -> None:
+        session = self._answerer.session
+        await session.load_history()
+        await self._answerer.append(
+            lambda it: actions.replace(it, session.log.events or (), old.seq, message, key, guarded)
+        )
 
     async def _draft(self) -> str:
         """The reply so far. It is in no log, and may be another process's."""

@@ -10,7 +10,7 @@ import httpx
 import uvicorn
 
 from support.polling import wait_until
-from turnfold import Agent, Block, Deferred, Delta, Guard, Replace, tool
+from turnfold import Agent, Block, Deferred, Delta, Guard, Replace, tool, workflow
 from turnfold.core import Fault, Problem
 from turnfold.testing import ScriptedModel, call
 from turnfold.web import Caller
@@ -69,6 +69,8 @@ class Shop(ScriptedModel):
             return ["On it.", *(call(name, **json.loads(given)) for _, name, given in calls)]
         if last.text == "fail" or (last.text == "fail once" and self._fails_now()):
             return Fault(Problem("model_error", f"the key {SECRET} is wrong"))
+        if last.text == "count":
+            return f"Request {len(self.requests)}"
         return "One two three" if last.text == "slow" else f"You said {last.text}"
 
     def _fails_now(self):
@@ -116,6 +118,25 @@ class Shop(ScriptedModel):
             guards=[Guard(input=screen, result=screen)],
             **options,
         )
+
+
+def returns():
+    """A workflow that waits for a signal, and then fails once."""
+    faults = [RuntimeError("the printer is jammed")]
+
+    def find_order(order: int) -> str:
+        """Look an order up."""
+        return f"Order {order}"
+
+    @workflow(tools=[find_order])
+    async def returns(flow, order: int) -> str:
+        found = await flow.call(find_order, order=order)
+        state = await flow.wait_for("warehouse", timeout=7 * 86_400)
+        if faults:
+            raise faults.pop()
+        return f"{found} came {state}"
+
+    return returns
 
 
 @contextlib.contextmanager

@@ -1,9 +1,13 @@
 """What the actions of a chat's reader come to, beyond the machine's own intents."""
 
-from ...machine import intents
+from collections.abc import Sequence
+
+from ...machine import intents, rewinds
+from ...machine.reducer import fold, step
 from ...machine.state import State
-from ...values.events import TurnEnded
+from ...values.events import Event, Guarded, TurnEnded
 from ...values.frozen import copy_with
+from ...values.messages import Message
 from ...values.problem import Problem
 from ..said import speaker_of
 from ..status import status_of
@@ -36,3 +40,31 @@ def stop(state: State, turn: int, shown: str) -> intents.Intent:
         copy_with(event, unfinished=shown) if isinstance(event, TurnEnded) else event
         for event in intents.cancel(state, turn)
     ]
+
+
+def is_edit(state: State, stored: MessageItem, text: str) -> bool:
+    """A client that has not heard of a redaction must not bring the old text back."""
+    return text != stored.message.text and stored.seq > state.setup.redacted_seq
+
+
+def replace(
+    state: State,
+    log: Sequence[Event],
+    at: int,
+    message: Message,
+    key: str | None,
+    guarded: Guarded | None,
+) -> intents.Intent:
+    """Send a message in place of the one from the event `at`, whose open turn is cancelled."""
+    is_open = state.turn is not None and at in state.turn.inputs
+    cancelling = [
+        copy_with(event, seq=seq, at=state.at)
+        for seq, event in enumerate(intents.cancel(state) if is_open else (), state.seq + 1)
+    ]
+    state = fold(step, state, cancelling).unwrap()
+    if isinstance(rewinding := rewinds.rewind(state, [*log, *cancelling], at), Problem):
+        return rewinding
+    state = fold(step, state, rewinding).unwrap()
+    sending = intents.send(state, message, "burst", key, guarded=guarded)
+    assert not isinstance(sending, Problem)  # only a timer's key can be refused
+    return [*cancelling, *rewinding, *sending]

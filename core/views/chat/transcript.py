@@ -33,7 +33,7 @@ CallStatus = Literal[
 @frozen(kw_only=True)
 class _Item:
     id: str = ""
-    seq: int = 0  # of the event that stored a message, or imported a call
+    seq: int = 0  # of the event that stored it
     at: int = 0
     turn: int = 0  # 0 for what was added or imported
     reply: str = ""  # names the reply of the model that it is a part of
@@ -64,6 +64,7 @@ class CallItem(_Item):
     proposed: ToolCall | None = None  # as it was put to an approver who then edited it
     denial: str | None = None  # the reason, once it has been denied
     result: ToolResult | None = None
+    is_credited: bool = False  # it did not run, and got the result of an equal call that had
 
 
 @frozen
@@ -156,13 +157,17 @@ def _note(transcript: Transcript, before: State, event: e.Event) -> Transcript:
         case e.Answered():
             return _add_reply(transcript, spoken)
         case e.Nudged() if said.sent_back(before, event):
-            return _discard_latest(transcript, lambda it: isinstance(it, MessageItem) and it.reply)
-        case e.Configured() if seqs := said.held_back(before, event):
-            return _discard(transcript, lambda it: it.seq in seqs)
-        case e.TurnEnded(turn, problem) if problem is not None:
-            return _add(transcript, [ErrorItem(problem, event.unfinished)], turn)
-        case e.Resumed() if before.turn is None and state.turn is not None:
-            return _discard_latest(transcript, lambda it: isinstance(it, ErrorItem))
+            return _discard_reply(transcript)
+        case _ if is_unsaid := said.unsaid(before, event):
+            return _discard(transcript, lambda it: is_unsaid(it.seq))
+        case e.TurnEnded(number, problem) if problem is not None:
+            return _add(transcript, [ErrorItem(problem, event.unfinished)], number)
+        case e.ProgramFailed(problem):
+            return _add(transcript, [ErrorItem(problem)], state.turns_begun)
+        case e.Resumed() if (turn := state.turn) is not None:  # its error is being tried again
+            return _discard(
+                transcript, lambda it: isinstance(it, ErrorItem) and it.turn == turn.number
+            )
         case e.MessageAdded(_, author):
             authors = transcript.authors.set(state.seq, author)
             return _add(copy_with(transcript, authors=authors), spoken)
@@ -183,6 +188,7 @@ def _message(spoken: said.Said) -> MessageItem:
         spoken.key,
         spoken.author,
         spoken.guarded,
+        is_editable=spoken.speaker == "user",
         id=f"e{spoken.seq}",
         seq=spoken.seq,
         at=spoken.at,
@@ -237,7 +243,13 @@ def _follow_call(transcript: Transcript, before: State, event: e.CallEvent) -> T
         item = evolve(item, proposed=item.call)
     if isinstance(event, e.ToolFinished):
         status = status_of_ending(event, is_denied=item.denial is not None)
-        item = evolve(item, status=status, result=event.result, due_at=None)
+        item = evolve(
+            item,
+            status=status,
+            result=event.result,
+            due_at=None,
+            is_credited=event.credit is not None,
+        )
     else:
         path, call = tree.find_call(transcript.state, item.call.id) or ((), None)
         assert call is not None  # only finishing closes a call
@@ -281,9 +293,10 @@ def _discard(transcript: Transcript, is_one: Callable[[Item], bool]) -> Transcri
     return transcript
 
 
-def _discard_latest(transcript: Transcript, is_it: Callable[[Item], object]) -> Transcript:
+def _discard_reply(transcript: Transcript) -> Transcript:
     items = transcript.items
-    position = next(at for at in reversed(range(len(items))) if is_it(items[at]))
+    replies = (at for at in reversed(range(len(items))) if items[at].reply)
+    position = next(at for at in replies if isinstance(items[at], MessageItem))
     return _put(transcript, position, evolve(items[position], is_discarded=True))
 
 
@@ -297,7 +310,11 @@ def _add(
         transcript = copy_with(
             transcript,
             items=transcript.items.extend(
-                (evolve(item, id=id, at=state.at, turn=turn, reply=reply),)
+                (
+                    evolve(
+                        item, id=id, seq=item.seq or state.seq, at=state.at, turn=turn, reply=reply
+                    ),
+                )
             ),
             changes=transcript.changes.extend(((state.seq, position),)),
             calls=calls.update({item.call.id: position}) if isinstance(item, CallItem) else calls,

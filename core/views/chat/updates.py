@@ -9,6 +9,7 @@ from ...machine import ledger
 from ...machine.state import State
 from ...values.messages import Document, Image
 from ...values.problem import Problem
+from ...values.programs import SLEEP, WAIT_FOR
 from .. import replies
 from ..said import speaker_of
 from ..status import status_of
@@ -16,6 +17,8 @@ from .access import Access, visible
 from .transcript import CallItem, ErrorItem, Item, MessageItem, Transcript, client_key
 
 Data = dict[str, Any]
+
+_AWAITED = {WAIT_FOR: "signal", SLEEP: "sleep"}
 
 
 def update(transcript: Transcript, access: Access, after: int = 0) -> Data:
@@ -63,15 +66,17 @@ def _waits(transcript: Transcript, access: Access) -> Iterator[Data]:
     """All that the conversation is waiting for. A call that the reader may not see has no name."""
 
     def wait(kind: str, due_at: int | None = None, item: CallItem | None = None) -> Data:
-        name = item.call.name if item and visible(item, access) else None
+        name = _signal(item) or item.call.name if item and visible(item, access) else None
         return {"for": kind, "name": name, "due_at": due_at}
 
     state = transcript.state
     if state.paused:
         yield wait("resume")
     for item in transcript.waiting_calls():
-        if item.status in _AWAITED:
-            yield wait(_AWAITED[item.status], item.due_at, item)
+        if item.status == "awaiting_approval":
+            yield wait("approval", item.due_at, item)
+        elif item.status == "waiting":
+            yield wait(_AWAITED.get(item.call.name, "result"), item.due_at, item)
     for id in state.background:
         if (running := transcript.call(id)) and running.status == "running":
             yield wait("background", item=running)
@@ -81,7 +86,8 @@ def _waits(transcript: Transcript, access: Access) -> Iterator[Data]:
         yield wait("timer", timer.due_at)
 
 
-_AWAITED = {"awaiting_approval": "approval", "waiting": "result"}
+def _signal(item: CallItem) -> str | None:
+    return item.call.arguments.get("name") if item.call.name == WAIT_FOR else None
 
 
 def data_of(item: Item) -> Data:
@@ -119,6 +125,9 @@ def _call(item: CallItem) -> Data:
         "due_at": item.due_at,
         "subagent": item.subagent,
         "client": item.is_client_tool,
+        "signal": _signal(item),
+        "sleep": item.call.name == SLEEP,
+        "credited": item.is_credited,
         "rewound": item.is_discarded,
         "warning": item.warning or None,
     }

@@ -7,6 +7,8 @@ const headers = (user) => ({ authorization: `Bearer ${user}` });
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const LOCATE = { description: "Where the user is.", parameters: { type: "object", properties: {} } };
 
+const photo = (bytes) => Buffer.alloc(bytes, 1).toString("base64");
+
 async function until(probe) {
   for (let tries = 0; !(await probe()); tries++) {
     if (tries > 2000) throw new Error(`never true: ${probe}`);
@@ -50,6 +52,21 @@ async function agUi(user, id) {
       agent.addMessage({ id: crypto.randomUUID(), role: "user", content });
       return run();
     },
+    sendFile(bytes) {
+      const source = { type: "data", value: photo(bytes), mimeType: "image/png" };
+      return tab.send([{ type: "text", text: "look" }, { type: "image", source }]);
+    },
+    edit(content) {
+      const at = agent.messages.findLastIndex(({ role }) => role === "user");
+      agent.setMessages([...agent.messages.slice(0, at), { ...agent.messages[at], content }]);
+      agent.pendingInterrupts = [];
+      return run();
+    },
+    regenerate() {
+      const at = agent.messages.findLastIndex(({ role }) => role === "user");
+      agent.setMessages(agent.messages.slice(0, at + 1));
+      return run();
+    },
     asked: () => agent.pendingInterrupts.length,
     decide: (...verdicts) =>
       run(
@@ -66,7 +83,7 @@ async function agUi(user, id) {
       agent.messages
         .filter(({ role }) => role === "user" || role === "assistant")
         .flatMap(({ content, toolCalls = [] }) => [
-          ...(content ? [content] : []),
+          ...(content ? [content[0].text ?? content] : []),
           ...toolCalls.map(({ id, function: it }) => [it.name, JSON.parse(it.arguments), result(id)]),
         ]),
   });
@@ -106,7 +123,7 @@ async function aiSdk(user, id) {
     onFinish: ({ message }) => (tab.cancelled = message.metadata?.status === "cancelled"),
   });
   const parts = () => state.messages.flatMap((message) => message.parts);
-  const asked = () => parts().filter((part) => part.state === "approval-requested");
+  const asked = () => state.messages.at(-1).parts.filter((part) => part.state === "approval-requested");
   async function rest() {
     do await sleep(30);
     while (open || state.status === "submitted" || state.status === "streaming");
@@ -118,6 +135,15 @@ async function aiSdk(user, id) {
   }
   return Object.assign(tab, {
     send: (text) => chat.sendMessage({ text }).then(rest),
+    sendFile(bytes) {
+      const url = `data:image/png;base64,${photo(bytes)}`;
+      return chat.sendMessage({ text: "look", files: [{ type: "file", mediaType: "image/png", url }] });
+    },
+    edit(text) {
+      const messageId = state.messages.findLast(({ role }) => role === "user").id;
+      return chat.sendMessage({ text, messageId }).then(rest);
+    },
+    regenerate: () => chat.regenerate().then(rest),
     asked: () => asked().length,
     async decide(...verdicts) {
       for (const [at, { approval }] of asked().entries())
@@ -175,6 +201,35 @@ const scenarios = {
   async blocked(tab) {
     await tab.send("forbidden").catch((error) => tab.errors.push(error.message));
     await tab.send("hello");
+  },
+  async edit(tab) {
+    await tab.send("hello");
+    await tab.send('call refund {"order":5,"amount":500}');
+    await tab.edit('call refund {"order":5,"amount":50}');
+    await tab.decide(true);
+  },
+  async regenerate(tab) {
+    await tab.send("count");
+    tab.first = tab.shown();
+    await tab.regenerate();
+  },
+  async regenerateAFailure(tab) {
+    await tab.send("fail once");
+    await tab.regenerate();
+  },
+  async tooLarge(tab) {
+    await tab.sendFile(6_000_000).catch((error) => tab.errors.push(error.message));
+    await tab.send("hello");
+  },
+  async manyPhotos(tab) {
+    for (let turn = 0; turn < 7; turn++) await tab.sendFile(4_000_000);
+    await tab.send("hello");
+  },
+  async typedInstead(tab) {
+    await tab.send('call refund {"order":6}');
+    if (kind !== "ag-ui") await tab.send("yes"); // whose client refuses to
+    tab.wasAsked = tab.asked();
+    await tab.decide(true);
   },
   retry: (tab) => tab.send("flaky"),
   async stop(tab, id) {

@@ -42,6 +42,7 @@ def routes(id, refund, check):
             403,
         ),
         ("POST /conversations/{id}/messages", f"{chat}/messages", {"content": "hi"}, 202, 403),
+        ("POST /conversations/{id}/rewind", f"{chat}/rewind", {}, 409, 403),
         ("POST CALL/resolve", f"{chat}/calls/{check}/resolve", {"result": 1}, 403, 202),
         ("POST CALL/approve", f"{chat}/calls/{refund}/approve", {}, 403, 202),
         ("POST CALL/deny", f"{chat}/calls/{refund}/deny", {}, 403, 409),
@@ -50,6 +51,7 @@ def routes(id, refund, check):
         ("POST /conversations/{id}/replies", f"{chat}/replies", {"content": "hi"}, 403, 202),
         ("POST /conversations/{id}/pause", f"{chat}/pause", {}, 403, 202),
         ("POST /conversations/{id}/cancel", f"{chat}/cancel", {}, 202, 403),
+        ("POST /conversations/{id}/signals/{name:path}", f"{chat}/signals/a", {}, 403, 202),
     ]
 
 

@@ -6,9 +6,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from support.console import press, send, shows
+from support.console import Desk, by_cookie, press, send, shows
 from support.recordings import PNG
+from support.web import returns, serving
 from turnfold import RemoteConversation
+from turnfold.web import create_app
 
 pytestmark = pytest.mark.slow
 
@@ -92,6 +94,36 @@ def test_a_failed_turn_is_retried(desk):
     press(page, "Retry")
     shows(page, "fail once", "You said fail once")
     expect(page.locator("#items .problem")).to_have_count(0)
+
+
+def test_a_message_is_edited_and_an_answer_regenerated(desk):
+    desk.ask("ada", "a", "helo")
+    desk.ask("ada", "a", "more")
+    page = desk.open("ada", "#/chat/a")
+    page.get_by_label("Message", exact=True).fill("half written")
+    page.get_by_label("Edit this message").first.click()
+    expect(page.locator("#message")).to_have_value("helo")
+    send(page, "count")
+    shows(page, "count", "Request 3")
+    expect(page.locator("#message")).to_have_value("half written")
+    press(page, "Regenerate")
+    shows(page, "count", "Request 4")
+
+
+def test_a_workflows_run_is_shown_as_steps_and_takes_a_signal(new_context):
+    app = create_app(returns(), store=None, authenticate=by_cookie, console=True)
+    with serving(app) as url:
+        desk = Desk(url, None, None, new_context)
+        desk.ask("ada", "r", "7")
+        page = desk.open("manager", "#/chat/r")
+        expect(page.locator(".steps .name")).to_have_text(["find_order", "wait for a signal"])
+        expect(page.locator("#waits")).to_contain_text("Waiting for the signal warehouse, until")
+        page.get_by_label("Value").fill("dented")
+        press(page, "Give signal")
+        expect(page.locator("#items .problem")).to_contain_text("the printer is jammed")
+        press(page, "Retry")
+        shows(page, "7", "Order 7 came dented")
+        page.close()
 
 
 def test_a_reviewer_takes_over_and_hands_back(desk):

@@ -65,7 +65,7 @@ def test_approvals(seen):
         *("Result: refunded 5", "thanks", "You said thanks"),
     ]
     assert (seen["approvals"]["wasAsked"], seen["approvals"]["posts"]) == (2, 3)
-    assert seen["refunds"] == [(2, 5.0), (4, 5.0), (9, 5.0)]
+    assert seen["refunds"] == [(2, 5.0), (4, 5.0), (9, 5.0), (5, 50.0), (6, 5.0)]
 
 
 def test_an_approval_beside_a_call_that_goes_on_waiting(seen):
@@ -100,6 +100,35 @@ def test_a_blocked_message_does_not_block_the_next(seen):
     [error] = seen["blocked"]["errors"]
     assert "that word is not allowed" in error
     assert seen["blocked"]["shown"][-2:] == ["hello", "You said hello"]
+
+
+def test_an_edit_is_answered_in_place_of_its_open_turn(seen):
+    assert shown(seen["edit"]) == [
+        *("hello", "You said hello", 'call refund {"order":5,"amount":50}', "On it."),
+        *(["refund", {"order": 5, "amount": 50}, "refunded 50"], "Result: refunded 50"),
+    ]
+
+
+def test_only_a_client_that_says_so_regenerates_a_finished_answer(seen):
+    (_, first), (question, second) = seen["regenerate"]["first"], shown(seen["regenerate"])
+    assert (question, first == second) == ("count", seen["client"] == "ag-ui")
+
+
+def test_regenerating_after_a_failure_asks_the_model(seen):
+    assert len(seen["regenerateAFailure"]["errors"]) == 1
+    assert seen["regenerateAFailure"]["shown"] == ["fail once", "You said fail once"]
+
+
+def test_photos_that_are_posted_again_refuse_no_later_message(seen):
+    [error] = seen["tooLarge"]["errors"]
+    assert "an attachment is over the limit" in error
+    assert seen["tooLarge"]["shown"][-1] == shown(seen["manyPhotos"])[-1] == "You said hello"
+
+
+def test_an_approver_who_types_is_asked_again(seen):
+    assert seen["typedInstead"]["wasAsked"] == 1
+    answers = ["Result: refunded 5"] + ["You said yes"] * (seen["client"] != "ag-ui")
+    assert shown(seen["typedInstead"])[-len(answers) :] == answers
 
 
 def test_the_text_of_a_failed_attempt_is_taken_back(seen):

@@ -20,9 +20,9 @@ const OUTCOMES = {
 };
 
 /** Its icon and its words. */
-export function outcomeOf({ status, rewound }) {
-  const [symbol, label] = OUTCOMES[status];
-  return [symbol, rewound ? `${label}, before an edit` : label];
+export function outcomeOf({ status, rewound, credited }) {
+  const [symbol, label] = credited ? ["check", "Not run again"] : OUTCOMES[status];
+  return [symbol, rewound ? `${label}, before a rewind` : label];
 }
 
 /** Who decided what. An owner is not told who. */
@@ -63,7 +63,8 @@ export function callView({ id, may, call }, old) {
   return view;
 }
 
-export function callName({ name, subagent }) {
+export function callName({ name: tool, subagent, signal, sleep }) {
+  const name = signal ? "wait for a signal" : sleep ? "sleep" : tool;
   return element("b.name", {}, spelt(subagent ? `${subagent} › ${name}` : name));
 }
 

@@ -1,0 +1,134 @@
+"""Editing, rewinding and bursts, and a workflow behind the same routes."""
+
+import asyncio
+import threading
+
+from support.recordings import PNG
+from support.web import User, authenticate, last_call, returns, serving, texts
+from turnfold import Agent
+from turnfold.adapters import open_store
+from turnfold.testing import ScriptedModel
+from turnfold.web import create_app
+
+
+def post(user, id, route, **body):
+    return user.post(f"/conversations/{id}/{route}", json=body)
+
+
+def ai_sdk(user, id, *lines, **fields):
+    """Each line is a message's id and text."""
+    messages = [
+        {"id": key, "role": "user", "parts": [{"type": "text", "text": text}]}
+        for key, text in lines
+    ]
+    return user.post("/ai-sdk", json={"id": id, "messages": messages, **fields})
+
+
+def test_a_rewind_hides_what_followed_but_reviewers_see_its_calls(site, id):
+    site.ada.ask(id, "hello")
+    asked = site.ada.ask(id, 'call refund {"order": 7}')
+    item = asked["items"][2]["id"]
+    assert post(site.ada, id, "rewind", item=item).status_code == 409
+    site.manager.act(id, last_call(asked)["call_id"], "approve")
+    site.ada.settled(id, "idle")
+    with site.ada.events(f"/conversations/{id}/stream") as events:
+        before = next(events)[2]["items"]
+        assert post(site.ada, id, "rewind", item=item).status_code == 202
+        removed = next(data["removed"] for name, _, data in events if name == "update")
+    assert removed == [it["id"] for it in before[2:]]
+    assert len(site.ada.settled(id)["items"]) == 2
+    kept = last_call(site.manager.settled(id))
+    assert (kept["status"], kept["rewound"]) == ("done", True)
+    assert post(site.ada, id, "rewind", item=item).status_code == 400
+    assert id not in site.ada.get("/conversations?q=refund").text
+
+
+def test_regenerating_never_refunds_twice(site, id):
+    asked = site.bob.ask(id, 'call refund {"order": 7}')
+    site.bob.act(id, last_call(asked)["call_id"], "approve")
+    site.bob.settled(id, "idle")
+    for _ in range(2):  # as if the first answer had been lost
+        post(site.bob, id, "messages", replaces=asked["items"][0]["id"], key="k").raise_for_status()
+    seen = site.bob.settled(id, "idle")
+    assert (len(seen["items"]), last_call(seen)["credited"]) == (4, True)
+    assert site.shop.refunds == [(7, 5)]
+
+
+def test_an_edit_keeps_its_attachments_and_one_that_is_refused_takes_nothing_back(site, id):
+    photo = {"type": "image", "data": PNG, "media_type": "image/png"}
+    old, _ = site.ada.ask(id, [{"type": "text", "text": "look"}, photo])["items"]
+    assert (
+        post(site.ada, id, "messages", replaces=old["id"], content="forbidden").status_code == 422
+    )
+    assert post(site.manager, id, "messages", replaces=old["id"], content="no").status_code == 403
+    assert texts(site.ada.settled(id)["items"]) == ["look", "You said look"]
+    post(site.ada, id, "messages", replaces=old["id"], content="see").raise_for_status()
+    items = site.ada.settled(id)["items"]
+    assert (texts(items), items[0]["attachments"]) == (["see", "You said see"], old["attachments"])
+
+
+def test_a_repeated_post_is_no_edit_though_its_text_was_guarded_or_redacted(site, id):
+    def length_after(*lines):
+        ai_sdk(site.ada, id, *lines).raise_for_status()
+        return site.ada.settled(id)["seq"]
+
+    assert length_after(("1", "card 4242")) == length_after(("1", "card 4242"))
+    length = length_after(("2", "pin 9876x"))
+    assert length_after(("1", "changed"), ("2", "pin 9876x")) == length
+    assert length_after(("1", "card 4242")) == length  # a shorter history
+    store = open_store(site.store)
+    asyncio.run(store.redact(id, lambda text: text.replace("9876x", "***")))
+    store.close()
+    assert length_after(("2", "pin 9876x")) == length + 1
+    assert (
+        "9876x" not in ai_sdk(site.ada, id, ("2", "pin 9876x"), trigger="regenerate-message").text
+    )
+
+
+def test_a_message_that_was_blocked_can_be_mended_under_its_id(site, id):
+    assert ai_sdk(site.ada, id, ("1", "forbidden")).status_code == 422
+    ai_sdk(site.ada, id, ("1", "fine")).raise_for_status()
+    assert texts(site.ada.settled(id)["items"]) == ["fine", "You said fine"]
+
+
+def test_a_burst_gets_one_answer():
+    thinking = threading.Event()
+
+    class Slow(ScriptedModel):
+        async def respond(self, request, on_delta):
+            if len(request.messages) == 1:
+                thinking.set()
+                await asyncio.Event().wait()
+            return await super().respond(request, on_delta)
+
+    agent = Agent(Slow(["Refunding 50."]), name="shop")
+    app = create_app(agent, store=None, authenticate=authenticate)
+    with serving(app) as url, User(url, "ada") as ada:
+        ada.say("c", "Refund 500")
+        assert thinking.wait(30)
+        assert texts(ada.ask("c", "sorry, 50")["items"]) == [
+            "Refund 500",
+            "sorry, 50",
+            "Refunding 50.",
+        ]
+
+
+def test_a_workflow_is_checked_signalled_and_resumed():
+    app = create_app(returns(), store=None, authenticate=authenticate)
+    with serving(app) as url, User(url, "ada") as ada, User(url, "manager") as manager:
+        assert ada.say("r", "seven").status_code == 400
+        seen = ada.ask("r", "7")
+        assert (seen["workflow"], seen["waits"][0]["for"], seen["waits"][0]["name"]) == (
+            True,
+            "signal",
+            "warehouse",
+        )
+        assert post(ada, "r", "signals/warehouse", value="fine").status_code == 403
+        for _ in range(2):
+            post(manager, "r", "signals/warehouse", value="dented", key="k").raise_for_status()
+        assert ada.settled("r", "failed")["items"][-1]["kind"] == "program_error"
+        post(ada, "r", "resume").raise_for_status()
+        items = ada.settled("r", "idle")["items"]
+        assert [it["type"] for it in items] == ["message", "call", "call", "message"]
+        assert items[-1]["text"] == "Order 7 came dented"
+        assert post(ada, "r", "rewind").status_code == 400
