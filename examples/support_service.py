@@ -50,7 +50,7 @@ def refund(order: int, amount: float, context: ToolContext) -> Deferred:
 
 
 model = os.environ.get("TURNFOLD_MODEL") or "local"
-agent = Agent(model, instructions="You are a shop's support.", tools=[refund])
+agent = Agent(model, name="support", instructions="You are a shop's support.", tools=[refund])
 support = create_app(agent, store=STORE, authenticate=authenticate)
 app = FastAPI(lifespan=support.lifespan)
 app.mount("/support", support)

@@ -1,4 +1,4 @@
-"""What a person who is watching a turn is told about each event."""
+"""What a person who is watching a turn is told: progress, and text that stays true to the log."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
@@ -16,9 +16,10 @@ from ..values.frozen import copy_with
 from ..values.messages import Message, ToolCall
 from .replies import is_answering
 from .said import sent_back
-from .said import taken_inputs as taken_inputs
 
 ProgressType = Literal["thinking", "tool_execution", "tool_result", "complete", "info", "error"]
+
+_RESET = Delta("reset")
 
 
 @frozen(slots=False)
@@ -42,7 +43,7 @@ def shown(before: State, logged: e.Event, after: State) -> Progress | Delta | No
     path, event = tree.unnest(logged)
     event = copy_with(event, at=logged.at) if path else event
     if sent_back(before, logged):
-        return Delta("reset")
+        return _RESET
     if isinstance(event, e.Answered) and not path:
         return Delta("text", event.text)
     old, new = tree.at_path(before, path), tree.at_path(after, path)
@@ -142,12 +143,6 @@ def as_logged(before: State, event: e.Event, after: State, seq: int) -> Iterator
     command = decide(after)
     if is_answering(after, seq) and isinstance(command, CallModel) and command != decide(before):
         yield thinking(event.at)
-
-
-# Keeping the text that a watcher is shown true to the log.
-
-
-_RESET = Delta("reset")
 
 
 def ends_attempt(event: e.Event) -> bool:

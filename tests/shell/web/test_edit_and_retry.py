@@ -29,6 +29,7 @@ def test_a_rewind_hides_what_followed_but_reviewers_see_its_calls(site, id):
     asked = site.ada.ask(id, 'call refund {"order": 7}')
     item = asked["items"][2]["id"]
     assert post(site.ada, id, "rewind", item=item).status_code == 409
+    assert post(site.ada, id, "messages", replaces=asked["items"][0]["id"]).status_code == 409
     site.manager.act(id, last_call(asked)["call_id"], "approve")
     site.ada.settled(id, "idle")
     with site.ada.events(f"/conversations/{id}/stream") as events:
