@@ -72,9 +72,12 @@ class Blob:
 
     @property
     def base64(self) -> str:
-        if not isinstance(self._base64, str):
-            self._base64 = self._base64()
-        return self._base64
+        self._base64 = text = self.peek()
+        return text
+
+    def peek(self) -> str:
+        """`base64` for one use: if it has to be loaded, it is not kept."""
+        return self._base64 if isinstance(self._base64, str) else self._base64()
 
     @property
     def digest(self) -> str:

@@ -82,7 +82,7 @@ def _message_content(message: Message) -> str | list[ag.ContentPart]:
         if isinstance(part, Text):
             parts.append(ag.TextPart(text=part.text))
         elif isinstance(part, Image | Document):
-            data = ag.DataSource(value=part.data, mime_type=part.media_type)
+            data = ag.DataSource(value=part.blob.peek(), mime_type=part.media_type)
             source = ag.UrlSource(value=part.url) if part.url else data
             kind = ag.ImagePart if isinstance(part, Image) else ag.DocumentPart
             parts.append(kind(source=source))

@@ -152,7 +152,7 @@ async def get_attachment(context: RequestContext) -> Response:
         "Content-Security-Policy": f"{HEADERS['Content-Security-Policy']}; sandbox",
         "Cross-Origin-Resource-Policy": "same-site",
     }
-    data = await asyncio.to_thread(lambda: base64.b64decode(file.data))
+    data = await asyncio.to_thread(lambda: base64.b64decode(file.blob.peek()))
     media_type = file.media_type if is_picture else "application/octet-stream"
     return Response(data, 200, HEADERS | headers, media_type)
 

@@ -66,6 +66,9 @@ def test_an_edit_keeps_its_attachments_and_one_that_is_refused_takes_nothing_bac
     post(site.ada, id, "messages", replaces=old["id"], content="see").raise_for_status()
     items = site.ada.settled(id)["items"]
     assert (texts(items), items[0]["attachments"]) == (["see", "You said see"], old["attachments"])
+    post(site.ada, id, "rewind").raise_for_status()
+    path = f"/conversations/{id}/attachments/{old['attachments'][0]['digest']}"
+    assert site.ada.get(path).status_code == 404
 
 
 def test_a_repeated_post_is_no_edit_though_its_text_was_guarded_or_redacted(site, id):

@@ -1,5 +1,6 @@
 """The chat protocols' frames, where the official clients would hide a difference."""
 
+from support.recordings import PNG
 from support.web import last_call, parse_events, texts
 from turnfold import RemoteConversation
 
@@ -40,6 +41,12 @@ def test_a_snapshot_brings_what_came_another_way_and_it_is_not_sent_again(site, 
     assert [message["content"] for message in snapshot] == said
     assert all("messages" not in it for it in ag_ui(site.ada, id, *snapshot, user("m", "hi")))
     assert texts(site.ada.settled(id)["items"]) == [*said, "hi", "You said hi"]
+
+
+def test_a_snapshot_has_the_attachments(site, id):
+    site.ada.ask(id, [{"type": "image", "data": PNG, "media_type": "image/png"}])
+    [snapshot] = [it["messages"] for it in ag_ui(site.ada, id) if "messages" in it]
+    assert snapshot[0]["content"][0]["source"]["value"] == PNG
 
 
 def test_a_second_tab_is_told_only_its_own_answer(site, id):
