@@ -95,6 +95,8 @@ def progress_of(before: State, event: e.Event, after: State) -> Progress | None:
             return Progress(
                 "error", problem.message, event.at, {"turn": turn, "kind": problem.kind}
             )
+        case e.ProgramFailed(problem):
+            return Progress("error", problem.message, event.at, {"kind": problem.kind})
         case e.Summarized():
             count = event.upto - before.history.evicted
             return Progress("info", f"Summarised {count} earlier messages", event.at)

@@ -105,7 +105,7 @@ def takes_back(before: State, event: e.Event) -> bool:
 def unsaid(before: State, event: e.Event) -> Callable[[int], bool] | None:
     """Which messages, by their `seq`, are rewound, or must be put to a deploy's new guards."""
     if isinstance(event, e.Rewound):
-        return lambda seq: seq >= event.since or seq in event.inputs
+        return event.takes_back
     if isinstance(event, e.Configured):
         seqs = {added.seq for added in _unguarded(before, event.config)} - withheld(before)
         return seqs.__contains__ if seqs else None

@@ -5,7 +5,7 @@ import threading
 
 from support.recordings import PNG
 from support.web import User, authenticate, last_call, returns, serving, texts
-from turnfold import Agent
+from turnfold import Agent, Conversation
 from turnfold.adapters import open_store
 from turnfold.testing import ScriptedModel
 from turnfold.web import create_app
@@ -136,3 +136,21 @@ def test_a_workflow_is_checked_signalled_and_resumed():
         assert [it["type"] for it in items] == ["message", "call", "call", "message"]
         assert items[-1]["text"] == "Order 7 came dented"
         assert post(ada, "r", "rewind").status_code == 400
+
+
+def test_a_chat_response_ends_with_a_programs_failure_and_a_repeated_post_retries_it():
+    app = create_app(returns(), store=None, authenticate=authenticate)
+    with serving(app) as url, User(url, "ada") as ada, User(url, "manager") as manager:
+        assert '"status":"waiting"' in ai_sdk(ada, "r", ("1", "7")).text
+        post(manager, "r", "signals/warehouse", value="whole").raise_for_status()
+        ada.settled("r", "failed")
+        assert "could not be finished" in ada.get("/ai-sdk/r/stream").text
+        assert "Order 7 came whole" in ai_sdk(ada, "r", ("1", "7")).text
+
+
+def test_a_watcher_is_told_of_a_programs_failure():
+    told = []
+    with Conversation(returns(), on_progress=told.append) as run:
+        run.signal("warehouse").unwrap()
+        assert run.send_message("7").failure().kind == "program_error"
+    assert [it.metadata["kind"] for it in told if it.type == "error"] == ["program_error"]

@@ -23,8 +23,6 @@ export function caseOf(call, conversation) {
   return { id: conversation.id, may: conversation.may, call, words };
 }
 
-export const isCard = (node) => cards.has(node);
-
 export function approvalCard(shown, old) {
   const card = cards.get(old) ?? new Card();
   cards.set(card.node, card);

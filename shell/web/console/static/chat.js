@@ -1,6 +1,6 @@
 // Drawing a feed: its items, the reply being written, and the messages that are on their way.
 
-import { approvalCard, cardInUse, caseOf, isCard } from "./approval.js";
+import { approvalCard, cardInUse, caseOf } from "./approval.js";
 import { callView } from "./calls.js";
 import { editMessage, rewrite } from "./composer.js";
 import { announce, button, byId, element, icon, say, syncChildren } from "./dom.js";
@@ -68,12 +68,13 @@ function withContext(item, feed) {
 
 function itemView(item, old) {
   if (item.words) return approvalCard(item, old);
-  if (item.call) return callView(item, isCard(old) ? null : old);
+  if (item.call) return callView(item, old);
   if (item.type === "error") return errorView(item);
   const view = messageView(item, shown.feed.id);
-  if (item.editable && item.mayEdit) {
+  if (item.editable && item.mayEdit && item.text) {
     const properties = { ariaLabel: "Edit this message", onclick: () => editMessage(item) };
-    view.append(element("button.icon.edit", properties, icon("pencil")));
+    const edit = element("button.icon.edit", properties, icon("pencil"));
+    view.append(element("div.line", {}, edit, view.lastChild));
   }
   return view;
 }

@@ -28,7 +28,8 @@ export function drawComposer(shown, letters) {
   byId("stop").hidden = !feed.may.send || !(STOPPABLE.includes(feed.status) || isInBackground);
   say(byId("read-only"), !isOpen && feed.seq && whyReadOnly());
   drawWaits(feed.waits.map(account));
-  const names = letters.length ? [] : Object.keys(ACTIONS).filter((it) => ACTIONS[it].isOffered());
+  const isBusy = letters.some((it) => !it.isRefused) || draft().replaces;
+  const names = isBusy ? [] : Object.keys(ACTIONS).filter((it) => ACTIONS[it].isOffered());
   syncChildren(byId("next"), names, String, (name) => button(name, ACTIONS[name].act));
 }
 
