@@ -254,7 +254,11 @@ class Memory(Protocol):
         """Search what was said in turns that have ended."""
 
 
-def memory_of(store: Store) -> Memory | None:
-    """The memory of the conversations in a store. None if it has no `memory` attribute."""
-    memory: Memory | None = getattr(store, "own_memory", None) or getattr(store, "memory", None)
+def memory_of(store: Store, *, shared: bool = False) -> Memory | None:
+    """The memory of the conversations in a store. None if it has no `memory` attribute.
+
+    Unless it is `shared`, each finds only what came from conversations of its own agent.
+    """
+    own = getattr(store, "own_memory", None)
+    memory: Memory | None = own(shared) if own else getattr(store, "memory", None)
     return memory

@@ -90,12 +90,11 @@ class BaseStore(ABC):
     def memory(self) -> Memory:
         return IndexedMemory(self._indexes)
 
-    @property
-    def own_memory(self) -> Memory:
-        """For conversations whose logs are here: it keeps no fact of one that has been deleted."""
+    def own_memory(self, shared: bool) -> Memory:
+        """For conversations whose logs are here, so that it knows whose they are, or were."""
         memory = self.memory  # which a subclass may have replaced
         is_ours = isinstance(memory, IndexedMemory) and memory.database is self._database
-        return IndexedMemory(self._indexes, needs_log=True) if is_ours else memory
+        return IndexedMemory(self._indexes, needs_log=True, shared=shared) if is_ours else memory
 
     async def append(self, id: str, events: Sequence[Event]) -> bool:
         check_batch(id, events)
@@ -216,6 +215,7 @@ class BaseStore(ABC):
     async def expire(self, before: datetime, *, dry_run: bool = False) -> int:
         before_ms, after = milliseconds("before", before), 0
         expired: list[str] = []
+        await self._indexes.update_statuses()  # facts keep their log's agent
         while page := await self._rows(_OLD, after=after, before=before_ms):
             after = page[-1][0]
             done = [log for log in page if await self._may_expire(log[1])]
@@ -272,11 +272,14 @@ def _facts_of(id: str, sql: Sql) -> list[Entry]:
 def _reworded(facts: Sequence[Entry], texts: Sequence[str]) -> list[Entry]:
     """One that is left blank goes, and two that are now alike become one."""
     entries = (
-        fact_entries([Fact(cast(FactKind, it.kind), text)], it.conversation_id, it.user_id, it.at)
-        for it, text in zip(facts, texts, strict=True)
+        entry._replace(agent=old.agent)
+        for old, text in zip(facts, texts, strict=True)
         if text.replace("\0", "").strip()
+        for entry in fact_entries(
+            [Fact(cast(FactKind, old.kind), text)], old.conversation_id, old.user_id, old.at
+        )
     )
-    return list({entry.digest: entry for [entry] in entries}.values())
+    return list({entry.digest: entry for entry in entries}.values())
 
 
 def _expire(logs: Sequence[tuple[int, str, int]], sql: Sql) -> list[str]:

@@ -21,7 +21,7 @@ from turnfold.core.views.status import LogStatus, status_of
 
 from . import StoreError
 from .rows import check_ids, digest
-from .tables import SET_STATUS, Database, Entry, Source, Sql, key_of, status_values
+from .tables import OF_AGENT, SET_STATUS, Database, Entry, Source, Sql, key_of, status_values
 
 Cursor = Literal["status_seq", "searched", "indexed"]  # for statuses, words and memory
 
@@ -229,8 +229,8 @@ def _save_passages(sql: Sql, readings: Sequence[_Reading]) -> None:
     sql.add_memories(entries)
 
 
-_LATEST = """
-SELECT kind, text, max(at) FROM $memories WHERE scope = :scope AND source = :source
+_LATEST = f"""
+SELECT kind, text, max(at) FROM $memories WHERE scope = :scope AND source = :source AND {OF_AGENT}
 GROUP BY digest, kind, text ORDER BY max(at) DESC, max(key) DESC LIMIT :limit
 """
 
@@ -252,10 +252,14 @@ def read_facts(sql: Sql, where: str = "TRUE", **values: object) -> list[Entry]:
 
 
 class IndexedMemory:
-    """With `needs_log`, a fact is dropped if its conversation has been deleted meanwhile."""
+    """With `needs_log`, a fact is dropped if its conversation has been deleted meanwhile.
 
-    def __init__(self, indexes: Indexes, *, needs_log: bool = False) -> None:
-        self._indexes, self.database, self._needs_log = indexes, indexes.database, needs_log
+    Unless it is `shared`, a conversation finds only what came from those of its own agent.
+    """
+
+    def __init__(self, indexes: Indexes, *, needs_log: bool = False, shared: bool = True) -> None:
+        self._indexes, self.database = indexes, indexes.database
+        self._needs_log, self._is_shared = needs_log, shared
 
     async def remember(
         self, facts: Sequence[Fact], *, conversation_id: str, user_id: str | None
@@ -275,7 +279,7 @@ class IndexedMemory:
         self, query: str, *, conversation_id: str, user_id: str | None, limit: int = 10
     ) -> Sequence[Fact]:
         check_ids(conversation_id, user_id)
-        rows = await self._find(scope_of(conversation_id, user_id), "fact", query, limit)
+        rows = await self._find("fact", query, conversation_id, user_id, limit)
         return [Fact(cast(FactKind, kind), text) for kind, text, _ in rows]
 
     async def search_messages(
@@ -283,14 +287,22 @@ class IndexedMemory:
     ) -> Sequence[Passage]:
         check_ids(conversation_id, user_id)
         await self._indexes.update_memory(conversation_id, user_id)
-        rows = await self._find(scope_of(conversation_id, user_id), "message", query, limit)
+        rows = await self._find("message", query, conversation_id, user_id, limit)
         return [Passage(*row) for row in rows]
 
-    def _find(
-        self, scope: str, source: Source, query: str, limit: int
-    ) -> Awaitable[list[tuple[str, str, int]]]:
-        limit = max(limit, 0)
-        if terms := query_terms(query):
-            return self.database.read(lambda sql: sql.best_memories(scope, source, terms, limit))
-        values = {"scope": scope, "source": source, "limit": limit}
-        return self.database.read(lambda sql: list(sql(_LATEST, **values)))
+    async def _find(
+        self, source: Source, query: str, id: str, user_id: str | None, limit: int
+    ) -> list[tuple[str, str, int]]:
+        scope, terms, limit = scope_of(id, user_id), query_terms(query), max(limit, 0)
+        is_narrowed = not self._is_shared and user_id is not None
+
+        def find(sql: Sql) -> list[tuple[str, str, int]]:
+            own = sql("SELECT agent FROM $logs WHERE id = :id", id=id) if is_narrowed else ()
+            agent = next((name for (name,) in own), "")
+            if terms:
+                return sql.best_memories(scope, source, agent, terms, limit)
+            return list(sql(_LATEST, scope=scope, source=source, agent=agent, limit=limit))
+
+        if is_narrowed:
+            await self._indexes.update_statuses("user_id = :user_id", user_id=user_id)
+        return await self.database.read(find)

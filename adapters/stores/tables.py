@@ -41,6 +41,14 @@ class Entry(NamedTuple):
     text: str
     at: int
     digest: str  # the same for a fact that was repeated, and for a message and its fork's copy
+    agent: str = ""  # whose a fact is, once its log has expired
+
+
+# Of a row of memories: it is `:agent`'s or nobody's, or else "" stands for any agent.
+OF_AGENT = """(
+    :agent = ''
+    OR coalesce((SELECT agent FROM $logs WHERE id = conversation_id), agent) IN ('', :agent)
+)"""
 
 
 class Rows(Protocol):
@@ -71,9 +79,9 @@ class Sql(Protocol):
         """Of two entries with one conversation and digest, the later is kept."""
 
     def best_memories(
-        self, scope: str, source: Source, terms: Sequence[str], limit: int
+        self, scope: str, source: Source, agent: str, terms: Sequence[str], limit: int
     ) -> list[tuple[str, str, int]]:
-        """Kind, text and time, once for each digest, of those that have any of the terms."""
+        """Kind, text and time, once for each digest, of those `OF_AGENT` that have any term."""
 
 
 class Database(Protocol):
@@ -220,7 +228,9 @@ def _drop_indexed(sql: Sql, keys: list[int], ids: list[str]) -> None:
 def remove(sql: Sql, logs: Mapping[int, str]) -> None:
     """Logs that are locked, by key and id, with all but their facts. Snapshots go by a trigger."""
     keys = list(logs)
-    _drop_indexed(sql, keys, list(logs.values()))
+    _drop_indexed(sql, keys, ids := list(logs.values()))
+    whose = "SELECT agent FROM $logs WHERE id = conversation_id"
+    sql(f"UPDATE $memories SET agent = ({whose}) WHERE conversation_id IN :ids", ids=ids)
     unused = _stop_using(sql, "log IN :keys", keys=keys)
     sql("DELETE FROM $events WHERE log IN :keys", keys=keys)
     sql("DELETE FROM $logs WHERE key IN :keys", keys=keys)

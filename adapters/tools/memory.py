@@ -25,7 +25,8 @@ def memory_tools(
     """`remember_fact`, `recall_facts`, `search_messages` and `recent_messages`.
 
     Args:
-        store: Where memory is kept, in place of the conversation's store.
+        store: Where memory is kept, in place of the conversation's store. All of a user's
+            memory there is in reach, whichever agent's conversations it came from.
         user_id: Whose memory it is, where the conversation or run names no user.
     """
     check_ids(user_id)
@@ -102,9 +103,11 @@ class _MemoryAccess:
         store = context._store if self._store is None else self._store
         if store is None:
             raise RuntimeError("outside a conversation, use memory_tools(store=..., user_id=...)")
-        # Only the store that has its log can tell that a conversation has been deleted.
-        is_home = store is context._store
-        if (memory := memory_of(store) if is_home else getattr(store, "memory", None)) is None:
+        if store is context._store:
+            memory = memory_of(store, shared=self._store is not None)
+        else:  # it has no log of this conversation to go by
+            memory = getattr(store, "memory", None)
+        if memory is None:
             raise RuntimeError(f"{type(store).__name__} has no memory; use memory_tools(store=...)")
         return memory
 

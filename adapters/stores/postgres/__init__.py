@@ -15,7 +15,7 @@ from .. import StoreError
 from ..relay import Relay
 from ..rows import PAGE_BYTES, PAGE_ROWS, Page, check_ids, from_rows
 from ..sql import SqlStore
-from ..tables import Append, Entry, Source, Sql, computing
+from ..tables import OF_AGENT, Append, Entry, Source, Sql, computing
 from .server import BULK_SECONDS, Address, Connection, Server
 from .sessions import AdvisoryLocks, Listener, TableBoard, announcement
 
@@ -65,18 +65,18 @@ INSERT INTO turnfold_memories AS old ({_COLUMNS}, terms)
 SELECT {_COLUMNS}, to_tsvector('english', terms)
 FROM jsonb_to_recordset(%(entries)s::jsonb) AS entry (
     scope text, source text, conversation_id text, user_id text, kind text, text text, at bigint,
-    digest text, terms text
+    digest text, agent text, terms text
 )
 ON CONFLICT (conversation_id, digest) DO UPDATE SET at = excluded.at, key = DEFAULT
 WHERE old.at <= excluded.at
 """
 
-_BEST = """
+_BEST = f"""
 SELECT kind, text, max(at)
-FROM turnfold_memories, websearch_to_tsquery('english', %(any_term)s) AS query
-WHERE scope = %(scope)s AND source = %(source)s AND terms @@ query
+FROM $memories, websearch_to_tsquery('english', :any_term) AS query
+WHERE scope = :scope AND source = :source AND terms @@ query AND {OF_AGENT}
 GROUP BY digest, kind, text
-ORDER BY max(ts_rank(terms, query)) DESC, max(at) DESC, max(key) DESC LIMIT %(limit)s
+ORDER BY max(ts_rank(terms, query)) DESC, max(at) DESC, max(key) DESC LIMIT :limit
 """
 
 
@@ -126,11 +126,11 @@ class PostgresSql:
             self._db.execute(_ADD_MEMORIES, {"entries": msgspec.json.encode(rows).decode()})
 
     def best_memories(
-        self, scope: str, source: Source, terms: Sequence[str], limit: int
+        self, scope: str, source: Source, agent: str, terms: Sequence[str], limit: int
     ) -> list[tuple[str, str, int]]:
         any_term = " or ".join(terms)  # a term holds no punctuation, and is never "or"
-        values = {"scope": scope, "source": source, "any_term": any_term, "limit": limit}
-        return self._db.execute(_BEST, values).fetchall()
+        rows = self(_BEST, scope=scope, source=source, agent=agent, any_term=any_term, limit=limit)
+        return rows.fetchall()
 
 
 class _Database:

@@ -108,7 +108,7 @@ UPDATE turnfold_logs SET status_seq = 0, indexed = 0;
 CREATE INDEX turnfold_logs_by_status ON turnfold_logs (agent, status, updated_at DESC, id);
 CREATE INDEX turnfold_logs_unsearched ON turnfold_logs (key) WHERE searched < length;
 
-ALTER TABLE turnfold_memories DROP log;
+ALTER TABLE turnfold_memories DROP log, ADD agent text NOT NULL DEFAULT '';
 DELETE FROM turnfold_memories WHERE source = 'message';
 
 CREATE TABLE turnfold_log_words (

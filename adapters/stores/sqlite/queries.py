@@ -16,7 +16,7 @@ from functools import lru_cache
 from turnfold.core.context.memory import index_terms
 
 from ..rows import fingerprint
-from ..tables import Entry, Source
+from ..tables import OF_AGENT, Entry, Source
 
 _DIALECT = {
     r"\$events": "event_rows",
@@ -27,7 +27,7 @@ _DIALECT = {
 }
 
 _ADD_MEMORY = f"""
-INSERT INTO memories ({", ".join(Entry._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+INSERT INTO memories ({", ".join(Entry._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT DO NOTHING
 """
 
@@ -37,14 +37,14 @@ WHERE scope = ? AND word IN (SELECT value FROM json_each(?)) GROUP BY word
 """
 
 # BM25 with its usual constants: k1 = 1.2 and b = 0.75.
-_BEST = """
+_BEST = f"""
 SELECT kind, text, max(at)
 FROM (
     SELECT memory, sum(weight.value * count / (count + 0.3 + 0.9 * size / :usual_size)) AS score
     FROM json_each(:weights) AS weight CROSS JOIN memory_words
     WHERE scope = :scope_key AND word = CAST(weight.key AS INTEGER) GROUP BY memory
 ) CROSS JOIN memories ON key = memory
-WHERE scope = :scope AND source = :source
+WHERE scope = :scope AND source = :source AND {OF_AGENT}
 GROUP BY digest ORDER BY max(score) DESC, max(at) DESC, max(key) DESC LIMIT :limit
 """
 
@@ -95,7 +95,7 @@ class SqliteSql:
         index_memories(db, "key IN (SELECT value FROM json_each(?))", json.dumps(keys))
 
     def best_memories(
-        self, scope: str, source: Source, terms: Sequence[str], limit: int
+        self, scope: str, source: Source, agent: str, terms: Sequence[str], limit: int
     ) -> list[tuple[str, str, int]]:
         db = self.connection
         scope_key, words = _scope_key(scope, source), [*_stems(set(terms)).values()]
@@ -112,9 +112,10 @@ class SqliteSql:
             "scope_key": scope_key,
             "scope": scope,
             "source": source,
+            "agent": agent,
             "limit": limit,
         }
-        return db.execute(_BEST, values).fetchall()
+        return self(_BEST, **values).fetchall()
 
 
 def index_memories(db: sqlite3.Connection, which: str, *values: object) -> None:

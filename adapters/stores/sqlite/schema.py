@@ -104,6 +104,7 @@ _SCHEMA_3 = (
     "DROP TRIGGER forget_terms",
     "DROP TABLE memory_terms",
     "DELETE FROM memories WHERE source = 'message'",
+    "ALTER TABLE memories ADD agent TEXT NOT NULL DEFAULT ''",
     "DROP INDEX logs_by_status",
     # Which also stops a worker of an earlier release, as it would answer any agent's logs.
     "ALTER TABLE logs RENAME standing_seq TO status_seq",

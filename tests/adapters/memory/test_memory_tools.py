@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from support.stores import until
 from turnfold import Agent, Conversation, memory_tools, run_loop, tool
 from turnfold.adapters import open_store
+from turnfold.adapters.stores.copying import copy_store
 from turnfold.adapters.stores.indexes import IndexedMemory
 from turnfold.testing import ScriptedModel, call
 
@@ -126,3 +128,30 @@ def test_memory_holds_what_the_chat_shows_as_said(any_store):
         ("user", "Quote me"),
         ("assistant", "a final answer"),
     ]
+
+
+def test_two_apps_that_share_a_store_and_a_user_id_share_no_memory(any_store):
+    def found(name, store=any_store, shared=None):
+        calls = [
+            call(it, query=text)
+            for it in ("recall_facts", "search_messages")
+            for text in ("salary", "")
+        ]
+        agent = Agent(ScriptedModel([calls, "Done."]), name=name, tools=memory_tools(store=shared))
+        with Conversation(agent, user_id="1", store=store) as chat:
+            chat.send_message("Look").unwrap()
+            return ["90000" in it.content for it in chat.get_messages() if it.tool_result]
+
+    script = [call("remember_fact", text="Has a salary of 90000"), "Noted."]
+    payroll = Agent(ScriptedModel(script), name="payroll", tools=memory_tools())
+    with Conversation(payroll, user_id="1", store=any_store) as chat:
+        chat.send_message("My salary is 90000").unwrap()
+    copy = open_store(None)
+    asyncio.run(copy_store(any_store, copy))
+    assert found("shop") == found("shop", copy) == [False] * 4
+    assert found("payroll") == found("shop", shared=any_store) == [True] * 4
+
+    asyncio.run(any_store.expire(datetime.now(UTC) + timedelta(days=1)))
+    asyncio.run(copy_store(any_store, copy := open_store(None)))
+    assert found("shop") == found("shop", copy) == [False] * 4
+    assert found("payroll") == found("payroll", copy) == [True, True, False, False]
