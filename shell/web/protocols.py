@@ -113,6 +113,9 @@ async def take(context: RequestContext, post: Post) -> tuple[Transcript, Access,
     before, access = await context.reader.read(id, context.caller, may_be_new=True)
     context.take_stream()
     messages = _new_messages(before, post)
+    if post.last_text is not None:  # a verdict that came too late is history by now
+        pending = {call.id for call in before.state.pending_approvals}
+        post = post._replace(verdicts=[it for it in post.verdicts if it.id in pending])
     verdicts = [it for it in post.verdicts if ledger.VERDICTS.get(before.state, it.id) is None]
     results = _new_results(before, post, has_moved_on=bool(messages))
     if messages and not access.is_owner:
@@ -127,7 +130,7 @@ async def take(context: RequestContext, post: Post) -> tuple[Transcript, Access,
             for call_id, (value, is_error) in results.items():
                 await writer.resolve(call_id, value, is_error=is_error, is_clients=True)
             for key, content in messages.items():
-                with _refusal_unless_old(post, key):
+                with _unless_refused(is_old=key != post.asked):
                     await writer.send(content, key)
     elif access.is_owner and (asked := before.message(post.asked)):
         await _take_again(context, post, before, asked)
@@ -166,10 +169,13 @@ async def _writer(
 
 def _new_messages(transcript: Transcript, post: Post) -> dict[str, list[bodies.Piece]]:
     # A message that came another way has no key of this client's, and goes by its item's id.
-    known, new = {it.id for it in transcript.messages() if not client_key(it.key)}, {}
+    known = {it.id for it in transcript.messages() if not client_key(it.key)}
+    new: dict[str, list[bodies.Piece]] = {}
     for id, read in post.messages.items():
-        if id not in known and ledger.KEYS.get(transcript.state, stored_key(id)) is None:
-            with _refusal_unless_old(post, id):
+        if id in known or ledger.KEYS.get(transcript.state, stored_key(id)) is not None:
+            new.clear()  # what is not stored before it was refused
+        else:
+            with _unless_refused(is_old=id != post.asked):
                 new[bodies.checked_id("a message's id", id)] = bodies.checked_message(read())
         if len(new) > QUEUED_MESSAGES:
             raise too_large("the post", QUEUED_MESSAGES, "new messages")
@@ -177,12 +183,12 @@ def _new_messages(transcript: Transcript, post: Post) -> dict[str, list[bodies.P
 
 
 @contextlib.contextmanager
-def _refusal_unless_old(post: Post, message_id: str) -> Iterator[None]:
-    """A client goes on posting a message that was refused. It was told when that was its last."""
+def _unless_refused(*, is_old: bool) -> Iterator[None]:
+    """A client goes on posting what was refused. It was told so when that was its latest."""
     try:
         yield
     except LoopError as error:
-        if message_id == post.asked or error.kind not in ("invalid_input", "too_large", "blocked"):
+        if not is_old or error.kind not in ("invalid_input", "too_large", "blocked"):
             raise
 
 
@@ -190,10 +196,11 @@ def _new_results(transcript: Transcript, post: Post, has_moved_on: bool) -> dict
     """A call that the client has seen and passed over must not hold up its next message."""
     results = {}
     for id in (item.call.id for item in for_client(transcript) if item.call.id in post.calls):
-        if (read := post.calls[id]) is not None:
-            results[id] = read()
-        elif has_moved_on:
+        if has_moved_on:
             results[id] = ClientResult(_NO_RESULT, is_error=True)
+        if (read := post.calls[id]) is not None:
+            with _unless_refused(is_old=has_moved_on):
+                results[id] = read()
     return results
 
 

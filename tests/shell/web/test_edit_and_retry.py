@@ -95,6 +95,32 @@ def test_a_message_that_was_blocked_can_be_mended_under_its_id(site, id):
     assert texts(site.ada.settled(id)["items"]) == ["fine", "You said fine"]
 
 
+def test_a_blocked_message_is_not_in_the_way_of_an_edit(site, id):
+    for text in "helo", "hello":
+        ai_sdk(site.ada, id, ("1", "forbidden"), ("2", text)).raise_for_status()
+    assert texts(site.ada.settled(id)["items"]) == ["hello", "You said hello"]
+
+
+def test_a_verdict_or_a_result_that_was_refused_refuses_no_later_post(site, id):
+    def posting(part, *later):
+        reply = {"id": "a", "role": "assistant", "parts": [{"type": "tool-x", **part}]}
+        lines = [
+            {"id": it, "role": "user", "parts": [{"type": "text", "text": it}]} for it in later
+        ]
+        return site.bob.post("/ai-sdk", json={"id": id, "messages": [reply, *lines]})
+
+    call_id = last_call(site.bob.ask(id, 'call refund {"order": 7}'))["call_id"]
+    post(site.bob, id, "cancel")
+    late = {"toolCallId": call_id, "state": "approval-responded"}
+    late["approval"] = {"id": call_id, "approved": True}
+    assert [posting(late).status_code, posting(late, "hi").status_code] == [400, 200]
+    ai_sdk(site.bob, id, ("2", "call locate {}"), tools={"locate": {}}).raise_for_status()
+    call_id = last_call(site.bob.settled(id))["call_id"]
+    huge = {"toolCallId": call_id, "state": "output-available", "output": "x" * 1_000_001}
+    assert [posting(huge).status_code, posting(huge, "bye").status_code] == [413, 200]
+    assert (texts(site.bob.settled(id)["items"])[-1], site.shop.refunds) == ("You said bye", [])
+
+
 def test_a_burst_gets_one_answer():
     thinking = threading.Event()
 
