@@ -101,8 +101,8 @@ class BaseStore(ABC):
         if not (isinstance(events, Batch) and (first := first_kept_out(events))):
             return await self._append(id, events)
         earlier = await self.read(id, first - 1)
-        if (timer := first_kept_out(events, earlier) or first) < first:
-            earlier = await self.read(id, timer - 1)
+        if (source := first_kept_out(events, earlier) or first) < first:
+            earlier = await self.read(id, source - 1)
         if is_done := await self._rewrite(id, events, Rewrite(overwritten(earlier, events))):
             await self._erase_traces([])
         return is_done

@@ -45,6 +45,7 @@ _NAMES = frozenset(
     {"id", "call_id", "new_id", "key", "digest", "child", "parent", "user_id", "by", "author"}
     | {"agent", "owner", "speaker", "model", "origin", "kind", "media_type"}
     | {"name", "names", "disabled", "tools", "token", "repeats"}
+    | {"keys", "unasked", "within", "credit"}
 )
 _JSON = frozenset(
     ("json", "arguments", "checked", "checked_json", "proposed", "value", "state", "metadata")
@@ -222,33 +223,40 @@ Refusal = e.InputGuarded | e.ToolFinished  # a guard's verdict against text that
 def first_kept_out(events: Sequence[e.Event], earlier: Sequence[e.Event] = ()) -> int | None:
     """From which `seq` on the log may hold text that a guard's verdict among `events` refuses.
 
-    The `earlier` events from there on may show that a timer held that text before.
+    The `earlier` events from there on may show that a timer or a signal held that text before.
     """
     if not (places := [seq for seq, _ in _refusals(events) if seq < events[0].seq]):
         return None
-    timers = [it.timer for it in earlier if isinstance(it, e.InputQueued) and it.seq in places]
-    return min([*places, *filter(None, timers)])
+    return min([*places, *_holders(earlier, events)])
 
 
 def overwritten(earlier: Sequence[e.Event], events: Sequence[e.Event]) -> list[e.Event]:
     """Those of the `earlier` events that verdicts among `events` refuse, as they may be stored."""
+    holders = _holders(earlier, events)
+    return [reduce(_overwrite, holders[it.seq], it) for it in earlier if it.seq in holders]
+
+
+def _holders(earlier: Sequence[e.Event], events: Sequence[e.Event]) -> dict[int, list[Refusal]]:
+    """By the `seq` of each event that holds their text."""
     refusals = [refusal for _, refusal in _refusals(events)]
-    fired = {it.timer: it.seq for it in earlier if isinstance(it, e.InputQueued)}
+    found: dict[int, list[Refusal]] = {}
+    for logged in earlier:
+        _, event = tree.unnest(logged)
+        if own := [refusal for refusal in refusals if _holds(logged.seq, event, refusal)]:
+            found[logged.seq] = own
+            if isinstance(event, e.InputQueued) and event.timer:
+                found[event.timer] = own
+            elif isinstance(event, e.CallResolved) and event.signal:
+                found[event.signal] = own
+    return found
 
-    def holds(event: e.Event, refusal: Refusal) -> bool:
-        if isinstance(refusal, e.ToolFinished):
-            _, inner = tree.unnest(event)
-            call_id = refusal.result.call_id
-            return isinstance(inner, e.CallResolved) and inner.result.call_id == call_id
-        if isinstance(event, e.InputGuarded) and event.message:  # another agent's rewording
-            return (event.queued, event.index) == (refusal.queued, refusal.index)
-        return refusal.queued in (event.seq, fired.get(event.seq))
 
-    return [
-        reduce(_overwrite, own, event)
-        for event in earlier
-        if (own := [refusal for refusal in refusals if holds(event, refusal)])
-    ]
+def _holds(seq: int, event: e.Event, refusal: Refusal) -> bool:
+    if isinstance(refusal, e.ToolFinished):
+        return isinstance(event, e.CallResolved) and event.result.call_id == refusal.result.call_id
+    if isinstance(event, e.InputGuarded) and event.message:  # another agent's rewording
+        return (event.queued, event.index) == (refusal.queued, refusal.index)
+    return seq == refusal.queued
 
 
 def _refusals(events: Sequence[e.Event]) -> Iterator[tuple[int, Refusal]]:
@@ -268,7 +276,10 @@ def _refusals(events: Sequence[e.Event]) -> Iterator[tuple[int, Refusal]]:
 def _overwrite(event: Any, verdict: Refusal) -> Any:
     if isinstance(event, e.ChildStep):
         return copy_with(event, event=_overwrite(event.event, verdict))
-    if isinstance(verdict, e.ToolFinished):  # its digest still tells whether it is given again
+    if isinstance(verdict, e.ToolFinished):
+        if isinstance(event, e.Signalled):
+            return copy_with(event, text=verdict.result.content, is_json=False)
+        # Its digest still tells whether the same result is given again.
         known_by = event.digest or digest_of_result(event.result)
         return copy_with(event, result=verdict.result, digest=known_by)
     is_import = isinstance(event, e.Imported)
@@ -296,4 +307,5 @@ def _open_work(state: State | GroupState) -> tuple[object, ...]:
     turn, uncertain = state.turn, uncertain_in(state)
     messages = state.history.between(turn.start, state.history.length) if turn else ()
     checked = [call.checked_arguments for call in (*uncertain, *state.pending_approvals)]
-    return turn, messages, state.inbox, state.background, state.jobs.children, uncertain, checked
+    waiting = state.inbox, state.signals if turn else ()
+    return turn, messages, waiting, state.background, state.jobs.children, uncertain, checked

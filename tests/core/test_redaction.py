@@ -169,3 +169,10 @@ def test_a_result_from_outside_is_overwritten_at_any_depth():
     verdict = e.ChildStep("call:a", e.ToolFinished(hidden, guarded=BLOCKED, resolved=1))
     _, [changed] = overwrite([resolved], verdict)
     assert changed.event.result == hidden and changed.event.digest
+
+
+def test_a_signal_is_overwritten_with_the_wait_that_took_it():
+    earlier = [e.Signalled("paid", "4111", True), e.CallResolved(ToolResult("c", "4111"), signal=1)]
+    verdict = e.ToolFinished(ToolResult("c", "#"), guarded=e.Guarded("replaced"), resolved=2)
+    first, [signal, resolved] = overwrite(earlier, verdict)
+    assert (first, signal.text, signal.is_json, resolved.result.content) == (1, "#", False, "#")

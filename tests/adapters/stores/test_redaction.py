@@ -17,6 +17,7 @@ from turnfold import (
     Conversation,
     Deferred,
     Document,
+    Flow,
     Group,
     Guard,
     Replace,
@@ -24,6 +25,7 @@ from turnfold import (
     Worker,
     memory_tools,
     tool,
+    workflow,
 )
 from turnfold.adapters import StoreError, open_store
 from turnfold.adapters.stores import Snapshot
@@ -321,3 +323,41 @@ def test_a_turn_that_is_under_way_in_a_worker_goes_on_with_the_new_text(store_lo
     with closing(open_store(store_location)) as store:
         talk(store)
         assert run(scenario(store)) == [True, False]
+
+
+def test_a_workflow_its_signals_and_what_its_guard_keeps_out(any_store):
+    @workflow(tools=[charge], guards=[Guard(result=lambda text, _: Replace(hide(text)))])
+    async def returns(flow: Flow, note: str) -> str:
+        await flow.call(charge, card=7)
+        return f"{note}: {await flow.wait_for('paid')}"
+
+    async def scenario():
+        async with AsyncRemoteConversation(id="a", store=any_store) as client:
+            (await client.submit("Ann's")).unwrap()
+            (await client.signal("paid", f"by {CARD}")).unwrap()
+            async with Worker(returns, store=any_store):
+                await until(lambda: any_store.list_logs(status="idle"), 10)
+
+    run(scenario())
+    assert CARD not in lines(any_store) and "Ann's: by [card]" in lines(any_store)
+    assert run(any_store.redact("a", str.upper))
+    with Conversation(returns, id="a", store=any_store) as again:
+        assert again.get_messages()[-1].text == "ANN'S: BY [CARD]"
+        assert again.send_message("Bob's").unwrap().status == "waiting"
+
+
+@pytest.mark.parametrize("padding", [0, 100])
+def test_what_is_rewound_leaves_searches_and_can_still_be_redacted(any_store, padding):
+    script = "Hello.", call("charge", card=int(CARD)), "Charged."
+    with Conversation(shop(*script), id="a", user_id="ann", store=any_store) as chat:
+        chat.send_message("Hi").unwrap()
+        for number in range(padding):
+            chat.update_state("number", number).unwrap()
+        chat.send_message(f"Use {CARD}").unwrap()
+        assert index(any_store) == (["a"], 1, [])
+        chat.rewind().unwrap()
+    assert index(any_store) == ([], 0, [])
+    assert [it.text for it in run(any_store.memory.search_messages("", **ANN))] == ["Hello.", "Hi"]
+    assert [log.id for log in run(any_store.list_logs(text="hi", tool="charge"))] == ["a"]
+    assert run(any_store.redact("a", hide))
+    assert CARD not in lines(any_store)
