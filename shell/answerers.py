@@ -210,11 +210,7 @@ class Here:
         return agent if isinstance(agent := self.registry.acting(state), Problem) else None
 
     def message(self, content: object, source: Source | None = None) -> Message | Problem:
-        agent = self.registry.acting(self.session.log.state)
-        if isinstance(agent, Problem) or agent.program is None or agent.program.schema is None:
-            return user_message(cast(Content, content), source)
-        text = content if isinstance(content, str) else as_json(content)
-        return agent.program.checked(text) or user_message(text, source)
+        return message_for(self.registry.acting(self.session.log.state), content, source)
 
     def config(self, state: State) -> Config:
         agent = self.registry.acting(state)
@@ -302,18 +298,6 @@ class Here:
         if isinstance(agent := self.registry.at_path(state, path, call), Problem):
             raise loop_error(agent)
         return agent
-
-    # Until shell/web has moved.
-    log = property(lambda self: self.session.log)
-    user_id = property(
-        lambda self: self.session.user_id, lambda self, it: setattr(self.session, "user_id", it)
-    )
-
-    async def refresh(self) -> State:
-        return await self.session.refresh()
-
-
-LocalHandle = Here
 
 
 class Elsewhere:
@@ -491,6 +475,16 @@ def queue_at(temporal: str | None, task_queue: str) -> "TaskQueue | None":
     from .temporal.task_queue import TaskQueue
 
     return TaskQueue(temporal, task_queue)
+
+
+def message_for(
+    agent: BuiltAgent | Problem, content: object, source: Source | None = None
+) -> Message | Problem:
+    """A workflow may take a value, which is checked, and goes as its JSON."""
+    if isinstance(agent, Problem) or agent.program is None or agent.program.schema is None:
+        return user_message(cast(Content, content), source)
+    text = content if isinstance(content, str) else as_json(content)
+    return agent.program.checked(text) or user_message(text, source)
 
 
 def typed(registry: Registry, reply: Reply) -> Reply | Problem:

@@ -163,8 +163,6 @@ class BlockingConversation(Blocking[BaseConversation[Output, Input]]):
     events = forwarded(BaseConversation.events)
     export_conversation = forwarded(BaseConversation.export_conversation)
 
-    _handle = property(lambda self: self._async._session)  # until the kit has moved
-
 
 class Conversation(BlockingConversation[Output, Input], Generic[Deps, Output, Input]):
     """`AsyncConversation` without `await` or `listen`. Any thread may call it.

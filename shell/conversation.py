@@ -509,8 +509,6 @@ class BaseConversation(OnSession[State], Generic[Output, Input]):
                         unwrap(await self.refresh())
                     yield item
 
-    _handle = property(lambda self: self._session)  # until the kit has moved
-
 
 def without_waiting(chat: C) -> C:
     """The same conversation, whose methods return "waiting" as soon as their input is stored."""
@@ -523,16 +521,6 @@ def answerer_of(chat: object) -> Answerer | None:
     """That of a conversation, async or blocking. None for anything else."""
     chat = getattr(chat, "_async", chat)
     return chat._answerer if isinstance(chat, BaseConversation) else None
-
-
-Getters = Any  # until shell/cli has moved
-
-
-class Client(BaseConversation):  # until shell/web has moved
-    _waits, _sent = False, ()
-    _handle: Any = None
-    _answerer = property(lambda self: self._handle)
-    _session = property(lambda self: self._handle.session)
 
 
 _wanted_lazily: ContextVar[str | None] = ContextVar("turnfold_wanted_lazily", default=None)

@@ -175,6 +175,8 @@ class Dispatcher(Observer):
                 self._fire("history.on_tool_response_added", call.id, call.name, result)
             case e.TurnEnded(turn):
                 self._about_reply(reply_of_turn(after, turn), after)
+            case e.ProgramFailed(problem):
+                self._about_reply(problem, after)
             case e.ValueSet(scope, key, json):
                 self._fire(f"context.on_{scope}_changed", key, parse(json))
             case e.Reset():

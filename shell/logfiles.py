@@ -125,7 +125,10 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
     for piece in chain(chain.from_iterable(it.splitlines(True) for it in chunks), [b"\n", b""]):
         # A line is over once something other than the rest of its CRLF follows its end.
         is_over = line.endswith((b"\r", b"\n")) and not (line.endswith(b"\r") and piece == b"\n")
-        if is_over or len(line) > MAX_LINE_BYTES + 2:
+        if len(line) > MAX_LINE_BYTES + 2:  # it will be refused, so we read no further
+            yield number + 1, bytes(line)
+            return
+        if is_over:
             number += 1
             if text := bytes(line).removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n" + _PADDING):
                 yield number, text

@@ -157,20 +157,26 @@ class _TurnSpan:
         number = self.turn.number
         turn = _turn_in(state or self.latest, number) or self.latest.turn or self.turn
         self.span.set_attributes(genai.bill(turn.bill, since=self.turn.bill))
-        waiting = None if turn.ending else waiting_reply(root)
-        error = None
-        if turn.problem is not None:
-            self.recorder.fail(self.span, error := turn.problem.kind, turn.problem.message)
-        elif turn.ending or waiting:
-            self.span.set_attribute("turnfold.turn.status", waiting.status if waiting else "done")
+        problem, error = turn.problem or turn.halted, None
+        if problem is not None:
+            self.recorder.fail(self.span, error := problem.kind, problem.message)
+        elif status := "done" if turn.ending else _waiting_status(state or self.latest, root):
+            self.span.set_attribute("turnfold.turn.status", status)
         else:  # the store failed, or another driver took over
             self.recorder.fail(self.span, error := "interrupted")
         self.recorder.meters.record(self._attributes, self._began, error)
         self.span.end()
         if self.call_span is not None:
-            if turn.problem is not None:
-                self.recorder.fail(self.call_span, "tool_error", turn.problem.message)
+            if problem is not None:
+                self.recorder.fail(self.call_span, "tool_error", problem.message)
             self.call_span.end()
+
+
+def _waiting_status(state: State, root: State) -> str | None:
+    """No sender is told of a wait for a provider, or of one that a background subagent makes."""
+    if reply := waiting_reply(root) or waiting_reply(state):
+        return reply.status
+    return "waiting" if tree.is_waiting(state) else None
 
 
 def _turn_in(state: State, number: int) -> Turn | None:

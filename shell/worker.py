@@ -226,7 +226,7 @@ def _warn_of_failures(id: str, changes: list[Change[State]]) -> None:
         match tree.unnest(logged):
             case path, e.TurnPostponed(problem=problem) if _is_first_wait(before, path):
                 logger.warning("conversation %r waits for its provider: %s", id, problem.message)
-            case (), e.TurnEnded(problem=Problem() as problem):
+            case (), e.TurnEnded(problem=Problem() as problem) | e.ProgramFailed(problem):
                 # Any other message may quote a user.
                 cause = f": {problem.message}" if problem.kind == "model_error" else ""
                 logger.warning("a turn of conversation %r failed (%s)%s", id, problem.kind, cause)

@@ -88,6 +88,9 @@ class TemporalWorker:
             workflows=[ConversationWorkflow],
             activities=[self._drive],
             max_concurrent_activities=concurrency,
+            # A task's time runs once we have taken it. With too many in hand, a worker that is
+            # short of CPU would see each of them time out, and be offered it again, for ever.
+            max_concurrent_workflow_tasks=8,
             max_cached_workflows=0,  # a cached run would wait for its worker, even a dead one
             max_heartbeat_throttle_interval=_HEARTBEAT,
             graceful_shutdown_timeout=timedelta(seconds=grace),

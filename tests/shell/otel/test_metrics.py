@@ -9,8 +9,9 @@ from support.agents import add
 from support.fake_provider import Call, FakeProvider, Raw, Say
 from support.stores import until
 from turnfold import Agent, AsyncRemoteConversation, Conversation, Worker
+from turnfold.core import Fault, Problem
 from turnfold.otel import instrument, uninstrument
-from turnfold.testing import ScriptedModel
+from turnfold.testing import ScriptedModel, call
 
 
 @pytest.fixture
@@ -83,3 +84,20 @@ def test_a_workers_figures_are_gauges_while_it_runs(points, tmp_path):
         assert figures() == []
 
     asyncio.run(main())
+
+
+def test_a_turn_that_waits_out_an_outage_is_no_error(points, tmp_path):
+    def turns():
+        durations = points(gen_ai_metrics.GEN_AI_CLIENT_OPERATION_DURATION)
+        return [it.attributes for it in durations if "gen_ai.agent.name" in it.attributes]
+
+    async def main():
+        away = Fault(Problem("model_error", "503"), "transient")
+        clerk = Agent(ScriptedModel(lambda _: away), name="clerk", max_retries=0)
+        desk = Agent(ScriptedModel([call("clerk", task="?")]), name="desk", tools=[clerk.as_tool()])
+        async with Worker(desk, store=tmp_path / "s.db"):
+            (await AsyncRemoteConversation(store=tmp_path / "s.db").submit("hi")).unwrap()
+            await until(lambda: len(turns()) >= 2)
+
+    asyncio.run(main())
+    assert [it.get("error.type") for it in turns()] == [None, None]
