@@ -7,7 +7,7 @@ LINE_END = re.compile(r"\r\r\n|\r\n?|\n")  # the first is what two conversions m
 # The more candidates, the more often a short file is taken for the wrong one. Windows-1250 is left
 # out, since a few words of Spanish or French pass for it.
 _ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
     *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
 )

@@ -196,6 +196,8 @@ def _saved_text(data: bytes) -> tuple[str, str]:
     codec = codecs.lookup(encoding_of(data) or "utf-8").name.removesuffix("-sig")
     if codec in ("utf-16", "utf-32"):
         codec += "-le" if data.startswith(codecs.BOM_LE) else "-be"
+    elif data.isascii() and not codec.startswith("utf"):  # it has no encoding of its own yet
+        codec = "utf-8"
     try:
         return codec, data.decode(codec, "surrogateescape")
     except UnicodeError:

@@ -45,6 +45,19 @@ def test_a_file_keeps_its_encoding_mark_and_line_ends(tools, work, text, codec, 
     assert (work / "a").read_bytes() == (work / "b").read_bytes() == saved(edited)
 
 
+@pytest.mark.parametrize("text", ["a=1\n", "import os\n\nx = 1\n" * 3, "int a;\n\f\nint b;\n"])
+@pytest.mark.parametrize("word", ["crème", "a — b", "→ 菓子 ✓"])
+def test_a_file_of_plain_ascii_goes_on_as_utf_8(tools, work, text, word):
+    for name in "ab":
+        (work / name).write_bytes(f"{text}# X".encode())
+    calls = [
+        call("str_replace", path="a", old_str="X", new_str=word),
+        call("create_file", path="b", file_text=f"{text}# {word}"),
+    ]
+    answers(tools, calls)
+    assert (work / "a").read_bytes() == (work / "b").read_bytes() == f"{text}# {word}".encode()
+
+
 @pytest.mark.parametrize(
     ("text", "codec"), [("Работа над таблицами", "cp1251"), ("表計算を扱う", "sjis")]
 )
