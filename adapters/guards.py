@@ -1,12 +1,13 @@
 """Guards: the user's functions that pass, replace or block what goes into a conversation."""
 
+import ast
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import product
-from typing import Any, Generic, Literal, get_args
+from itertools import chain, product
+from typing import Any, Generic, Literal, NamedTuple, get_args
 
 from attrs import evolve, field, frozen
 from attrs.validators import instance_of, is_callable, optional
@@ -34,8 +35,22 @@ Deps = TypeVar("Deps", default=Any, contravariant=True)
 
 TIMEOUT = 30.0  # seconds, for each function
 
-_QUOTED = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')  # one that is left open ends with its line
-_MAX_QUOTING = 8  # levels of JSON inside a string of JSON
+_MAX_QUOTING = 8  # levels of strings inside strings
+
+
+class _Quoting(NamedTuple):
+    """A way to write text inside other text."""
+
+    literal: re.Pattern[str]  # one that is left open ends with its line
+    read: Callable[[str], Any]
+    write: Callable[[str], str]
+
+
+# No string starts in 5" or in can't. Python's is that of errors and of printed values.
+_JSON = _Quoting(re.compile(r'(?<!\d)"(?:[^"\\\n]++|\\.)*+"?'), parse, dump)
+_PYTHON = _Quoting(
+    re.compile(r"(?:(?<!\w)|(?<=\bb))'(?:[^'\\\n]++|\\[\\'nrtxuU])*+'?"), ast.literal_eval, repr
+)
 
 
 @frozen
@@ -165,25 +180,28 @@ async def _on_content(
     files: tuple[Attachment, ...],
     context: RunContext,
 ) -> tuple[str, tuple[Attachment, ...], Guarded | None]:
-    """What the guards leave of a text, and of the text files that come with it."""
+    """What the guards leave of a text, and of the names and text of the files that come with it."""
     functions = [function for guard in guards if (function := getattr(guard, stage))]
     if not functions:
         return text, files, None
-    given = [text, *map(text_of, files)]
-    texts, guarded = given.copy(), Guarded()
-    for function, place in product(functions, range(len(texts))):
-        if (before := texts[place]) is None:
-            continue
-        passed = await _as_read(partial(_ask, function, stage, context=context), before)
+    of_files = [(file.name, text_of(file)) for file in files]
+    given = [text, *filter(None, chain(*of_files))]
+    left = {each: each for each in given}
+    for function, each in product(functions, left):
+        passed = await _as_read(partial(_ask, function, stage, context=context), left[each])
         if isinstance(passed, Block):
             return "", files, Guarded("blocked", passed.reason)
-        if passed != before:
-            texts[place], guarded = passed, Guarded("replaced")
-    left = (
-        file if after == before else evolve(file, data=(after or "\n").encode())  # none is empty
-        for file, before, after in zip(files, given[1:], texts[1:], strict=True)
-    )
-    return texts[0] or "", tuple(left), guarded
+        left[each] = passed
+    if all(after == before for before, after in left.items()):
+        return text, files, Guarded()
+
+    def as_left(file: Attachment, name: str, content: str | None) -> Attachment:
+        if content and left[content] != content:
+            file = evolve(file, data=(left[content] or "\n").encode())  # none is empty
+        return evolve(file, name=left[name]) if name else file
+
+    files = tuple(as_left(file, *its) for file, its in zip(files, of_files, strict=True))
+    return left[text], files, Guarded("replaced")
 
 
 async def _as_read(
@@ -191,28 +209,46 @@ async def _as_read(
 ) -> str | Block:
     """What one guard leaves of a text, having seen it as a person would read it.
 
-    An escape hides a word from a pattern, as the `n` in `"this:\\n4111"` does. So each JSON string
-    that has one is asked about unescaped, and then the whole, where keys stand beside values.
+    An escape hides a word from a pattern, as the `n` in `"this:\\n4111"` does. So each string that
+    has one is asked about unescaped, and then the whole, where keys stand beside values.
     """
-    replaced = {}
-    for literal in dict.fromkeys(_QUOTED.findall(text) if depth < _MAX_QUOTING else ()):
-        if (meant := _unescaped(literal)) is None:
-            continue
-        passed = await _as_read(ask, meant, depth + 1)
+    for quoting in _quotings_in(text) if depth < _MAX_QUOTING else ():
+        passed = await _in_strings(partial(_as_read, ask, depth=depth + 1), text, quoting)
         if isinstance(passed, Block):
             return passed
-        if passed != meant:
-            replaced[literal] = dump(passed)
-    if replaced:
-        text = _QUOTED.sub(lambda found: replaced.get(found[0], found[0]), text)
+        text = passed
     verdict = await ask(text)
     return str(verdict.value) if isinstance(verdict, Replace) else verdict or text
 
 
-def _unescaped(literal: str) -> str | None:
-    """None if it has no escapes, or is no JSON."""
+def _quotings_in(text: str) -> tuple[_Quoting, ...]:
+    if "\\" not in text:
+        return ()
     with suppress(ValueError):
-        return str(parse(literal)) if "\\" in literal else None
+        parse(text)
+        return (_JSON,)  # so any other quotes lie inside its strings
+    return _JSON, _PYTHON
+
+
+async def _in_strings(
+    read: Callable[[str], Awaitable[str | Block]], text: str, quoting: _Quoting
+) -> str | Block:
+    replaced = {}
+    for literal in dict.fromkeys(quoting.literal.findall(text)):
+        if (meant := _unescaped(literal, quoting)) is None:
+            continue
+        passed = await read(meant)
+        if isinstance(passed, Block):
+            return passed
+        if passed != meant:
+            replaced[literal] = quoting.write(passed)
+    return quoting.literal.sub(lambda found: replaced.get(found[0], found[0]), text)
+
+
+def _unescaped(literal: str, quoting: _Quoting) -> str | None:
+    """None if it has no escapes, or is no such string after all."""
+    with suppress(ValueError, SyntaxError):
+        return str(quoting.read(literal)) if "\\" in literal else None
     return None
 
 

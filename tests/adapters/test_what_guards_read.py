@@ -34,11 +34,25 @@ def result_of(value, guard):
         lambda card: {"payload": json.dumps({"body": f'"said"\n{card}'})},
         lambda card: '5" of rain\n' + json.dumps({"a": f"\n{card}"}) + "\nand more",
         lambda card: json.dumps(f"this:\n{card}"),
+        lambda card: 'a 5" nail: ' + json.dumps({"a": f"\n{card}"}),
+        lambda card: "can't send " + repr({"to": "\\d", "body": f"this:\n{card}"}),
+        lambda card: {"error": repr(KeyError(f"this:\t{card}"))},
+        lambda card: repr(f"this:\r\n{card}".encode()),
+        lambda card: "'tis " + json.dumps([f"\n{card}"]),
     ],
 )
 def test_an_escape_hides_no_card(spell):
     expected = result_of(spell("[card]"), lambda *_: None).replace("\\u20ac", "€")
     assert result_of(spell(CARD), hide_cards) == expected
+
+
+@pytest.mark.parametrize("fail", [int, {}.__getitem__])
+def test_an_error_that_quotes_its_input_hides_no_card(fail):
+    def read_mail():
+        return fail(f"this:\n{CARD}")
+
+    result = answer([read_mail], "read_mail", guards=[Guard(result=hide_cards)])
+    assert result.is_error and "'this:\\n[card]'" in result.content
 
 
 def test_a_card_that_is_a_number_is_hidden_too():
@@ -94,3 +108,14 @@ def test_a_text_file_that_is_blocked_blocks_its_message():
     with Conversation(Agent(ScriptedModel([]), guards=[guard])) as chat:
         sent = chat.send_message(["Look.", Document(CARD.encode(), name="notes.md")])
         assert (sent.failure().kind, list(chat.get_messages())) == ("blocked", [])
+
+
+def test_an_attachments_name_is_guarded():
+    model = ScriptedModel(["Done."])
+    files = [Document(b"%PDF-1.4", name=f"card {CARD}.pdf"), Document(b"hi", name=f"{CARD}.txt")]
+    with Conversation(Agent(model, guards=[Guard(input=hide_cards)])) as chat:
+        chat.send_message(["Look.", *files]).unwrap()
+        assert CARD not in repr(chat.events())
+    sent = model.requests[0].messages[0].attachments
+    assert [it.name for it in sent] == ["card [card].pdf", "[card].txt"]
+    assert [it.data for it in sent] == [it.data for it in files]
