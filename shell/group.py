@@ -4,12 +4,15 @@ import sys
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from attrs import field, frozen
 from returns.result import Result
 
+from turnfold.adapters.guards import Guard, on_message
 from turnfold.adapters.prices import Prices
+from turnfold.adapters.tools import RunContext
+from turnfold.core.context.compaction import ON_OVERFLOW
 from turnfold.core.groups import GroupState, decider
 from turnfold.core.groups.decider import (
     Plan,
@@ -25,16 +28,18 @@ from turnfold.core.groups.decider import (
 from turnfold.core.groups.events import LineAdded
 from turnfold.core.groups.reducer import SUMMARY_SPEAKER, Entry, Episode
 from turnfold.core.kinds import GROUP
+from turnfold.core.machine.intents import refusal
 from turnfold.core.values.commands import Record
 from turnfold.core.values.config import Config
 from turnfold.core.values.events import Event
 from turnfold.core.values.jsontext import clean
+from turnfold.core.values.messages import said
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.replies import Reply, reply_of_turn
 
 from .agent import Agent, ModelChoice, built, resolve_models
 from .answerers import typed
-from .bridge import Mutex, block, invoke
+from .bridge import Mutex, block, in_user_loop, invoke
 from .checks import check_count
 from .engine.context import Runtime
 from .engine.log import Draft
@@ -46,6 +51,18 @@ from .session import OnSession, Session, StoreChoice
 from .terminal_text import safe
 
 T = TypeVar("T")
+
+
+class _Unguarded(NamedTuple):
+    """A speaker's one message, with the transcript in it, is input like any other."""
+
+    prompt: str
+    guards: Sequence[Guard]
+
+
+class _Passed(NamedTuple):
+    asked: _Unguarded
+    prompt: str  # as the guards left it
 
 
 class Moderator:
@@ -85,9 +102,12 @@ class Moderator:
         self.session.refuse_if_closed()
         async with self._queue, self.log.locked():
             with awaited_by(self.log.name):
+                passed: _Passed | None = None
                 while True:
-                    command, plan = await self._decide(plan, summarizer)
+                    command, plan = await self._decide(plan, summarizer, passed)
                     match command:
+                        case _Unguarded():
+                            passed = await self._guard(command)
                         case decider.Play(episode):
                             registry = self._registry(episode.speaker, episode.purpose, summarizer)
                             runtime = Runtime(
@@ -104,22 +124,35 @@ class Moderator:
                             raise loop_error(problem)
 
     async def _decide(
-        self, plan: Plan, summarizer: BuiltAgent | None
-    ) -> tuple[decider.Command, Plan]:
+        self, plan: Plan, summarizer: BuiltAgent | None, passed: _Passed | None
+    ) -> tuple[decider.Command | _Unguarded, Plan]:
         """The next command, with any events that it comes to already stored."""
 
-        def write(draft: Draft[GroupState]) -> tuple[decider.Command, Plan]:
+        def write(draft: Draft[GroupState]) -> tuple[decider.Command | _Unguarded, Plan]:
             draft.add(introduce(draft.state, self.topic) if plan.writes else ())
             command, following = decider.decide(draft.state, plan)
             if isinstance(command, Record):
                 draft.add(command.events)
             elif isinstance(command, decider.Begin):
                 registry = self._registry(command.speaker, command.purpose, summarizer)
-                agent = next(registry.agents())
-                draft.add(begin(draft.state, agent.config, command.prompt, command.purpose))
+                agent, prompt = next(registry.agents()), command.prompt
+                if "input" in agent.config.guards:
+                    # A line that came meanwhile is in the prompt, which is then guarded again.
+                    if passed is None or passed.asked != _Unguarded(prompt, agent.guards):
+                        return _Unguarded(prompt, agent.guards), plan
+                    prompt = passed.prompt
+                draft.add(begin(draft.state, agent.config, prompt, command.purpose))
             return command, following
 
         return await self.log.commit(write, fresh=True)
+
+    async def _guard(self, asked: _Unguarded) -> _Passed:
+        context = RunContext(conversation_id=self.log.id, deps=self.deps)
+        work = on_message(asked.guards, "input", said("user", asked.prompt), context)
+        message, guarded = await in_user_loop(work)
+        if problem := refusal(guarded):
+            raise loop_error(problem)
+        return _Passed(asked, message.text)
 
     def reply_of(self, speech: Episode) -> Reply:
         outcome = reply_of_turn(speech.state, 1)
@@ -130,8 +163,9 @@ class Moderator:
         return reply
 
     def _registry(self, speaker: str, purpose: str, summarizer: BuiltAgent | None) -> Registry:
-        agent = summarizer if purpose == "summary" else None
-        return Registry(agent or built(self.agents[speaker]), ONE_TURN)
+        if purpose == "summary" and summarizer is not None:
+            return Registry(summarizer, ONE_TURN)
+        return Registry(built(self.agents[speaker]), ONE_TURN._replace(compaction=ON_OVERFLOW))
 
 
 class GroupFields:
