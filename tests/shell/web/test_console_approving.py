@@ -145,6 +145,22 @@ def test_a_card_has_the_customers_photos_and_is_not_approved_past_unseen_words(d
     assert desk.shop.refunds == []
 
 
+def test_on_a_slow_link_an_impatient_reviewer_decides_one_call_once(desk):
+    desk.ask("ada", "a", refund(1))
+    desk.ask("ada", "b", refund(2, 900))
+    page = desk.open("manager", "#/approvals")
+    aim = middle(page.get_by_role("button", name="Approve", exact=True).first)
+    slow = {"offline": False, "latency": 700, "downloadThroughput": -1, "uploadThroughput": -1}
+    page.context.new_cdp_session(page).send("Network.emulateNetworkConditions", slow)
+    posts = []
+    page.on("request", lambda it: it.method == "POST" and posts.append(it.url))
+    for _ in range(8):
+        page.mouse.click(*aim)
+        page.wait_for_timeout(300)
+    expect(page.locator(".approval .actions").first).to_contain_text("Approved by manager")
+    assert (len(posts), wait_until(lambda: desk.shop.refunds)) == (1, [(1, 5)])
+
+
 def test_the_oldest_of_many_approvals_is_first(desk):
     for number in range(34):
         desk.ask("ada", f"c{number}", refund(number))
