@@ -59,7 +59,7 @@ CORRUPT = {
         "stop: expected",
     ),
     "a part without a type": (queued({"text": "Hi"}), "message: parts: expected str"),
-    "an image of nothing": (queued({"type": "image"}), "either data or a url"),
+    "an image of nothing": (queued({"type": "image"}), "the image is empty"),
     "data as a list": (line(data=[1]), ""),
     "a type as a list": (line(type=[]), ""),
 }

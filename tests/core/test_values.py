@@ -16,14 +16,14 @@ QUEUED = [e.Opened(), e.Configured(Config()), e.InputQueued(said("user", "My PIN
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({}, "takes either data or a url"),
+        ({}, "is empty: it has no bytes of data, and no url"),
         ({"data": b"%PDF-", "url": "https://example.com/a"}, "takes either data or a url"),
         ({"data": "Café", "media_type": "text/plain"}, "data must be bytes or base64 text"),
-        ({"data": b"a,b"}, "data is of no known type: give its media_type"),
+        ({"data": b"\0\1\2\3"}, "data is of no known type: give its media_type"),
     ],
 )
 def test_an_attachment_that_cannot_be_sent_is_refused_at_once(kind, fields, cause):
-    with pytest.raises(ValueError, match=f"{kind.__name__} {cause}"):
+    with pytest.raises(ValueError, match=cause):
         kind(**fields)
 
 
