@@ -42,8 +42,6 @@ _DEFAULTS = {
     "fallback_application_name": "turnfold",
 }
 
-_OPTION = r"(?:^|\s)-c\s*([\w.]+)=([^\s\\]*)(?=\s|$)"
-
 _MALFORMED = (
     "the PostgreSQL URL is malformed, or has an unknown parameter. Its form is "
     "postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any of @ / ? & % percent-encoded"
@@ -59,10 +57,10 @@ class Address:
         url, pool_size = _take(url, "pool_size", POOL_SIZE)
         self.query_connections = max(int(pool_size) - 2, 1)  # one has the locks, and one listens
         given = _parse(url)
-        # A pooler refuses `options`, so these are set once connected.
-        options = given.get("options", "")
-        self.settings = re.findall(_OPTION, options)
-        if options and not re.sub(_OPTION, "", options).strip():
+        # A pooler refuses `options`, so the one that we document is set once connected.
+        found = re.fullmatch(r"\s*-c\s*search_path=([^\s\\]+)\s*", given.get("options", ""))
+        self.search_path = found and found[1]
+        if found:
             del given["options"]
         self.parameters: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
         port = f":{given['port']}" if "port" in given else ""
@@ -344,8 +342,8 @@ class Server:
             if not self._has_own_sessions:
                 self._check_sessions(connection)
         with self.using(connection):
-            for setting in self.address.settings:
-                connection.execute("SELECT set_config(%s, %s, false)", setting)
+            if path := self.address.search_path:
+                connection.execute("SELECT set_config('search_path', %s, false)", (path,))
             connection.execute(_SETTINGS)
             schema, version = find(connection, str(self.address))
         if version < VERSION and not self._may_migrate:
