@@ -19,7 +19,7 @@ from turnfold.core.context.memory import Fact
 run = asyncio.run
 
 GOLDEN = Path(__file__).parents[1] / "golden"
-RELEASES = ["0.2.0"]
+RELEASES = ["0.2.0", "0.3.0"]
 ANN = {"conversation_id": "new", "user_id": "ann"}
 
 written = SimpleNamespace(**runpy.run_path(GOLDEN / "write_stores.py"))

@@ -39,12 +39,12 @@ def test_an_old_store_goes_on_where_it_stopped(store_location):
         assert run(store.memory.search_messages("", **scope))[0].text == "Refunded."
 
 
-def test_a_new_sqlite_store_has_the_schema_of_its_version(tmp_path):
+def test_the_first_sqlite_schema_migrates_to_that_of_a_new_store(tmp_path):
     restore(old := str(tmp_path / "old.db"))
     assert shape(str(tmp_path / "new.db")) == shape(old)
 
 
-def test_a_new_postgres_store_has_the_schema_of_its_version(postgres_url):
+def test_the_first_postgres_schema_migrates_to_that_of_a_new_store(postgres_url):
     restore(postgres_url)
     with fresh_postgres_schema() as new:
         assert shape(new) == shape(postgres_url)
@@ -70,14 +70,3 @@ def test_checksums_names_and_words_keep_their_meaning(store_location):
         execute(store_location, "UPDATE {events} SET at = at + 1")
         with pytest.raises(StoreError, match="checksum"):
             run(store.read("golden"))
-
-
-def test_a_new_sqlite_store_has_schema_2(tmp_path):
-    restore(golden := str(tmp_path / "golden.db"), version=2)
-    assert shape(str(tmp_path / "new.db")) == shape(golden)
-
-
-def test_a_new_postgres_store_has_schema_2(postgres_url):
-    restore(postgres_url, version=2)
-    with fresh_postgres_schema() as new:
-        assert shape(new) == shape(postgres_url)
