@@ -40,6 +40,11 @@ Leaving = Callable[[State], Sequence[Event]]  # what it comes to if the caller i
 
 _HANDOVER = 0.15  # seconds for which a driver that has its own reply waits for a successor
 
+_STILL_DOWN = (
+    "the provider is down, and a turn that a worker began is waiting for it; "
+    "the input is stored, and will be answered"
+)
+
 _appending: set["asyncio.Task[None]"] = set()
 
 
@@ -111,8 +116,14 @@ class Runner:
             if (outcome := await look()) is not None:
                 return outcome
             await self.renew_claim()
-            has_driven |= await self.drive(lambda state: not is_done(state), leaving, is_done)
-            return await look()
+            epoch = log.state.epoch
+            drove = await self.drive(lambda state: not is_done(state), leaving, is_done)
+            has_driven |= drove
+            outcome = await look()
+            has_tried = drove and log.state.epoch != epoch
+            if outcome is None and has_tried and log.state.waits.is_postponed:
+                raise LoopError("model_error", _STILL_DOWN)
+            return outcome
 
         with log.watching(), observer.waiting():
             try:
@@ -138,11 +149,21 @@ class Runner:
         """
         if self._drive is not None:
             return False
-        log, released = self._log, asyncio.Event()
+        log, registry, released = self._log, self.runtime.registry, asyncio.Event()
+        # A turn that a worker began still waits out an outage. The next gets a driver of its own.
+        options, patience = registry.options, log.state.driver.retry_for_ms if log.state.turn else 0
 
         def may_start(state: State) -> bool:
             is_detached = self._drive is not None and not self._drive.is_attended
-            return is_detached or is_busy_in_background(state) or may_start_turn(state)
+            is_wanted = not patience and may_start_turn(state)
+            return is_detached or is_busy_in_background(state) or is_wanted
+
+        async def hold_lock() -> bool:
+            registry.options = options._replace(retry_for_ms=patience) if patience else options
+            try:
+                return await self._hold_lock()
+            finally:
+                registry.options = options
 
         def on_change() -> None:
             state = log.state
@@ -150,7 +171,7 @@ class Runner:
                 released.set()
 
         driver = Driver(self.runtime, may_start)
-        self._drive = drive = _DriverTask(driver, asyncio.create_task(self._hold_lock()))
+        self._drive = drive = _DriverTask(driver, asyncio.create_task(hold_lock()))
         drive.task.add_done_callback(lambda _: released.set())
         try:
             with log.listening(on_change):

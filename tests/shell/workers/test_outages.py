@@ -114,3 +114,25 @@ def test_a_caller_who_drives_gets_the_failure_beside_a_worker(tmp_path):
             assert (await chat.send_message("hello")).failure().kind == "model_error"
 
     asyncio.run(main())
+
+
+def test_a_caller_who_drives_does_not_fail_a_turn_that_waits_under_a_worker(tmp_path):
+    async def main():
+        agent, where = flaky(replies := [AWAY]), {"id": "c", "store": tmp_path / "s.db"}
+        async with (
+            Worker(agent, store=where["store"]),
+            AsyncRemoteConversation(timeout=30, **where) as remote,
+            AsyncConversation(agent, **where) as local,
+        ):
+            sending = asyncio.create_task(remote.send_message("first"))
+            await until(lambda: any(it.type == "turn_postponed" for it in remote.events()))
+            for result in (await local.send_message("second"), await local.resume()):
+                assert "will be answered" in result.failure().message
+            replies[0] = "Back."
+            assert (await local.send_message("third")).unwrap().content == "Back."
+            assert (await sending).unwrap().content == "Back."
+            replies[0] = AWAY
+            assert "503" in (await local.send_message("its own")).failure().message
+            assert_promises(local.events())
+
+    asyncio.run(main())
