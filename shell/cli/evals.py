@@ -12,7 +12,9 @@ from attrs import frozen
 
 from turnfold.adapters.stores import IndexedStore
 from turnfold.adapters.stores.opening import resolve
-from turnfold.core.values.events import Imported, ModelReplied
+from turnfold.core.evals.steps import decisions
+from turnfold.core.values.problem import Problem
+from turnfold.core.views.replay.moments import unfold
 from turnfold.core.values.owners import NO_WORKER
 
 from ..agent import Agent
@@ -111,7 +113,7 @@ async def _stored(store: IndexedStore, ids: list[str]) -> AsyncIterator[Source]:
     for id in ids:
         if not (events := await store.read(id)):
             raise no_such_log(id)
-        if any(isinstance(event, ModelReplied | Imported) for event in events):
+        if isinstance(moments := unfold(events), Problem) or any(decisions(moments)):
             yield Source(id, list(events))
 
 

@@ -176,7 +176,7 @@ class Backtest:
             if tool not in agent.below:
                 return None
             agent = _named(agent.below[tool], name)
-        return agent
+        return None if agent.program else agent
 
     async def _step(
         self, tally: _Tally, number: int, decision: Decision, agent: BuiltAgent

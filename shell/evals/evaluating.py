@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from attrs import evolve
@@ -21,10 +21,13 @@ from turnfold.core.log.codec import to_data
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
 from turnfold.core.values.jsontext import parse
-from turnfold.core.values.messages import digest, user_message
+from turnfold.core.values.messages import Message, digest, is_blank
 from turnfold.core.values.owners import NO_WORKER
 
+from turnfold.core.values.problem import Problem
+
 from ..agent import Agent, built, from_built
+from ..answerers import message_for
 from ..bridge import block
 from ..checks import check_count, check_names
 from ..conversation import AsyncConversation
@@ -130,10 +133,22 @@ def _listed(cases: Iterable[Case]) -> list[Case]:
     ((id, uses),) = Counter(case.id for case in listed).most_common(1)
     if uses > 1:
         raise ValueError(f"two cases have the id {id!r}")
-    for case in listed:
-        if not (case.messages or isinstance(case.user, Agent)):
-            raise ValueError(f"the case {case.id!r} has no message for the agent")
     return listed
+
+
+def _messages_of(case: Case, agent: BuiltAgent) -> list[Message]:
+    """As they would be stored. Raises for one that the agent would refuse."""
+    if not (case.messages or isinstance(case.user, Agent)):
+        raise ValueError(f"the case {case.id!r} has no message for the agent")
+    try:
+        messages = [message_for(agent, content) for content in case.messages]
+    except TypeError as error:
+        raise TypeError(f"the case {case.id!r}: {error}") from None
+    for message in messages:
+        if isinstance(message, Problem) or is_blank(message):
+            why = message.message if isinstance(message, Problem) else "a message is blank"
+            raise ValueError(f"the case {case.id!r}: {why}")
+    return cast(list[Message], messages)
 
 
 class _Plan:
@@ -158,6 +173,7 @@ class _Plan:
         self._judges = [built(check.agent) for check in checks.values() if isinstance(check, Judge)]
         for judge in self._judges:
             run.metered(judge, run.prices)  # raises now if its price is needed, and unknown
+        self._messages = {case.id: _messages_of(case, first) for case in cases}
         self._starts = {case.id: _start_of(case) for case in cases if case.start is not None}
 
     def setting(self) -> dict[str, str]:
@@ -175,7 +191,7 @@ class _Plan:
             expected = json_form(case.expected)
         except TypeError:  # its `repr` may hold an address, which differs in every process
             expected = type(case.expected).__qualname__
-        messages = [to_data(user_message(each)) for each in case.messages]
+        messages = [to_data(message) for message in self._messages[case.id]]
         start = case.id in self._starts and exports.export(self._starts[case.id], "", 0)
         return [case.id, messages, expected, start, case.max_turns, case.approve is None]
 

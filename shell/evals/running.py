@@ -105,7 +105,8 @@ class Run:
             )
             for name, it in agent.subagents.items()
         }
-        return evolve(agent, models=self._metered(agent.models, prices), subagents=subagents)
+        models = agent.models if agent.program else self._metered(agent.models, prices)
+        return evolve(agent, models=models, subagents=subagents)
 
     def _metered(self, models: Sequence[Model], prices: Prices) -> tuple[Model, ...]:
         if self.max_cost is not None:

@@ -28,7 +28,7 @@ class Case:
 
     Args:
         user: A message, a list of them, or an agent that plays the user. A message of several
-            parts is a list inside that list.
+            parts is a list inside that list. A workflow's message may be a value.
         expected: Anything that the checks need.
         deps: Makes the `deps` of each trial, so that no two share any.
         approve: Decides each call that needs approval. Without it, they are denied.
@@ -37,7 +37,7 @@ class Case:
     """
 
     id: str
-    user: Content | Sequence[Content] | Agent
+    user: Any
     expected: Any = field(default=None, kw_only=True)
     deps: Callable[[], Any] | None = field(default=None, kw_only=True, validator=_FUNCTION)
     approve: Callable[[ToolCall], object] | None = field(
@@ -48,15 +48,13 @@ class Case:
 
     def __attrs_post_init__(self) -> None:
         check_names(id=self.id or "")
-        if any(is_blank(user_message(each)) for each in self.messages):
-            raise ValueError(f"the case {self.id!r} has a message that is blank")
 
     @property
-    def messages(self) -> Sequence[Content]:
+    def messages(self) -> Sequence[Any]:
         """What the user sends, unless an agent plays them."""
         if isinstance(self.user, Agent):
             return ()
-        return self.user if isinstance(self.user, list | tuple) else [cast(Content, self.user)]
+        return self.user if type(self.user) in (list, tuple) else [self.user]
 
 
 @frozen

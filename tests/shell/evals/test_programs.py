@@ -1,0 +1,92 @@
+"""Workflows and scripts in evals and backtests."""
+
+from typing import NamedTuple
+
+import pytest
+
+from turnfold import Agent, Flow, Price, code_tool, tool, workflow
+from turnfold.core import Fault, Problem
+from turnfold.evals import Case, backtest, evaluate
+from turnfold.evals.page import page_of
+from turnfold.testing import ScriptedModel, call
+
+
+class Ticket(NamedTuple):
+    order: int
+    text: str
+
+
+def total(order: int) -> float:
+    raise SystemExit("the real tool ran")
+
+
+@tool(needs_approval=True)
+def refund(order: int, amount: float) -> str:
+    raise SystemExit("the real tool ran")
+
+
+STUBS = {"total": lambda order: order * 1.5, "refund": lambda amount: f"paid {amount}"}
+
+
+def returns_with(reply):
+    writer = Agent(ScriptedModel(reply), name="writer", tools=[total])
+
+    @workflow(tools=[total, refund, writer], prices={"scripted": Price(1, 1)})
+    async def returns(flow: Flow, ticket: Ticket) -> str:
+        amount = await flow.call(total, order=ticket.order)
+        paid = await flow.call(refund, order=ticket.order, amount=amount)
+        if ticket.text == "wait":
+            await flow.wait_for("warehouse")
+        return await flow.ask(writer, paid)
+
+    return returns
+
+
+def passes(trial):
+    return True
+
+
+def test_a_workflow_takes_a_value_and_its_tools_are_stubbed(tmp_path):
+    returns = returns_with(lambda request: request.messages[0].text)
+    cases = [
+        Case("paid", Ticket(2, "broken"), approve=passes),
+        Case("waits", Ticket(2, "wait"), approve=passes),
+        Case("denied", Ticket(2, "broken")),
+    ]
+    with pytest.raises(ValueError, match="nothing is said of refund, total"):
+        evaluate(returns, cases, [passes])
+    report = evaluate(returns, cases, [passes], stubs=STUBS, max_cost=1, store=tmp_path / "it.db")
+    paid, waits, denied = report.trials
+    assert paid.reply.content.endswith("paid 3.0") and paid.cost == report.cost > 0
+    assert [it.name for it in paid.calls] == ["total", "refund", "writer"]
+    assert (waits.reply.status, waits.score) == ("waiting", 1)
+    assert denied.score == 0 and "program_error" in denied.problem and "paid 3.0" in page_of(report)
+
+
+def test_a_value_that_the_workflow_would_refuse_raises_first():
+    with pytest.raises(ValueError, match="the case 'odd': returns cannot take this message"):
+        evaluate(returns_with([]), [Case("odd", {"order": "x"})], [passes], stubs=STUBS)
+
+
+def test_a_providers_fault_inside_a_workflow_is_unscored():
+    returns = returns_with([Fault(Problem("model_error", "down"))])
+    assert evaluate(returns, [Case("one", Ticket(1, ""), approve=passes)], [passes], stubs=STUBS).unscored == 1
+
+
+def test_a_backtest_asks_a_workflows_agents_and_nothing_else():
+    case = Case("one", Ticket(2, "broken"), approve=passes)
+    (trial,) = evaluate(returns_with(["Sorry."]), [case], [passes], stubs=STUBS).trials
+    report = backtest(returns_with([call("total", order=2)]), [trial.events], max_cost=1)
+    assert report.score == 0 and [it.recorded.text for it in report.changes] == ["Sorry."]
+
+
+def test_a_scripts_tools_are_stubbed_and_its_approvals_decided():
+    pytest.importorskip("pydantic_monty")
+    code = "[await refund(order=it, amount=await total(order=it)) for it in (2, 4)]"
+    script = [call("run_code", code=code), "Done."]
+    agent = Agent(ScriptedModel(script * 2), name="shop", tools=[code_tool([total, refund])])
+    with pytest.raises(ValueError, match="nothing is said of refund, total:"):
+        evaluate(agent, [Case("one", "Go.")], [passes])
+    (trial,) = evaluate(agent, [Case("one", "Go.", approve=passes)], [passes], stubs=STUBS).trials
+    assert [it.result for it in trial.calls if it.name == "refund"] == ["paid 3.0", "paid 6.0"]
+    assert backtest(agent, [trial.events], concurrency=1).score == 1
