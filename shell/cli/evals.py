@@ -13,9 +13,9 @@ from attrs import frozen
 from turnfold.adapters.stores import IndexedStore
 from turnfold.adapters.stores.opening import resolve
 from turnfold.core.evals.steps import decisions
+from turnfold.core.values.owners import NO_WORKER
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.replay.moments import unfold
-from turnfold.core.values.owners import NO_WORKER
 
 from ..agent import Agent
 from ..bridge import block

@@ -23,7 +23,6 @@ from turnfold.core.values import events as e
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import Message, digest, is_blank
 from turnfold.core.values.owners import NO_WORKER
-
 from turnfold.core.values.problem import Problem
 
 from ..agent import Agent, built, from_built

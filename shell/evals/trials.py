@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 from attrs import field, frozen
 from pyrsistent import pmap
@@ -12,7 +12,7 @@ from turnfold.core.machine import reducer
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
 from turnfold.core.values.exchange import NO_BILL, Bill
-from turnfold.core.values.messages import Content, Message, ToolCall, is_blank, user_message
+from turnfold.core.values.messages import Message, ToolCall
 from turnfold.core.views.calls import CallRow, calls
 from turnfold.core.views.replies import Reply
 

@@ -6,7 +6,8 @@ import pytest
 from attrs import evolve
 
 from support import troubles
-from turnfold.core import request_at, spending
+from turnfold import Agent, Conversation, workflow
+from turnfold.core import Problem, request_at, spending
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values.config import Config
@@ -15,6 +16,7 @@ from turnfold.core.values.messages import ToolCall, ToolResult, from_model, said
 from turnfold.core.views.replay.moments import unfold
 from turnfold.core.views.replay.narration import dollars, duration, gist, meaning, tone_of
 from turnfold.core.views.replay.transcript import total_cost, transcript
+from turnfold.testing import ScriptedModel, call
 
 
 def told(events):
@@ -245,12 +247,14 @@ def test_the_commands_for_waits_subagents_and_guards_have_a_meaning():
         c.Delegate(call),
         c.GuardInput(queued),
         c.GuardResult(call, e.ToolFinished(ToolResult("c1", ""))),
+        *(c.AwaitRetry(1), c.LoadHistory(), c.StepProgram()),
     ]
     assert [meaning(command) for command in commands] == [
         "wait for the result of refund",
         "start the subagent refund",
         "ask the guards about a message",
         "ask the guards about the result of refund",
+        *("wait for the provider to come back", "load the whole history", "run the program"),
     ]
 
 
@@ -291,3 +295,50 @@ def test_a_subagents_instructions_are_told_once():
     assert lines(log_of(e.ModelReplied(from_model(calls)), *starts[0], *starts[1]))[3:] == [
         *(("to clerk", "Go."), ("instructions of clerk", "Count twice."), ("to clerk", "Go."))
     ]
+
+
+@pytest.mark.parametrize(
+    ("event", "words"),
+    [
+        (
+            e.TurnPostponed(4_000, Problem("model_error", "503")),
+            "tries again in 4 s: model_error: 503",
+        ),
+        (e.LeftOut("tool_attachments"), "tries again without the tool attachments"),
+        (e.ProgramRan(0, unasked=("c1", "c2")), "it does not ask for c1, c2"),
+    ],
+)
+def test_an_outage_a_refusal_and_a_changed_program_have_a_gist(event, words):
+    assert gist(unfold(log_of())[-1]._replace(event=event)) == words
+
+
+def test_a_workflows_signals_and_sleeps():
+    @workflow(tools=[])
+    async def parcel(flow):
+        await flow.sleep(0)
+        return await flow.wait_for("depot")
+
+    with Conversation(parcel) as run:
+        run.send_message("Go.").unwrap()
+        run.signal("depot", "dented").unwrap()
+        assert run.resume().unwrap().content == "dented"
+        notes = [
+            text for label, text in lines(run.events()) if label in ("signalled", "call resolved")
+        ]
+    assert notes[:2] == ["flow_sleep has waited its time", "depot: dented"]
+    assert notes[2].startswith("flow_wait_for takes the signal from event")
+
+
+def test_a_rewind_and_the_call_that_was_not_run_again():
+    def pay() -> str:
+        return "paid"
+
+    with Conversation(Agent(ScriptedModel([call("pay"), "Done."] * 2), tools=[pay])) as chat:
+        chat.send_message("Pay.").unwrap()
+        chat.rewind().unwrap()
+        chat.send_message("Pay, please.").unwrap()
+        events = chat.events()
+    assert "from event 3 is taken back" in dict(lines(events))["rewound"]
+    again = told(events)[-2]
+    assert "on the credit of call_1" in again.about
+    assert gist(unfold(events)[again.seq - 1]) == "pay did not run, and got the result of call_1"

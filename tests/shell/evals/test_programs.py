@@ -70,7 +70,8 @@ def test_a_value_that_the_workflow_would_refuse_raises_first():
 
 def test_a_providers_fault_inside_a_workflow_is_unscored():
     returns = returns_with([Fault(Problem("model_error", "down"))])
-    assert evaluate(returns, [Case("one", Ticket(1, ""), approve=passes)], [passes], stubs=STUBS).unscored == 1
+    case = Case("one", Ticket(1, ""), approve=passes)
+    assert evaluate(returns, [case], [passes], stubs=STUBS).unscored == 1
 
 
 def test_a_backtest_asks_a_workflows_agents_and_nothing_else():
