@@ -47,8 +47,11 @@ def script(request):
     if (FOLDER / "break-model").exists():
         return RuntimeError("the model is away")
     # Like a careless model, it asks again when it does not know whether a refund was made.
-    is_unsure = len(results) == len(calls) and any("unknown" in each.content for each in results)
-    return calls if calls and (not results or is_unsure) else "+".join(texts)
+    if len(results) == len(calls):
+        calls = [it for it, got in zip(calls, results, strict=True) if "unknown" in got.content]
+    elif results:
+        calls = []
+    return calls or "+".join(texts)
 
 
 guarded = tool(refund, name="guarded", needs_approval=True)
