@@ -28,6 +28,9 @@ ONLY = {
 INTERNAL = {
     "CommandResult.ended_processes",
     "Config.foreground_only",
+    "Document.blob",
+    "Image.blob",
+    "LogInfo.owner",
     "MCPTools.offer",
     "ModelFailed.billed",
     "ModelReplied.billed",
@@ -35,6 +38,7 @@ INTERNAL = {
     "Request.volatile_system",
     "ToolSpec.client",
     "ToolSpec.subagent",
+    "Worker.on",
     "Withdrawn.positions",
 }
 BUILT_EMPTY = ("GroupState", "State")
