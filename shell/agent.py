@@ -256,12 +256,12 @@ class Agent(Generic[Deps, Output, Input]):
         models, text = resolve_models(self.model), self.instructions
         fixed = "" if callable(text) else text
         functions = [name for name, it in toolbox.tools.items() if isinstance(it, FunctionTool)]
-        is_unnamed = self.name is _NO_NAME
+        is_unnamed, told = self.name is _NO_NAME, fixed + (persona_text(self.persona) or "")
         return BuiltAgent(
             limits=self._limits(fixed),
             models=models,
             program=self.model if isinstance(self.model, Program) else None,
-            identity=owners.unnamed_identity(fixed, functions) if is_unnamed else self.name,
+            identity=owners.unnamed_identity(told, functions) if is_unnamed else self.name,
             portrait=f"instructions {fixed[:80]!r}, tools {functions}",
             toolbox=toolbox,
             transfers=tuple(to if isinstance(to, str) else to._built for to in self.transfers),
