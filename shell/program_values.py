@@ -20,6 +20,8 @@ from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import Document, Image, Text, ToolCall, ToolResult
 from turnfold.core.values.programs import TOO_LARGE, Outcome, is_too_large, value_of
 
+_PLAIN = (str, int)
+
 Read = Callable[[ToolResult], Any]  # raises `ValueError`
 
 
@@ -47,9 +49,13 @@ def delivered(call: ToolCall, outcome: Outcome, read: Read) -> Any:
 
 def as_json(value: object) -> str:
     """The same text for equal values in every process. Raises `TypeError` or `ValueError`."""
-    # `json_form` alone would write any object as its text, and leave out what is not finite.
-    json.dumps(msgspec.to_builtins(value, str_keys=True, enc_hook=_plain), allow_nan=False)
-    text = dump(json_form(value))
+    if not (
+        type(value) is dict and all(type(it) in _PLAIN for pair in value.items() for it in pair)
+    ):
+        # `json_form` alone would write any object as its text, and leave out what is not finite.
+        json.dumps(msgspec.to_builtins(value, str_keys=True, enc_hook=_plain), allow_nan=False)
+        value = json_form(value)
+    text = dump(value)
     if is_too_large(text):
         raise ValueError(f"it is {TOO_LARGE}")
     return text

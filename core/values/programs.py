@@ -85,9 +85,10 @@ class Run:
 
 
 def _extends(items: Sequence[object], earlier: Sequence[object]) -> bool:
-    count = len(earlier)
-    return (
-        items is earlier or not count or (count <= len(items) and items[count - 1] == earlier[-1])
+    if items is earlier or not (count := len(earlier)):
+        return True
+    return count <= len(items) and (
+        (last := earlier[-1]) is items[count - 1] or last == items[count - 1]
     )
 
 

@@ -87,9 +87,9 @@ class Runtime:
             return events
         return outcomes.with_outputs(events, {id: read() for id, read in [*self.outputs.items()]})
 
-    def for_user(self) -> RunContext:
+    def for_user(self, draft: State | None = None) -> RunContext:
         """What guards, rules and other functions of the user's are told."""
-        setup = self.state.setup
+        setup = (draft or self.state).setup
         return RunContext(
             conversation_id=self.log.id, user_id=setup.user_id, deps=self.deps, values=setup.values
         )

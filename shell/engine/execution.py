@@ -126,6 +126,7 @@ class Execution:
         self._logged: defaultdict[str, deque[ToolCall | None]] = defaultdict(deque)
         self._new: defaultdict[str, deque[Ask]] = defaultdict(deque)
         self._unlogged: dict[Ask, None] = {}  # the new ones, in the order asked
+        self._signatures: dict[tuple[str, str], str] = {}  # theirs, to be worked out only once
         self._matched: dict[str, Ask] = {}  # by id, until its outcome is known
         self._unclaimed: dict[str, int] = {}  # by id, where an unmatched call's outcome is
         self._deliverable: list[tuple[int, Ask]] = []  # a heap; no two have one position
@@ -184,7 +185,8 @@ class Execution:
         for index in range(self._calls_read, len(run.calls)):
             call = run.calls[index]
             self._names.add(call.name)
-            if (ask := _pop(self._new, key := signature(call))) is not None:
+            key = self._signatures.pop((call.name, call.arguments_json), None) or signature(call)
+            if (ask := _pop(self._new, key)) is not None:
                 del self._unlogged[ask]
                 self._matched[call.id] = ask
             else:  # one that is struck out only keeps its place
@@ -218,6 +220,7 @@ class Execution:
             if logged is None:
                 self._new[key].append(ask)
                 self._unlogged[ask] = None
+                self._signatures[ask.call.name, ask.call.arguments_json] = key
             elif (position := self._unclaimed.pop(logged.id, None)) is not None:
                 heapq.heappush(self._deliverable, (position, ask))
             else:

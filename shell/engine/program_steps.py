@@ -2,10 +2,7 @@
 
 from decimal import Decimal
 
-from attrs import evolve
-
 from turnfold.adapters import guards
-from turnfold.adapters.tools import RunContext
 from turnfold.core.machine import outcomes
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
@@ -24,8 +21,8 @@ _CANNOT_WAIT = Problem("program_error", "only a conversation can wait for a sign
 async def step(effect: Effect) -> list[e.Event]:
     state, agent, root = effect.action.state, effect.agent, effect.root or effect.context.state
     assert state.turn is not None and state.turn.run is not None
-    run, user = state.turn.run, evolve(effect.context.for_user(), values=root.setup.values)
-    step = await _advance(effect, run, root, user)
+    run = state.turn.run
+    step = await _advance(effect, run, root)
     seen, end = len(run.outcomes), step.end
     if effect.context.registry.options.has_one_turn and any(it.name in WAITS for it in step.calls):
         end = Failed(_CANNOT_WAIT)
@@ -39,7 +36,9 @@ async def step(effect: Effect) -> list[e.Event]:
     if isinstance(end, Answer):
         message, guarded = said("assistant", end.text), None
         if "output" in state.config.guards:
-            asking = guards.on_message(agent.guards, "output", message, user)
+            asking = guards.on_message(
+                agent.guards, "output", message, effect.context.for_user(root)
+            )
             message, guarded = await in_user_loop(asking)
         free = Decimal(0)
         return [
@@ -48,17 +47,18 @@ async def step(effect: Effect) -> list[e.Event]:
         ]
     if step.calls:
         if agent.switches or state.setup.disabled_tools:
+            user = effect.context.for_user(root)
             off = [name for name in agent.switches if not await is_on_offer(effect, name, user)]
             events += outcomes.of_preparing(state, "", tuple(off))
         events.append(e.ModelReplied(Message("tool_call", step.calls), basis=state.seq, seen=seen))
     return events
 
 
-async def _advance(effect: Effect, run: Run, root: State, user: RunContext) -> Step:
+async def _advance(effect: Effect, run: Run, root: State) -> Step:
     agent, alive, path = effect.agent, effect.context.executions, effect.action.path
     assert agent.program is not None
     execution = alive.take(path, run) or Execution(
-        agent.program, run, user, hides_errors=agent.hides_errors
+        agent.program, run, effect.context.for_user(root), hides_errors=agent.hides_errors
     )
     try:
         on_thread = effect.context.log.clock.on_thread
