@@ -11,7 +11,7 @@ import types
 from pathlib import Path
 
 from turnfold import Agent, Conversation, code_tool, tool, write_log
-from turnfold.adapters.stores.sqlite import SQLiteStore
+from turnfold.adapters.stores.opening import open_store
 from turnfold.testing import ScriptedModel, call
 
 EXAMPLE = (Path(__file__).parents[3] / "examples/returns_process.py").read_text()
@@ -70,32 +70,38 @@ def refunding_script(is_deployed):
     return Agent(ScriptedModel(reply), name="coder", tools=[code_tool(tools)]), "Refund 7 and 8"
 
 
-class Doomed(SQLiteStore):
+def doomed(store, points):
     """It dies after an append, or else before the next, when that one's effects have happened."""
+    append, passed = store.append, itertools.count(1)
 
-    points_left = None
+    def pass_a_point():
+        if next(passed) == points:
+            os.kill(os.getpid(), signal.SIGKILL)
 
-    async def append(self, id, events):
-        self._pass_a_point()
-        stored = await super().append(id, events)
-        self._pass_a_point()
+    async def appending(id, events):
+        pass_a_point()
+        stored = await append(id, events)
+        pass_a_point()
         return stored
 
-    def _pass_a_point(self):
-        if self.points_left is not None:
-            self.points_left -= 1
-            if not self.points_left:
-                os.kill(os.getpid(), signal.SIGKILL)
+    store.append = appending
+    return store
+
+
+def judge(run, call):
+    """An approver who is warned of an earlier attempt looks whether that was paid."""
+    payments = Path("payments.txt")
+    paid = payments.read_text() if call.warning and payments.exists() else ""
+    return (run.deny if f"{call.arguments['order']} 40" in paid else run.approve)(call.id)
 
 
 def see_through(program, point):
     agent, message = program(is_deployed=point is None)
-    store = Doomed("shop.db")
-    store.points_left = point
+    store = doomed(open_store("shop.db"), point)
     with Conversation(agent, id="return-7", store=store) as run:
         reply = run.send_message(message, key="ticket").unwrap()
         while reply.pending:
-            reply = run.approve(reply.pending[0].id).unwrap()
+            reply = judge(run, reply.pending[0]).unwrap()
         if reply.status == "waiting":
             run.signal("warehouse", "dented", key="parcel").unwrap()
             reply = run.resume().unwrap()
@@ -111,6 +117,7 @@ def in_a_process(*arguments):
 
 
 if __name__ == "__main__":
+    globals()[sys.argv[1]](is_deployed=True)  # which does the imports that wait for a first use
     program, top = globals()[sys.argv[1]], Path.cwd()
     for point in itertools.count(1):
         (top / str(point)).mkdir()

@@ -51,6 +51,31 @@ def test_workers_that_are_killed_at_each_wait_see_a_run_through(where, request, 
     assert ledger() == ["7", "8"]
 
 
+def test_the_web_app_takes_a_run_its_approvals_and_its_signal(tmp_path, ledger):
+    from support.web import User, authenticate, serving
+    from turnfold.web import create_app
+
+    app = create_app(returns, store=tmp_path / "web.db", authenticate=authenticate)
+    with serving(app) as url, User(url, "ada") as ann, User(url, "admin") as reviewer:
+
+        def awaiting_approval():
+            items = reviewer.settled("run", "awaiting_approval")["items"]
+            return [item for item in items if item.get("status") == "awaiting_approval"]
+
+        assert ann.say("run", "no ticket").status_code == 400
+        assert ann.say("run", '{"order": 7}').status_code == 202
+        for count in (0, 1):
+            (waiting,) = wait_until(awaiting_approval)
+            assert (it := reviewer.act("run", waiting["call_id"], "approve")).is_success, it.text
+            wait_until(lambda: (tmp_path / "ledger").exists() and len(ledger()) > count)  # noqa: B023
+        path, body = "/conversations/run/signals/parcel", {"value": "dented"}
+        assert ann.post(path, json=body).status_code == 403
+        assert reviewer.post(path, json=body).is_success
+        assert ann.settled("run", "idle")["items"][-1]["text"] == str(RESULT).replace(
+            "'", '"'
+        ).replace(", ", ",")
+
+
 def recorded(**place):
     with Conversation(returns, **place) as run:
         reply = run.send_message(Ticket(7)).unwrap()
@@ -72,6 +97,41 @@ def test_a_run_can_be_read_in_the_inspector_and_as_rows(place, tmp_path):
     page = tmp_path / "run.html"
     assert turnfold("inspect", "run", "--store", place["store"], "-o", page).returncode == 0
     assert "takes the signal" in page.read_text()
+
+
+def test_a_runs_calls_are_spans_and_its_steps_are_no_model_calls():
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+    from turnfold.otel import instrument, uninstrument
+
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    instrument(tracer_provider=provider)
+    try:
+        recorded()
+    finally:
+        uninstrument()
+    spans = exporter.get_finished_spans()
+    names = [span.name for span in spans]
+    assert {"invoke_agent returns", "invoke_agent run_code"} <= set(names)
+    assert names.count("execute_tool refund") == 2
+    assert sum(name.startswith("chat") for name in names) == 2  # the clerk's
+
+
+def test_an_eval_runs_a_workflow_with_stubs_for_its_tools(shop):
+    from turnfold.evals import Case, evaluate
+
+    @workflow(tools=[shop.find, shop.pay])
+    async def paying(flow: Flow, ticket: Ticket) -> str:
+        order = await flow.call(shop.find, order=ticket.order)
+        return await flow.call(shop.pay, order=ticket.order, amount=order["price"])
+
+    stubs = {"find": lambda order: {"price": 5}, "pay": lambda order, amount: f"paid {amount}"}
+    cases = [Case("one", '{"order": 1}'), Case("two", '{"order": 2}')]
+    report = evaluate(paying, cases, [lambda trial: trial.reply.output == "paid 5"], stubs=stubs)
+    assert (report.score, shop.refunds) == (1, [])
 
 
 def test_a_program_with_one_turn_cannot_wait_and_leaves_nothing_open():
@@ -135,3 +195,15 @@ def test_a_workflow_calls_the_tools_of_an_mcp_server():
 
         with Conversation(adding) as run:
             assert run.send_message("go").unwrap().output == 3
+
+
+def test_a_failure_reaches_the_handlers():
+    @workflow(tools=[])
+    async def broken(flow: Flow) -> None:
+        raise ValueError("no stock")
+
+    errors, progress = [], []
+    with Conversation(broken, on_error=errors.append, on_progress=progress.append) as run:
+        run.send_message("go").failure()
+    assert [error.kind for error in errors] == ["program_error"]
+    assert (progress[-1].type, "no stock" in progress[-1].message) == ("error", True)
