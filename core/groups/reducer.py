@@ -144,6 +144,8 @@ def _advance(state: GroupState, episode: Episode, wrapper: g.GroupStep) -> Group
     after = conversation.step(episode.state, event := unwrap(episode, wrapper))
     if isinstance(after, Impossible):
         return after
+    if isinstance(event, e.TurnStarted):
+        after = _asked_its_prompt(after)
     usage = episode.usage_before + after.analytics.usage
     state = copy_with(state, episode=copy_with(episode, state=after), usage=usage)
     is_spoken = isinstance(event, e.TurnEnded) and event.problem is None
@@ -152,6 +154,13 @@ def _advance(state: GroupState, episode: Episode, wrapper: g.GroupStep) -> Group
     line = Entry(episode.speaker, after.last_turn.answer_text)
     memories = state.memories.set(line.speaker, line)
     return copy_with(_say(state, line), last_response=line.text, memories=memories)
+
+
+def _asked_its_prompt(state: State) -> State:
+    """The prompt came as a history, but is what the turn was asked, so no summary replaces it."""
+    assert state.turn is not None
+    history = copy_with(state.history, turn_starts=EMPTY)
+    return copy_with(state, turn=copy_with(state.turn, start=0), history=history)
 
 
 def _say(state: GroupState, line: Entry) -> GroupState:

@@ -65,7 +65,19 @@ def test_a_speech_that_fills_the_window_is_compacted():
             return "Some pages were read."
         return call("page", number=len(read)) if len(read) < 9 else "All read."
 
-    group = group_of(Agent(ScriptedModel(reply), name="reader", tools=[page]))
+    model = ScriptedModel(reply)
+    group = group_of(Agent(model, name="reader", tools=[page]))
     assert group.converse("reader", "Read it all.").unwrap().content == "All read."
     assert read == list(range(9))
     assert [entry.text for entry in group.conversation_history] == ["All read."]
+    assert model.requests[-1].messages[0] == model.requests[0].messages[0]
+
+
+def test_a_prompt_that_is_too_long_is_not_summarised_away():
+    model = ScriptedModel(
+        [Fault(Problem("context_overflow", "too long"), "overflow"), "A summary."]
+    )
+    group = group_of(Agent(model, name="reader"))
+    group.add_message("Host", "lorem " * 5000)
+    assert group.converse("reader", "Answer in French.").failure().kind == "context_overflow"
+    assert len(model.requests) == 1
