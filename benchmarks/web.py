@@ -1,6 +1,6 @@
 """One server process under load: idle streams, turns that start together, and lists. Linux only.
 
-python benchmarks/web.py [--streams 1000] [--turns 100] [--seconds 5] [--idle 30] [--store URL]
+python benchmarks/web.py [--streams 1000] [--turns 100] [--seconds 5] [--idle 45] [--store URL]
                          [--photos 10] [--logs 100000] [--python PATH]
 
 Each stream is another user's conversation, in SQLite unless a store is given. The server's CPU is
@@ -123,7 +123,7 @@ def cpu_seconds(pid: int) -> float:
 
 
 async def idle_share(pid: int, seconds: float) -> str:
-    await asyncio.sleep(seconds)  # until they count as idle
+    await asyncio.sleep(seconds / 10)  # for the last turns to end
     before = cpu_seconds(pid)
     await asyncio.sleep(seconds)
     return f"{(cpu_seconds(pid) - before) / seconds:.1%} of a core"
@@ -184,17 +184,19 @@ def fill(store: str, photos: int, logs: int) -> None:
 
 async def lists(port: int, pid: int, options: argparse.Namespace) -> list[tuple[str, str]]:
     async def get(path: str) -> dict:
-        reader = await Tab(port).request(f"GET {path}")
+        reader = await tab.request(f"GET {path}")
         return json.loads((await reader.read()).partition(b"\r\n\r\n")[2])
 
+    tab = Tab(port)
     await get("/approvals")
-    memory, times = megabytes(pid), []
-    for _ in range(9):
-        began = time.perf_counter()
+    memory, pages = megabytes(pid), 50
+    await get("/conversations")  # which indexes the titles
+    before = cpu_seconds(pid)
+    for _ in range(pages):
         expect("the chats listed", len((await get("/conversations"))["conversations"]), 20)
-        times.append((time.perf_counter() - began) * 1000)
+    each = (cpu_seconds(pid) - before) * 1000 / pages
     return [
-        (f"a page among {options.logs:,} conversations", f"{number(statistics.median(times))} ms"),
+        (f"CPU for a page among {options.logs:,} conversations", f"{each:.1f} ms"),
         (f"memory to list 20 chats of {options.photos} photos", f"{megabytes(pid) - memory} MB"),
     ]
 
@@ -217,7 +219,7 @@ def main() -> None:
     parser.add_argument("--streams", type=int, default=1000)
     parser.add_argument("--turns", type=int, default=100)
     parser.add_argument("--seconds", type=float, default=5, help="that a reply takes")
-    parser.add_argument("--idle", type=float, default=30, help="seconds; 0 leaves that out")
+    parser.add_argument("--idle", type=float, default=45, help="seconds; 0 leaves that out")
     parser.add_argument("--photos", type=int, default=10)
     parser.add_argument("--logs", type=int, default=100_000, help="0 leaves the lists out")
     parser.add_argument("--store", help="an empty one; the logs stay in it")

@@ -31,6 +31,10 @@ from .reading import number, status_in
 from .service import RequestContext, frame
 from .writing import Writer
 
+# Most streams are idle, and this is all that they cost. Proxies commonly allow 60 quiet seconds,
+# and a client that one cuts off sooner resumes by itself.
+_PING_SECONDS = 45
+
 
 class _Body(BaseModel):
     model_config = ConfigDict(strict=True)
@@ -283,7 +287,8 @@ async def stream(context: RequestContext) -> Response:
         raise forbidden("only a reviewer may see raw events")
     context.take_stream()
     missed = await context.store.read(context.id, after) if is_raw else None
-    return context.stream(transcript, _updates(context, transcript, access, after, missed))
+    frames = _updates(context, transcript, access, after, missed)
+    return context.stream(transcript, frames, ping=_PING_SECONDS)
 
 
 async def _updates(

@@ -29,7 +29,6 @@ from .writing import Writer
 Authenticate = Callable[[Request], Caller | Awaitable[Caller | None] | None]
 
 TRUSTED_SECONDS = 5  # after which a stream asks again who its reader is
-_PING_SECONDS = 30  # proxies commonly close a connection that is quiet for 60
 _SEND_SECONDS = 60  # a client that reads nothing for this long is dropped, and may resume
 
 _log = logging.getLogger("turnfold")
@@ -127,12 +126,14 @@ class RequestContext:
         transcript: Transcript,
         frames: AsyncGenerator[str, None],
         headers: Mapping[str, str] | None = None,
+        *,
+        ping: float = 15,
     ) -> EventSourceResponse:
-        """It pings while it is quiet, and ends when the server is told to stop."""
+        """It pings every `ping` seconds, and ends when the server is told to stop."""
         return EventSourceResponse(
             self._while_allowed(transcript.state.setup.user_id, frames),
             headers=HEADERS | dict(headers or {}),
-            ping=_PING_SECONDS,
+            ping=ping,
             sep="\n",  # AG-UI's client cannot read CRLF
             send_timeout=_SEND_SECONDS,
         )
