@@ -149,11 +149,14 @@ class Feed:
     reader, so a slow one costs nobody anything.
     """
 
-    def __init__(self, store: IndexedStore, id: str, after: int) -> None:
-        self._log, self._seq, self._last_id = Log(store, id, CONVERSATION), after, ""
+    def __init__(
+        self, store: IndexedStore, id: str, after: int, last_id: str = "", quiet: float = _QUIET
+    ) -> None:
+        """With the `last_id` of the event `after`, it notices a deletion before any news."""
+        self._log, self._seq, self._last_id = Log(store, id, CONVERSATION), after, last_id
         self._log.is_loaded = True  # it only reads, and rides out outages from the start
         self._loop, self._news = asyncio.get_running_loop(), asyncio.Event()
-        self._is_behind, self._quiet = True, _QUIET
+        self._is_behind, self._quiet, self._first_quiet = True, quiet, quiet
         self._text = ShownText()
         self._basis = 0  # of the latest attempt that we have heard from
         self._pieces: list[Delta] = []  # of that attempt, yet to be shown
@@ -182,7 +185,7 @@ class Feed:
         try:
             async with asyncio.timeout(self._quiet):
                 await self._news.wait()
-            self._quiet = _QUIET
+            self._quiet = self._first_quiet
         except TimeoutError:
             self._quiet = min(self._quiet * 2, _LONGEST_QUIET)
             self.wake()

@@ -25,6 +25,7 @@ from .bodies import LARGEST_PAGE, PAGE, invalid, not_found
 News = list[tuple[Transcript, Event | Delta]]  # each with the transcript after it
 
 _KEPT = 256  # transcripts, so that a conversation in use is not folded again for each request
+_QUIET_SECONDS = 300  # after which an idle stream reads its log, in case it has missed a deletion
 _FOLD_SLICE = 200  # events, after which other requests get their turn
 
 
@@ -54,7 +55,8 @@ class Reader:
 
     async def follow(self, id: str, transcript: Transcript) -> AsyncGenerator[News, None]:
         """All that has come since the last time, so that a busy server writes less often."""
-        with Feed(self._store, id, transcript.state.seq) as feed:
+        seq, last_id = transcript.state.seq, transcript.event_id
+        with Feed(self._store, id, seq, last_id, _QUIET_SECONDS) as feed:
             while True:
                 news: News = []
                 for item in await feed.take():

@@ -176,3 +176,13 @@ def test_an_app_whose_worker_has_died_is_unhealthy():
         assert client.get("/health").status_code == 200
         store.find_work = die
         wait_until(lambda: client.get("/health").status_code == 503)
+
+
+def test_a_stream_ends_when_its_conversation_is_deleted(site, id):
+    site.ada.ask(id, "hello")
+    store = open_store(site.store)
+    with site.ada.events(f"/conversations/{id}/stream") as events:
+        next(events)
+        asyncio.run(store.delete(id))
+        assert [name for name, _, _ in events] == ["delta"]
+    store.close()
