@@ -1,17 +1,21 @@
 """What a log's agents have done, call by call."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 from attrs import evolve, field, frozen
 
 from ..machine import tree
+from ..machine.state import Call
 from ..values import events as e
 from ..values.messages import Message, ToolCall
 from ..values.problem import Problem
-from .chat.transcript import CallStatus, status_of_call, status_of_ending
 from .replay.moments import Moment, unfold
 from .replay.narration import call_of
+
+CallStatus = Literal[
+    "running", "awaiting_approval", "waiting", "done", "failed", "denied", "not_run", "unknown"
+]
 
 
 @frozen
@@ -75,3 +79,21 @@ def _followed(row: CallRow, moment: Moment) -> CallRow:
     assert call is not None  # only finishing closes a call
     by = event.by if isinstance(event, e.CallApproved | e.CallDenied) else row.by
     return evolve(row, arguments=call.request.arguments, status=status_of_call(call), by=by)
+
+
+def status_of_call(call: Call) -> CallStatus:
+    if call.status == "deferred" and call.resolution is None:
+        return "waiting"
+    if call.status == "awaiting":
+        return "awaiting_approval"
+    return "denied" if call.status == "denied" else "running"
+
+
+def status_of_ending(event: e.ToolFinished, *, is_denied: bool) -> CallStatus:
+    if is_denied:
+        return "denied"
+    if event.outcome == "unknown":
+        return "unknown"
+    if not event.result.is_error:  # the loop itself answers some calls, such as a transfer
+        return "done"
+    return "failed" if event.outcome == "ran" else "not_run"
