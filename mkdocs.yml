@@ -27,18 +27,21 @@ nav:
   - Guides:
       - guides/web-service.md
       - guides/coding-agent.md
-      - guides/testing.md
-      - guides/own-shell.md
       - guides/migrating.md
-      - guides/upgrading.md
+      - guides/own-shell.md
   - Reference:
-      - Running an agent: [run-loop.md, conversations.md, typed-output.md, handlers.md, listening.md]
+      - Agents: [run-loop.md, conversations.md, typed-output.md, handlers.md, agents.md, groups.md]
+      - Programs: [workflows.md, code-mode.md]
       - Staying safe: [durability.md, waiting.md, guards.md, cost.md]
       - Models: [models.md, local-model.md]
       - Tools: [tools.md, workspaces.md, skills.md, mcp.md]
-      - Long work: [compaction.md, long-turns.md, long-logs.md, memory.md, timeline.md]
-      - Several agents: [agents.md, groups.md]
-      - In production: [web.md, workers.md, stores.md, deployment.md, tracing.md]
-      - Looking at a run: [cli.md, console.md, inspector.md, replay.md, evals.md, testing.md]
-      - Look-up: [api.md, limits.md, log-format.md]
-      - How it works: [architecture.md, benchmarks.md]
+      - History: [compaction.md, memory.md, timeline.md]
+      - Checking an agent: [evals.md, testing.md, replay.md, inspector.md]
+      - In production: [web.md, console.md, workers.md, stores.md, deployment.md, tracing.md]
+      - Look-up: [api.md, cli.md, limits.md, log-format.md, benchmarks.md]
+  - For contributors:
+      - architecture.md
+      - contributing/events.md
+      - contributing/providers.md
+      - contributing/stores.md
+      - contributing/testing.md

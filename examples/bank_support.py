@@ -38,6 +38,7 @@ def hide_cards(text: str, context: RunContext[Customer]) -> Replace:
 
 agent = Agent(
     os.environ.get("TURNFOLD_MODEL") or "local",
+    name="bank",
     instructions=instructions,
     tools=[balance],
     output_type=Advice,

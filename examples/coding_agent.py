@@ -12,7 +12,7 @@ INSTRUCTIONS = "You are a careful programmer. Read before you edit, and run the 
 
 def work(model, task: str) -> str:
     tools = workspace_tools(ExecutionContext(timeout=600, needs_approval=True))
-    agent = Agent(model, instructions=INSTRUCTIONS, tools=tools, max_iterations=500)
+    agent = Agent(model, name="coder", instructions=INSTRUCTIONS, tools=tools, max_iterations=500)
     with Conversation(agent, compaction=Compaction()) as chat:
         reply = chat.send_message(task).unwrap()
         while reply.pending:

@@ -31,6 +31,7 @@ async def try_it(query: Query, context: RunContext[Database]) -> str | None:
 
 agent = Agent(
     os.environ.get("TURNFOLD_MODEL") or "local",
+    name="sql_writer",
     instructions=f"Write one SQLite query that answers the question.\n{SCHEMA}",
     output_type=Query,
     validate_output=try_it,

@@ -22,7 +22,7 @@ def issue_refund(order_id: int, amount: float) -> str:
 
 
 model = os.environ.get("TURNFOLD_MODEL") or "local"
-agent = Agent(model, instructions="You are a shop's support.", tools=[issue_refund])
+agent = Agent(model, name="support", instructions="You are a shop's support.", tools=[issue_refund])
 
 customer, action, text = sys.argv[1:]
 with Conversation(agent, id=customer, store="support.db") as chat:

@@ -11,7 +11,10 @@ from turnfold import Agent, AsyncConversation, Block, Conversation, Guard, RunCo
 
 model = os.environ.get("TURNFOLD_MODEL") or "local"
 judge = Agent(
-    model, instructions="What is this message about?", output_type=Literal["the shop", "other"]
+    model,
+    name="judge",
+    instructions="What is this message about?",
+    output_type=Literal["the shop", "other"],
 )
 
 

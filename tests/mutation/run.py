@@ -1,4 +1,4 @@
-"""Mutation testing of the core's machine, with Python 3.12 or later: see docs/testing.md.
+"""Mutation testing of the core's machine, on Python 3.12 or later: docs/contributing/testing.md.
 
 mutmut makes the mutants. Its own runner has pytest collect afresh for each, and chooses tests by
 function. This one collects once and chooses by line, so that most mutants take a twentieth of a

@@ -104,7 +104,7 @@ def test_the_golden_log_of_0_3_0_reads_as_it_was_meant():
 
 
 def test_the_reference_names_every_event_and_field():
-    rows = (GOLDEN.parent.parent / "docs" / "log-format.md").read_text("utf-8").splitlines()
+    rows = (GOLDEN.parent.parent / "docs/contributing/events.md").read_text("utf-8").splitlines()
     named = [set(re.findall(r"`(\w+)", row)) for row in rows if row.startswith("| ")]
     call_fields = {
         "model",
