@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and it builds."""
 
+import ast
 import doctest
 import os
 import re
@@ -41,6 +42,20 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path):
     program.write_text("\n".join(examples(page)), encoding="utf-8")
     run = subprocess.run([sys.executable, program], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
+
+
+def test_every_example_names_its_agents():
+    programs = [(name_of(page), code) for page in PAGES for code in blocks(page, "python[^\n]*")]
+    programs += [(path.name, path.read_text("utf-8")) for path in ROOT.glob("examples/*.py")]
+    unnamed = [
+        (source, ast.unparse(node))
+        for source, code in programs
+        for node in ast.walk(ast.parse(code))
+        if isinstance(node, ast.Call)
+        and ast.unparse(node.func) == "Agent"
+        and "name" not in [keyword.arg for keyword in node.keywords]
+    ]
+    assert unnamed == []
 
 
 def test_the_tutorials_commands_print_what_it_shows(tmp_path):
