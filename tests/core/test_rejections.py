@@ -38,6 +38,8 @@ CHILD, CHUNK = e.ChildStarted("call:c1", Config(), "Help"), e.Chunk(1, 0, 100)
 DELEGATED = [*RUNNING, CHILD]
 CHILD_ENDED = [*DELEGATED, e.ChildStep("call:c1", e.TurnEnded(1, PROBLEM))]
 FAILED = [*IN_TURN, e.TurnEnded(1, PROBLEM)]
+WORKFLOW = [e.Opened(), e.Configured(Config(program="workflow")), *IN_TURN[2:]]
+HALTED = [*WORKFLOW, e.ProgramFailed(PROBLEM)]
 
 
 class GroupEvent(e.Event):
@@ -201,6 +203,22 @@ CASES = {
     "an import with a lone result": (OPEN, e.Imported((from_tool(RESULT),)), "do not pair up"),
     "an import of a list as state": (OPEN, e.Imported((), state="[]"), "JSON objects"),
     "an import of broken metadata": (OPEN, e.Imported((), metadata="{"), "JSON objects"),
+    # Programs and rewinds.
+    "a program's cut reply": (WORKFLOW, e.ModelReplied(ANSWER, stop="truncated"), "whole answer"),
+    "a program that goes on when halted": (HALTED, e.ModelReplied(ASKS), "has ended"),
+    "a step after an unknown outcome": (WORKFLOW, e.ProgramRan(1), "no outcome 1"),
+    "a program that fails twice": (HALTED, e.ProgramFailed(PROBLEM), "failed already"),
+    "a rewind with input queued": (QUEUED, e.Rewound(3, since=4, position=0), "open work"),
+    "a rewind between call and result": (
+        ANSWERED,
+        e.Rewound(3, since=4, position=2),
+        "cannot be cut at 2",
+    ),
+    "a rewind to a list as state": (
+        ANSWERED,
+        e.Rewound(3, since=4, position=0, state="[]"),
+        "a JSON object",
+    ),
 }
 
 

@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 
-from turnfold import CallFailed, Conversation, Flow, tool, workflow
+from turnfold import CallFailed, Conversation, Deferred, Flow, tool, workflow
 from turnfold.adapters.stores.opening import open_store
 from turnfold.testing import assert_promises, assert_replays
 
@@ -245,3 +245,17 @@ def test_a_long_run_goes_on_from_a_snapshot(shop, place):
         (pending,) = run.send_message("go").unwrap().pending
     with Conversation(agent, lazy=True, **place) as run:
         assert run.approve(pending.id).unwrap().output == [f"receipt {n}" for n in range(1, 62)]
+
+
+@pytest.mark.parametrize("is_resolved", [False, True])
+def test_a_started_call_that_is_no_longer_asked_for_keeps_its_outcome(is_resolved, place):
+    @tool
+    def book() -> Deferred:
+        return Deferred()
+
+    (waiting,) = begin(deploy([book], calls("book")), place).unwrap().deferred
+    with Conversation(deploy([book]), **place) as run:
+        reply = run.resolve(waiting.id, "seat 4") if is_resolved else run.resume()
+        (closed,) = [it for it in run.events() if it.type == "tool_finished"]
+        assert (reply.unwrap().output, closed.outcome) == ([], "ran" if is_resolved else "unknown")
+        assert_promises(run.events())

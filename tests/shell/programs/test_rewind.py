@@ -6,9 +6,11 @@ from turnfold import (
     Agent,
     Compaction,
     Conversation,
+    Deferred,
     Flow,
     OutcomeUnknown,
     RemoteConversation,
+    ToolContext,
     code_tool,
     workflow,
 )
@@ -82,6 +84,39 @@ def test_it_is_busy_while_work_is_open_and_a_workflow_refuses_it(shop):
     with Conversation(nothing) as run:
         run.send_message("a").unwrap()
         assert "workflow" in run.rewind().failure().message
+
+
+def test_a_deferred_call_leaves_a_credit_with_what_it_set():
+    asked = []
+
+    def book(context: ToolContext) -> Deferred:
+        asked.append(context.idempotency_key)
+        context.set_state("booked", True)
+        return Deferred()
+
+    with Conversation(desk([call("book"), "A", call("book"), "B"], book)) as chat:
+        (waiting,) = chat.send_message("a").unwrap().deferred
+        chat.resolve(waiting.id, "seat 4").unwrap()
+        chat.rewind().unwrap()
+        assert chat.get_state() == {}
+        assert chat.send_message("b").unwrap().content == "B"
+        assert (len(asked), chat.get_state()) == (1, {"booked": True})
+        assert_promises(chat.events())
+
+
+def test_a_wait_in_a_workflow_that_was_called_leaves_no_credit(shop):
+    @workflow(tools=[shop.pay])
+    async def paying(flow: Flow, text: str) -> str:
+        await flow.wait_for("go")
+        return await flow.call(shop.pay, order=1)
+
+    with Conversation(desk([call("paying", task="x"), "A"], paying.as_tool())) as chat:
+        chat.send_message("a").unwrap()
+        chat.signal("go").unwrap()
+        assert chat.resume().unwrap().content == "A"
+        chat.rewind().unwrap()
+        assert "pay" in repr(chat.events()[-1].credits)
+        assert "flow_wait_for" not in repr(chat.events()[-1])
 
 
 def test_a_failed_turn_is_taken_back_and_cannot_be_resumed():

@@ -631,6 +631,29 @@ def test_a_model_hands_its_conversation_to_a_workflow(shop):
     assert finish(desk, "Pay").unwrap().content == "Pay: receipt 1"
 
 
+def test_a_run_that_has_failed_can_be_handed_to_a_model():
+    @workflow(tools=[])
+    async def broken(flow: Flow) -> None:
+        raise ValueError("no stock")
+
+    with Conversation(broken) as run:
+        run.send_message("go").failure()
+        run.transfer(Agent(ScriptedModel(["Sorry."]), name="desk")).unwrap()
+        assert run.resume().unwrap().content == "Sorry."
+        assert_promises(run.events())
+
+
+def test_text_that_a_guard_puts_in_the_place_of_json_is_given_as_text():
+    def find():
+        return {"card": 4111}
+
+    @workflow(tools=[find], guards=[Guard(result=lambda text, _: Replace("[hidden]"))])
+    async def finding(flow: Flow) -> str:
+        return await flow.call(find)
+
+    assert finish(finding).unwrap().content == "[hidden]"
+
+
 def test_tools_get_the_context_of_the_run():
     def who(context: ToolContext[str]) -> str:
         return f"{context.user_id} {context.deps}"
