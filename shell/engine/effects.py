@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import assert_never, cast
+from typing import Any, assert_never, cast
 
 from returns.result import Failure
 
@@ -39,6 +39,7 @@ from ..bridge import from_user, in_user_loop
 from ..errors import loop_error
 from . import model_calls, program_steps, tool_calls
 from .context import Effect, Runtime
+from .log import Change
 from .registry import BuiltAgent
 
 Performed = c.Question | c.RunTools | c.Remember
@@ -245,15 +246,23 @@ class InFlight:
     def watching_log(self) -> Iterator[None]:
         """On the way out, whatever still runs is cancelled."""
         context, tracer = self._context, self._context.tracer
-        listeners = [self.wake] + ([lambda: tracer.follow(context.state)] if tracer else [])
+        if tracer is not None:
+            context.log.on_commit.append(self._trace)
         try:
-            with context.log.listening(*listeners):
+            with context.log.listening(self.wake):
                 yield
         finally:
             self.cancel(lambda action: True)
             context.executions.close_all()
             if tracer is not None:
+                context.log.on_commit.remove(self._trace)
                 tracer.stop(context.state)
+
+    def _trace(self, changes: list[Change[Any]]) -> None:
+        """Event by event, as a subagent may end, and leave the state, within one append."""
+        assert self._context.tracer is not None
+        for _, _, after in changes:
+            self._context.tracer.follow(self._context.conversation_in(after))
 
     async def _perform(self, effect: Effect) -> None:
         action, tracer = effect.action, self._context.tracer
