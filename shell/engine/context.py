@@ -105,7 +105,7 @@ class Effect:
 
     action: Action
     agent: BuiltAgent
-    context: Runtime
+    runtime: Runtime
     give_up: Callable[[Action, list[Event]], None]  # ends it with this outcome, and without waiting
     if_cancelled: Sequence[Event] = ()  # its outcome then
     root: State | None = None  # for a program's step: the draft's, which may be ahead of the log

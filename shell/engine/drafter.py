@@ -45,9 +45,9 @@ class Drafted:
 
 class Drafter:
     def __init__(
-        self, context: Runtime, running: InFlight, may_start_turn: Callable[[State], bool]
+        self, runtime: Runtime, in_flight: InFlight, may_start_turn: Callable[[State], bool]
     ) -> None:
-        self._context, self._running, self._may_start_turn = context, running, may_start_turn
+        self._runtime, self._in_flight, self._may_start_turn = runtime, in_flight, may_start_turn
         self._agents: dict[tree.Path, BuiltAgent] = {}  # whose config each conversation has
         self.epoch = 0
         self.is_stopping = False
@@ -55,7 +55,7 @@ class Drafter:
     async def first(self, draft: Draft[Any]) -> Drafted | None:
         """Begin an epoch, if there is any work, and bring each config up to date."""
         self.epoch, self._agents = 0, {}
-        state, registry = self._context.conversation_in(draft.state), self._context.registry
+        state, registry = self._runtime.conversation_in(draft.state), self._runtime.registry
         if not waits.has_work_at(state, draft.now):
             return None
         state = self._add(draft, [e.DriverStarted(registry.options.retry_for_ms, registry.token)])
@@ -68,10 +68,10 @@ class Drafter:
         return await self.next(draft)
 
     async def next(self, draft: Draft[Any]) -> Drafted:
-        running, recorded = self._running, 0
+        in_flight, recorded = self._in_flight, 0
         effects: Effects = []
         while True:
-            finished, recorded = running.finished[recorded:], len(running.finished)
+            finished, recorded = in_flight.finished[recorded:], len(in_flight.finished)
             state = self._record(draft, finished)
             while expired := waits.overdue(state, draft.now, driving=True):
                 state = self._add(draft, expired)
@@ -82,9 +82,9 @@ class Drafter:
             if not steps:
                 break
             for action, agent in steps:
-                running.start(action, agent, state)
-            await running.wait_for([action for action, _ in steps], _PATIENCE)
-        draft.on_stored = partial(running.forget, recorded)
+                in_flight.start(action, agent, state)
+            await in_flight.wait_for([action for action, _ in steps], _PATIENCE)
+        draft.on_stored = partial(in_flight.forget, recorded)
         deadline = waits.next_deadline(state, driving=True)
         return Drafted(draft.state.seq, effects + questions, deadline)
 
@@ -93,13 +93,13 @@ class Drafter:
         if self.epoch:
             kept = [
                 (action, outcomes.if_cut_off(action, outcome))
-                for action, outcome in self._running.finished
+                for action, outcome in self._in_flight.finished
                 if not isinstance(outcome, BaseException)
             ]
             self._add(draft, closing(self._record(draft, kept)))
 
     def _record(self, draft: Draft[Any], finished: Sequence[tuple[Action, Outcome]]) -> State:
-        state = self._context.conversation_in(draft.state)
+        state = self._runtime.conversation_in(draft.state)
         if state.epoch != self.epoch:
             raise LoopError("lock_lost", "another process has taken over this conversation")
         for action, events in finished:
@@ -116,7 +116,7 @@ class Drafter:
         The starts of `effects` are in the draft. `questions` are worked out afresh each time.
         """
         questions.clear()
-        busy = outcomes.busy_lines(self._running.tasks, state) if self._running.tasks else ()
+        busy = outcomes.busy_lines(self._in_flight.tasks, state) if self._in_flight.tasks else ()
         for action in agenda(state):
             command = action.command
             if busy and action.line in busy:
@@ -156,35 +156,35 @@ class Drafter:
         """A background call whose agent has gone must not hold up the rest of the conversation."""
         call = background_call(action, root)
         if call and isinstance(
-            self._context.registry.at_path(root, action.path, action.call), Problem
+            self._runtime.registry.at_path(root, action.path, action.call), Problem
         ):
             return close_calls(root, [call], Problem("cancelled", "its agent is no longer here"))
         return []
 
     def _configure(self, root: State, path: tree.Path, state: State) -> list[e.Event]:
         """Between its steps, a conversation takes on its agent as that is now."""
-        self._agents[path] = agent = _found(self._context.registry.at_path(root, path))
+        self._agents[path] = agent = _found(self._runtime.registry.at_path(root, path))
         config, setup = agent.config, state.setup
         is_logged = setup.agent is not None and (config is setup.config or config == setup.config)
         if is_logged:
             return []
-        owner = None if path or state.owner else self._context.registry.identity
+        owner = None if path or state.owner else self._runtime.registry.identity
         return tree.nest(path, [e.Configured(config, owner=owner)])
 
     def _agent(self, root: State, action: Action) -> BuiltAgent:
         if not action.is_background and (agent := self._agents.get(action.path)):
             return agent
-        return _found(self._context.registry.at_path(root, action.path, action.call))
+        return _found(self._runtime.registry.at_path(root, action.path, action.call))
 
     def _add(self, draft: Draft[Any], events: Sequence[e.Event]) -> State:
-        context = self._context
-        for event in context.with_outputs(events):
-            if impossible := draft.offer(context.wrapped(event), self.epoch):
+        runtime = self._runtime
+        for event in runtime.with_outputs(events):
+            if impossible := draft.offer(runtime.wrapped(event), self.epoch):
                 if not isinstance(event, e.ValueSet):
                     raise LoopError("invalid_response", impossible.reason)
                 # Another writer has changed what it nests in. The call's result is still kept.
-                context.observer.on_error(LoopError("conflict", impossible.reason), event)
-        return context.conversation_in(draft.state)
+                runtime.observer.on_error(LoopError("conflict", impossible.reason), event)
+        return runtime.conversation_in(draft.state)
 
 
 def _found(agent: BuiltAgent | Problem) -> BuiltAgent:

@@ -72,7 +72,7 @@ def perform(effect: Effect) -> Awaitable[list[e.Event]]:
 
 
 async def _delegate(effect: Effect, call: ToolCall) -> list[e.Event]:
-    delegation, user, guarded = effect.agent.subagents[call.name], effect.context.for_user(), None
+    delegation, user, guarded = effect.agent.subagents[call.name], effect.runtime.for_user(), None
     if isinstance(prompt := delegation.task_in(call), ToolResult):
         return [await tool_calls.fit_to_store(effect, call, not_run(prompt))]
     registry = effect.agent.below[call.name]
@@ -81,7 +81,7 @@ async def _delegate(effect: Effect, call: ToolCall) -> list[e.Event]:
     attachments: tuple[Image | Document, ...] = ()
     if not (agent.program or effect.agent.program):  # or else the task is all that it is given
         facts: list[str] = []
-        if memory := memory_of(effect.context.log.store):
+        if memory := memory_of(effect.runtime.log.store):
             try:
                 found = await memory.recall(
                     prompt, conversation_id=user.conversation_id, user_id=user.user_id
@@ -119,7 +119,7 @@ async def _check_answer(effect: Effect, text: str) -> list[e.Event]:
         return [passed]
     try:
         value = text if parsed is None else parsed.unwrap()
-        complaint = await from_user(call_user(validate, value, effect.context.for_user()))
+        complaint = await from_user(call_user(validate, value, effect.runtime.for_user()))
         if not (complaint is None or (isinstance(complaint, str) and complaint.strip())):
             raise TypeError(f"it gave {complaint!r}, and not None or a complaint as text")
     except Exception as error:
@@ -137,7 +137,7 @@ def _as_json(value: object) -> str | None:
 
 async def _guard_input(effect: Effect, queued: e.InputQueued) -> list[e.Event]:
     work = guards.on_message(
-        effect.agent.guards, "input", queued.message, effect.context.for_user()
+        effect.agent.guards, "input", queued.message, effect.runtime.for_user()
     )
     message, guarded = await in_user_loop(work)
     replaced = message if message is not queued.message else None
@@ -145,7 +145,7 @@ async def _guard_input(effect: Effect, queued: e.InputQueued) -> list[e.Event]:
 
 
 async def _guard_added(effect: Effect, seq: int, messages: Sequence[Message]) -> list[e.Event]:
-    given, user = effect.agent.guards, effect.context.for_user()
+    given, user = effect.agent.guards, effect.runtime.for_user()
 
     async def ask(message: Message) -> tuple[Message, e.Guarded | None]:
         if (result := message.tool_result) is not None:
@@ -165,9 +165,9 @@ async def _guard_result(effect: Effect, call: ToolCall, finished: e.ToolFinished
 
 
 async def _remember(effect: Effect, text: str, done: e.Distilled) -> list[e.Event]:
-    user = effect.context.for_user()
+    user = effect.runtime.for_user()
     try:
-        if (memory := memory_of(effect.context.log.store)) is None:
+        if (memory := memory_of(effect.runtime.log.store)) is None:
             raise StoreError("the store has no memory")
         facts = prompts.read_facts(text)
         await memory.remember(facts, conversation_id=user.conversation_id, user_id=user.user_id)
@@ -186,16 +186,16 @@ Outcome = Sequence[Event] | BaseException  # an exception is for the driver to r
 
 
 class InFlight:
-    def __init__(self, context: Runtime) -> None:
-        self._context, self._loop = context, asyncio.get_running_loop()
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._loop = runtime, asyncio.get_running_loop()
         self.tasks: dict[Action, tuple[Effect, asyncio.Task[None]]] = {}
         self.finished: list[tuple[Action, Outcome]] = []  # until the driver has stored them
         self._news: asyncio.Future[None] | None = None
 
     def start(self, action: Action, agent: BuiltAgent, root: State | None = None) -> None:
-        effect = Effect(action, agent, self._context, self._give_up, root=root)
-        caller = self._context.observer.waiters_context()
-        if caller is not None and background_call(action, self._context.state):
+        effect = Effect(action, agent, self._runtime, self._give_up, root=root)
+        caller = self._runtime.observer.waiters_context()
+        if caller is not None and background_call(action, self._runtime.state):
             caller = None
         self.tasks[action] = effect, self._loop.create_task(self._perform(effect), context=caller)
 
@@ -211,7 +211,7 @@ class InFlight:
             if is_reply and "text" not in effect.shown:
                 self._give_up(action, effect.if_cancelled)
                 if effect.shown:
-                    self._context.observer.on_live(Delta("reset"), self._context.state)
+                    self._runtime.observer.on_live(Delta("reset"), self._runtime.state)
 
     async def wait_for(self, actions: Sequence[Action], seconds: float) -> None:
         """Until these effects have finished, or that time has passed."""
@@ -219,9 +219,9 @@ class InFlight:
 
     def forget(self, count: int) -> None:
         """The first `count` outcomes have been stored."""
-        for action, _ in self.finished[:count] if self._context.outputs else ():
+        for action, _ in self.finished[:count] if self._runtime.outputs else ():
             if (call := action.call) is not None:
-                self._context.outputs.pop(call.request.id, None)
+                self._runtime.outputs.pop(call.request.id, None)
         del self.finished[:count]
 
     async def next_news(self, deadline: int | None) -> None:
@@ -230,7 +230,7 @@ class InFlight:
         await asyncio.sleep(0)  # an effect that waits for nothing is done by then
         timer = None
         if deadline is not None:
-            seconds = (deadline - self._context.log.clock.now_ms()) / 1000
+            seconds = (deadline - self._runtime.log.clock.now_ms()) / 1000
             timer = self._loop.call_later(seconds, self.wake)
         try:
             await news
@@ -245,27 +245,27 @@ class InFlight:
     @contextlib.contextmanager
     def watching_log(self) -> Iterator[None]:
         """On the way out, whatever still runs is cancelled."""
-        context, tracer = self._context, self._context.tracer
+        runtime, tracer = self._runtime, self._runtime.tracer
         if tracer is not None:
-            context.log.on_commit.append(self._trace)
+            runtime.log.on_commit.append(self._trace)
         try:
-            with context.log.listening(self.wake):
+            with runtime.log.listening(self.wake):
                 yield
         finally:
             self.cancel(lambda action: True)
-            context.executions.close_all()
+            runtime.executions.close_all()
             if tracer is not None:
-                context.log.on_commit.remove(self._trace)
-                tracer.stop(context.state)
+                runtime.log.on_commit.remove(self._trace)
+                tracer.stop(runtime.state)
 
     def _trace(self, changes: list[Change[Any]]) -> None:
         """Event by event, as a subagent may end, and leave the state, within one append."""
-        assert self._context.tracer is not None
+        assert self._runtime.tracer is not None
         for _, _, after in changes:
-            self._context.tracer.follow(self._context.conversation_in(after))
+            self._runtime.tracer.follow(self._runtime.conversation_in(after))
 
     async def _perform(self, effect: Effect) -> None:
-        action, tracer = effect.action, self._context.tracer
+        action, tracer = effect.action, self._runtime.tracer
         outcome: Outcome
         try:
             outcome = await (tracer.effect(action, perform(effect)) if tracer else perform(effect))
@@ -276,9 +276,9 @@ class InFlight:
         self._finish(action, outcome)
 
     def _give_up(self, action: Action, outcome: Sequence[Event]) -> None:
-        if (running := self.tasks.get(action)) is not None:
+        if (started := self.tasks.get(action)) is not None:
             self._finish(action, outcome)
-            running[1].cancel()
+            started[1].cancel()
 
     def _finish(self, action: Action, outcome: Outcome) -> None:
         if self.tasks.pop(action, None) is not None:

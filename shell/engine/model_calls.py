@@ -25,12 +25,12 @@ from .context import Answer, Effect
 
 
 async def call(effect: Effect, command: c.CallModel) -> list[e.Event]:
-    action, agent, context = effect.action, effect.agent, effect.context
-    state, observer = action.state, context.observer
+    action, agent, runtime = effect.action, effect.agent, effect.runtime
+    state, observer = action.state, runtime.observer
     if command.delay_ms:
         await asyncio.sleep(command.delay_ms / 1000)
         due = (
-            it for it in agenda(context.state) if it.path == action.path and it.command == command
+            it for it in agenda(runtime.state) if it.path == action.path and it.command == command
         )
         if (still_due := next(due, None)) is None:  # paused meanwhile, say
             return []
@@ -45,11 +45,11 @@ async def call(effect: Effect, command: c.CallModel) -> list[e.Event]:
         stream = observer.wants_deltas and not action.path
     request = build_request(state, command.model, stream=stream)
     if observer.wants_progress:
-        thinking = progress.thinking(context.log.clock.now_ms())
-        observer.on_live(progress.from_child(context.state, action.path, thinking), context.state)
+        thinking = progress.thinking(runtime.log.clock.now_ms())
+        observer.on_live(progress.from_child(runtime.state, action.path, thinking), runtime.state)
         await observer.flush()
     work = _ask(effect, state, command.model, request)
-    _, event = await (context.tracer.model(action, request, work) if context.tracer else work)
+    _, event = await (runtime.tracer.model(action, request, work) if runtime.tracer else work)
     return [event]
 
 
@@ -57,7 +57,7 @@ async def _prepare(effect: Effect, state: State) -> list[e.Event]:
     """Ask the agent's functions. If they change nothing, nothing is logged."""
     if state.turn and state.turn.step.is_prepared:
         return []
-    agent, user = effect.agent, effect.context.for_user()
+    agent, user = effect.agent, effect.runtime.for_user()
     try:
         text = agent.instructions and await from_user(call_user(agent.instructions, user))
         if not isinstance(text, str | None):
@@ -72,7 +72,7 @@ async def is_on_offer(effect: Effect, tool: str, user: RunContext | None = None)
     if (is_enabled := effect.agent.switches.get(tool)) is None:
         return True
     try:
-        return bool(await from_user(call_user(is_enabled, user or effect.context.for_user())))
+        return bool(await from_user(call_user(is_enabled, user or effect.runtime.for_user())))
     except Exception as error:  # which has not shown the tool to be allowed
         report(f"`enabled` of the tool {tool}", error, effect.agent.hides_errors)
         return False
@@ -87,7 +87,7 @@ def failure(effect: Effect, function: str, error: Exception) -> e.TurnEnded:
 
 
 async def _ask(effect: Effect, state: State, index: int, request: Request) -> Answer:
-    agent, context, clock = effect.agent, effect.context, effect.context.log.clock
+    agent, runtime, clock = effect.agent, effect.runtime, effect.runtime.log.clock
     is_held_back = "output" in state.config.guards
     stream = _Stream(effect) if request.stream and not effect.action.path else None
     began, model = clock.now_ms(), agent.models[index]
@@ -113,7 +113,7 @@ async def _ask(effect: Effect, state: State, index: int, request: Request) -> An
     if is_held_back or stream:
         effect.if_cancelled = outcomes.bills(effect.action, [event])
     if is_held_back and isinstance(answer, Response):
-        work = guards.on_message(agent.guards, "output", answer.message, context.for_user())
+        work = guards.on_message(agent.guards, "output", answer.message, runtime.for_user())
         message, guarded = await in_user_loop(work)
         answer = evolve(answer, message=message)
         event = copy_with(event, message=outcomes.to_store(answer), guarded=guarded)
@@ -132,7 +132,7 @@ class _Stream:
     """Passes a model's deltas to the observer, from whichever thread they come."""
 
     def __init__(self, effect: Effect) -> None:
-        self._observer, self._basis = effect.context.observer, effect.context.state
+        self._observer, self._basis = effect.runtime.observer, effect.runtime.state
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self._task = asyncio.current_task()
         self._shown, self._is_over = effect.shown, False

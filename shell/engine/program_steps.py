@@ -19,12 +19,12 @@ _CANNOT_WAIT = Problem("program_error", "only a conversation can wait for a sign
 
 
 async def step(effect: Effect) -> list[e.Event]:
-    state, agent, root = effect.action.state, effect.agent, effect.root or effect.context.state
+    state, agent, root = effect.action.state, effect.agent, effect.root or effect.runtime.state
     assert state.turn is not None and state.turn.run is not None
     run = state.turn.run
     step = await _advance(effect, run, root)
     seen, end = len(run.outcomes), step.end
-    if effect.context.registry.options.has_one_turn and any(it.name in WAITS for it in step.calls):
+    if effect.runtime.registry.options.has_one_turn and any(it.name in WAITS for it in step.calls):
         end = Failed(_CANNOT_WAIT)
 
     events: list[e.Event] = []
@@ -37,7 +37,7 @@ async def step(effect: Effect) -> list[e.Event]:
         message, guarded = said("assistant", end.text), None
         if "output" in state.config.guards:
             asking = guards.on_message(
-                agent.guards, "output", message, effect.context.for_user(root)
+                agent.guards, "output", message, effect.runtime.for_user(root)
             )
             message, guarded = await in_user_loop(asking)
         free = Decimal(0)
@@ -47,7 +47,7 @@ async def step(effect: Effect) -> list[e.Event]:
         ]
     if step.calls:
         if agent.switches or state.setup.disabled_tools:
-            user = effect.context.for_user(root)
+            user = effect.runtime.for_user(root)
             off = [name for name in agent.switches if not await is_on_offer(effect, name, user)]
             events += outcomes.of_preparing(state, "", tuple(off))
         events.append(e.ModelReplied(Message("tool_call", step.calls), basis=state.seq, seen=seen))
@@ -55,13 +55,13 @@ async def step(effect: Effect) -> list[e.Event]:
 
 
 async def _advance(effect: Effect, run: Run, root: State) -> Step:
-    agent, alive, path = effect.agent, effect.context.executions, effect.action.path
+    agent, alive, path = effect.agent, effect.runtime.executions, effect.action.path
     assert agent.program is not None
     execution = alive.take(path, run) or Execution(
-        agent.program, run, effect.context.for_user(root), hides_errors=agent.hides_errors
+        agent.program, run, effect.runtime.for_user(root), hides_errors=agent.hides_errors
     )
     try:
-        on_thread = effect.context.log.clock.on_thread
+        on_thread = effect.runtime.log.clock.on_thread
         step = await on_thread(execution.step, run, agent.toolbox.tools, root.setup.values)
     except BaseException:  # its thread may still be at work
         alive.close(execution)

@@ -48,7 +48,7 @@ async def screen(effect: Effect, request: ToolCall) -> list[e.Event]:
     assert call is not None
     if tool is None:
         return [not_run(results.unknown_tool(request, effect.agent.tools))]
-    root = effect.context.state
+    root = effect.runtime.state
     found = await in_user_loop(_screen(effect, tool, call, outcomes.rivals_of(effect.action, root)))
     if isinstance(found, Screening):
         return [outcomes.of_screening(effect.action, root, found)]
@@ -59,7 +59,7 @@ async def _screen(
     effect: Effect, tool: CheckedTool, call: Call, rivals: Sequence[ToolCall]
 ) -> Screening | e.ToolFinished:
     """Check the arguments, ask the guards, and ask the tool's rule, in that order."""
-    agent, user, check = effect.agent, effect.context.for_user(), partial(checked, effect, tool)
+    agent, user, check = effect.agent, effect.runtime.for_user(), partial(checked, effect, tool)
     if isinstance(proposed := check(call.proposed or call.request), ToolResult):
         return not_run(proposed)
     request, guarded = await guards.on_call(agent.guards, proposed, user, check)
@@ -79,7 +79,7 @@ async def _screen(
 async def _ask_rule(effect: Effect, tool: CheckedTool, call: ToolCall) -> bool | ToolResult:
     try:
         return tool.spec.guarded and await from_user(
-            tool.needs_approval(call, effect.context.for_user())
+            tool.needs_approval(call, effect.runtime.for_user())
         )
     except Exception as error:
         report(f"the approval rule of {call.name}", error, effect.agent.hides_errors)
@@ -115,7 +115,7 @@ async def run(effect: Effect, request: ToolCall) -> list[e.Event]:
     finally:
         if timer is not None:
             timer.cancel()
-    effect.context.outputs.pop(request.id, None)
+    effect.runtime.outputs.pop(request.id, None)
     if isinstance(event, e.ToolFinished):
         # A program is told that a call with invalid arguments did not run.
         if (
@@ -151,7 +151,7 @@ async def _attempt(
         raise
     except BaseException as error:
         report(f"the tool {request.name}", error, effect.agent.hides_errors)
-        if (tracer := effect.context.tracer) is not None:
+        if (tracer := effect.runtime.tracer) is not None:
             tracer.raised(request, error)
         return e.ToolFinished(results.raised(request, error))
     if isinstance(value, ToolResult):
@@ -159,7 +159,7 @@ async def _attempt(
         return e.ToolFinished(results.not_a_result(request, odd[0]) if odd else value)
     if not isinstance(value, Deferred):
         return e.ToolFinished(results.not_a_result(request, value))
-    if effect.context.registry.options.has_one_turn:
+    if effect.runtime.registry.options.has_one_turn:
         return e.ToolFinished(results.cannot_wait(request), "unknown")
     return e.CallDeferred(
         request.id, None if value.timeout is None else round(value.timeout * 1000)
@@ -175,7 +175,7 @@ async def fit_to_store(effect: Effect, call: ToolCall, event: e.ToolFinished) ->
     """Guarded, and then capped, so that no cut hides anything from a guard."""
     result, guarded, config = event.result, event.guarded, effect.action.state.config
     if (effect.agent.hides_errors or "result" in config.guards) and guarded is None:
-        work = guards.on_result(effect.agent.guards, result, effect.context.for_user())
+        work = guards.on_result(effect.agent.guards, result, effect.runtime.for_user())
         result, guarded = await in_user_loop(work)
     tool = effect.agent.tools.get(call.name)
     own_limit = tool.max_result_chars if tool and not config.program else None
@@ -185,33 +185,33 @@ async def fit_to_store(effect: Effect, call: ToolCall, event: e.ToolFinished) ->
 
 
 def _tool_context(effect: Effect, call: Call) -> ToolContext:
-    context, id = effect.context, call.request.id
+    runtime, id = effect.runtime, call.request.id
     # A guard would not see what a tool shows of its output.
-    is_shown = context.observer.wants_progress and not effect.agent.hides_errors
+    is_shown = runtime.observer.wants_progress and not effect.agent.hides_errors
     show = partial(_show, effect, call.request, asyncio.get_running_loop()) if is_shown else None
-    setup = context.state.setup
+    setup = runtime.state.setup
     return ToolContext(
-        conversation_id=context.log.id,
+        conversation_id=runtime.log.id,
         user_id=setup.user_id,
-        deps=context.deps,
+        deps=runtime.deps,
         values=setup.values,
         call_id=id,
         idempotency_key=call.key,
-        store=context.log.store,
+        store=runtime.log.store,
         show=show,
-        on_cut_off=None if effect.agent.hides_errors else partial(context.outputs.__setitem__, id),
+        on_cut_off=None if effect.agent.hides_errors else partial(runtime.outputs.__setitem__, id),
     )
 
 
 def _show(effect: Effect, call: ToolCall, loop: asyncio.AbstractEventLoop, text: str) -> None:
     def show() -> None:
-        root = effect.context.state
+        root = effect.runtime.state
         if not outcomes.is_overtaken(effect.action, root):
-            item = progress.of_running_tool(call, text, effect.context.log.clock.now_ms())
-            effect.context.observer.on_live(
+            item = progress.of_running_tool(call, text, effect.runtime.log.clock.now_ms())
+            effect.runtime.observer.on_live(
                 progress.from_child(root, effect.action.path, item), root
             )
-            effect.context.observer.flush_soon()
+            effect.runtime.observer.flush_soon()
 
     with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody is watching
         loop.call_soon_threadsafe(show)
