@@ -45,8 +45,9 @@ def _least_size(value: object) -> int:
         return value.size * 4 // 3
     if isinstance(value, tuple):
         return sum(map(_least_size, value))
-    fields = attrs.fields(kind) if attrs.has(kind := type(value)) else ()
-    return sum(_least_size(getattr(value, field.name)) for field in fields)
+    if value is None or isinstance(value, int) or not attrs.has(kind := type(value)):
+        return 0
+    return sum([_least_size(getattr(value, field.name)) for field in attrs.fields(kind)])
 
 
 def write_log(events: Iterable[Event], path: str | os.PathLike[str]) -> None:

@@ -4,7 +4,6 @@ import inspect
 import os
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
-from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -34,8 +33,13 @@ def _written(value: Any) -> _Written:
     """JSON if it can be, and else the value's own text. Raises if it has neither."""
     if isinstance(value, (str, Text)):
         return _Written(value.text if isinstance(value, Text) else str.__str__(value))
-    with suppress(TypeError, ValueError):
+    try:
         return _Written(dump(value), is_json=True)
+    except (TypeError, ValueError):
+        return _written_loosely(value)
+
+
+def _written_loosely(value: Any) -> _Written:
     if type(value) is object or inspect.isawaitable(value) or inspect.isasyncgen(value):
         raise TypeError(f"{type(value).__name__} cannot be written as JSON")
     opened: dict[int, Any] = {}  # it holds the objects, so that no id is used twice
@@ -103,7 +107,8 @@ def _with_text_keys(value: Any) -> Any:
 # The result itself.
 
 
-_MEDIA = Image | Document
+_MEDIA = (Image, Document)
+_CONTENT = (Text, *_MEDIA)
 
 
 def outcome_of(call: ToolCall, value: Any) -> ToolResult | Deferred:
@@ -137,10 +142,15 @@ def as_result(call_id: str, value: Any, *, is_error: bool = False) -> ToolResult
     if isinstance(value, Deferred):
         raise TypeError("Deferred is no result")
     items = value if isinstance(value, (list, tuple)) else (value,)
+    for item in items:
+        if isinstance(item, _CONTENT):
+            return _of_content(call_id, items, is_error)
+    text, is_json = _written(value)
+    return ToolResult(call_id, text, is_error, is_json=is_json)
+
+
+def _of_content(call_id: str, items: Sequence[Any], is_error: bool) -> ToolResult:
     media = tuple([item for item in items if isinstance(item, _MEDIA)])
-    if not media and Text not in map(type, items):
-        text, is_json = _written(value)
-        return ToolResult(call_id, text, is_error, is_json=is_json)
     prose = [_written(item).text for item in items if not isinstance(item, _MEDIA)]
     return ToolResult(call_id, "\n".join(prose), is_error, attachments=media)
 

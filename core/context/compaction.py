@@ -41,7 +41,7 @@ def next_for(state: State, turn: Turn) -> c.Summarize | c.Record | None:
     """What should be done to the context before the model is called, if anything."""
     if state.jobs.compact_upto:
         return c.Summarize(state.jobs.compact_upto)
-    spec, history = state.config.compaction, state.history
+    spec, history = state.setup.config.compaction, state.history
     if spec is None:
         return None
     if turn.step.fault is not None and turn.step.fault.nature == "overflow":

@@ -41,7 +41,7 @@ READ = ToolSpec(
 
 
 def offered(state: State) -> tuple[ToolSpec, ...]:
-    setup, config = state.setup, state.config
+    setup, config = state.setup, state.setup.config
     if not (config.has_searchable_tools or setup.disabled_tools or setup.has_shortened_results):
         return config.tools
     found = (config.tool(name) for name in setup.found_tools)

@@ -138,12 +138,19 @@ def _object(cls: Any) -> _Form:
     def readers() -> dict[str, tuple[Any, Convert]]:
         return {key: (expected, form.read) for _, key, _, expected, form in fields()}
 
+    @cache
+    def writers() -> list[tuple[str, object, tuple[str, type | None, Convert]]]:
+        return [
+            (name, default, (key, expected if expected in _SCALARS else None, form.write))
+            for name, key, default, expected, form in fields()
+        ]
+
     def write(value: Any) -> dict[str, Any]:
         data = {}
-        for name, key, default, expected, form in fields():
-            item = getattr(value, name)
-            if item is not default and item != default:
-                data[key] = item if type(item) is expected in _SCALARS else form.write(item)
+        for name, default, how in writers():
+            if (item := getattr(value, name)) is not default and item != default:
+                key, scalar, write_field = how
+                data[key] = item if type(item) is scalar else write_field(item)
         return data
 
     def read(data: Any) -> Any:

@@ -5,7 +5,7 @@ added later is redacted without being mentioned.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -225,7 +225,8 @@ def first_kept_out(events: Sequence[e.Event], earlier: Sequence[e.Event] = ()) -
 
     The `earlier` events from there on may show that a timer or a signal held that text before.
     """
-    if not (places := [seq for seq, _ in _refusals(events) if seq < events[0].seq]):
+    refusals = _refusals(events)
+    if not (places := refusals and [seq for seq, _ in refusals if seq < events[0].seq]):
         return None
     return min([*places, *_holders(earlier, events)])
 
@@ -259,18 +260,20 @@ def _holds(seq: int, event: e.Event, refusal: Refusal) -> bool:
     return seq == refusal.queued
 
 
-def _refusals(events: Sequence[e.Event]) -> Iterator[tuple[int, Refusal]]:
+def _refusals(events: Sequence[e.Event]) -> list[tuple[int, Refusal]]:
     """Each with the earliest `seq` at which its text can be."""
+    found: list[tuple[int, Refusal]] = []
     for logged in events:
-        path, event = tree.unnest(logged) if isinstance(logged, e.ChildStep) else ((), logged)
+        event = tree.unnest(logged)[1] if isinstance(logged, e.ChildStep) else logged
         if (
             isinstance(event, (e.InputGuarded, e.ToolFinished))
             and event.guarded
             and event.guarded.action != "passed"
         ):
             seq = event.queued if isinstance(event, e.InputGuarded) else event.resolved
-            if seq:
-                yield 1 if path else seq, event  # a child counts its events by itself
+            if seq:  # a child counts its events by itself
+                found.append((seq if event is logged else 1, event))
+    return found
 
 
 def _overwrite(event: Any, verdict: Refusal) -> Any:

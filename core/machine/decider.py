@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 from ..context import compaction
 from ..values import commands as c
 from ..values import events as e
-from ..values.config import GuardStage
+from ..values.config import Config, GuardStage
 from ..values.messages import Message
 from ..values.problem import ENDED, Problem
 from .policy import answers, programs, scheduling
@@ -259,7 +259,7 @@ def _toward_the_model(state: State, turn: Turn, inherited: Inherited) -> c.Comma
         return c.Stop("paused")
     if (retry_at := state.retry_at) is not None:
         return c.AwaitRetry(retry_at)
-    if problem := inherited.over_budget or _over_limit(state, turn):
+    if problem := inherited.over_budget or _over_limit(config, turn):
         summary = _summary_to_finish(state, turn, inherited)
         return summary or fail(turn, problem.kind, problem.message)
     if state.setup.agent is not None and state.setup.agent != config.name:
@@ -280,7 +280,7 @@ def _toward_the_model(state: State, turn: Turn, inherited: Inherited) -> c.Comma
 
 def _summary_to_finish(state: State, turn: Turn, inherited: Inherited) -> c.Summarize | None:
     """One that has spent the budget. Dropped, it would spend that of every later turn too."""
-    if inherited.over_budget or e.SUMMARY not in state.jobs.children:
+    if inherited.over_budget or state.child(e.SUMMARY) is None:
         return None
     job = compaction.next_for(state, turn)
     return job if isinstance(job, c.Summarize) else None
@@ -291,7 +291,7 @@ def _news(state: State, turn: Turn) -> c.Record | c.GuardInput | None:
     joined = joiners(state) if state.inbox else 0
     if joined or state.history.held or (state.inbox and any(it.steers for it in state.inbox)):
         return _unguarded(state) or c.Record((e.Steered(joined),))
-    if (limit := state.config.max_repeats) and (stuck := answers.stuck(state, turn, limit)):
+    if (limit := state.setup.config.max_repeats) and (stuck := answers.stuck(state, turn, limit)):
         return stuck
     if state.history.ends_in_answer:
         return c.Record((e.Nudged(_GO_ON),))  # providers want the last word to be the user's
@@ -307,9 +307,9 @@ def joiners(state: State) -> int:
     return sum(1 for _ in takewhile(lambda it: it.joins and it.at <= until, state.inbox))
 
 
-def _over_limit(state: State, turn: Turn) -> Problem | None:
-    if turn.steps >= state.config.max_iterations:
+def _over_limit(config: Config, turn: Turn) -> Problem | None:
+    if turn.steps >= config.max_iterations:
         return Problem("max_iterations", f"no answer after {turn.steps} model calls")
     if turn.step.pauses > MAX_PAUSES:
         return Problem("max_iterations", f"the provider paused {turn.step.pauses} times in a row")
-    return over_limit(state.config, turn)
+    return over_limit(config, turn)

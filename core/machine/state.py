@@ -253,7 +253,8 @@ class Calls(Mapping[str, Call]):
         return chain.from_iterable(block.calls for block in self.blocks)
 
     def find(self, id: str) -> Call | None:
-        for call in self.blocks[self._place(id)].calls if self.count else ():
+        at = self.places.get(id, 0) if len(self.blocks) > 1 else 0
+        for call in self.blocks[at].calls:
             if call.request.id == id:
                 return call
         return None
@@ -316,6 +317,9 @@ class Step:
     is_prepared: bool = False  # the agent's functions have been asked about the next call
 
 
+NO_NEWS = Step()  # as a turn begins, and after its first-choice model has asked for tools
+
+
 @frozen(slots=False)
 class Counters:
     """What a turn's limits count from. Reopening a failed turn starts them again."""
@@ -350,7 +354,7 @@ class Turn:
     started_at: int
     inputs: tuple[int, ...] = ()  # the `seq` of each message that it took
     steps: int = 0
-    step: Step = field(default=Step())
+    step: Step = NO_NEWS
     calls: Calls = NO_CALLS  # the latest reply's, while open
     results: Vector[tuple[int, ToolResult]] = EMPTY  # of the others, by number, until all are in
     has_waits: bool = False  # or subagents; false spares a look at those calls
@@ -415,7 +419,7 @@ class Setup:
 class Jobs:
     """Where compaction and distilling have got to."""
 
-    children: "PMap[str, Child]" = field(default=pmap())  # those that are at it
+    children: "tuple[tuple[str, Child], ...]" = ()  # those that are at it, in order of name
     compact_upto: int = 0  # a summary was asked for
     summary_problem: Problem | None = None
     window_tokens: int | None = None  # as an overflow has shown it
@@ -607,7 +611,7 @@ class State:
         at = self.turn.retry_at if self.turn else None
         if not self.jobs.children:
             return at
-        return earliest([at, *(child.state.retry_at for child in self.jobs.children.values())])
+        return earliest([at, *(child.state.retry_at for _, child in self.jobs.children)])
 
     @property
     def has_open_work(self) -> bool:
@@ -626,7 +630,7 @@ class State:
     @property
     def acting_agent(self) -> str | None:
         """The agent that does the next work: open calls finish under the one that made them."""
-        return self.setup.config.name if self.turn and self.turn.calls else self.setup.agent
+        return self.setup.config.name if self.turn and self.turn.calls.count else self.setup.agent
 
     @property
     def turns_ended(self) -> int:
@@ -659,7 +663,7 @@ class State:
 
     def child(self, name: str) -> Child | None:
         if (id := served_call(name)) is None:
-            return self.jobs.children.get(name)
+            return dict(self.jobs.children).get(name)
         return call.child if (call := self.call(id)) else None
 
     def each_child(self) -> Iterator[tuple[str, Child]]:
@@ -668,7 +672,7 @@ class State:
             yield from (
                 (child_of(it.request.id), it.child) for it in calls.with_subagents() if it.child
             )
-        yield from sorted(self.jobs.children.items()) if self.jobs.children else ()
+        yield from self.jobs.children
 
     @property
     def children(self) -> Mapping[str, Child]:

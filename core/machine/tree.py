@@ -54,8 +54,7 @@ def is_waiting(state: State) -> bool:
     if state.turn is None:
         return False
     is_any_waiting = state.turn.step.outage is not None or any(
-        is_waiting(job.state)
-        for job in (state.jobs.children.values() if state.jobs.children else ())
+        is_waiting(job.state) for _, job in state.jobs.children
     )
     for call in state.turn.calls.each():
         if call.status in WAITING or (call.child and is_waiting(call.child.state)):

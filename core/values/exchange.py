@@ -7,6 +7,7 @@ from typing import Literal
 from attrs import field, frozen
 
 from .config import ModelSpec, ToolSpec
+from .frozen import copy_with
 from .jsontext import optional_whole, whole
 from .messages import Message
 from .problem import Problem
@@ -46,11 +47,12 @@ class Usage:
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.cache_read_tokens + other.cache_read_tokens,
-            self.cache_write_tokens + other.cache_write_tokens,
+        return copy_with(
+            self,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cache_read_tokens=self.cache_read_tokens + other.cache_read_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
         )
 
 

@@ -22,7 +22,7 @@ def status_of(state: State | GroupState) -> LogStatus:
     if isinstance(state, GroupState):  # workers do not drive groups
         return LogStatus("working" if state.open_speech else "idle", owner=NO_WORKER)
     if state.turn is not None and not (state.paused or state.may_wait or state.turn.halted):
-        return LogStatus("working", True, None, state.owner)
+        return LogStatus("working", True, None, state.setup.owner)
     is_at_work = has_work(state)
     due_at = None if state.paused else next_deadline(state)
     return LogStatus(_status(state, is_at_work), is_at_work, due_at, state.owner)

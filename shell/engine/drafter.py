@@ -73,17 +73,15 @@ class Drafter:
         while True:
             finished, recorded = in_flight.finished[recorded:], len(in_flight.finished)
             state = self._record(draft, finished)
-            while expired := waits.overdue(state, draft.now, driving=True):
+            while state.may_wait and (expired := waits.overdue(state, draft.now, driving=True)):
                 state = self._add(draft, expired)
             questions: Effects = []
-            while events := self._decide(draft, state, effects, questions):
+            steps: Effects = []
+            while events := self._decide(draft, state, effects, questions, steps):
                 state = self._add(draft, events)
-            steps = [it for it in questions if isinstance(it[0].command, c.StepProgram)]
             if not steps:
                 break
-            for action, agent in steps:
-                in_flight.start(action, agent, state)
-            await in_flight.wait_for([action for action, _ in steps], _PATIENCE)
+            await in_flight.step_programs(steps, state, _PATIENCE)
         draft.on_stored = partial(in_flight.forget, recorded)
         deadline = waits.next_deadline(state, driving=True)
         return Drafted(draft.state.seq, effects + questions, deadline)
@@ -109,13 +107,15 @@ class Drafter:
         return state
 
     def _decide(
-        self, draft: Draft[Any], state: State, effects: Effects, questions: Effects
+        self, draft: Draft[Any], state: State, effects: Effects, questions: Effects, steps: Effects
     ) -> Sequence[e.Event]:
-        """Events after which to decide again; or none, once all that is due is in those two lists.
+        """Events after which to decide again; or none, once all that is due is in those lists.
 
-        The starts of `effects` are in the draft. `questions` are worked out afresh each time.
+        The starts of `effects` are in the draft. `questions`, and programs' `steps`, are worked
+        out afresh each time.
         """
         questions.clear()
+        steps.clear()
         busy = outcomes.busy_lines(self._in_flight.tasks, state) if self._in_flight.tasks else ()
         for action in agenda(state):
             command = action.command
@@ -125,17 +125,19 @@ class Drafter:
                 return tree.nest(action.path, command.events)
             if self.is_stopping and not is_background_subagents(action, state):
                 continue
-            if state.background and (closing := self._close_if_orphaned(state, action)):
+            if state.background.count and (closing := self._close_if_orphaned(state, action)):
                 return closing
             match command:
                 case c.RunTools():
-                    effects += [(each, self._agent(state, each)) for each in action.by_call()]
+                    for each in action.by_call():
+                        effects.append((each, self._agent(state, each)))
                     starts = [e.ToolStarted(call.id) for call in command.calls]
                     state = self._add(draft, tree.nest(action.path, starts))
                 case c.CallModel() | c.StepProgram() | c.Configure():
                     if configured := self._configure(state, action.path, action.state):
                         return configured
-                    questions.append((action, self._agents[action.path]))
+                    due = steps if isinstance(command, c.StepProgram) else questions
+                    due.append((action, self._agents[action.path]))
                 case c.StartTurn():
                     if self._may_start_turn(state):
                         return command.events

@@ -43,11 +43,12 @@ class Driver:
         # Each commit holds the outcomes so far, and all that `decide` makes of them at once.
         drafted: Drafted | None = await log.commit(self._drafter.first)
         while drafted is not None:
-            in_flight.cancel(self._is_unwanted)
-            if runtime.state.inbox and joiners(runtime.state):
-                in_flight.drop_unheard_reply()
+            if in_flight.tasks:
+                in_flight.cancel(self._is_unwanted)
+                if joiners(runtime.state):
+                    in_flight.drop_unheard_reply()
             await runtime.observer.settle(runtime.state)  # handlers run here, and may append
-            is_current = log.state.seq == drafted.seq and not self.is_stopping
+            is_current = log.state.seq == drafted.seq and not self._drafter.is_stopping
             for action, agent in drafted.effects:
                 if is_current or self._survives(action, drafted.seq):
                     in_flight.start(action, agent)

@@ -49,10 +49,10 @@ def perform(effect: Effect) -> Awaitable[list[e.Event]]:
     match command := cast(Performed, effect.action.command):
         case c.CallModel():
             return model_calls.call(effect, command)
-        case c.StepProgram():
-            return program_steps.step(effect)
         case c.RunTools():
             return tool_calls.run(effect, command.calls[0])
+        case c.StepProgram():
+            return program_steps.step(effect)
         case c.ScreenCall(call):
             return tool_calls.screen(effect, call)
         case c.Delegate(call):
@@ -213,9 +213,13 @@ class InFlight:
                 if effect.shown:
                     self._runtime.observer.on_live(Delta("reset"), self._runtime.state)
 
-    async def wait_for(self, actions: Sequence[Action], seconds: float) -> None:
-        """Until these effects have finished, or that time has passed."""
-        await asyncio.wait([self.tasks[action][1] for action in actions], timeout=seconds)
+    async def step_programs(
+        self, steps: Sequence[tuple[Action, BuiltAgent]], root: State, seconds: float
+    ) -> None:
+        """Start these from a draft's state. Wait until they have finished, or for `seconds`."""
+        for action, agent in steps:
+            self.start(action, agent, root)
+        await asyncio.wait([self.tasks[action][1] for action, _ in steps], timeout=seconds)
 
     def forget(self, count: int) -> None:
         """The first `count` outcomes have been stored."""

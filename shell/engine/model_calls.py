@@ -40,7 +40,7 @@ async def call(effect: Effect, command: c.CallModel) -> list[e.Event]:
         changes := await _prepare(effect, state)
     ):
         return changes
-    stream = state.config.models[command.model].stream
+    stream = state.setup.config.models[command.model].stream
     if stream is None:
         stream = observer.wants_deltas and not action.path
     request = build_request(state, command.model, stream=stream)
@@ -88,7 +88,7 @@ def failure(effect: Effect, function: str, error: Exception) -> e.TurnEnded:
 
 async def _ask(effect: Effect, state: State, index: int, request: Request) -> Answer:
     agent, runtime, clock = effect.agent, effect.runtime, effect.runtime.log.clock
-    is_held_back = "output" in state.config.guards
+    is_held_back = "output" in state.setup.config.guards
     stream = _Stream(effect) if request.stream and not effect.action.path else None
     began, model = clock.now_ms(), agent.models[index]
     try:

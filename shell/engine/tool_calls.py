@@ -173,15 +173,16 @@ def _time_out(effect: Effect, tool: Tool, request: ToolCall) -> None:
 
 async def fit_to_store(effect: Effect, call: ToolCall, event: e.ToolFinished) -> e.ToolFinished:
     """Guarded, and then capped, so that no cut hides anything from a guard."""
-    result, guarded, config = event.result, event.guarded, effect.action.state.config
-    if (effect.agent.hides_errors or "result" in config.guards) and guarded is None:
-        work = guards.on_result(effect.agent.guards, result, effect.runtime.for_user())
+    agent, config = effect.agent, effect.action.state.config
+    if (agent.hides_errors or "result" in config.guards) and event.guarded is None:
+        work = guards.on_result(agent.guards, event.result, effect.runtime.for_user())
         result, guarded = await in_user_loop(work)
-    tool = effect.agent.tools.get(call.name)
-    own_limit = tool.max_result_chars if tool and not config.program else None
-    result = results.capped(result, call, min(filter(None, (config.max_result_chars, own_limit))))
-    is_same = result is event.result and guarded is event.guarded
-    return event if is_same else copy_with(event, result=result, guarded=guarded)
+        event = copy_with(event, result=result, guarded=guarded)
+    limit, tool = config.max_result_chars, agent.tools.get(call.name)
+    if tool and tool.max_result_chars and not config.program:
+        limit = min(limit, tool.max_result_chars)
+    result = results.capped(event.result, call, limit)
+    return event if result is event.result else copy_with(event, result=result)
 
 
 def _tool_context(effect: Effect, call: Call) -> ToolContext:

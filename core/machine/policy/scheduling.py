@@ -127,8 +127,12 @@ def _ready(
     """The calls that may start, unless something is to be done about one of them first."""
     config, seen = state.setup.config, 0
     ready: list[tuple[ToolCall, ToolSpec]] = []
-    barrier = work[0].barrier if len(work) == 1 else earliest(it[2] for it in work)
-    for call in chain.from_iterable(part.unstarted for part in work):
+    unstarted: Iterable[Call]
+    _, unstarted, barrier = work[0]
+    if len(work) > 1:
+        unstarted = chain.from_iterable(part.unstarted for part in work)
+        barrier = earliest(part.barrier for part in work)
+    for call in unstarted:
         if seen >= _LOOKAHEAD and seen >= config.max_parallel_tools:
             break
         tool = call.tool_in(config)

@@ -226,13 +226,15 @@ def _answer(state: State, turn: Turn, call: Call, result: ToolResult) -> State:
         calls = turn.calls.without(call.request.id)
         turn = copy_with(turn, calls=calls, results=turn.results.extend(((call.number, result),)))
         return copy_with(state, turn=turn)
-    in_order = sorted([*turn.results, (call.number, result)])  # no two have one number
-    if state.config.max_repeats:
-        turn = _count_repeats(turn, [each for _, each in in_order])
-    history = state.history.append(*[from_tool(each) for _, each in in_order])
+    in_order = [result]
+    if turn.results is not EMPTY:  # no two have one number
+        in_order = [each for _, each in sorted([*turn.results, (call.number, result)])]
+    if state.setup.config.max_repeats:
+        turn = _count_repeats(turn, in_order)
+    history = state.history.append(*map(from_tool, in_order))
     if history.held:  # they would come between a final tool's result and the answer that it is
         made = zip(turn.made[len(turn.made) - len(in_order) :], in_order, strict=True)
-        is_over = any(_is_answer(state, request, each) for request, (_, each) in made)
+        is_over = any(_is_answer(state, request, each) for request, each in made)
         history = history if is_over else history.release_held()
     return copy_with(
         state, history=history, turn=copy_with(turn, calls=NO_CALLS, results=EMPTY, has_waits=False)
@@ -278,9 +280,8 @@ def _with_children(state: State, change: Callable[[str, Child], Child]) -> State
 def _with_child(state: State, name: str, child: Child) -> State:
     if (call := state.call(e.served_call(name) or "")) is not None:
         return put(state, copy_with(call, child=child))
-    return copy_with(
-        state, jobs=copy_with(state.jobs, children=state.jobs.children.set(name, child))
-    )
+    children = dict(state.jobs.children) | {name: child}
+    return copy_with(state, jobs=copy_with(state.jobs, children=tuple(sorted(children.items()))))
 
 
 # A child's start, and each of its steps as its parent sees it.

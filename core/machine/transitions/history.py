@@ -122,7 +122,7 @@ def note_distilled(state: State, event: e.Distilled) -> State | Impossible:
 
 def _end_job(state: State, child: str, usage: Usage) -> State:
     """A child's tokens were counted as it went. Those of a job done outside the log were not."""
-    return without_jobs(state if child in state.jobs.children else add_to_bill(state, usage))
+    return without_jobs(state if state.child(child) else add_to_bill(state, usage))
 
 
 def rewind(state: State, event: e.Rewound) -> State | Impossible:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import filterfalse
 
 from attrs import evolve
-from pyrsistent import pmap, pvector
+from pyrsistent import pvector
 
 from ...values import events as e
 from ...values.frozen import copy_with
@@ -206,7 +206,7 @@ def without_jobs(state: State) -> State:
     """A summary or a distilling that was under way is left behind."""
     if not state.jobs.children:
         return state
-    return copy_with(state, jobs=copy_with(state.jobs, children=pmap()))
+    return copy_with(state, jobs=copy_with(state.jobs, children=()))
 
 
 def drop_work(state: State) -> State:

@@ -10,7 +10,7 @@ from ...values.exchange import Usage
 from ...values.frozen import EMPTY, copy_with
 from ...values.jsontext import tokens_in
 from ...values.messages import Message, Text, is_blank, said
-from ..state import Call, Counters, Ending, Outage, State, Step, Trial, Turn, Uncertain
+from ..state import NO_NEWS, Call, Counters, Ending, Outage, State, Step, Trial, Turn, Uncertain
 from . import Impossible, runs
 from .inputs import unanswered, with_uncertain, without_jobs
 
@@ -23,25 +23,30 @@ def take_reply(state: State, turn: Turn, event: e.ModelReplied) -> State | Impos
         return Impossible("an unfinished reply cannot hold calls")
     numbered = enumerate(requests, len(turn.made) - turn.counters.calls_before + 1)
     calls = [Call(request, f"{event.id}-{number}", number) for number, request in numbered]
-    is_paused, guarded = event.stop == "paused", event.guarded
-    is_empty = not calls and event.stop == "complete" and guarded is None and _says_nothing(message)
-    step = Step(
-        event.model,
-        answer=None if calls or is_paused else message,
-        stop=event.stop,
-        pauses=turn.step.pauses + 1 if is_paused else 0,
-        empty_replies=turn.step.empty_replies + 1 if is_empty else 0,
-        blocked=guarded.reason if guarded and guarded.action == "blocked" else None,
-    )
+    is_usual = calls and not event.model and event.guarded is None
     turn = copy_with(
         turn,
         steps=turn.steps + 1,
-        step=step,
+        step=NO_NEWS if is_usual else _step_after(turn.step, event),
         calls=turn.calls.plus(calls) if calls else turn.calls,
         made=turn.made.extend(requests),
         bill=turn.bill.plus(event.usage, event.cost),
     )
     return copy_with(state, turn=turn, history=_with_reply(state.history, event))
+
+
+def _step_after(before: Step, event: e.ModelReplied) -> Step:
+    message, guarded, is_paused = event.message, event.guarded, event.stop == "paused"
+    answer = None if is_paused or message.role == "tool_call" else message
+    is_empty = answer and event.stop == "complete" and guarded is None and _says_nothing(answer)
+    return Step(
+        event.model,
+        answer=answer,
+        stop=event.stop,
+        pauses=before.pauses + 1 if is_paused else 0,
+        empty_replies=before.empty_replies + 1 if is_empty else 0,
+        blocked=guarded.reason if guarded and guarded.action == "blocked" else None,
+    )
 
 
 def _says_nothing(reply: Message) -> bool:
