@@ -29,7 +29,7 @@ from ..values.events import (
     signature,
 )
 from ..values.exchange import NO_BILL, Analytics, Bill, Fault, StopReason
-from ..values.frozen import EMPTY, NO_ENTRIES, NO_VALUES, JsonObject, Map, Vector
+from ..values.frozen import EMPTY, NO_ENTRIES, NO_VALUES, JsonObject, Map, Value, Vector
 from ..values.messages import Message, ToolCall, ToolResult, from_tool
 from ..values.problem import LEFT, Problem
 from ..values.programs import Run
@@ -51,8 +51,8 @@ CallStatus = Literal[
 WAITING = ("awaiting", "deferred")
 
 
-@frozen(slots=False)
-class Approval:
+@frozen(slots=False, eq=False, repr=False)
+class Approval(Value):
     id: str  # the call's own, unless approval had to be asked again
     denial: str = ""
     is_edited: bool = False
@@ -60,8 +60,8 @@ class Approval:
     warned_of: tuple[str, ...] = ()  # the earlier attempts that its approver was told of
 
 
-@frozen(slots=False)
-class Background:
+@frozen(slots=False, eq=False, repr=False)
+class Background(Value):
     """What a call takes along when it leaves its turn."""
 
     agent: str
@@ -75,8 +75,8 @@ class Background:
     is_announced: bool = False  # its notice is in the inbox
 
 
-@frozen(slots=False)
-class Call:
+@frozen(slots=False, eq=False, repr=False)
+class Call(Value):
     """A tool call on its way to a result."""
 
     request: ToolCall  # with any edit, and its checked arguments once it has some
@@ -277,8 +277,8 @@ class Calls(Mapping[str, Call]):
 NO_CALLS = Calls()
 
 
-@frozen(slots=False)
-class Outage:
+@frozen(slots=False, eq=False, repr=False)
+class Outage(Value):
     """The model calls of one step keep failing, under a driver that waits that out."""
 
     since: int
@@ -287,16 +287,16 @@ class Outage:
     due_at: int | None = None  # while it waits
 
 
-@frozen(slots=False)
-class Trial:
+@frozen(slots=False, eq=False, repr=False)
+class Trial(Value):
     """Something has been left out of the request, to see whether that is what was refused."""
 
     fault: Fault  # the first
     history: History  # as it was then, less its archive and withdrawals
 
 
-@frozen(slots=False)
-class Step:
+@frozen(slots=False, eq=False, repr=False)
+class Step(Value):
     """A turn's latest model call, and what has come of it."""
 
     model: int = 0
@@ -320,8 +320,8 @@ class Step:
 NO_NEWS = Step()  # as a turn begins, and after its first-choice model has asked for tools
 
 
-@frozen(slots=False)
-class Counters:
+@frozen(slots=False, eq=False, repr=False)
+class Counters(Value):
     """What a turn's limits count from. Reopening a failed turn starts them again."""
 
     calls_before: int = 0
@@ -334,8 +334,8 @@ class Counters:
     overflow_suspected: bool = False
 
 
-@frozen(slots=False)
-class Ending:
+@frozen(slots=False, eq=False, repr=False)
+class Ending(Value):
     problem: Problem | None
     agent: str
     model: str
@@ -345,8 +345,8 @@ class Ending:
     seq: int = 0
 
 
-@frozen(slots=False)
-class Turn:
+@frozen(slots=False, eq=False, repr=False)
+class Turn(Value):
     """From taking the inbox to an answer or a problem."""
 
     number: int
@@ -392,8 +392,8 @@ class Turn:
         return self.step.answer.text if self.step.answer else ""
 
 
-@frozen(slots=False)
-class Setup:
+@frozen(slots=False, eq=False, repr=False)
+class Setup(Value):
     """Whose conversation it is, who answers it, and what the model is told besides the history."""
 
     user_id: str | None = None
@@ -415,8 +415,8 @@ class Setup:
     redacted_seq: int = 0  # the latest redaction
 
 
-@frozen(slots=False)
-class Jobs:
+@frozen(slots=False, eq=False, repr=False)
+class Jobs(Value):
     """Where compaction and distilling have got to."""
 
     children: "tuple[tuple[str, Child], ...]" = ()  # those that are at it, in order of name
@@ -427,8 +427,8 @@ class Jobs:
     turns_undistilled: int = 0
 
 
-@frozen(slots=False)
-class Totals:
+@frozen(slots=False, eq=False, repr=False)
+class Totals(Value):
     """What `Analytics` counts, up to the latest turn."""
 
     started_at: int | None = None
@@ -454,8 +454,8 @@ class Totals:
         )
 
 
-@frozen(slots=False)
-class Child:
+@frozen(slots=False, eq=False, repr=False)
+class Child(Value):
     """A conversation of one turn, inside its parent's log."""
 
     state: "State"
@@ -465,16 +465,16 @@ class Child:
     since: int = 0
 
 
-@frozen(slots=False)
-class Driver:
+@frozen(slots=False, eq=False, repr=False)
+class Driver(Value):
     """What the latest driver said of itself."""
 
     retry_for_ms: int = 0
     token: str = ""
 
 
-@frozen(slots=False)
-class Uncertain:
+@frozen(slots=False, eq=False, repr=False)
+class Uncertain(Value):
     """A call of an ended turn whose outcome is unknown, until a person has spoken knowing that."""
 
     call: ToolCall
@@ -506,8 +506,8 @@ class Credits:
 NO_CREDITS = Credits()
 
 
-@frozen(slots=False)
-class Earnings:
+@frozen(slots=False, eq=False, repr=False)
+class Earnings(Value):
     """What may yet become credits."""
 
     sets: tuple[Assignment, ...] = ()  # by the tool whose result comes next
@@ -518,8 +518,8 @@ class Earnings:
 NO_EARNINGS = Earnings()
 
 
-@frozen(slots=False)
-class State:
+@frozen(slots=False, eq=False, repr=False)
+class State(Value):
     """`State()` is the empty conversation.
 
     `seq`, `timeline`, `messages`, `analytics` and `pending_approvals` are public. The rest is the

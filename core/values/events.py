@@ -7,10 +7,11 @@ Each class names its `type` in the log; that string and the field names are the 
 from decimal import Decimal
 from typing import ClassVar, Literal
 
-from attrs import field, fields, frozen
+from attrs import field, frozen
 
 from .config import Config, HistoryMode, ToolSpec
 from .exchange import NO_USAGE, Analytics, Fault, StopReason, Usage
+from .frozen import Value
 from .jsontext import clean, optional_whole
 from .messages import Document, Image, Message, ToolCall, ToolResult
 from .problem import Problem
@@ -62,7 +63,7 @@ class Credit:
 
 
 @frozen(kw_only=True, slots=False, eq=False, repr=False)
-class Event:
+class Event(Value):
     """The shell stamps these fields as it appends. `reduce` also takes an unstamped event."""
 
     type: ClassVar[str]
@@ -72,17 +73,8 @@ class Event:
     at: int = 0  # UTC milliseconds
     epoch: int = 0  # the `seq` of its driver's `DriverStarted`; 0 if no driver wrote it
 
-    # All events share these three. Making them for each class took 5% of a cold start.
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
-
     def __hash__(self) -> int:
         return self.seq  # weak, but equal for equal events, and the same in every process
-
-    def __repr__(self) -> str:
-        pairs = (f"{it.name}={getattr(self, it.name)!r}" for it in fields(type(self)))
-        return f"{type(self).__name__}({', '.join(pairs)})"
 
 
 @frozen(kw_only=True, slots=False, eq=False, repr=False)

@@ -1,15 +1,15 @@
-"""Collections that never change in place, and are cheap to change into new ones."""
+"""Values and collections that never change in place, and are cheap to change into new ones."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeVar, overload
 
+from attrs import fields
+
 from .jsontext import clean_data, dump, parse
 
-# A quick copy, for the values that every step copies.
-
-
 T = TypeVar("T")
+V = TypeVar("V")
 
 _new, _set = object.__new__, object.__setattr__
 
@@ -20,26 +20,37 @@ def copy_with(value: T, /, **changes: object) -> T:
     No type checker sees a wrong field here, so that raises, and the tests reach every call.
     """
     known = value.__dict__
-    fields = {**known, **changes}  # unlike `|`, it gives a dict that Python reads quickly
-    if len(fields) != len(known):
+    merged = {**known, **changes}  # unlike `|`, it gives a dict that Python reads quickly
+    if len(merged) != len(known):
         raise TypeError(f"{type(value).__name__} has no field {min(changes.keys() - known)!r}")
     copy = _new(type(value))
-    _set(copy, "__dict__", fields)
+    _set(copy, "__dict__", merged)
     return copy
 
 
-# An immutable sequence that is as cheap to extend when long as when short.
-#
-# pyrsistent's vector is not. In its C form, the garbage collector visits every item of each new
-# version; in its Python form, each slice copies the whole. Here, versions share full blocks of
-# items.
+class Value:
+    """Compared and shown by all its fields. Making these for each class slows a start."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
+    def __repr__(self) -> str:
+        pairs = (f"{it.name}={getattr(self, it.name)!r}" for it in fields(type(self)))  # type: ignore[arg-type]
+        return f"{type(self).__name__}({', '.join(pairs)})"
 
 
 _BLOCK = 128
 
 
 class Vector(Sequence[T]):
-    """Start from `EMPTY`. A vector equals a list of the same items."""
+    """As cheap to extend when long as when short. Start from `EMPTY`. It equals a like list.
+
+    pyrsistent's vector is not that cheap. In its C form, the garbage collector visits every item of
+    each new version; in its Python form, each slice copies the whole. Here, versions share blocks.
+    """
 
     __slots__ = ("_blocks", "_tail")
 
@@ -106,19 +117,15 @@ class Vector(Sequence[T]):
 EMPTY: Vector[Any] = Vector()
 
 
-# An immutable mapping that is as cheap to add to when large as when small.
-#
-# It is a few plain dicts that versions share, each at most half the size of the one before. Unlike
-# pyrsistent's map, it keeps its order, which is the same in every process.
-
-
-V = TypeVar("V")
-
 _RECENT = 32  # the most entries that adding one has to copy
 
 
 class Map(Mapping[str, V]):
-    """Start from `NO_ENTRIES`."""
+    """As cheap to add to when large as when small. Start from `NO_ENTRIES`.
+
+    It is a few plain dicts that versions share, each at most half the size of the one before.
+    Unlike pyrsistent's map, it keeps its order, which is the same in every process.
+    """
 
     __slots__ = ("_older", "_recent")
 
@@ -167,11 +174,11 @@ class Map(Mapping[str, V]):
 NO_ENTRIES: Map[Any] = Map((), {})
 
 
-# The user's state and metadata: a JSON object that is cheap to change however large it is.
-
-
 class JsonObject:
-    """Start from `NO_VALUES`, or from `JsonObject.of` a dict."""
+    """The user's state or metadata, which is cheap to change however large it is.
+
+    Start from `NO_VALUES`, or from `JsonObject.of` a dict.
+    """
 
     __slots__ = ("_members", "_text")
 
