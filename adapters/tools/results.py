@@ -18,9 +18,6 @@ from turnfold.core.values.results import NO_OUTPUT
 
 from . import Deferred, OutcomeUnknown
 
-# Whatever a function returned, as text that a model can read.
-
-
 _MAX_ITEMS = 100_000  # an iterator may have no end, and a result is capped well before this
 
 
@@ -102,9 +99,6 @@ def _with_text_keys(value: Any) -> Any:
             for key, item in value.items()
         }
     return [_with_text_keys(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-# The result itself.
 
 
 _MEDIA = (Image, Document)

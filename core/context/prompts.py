@@ -13,14 +13,11 @@ from ..values.results import shorten
 from .history import History
 from .memory import FACT_KINDS, Fact
 
-# A text that is too long for a model, taken chunk by chunk.
-
-
 SMALLEST_CHUNK = 200
 
 
 class Digest(NamedTuple):
-    """A text on its way to a summary, chunk by chunk."""
+    """A text that is too long for a model, on its way to a summary chunk by chunk."""
 
     text: str  # what is left of it
     size: int
@@ -45,9 +42,6 @@ class Digest(NamedTuple):
         if not answer.strip():
             return Problem("invalid_response", "the summary was empty")
         return Digest(self.text[taken:], self.size, answer) if self.text[taken:] else answer
-
-
-# What the loop asks of models on the side: a persona, a subagent's task, a summary, facts.
 
 
 SUMMARY_INSTRUCTIONS = (
@@ -197,8 +191,8 @@ _OUR_TAG = re.compile(rf"<(?=/?(?:{_TAGS}|available_skills))", re.IGNORECASE)
 _SECTION = rf"<({_TAGS})(?: [^<>]*)?>\n(?:(?!<\1).)*?\n</\1>"
 # Release 0.1.0 had no tag round its guide. These are its first and last words.
 _UNTAGGED_GUIDE = r"You have skills: folders [^\n]* with bash_tool\.(?=\n\n<available_skills>)"
-_ADDITION = re.compile(rf"(?:\n\n)?(?:{_SECTION}|{_UNTAGGED_GUIDE})", re.DOTALL)
-_LOCATION = re.compile(r"(?<=</description>\n)<location>[^<>]*</location>\n(?=</skill>)")
+_ADDITION = rf"(?s)(?:\n\n)?(?:{_SECTION}|{_UNTAGGED_GUIDE})"
+_LOCATION = r"(?<=</description>\n)<location>[^<>]*</location>\n(?=</skill>)"
 
 
 def skills_listing(skills: Iterable[tuple[str, str, str]]) -> str:
@@ -227,8 +221,8 @@ def server_prompt(server: str, instructions: str) -> str:
 def without_builtin(instructions: str) -> str:
     """What the user wrote, and each skill's name and description, whichever release added them."""
     # With a break in front, an addition that comes first is like any other.
-    rest = _ADDITION.sub("", f"\n\n{instructions}").removeprefix("\n\n")
-    return _LOCATION.sub("", rest)
+    rest = re.sub(_ADDITION, "", f"\n\n{instructions}").removeprefix("\n\n")
+    return re.sub(_LOCATION, "", rest)
 
 
 def _section(tag: str, text: str, attributes: str = "") -> str:

@@ -1,4 +1,7 @@
-"""The request that a state calls for."""
+"""The request that a state calls for, and the tools that it offers.
+
+The loop answers two of those itself: one finds tools, and one reads a result that was cut.
+"""
 
 import re
 from collections import Counter
@@ -16,9 +19,6 @@ from ..values.jsontext import CHARS_PER_TOKEN, dump, size_of, tokens_in
 from ..values.messages import Message, ToolCall, ToolResult, said, unsigned, within_budget
 from . import compaction
 from .history import READ_RESULT, page, whole_result
-
-# The tools that a request offers, among them two that the loop answers itself.
-
 
 _MOST_FOUND = 5
 
@@ -123,9 +123,6 @@ def _words(text: str) -> set[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
     words = re.findall(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+", spaced)  # Han and kana one by one
     return {re.sub(r"(?<=\w{3})(ing|ed|es|e|s)$", "", word) for word in words}
-
-
-# The request that a state calls for.
 
 
 SUMMARY_HEADING = "This is a summary of the conversation so far:\n\n"

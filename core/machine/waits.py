@@ -92,14 +92,13 @@ def _times_out_at(call: Call, config: Config) -> int | None:
     return child.since + limit - child.worked_ms
 
 
-# When a burst of typing is over. Times are seconds on any one clock.
-
-
 MAX_WAIT = 5.0
 
 
 @frozen
 class Burst:
+    """When a burst of typing is over. Times are seconds on any one clock."""
+
     settle: float
     max_wait: float
     first: float

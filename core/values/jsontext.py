@@ -1,4 +1,7 @@
-"""Text, numbers and JSON on their way into the log."""
+"""Text, numbers and JSON on their way into the log.
+
+Values in the core keep JSON as text: it is immutable, compares by value and keeps its key order.
+"""
 
 import json
 import re
@@ -7,11 +10,6 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 import msgspec
-
-# Text and JSON on their way into the log.
-#
-# Values in the core keep JSON as text: it is immutable, compares by value and keeps its key order.
-
 
 MAX_DEPTH = 100
 _TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} levels deep"

@@ -1,4 +1,4 @@
-"""All that the work on one conversation needs."""
+"""What the driver and its effects work with, and where tracing attaches to them."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol
@@ -20,14 +20,11 @@ from .log import Log
 from .observer import Observer
 from .registry import BuiltAgent, Registry
 
-# Where tracing attaches to the engine. Until it is turned on, there is no tracer.
-
-
 Answer = tuple[Response | Fault, ModelReplied | ModelFailed]  # as the guards have left it
 
 
 class Tracer(Protocol):
-    """The spans of one conversation object."""
+    """The spans of one conversation object. Until tracing is turned on, there is none."""
 
     def follow(self, state: State) -> None:
         """The log has grown while we drive it."""
@@ -50,11 +47,10 @@ def tracer_for(conversation_id: str) -> Tracer | None:
     return None if new_tracer is None else new_tracer(conversation_id)
 
 
-# All that the work on one conversation needs.
-
-
 @frozen
 class Runtime:
+    """All that the work on one conversation needs."""
+
     log: Log[Any]
     registry: Registry
     observer: Observer

@@ -1,4 +1,4 @@
-"""The table of effects. Each gives the events that say what happened."""
+"""The table of effects, and those in flight. Each gives the events that say what happened."""
 
 import asyncio
 import contextlib
@@ -176,16 +176,16 @@ async def _remember(effect: Effect, text: str, done: e.Distilled) -> list[e.Even
     return [done]
 
 
-# The effects that a driver has in flight.
-#
-# Each is a task. One that is no longer wanted is cancelled and never waited for, so a tool or a
-# model that ignores cancellation holds up nothing.
-
-
 Outcome = Sequence[Event] | BaseException  # an exception is for the driver to raise
 
 
 class InFlight:
+    """The effects that a driver has started.
+
+    Each is a task. One that is no longer wanted is cancelled and never waited for, so a tool or a
+    model that ignores cancellation holds up nothing.
+    """
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._loop = runtime, asyncio.get_running_loop()
         self.tasks: dict[Action, tuple[Effect, asyncio.Task[None]]] = {}

@@ -110,7 +110,7 @@ def offer(state, event):
             return state
 
 
-def drive_to_a_standstill(walk, dice):
+def drive_until_idle(walk, dice):
     """Each turn takes the whole inbox and has at most 25 steps, so this bound is generous."""
     for _ in range(2000):
         if not has_work(walk.state):
@@ -139,7 +139,7 @@ class Core(RuleBasedStateMachine):
     def following_decide_ends(self, seed):
         branch = copy.copy(self.walk)
         branch.events = self.walk.events.copy()
-        drive_to_a_standstill(branch, SeededDice(seed))
+        drive_until_idle(branch, SeededDice(seed))
 
     @invariant()
     def the_user_is_needed_exactly_between_turns(self):
@@ -212,7 +212,7 @@ def test_long_walks_keep_the_promises_and_come_to_rest():
         for _ in range(10):
             for _ in range(12):
                 walk.move(dice)
-            drive_to_a_standstill(walk, dice)
+            drive_until_idle(walk, dice)
         assert_promises(walk.events)
 
 

@@ -15,9 +15,6 @@ from ...values.messages import ToolCall, ToolResult
 from ...values.problem import Problem
 from ..state import State, Step, Turn
 
-# Whether a turn is over: what follows an answer, a final tool, or a model that is stuck.
-
-
 MAX_COMPLAINTS = 2  # answers sent back for not being of the output type
 
 _WRITTEN_CALL = r"(?s)\s*(?:<tool_call>|<function_call>|<\|python_tag\|>|\[TOOL_CALLS\]|<function=)"

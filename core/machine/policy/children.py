@@ -14,8 +14,6 @@ from .. import tree
 from ..state import Call, State, Turn
 from .repeats import close_calls, cut_short, is_provider_down, unknown
 
-# What a subagent's turn comes to, as the result of its parent's call.
-
 
 def outcome(state: State, call: Call) -> list[e.Event]:
     """Nothing while its child is still at work."""

@@ -1,4 +1,4 @@
-"""A call's way from `new` to `finished`, in its turn or in the background."""
+"""A call's way from `new` to `finished`, in its turn or in the background, and a child's steps."""
 
 from collections.abc import Callable
 from typing import cast
@@ -282,9 +282,6 @@ def _with_child(state: State, name: str, child: Child) -> State:
         return put(state, copy_with(call, child=child))
     children = dict(state.jobs.children) | {name: child}
     return copy_with(state, jobs=copy_with(state.jobs, children=tuple(sorted(children.items()))))
-
-
-# A child's start, and each of its steps as its parent sees it.
 
 
 # A child has one turn and no inbox, and shares its root's driver.

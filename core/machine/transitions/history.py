@@ -20,9 +20,6 @@ from .calls import with_each
 from .inputs import drop_work, is_unsigned, with_uncertain, without_jobs
 from .turns import add_to_bill
 
-# The transitions that reshape the history, or how it is sent.
-
-
 _WITHDRAWN_RESULT = "The call was answered, but the provider would not take its result."
 
 

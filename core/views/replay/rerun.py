@@ -241,7 +241,7 @@ def unexplained(moment: Moment) -> Divergence | None:
             return Divergence(seq, "what happens next", f"run {event.call_id}", decision(command))
     elif moment.basis is not None:
         state = moment.basis.state
-        if not (isinstance(command := decide(state), c.CallModel) or _is_upkeep(command)):
+        if not (isinstance(command := decide(state), c.CallModel) or _is_ours_to_decide(command)):
             return Divergence(seq, "what happens next", "call the model", decision(command))
         if isinstance(event, e.ModelReplied):
             windows = (f"sent from message {at + 1}" for at in (event.window, window_start(state)))
@@ -249,7 +249,7 @@ def unexplained(moment: Moment) -> Divergence | None:
     return None
 
 
-def _is_upkeep(command: c.Command) -> bool:
+def _is_ours_to_decide(command: c.Command) -> bool:
     """When to make room or to nudge the model is ours to say, and may change."""
     events = command.events if isinstance(command, c.Record) else ()
     is_ours = any(isinstance(it, e.Nudged | e.ResultsShortened | e.LeftOut) for it in events)
