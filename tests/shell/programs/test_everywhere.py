@@ -118,6 +118,7 @@ def test_a_runs_calls_are_spans_and_its_steps_are_no_model_calls():
     assert {"invoke_agent returns", "invoke_agent run_code"} <= set(names)
     assert names.count("execute_tool refund") == 2
     assert sum(name.startswith("chat") for name in names) == 2  # the clerk's
+    assert [span.name for span in spans if not span.status.is_ok] == []
 
 
 def test_an_eval_runs_a_workflow_with_stubs_for_its_tools(shop):
