@@ -235,15 +235,22 @@ def _as_data(result: ToolResult) -> Any:
 
 
 def _shown(value: object) -> str:
-    text = "" if value is None else value if isinstance(value, str) else None
-    if text is None:
-        try:
-            text = dump(value)
-        except (TypeError, ValueError):
-            text = repr(value)
+    try:
+        text = _as_text(value)
+    except (ValueError, RecursionError) as cause:  # too many digits, or too deep
+        raise _Refused(f"Its last expression cannot be written as text: {cause}") from None
     if is_too_large(text):
         raise _Refused(f"Its last expression is {TOO_LARGE}.")
     return text
+
+
+def _as_text(value: object) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    try:
+        return dump(value)
+    except (TypeError, ValueError):
+        return repr(value)
 
 
 # The tools as the model reads them: typed signatures.

@@ -49,16 +49,21 @@ def delivered(call: ToolCall, outcome: Outcome, read: Read) -> Any:
 
 def as_json(value: object) -> str:
     """The same text for equal values in every process. Raises `TypeError` or `ValueError`."""
-    if not (
-        type(value) is dict and all(type(it) in _PLAIN for pair in value.items() for it in pair)
-    ):
-        # `json_form` alone would write any object as its text, and leave out what is not finite.
-        json.dumps(msgspec.to_builtins(value, str_keys=True, enc_hook=_plain), allow_nan=False)
-        value = json_form(value)
-    text = dump(value)
+    try:
+        text = dump(_as_data(value))
+    except RecursionError:
+        raise ValueError("it holds itself, or is nested too deeply") from None
     if is_too_large(text):
         raise ValueError(f"it is {TOO_LARGE}")
     return text
+
+
+def _as_data(value: object) -> object:
+    if type(value) is dict and all(type(it) in _PLAIN for pair in value.items() for it in pair):
+        return value
+    # `json_form` alone would write any object as its text, and leave out what is not finite.
+    json.dumps(msgspec.to_builtins(value, str_keys=True, enc_hook=_plain), allow_nan=False)
+    return json_form(value)
 
 
 def _plain(value: Any) -> Any:
