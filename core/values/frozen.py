@@ -35,7 +35,7 @@ class Value:
         return type(other) is type(self) and vars(other) == vars(self)
 
     def __hash__(self) -> int:
-        return hash(tuple(vars(self).values()))
+        return len(vars(self))  # weak, but equal for equal values, and the same in every process
 
     def __repr__(self) -> str:
         pairs = (f"{it.name}={getattr(self, it.name)!r}" for it in fields(type(self)))  # type: ignore[arg-type]
