@@ -12,6 +12,8 @@ from .values.problem import Problem
 FROM_A_FUNCTION = "given by a function"
 UNKNOWN = "#unknown"
 
+RETRY_FOR = 3600  # seconds for which a worker's turn waits out a provider's outage, by default
+
 
 class Served(Protocol):
     """A store's record of an agent for which a worker has started."""
@@ -70,6 +72,10 @@ def wrong_agent(state: State, name: str | None) -> Problem | None:
     if name is None or state.owner is None or name in (name_of(state.owner), *state.setup.team):
         return None
     return Problem("unknown_agent", f"the conversation does not belong to the agent {name!r}")
+
+
+def has_worker(state: State, servers: Iterable[Served]) -> bool:
+    return any(state.owner is None or owns(it.identity, state.owner) for it in servers)
 
 
 def _succeeds(later: Served, earlier: Served) -> bool:

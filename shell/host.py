@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 Opener = Callable[..., object]  # given `id=` and `store=`, it gives a conversation
 Names = Iterable[str | Agent[Any, Any]]
 
-RETRY_FOR = 3600  # seconds for which a turn waits out a provider's outage
+RETRY_FOR = serving.RETRY_FOR
 _HANDED_ON = 256  # logs that a client has read, and that the worker is yet to take up
 _MOST_GIVEN = 100  # agents of one function that are noted; it may make one for each conversation
 

@@ -14,16 +14,21 @@ from turnfold.core.values.events import Event
 
 from ..errors import LoopError
 from .context import Runtime
-from .drafter import Drafted, Drafter
+from .drafter import Drafted, Drafter, RetryFor
 from .effects import InFlight
 
 
 class Driver:
     """Drives a conversation until it has nothing to do but wait, or `may_start_turn` says no."""
 
-    def __init__(self, runtime: Runtime, may_start_turn: Callable[[State], bool]) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        may_start_turn: Callable[[State], bool],
+        retry_for: RetryFor | None = None,
+    ) -> None:
         self._runtime, self._in_flight = runtime, InFlight(runtime)
-        self._drafter = Drafter(runtime, self._in_flight, may_start_turn)
+        self._drafter = Drafter(runtime, self._in_flight, may_start_turn, retry_for)
         # What to append if the task that runs this is cancelled.
         self.on_cancel: Callable[[State], Sequence[Event]] = lambda state: ()
 

@@ -136,3 +136,39 @@ def test_a_caller_who_drives_does_not_fail_a_turn_that_waits_under_a_worker(tmp_
             assert_promises(local.events())
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("own_method", ["send_message", "resume"])
+def test_a_caller_who_drives_does_not_fail_a_message_that_was_left_for_a_worker(
+    own_method, tmp_path
+):
+    async def main():
+        agent, where = flaky(replies := [AWAY]), {"id": "c", "store": tmp_path / "s.db"}
+        async with Worker(agent, store=where["store"]):
+            pass  # it is being deployed
+        async with (
+            AsyncRemoteConversation(timeout=30, **where) as remote,
+            AsyncConversation(agent, **where) as local,
+        ):
+            await remote.submit("first", key="first")
+            own = local.send_message("second") if own_method == "send_message" else local.resume()
+            assert "will be answered" in (await own).failure().message
+            replies[0] = "Back."
+            async with Worker(agent, store=where["store"]):
+                assert (await remote.send_message("first", key="first")).unwrap().content == "Back."
+            assert_promises(remote.events())
+
+    asyncio.run(main())
+
+
+def test_with_no_worker_a_turn_fails_though_it_has_the_message_of_another(tmp_path):
+    async def main():
+        agent, where = flaky([AWAY]), {"id": "c", "store": tmp_path / "s.db"}
+        async with (
+            AsyncConversation(agent, **where) as one,
+            AsyncConversation(agent, **where) as two,
+        ):
+            await one.submit("first")
+            assert "503" in (await two.send_message("second")).failure().message
+
+    asyncio.run(main())
