@@ -23,6 +23,7 @@ from turnfold.core.machine.reducer import reduce
 from turnfold.core.machine.state import State
 from turnfold.core.machine.transitions import Impossible
 from turnfold.core.values import events as e
+from turnfold.core.values import owners
 from turnfold.core.values.config import Config, ToolSpec
 from turnfold.core.values.jsontext import is_object, parse
 from turnfold.core.values.messages import Message, Text, ToolCall, ToolResult, said
@@ -551,14 +552,15 @@ def calls_are_answered(events: Iterable[e.Event]) -> Iterator[Breach]:
 __all__ = ["assert_promises", "broken_promises", "unpaired"]
 
 _MAX_SHOWN = 10
-_PROMISES = (
-    "every request is valid",
-    "no accepted message is lost",
-    "no side effect is repeated",
-    "an approval is spent once",
-    "sending is safe in every state",
-    "the log is the truth",
-)
+_PROMISES = {
+    1: "every request is valid",
+    2: "no accepted message is lost",
+    3: "no side effect is repeated",
+    4: "an approval is spent once",
+    5: "sending is safe in every state",
+    6: "the log is the truth",
+    8: "a conversation belongs to one agent",
+}
 
 
 def assert_promises(log: str | os.PathLike[str] | Iterable[e.Event]) -> None:
@@ -577,7 +579,7 @@ def broken_promises(events: Sequence[e.Event]) -> list[str]:
     check = _of_group if kind_of(events).name == "group" else _of_conversation
     found = [*check(events), *((6, breach) for breach in _reads_back(events))]
     return [
-        f"promise {number} ({_PROMISES[number - 1]}) is broken at event {event.seq} "
+        f"promise {number} ({_PROMISES[number]}) is broken at event {event.seq} "
         f"({tree.unnest(event)[1].type}): {how}"
         for number, (event, how) in found
     ]
@@ -592,8 +594,9 @@ def _of_conversation(events: Sequence[e.Event]) -> Iterator[tuple[int, Breach]]:
         approvals_are_spent_once(events),
         _one_driver_at_a_time(events),
         rejection,
+        _one_agent_answers(events),
     )
-    for number, breaches in enumerate(by_promise, 1):
+    for number, breaches in zip(_PROMISES, by_promise, strict=True):
         yield from ((number, breach) for breach in breaches)
 
 
@@ -620,6 +623,25 @@ def _one_driver_at_a_time(events: Iterable[e.Event]) -> Iterator[Breach]:
             epoch = seq
         elif event.epoch not in (0, epoch):
             yield event, f"the driver of event {event.epoch} wrote after that of event {epoch}"
+
+
+def _one_agent_answers(events: Iterable[e.Event]) -> Iterator[Breach]:
+    """Its owner, or one that the owner may transfer to. Only the application hands a log over."""
+    owner, team = None, set[str]()  # older releases did not write the owner down
+    for event in events:
+        match event:
+            case e.Transferred(agent, owner=heir) if owner and (heir or agent not in team):
+                if event.epoch:
+                    yield event, f"a driver hands the conversation to {agent!r}"
+                owner, team = heir or agent, {agent}
+            case e.Opened(owner=str(named)) if named != owners.NO_WORKER:
+                owner, team = named, {owners.name_of(named)}
+            case e.Configured(config, owner=named) if owner or named:
+                if owner is None:
+                    owner, team = named, {config.name}
+                if named not in (None, owner) or config.name not in team:
+                    yield event, f"{named or config.name!r} answers in a log of {owner!r}"
+                team.update(config.team)
 
 
 def _reads_back(events: Iterable[e.Event]) -> Iterator[Breach]:

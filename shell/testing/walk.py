@@ -317,9 +317,9 @@ def intent(dice: Dice, kind: str, state: State, events: Sequence[e.Event]) -> in
         case "declare":
             return [e.ClientToolsSet((ToolSpec("pick_a_date", client=True),))]
         case "signal":
-            key = dice.pick([None, f"key-{state.seq // 8}"])
+            once = dice.pick([None, f"key-{state.seq // 8}"])
             return intents.signal(
-                state, e.Signalled(dice.pick(["go", "stop"]), dice.text(), key=key)
+                state, e.Signalled(dice.pick(["go", "stop"]), dice.text(), key=once)
             )
         case "rewind":
             sent = [it.seq for it in events if isinstance(it, e.InputQueued | e.MessageAdded)]

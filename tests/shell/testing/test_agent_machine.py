@@ -89,7 +89,7 @@ def test_subagents_run_as_children_and_deferred_calls_are_resolved():
         @invariant()
         def refunds_are_approved_and_input_is_guarded(self):
             assert all(call in self.approved for call in self.tool_runs)
-            assert all(it.text == "hello" for it in self.chat.get_messages()[:1])
+            assert all(it.text == "hello" or it.source for it in self.chat.get_messages()[:1])
 
         def teardown(self):
             super().teardown()

@@ -231,3 +231,22 @@ def test_it_takes_the_log_of_run_loop_and_a_groups():
 
 
 def pour(): ...
+
+
+@pytest.mark.parametrize(
+    ("intrusion", "how"),
+    [
+        (e.Configured(Config(name="payroll")), "'payroll' answers in a log of 'shop'"),
+        (e.Configured(Config(name="shop"), owner="other"), "'other' answers in a log of 'shop'"),
+        (e.Transferred("payroll", epoch=3), "a driver hands the conversation to 'payroll'"),
+    ],
+)
+def test_another_agent_in_a_log_is_named(intrusion, how):
+    def log_with(*events):
+        own = [e.Opened(owner="shop"), e.Configured(Config(name="shop")), CRASH]
+        return [evolve(event, seq=seq) for seq, event in enumerate([*own, *events], 1)]
+
+    with pytest.raises(AssertionError, match=f"promise 8 .* at event 4 .*{how}"):
+        assert_promises(log_with(intrusion))
+    handed_over = e.Transferred("payroll", owner="payroll")
+    assert_promises(log_with(handed_over, e.Configured(Config(name="payroll"))))
