@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.simulation.cluster import FAULTS, FEATURES
+from support.simulation.cluster import FAULTS, FEATURES, Cluster
 from support.simulation.planted import PLANTED, hunt
 from support.simulation.run import simulate
 
@@ -16,21 +16,23 @@ SWEEP = Path(__file__).with_name("sweep.py")
 
 
 def test_a_batch_of_seeds_keeps_every_promise_through_every_fault():
-    clusters = [simulate(seed) for seed in range(1, 41)]
-    assert {fault for it in clusters for fault in it.struck} == FAULTS.keys()
-    assert {feature for it in clusters for feature in it.features} == FEATURES.keys()
+    unseen = {*FAULTS, *FEATURES}
+    for seed in range(1, 201):
+        if seed <= 30 or unseen & {*(cluster := Cluster(seed)).chances, *cluster.features}:
+            unseen -= {*(cluster := simulate(seed)).struck, *cluster.features}
+    assert not unseen
 
 
 def test_a_seed_gives_the_same_run_in_any_process():
     def trace(hash_seed):
-        command = [sys.executable, SWEEP, "1", "4", "--trace"]
+        command = [sys.executable, SWEEP, "1", "3", "--trace"]
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
         return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
 
     output = trace("1").stdout  # which ends in a digest of the logs
     assert output == trace("2").stdout
-    assert "\n".join(simulate(4).trace) in output
-    assert simulate(4).disk.lines == simulate(4).disk.lines != simulate(3).disk.lines
+    assert "'two apps'" in output and "\n".join(simulate(2).trace) in output
+    assert simulate(2).disk.lines == simulate(2).disk.lines != simulate(1).disk.lines
 
 
 def test_a_sweep_stops_at_its_time_limit_and_says_how_far_it_got():

@@ -7,6 +7,7 @@ agents.py     the models, and the agents of two releases
 callers.py    the processes of the application, and what each was told
 actions.py    what they do to a conversation
 group.py      the same for a group
+apps/         two apps on one store, with workflows, scripts, rewinds, redaction and expiry
 verdict/      the promises, judged from those notes
 run.py        one seed, from start to verdict
 planted/      faults to plant in the engine, to show that all this can fail

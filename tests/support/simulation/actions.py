@@ -54,7 +54,9 @@ class Actions:
         features = self._cluster.features
         if "deferred calls" not in features:
             del self._weights["resolve"]
-        self._weights |= {kind: 3 for kind in ("import", "fork") if f"{kind}s" in features}
+        self._weights |= {
+            kind: 3 for kind in ("import", "fork", "rewind") if f"{kind}s" in features
+        }
         if "imports" in features:  # a timer would keep them out
             self._weights.pop("schedule", None)
         self._export = None
@@ -105,6 +107,9 @@ class Actions:
             case "fork":
                 at, id = dice.randint(1, len(self._cluster.disk.events) + 1), application.new_tag()
                 do(caller, kind, caller.fork(at, id), id, at)
+            case "rewind":
+                sent = [it.seq for it in self._cluster.disk.events if it.type == "input_queued"]
+                do(caller, kind, chat.rewind(dice.choice([None, None, *sent[-3:]])))
             case "restart":
                 for act in application.serving[:1]:
                     application.cancel(act)
@@ -119,6 +124,7 @@ class Actions:
         is_idle = not (state.turn or state.inbox or state.background or state.timers)
         awaited = {
             "import": "import" in self._weights and state.last_turn and is_idle,
+            "rewind": "rewind" in self._weights and state.last_turn and is_idle,
             "reset": state.ended,
             "resume": state.paused,
             "judge": state.pending_approvals,

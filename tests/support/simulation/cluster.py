@@ -8,6 +8,7 @@ from typing import NamedTuple
 from turnfold.core import Request
 from turnfold.testing.processes import VirtualClock, VirtualLoop
 
+from .apps.store import SharedDisk
 from .store import Disk, FlakyProcess, IndexedProcess
 
 # The chance of each fault where it can strike, if a seed has that fault turned on.
@@ -22,6 +23,8 @@ FAULTS = {
     "long outage": 0.003,
     "provider fault": 0.25,
     "provider outage": 0.04,  # of every provider, for longer than the retries last
+    "outage of minutes": 0.15,  # this and the next strike where there are two apps
+    "failing tool": 0.15,
     "hung tool": 0.15,
     "cancelled task": 0.15,
     "damaged snapshot": 0.3,
@@ -44,9 +47,11 @@ FEATURES = {
     "budgets": 0.2,
     "imports": 0.15,
     "forks": 0.12,
+    "rewinds": 0.2,
     "slow polls": 0.6,  # no promise may rest on how soon a waiter tries again
     "a store of one's own": 0.1,  # with the released methods only
     "group": 0.06,
+    "two apps": 0.15,  # in place of one conversation
 }
 
 
@@ -75,6 +80,8 @@ class Cluster:
         share = dice.choice([0.1, 0.4, 0.8])
         self.chances = {name: odds for name, odds in FAULTS.items() if dice.random() < share}
         self.features = {name for name, odds in FEATURES.items() if dice.random() < odds}
+        if "two apps" in self.features:
+            self.features = self.features & {"two apps", "deploy", "lazy opening"} | {"slow polls"}
         if "a store of one's own" in self.features:
             self.features.discard("workers")
             self.chances.pop("deleted log", None)
@@ -83,7 +90,8 @@ class Cluster:
             self.chances.pop("deleted log", None)
         self.struck = Counter()
         self.latency = dice.choice([0, 0.002, 0.02, 0.1])
-        self.disk, self.locks, self.down_until = Disk(self), {}, 0.0
+        self.disk = (SharedDisk if "two apps" in self.features else Disk)(self)
+        self.locks, self.down_until = {}, 0.0
         self.providers_down_until = 0.0
         self.state_at_unlock = self.disk.state  # when a driver last let go
         self.processes = []

@@ -2,11 +2,13 @@
 
 import contextlib
 import logging
+from types import SimpleNamespace
 from unittest import mock
 
 from turnfold import listening
 from turnfold import session as handle
 from turnfold import worker as work_finder
+from turnfold.adapters.stores import base as base_store
 from turnfold.adapters.threads import Threads
 from turnfold.core.context import prompts
 from turnfold.core.log import snapshots
@@ -15,6 +17,8 @@ from turnfold.core.machine.waits import next_deadline
 from turnfold.engine import log
 
 from .actions import Actions
+from .apps import verdict as apps_verdict
+from .apps.actions import Apps
 from .callers import ENDLESS, Application
 from .cluster import Cluster
 from .group import GroupActions, Member
@@ -39,17 +43,18 @@ class Failed(AssertionError):
 def simulate(seed):
     """Run a seed and give its cluster, or raise `Failed`."""
     cluster = Cluster(seed)
-    application, is_group = Application(cluster), "group" in cluster.features
+    if "two apps" in cluster.features:
+        application, play, judge = Apps(cluster), _play_two_apps, apps_verdict.breaches
+    else:
+        application, play, judge = Application(cluster), _play, breaches
     problems = []
     with _as_separate_processes(cluster), _at_its_own_pace(cluster):
         try:
-            _stir(cluster, (GroupActions if is_group else Actions)(application))
-            _wind_up(cluster, application)
-            (_recover_group if is_group else _recover)(cluster, application)
+            play(cluster, application)
         except AssertionError as error:
             problems.append(f"liveness: {error}")
         finally:
-            problems += breaches(cluster, application)
+            problems += judge(cluster, application)
             for process in cluster.processes:
                 process.crash()
             with contextlib.suppress(AssertionError):  # a spin has been reported above
@@ -57,6 +62,43 @@ def simulate(seed):
     if problems:
         raise Failed(seed, cluster, problems)
     return cluster
+
+
+def _play(cluster, application):
+    is_group = "group" in cluster.features
+    _stir(cluster, (GroupActions if is_group else Actions)(application))
+    _wind_up(cluster, application)
+    (_recover_group if is_group else _recover)(cluster, application)
+
+
+def _play_two_apps(cluster, apps):
+    """Workers serve the store from the start. In the end they, and then people, finish all work."""
+    loop, dice, disk = cluster.loop, cluster.dice, cluster.disk
+    chances, cluster.chances = cluster.chances, {}
+    apps.start_workers()
+    loop.run(3)
+    cluster.chances = chances
+    for _ in range(dice.randint(15, 40)):
+        apps.act_at_random()
+        is_down = loop.time() < cluster.providers_down_until
+        loop.run(dice.expovariate(1 / dice.choice([0.1, 1, 30 if is_down else 2])))
+
+    cluster.note("-- the faults stop")
+    cluster.chances = {}
+    loop.run(max(cluster.down_until, cluster.providers_down_until, loop.time() + 5) - loop.time())
+    apps.start_workers()
+    assert _run_until(cluster, apps.is_at_rest), "work is stranded, though a worker is there"
+    for id in dict.fromkeys(it.id for it in disk.logs):
+        for attempt in range(100):
+            if not disk.state_of(id).has_open_work:
+                break
+            _await(cluster, [apps.next_move(id, attempt)])
+            if not disk.state_of(id).pending_approvals:
+                loop.run(5)
+        else:
+            raise AssertionError("the work never ends")
+    _await(cluster, [act for act in apps.acts if act.kind not in ENDLESS])
+    apps.has_caught_up = True
 
 
 @contextlib.contextmanager
@@ -72,7 +114,9 @@ def _as_separate_processes(cluster):
         cluster.loop.errors.append(error := RuntimeError("a thread would race the virtual clock"))
         raise error
 
+    wall_clock = SimpleNamespace(time_ns=lambda: cluster.clock.now_ms() * 1_000_000)
     with (
+        mock.patch.object(base_store, "time", wall_clock),
         mock.patch.object(Threads, "run", refuse_thread),
         mock.patch.object(handle, "wake_workers", lambda id: None),
         mock.patch.object(snapshots, "_FEWEST_EVENTS", 15),

@@ -70,7 +70,7 @@ class Disk(MemoryStore):
         self.lines += lines
         life.events += stored
         life.writers += [(writer, self._cluster.loop.time())] * len(stored)
-        self._cluster.note(f"{writer and writer.name} stores {' '.join(map(_name, stored))}")
+        self._cluster.note(f"{writer and writer.name} stores {' '.join(map(name_of, stored))}")
         return True
 
     def erase(self):
@@ -83,7 +83,7 @@ class Disk(MemoryStore):
         return super().watch(id, lambda it: loop.call_later(dice.random() * latency * 3, wake, it))
 
 
-def _name(logged):
+def name_of(logged):
     path, event = tree.unnest(logged)
     event = getattr(event, "event", event)
     about = getattr(event, "call_id", None) or getattr(event, "problem", None)

@@ -3,7 +3,7 @@
 Each takes `patch(owner, name, value)`, and names the symptom by which it should be found.
 """
 
-from . import of_calls, of_features, of_messages, of_the_log, released  # noqa: F401
+from . import of_apps, of_calls, of_features, of_messages, of_the_log, released  # noqa: F401
 from .hunting import PLANTED, hunt
 
 __all__ = ["PLANTED", "hunt"]

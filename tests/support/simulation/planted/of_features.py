@@ -3,7 +3,7 @@
 from attrs import evolve
 
 from turnfold.core.log import snapshots
-from turnfold.core.machine import decider
+from turnfold.core.machine import decider, rewinds
 from turnfold.core.machine.policy import answers, scheduling
 from turnfold.core.machine.transitions import history, inputs, turns
 from turnfold.core.values.frozen import copy_with
@@ -66,3 +66,15 @@ def an_import_keeps_the_old_history(patch):
 @found_as("forks", "work that its parent may still do")
 def a_fork_keeps_its_parents_queue(patch):
     patch(inputs, "leave_parent", lambda state: state)
+
+
+@found_as("rewinds", "which was taken back", among="rewinds")
+def a_rewind_keeps_its_message(patch):
+    rewind = rewinds.rewind
+
+    def careless(*given):
+        events = rewind(*given)
+        is_done = isinstance(events, list)
+        return [copy_with(events[0], position=events[0].position + 1)] if is_done else events
+
+    patch(rewinds, "rewind", careless)

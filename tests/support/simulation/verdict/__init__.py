@@ -22,6 +22,7 @@ _OF_A_FEATURE = [
     ("budgets", budgets.tokens_are_limited),
     ("budgets", budgets.calls_are_limited),
     ("imports", copies.an_import_replaces_the_history),
+    ("rewinds", copies.a_rewind_takes_its_message_back),
     ("forks", copies.a_fork_inherits_no_work),
 ]
 

@@ -34,6 +34,10 @@ def _of_one_log(life, effects, is_group):
     names = {c.id: c.name for it in of_type(events, "model_replied") for c in it.message.tool_calls}
     for event in of_type(events, "tool_finished"):
         id, outcome = event.result.call_id, event.outcome
+        if event.credit is not None:  # it has the result of an earlier call
+            if id in ran or (names[id] in _OURS and event.credit not in ran):
+                yield f"{id} spends the credit of {event.credit}, and the wrong one of them ran"
+            continue
         says_it_ran = outcome == "ran" and "not run" not in event.result.content
         if names[id] in _OURS and outcome != "unknown" and says_it_ran != (id in ran):
             yield f"{id} ran: {id in ran}, and the model is told {outcome}: {event.result.content}"

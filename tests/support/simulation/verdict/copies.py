@@ -1,4 +1,4 @@
-"""Imports and forks take a history, and none of the work that was open in it."""
+"""Imports, rewinds and forks take a history, and none of the work that was open in it."""
 
 from turnfold.core import replay
 from turnfold.testing.promises import broken_promises
@@ -22,6 +22,21 @@ def an_import_replaces_the_history(cluster, application):
             elif event.type == "model_replied" and (asked := request_for(cluster, event)):
                 for tag in sorted(gone.intersection(TAG.findall(asked.body.decode()))):
                     yield f"the request of event {seq} held {tag}, from before an import"
+
+
+def a_rewind_takes_its_message_back(cluster, application):
+    """The agent is not sent it again, unless its sender sends it again."""
+    for life in cluster.disk.lives:
+        gone = set()
+        for seq, path, event in steps_of(life):
+            if event.type == "rewound":
+                gone.update(TAG.findall(life.events[event.inputs[0] - 1].message.text))
+            elif event.type == "input_queued" and not path:
+                gone.difference_update(TAG.findall(event.message.text))
+            elif event.type == "model_replied" and (asked := request_for(cluster, event)):
+                said = (TAG.match(it.text) for it in asked.request.messages if it.role == "user")
+                for tag in sorted(gone.intersection(it[0] for it in said if it)):
+                    yield f"the request of event {seq} held {tag}, which was taken back"
 
 
 def a_fork_inherits_no_work(cluster, application):

@@ -16,8 +16,10 @@ def none_is_lost(cluster, application):
     stored_at = {}
     for life in reversed(cluster.disk.lives):
         inputs = _inputs(life)
-        stored_at |= {tag: life.start + event.seq for tag, event in inputs}
-        yield from repeats((tag for tag, _ in inputs), "was stored")
+        stored_at |= {tag: life.start + event.seq for tag, event in reversed(inputs)}
+        rewinds = of_type(life.events, "rewound")  # each frees keys, and takes answers back
+        freed = {key for event in rewinds for key in event.keys}
+        yield from repeats((tag for tag, _ in inputs if tag not in freed), "was stored")
         yield from repeats(TAG.findall(_lasting_answers(life)), "was answered")
     for serial, asked in enumerate(cluster.requests):
         for tag in TAG.findall(asked.body.decode()):
@@ -50,12 +52,14 @@ def _lasting_answers(life):
     answers, unseen = [], []
     for event in life.events:
         if event.type == "model_replied":
-            answers, unseen = [*answers, *unseen, event.message.text], []
+            answers, unseen = [*answers, *unseen, (event.seq, event.message.text)], []
         elif event.type == "answered":
-            unseen.append(event.text)
+            unseen.append((event.seq, event.text))
         elif event.type == "withdrawn":
             unseen = []
-    return " ".join([*answers, *unseen])
+        elif event.type == "rewound":
+            answers, unseen = ([it for it in of if it[0] < event.since] for of in (answers, unseen))
+    return " ".join(text for _, text in [*answers, *unseen])
 
 
 def _unanswered(life):

@@ -17,6 +17,7 @@ MAY_FAIL_WITH = {
     "resolve": _OF_A_VERDICT,
     "compact": {"busy", "model_error", "truncated", "refused", "max_iterations"},
     "import": {"busy"},
+    "rewind": {"busy", "invalid_input"},
     "submit": {"conflict"},  # a timer, whose key a second send has taken first
     "fork": {"invalid_input"},  # past the end of the log
     "transfer": {"invalid_input"},  # from a remote client, before any agent has answered

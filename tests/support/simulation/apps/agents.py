@@ -1,0 +1,182 @@
+"""Each ticket is an order to be refunded and charged for, once. The tools note what they did."""
+
+import re
+from functools import cache
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+from returns.result import Failure, Success
+
+from turnfold import Agent, Block, CallFailed, Flow, Guard, ToolCall, code_tool, tool, workflow
+from turnfold.agent import built
+from turnfold.core import Fault, ModelSpec, Problem, Response, Text
+from turnfold.core.values.messages import from_model
+from turnfold.testing.processes import current_process
+
+TICKET = re.compile(r"<(\w+) (\d+)>")  # the app that it is meant for, and the order
+SLEEP = 2  # seconds between a run's start and its charge
+HAS_SCRIPTS = find_spec("pydantic_monty") is not None
+
+_SCRIPT = """
+import asyncio
+async def status_of(call):
+    try:
+        return await call
+    except RuntimeError as error:
+        return str(error).split(":")[0]
+await asyncio.gather(*[status_of({tool}(order=it)) for it in {orders}])
+"""
+
+
+class App(NamedTuple):
+    title: str
+    is_named: bool
+    is_workflow: bool
+
+
+class Release(NamedTuple):
+    is_strict: bool = False  # a charge needs approval, and a guard blocks some refunds
+    audits: bool = False  # the workflow has one more step, and the others in another order
+    fee: int = 0  # of the workflow's charge, so a run that has made it with another diverges
+
+
+class Deed(NamedTuple):
+    tool: str
+    order: int
+    process: Any
+    at: float
+    written: int  # how many events the disk had taken
+
+
+class Heard(NamedTuple):
+    """A request that reached the model."""
+
+    text: str
+    process: Any
+    written: int
+
+
+def is_blocked(order):
+    return order % 4 == 0
+
+
+async def _do(name, order):
+    process = current_process.get()
+    cluster = process.cluster
+    process.check_alive()
+    if cluster.strikes("failing tool"):
+        raise ConnectionError("the bank is down")
+    cluster.note(f"{process.name} runs {name}({order})")
+    cluster.effects.append(Deed(name, order, process, cluster.loop.time(), len(cluster.disk.lines)))
+    await cluster.delay(0.2)
+    process.may_crash("crash in a tool")
+    return "done"
+
+
+@tool(needs_approval=True)
+async def refund(order: int) -> str:
+    return await _do("refund", order)
+
+
+async def charge(order: int, fee: int = 0) -> str:
+    return await _do("charge", order)
+
+
+@tool(repeatable=True)
+async def audit(order: int) -> str:
+    return await _do("audit", order)
+
+
+async def _guard(call, context):
+    is_refused = call.name == "refund" and is_blocked(call.arguments["order"])
+    return Block("not that one") if is_refused else None
+
+
+class Coder:
+    """Its first script for a ticket fails after its calls, and the mended one makes them again."""
+
+    spec = ModelSpec("simulated")
+
+    def __init__(self, tool):
+        self._tool = tool
+
+    async def respond(self, request, on_delta):
+        process = current_process.get()
+        cluster = process.cluster
+        process.check_alive()
+        text = " ".join(message.text for message in request.messages)
+        cluster.requests.append(Heard(text, process, len(cluster.disk.lines)))
+        await cluster.delay(0.2)
+        now = cluster.loop.time()
+        if now >= cluster.providers_down_until and cluster.strikes("outage of minutes"):
+            cluster.providers_down_until = now + cluster.dice.choice([60, 180, 600])
+            del cluster.chances["outage of minutes"]  # or they could add up to an hour
+        if now < cluster.providers_down_until:
+            return Failure(Fault(Problem("model_error", "it is down"), "transient"))
+        return Success(Response(from_model((self._reply(request.messages),))))
+
+    def _reply(self, messages):
+        tickets = []
+        for message in messages:
+            if message.role == "user":
+                tickets += TICKET.finditer(message.text)
+            elif message.role == "assistant":
+                tickets.clear()
+        result = messages[-1].tool_result
+        if not (HAS_SCRIPTS and tickets) or (result and not result.is_error):
+            return Text(f"Settled {' '.join(it[0] for it in tickets)}")
+        code = _SCRIPT.format(tool=self._tool, orders=[int(it[2]) for it in tickets])
+        return ToolCall("", "run_code", {"code": code + ("" if result else "oops")})
+
+
+@cache
+def agent_of(app, release):
+    charging = tool(charge, needs_approval=release.is_strict)
+    guards = [Guard(call=_guard)] * release.is_strict
+    coder = Agent(
+        Coder("charge" if app.title == "payroll" else "refund"),
+        instructions=f"You work for {app.title}.",
+        tools=[code_tool([refund, charging])] if HAS_SCRIPTS else [],
+        guards=guards,
+        max_retries=0,
+        max_iterations=30,
+        **(
+            {"name": f"{app.title}_coder" if app.is_workflow else app.title} if app.is_named else {}
+        ),
+    )
+    agent = _workflow(app, release, coder, charging, guards) if app.is_workflow else coder
+    vars(built(agent))["token"] = str(release)  # it is shared between seeds, so no dice may draw it
+    return agent
+
+
+def _workflow(app, release, coder, charging, guards):
+    async def charge_later(flow, order):
+        await flow.sleep(SLEEP)
+        if release.audits:
+            await flow.call(audit, order=order)
+        try:
+            return await flow.call(charging, order=order, fee=release.fee)
+        except CallFailed as failure:
+            if failure.status == "failed":
+                raise  # so the run stops, until someone resumes it
+            return failure.status
+
+    async def parcel(flow):
+        try:
+            return await flow.wait_for("parcel", timeout=20)
+        except TimeoutError:
+            return None
+
+    @workflow(name=app.title, tools=[charging, audit, coder], guards=guards)
+    async def returns(flow: Flow, message: str) -> dict:
+        ticket = TICKET.search(message)
+        steps = {
+            "charge": charge_later(flow, int(ticket[2])),
+            "parcel": parcel(flow),
+            "answer": flow.ask(coder, ticket[0]),
+        }
+        names = sorted(steps, reverse=release.audits)
+        values = await flow.gather(*(steps[name] for name in names))
+        return {"ticket": ticket[0], **dict(zip(names, values, strict=True))}
+
+    return returns
