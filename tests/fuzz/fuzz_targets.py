@@ -5,6 +5,7 @@ A target raises if a parser raises anything but its own error, or accepts what i
 
 import json
 import struct
+import tempfile
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,17 +15,20 @@ from returns.result import Success
 
 from support import bedrock, gemini, web_posts, wire_replies
 from support.fake_provider import Call, Say
-from turnfold import Message
+from turnfold import Agent, Document, Image, LoopError, Message, ToolCall
+from turnfold.adapters.tools.mcp.config import read_servers
 from turnfold.adapters.tools.output import OutputType
 from turnfold.adapters.tools.skills.loader import Broken, front_matter
 from turnfold.core import (
     Config,
     Configured,
     InputQueued,
+    MessageAdded,
     ModelSpec,
     Opened,
     Problem,
     Text,
+    ToolSpec,
     TurnStarted,
     build_request,
     decide,
@@ -35,8 +39,13 @@ from turnfold.core import (
     replay,
     request_body,
 )
+from turnfold.core.context.memory import index_terms, query_terms
 from turnfold.core.log.exports import read_export
+from turnfold.core.log.redaction import Redactor
 from turnfold.core.providers import ReplyReader, http_fault, transcripts
+from turnfold.core.values.jsontext import clean, is_object, parse
+from turnfold.evals import Case, Report, evaluate
+from turnfold.testing import ScriptedModel
 
 ROOT = Path(__file__).parents[2]
 DIALECTS = ("anthropic", "openai", "openai-responses", "google", "bedrock")
@@ -119,6 +128,74 @@ def answer(data):
         output.parse(data.decode("utf-8", "replace"))
 
 
+def attachment(data):
+    """Whatever its bytes and its label, it is refused, or can be stored, redacted and sent."""
+    label, _, content = data.partition(b"\n")
+    for kind in (Image, Document):
+        try:
+            message = Message("user", (kind(content, label.decode("latin-1")),))
+        except ValueError:
+            continue
+        added = stored(Redactor(str.upper).value(stored(MessageAdded(message))))
+        for dialect in DIALECTS:
+            json.loads(request_body(build_request(in_turn(dialect, added))))
+
+
+def redaction(data):
+    """Text that may be JSON, or quote it: the word goes, and JSON stays JSON."""
+    text = clean(data.decode("utf-8", "replace"))
+    assert Redactor(str).json(text) == Redactor(str).text(text) == text, "nothing was to change"
+    redactor = Redactor(lambda it: it.replace("4111", "[card]"))
+    assert "4111" not in redactor.text(text)
+    if is_object(text):
+        assert not any("4111" in it for it in _strings_in(parse(redactor.json(text))))
+
+
+def _strings_in(value):
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        return [each for item in value for each in _strings_in(item)]
+    return [value] if isinstance(value, str) else []
+
+
+def arguments(data):
+    """A model's arguments are mended where they can be, and JSON that is whole is left alone."""
+    text = clean(data.decode("utf-8", "replace"))
+    call = ToolCall("c", "add", text)
+    assert not is_object(text) or call.arguments == parse(text)
+    stored(MessageAdded(Message("tool_call", (call,))))
+
+
+def schema(data):
+    """A server's tool may have any schema, and can still be offered in every format."""
+    if is_object(text := clean(data.decode("utf-8", "replace"))):
+        tools = (ToolSpec("add", schema=text),)
+        for dialect in DIALECTS:
+            config = Config(models=(ModelSpec(dialect, "fake", dialect),), tools=tools)
+            json.loads(request_body(build_request(in_turn(dialect, Configured(config)))))
+
+
+def search(data):
+    """Nothing in a query is syntax, and a text is found by its own words."""
+    text = clean(data.decode("utf-8", "replace"))
+    assert set(query_terms(text)) <= set(index_terms(text))
+
+
+def in_a_file(read, refusal, data):
+    with tempfile.TemporaryDirectory() as folder, suppress(refusal):
+        (path := Path(folder, "input.json")).write_bytes(data)
+        read(path)
+
+
+def reports():
+    with tempfile.TemporaryDirectory() as folder:
+        agent = Agent(ScriptedModel(lambda _: "Hello."), name="desk")
+        report = evaluate(agent, [Case("greeting", "Hi")], [lambda trial: True])
+        report.save(path := Path(folder, "report.json"))
+        yield path.read_bytes()
+
+
 def replies(dialect):
     calls = [Call("add", {"a": 1}, "c1"), Call("add", {"a": 2})]
     request = {"contents": [], "messages": []}
@@ -174,6 +251,12 @@ def logs():
 
 
 ERROR = b'{"error":{"message":"prompt is too long: 9 > 8","details":[{"retryDelay":"3s"}]}}'
+SCHEMA = b"""{"type": "object", "required": ["a"], "$defs": {"n": {"properties": {"n": {"$ref": \
+"#/$defs/n"}}}}, "properties": {"a": {"anyOf": [{"$ref": "#/$defs/n"}, {"type": ["null"]}]}, \
+"$b": {"type": "array", "items": {"enum": [1]}, "default": []}}, "allOf": [{"type": "object"}]}"""
+SERVERS = b"""{"mcpServers": {"a": {"command": "run", "args": ["${X:-1}"], "env": {"K": "v"}}, \
+"b": {"url": "http://mcp.invalid/", "headers": {"K": "v"}}}}"""
+QUOTING = rb'{"a": ["card:\n4111", 4111, "{\"b\": \"\\u0034111\"}"]}'
 
 TARGETS = {
     **{name: (partial(reply, name), partial(replies, name)) for name in DIALECTS},
@@ -187,4 +270,11 @@ TARGETS = {
     "import": (history, histories),
     "skill": (skill, lambda: [(ROOT / "examples/skills/csv-summary/SKILL.md").read_bytes()]),
     "answer": (answer, lambda: [b'See [1].\n```json\n{"value": [4, 5]}\n```', b'{"a": ["b"]}']),
+    "attachment": (attachment, lambda: [b"\n\x89PNG\r\n", b"\n%PDF-", b"text/csv\na,\xe9"]),
+    "redaction": (redaction, lambda: [QUOTING]),
+    "arguments": (arguments, lambda: [b'{"a": [1, "b"]}', b'```json\n{"a": 1,}\n```']),
+    "schema": (schema, lambda: [SCHEMA]),
+    "search": (search, lambda: ['Café "order-7" 返金して OR x*'.encode()]),
+    "mcp-config": (partial(in_a_file, read_servers, ValueError), lambda: [SERVERS]),
+    "report": (partial(in_a_file, lambda path: str(Report.load(path)), LoopError), reports),
 }
