@@ -224,6 +224,9 @@ def is_overtaken(action: Action, root: State) -> bool:
             return is_over or not (run and earlier and run.extends(earlier))
         case c.GuardAdded(seq):
             return all(added.seq != seq for added in now.history.unguarded)
+        case c.Remember(_, done):  # a rewind may have cut the history that it has read
+            last = (done.upto - 1, done.upto)
+            return now.history.between(*last) != began.history.between(*last)
         case _:
             return (began.turn and began.turn.number) != (now.turn and now.turn.number)
 
