@@ -92,13 +92,16 @@ def _opening(earlier: Sequence[Said]) -> str:
 
 async def _send(chat: AsyncConversation, case: Case, message: Content) -> Outcome:
     """Until every approval is decided, and every background call has had its answer."""
-    outcome, seen = await chat.send_message(message), 0
+    outcome, seen, rounds = await chat.send_message(message), 0, 0
     while not isinstance(outcome, Failure):
         events = chat.events()
         if pending := outcome.unwrap().pending:
             outcome = await _decide(chat, case, pending[0])
         elif len(events) > seen and any(isinstance(it, e.CallBackgrounded) for it in events):
-            outcome, seen = await chat.resume(), len(events)
+            if rounds > case.max_turns:  # each answer has started another
+                endless = f"its background calls had not ended after {case.max_turns} turns"
+                raise LoopError("max_iterations", endless)
+            outcome, seen, rounds = await chat.resume(), len(events), rounds + 1
         else:
             break
     if fault := outside_fault(chat.events()):
