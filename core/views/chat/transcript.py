@@ -6,14 +6,13 @@ say what a reader who stands at any earlier `seq` has missed.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
-from typing import Literal
 
 from attrs import evolve, field, frozen
 from pyrsistent import pmap
 from pyrsistent.typing import PMap
 
 from ...machine import reducer, tree
-from ...machine.state import Call, State
+from ...machine.state import State
 from ...machine.transitions import Impossible
 from ...values import events as e
 from ...values.frozen import EMPTY, NO_ENTRIES, Map, Vector, copy_with
@@ -21,13 +20,10 @@ from ...values.messages import Message, ToolCall, ToolResult
 from ...values.problem import Problem
 from ...values.results import EARLIER_ATTEMPT
 from .. import said
+from ..calls import CallStatus, status_of_call, status_of_ending
 from ..progress import call_id_of
 
 _KEY_PREFIX = "web:"
-
-CallStatus = Literal[
-    "running", "awaiting_approval", "waiting", "done", "failed", "denied", "not_run", "unknown"
-]
 
 
 @frozen(kw_only=True)
@@ -266,24 +262,6 @@ def _follow_call(transcript: Transcript, before: State, event: e.CallEvent) -> T
             due_at=call.due_at,
         )
     return _put_call(transcript, item)
-
-
-def status_of_call(call: Call) -> CallStatus:
-    if call.status == "deferred" and call.resolution is None:
-        return "waiting"
-    if call.status == "awaiting":
-        return "awaiting_approval"
-    return "denied" if call.status == "denied" else "running"
-
-
-def status_of_ending(event: e.ToolFinished, *, is_denied: bool) -> CallStatus:
-    if is_denied:
-        return "denied"
-    if event.outcome == "unknown":
-        return "unknown"
-    if not event.result.is_error:  # the loop itself answers some calls, such as a transfer
-        return "done"
-    return "failed" if event.outcome == "ran" else "not_run"
 
 
 def _discard(transcript: Transcript, is_one: Callable[[Item], bool]) -> Transcript:
