@@ -225,8 +225,7 @@ def first_kept_out(events: Sequence[e.Event], earlier: Sequence[e.Event] = ()) -
 
     The `earlier` events from there on may show that a timer or a signal held that text before.
     """
-    refusals = _refusals(events)
-    if not (places := refusals and [seq for seq, _ in refusals if seq < events[0].seq]):
+    if not (places := [seq for seq, _ in _refusals(events) if seq < events[0].seq]):
         return None
     return min([*places, *_holders(earlier, events)])
 
