@@ -112,7 +112,8 @@ async def list_conversations(context: RequestContext) -> Response:
 
 
 async def list_approvals(context: RequestContext) -> Response:
-    query, rows = context.request.query_params, []
+    query = context.request.query_params
+    rows: list[updates.Data] = []
     logs, cursor = await context.reader.page(
         context.caller, query, "awaiting_approval", oldest_first=True
     )
