@@ -249,12 +249,17 @@ def test_what_a_workers_guard_keeps_out_is_overwritten(store_location, verdict, 
         agent = shop(
             "Noted.", guards=[Guard(input=lambda text, _: verdict if CARD in text else None)]
         )
+
+        async def has_a_verdict():
+            return any(event.type == "input_guarded" for event in await store.read("a"))
+
         async with AsyncRemoteConversation(id="a", user_id="ann", store=store) as chat:
             file = Document(b"a scan", "text/plain")
             (await chat.submit([f"It is {CARD}", file], key="k", at=at)).unwrap()
             assert await store.list_logs(text=CARD) == []
             async with Worker(agent, store=store):
-                await until(lambda: CARD not in dump(store_location), 10)
+                await until(has_a_verdict)
+                assert CARD not in dump(store_location)
                 reply = await chat.send_message([f"It is {CARD}", file], key="k")
         if isinstance(verdict, Block):
             assert reply.failure().kind == "blocked"
