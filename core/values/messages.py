@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from hashlib import sha256
 from json import dumps, loads
+from operator import attrgetter
 from typing import Any, Literal, TypeVar
 
 from attrs import Factory, evolve, field, frozen
@@ -321,6 +322,13 @@ class Message:
         return known
 
 
+def derive_all(
+    messages: Iterable[Message], key: Hashable, compute: Callable[[Message], T]
+) -> list[T]:
+    """`derive` for each message of a request. All but the latest few have it already."""
+    return [it._derived.get(key) or it.derive(key, compute) for it in messages]
+
+
 def _row(part: Part) -> dict[str, Any] | None:
     if isinstance(part, ToolResult):
         return {"call_id": part.call_id, "content": part.content, "is_error": part.is_error}
@@ -475,8 +483,14 @@ def thinned(
     return edited
 
 
+def with_attachments(messages: Iterable[Message]) -> list[Message]:
+    return list(filter(attrgetter("attachments"), messages))
+
+
 def within_budget(messages: list[Message], most: int = MOST_ATTACHED_BYTES) -> list[Message]:
     """With the latest attachments that fit in `most` bytes, and a note for each of the others."""
+    if not with_attachments(messages):
+        return messages
     holders = [at for at, message in enumerate(messages) if message.attachments]
     notes: dict[int, tuple[str | None, ...]] = {}
     size = edited_at = 0

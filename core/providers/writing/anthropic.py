@@ -17,6 +17,7 @@ from ...values.messages import (
     Text,
     ToolCall,
     ToolResult,
+    derive_all,
     in_words,
     is_from_model,
     is_picture,
@@ -82,7 +83,7 @@ def _encode_history(
     system: str | list[Json], messages: Sequence[Message], target: Target
 ) -> list[bytes]:
     key, encode = f"anthropic {target.origin}", partial(_piece, target, frozenset())
-    pieces = [message.derive(key, encode) for message in messages]
+    pieces = derive_all(messages, key, encode)
     for index, lone in _lone_halves(messages, pieces, target):
         pieces[index] = messages[index].derive((key, lone), partial(_piece, target, lone))
     body = [b'"system":%b,' % encoded(system) if system else b"", b'"messages":[']

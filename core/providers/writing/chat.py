@@ -16,6 +16,7 @@ from ...values.messages import (
     Text,
     ToolCall,
     ToolResult,
+    derive_all,
     in_words,
     is_from_model,
     is_picture,
@@ -128,9 +129,7 @@ def _encode_history(
             return Piece("system", encoded_items(note))
         return user_piece(_user_parts(message, target))
 
-    turns = arrange(
-        [message.derive(key, encode) for message in messages], target, _ASSISTANT_BRIDGE
-    )
+    turns = arrange(derive_all(messages, key, encode), target, _ASSISTANT_BRIDGE)
     head = encoded({"role": "system", "content": system}) + b"," if system else b""
     return [b'"messages":[', head, b",".join(turns), b"]"]
 

@@ -14,6 +14,7 @@ from ...values.messages import (
     Text,
     ToolCall,
     ToolResult,
+    derive_all,
     in_words,
     is_from_model,
     is_picture,
@@ -88,9 +89,7 @@ def _history(request: Request, system: str, messages: list[Message], target: Tar
             return Piece("system", encoded_items(note))
         return user_piece(_user_parts(message, target))
 
-    turns = arrange(
-        [message.derive(key, encode) for message in messages], target, _ASSISTANT_BRIDGE
-    )
+    turns = arrange(derive_all(messages, key, encode), target, _ASSISTANT_BRIDGE)
     head = b""
     if system and target.system_anywhere:  # where it is cached, as `instructions` are not
         turns.insert(0, encoded({"role": "system", "content": system}))
