@@ -9,7 +9,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from hashlib import sha256
 from json import dumps, loads
-from operator import attrgetter
 from typing import Any, Literal, TypeVar
 
 from attrs import Factory, evolve, field, frozen
@@ -392,7 +391,7 @@ def from_tool(result: ToolResult) -> Message:
     return Message("tool_result", (result,))
 
 
-# What a request leaves out
+# What a request leaves out.
 
 
 MOST_ATTACHED_BYTES = 20_000_000
@@ -483,14 +482,8 @@ def thinned(
     return edited
 
 
-def with_attachments(messages: Iterable[Message]) -> list[Message]:
-    return list(filter(attrgetter("attachments"), messages))
-
-
 def within_budget(messages: list[Message], most: int = MOST_ATTACHED_BYTES) -> list[Message]:
     """With the latest attachments that fit in `most` bytes, and a note for each of the others."""
-    if not with_attachments(messages):
-        return messages
     holders = [at for at, message in enumerate(messages) if message.attachments]
     notes: dict[int, tuple[str | None, ...]] = {}
     size = edited_at = 0
@@ -510,7 +503,7 @@ def within_budget(messages: list[Message], most: int = MOST_ATTACHED_BYTES) -> l
     return thinned(messages, notes, edited_at) if notes else messages
 
 
-# Short stand-ins for values that only need to be recognised again
+# Short stand-ins for values that only need to be recognised again.
 
 
 def digest(value: object) -> str:
