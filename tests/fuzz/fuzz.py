@@ -4,13 +4,15 @@ Each target gets that many seconds. An input that fails is left in `found/`, whe
 """
 
 import json
+import multiprocessing
+import os
 import random
-import subprocess
 import sys
 import tempfile
 from contextlib import redirect_stderr
 from io import StringIO
 from pathlib import Path
+from zlib import crc32
 
 import atheris
 
@@ -66,8 +68,18 @@ def mutate(data, max_size, seed):
     return b"\n".join(lines)[:max_size]
 
 
-def fuzz(seconds, name):
-    target, examples = TARGETS[name]
+def fuzz(seconds, name, report):
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(report.fileno(), stream.fileno())
+    check, examples = TARGETS[name]
+
+    def target(data):
+        try:
+            check(data)
+        except Exception:  # libFuzzer keeps the input only if its process ends in the usual way
+            Path(FOUND, f"{name}.{crc32(data):08x}").write_bytes(data)
+            raise
+
     with tempfile.TemporaryDirectory() as corpus:
         for number, example in enumerate(examples()):
             Path(corpus, str(number)).write_bytes(example)
@@ -78,14 +90,18 @@ def fuzz(seconds, name):
 
 if __name__ == "__main__":
     seconds, *names = sys.argv[1:]
-    if len(names) == 1:
-        fuzz(seconds, names[0])
     failed = []
-    for name in names or TARGETS:  # a process each, as atheris ends its own
-        run = subprocess.run([sys.executable, __file__, seconds, name], capture_output=True)
-        report = (run.stdout + run.stderr).decode(errors="replace")
-        if run.returncode:
+    # A process each, as atheris ends its own. They are forked, as instrumenting takes long.
+    for name in names or TARGETS:
+        with tempfile.TemporaryFile("w+", errors="replace") as report:
+            run = multiprocessing.get_context("fork").Process(
+                target=fuzz, args=(seconds, name, report)
+            )
+            run.start()
+            run.join()
+            report.seek(0)
+            text = report.read()
+        if run.exitcode:
             failed.append(name)
-        trouble = run.stdout.decode(errors="replace")[-1500:] or report[-1500:]
-        print(f"{name}: {trouble if run.returncode else report.splitlines()[-1]}", flush=True)
+        print(f"{name}: {text[-3000:] if run.exitcode else text.splitlines()[-1]}", flush=True)
     sys.exit(bool(failed))

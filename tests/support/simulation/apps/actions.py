@@ -23,7 +23,7 @@ WEIGHTS = {
     "resume": 1,
     "rewind": 2,
     "redact": 2,
-    "expire": 0.5,
+    "expire": 1,
     "intrude": 1,
     "list": 0.5,
     "restart": 1,
@@ -132,6 +132,8 @@ class Apps(Application):
             case "expire":
                 before = datetime.fromtimestamp(self.cluster.clock.now_ms() / 1000, UTC)
                 self.do(seat, kind, seat.ask_store("expire", before), detail=before)
+                if dice.random() < 0.5:  # between the judging of its log and the deletion
+                    self._send(seat, "submit")
             case "intrude" if state.pending_approvals:
                 self._intrude(other, id, state.pending_approvals[0])
             case "list":
@@ -145,6 +147,7 @@ class Apps(Application):
         awaited = {
             "send": not state.seq,
             "judge": state.pending_approvals,
+            "signal": state.config.program and state.deferred_calls,
             "resume": state.turn and state.turn.halted,
             "rewind": state.last_turn and not (state.has_open_work or state.config.program),
         }

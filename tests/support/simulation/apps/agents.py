@@ -1,6 +1,7 @@
 """Each ticket is an order to be refunded and charged for, once. The tools note what they did."""
 
 import re
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -161,18 +162,19 @@ def _workflow(app, release, coder, charging, guards):
                 raise  # so the run stops, until someone resumes it
             return failure.status
 
-    async def parcel(flow):
-        try:
-            return await flow.wait_for("parcel", timeout=20)
-        except TimeoutError:
-            return None
+    async def parcels(flow):
+        scans = []
+        with suppress(TimeoutError):
+            while len(scans) < 2:
+                scans.append(await flow.wait_for("parcel", timeout=20))
+        return scans
 
     @workflow(name=app.title, tools=[charging, audit, coder], guards=guards)
     async def returns(flow: Flow, message: str) -> dict:
         ticket = TICKET.search(message)
         steps = {
             "charge": charge_later(flow, int(ticket[2])),
-            "parcel": parcel(flow),
+            "parcels": parcels(flow),
             "answer": flow.ask(coder, ticket[0]),
         }
         names = sorted(steps, reverse=release.audits)

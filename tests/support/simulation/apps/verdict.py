@@ -108,7 +108,7 @@ def runs_keep_their_waits(cluster, apps):
     for log in (it for it in cluster.disk.logs if it.app.is_workflow):
         replies = (it.message for it in of_type(log.events, "model_replied"))
         results = [json.loads(it.text) for it in replies if not it.tool_calls]
-        parcels = [it["parcel"] for it in results if it["parcel"]]
+        parcels = [scan for it in results for scan in it["parcels"]]
         yield from repeats(parcels, "is a signal that was taken")
         if parcels != sorted(
             parcels, key=[it.text for it in of_type(log.events, "signalled")].index
