@@ -49,6 +49,7 @@ class Restep(NamedTuple):
     moment: Moment
 
 
+_RunKey = tuple[tree.Path, int]  # whose it is, and the number of its turn
 Finding = Divergence | Recheck | Prepare | Reguard | Restep
 
 
@@ -63,6 +64,7 @@ class Rerun:
         self._configs: dict[tuple[Lineage, int], Config] = {}  # by the recorded one's `id`
         self._compared: set[int] = set()
         self._has_stepped = False
+        self._last_steps: dict[_RunKey | None, int] = {}  # the `seq` of each run's
         self._root = State()  # as the agent's functions last saw it
 
     @property
@@ -72,6 +74,7 @@ class Rerun:
 
     def findings(self, moments: Sequence[Moment]) -> Iterator[Finding]:
         """In log order. What follows a divergence means nothing, so stop at the first."""
+        self._last_steps = {_run_stepped(it): it.seq for it in moments}
         for moment in moments:
             if (lineage := lineage_of(moment)) is None:
                 pass
@@ -97,9 +100,11 @@ class Rerun:
                 yield Reguard(seq, lineage, self._root, stage, value)
         yield from self._calls_and_answers(moment, lineage, agent)
         is_step = isinstance(event, e.ModelReplied | e.ProgramFailed) and event.seen is not None
-        if is_step and moment.before.turn and moment.before.turn.run:
+        if is_step and (run := _run_stepped(moment)):
             self._has_stepped = True
-            yield Restep(seq, lineage, self._root, moment)
+            # A run that went on from a failure may have had its code mended.
+            if not (isinstance(event, e.ProgramFailed) and seq < self._last_steps[run]):
+                yield Restep(seq, lineage, self._root, moment)
         if (basis := moment.basis) and (agent.is_dynamic or has_been_prepared(basis.state)):
             today = _unprepared(self._as_today(basis.state, lineage, agent))
             yield Prepare(basis.seq, lineage, moments[basis.seq - 1].root, today, basis.state)
@@ -171,6 +176,13 @@ class Rerun:
             return None
         prompts = event.prompt, prompt(())
         return differing(moment.seq, "the task", *(masked(it, self._ignored) for it in prompts))
+
+
+def _run_stepped(moment: Moment) -> _RunKey | None:
+    """The run whose program gave this event, if one did."""
+    turn = moment.before.turn
+    is_step = isinstance(moment.event, e.ModelReplied | e.ProgramRan | e.ProgramFailed)
+    return (moment.path, turn.number) if is_step and turn and turn.run else None
 
 
 def lineage_of(moment: Moment) -> Lineage | None:
