@@ -20,7 +20,7 @@ from turnfold.adapters.tools.shapes import shape_of
 from turnfold.core.values.config import ModelSpec
 from turnfold.core.values.jsontext import clean, optional_seconds, parse
 from turnfold.core.values.messages import ToolCall, ToolResult
-from turnfold.core.values.problem import Problem
+from turnfold.core.values.problem import Problem, words_of
 from turnfold.core.values.programs import SLEEP, WAIT_FOR, WAITS, Outcome, value_of
 
 from .agent import Agent, Subagent, as_tools, built, program_agent
@@ -292,8 +292,9 @@ class _Run:
         if isinstance(error, _Foreign) or _wanted_a_loop(error):
             message = f"{name} awaited something that is not in its log. {_WHAT_TO_AWAIT}"
         else:  # the guards have seen what a call's failure says
-            is_shown = str(error) and (not hides or error in self._failures)
-            message = f"{name} raised {type(error).__name__}{f': {error}' if is_shown else ''}"
+            is_shown = not hides or (isinstance(error, CallFailed) and error in self._failures)
+            words = words_of(error) if is_shown else ""
+            message = f"{name} raised {type(error).__name__}{words and ': '}{words}"
         return Failed(Problem("program_error", message), self._call_behind(error))
 
     def _call_behind(self, error: BaseException | None) -> str | None:
@@ -315,7 +316,7 @@ class _Foreign(RuntimeError):
 
 def _wanted_a_loop(error: BaseException) -> bool:
     """With no event loop on this thread, whatever needs one raises before it has any effect."""
-    is_about_one = any(words in str(error) for words in ("event loop", "async context"))
+    is_about_one = any(it in words_of(error) for it in ("event loop", "async context"))
     return isinstance(error, RuntimeError) and is_about_one
 
 
@@ -379,7 +380,7 @@ class _Workflow(Program):
         return None
 
     def refusal(self, cause: Exception) -> Problem:
-        return Problem("invalid_input", f"{self.name} cannot take this message: {cause}")
+        return Problem("invalid_input", f"{self.name} cannot take this message: {words_of(cause)}")
 
     def answer(self, value: object) -> Answer:
         answer = Answer(clean(value)) if isinstance(value, str) else Answer(as_json(value), True)

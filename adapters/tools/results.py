@@ -14,6 +14,7 @@ from returns.result import Failure, Success
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import Document, Image, Text, ToolCall, ToolResult
+from turnfold.core.values.problem import words_of
 from turnfold.core.values.results import NO_OUTPUT
 
 from . import Deferred, OutcomeUnknown
@@ -117,7 +118,7 @@ def result_of(call: ToolCall, value: Any) -> ToolResult:
         raise
     except Exception as error:  # an iterator or a `__str__` is the user's code
         # Say that it ran, or the model will take the effect for undone and ask for it again.
-        lost = f"{call.name} ran, but its result was lost: {error}"
+        lost = f"{call.name} ran, but its result was lost: {words_of(error)}"
         return ToolResult(call.id, lost, True, is_lost=True)
 
 

@@ -16,6 +16,14 @@ class Problem:
         return f"{self.kind}: {self.message}"
 
 
+def words_of(error: BaseException) -> str:
+    """What a user's exception says. Its `__str__` is their code too, and may raise."""
+    try:
+        return str(error)
+    except Exception:
+        return "(its message cannot be written)"
+
+
 ENDED = Problem("ended", "the conversation has ended")
 RESET = Problem("cancelled", "the conversation was reset")
 FORKED = Problem("forked", "the conversation was forked")

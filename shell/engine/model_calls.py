@@ -17,7 +17,7 @@ from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.frozen import copy_with
-from turnfold.core.values.problem import Problem
+from turnfold.core.values.problem import Problem, words_of
 from turnfold.core.views import progress
 
 from ..bridge import from_user, in_user_loop
@@ -81,7 +81,7 @@ async def is_on_offer(effect: Effect, tool: str, user: RunContext | None = None)
 def failure(effect: Effect, function: str, error: Exception) -> e.TurnEnded:
     """A function of the agent's has raised, and the turn cannot go on without it."""
     report(function, error, effect.agent.hides_errors)
-    detail = "" if effect.agent.hides_errors else f": {error}"
+    detail = "" if effect.agent.hides_errors else f": {words_of(error)}"
     problem = Problem("handler_error", f"{function} raised {type(error).__name__}{detail}")
     return e.TurnEnded(effect.action.state.turns_begun, problem)
 
@@ -100,7 +100,7 @@ async def _ask(effect: Effect, state: State, index: int, request: Request) -> An
         given = result.failure() if isinstance(result, Failure) else result.unwrap()
         answer = outcomes.recognised(given)
     except Exception as error:
-        answer = Fault(Problem("model_error", f"{type(error).__name__}: {error}"))
+        answer = Fault(Problem("model_error", f"{type(error).__name__}: {words_of(error)}"))
     event = outcomes.of_model(
         state,
         answer,

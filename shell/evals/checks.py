@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 from turnfold.adapters.threads import call_user, report
 from turnfold.adapters.tools.parameters import name_of
 from turnfold.core.values.jsontext import dump
-from turnfold.core.values.problem import Problem
+from turnfold.core.values.problem import Problem, words_of
 from turnfold.core.views.replay.moments import unfold
 from turnfold.core.views.replay.narration import brief
 from turnfold.core.views.replay.transcript import transcript
@@ -62,7 +62,7 @@ async def scored(trial: Trial, checks: Mapping[str, Check]) -> Trial:
         try:
             value = await call_user(check, trial)
         except AssertionError as error:
-            value = Reasoned(0, str(error))
+            value = Reasoned(0, words_of(error))
         except Exception as error:
             return unscored(trial, f"the check {name}", error)
         if not is_score(value):
@@ -77,7 +77,7 @@ async def scored(trial: Trial, checks: Mapping[str, Check]) -> Trial:
 def unscored(trial: Trial, source: str, error: Exception) -> Trial:
     """A function of the eval's own has raised, which says nothing of the agent."""
     report(source, error, hide_message=False)
-    return evolve(trial, problem=f"{source} raised {type(error).__name__}: {error}")
+    return evolve(trial, problem=f"{source} raised {type(error).__name__}: {words_of(error)}")
 
 
 class Reasoned(float):

@@ -11,6 +11,7 @@ from turnfold.adapters.tools.functions import as_tool, tool
 from turnfold.core.evals.steps import outside_fault
 from turnfold.core.values import events as e
 from turnfold.core.values.messages import Content, ToolCall
+from turnfold.core.values.problem import words_of
 from turnfold.core.values.results import NOBODY_APPROVES
 from turnfold.core.views.replies import Reply
 from turnfold.core.views.said import Said, dialogue
@@ -115,5 +116,5 @@ async def _decide(chat: AsyncConversation, case: Case, call: ToolCall) -> Outcom
     try:
         is_approved = await call_user(case.approve, call)
     except Exception as error:
-        raise Unscorable(f"approve raised {type(error).__name__}: {error}") from error
+        raise Unscorable(f"approve raised {type(error).__name__}: {words_of(error)}") from error
     return await (chat.approve(call.id) if is_approved else chat.deny(call.id))
