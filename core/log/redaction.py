@@ -29,6 +29,7 @@ from ..values.messages import (
     Transfer,
     digest,
     digest_of_result,
+    from_tool,
     is_blank,
     text_of,
     unsealed,
@@ -248,7 +249,13 @@ def _holders(earlier: Sequence[e.Event], events: Sequence[e.Event]) -> dict[int,
                 found[event.timer] = own
             elif isinstance(event, e.CallResolved) and event.signal:
                 found[event.signal] = own
+                found |= dict.fromkeys(_rewordings(earlier, event.signal), own)
     return found
+
+
+def _rewordings(events: Sequence[e.Event], seq: int) -> list[int]:
+    verdicts = (it for it in events if isinstance(it, e.InputGuarded))
+    return [it.seq for it in verdicts if it.queued == seq and it.message]
 
 
 def _holds(seq: int, event: e.Event, refusal: Refusal) -> bool:
@@ -278,9 +285,12 @@ def _refusals(events: Sequence[e.Event]) -> list[tuple[int, Refusal]]:
 def _overwrite(event: Any, verdict: Refusal) -> Any:
     if isinstance(event, e.ChildStep):
         return copy_with(event, event=_overwrite(event.event, verdict))
+    if isinstance(event, e.Signalled):
+        left = verdict.result if isinstance(verdict, e.ToolFinished) else _result_in(verdict)
+        return copy_with(event, text=left.content if left else KEPT_OUT, is_json=False)
     if isinstance(verdict, e.ToolFinished):
-        if isinstance(event, e.Signalled):
-            return copy_with(event, text=verdict.result.content, is_json=False)
+        if isinstance(event, e.InputGuarded):  # a signal, as earlier guards had left it
+            return copy_with(event, message=from_tool(verdict.result))
         # Its digest still tells whether the same result is given again.
         known_by = event.digest or digest_of_result(event.result)
         return copy_with(event, result=verdict.result, digest=known_by)
@@ -294,6 +304,10 @@ def _overwrite(event: Any, verdict: Refusal) -> Any:
     return copy_with(
         event, messages=(*messages[: verdict.index], new, *messages[verdict.index + 1 :])
     )
+
+
+def _result_in(verdict: e.InputGuarded) -> ToolResult | None:
+    return verdict.message.tool_result if verdict.message else None
 
 
 def may_expire(state: State | GroupState) -> bool:

@@ -13,13 +13,14 @@ from ..context import compaction
 from ..values import commands as c
 from ..values import events as e
 from ..values.config import Config, GuardStage
-from ..values.messages import Message
+from ..values.messages import Message, ToolResult, from_tool
 from ..values.problem import ENDED, Problem
 from .policy import answers, programs, scheduling
 from .policy.answers import fail
 from .policy.children import is_removed, next_for
 from .policy.repeats import Inherited, close_background, of_child, of_root, over_limit
 from .state import NO_CALLS, Call, Calls, State, Turn
+from .transitions.inputs import is_unsigned
 from .tree import Path
 
 MAX_PAUSES = 10  # server-side pauses in a row
@@ -130,6 +131,8 @@ def _agenda(state: State, path: Path, inherited: Inherited) -> list[Action]:
     # A program's children go on only once it has shown that it still asks for them.
     if not state.may_wait or isinstance(command, c.StepProgram):
         return actions
+    if state.signals and _unguarded_signal(state):  # a child's wait would take it as it is
+        return actions
     if state.background and not isinstance(beside := next_in_background(state), c.Idle):
         actions.append(Action(path, state, beside, True))
     for calls in (state.turn.calls if state.turn else NO_CALLS, state.background):
@@ -163,6 +166,8 @@ def _next(state: State, inherited: Inherited) -> c.Command:
     turn = state.turn
     if state.ended:
         return c.Stop("ended")
+    if state.signals and (signal := _unguarded_signal(state)):
+        return signal
     if turn is None:
         return _between_turns(state)
     if turn.run is not None:
@@ -204,6 +209,15 @@ def _unguarded(state: State) -> c.GuardInput | None:
     for queued in state.inbox if "input" in state.config.guards else ():
         if queued.call_id is None and not state.has_passed(queued.guarded):
             return c.GuardInput(queued)
+    return None
+
+
+def _unguarded_signal(state: State) -> c.GuardAdded | None:
+    """One that came without the agent's guards. They are asked at once, as no wait may take it."""
+    for signal in state.signals if "result" in state.config.guards else ():
+        if is_unsigned(signal.guarded):
+            result = ToolResult("", signal.text, is_json=signal.is_json)
+            return c.GuardAdded(signal.seq, (from_tool(result),))
     return None
 
 

@@ -223,7 +223,8 @@ def is_overtaken(action: Action, root: State) -> bool:
             is_over = now.turn is None or now.turn.is_winding_down
             return is_over or not (run and earlier and run.extends(earlier))
         case c.GuardAdded(seq):
-            return all(added.seq != seq for added in now.history.unguarded)
+            is_added = any(added.seq == seq for added in now.history.unguarded)
+            return not is_added and all(signal.seq != seq for signal in now.signals)
         case c.Remember(_, done):  # a rewind may have cut the history that it has read
             last = (done.upto - 1, done.upto)
             return now.history.between(*last) != began.history.between(*last)

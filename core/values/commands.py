@@ -137,7 +137,7 @@ class GuardInput(Value):
 
 @frozen(slots=False, eq=False, repr=False)
 class GuardAdded(Value):
-    """As `GuardInput`, for what the event at `seq` put straight into the history."""
+    """As `GuardInput`, for what the event at `seq` added to the history, or signalled."""
 
     seq: int
     messages: tuple[Message, ...]

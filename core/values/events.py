@@ -126,7 +126,7 @@ class Unscheduled(Event):
 class InputGuarded(Event):
     """The guards' verdict on the message whose `seq` is `queued`, or on one that they kept out.
 
-    That message is in the inbox, or else it was added to the history or imported.
+    That message is in the inbox, or else it was added to the history, imported or signalled.
     """
 
     type = "input_guarded"

@@ -60,13 +60,27 @@ def note_guard(state: State, event: e.InputGuarded) -> State | Impossible:
         return state
     at = next((at for at, it in enumerate(state.inbox) if it.seq == event.queued), None)
     if at is None:
-        return _guard_history(state, event)
+        is_signal = any(it.seq == event.queued for it in state.signals)
+        return _guard_signal(state, event) if is_signal else _guard_history(state, event)
     if is_blocked:
         return copy_with(state, inbox=state.inbox.delete(at))
     message = event.message or state.inbox[at].message
-    ours = evolve(event.guarded, by=e.signature(state.driver.token, state.config.name))
-    guarded = copy_with(state.inbox[at], message=message, guarded=ours)
+    guarded = copy_with(state.inbox[at], message=message, guarded=_signed(state, event.guarded))
     return _unfit(message) or copy_with(state, inbox=state.inbox.set(at, guarded))
+
+
+def _signed(state: State, guarded: e.Guarded) -> e.Guarded:
+    return evolve(guarded, by=e.signature(state.driver.token, state.config.name))
+
+
+def _guard_signal(state: State, event: e.InputGuarded) -> State:
+    """One that is blocked is dropped, as it would have been refused."""
+    at = [it.seq for it in state.signals].index(event.queued)
+    signal = copy_with(state.signals[at], guarded=_signed(state, event.guarded))
+    if event.message and (result := event.message.tool_result):
+        signal = copy_with(signal, text=result.content, is_json=result.is_json)
+    kept = () if event.guarded.action == "blocked" else (signal,)
+    return copy_with(state, signals=(*state.signals[:at], *kept, *state.signals[at + 1 :]))
 
 
 def _guard_history(state: State, event: e.InputGuarded) -> State | Impossible:
