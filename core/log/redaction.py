@@ -210,8 +210,18 @@ class Redaction:
 
     def conclusion(self, now: int) -> tuple[e.Redacted, LogStatus]:
         """The event to append, and the log's status after it."""
-        event = e.Redacted(self.count, seq=self.length + 1, id=digest([self.last_id, now]), at=now)
+        inputs = tuple(sorted(set(filter(None, map(_input_of, self.changed)))))
+        id = digest([self.last_id, now])
+        event = e.Redacted(self.count, inputs, seq=self.length + 1, id=id, at=now)
         return event, status_of(self._step(self._after, event))
+
+
+def _input_of(event: e.Event) -> int:
+    """The `seq` by which a message from outside is known, if this event holds one. Or else 0."""
+    if isinstance(event, e.InputGuarded):
+        return event.queued
+    is_input = isinstance(event, e.InputQueued | e.InputScheduled | e.MessageAdded | e.Imported)
+    return event.seq if is_input else 0
 
 
 def _is_literal(annotation: Any) -> bool:

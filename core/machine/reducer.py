@@ -219,7 +219,8 @@ def _at_any_time(state: State, event: e.Event, phase: str) -> State | Impossible
         case e.ClientToolsSet():
             return change(state, client_tools=event.tools)
         case e.Redacted():
-            return edit(state, redacted_seq=state.seq)
+            changed = (*state.setup.redacted_inputs, *event.inputs)
+            return edit(state, redacted_seq=state.seq, redacted_inputs=changed)
         case e.Paused():
             return copy_with(state, paused=True)
         case e.Resumed(reopens=False):

@@ -413,6 +413,7 @@ class Setup(Value):
     without_images: tuple[str, ...] = ()  # the models that have refused to take any
     restarted_seq: int = 0  # the latest reset or import; in a child, the event that began it
     redacted_seq: int = 0  # the latest redaction
+    redacted_inputs: tuple[int, ...] = ()  # the `seq` of each message that any has changed
 
 
 @frozen(slots=False, eq=False, repr=False)

@@ -307,6 +307,7 @@ class Redacted(Event):
 
     type = "redacted"
     texts: int = 0
+    inputs: tuple[int, ...] = ()  # the events that had brought the messages which it changed
 
 
 # Progress: the driver appends these. A cancel, from anywhere, also ends calls and the turn.

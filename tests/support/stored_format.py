@@ -202,7 +202,7 @@ def log_of_0_3_0():
         e.ToolStarted("b"),
         e.ToolFinished(ToolResult("b", "paid")),
         e.TurnEnded(1, Problem("cancelled", "the turn was cancelled"), unfinished="It is ref"),
-        e.Redacted(1),
+        e.Redacted(1, inputs=(3,)),
     ]
     return _stamped(_with_a_workflow(_with_a_rewind(events)))
 

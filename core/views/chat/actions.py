@@ -44,7 +44,7 @@ def stop(state: State, turn: int, shown: str) -> intents.Intent:
 
 def is_edit(state: State, stored: MessageItem, text: str) -> bool:
     """A client that has not heard of a redaction must not bring the old text back."""
-    return text != stored.message.text and stored.seq > state.setup.redacted_seq
+    return text != stored.message.text and stored.seq not in state.setup.redacted_inputs
 
 
 def replace(
