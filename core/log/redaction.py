@@ -46,7 +46,7 @@ _NAMES = frozenset(
     {"id", "call_id", "new_id", "key", "digest", "child", "parent", "user_id", "by", "author"}
     | {"agent", "owner", "speaker", "model", "origin", "kind", "media_type"}
     | {"name", "names", "disabled", "tools", "token", "repeats"}
-    | {"keys", "unasked", "within", "credit"}
+    | {"keys", "unasked", "within", "credit", "settled"}
 )
 _JSON = frozenset(
     ("json", "arguments", "checked", "checked_json", "proposed", "value", "state", "metadata")

@@ -36,6 +36,7 @@ class _Ran(NamedTuple):
     credit: e.Credit | None
     # The event by which the history knows of it. None until the next turn has been told.
     known_by: int | None
+    is_stopped_script: bool = False  # whose own calls say all that it has done
 
 
 def rewind(state: State, events: Sequence[e.Event], at: int | None) -> list[e.Event] | Problem:
@@ -51,7 +52,8 @@ def rewind(state: State, events: Sequence[e.Event], at: int | None) -> list[e.Ev
 
     then, history, position = chosen.then, state.history, chosen.position
     gone = [it.source for it in placed if it.position >= position]
-    lost = [it for it in ran if it.known_by is None or it.known_by >= then.seq]
+    undone = [it for it in ran if it.known_by is None or it.known_by >= then.seq]
+    lost = [it for it in undone if not it.is_stopped_script]
     summarised = then.history if then.history.evicted < history.evicted else history
     is_known = then.setup.agent in state.setup.team  # or else the log has had another owner since
     rewound = e.Rewound(
@@ -68,6 +70,7 @@ def rewind(state: State, events: Sequence[e.Event], at: int | None) -> list[e.Ev
         agent=then.setup.agent if is_known else None,
         credits=tuple(it.credit for it in lost if it.credit),
         uncertain=tuple(it.call for it in lost if it.status == "unknown" and not it.credit),
+        settled=tuple(it.call.id for it in undone if it.is_stopped_script),
         notice=notices.after_rewind([(it.call, it.status) for it in lost]),
     )
     return [rewound]
@@ -149,4 +152,6 @@ def _finished(before: State, logged: e.Event) -> list[_Ran]:
     if call.request.name in WAITS:
         return []
     credit = credits.earned(before, logged)
-    return [_Ran(call.request, status_of(call, event), credit, logged.seq)]
+    is_script = call.child is not None and call.child.state.config.program == "script"
+    is_stopped = is_script and event.outcome == "unknown"
+    return [_Ran(call.request, status_of(call, event), credit, logged.seq, is_stopped)]

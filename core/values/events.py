@@ -276,6 +276,7 @@ class Rewound(Event):
     # What is not forgotten.
     credits: tuple[Credit, ...] = ()
     uncertain: tuple[ToolCall, ...] = ()
+    settled: tuple[str, ...] = ()  # stopped scripts, for which those now stand call by call
     notice: str = ""  # for the model, before the next turn's messages
 
     def takes_back(self, seq: int) -> bool:

@@ -46,6 +46,10 @@ def not_run(call: ToolCall, cause: str) -> ToolResult:
     return error(call, f"This call was not run, because {cause}.")
 
 
+def script_stopped(call: ToolCall, cause: str) -> ToolResult:
+    return error(call, f"The script was stopped, because {cause}. It is safe to run it again.")
+
+
 def not_repeated(call: ToolCall) -> ToolResult:
     return error(
         call,

@@ -249,12 +249,16 @@ class _Books:
             case e.Resumed(reopens=True):
                 self.is_in_turn = True
             case e.Imported(messages):  # its own word on these calls stands
-                ids = {call.id for message in messages for call in message.tool_calls}
-                self.unanswered = [call for call in self.unanswered if call.id not in ids]
-                self.answered = [call for call in self.answered if call.id not in ids]
+                self._settle({call.id for message in messages for call in message.tool_calls})
+            case e.Rewound(settled=scripts):  # their own calls are still held to the promise
+                self._settle(set(scripts))
             case e.Reset() | e.Ended() | e.Forked():
                 self.unanswered += [it for each in self.background.values() for it in each]
                 self.background, self.notices = {}, {}
+
+    def _settle(self, ids: set[str]) -> None:
+        self.unanswered = [call for call in self.unanswered if call.id not in ids]
+        self.answered = [call for call in self.answered if call.id not in ids]
 
     def _send_to_background(self, sent: _Open, config: Config) -> Iterator[str]:
         call, sent.tool = sent.call, config.tool(sent.call.name)

@@ -15,7 +15,7 @@ from ...values.frozen import copy_with
 from ...values.jsontext import parse
 from ...values.messages import ToolCall, ToolResult, checked_json, digest
 from ...values.problem import Problem
-from ...values.programs import WAITS, account_of
+from ...values.programs import WAITS, Run, account_of, ended_calls
 from .. import tree
 from ..state import NO_CALLS, NO_CREDITS, Call, Calls, Credits, State, Turn
 from ..tree import Path
@@ -247,11 +247,13 @@ def close_calls(state: State, calls: Iterable[Call], problem: Problem) -> list[e
 def _close(state: State, call: Call, problem: Problem) -> list[e.Event]:
     request, resolution, name = call.request, call.resolution, e.child_of(call.request.id)
     if (child := call.child) is not None:
-        turn = child.state.turn or child.state.last_turn
+        turn, closing = child.state.turn or child.state.last_turn, cut_short(child.state, problem)
         run = turn.run if turn and child.state.config.program == "script" else None
-        cause = problem.message + (f"\n{account_of(run)}" if run else "")
-        lost = copy_with(unknown(request, cause), usage=child.bill.usage)
-        return [*tree.nest((name,), cut_short(child.state, problem)), lost]
+        if run and _has_done_nothing(child.state, run, closing):
+            ending = e.ToolFinished(results.script_stopped(request, problem.message))
+        else:
+            ending = unknown(request, problem.message + (f"\n{account_of(run)}" if run else ""))
+        return [*tree.nest((name,), closing), copy_with(ending, usage=child.bill.usage)]
     is_guarded = resolution and (
         resolution.expired or (resolution.guarded and resolution.guarded.by)
     )
@@ -260,6 +262,15 @@ def _close(state: State, call: Call, problem: Problem) -> list[e.Event]:
     if call.attempts and not (request.name in WAITS and state.config.program):
         return [unknown(request, problem.message)]
     return [not_run(results.not_run(request, problem.message))]
+
+
+def _has_done_nothing(script: State, run: Run, closing: Sequence[e.Event]) -> bool:
+    """Whether no call of a script that is being closed has run, except what may be repeated."""
+    repeatable = {tool.name for tool in script.config.tools if tool.repeatable}
+    return all(it.outcome == "not_run" for it in closing if isinstance(it, e.ToolFinished)) and all(
+        outcome.status in ("denied", "not_run") or call.name in repeatable
+        for call, outcome in ended_calls(run)
+    )
 
 
 def lost_track(request: ToolCall, tool: ToolSpec, cause: str) -> e.ToolFinished:

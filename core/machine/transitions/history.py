@@ -139,6 +139,7 @@ def rewind(state: State, event: e.Rewound) -> State | Impossible:
         if it.answered_seq < event.since and it.call not in event.uncertain
         else Uncertain(it.call)
         for it in state.uncertain
+        if it.call.id not in event.settled
     )
     state = note(
         without_jobs(state), compact_upto=0, distilled_upto=min(state.jobs.distilled_upto, stop)
