@@ -146,6 +146,8 @@ def _messages_of(case: Case, agent: BuiltAgent) -> list[Message]:
     for message in messages:
         if isinstance(message, Problem) or is_blank(message):
             why = message.message if isinstance(message, Problem) else "a message is blank"
+            if agent.program and case.messages is case.user:
+                why += ". A list is several messages, so a message that is a list goes inside one"
             raise ValueError(f"the case {case.id!r}: {why}")
     return cast(list[Message], messages)
 

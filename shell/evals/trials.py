@@ -28,7 +28,8 @@ class Case:
 
     Args:
         user: A message, a list of them, or an agent that plays the user. A message of several
-            parts is a list inside that list. A workflow's message may be a value.
+            parts is a list inside that list. A workflow's message may be a value, and one that is
+            a list goes inside a list too.
         expected: Anything that the checks need.
         deps: Makes the `deps` of each trial, so that no two share any.
         approve: Decides each call that needs approval. Without it, they are denied.
