@@ -58,6 +58,8 @@ def test_a_sweep_that_is_stopped_says_what_it_ran(number):
 # Those that few seeds find. `plant.py` tries them all.
 QUICK = [
     "a_cut_inside_a_turn_drops_its_request",
+    "a_listing_ignores_its_agent",
+    "a_rewind_leaves_no_credits",
     "a_subagents_refund_is_repeated_after_a_crash",
     "every_interrupted_call_runs_again",
     "opposing_verdicts_both_succeed",

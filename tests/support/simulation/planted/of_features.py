@@ -26,7 +26,7 @@ def a_call_passes_one_that_awaits_approval(patch):
     patch(scheduling, "_ready", careless)
 
 
-@found_as("searchable tools", "found: True")
+@found_as("searchable tools", "found: True", among="searchable tools")
 def a_snapshot_leaves_out_the_found_tools(patch):
     encode = snapshots.encode
 
@@ -42,7 +42,7 @@ def subagents_ignore_their_parents_budget(patch):
     patch(decider, "of_child", lambda *given: of_child(*given)._replace(over_budget=None))
 
 
-@found_as("budgets", "past the turn's budget")
+@found_as("budgets", "past the turn's budget", among="budgets")
 def calls_are_counted_for_each_reply(patch):
     take_reply = turns.take_reply
 
@@ -63,7 +63,7 @@ def an_import_keeps_the_old_history(patch):
     patch(history, "restore", careless)
 
 
-@found_as("forks", "work that its parent may still do")
+@found_as("forks", "work that its parent may still do", among="forks")
 def a_fork_keeps_its_parents_queue(patch):
     patch(inputs, "leave_parent", lambda state: state)
 

@@ -4,7 +4,7 @@ from turnfold.core import replay
 from turnfold.testing.promises import broken_promises
 
 from ..agents import TAG
-from .notes import is_as_written, request_for, steps_of, successes
+from .notes import is_as_written, life_of, request_for, steps_of, successes
 
 
 def an_import_replaces_the_history(cluster, application):
@@ -41,6 +41,8 @@ def a_rewind_takes_its_message_back(cluster, application):
 
 def a_fork_inherits_no_work(cluster, application):
     disk = cluster.disk
+    for effect in (it for it in cluster.effects if life_of(cluster, it) is None):
+        yield f"{effect.tool} ran in a fork, which nobody had resumed"
     for act, _ in successes(application, "fork"):
         if act.subject not in disk.forks:
             yield f"the fork {act.subject} was made, and is not in the store"

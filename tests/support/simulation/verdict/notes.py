@@ -43,9 +43,10 @@ def successes(application, *kinds):
 
 
 def life_of(cluster, effect):
-    """An idempotency key begins with the id of the reply that made the call."""
+    """An idempotency key begins with the id of the reply that made the call. None for a fork's."""
     id = effect.key.partition("-")[0]
-    return next(it for it in cluster.disk.lives if any(event.id == id for event in it.events))
+    lives = (it for it in cluster.disk.lives if any(event.id == id for event in it.events))
+    return next(lives, None)
 
 
 def is_within_one_life(cluster, act):
