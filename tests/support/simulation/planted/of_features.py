@@ -30,8 +30,8 @@ def a_call_passes_one_that_awaits_approval(patch):
 def a_snapshot_leaves_out_the_found_tools(patch):
     encode = snapshots.encode
 
-    def careless(state):
-        return encode(copy_with(state, setup=copy_with(state.setup, found_tools=())))
+    def careless(state, blobs):
+        return encode(copy_with(state, setup=copy_with(state.setup, found_tools=())), blobs)
 
     patch(snapshots, "encode", careless)
 

@@ -71,6 +71,6 @@ def results_skip_the_guards(patch):
     patch(guards, "on_result", unguarded)
 
 
-@found_as(2, "could still come back")
+@found_as(2, "could still come back", among="workers")
 def a_worker_gives_up_in_an_outage(patch):
     patch(answers, "_postponed", lambda state, step: None)

@@ -52,7 +52,11 @@ def replies_forget_their_basis(patch):
 @found_as(6, "is not the replay of the log")
 def a_snapshot_leaves_out_the_totals(patch):
     encode, empty = snapshots.encode, snapshots.State()
-    patch(snapshots, "encode", lambda state: encode(copy_with(state, totals=empty.totals)))
+
+    def careless(state, blobs):
+        return encode(copy_with(state, totals=empty.totals), blobs)
+
+    patch(snapshots, "encode", careless)
 
 
 @found_as(6, "has been used")
