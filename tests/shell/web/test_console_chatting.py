@@ -1,10 +1,11 @@
 """Chatting in the console: on a bad connection, after a failure, and as the login changes."""
 
 from base64 import b64decode
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from support.console import Desk, by_cookie, press, send, shows
 from support.recordings import PNG
@@ -18,7 +19,14 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize("is_stored", [False, True])
 def test_lines_keep_their_order_and_are_stored_once_through_a_cut_and_a_reload(desk, is_stored):
     page = desk.open("ada")
-    page.route("**/messages", lambda route: (is_stored and route.fetch(), route.abort()))
+
+    def cut(route):
+        with suppress(Error):  # a reload or `unroute` may end the request first
+            if is_stored:
+                route.fetch()
+            route.abort()
+
+    page.route("**/messages", cut)
     for text in "one", "two", "three":
         send(page, text)
     expect(page.locator("#outbox .text").last).to_have_text("three")
