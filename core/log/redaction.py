@@ -14,6 +14,7 @@ import attrs
 from ..groups import GroupState
 from ..kinds import kind_of
 from ..machine import reducer, tree
+from ..machine.credits import credited_calls
 from ..machine.policy.repeats import uncertain_in
 from ..machine.state import State
 from ..values import events as e
@@ -41,6 +42,10 @@ T = TypeVar("T")
 
 KEPT_OUT = "[kept out by a guard]"
 _ALL_GONE = "[redacted]"  # for a message, a summary or a url, which may not be blank
+_NEEDED = (
+    "that would change open work, or a call whose outcome is unknown, or one that was done and "
+    "is not to be repeated"
+)
 
 _NAMES = frozenset(
     {"id", "call_id", "new_id", "key", "digest", "child", "parent", "user_id", "by", "author"}
@@ -196,9 +201,7 @@ class Redaction:
         if old:
             self.length, self.last_id = old[-1].seq, old[-1].id
         if _open_work(self._before) != _open_work(self._after):
-            return Problem(
-                "busy", "that would change open work, or a call whose outcome is unknown"
-            )
+            return Problem("busy", _NEEDED)
         return None
 
     def beside(self, texts: Sequence[str]) -> list[str]:
@@ -330,8 +333,8 @@ def _open_work(state: State | GroupState) -> tuple[object, ...]:
     """All that is yet to act, or that keeps a call from being made twice."""
     if isinstance(state, GroupState):
         return _open_work(state.open_speech.state) if state.open_speech else ()
-    turn, uncertain = state.turn, uncertain_in(state)
+    turn, not_again = state.turn, (*uncertain_in(state), *credited_calls(state))
     messages = state.history.between(turn.start, state.history.length) if turn else ()
-    checked = [call.checked_arguments for call in (*uncertain, *state.pending_approvals)]
+    checked = [call.checked_arguments for call in (*not_again, *state.pending_approvals)]
     waiting = state.inbox, state.signals if turn else ()
-    return turn, messages, waiting, state.background, state.jobs.children, uncertain, checked
+    return turn, messages, waiting, state.background, state.jobs.children, not_again, checked

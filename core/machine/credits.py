@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from ..values import events as e
 from ..values.events import Credit
 from ..values.frozen import EMPTY, copy_with
+from ..values.messages import ToolCall
 from . import tree
 from .state import NO_CREDITS, NO_EARNINGS, Credits, Earnings, State
 
@@ -86,6 +87,13 @@ def earned(before: State, logged: e.Event) -> Credit | None:
 def plus(credits: Credits, more: Iterable[Credit]) -> Credits:
     """A call leaves one credit, however many scripts round it fail."""
     return Credits(tuple({it.call.id: it for it in (*credits.held, *more)}.values()))
+
+
+def credited_calls(state: State) -> list[ToolCall]:
+    """Those whose credits may yet be spent, each as it ran and as it was asked."""
+    can_reopen = state.last_turn is not None and state.last_turn.can_reopen
+    held = state.credits.held if state.notice or state.has_open_work or can_reopen else ()
+    return [call for credit in held for call in (credit.call, credit.asked) if call]
 
 
 def _scripts_above(root: State, path: tree.Path) -> list[str]:

@@ -364,5 +364,9 @@ def test_what_is_rewound_leaves_searches_and_can_still_be_redacted(any_store, pa
     assert index(any_store) == ([], 0, [])
     assert [it.text for it in run(any_store.memory.search_messages("", **ANN))] == ["Hello.", "Hi"]
     assert [log.id for log in run(any_store.list_logs(text="hi", tool="charge"))] == ["a"]
+    with pytest.raises(StoreError, match="not to be repeated"):  # the next turn has its credit
+        run(any_store.redact("a", hide))
+    with Conversation(shop("Goodbye."), id="a", store=any_store) as chat:
+        chat.send_message("Never mind").unwrap()
     assert run(any_store.redact("a", hide))
     assert CARD not in lines(any_store)
