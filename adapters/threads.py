@@ -13,6 +13,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from turnfold.core.values.problem import words_of
+
 from .tools.parameters import is_async
 
 T = TypeVar("T")
@@ -87,7 +89,7 @@ def _settle(future: "asyncio.Future[Any]", result: Any, error: BaseException | N
     elif isinstance(error, Exception) and not isinstance(error, StopIteration):
         future.set_exception(error)
     else:  # these would stop the event loop, or cannot be put in a future
-        future.set_exception(RuntimeError(f"{type(error).__name__}: {error}"))
+        future.set_exception(RuntimeError(f"{type(error).__name__}: {words_of(error)}"))
 
 
 # Users' blocking tools and callbacks. One that timed out while it queued must never start.

@@ -36,7 +36,7 @@ def test_a_workflows_is_a_program_error(error, guards):
     assert f"broken raised {type(error).__name__}" in failure.message
 
 
-@pytest.mark.parametrize("error", [MuteError])
+@pytest.mark.parametrize("error", [MuteError, MuteExit])
 def test_a_tools_is_its_result(error):
     def broken() -> str:
         raise error
