@@ -15,7 +15,7 @@ from turnfold.adapters.tools import Tool, checked_timeout
 from turnfold.adapters.tools.functions import NAME_RULE, VALID_NAME
 from turnfold.adapters.tools.shapes import shape_of
 from turnfold.adapters.tools.toolbox import Toolbox
-from turnfold.core.schema import Schema, inlined, options_of
+from turnfold.core.schema import Schema, inlined, options_of, well_formed
 from turnfold.core.values.config import ModelSpec, ToolSpec
 from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.messages import ToolResult
@@ -290,7 +290,7 @@ def _result_schema(tool: Tool) -> Schema:
 
 
 def _stub(name: str, spec: ToolSpec, result: Schema, types: "_Types") -> str:
-    schema = _inlined(parse(spec.schema))
+    schema = _inlined(well_formed(parse(spec.schema)))
     parameters, notes, odd = [], [], []
     for key, held in schema.get("properties", {}).items():
         written = types.of(held, key)

@@ -23,6 +23,11 @@ _HOLD_SCHEMAS = frozenset(
     | {"additionalProperties", "unevaluatedProperties", "propertyNames"}
     | {"allOf", "anyOf", "oneOf", "not", "if", "then", "else"}
 )
+_TYPE_OF = {
+    **dict.fromkeys(_HOLD_NAMED_SCHEMAS, dict),
+    **dict.fromkeys(("allOf", "anyOf", "oneOf", "prefixItems", "enum", "required"), list),
+    "description": str,
+}
 
 
 def mapped(schema: Schema, change: Callable[[Schema], Any]) -> Schema:
@@ -45,6 +50,18 @@ def mapped(schema: Schema, change: Callable[[Schema], Any]) -> Schema:
 def rewritten(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
     """A copy in which every schema, from the innermost out, has been through `change`."""
     return change(mapped(schema, lambda inner: rewritten(inner, change)))
+
+
+def well_formed(schema: Schema) -> Schema:
+    """Without the keywords that hold the wrong type, such as the null that Go writes for none."""
+
+    def kept(node: Schema) -> Schema:
+        node = {key: it for key, it in node.items() if isinstance(it, _TYPE_OF.get(key, object))}
+        if "required" in node:
+            node["required"] = [name for name in node["required"] if isinstance(name, str)]
+        return node
+
+    return rewritten(schema, kept)
 
 
 def inside(schema: Schema) -> list[Schema]:

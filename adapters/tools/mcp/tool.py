@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, field, frozen
 
+from turnfold.core.schema import well_formed
 from turnfold.core.schema.values import mended, with_defaults
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.jsontext import dump, parse
@@ -60,7 +61,7 @@ class Arguments:
 
     def as_the_server_sees(self, values: Values) -> Values:
         """Also with the defaults that could not be sent, such as a null for a string."""
-        filled: Values = with_defaults(self._schema, self.completed(values))
+        filled: Values = with_defaults(well_formed(self._schema), self.completed(values))
         return filled
 
     def are_same(self, one: Values, other: Values) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from ...schema import well_formed
 from ...schema.subsets import as_one_object, with_items
 from ...values.config import ModelSpec, ToolSpec
 from ...values.jsontext import dump, parse
@@ -118,7 +119,7 @@ def pdf_name(media: Attachment) -> str:
 
 def wire_schema(spec: ToolSpec) -> Json:
     schema = parse(spec.schema)
-    return as_one_object(with_items(schema) if isinstance(schema, dict) else {})
+    return as_one_object(with_items(well_formed(schema)) if isinstance(schema, dict) else {})
 
 
 # Gathering content into turns, for the formats whose messages are lists of blocks.
