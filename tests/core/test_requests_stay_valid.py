@@ -86,6 +86,7 @@ TestRequests = Requests.TestCase
 TestRequests.settings = quick(15, steps=60)
 
 
+@pytest.mark.slow
 def test_long_walks_make_only_valid_requests_in_every_mix():
     met = Counter()
     for seed in SEEDS:

@@ -3,8 +3,8 @@
 import pytest
 
 from turnfold.core.schema import inlined, is_recursive, nodes, options_of
-from turnfold.core.schema.subsets import as_one_object, tidy, with_items
-from turnfold.core.schema.values import unknown_fields, with_defaults
+from turnfold.core.schema.subsets import as_one_object, hoist, tidy, with_items
+from turnfold.core.schema.values import means_default, unknown_fields, with_defaults
 
 TEXT = {"type": "string"}
 
@@ -87,3 +87,14 @@ def test_defaults_are_filled_in_at_any_depth_but_never_guessed():
         "pet": {"legs": 4},
         "other": {},
     }
+
+
+def test_two_different_recursive_types_of_one_name_are_refused():
+    with pytest.raises(TypeError, match="two different recursive types are named Tree"):
+        hoist(TREE, {"Tree": holding(up=ref("Tree"))})
+
+
+def test_only_a_field_with_a_schema_has_a_default_to_ask_for():
+    assert means_default({"default": 3}, 3)
+    assert not means_default({"default": 3}, 3.0)
+    assert not means_default(True, None)

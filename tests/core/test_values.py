@@ -7,6 +7,7 @@ from turnfold.core import Config, State, replay
 from turnfold.core.values import events as e
 from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.messages import said
+from turnfold.core.values.results import listed
 from turnfold.core.views.progress import open_call
 
 QUEUED = [e.Opened(), e.Configured(Config()), e.InputQueued(said("user", "My PIN is 1234"))]
@@ -45,3 +46,10 @@ def test_the_repr_of_a_state_leaves_out_what_was_said():
 def test_asking_for_a_call_that_is_not_open_is_a_mistake():
     with pytest.raises(KeyError, match="c1"):
         open_call(replay([*QUEUED, e.TurnStarted()]).unwrap(), "c1")
+
+
+def test_of_very_many_calls_a_model_is_told_the_first_and_the_last():
+    calls = [(ToolCall(str(n), "refund", {"order": n}), "done") for n in range(150)]
+    lines = listed(calls).splitlines()
+    assert (len(lines), lines[50]) == (101, "- and 50 more")
+    assert lines[:50] + lines[51:] == listed(calls[:50] + calls[100:]).splitlines()
