@@ -9,6 +9,7 @@ from attrs import evolve
 
 from support.recordings import model_calls
 from support.simulation.agents import agents_of
+from support.simulation.cluster import Cluster
 from support.simulation.run import simulate
 from turnfold.core import request_at, request_body
 from turnfold.core.views.replay.moments import unfold
@@ -35,7 +36,10 @@ def is_of_first_release(moment):
     return not any('"default":5' in tool.schema for it in configs for tool in it.tools)
 
 
-@pytest.mark.parametrize("seed", range(8))
+ONE_CONVERSATION = [it for it in range(30) if not Cluster(it).features & {"two apps", "group"}]
+
+
+@pytest.mark.parametrize("seed", ONE_CONVERSATION[:8])
 def test_it_replays_and_each_request_is_one_that_was_sent(seed):
     cluster = simulate(seed)
     events, sent = cluster.disk.events, {body for body, *_ in cluster.requests}

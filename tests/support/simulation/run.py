@@ -85,7 +85,8 @@ def _play_two_apps(cluster, apps):
 
     cluster.note("-- the faults stop")
     cluster.chances = {}
-    loop.run(max(cluster.down_until, cluster.providers_down_until, loop.time() + 5) - loop.time())
+    loop.run(max(cluster.down_until, cluster.providers_down_until, loop.time()) - loop.time())
+    loop.run(10)  # for those who were waiting to try the store again
     apps.start_workers()
     assert _run_until(cluster, apps.is_at_rest), "work is stranded, though a worker is there"
     for id in dict.fromkeys(it.id for it in disk.logs):

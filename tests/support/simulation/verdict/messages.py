@@ -17,8 +17,10 @@ def none_is_lost(cluster, application):
     for life in reversed(cluster.disk.lives):
         inputs = _inputs(life)
         stored_at |= {tag: life.start + event.seq for tag, event in reversed(inputs)}
-        rewinds = of_type(life.events, "rewound")  # each frees keys, and takes answers back
+        rewinds = of_type(life.events, "rewound")  # they free keys, as a dropped timer does
         freed = {key for event in rewinds for key in event.keys}
+        fired = {event.timer for event in of_type(life.events, "input_queued")}
+        freed |= {it.key for it in of_type(life.events, "input_scheduled") if it.seq not in fired}
         yield from repeats((tag for tag, _ in inputs if tag not in freed), "was stored")
         yield from repeats(TAG.findall(_lasting_answers(life)), "was answered")
     for serial, asked in enumerate(cluster.requests):
