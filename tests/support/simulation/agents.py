@@ -82,7 +82,7 @@ class Model:
 def _unanswered(messages):
     tags = []
     for message in messages:
-        if message.role == "user" and message.source != "loop":  # which may quote an answer
+        if message.role == "user" and "<tool_data>" not in message.text:  # which quotes calls
             tags += TAG.findall(message.text)
         elif message.role == "assistant" and " answers " in message.text:
             tags.clear()
