@@ -10,9 +10,19 @@ from .log.codec import decode_event, encode_event
 from .machine.decider import decide, needs_user_input
 from .machine.reducer import Rejected, reduce
 from .machine.state import State
-from .steps import Continue, Done, Error, process_response
+from .steps import (
+    Continue,
+    Done,
+    Error,
+    approve,
+    cancel,
+    deny,
+    process_response,
+    record_reply,
+    resolve,
+    send,
+)
 from .timeline import Timeline
-from .toolkit import approve, cancel, deny, record_reply, resolve, send
 from .values.commands import (
     AwaitApproval,
     AwaitResults,
@@ -97,9 +107,8 @@ from .values.events import (
 from .values.exchange import Analytics, Fault, Request, Response, Usage
 from .values.messages import Message, Text, ToolCall, ToolResult
 from .values.problem import Problem
-from .views.calls import calls
+from .views.calls import calls, spending
 from .views.replay.moments import request_at, request_body
-from .views.spending import spending
 
 __all__ = [
     "Analytics",

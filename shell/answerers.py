@@ -42,11 +42,11 @@ from turnfold.core.views.replies import Reply, is_answering
 from turnfold.core.views.status import status_of
 
 from .bridge import Mutex, in_user_loop, invoke
-from .engine.context import Runtime
 from .engine.log import Draft
 from .engine.observer import Feed, awaited_by, is_awaited_by
 from .engine.registry import BuiltAgent, Registry
 from .engine.runner import Runner
+from .engine.runtime import Runtime
 from .errors import LoopError, loop_error
 from .handlers import Callbacks, Dispatcher
 from .program_values import as_json

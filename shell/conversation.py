@@ -30,7 +30,7 @@ from turnfold.core.kinds import CONVERSATION
 from turnfold.core.log import exports
 from turnfold.core.machine import intents, ledger, rewinds
 from turnfold.core.machine.state import State
-from turnfold.core.toolkit import check_sending
+from turnfold.core.steps import check_sending
 from turnfold.core.values import events as e
 from turnfold.core.values.config import HistoryMode, HistoryModeName
 from turnfold.core.values.events import Event
@@ -53,15 +53,7 @@ from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply
 
 from .agent import Agent, Compaction, Deps, Input, Output, built, options_for
-from .answerers import (
-    TASK_QUEUE,
-    Answerer,
-    Elsewhere,
-    Here,
-    Intending,
-    Sent,
-    queue_at,
-)
+from .answerers import TASK_QUEUE, Answerer, Elsewhere, Here, Intending, Sent, queue_at
 from .bridge import call_soon
 from .checks import check_count, check_names, due_at
 from .engine.log import fork_log

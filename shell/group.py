@@ -41,11 +41,11 @@ from .agent import Agent, ModelChoice, built, resolve_models
 from .answerers import typed
 from .bridge import Mutex, block, in_user_loop, invoke
 from .checks import check_count
-from .engine.context import Runtime
 from .engine.log import Draft
 from .engine.observer import Observer, awaited_by
 from .engine.one_turn import ONE_TURN, Approve, finish_turn
 from .engine.registry import BuiltAgent, Registry
+from .engine.runtime import Runtime
 from .errors import LoopError, attempt, loop_error
 from .session import OnSession, Session, StoreChoice
 from .terminal_text import safe

@@ -23,8 +23,8 @@ from turnfold.core.values.messages import ToolCall
 from turnfold.core.views import genai
 from turnfold.core.views.replies import waiting_reply
 
-from .engine import context
-from .engine.context import Answer
+from .engine import runtime
+from .engine.runtime import Answer
 from .worker import workers
 
 __all__ = ["instrument", "uninstrument"]
@@ -46,14 +46,14 @@ def instrument(
     if provider not in _meters:  # an instrument cannot be taken back, so each is made once
         _meters[provider] = _Meters(provider.get_meter("turnfold"))
     _active = _Recorder(tracer, _meters[provider], capture_content)
-    context.new_tracer = _Tracer
+    runtime.new_tracer = _Tracer
 
 
 def uninstrument() -> None:
     """Trace and measure no more turns, in any conversation."""
     global _active
     _active = None
-    context.new_tracer = None
+    runtime.new_tracer = None
 
 
 _WORKER_GAUGES = {  # by the field of `WorkerStats`: the name, the unit, and how workers' add up

@@ -24,10 +24,10 @@ from turnfold.core.values import events as e
 from turnfold.core.values.problem import Problem
 
 from ..errors import LoopError, loop_error
-from .context import Runtime
 from .effects import InFlight, Outcome
 from .log import Draft
 from .registry import BuiltAgent
+from .runtime import Runtime
 
 Effects = list[tuple[Action, BuiltAgent]]
 # Given the state that a driver finds: for how many milliseconds it lets a turn wait out an outage.

@@ -13,9 +13,9 @@ from turnfold.core.values.commands import RunTools
 from turnfold.core.values.events import Event
 
 from ..errors import LoopError
-from .context import Runtime
 from .drafter import Drafted, Drafter, RetryFor
 from .effects import InFlight
+from .runtime import Runtime
 
 
 class Driver:

@@ -38,9 +38,9 @@ from turnfold.core.values.problem import Problem
 from ..bridge import from_user, in_user_loop
 from ..errors import loop_error
 from . import model_calls, program_steps, tool_calls
-from .context import Effect, Runtime
 from .log import Change
 from .registry import BuiltAgent
+from .runtime import Effect, Runtime
 
 Performed = c.Question | c.RunTools | c.Remember
 

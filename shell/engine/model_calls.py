@@ -21,7 +21,7 @@ from turnfold.core.values.problem import Problem, words_of
 from turnfold.core.views import progress
 
 from ..bridge import from_user, in_user_loop
-from .context import Answer, Effect
+from .runtime import Answer, Effect
 
 
 async def call(effect: Effect, command: c.CallModel) -> list[e.Event]:

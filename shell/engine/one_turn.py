@@ -23,11 +23,11 @@ from turnfold.core.views.replies import Reply, reply_of_turn
 from ..bridge import in_user_loop, invoke
 from ..errors import LoopError, loop_error
 from .clock import current_clock
-from .context import Runtime
 from .driver import Driver
 from .log import Log
 from .observer import Observer
 from .registry import BuiltAgent, Overrides, Registry
+from .runtime import Runtime
 
 Approve = Callable[[ToolCall], Any]
 

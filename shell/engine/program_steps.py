@@ -11,9 +11,9 @@ from turnfold.core.values.problem import Problem
 from turnfold.core.values.programs import WAITS, Run
 
 from ..bridge import in_user_loop
-from .context import Effect
 from .execution import Answer, Execution, Failed, Step
 from .model_calls import is_on_offer
+from .runtime import Effect
 
 _CANNOT_WAIT = Problem("program_error", "only a conversation can wait for a signal, or sleep")
 

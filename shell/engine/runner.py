@@ -32,10 +32,10 @@ from turnfold.core.values.events import Event, InputQueued
 
 from ..bridge import LoopAffinity
 from ..errors import LoopError
-from .context import Runtime
 from .driver import Driver
 from .log import Change, Log
 from .observer import awaited_by
+from .runtime import Runtime
 
 T = TypeVar("T")
 

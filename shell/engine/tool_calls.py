@@ -26,18 +26,12 @@ from turnfold.core.machine.state import Call
 from turnfold.core.values import events as e
 from turnfold.core.values import results
 from turnfold.core.values.frozen import copy_with
-from turnfold.core.values.messages import (
-    Document,
-    Image,
-    ToolCall,
-    ToolResult,
-    with_checked,
-)
+from turnfold.core.values.messages import Document, Image, ToolCall, ToolResult, with_checked
 from turnfold.core.views import progress
 
 from ..bridge import from_user, in_user_loop
-from .context import Effect
 from .model_calls import is_on_offer
+from .runtime import Effect
 
 _MEDIA = (Image, Document)
 

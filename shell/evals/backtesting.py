@@ -28,10 +28,10 @@ from ..agent import Agent, built
 from ..bridge import block
 from ..checks import check_count
 from ..engine import model_calls
-from ..engine.context import Effect, Runtime
 from ..engine.log import Log
 from ..engine.observer import Observer
 from ..engine.registry import BuiltAgent, Registry
+from ..engine.runtime import Effect, Runtime
 from ..errors import LoopError, loop_error, unwrap
 from ..logfiles import read_log
 from .report import Report

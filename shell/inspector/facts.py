@@ -12,11 +12,11 @@ from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values.exchange import NO_USAGE, Usage
 from turnfold.core.values.messages import IMAGE_TYPES
+from turnfold.core.views.calls import spending_at
 from turnfold.core.views.replay import narration
 from turnfold.core.views.replay.moments import Moment, lazy_requests
 from turnfold.core.views.replay.narration import Tone, brief, call_of, cut_off, gist, tone_of
 from turnfold.core.views.replay.transcript import Entry, named, total_cost, transcript
-from turnfold.core.views.spending import spending_at
 
 from .requests import Requests, Texts, Versions
 

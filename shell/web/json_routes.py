@@ -19,8 +19,8 @@ from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import IMAGE_TYPES, user_message
 from turnfold.core.views import said
-from turnfold.core.views.chat import actions, updates
-from turnfold.core.views.chat.access import Access, visible
+from turnfold.core.views.chat import updates
+from turnfold.core.views.chat.access import Access, has_said_more, visible
 from turnfold.core.views.chat.transcript import MessageItem, Transcript, is_drafting
 from turnfold.core.views.progress import ends_attempt
 
@@ -245,7 +245,7 @@ async def approve(context: RequestContext) -> Response:
     body = await bodies.read(context.request, _Approval)
     if body.seen is not None:
         transcript, _ = await context.reader.read(context.id, context.caller)
-        if actions.has_said_more(transcript, context.call_id, body.seen):
+        if has_said_more(transcript, context.call_id, body.seen):
             raise LoopError("conflict", "the customer has written again: read that first")
     async with context.writer(context.id) as writer:
         await writer.approve(context.call_id, body.arguments)

@@ -28,8 +28,7 @@ from turnfold.core.values.exchange import Delta
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import Text
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.chat import actions
-from turnfold.core.views.chat.access import Access, visible_problem
+from turnfold.core.views.chat.access import Access, has_failed, is_edit, visible_problem
 from turnfold.core.views.chat.transcript import (
     CallItem,
     Item,
@@ -143,13 +142,13 @@ async def _take_again(
 ) -> None:
     """A post with nothing new may edit, retry or regenerate. Otherwise it only follows its turn."""
     state, text = transcript.state, post.last_text
-    if text is not None and asked.is_editable and actions.is_edit(state, asked, text):
+    if text is not None and asked.is_editable and is_edit(state, asked, text):
         content = bodies.checked_message(post.messages[post.asked]())
         async with _writer(context, post) as writer:
             if await writer.edit(asked, content, post.asked):
                 return
     is_open = state.turn is not None and asked.seq in state.turn.inputs
-    if actions.has_failed(state, asked):
+    if has_failed(state, asked):
         async with _writer(context, post) as writer:
             await writer.resume()
     elif post.regenerates and text is not None and not is_open and asked not in transcript.queued():

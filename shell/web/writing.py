@@ -15,8 +15,7 @@ from turnfold.core.values.exchange import Delta
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import Message, said
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.chat import actions
-from turnfold.core.views.chat.access import Access, Caller
+from turnfold.core.views.chat.access import Access, Caller, is_edit, replace, resume, stop
 from turnfold.core.views.chat.transcript import MessageItem, client_key, is_drafting, stored_key
 from turnfold.core.views.progress import ShownText, ends_attempt
 
@@ -56,7 +55,7 @@ class Writer:
         """For a chat protocol, whose edit keeps its key. False if the guards make it the same."""
         self._require_owner("edit messages")
         message, guarded = await self._guarded(self._message(content))
-        if is_edit := actions.is_edit(self.state, old, message.text):
+        if is_edit := is_edit(self.state, old, message.text):
             await self._replace(old, message, _stored(key), guarded)
         return is_edit
 
@@ -90,13 +89,11 @@ class Writer:
         if (turn := self.state.turn) is None:
             return False
         shown = await self._draft() if is_drafting(self.state) else ""
-        before, after = await self._answerer.append(
-            partial(actions.stop, turn=turn.number, shown=shown)
-        )
+        before, after = await self._answerer.append(partial(stop, turn=turn.number, shown=shown))
         return before is not after
 
     async def resume(self) -> None:
-        await self._answerer.append(partial(actions.resume, access=self.access))
+        await self._answerer.append(partial(resume, access=self.access))
 
     async def declare(self, tools: tuple[ToolSpec, ...]) -> None:
         """The client's tools go in the log, so that whoever drives knows them."""
@@ -165,7 +162,7 @@ class Writer:
         session = self._answerer.session
         await session.load_history()
         await self._answerer.append(
-            lambda it: actions.replace(it, session.log.events or (), old.seq, message, key, guarded)
+            lambda it: replace(it, session.log.events or (), old.seq, message, key, guarded)
         )
 
     async def _draft(self) -> str:

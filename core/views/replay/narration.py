@@ -12,7 +12,7 @@ from ...values import events as e
 from ...values.exchange import Usage
 from ...values.jsontext import dump, parse
 from ...values.messages import Document, Image, Opaque, Part, Text, ToolCall, ToolResult, Transfer
-from ...values.results import duration as duration
+from ...values.results import duration
 from ..progress import call_id_of
 from .moments import Moment
 

@@ -21,9 +21,9 @@ from ...values.messages import (
     checked_json,
     is_from_model,
 )
+from ..calls import spending_at
 from ..progress import added_messages
 from ..said import said_in, sent_back, speaker_of
-from ..spending import spending_at
 from .moments import Moment
 from .narration import (
     Tone,

@@ -7,15 +7,7 @@ import attrs
 import pytest
 
 from support.agents import add, said
-from turnfold import (
-    Agent,
-    AsyncConversation,
-    Compaction,
-    Conversation,
-    Image,
-    ToolCall,
-    tool,
-)
+from turnfold import Agent, AsyncConversation, Compaction, Conversation, Image, ToolCall, tool
 from turnfold.adapters import StoreError, open_store
 from turnfold.core import replay
 from turnfold.session import session_of
