@@ -27,9 +27,7 @@ from .values.messages import (
 )
 from .values.problem import Problem
 
-# The steps of the loop, one at a time, for people who drive it themselves.
-#
-# Each takes a response as a dict or an official SDK's object, in any of the wire formats.
+# Each step takes a response as a dict or an official SDK's object, in any of the wire formats.
 
 
 @frozen

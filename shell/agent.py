@@ -236,10 +236,10 @@ class Agent(Generic[Deps, Output, Input]):
             raise ValueError(f"approvals must be 'deny' or 'ask', not {approvals!r}")
         seconds = checked_timeout(timeout)
         limit_ms = None if seconds is None else math.ceil(seconds * 1000)
-        spec, options = SubagentSpec(approvals == "ask", limit_ms), options_for(compaction)
+        spec, overrides = SubagentSpec(approvals == "ask", limit_ms), overrides_for(compaction)
         Registry(self._built)  # raises now if its transfers lead nowhere
         return Subagent(
-            Delegation(self._built, spec, history, options),
+            Delegation(self._built, spec, history, overrides),
             name=name,
             description=description or self.description,
             timeout=seconds,
@@ -362,7 +362,7 @@ class Compaction:
             resolve_models(self.model)
 
 
-def options_for(policy: Compaction | Literal[False] | None) -> Overrides:
+def overrides_for(policy: Compaction | Literal[False] | None) -> Overrides:
     if policy is None or policy is False:
         return Overrides(compaction=None if policy is False else ON_OVERFLOW)
     if not isinstance(policy, Compaction):

@@ -52,7 +52,7 @@ from turnfold.core.views import replies
 from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply
 
-from .agent import Agent, Compaction, Deps, Input, Output, built, options_for
+from .agent import Agent, Compaction, Deps, Input, Output, built, overrides_for
 from .answerers import TASK_QUEUE, Answerer, Elsewhere, Here, Intending, Sent, queue_at
 from .bridge import call_soon
 from .checks import check_count, check_names, due_at
@@ -568,8 +568,8 @@ class AsyncConversation(BaseConversation[Output, Input], Generic[Deps, Output, I
             on_progress=on_progress,
             on_delta=on_delta,
         )
-        options = options_for(compaction)._replace(max_turns=max_turns, distills=bool(distill))
-        registry, history = Registry(built(agent), options), (history_mode, history_limit)
+        overrides = overrides_for(compaction)._replace(max_turns=max_turns, distills=bool(distill))
+        registry, history = Registry(built(agent), overrides), (history_mode, history_limit)
         HistoryMode().changed(*history)  # raises now if it is invalid
         lazy = lazy or (id is not None and id == _wanted_lazily.get())
         session = Session(CONVERSATION, id, store, user_id, lazy=lazy)

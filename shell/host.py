@@ -222,7 +222,7 @@ class Host:
         if here.session.id != id or here.session.log.store is not self.store:
             raise TypeError(_WRONG_CONVERSATION)
         self._learn(here.registry.identity)
-        here.registry.options = here.registry.options._replace(retry_for_ms=self._retry_for_ms)
+        here.registry.overrides = here.registry.overrides._replace(retry_for_ms=self._retry_for_ms)
         here.observer.watchers += 1  # who may be in any process
 
         async def check(before: State, _: State) -> None:

@@ -16,9 +16,6 @@ from ..values.problem import Problem
 from .replay.moments import Moment, unfold
 from .replay.narration import call_of
 
-# What a log's agents have done, call by call.
-
-
 CallStatus = Literal[
     "running", "awaiting_approval", "waiting", "done", "failed", "denied", "not_run", "unknown"
 ]
@@ -105,7 +102,7 @@ def status_of_ending(event: e.ToolFinished, *, is_denied: bool) -> CallStatus:
     return "failed" if event.outcome == "ran" else "not_run"
 
 
-# What a log has cost, call by call.
+# Model calls, and their cost.
 
 
 @frozen

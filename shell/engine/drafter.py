@@ -65,7 +65,7 @@ class Drafter:
         state, registry = self._runtime.conversation_in(draft.state), self._runtime.registry
         if not waits.has_work_at(state, draft.now):
             return None
-        retry_for_ms = registry.options.retry_for_ms
+        retry_for_ms = registry.overrides.retry_for_ms
         if self._retry_for is not None and not retry_for_ms:
             retry_for_ms = await self._retry_for(state)
         state = self._add(draft, [e.DriverStarted(retry_for_ms, registry.token)])

@@ -41,11 +41,11 @@ async def run_turn(
     observer: Observer | None = None,
     approve: Approve | None = None,
     deps: Any = None,
-    options: Overrides = ONE_TURN,
+    overrides: Overrides = ONE_TURN,
 ) -> tuple[State, Reply | Problem]:
     """Answer `history`, in a log that is kept in memory."""
     log = Log(MemoryStore(), current_clock.get().token(), CONVERSATION)
-    registry, observer = Registry(agent, options), observer or Observer()
+    registry, observer = Registry(agent, overrides), observer or Observer()
     runtime = Runtime(log, registry, observer, deps)
     log.on_commit.append(observer.on_commit)
     if isinstance(bound := registry.named(registry.first), Problem):

@@ -24,7 +24,9 @@ async def step(effect: Effect) -> list[e.Event]:
     run = state.turn.run
     step = await _advance(effect, run, root)
     seen, end = len(run.outcomes), step.end
-    if effect.runtime.registry.options.has_one_turn and any(it.name in WAITS for it in step.calls):
+    if effect.runtime.registry.overrides.has_one_turn and any(
+        it.name in WAITS for it in step.calls
+    ):
         end = Failed(_CANNOT_WAIT)
 
     events: list[e.Event] = []

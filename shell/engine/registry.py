@@ -50,7 +50,7 @@ class Delegation(NamedTuple):
     agent: "BuiltAgent"
     spec: SubagentSpec
     history: int  # how many of its parent's latest messages it is shown
-    options: Overrides
+    overrides: Overrides
 
     def task_in(self, call: ToolCall) -> str | ToolResult:
         """What the call asks of it, or else the result that says what is wrong with that."""
@@ -80,14 +80,14 @@ class BuiltAgent:
     validate_output: Callable[[Any, RunContext], object] | None = None
     guards: tuple[Guard, ...] = ()
     prices: Prices = field(factory=Prices)
-    options: Overrides = NO_OVERRIDES
+    overrides: Overrides = NO_OVERRIDES
 
     @cached_property
     def config(self) -> Config:
         """What the log says of this agent."""
-        options, sections = self.options, (self.limits.instructions, self.toolbox.instructions)
+        overrides, sections = self.overrides, (self.limits.instructions, self.toolbox.instructions)
         tools = self.toolbox.specs
-        has_no_later_turn = options.has_one_turn or self.program is not None
+        has_no_later_turn = overrides.has_one_turn or self.program is not None
         return evolve(
             self.limits,
             instructions="\n\n".join(filter(None, sections)),
@@ -96,9 +96,9 @@ class BuiltAgent:
             output_schema=self.output.schema if self.output else None,
             validates_output=self.validate_output is not None,
             guards=stages_of(self.guards),
-            max_turns=options.max_turns,
-            compaction=options.compaction,
-            distill_every=prompts.DISTILL_EVERY if options.distills else None,
+            max_turns=overrides.max_turns,
+            compaction=overrides.compaction,
+            distill_every=prompts.DISTILL_EVERY if overrides.distills else None,
             foreground_only=has_no_later_turn and any(tool.background for tool in tools),
             program=self.program.kind if self.program else None,
             further_transfers=self.further_transfers,
@@ -140,7 +140,7 @@ class BuiltAgent:
         return {
             name: Registry(
                 each.agent,
-                each.options._replace(guards=self.guards, prices=self.prices, has_one_turn=True),
+                each.overrides._replace(guards=self.guards, prices=self.prices, has_one_turn=True),
             )
             for name, each in self.subagents.items()
         }
@@ -149,22 +149,22 @@ class BuiltAgent:
         """Raises if a `max_cost` would have to count a model whose price is unknown."""
         for agent in (self, *(it for below in self.below.values() for it in below.agents())):
             agent.prices.require(
-                [*(() if agent.program else agent.models), *agent.options.summarizer]
+                [*(() if agent.program else agent.models), *agent.overrides.summarizer]
             )
 
     def for_job(self, child: str) -> "BuiltAgent":
         """The agent that writes this one's summaries, or distils its facts."""
         text = prompts.SUMMARY_INSTRUCTIONS if child == SUMMARY else prompts.DISTILL_INSTRUCTIONS
         limits = Config(instructions=text, max_retries=self.limits.max_retries)
-        models = self.options.summarizer or self.models
+        models = self.overrides.summarizer or self.models
         return BuiltAgent(limits=limits, models=models, prices=self.prices)
 
 
 class Registry:
     """The agents that may answer in one conversation: the first, and all that it can reach."""
 
-    def __init__(self, first: BuiltAgent, options: Overrides = NO_OVERRIDES) -> None:
-        self.first, self.identity, self.options = first.limits.name, first.identity, options
+    def __init__(self, first: BuiltAgent, overrides: Overrides = NO_OVERRIDES) -> None:
+        self.first, self.identity, self.overrides = first.limits.name, first.identity, overrides
         self._given: dict[str, BuiltAgent] = {}
         self._bound: dict[str, BuiltAgent] = {}
         self._extended: tuple[BuiltAgent, tuple[ToolSpec, ...], BuiltAgent] | None = None
@@ -213,7 +213,7 @@ class Registry:
         return list(self._given)
 
     def named(self, name: str) -> BuiltAgent | Problem:
-        """The agent under this conversation's options, with its tools as they are now."""
+        """The agent under this conversation's overrides, with its tools as they are now."""
         agent = self._bound.get(name)
         if agent is not None and agent.toolbox.refreshed() is agent.toolbox:
             return agent
@@ -223,14 +223,14 @@ class Registry:
                 f"the log's active agent is {name!r}, which is not among those given "
                 f"({', '.join(self._given)}): open it with that agent, or transfer to one of these",
             )
-        options = self.options
+        overrides = self.overrides
         agent = self._bound[name] = evolve(
             given,
             toolbox=given.toolbox.refreshed(),
-            options=options,
-            guards=(*given.guards, *options.guards),
+            overrides=overrides,
+            guards=(*given.guards, *overrides.guards),
             # The first agent's prices hold after a transfer, unless the other has its own.
-            prices=given.prices.over(self._given[self.first].prices.over(options.prices)),
+            prices=given.prices.over(self._given[self.first].prices.over(overrides.prices)),
         )
         return agent
 

@@ -163,7 +163,7 @@ class Runner:
         if self._drive is not None:
             return False
         log, released = self._log, asyncio.Event()
-        always_waits = bool(self.runtime.registry.options.retry_for_ms)
+        always_waits = bool(self.runtime.registry.overrides.retry_for_ms)
         may_have_worker = not is_plain(log.store)  # until the store has been asked
 
         async def retry_for(state: State) -> int:

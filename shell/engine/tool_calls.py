@@ -153,7 +153,7 @@ async def _attempt(
         return e.ToolFinished(results.not_a_result(request, odd[0]) if odd else value)
     if not isinstance(value, Deferred):
         return e.ToolFinished(results.not_a_result(request, value))
-    if effect.runtime.registry.options.has_one_turn:
+    if effect.runtime.registry.overrides.has_one_turn:
         return e.ToolFinished(results.cannot_wait(request), "unknown")
     return e.CallDeferred(
         request.id, None if value.timeout is None else round(value.timeout * 1000)

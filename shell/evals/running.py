@@ -101,7 +101,9 @@ class Run:
         """With models that charge this run. Raises if `max_cost` could not count them."""
         subagents = {
             name: it._replace(
-                options=it.options._replace(summarizer=self._metered(it.options.summarizer, prices))
+                overrides=it.overrides._replace(
+                    summarizer=self._metered(it.overrides.summarizer, prices)
+                )
             )
             for name, it in agent.subagents.items()
         }

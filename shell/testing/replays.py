@@ -98,7 +98,7 @@ def _call(call: ToolCall) -> str:
     return f"call {call.name}({call.arguments_json})"
 
 
-# `assert_replays`: any recorded log as a regression test.
+# The check itself.
 
 
 Pattern = str | re.Pattern[str]

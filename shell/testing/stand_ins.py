@@ -88,8 +88,10 @@ class StandIns:
         return self._copies[agent]
 
     def _delegation(self, given: Delegation) -> Delegation:
-        options = given.options._replace(summarizer=self._models(given.options.summarizer, None))
-        return given._replace(agent=self._copy(given.agent), options=options)
+        overrides = given.overrides._replace(
+            summarizer=self._models(given.overrides.summarizer, None)
+        )
+        return given._replace(agent=self._copy(given.agent), overrides=overrides)
 
     def _models(self, models: Iterable[Model], output_schema: str | None) -> tuple[Model, ...]:
         return tuple(_Model(self, model.spec, output_schema) for model in models)

@@ -267,7 +267,7 @@ _WHENS: Sequence[intents.When] = ("after_turn", "next_step", "next_step", "now",
 
 
 def choose(dice: Dice, state: State) -> str:
-    """At a standstill, it is often what the conversation waits for."""
+    """When no work is left, it is often what the conversation waits for."""
     if has_work(state) or one_in(dice, 3):
         return dice.pick(_ACTS)
     if state.ended or state.paused:

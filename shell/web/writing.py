@@ -55,9 +55,9 @@ class Writer:
         """For a chat protocol, whose edit keeps its key. False if the guards make it the same."""
         self._require_owner("edit messages")
         message, guarded = await self._guarded(self._message(content))
-        if is_edit := is_edit(self.state, old, message.text):
+        if has_changed := is_edit(self.state, old, message.text):
             await self._replace(old, message, _stored(key), guarded)
-        return is_edit
+        return has_changed
 
     async def replace(
         self, old: MessageItem | None, content: Sequence[bodies.Piece] | None, key: str | None

@@ -18,9 +18,6 @@ from ..said import speaker_of
 from ..status import status_of
 from .transcript import CallItem, ErrorItem, Item, MessageItem, Transcript
 
-# Who may see and do what in a conversation.
-
-
 Approves = Literal["none", "own", "all"] | Collection[str]
 
 _ERROR_TEXT = {
