@@ -11,9 +11,9 @@ from typing import Any, TextIO
 import click
 from attrs import evolve
 
+from turnfold import Delta, Progress, Reply, ToolCall
 from turnfold.adapters.executors.output import as_shown
 
-from .. import Delta, Progress, Reply, ToolCall
 from ..terminal_text import safe
 from .common import note, one_line
 

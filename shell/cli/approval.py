@@ -5,13 +5,13 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from turnfold import ToolCall
 from turnfold.adapters.tools.workspace import TOOL_NAMES
 from turnfold.adapters.tools.workspace.files import Refused, Unfit
 from turnfold.core import State
 from turnfold.core.machine import tree
 from turnfold.core.values.text import decode, encoding_of
 
-from .. import ToolCall
 from ..terminal_text import safe
 from .activity import as_json, labelled
 from .common import one_line

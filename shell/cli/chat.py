@@ -13,9 +13,9 @@ from typing import Any, TextIO
 import click
 from attrs import evolve
 
+from turnfold import Agent, LoopError, Message, ToolCall
 from turnfold.core.values.text import decode
 
-from .. import Agent, LoopError, Message, ToolCall
 from .activity import (
     AWAITING_APPROVAL,
     AWAITING_RESULT,

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import click
 
+from turnfold import LoopError
 from turnfold.adapters import StoreError
 
-from .. import LoopError
 from ..terminal_text import safe
 
 # Exit codes, as a shell reports death by SIGINT and SIGPIPE. A failure is 1, and bad usage 2.

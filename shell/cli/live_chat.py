@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from attrs import evolve
 from returns.result import Failure
 
+from turnfold import Agent, AsyncConversation, Delta, LoopError, Message, Progress, ToolCall
 from turnfold.adapters.stores.opening import resolve
 from turnfold.core import State, reduce, replay
 from turnfold.core.machine import tree
@@ -23,7 +24,6 @@ from turnfold.core.views import said
 from turnfold.core.views.progress import shown
 from turnfold.core.views.replies import waiting_reply
 
-from .. import Agent, AsyncConversation, Delta, LoopError, Message, Progress, ToolCall
 from ..errors import loop_error, unwrap
 from ..session import session_of
 from . import approval

@@ -23,6 +23,7 @@ from turnfold.core.machine.state import State
 from turnfold.core.values.events import Event
 from turnfold.core.values.jsontext import clean, dump
 from turnfold.core.values.problem import Problem
+from turnfold.core.values.results import duration
 from turnfold.core.views.replay import narration
 from turnfold.core.views.replay.moments import (
     Moment,
@@ -233,7 +234,7 @@ def _waits(state: State) -> Iterator[tuple[str, str]]:
     for timer in state.timers:
         yield (
             "timer",
-            f"due in {narration.duration(max(timer.due_at - state.at, 0))}: {timer.message.text}",
+            f"due in {duration(max(timer.due_at - state.at, 0))}: {timer.message.text}",
         )
 
 

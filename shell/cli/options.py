@@ -14,16 +14,7 @@ from typing import Any, TypeVar
 import click
 from attrs import evolve, field, frozen
 
-from turnfold.adapters.models.local.recipes import RECIPES
-from turnfold.adapters.stores.opening import resolve
-from turnfold.adapters.tools.workspace import TOOL_NAMES, files
-from turnfold.adapters.tools.workspace.files import Refused, Unfit, Workspace
-from turnfold.core import Event, State
-from turnfold.core.context.compaction import WINDOW_SHARE
-from turnfold.core.values.jsontext import parse
-from turnfold.core.values.text import decode
-
-from .. import (
+from turnfold import (
     Agent,
     AsyncConversation,
     Compaction,
@@ -36,6 +27,15 @@ from .. import (
     workspace_tools,
     write_log,
 )
+from turnfold.adapters.models.local.recipes import RECIPES
+from turnfold.adapters.stores.opening import resolve
+from turnfold.adapters.tools.workspace import TOOL_NAMES, files
+from turnfold.adapters.tools.workspace.files import Refused, Unfit, Workspace
+from turnfold.core import Event, State
+from turnfold.core.context.compaction import WINDOW_SHARE
+from turnfold.core.values.jsontext import parse
+from turnfold.core.values.text import decode
+
 from ..agent import built
 from ..engine.registry import Registry
 from ..errors import unwrap

@@ -10,13 +10,13 @@ import attrs
 import click
 from attrs import evolve
 
+from turnfold import Agent, Conversation, LoopError, Progress, Reply, ToolCall
 from turnfold.core import CallBackgrounded, Problem, State
 from turnfold.core.machine.decider import has_work
 from turnfold.core.values.exchange import Bill
 from turnfold.core.values.text import decode
 from turnfold.core.views.replies import reply_of_turn
 
-from .. import Agent, Conversation, LoopError, Progress, Reply, ToolCall
 from ..errors import loop_error, unwrap
 from ..session import session_of
 from . import activity, approval

@@ -14,11 +14,11 @@ from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
+from turnfold import Delta, LoopError, Message, Progress
 from turnfold.adapters.executors.output import as_shown
 from turnfold.core import State
 from turnfold.core.views.said import queued
 
-from .. import Delta, LoopError, Message, Progress
 from ..terminal_text import safe
 from . import activity
 from .activity import DISCARDED, call_line, notice_line, result_line

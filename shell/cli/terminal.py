@@ -19,12 +19,12 @@ from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 from returns.result import Failure
 
+from turnfold import LoopError, ToolCall
 from turnfold.core import State
 from turnfold.core.machine import tree
 from turnfold.core.machine.decider import has_work
 from turnfold.core.values.events import SUMMARY
 
-from .. import LoopError, ToolCall
 from ..errors import unwrap
 from . import approval
 from .common import describe, one_line

@@ -21,6 +21,7 @@ from ...values.messages import (
     checked_json,
     is_from_model,
 )
+from ...values.results import duration
 from ..calls import spending_at
 from ..progress import added_messages
 from ..said import said_in, sent_back, speaker_of
@@ -31,7 +32,6 @@ from .narration import (
     call_of,
     cut_off,
     dollars,
-    duration,
     gist,
     tone_of,
     verdict_of,
