@@ -20,9 +20,9 @@ from turnfold.core.values.programs import WAITS, Run
 from turnfold.core.values.results import written
 from turnfold.core.views.status import Status
 
-from ..engine.context import Runtime
 from ..engine.execution import Execution, Failed
 from ..engine.registry import BuiltAgent
+from ..engine.runtime import Runtime
 from ..errors import LoopError
 from ..host import Host
 from .common import describe, note, one_line, store_option
