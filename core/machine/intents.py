@@ -79,10 +79,11 @@ def _send_again(state: State, seq: int) -> Intent:
 
 def _set_again(state: State, seq: int, message: Message, due_at: int) -> Intent:
     """The same timer adds nothing. Another under its key would never fire, so it is refused."""
-    if (timer := ledger.TIMERS.get(state, seq)) is not None:
+    if (first_due_at := ledger.TIMERS.get(state, seq)) is not None:
         # A retry that says "in an hour" again names a slightly later time.
         slack = _RETRY_SLACK_MS if any(each.seq == seq for each in state.timers) else 0
-        is_same = abs(due_at - timer.due_at) <= slack and timer.text in (None, digest(message.text))
+        text = ledger.TIMER_TEXTS.get(state, seq)
+        is_same = abs(due_at - first_due_at) <= slack and text in ("", digest(message.text))
     else:  # its sender is told if a guard kept it out
         is_same = (
             dropped := ledger.DROPPED.get(state, seq)

@@ -62,14 +62,9 @@ class Verdict:
     is_edit: bool = False
 
 
-@frozen
-class Timer:
-    due_at: int
-    text: str | None  # a digest, unless a guard has replaced it
-
-
 KEYS = Table("key", int)  # the `seq` of the input that has it; 0 once its timer has been dropped
-TIMERS = Table("timer", Timer)  # those that have a key, by `seq`
+TIMERS = Table("timer", int)  # by the `seq` of one that has a key: when it is due
+TIMER_TEXTS = Table("timer_text", str)  # by its `seq`: a digest, or "" if a guard has refused it
 ANSWERS = Table("answer", str)  # by an input's `seq`: what a person answered in the agent's place
 TAKEN = Table("taken", int)  # by an input's `seq`: the number of the turn that took it
 DROPPED = Table("dropped", Problem)  # by an input's `seq`: why no turn will
@@ -82,7 +77,7 @@ SIGNALS = Table("signal", int)  # by `signal_key`: the `seq` of the signal that 
 NOTICES = Table("notice", int)  # by a background call's id: the `seq` of its notice, or 0 till then
 
 _TABLES: tuple[Table[Any], ...] = (
-    *(KEYS, TIMERS, ANSWERS, TAKEN, DROPPED, TURNS),
+    *(KEYS, TIMERS, TIMER_TEXTS, ANSWERS, TAKEN, DROPPED, TURNS),
     *(CALLS, OWNERS, VERDICTS, RESULTS, SIGNALS, NOTICES),
 )
 
@@ -174,13 +169,17 @@ def _about_inputs(before: State, event: e.Event, after: State) -> dict[str, obje
     entries: dict[str, object] = {}
     if isinstance(event, _KEYED) and event.key is not None:
         entries |= KEYS.entries([event.key], after.seq)
+    if isinstance(event, e.InputGuarded) and event.guarded.action != "passed":
+        # The store overwrites a refused text, so whoever reads the log later has another digest.
+        timers = (it.timer for it in before.inbox if it.seq == event.queued and it.timer)
+        entries |= TIMER_TEXTS.entries(timers, "")
     match event:
         case e.InputQueued(call_id=str(id)):
             return entries | NOTICES.entries([id], after.seq)
         case e.InputScheduled(message, due_at, key=str()):
             is_replaced = event.guarded is not None and event.guarded.action == "replaced"
-            timer = Timer(due_at, None if is_replaced else digest(message.text))
-            return entries | TIMERS.entries([after.seq], timer)
+            entries |= TIMER_TEXTS.entries([after.seq], "" if is_replaced else digest(message.text))
+            return entries | TIMERS.entries([after.seq], due_at)
         case e.MessageAdded(message, answers=True):
             return entries | ANSWERS.entries(_gone(before, after), message.text)
         case e.Signalled(key=str()):
