@@ -1,7 +1,7 @@
 """The promises of two apps on one store, judged by what their tools, models and callers saw."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from turnfold.session import session_of
 from turnfold.testing.promises import broken_promises
@@ -142,13 +142,23 @@ def redacted_text_is_gone(cluster, apps):
                 yield f"{seat.process.name} still holds {card}"
 
 
+def _has_given_up(cluster):
+    """A repeatable call has three attempts. The workflow does not catch an audit that lost all."""
+    for log in cluster.disk.logs:
+        attempts = Counter(it.call_id for it in of_type(log.events, "tool_started"))
+        if any(attempts[it.call_id] == 3 for it in of_type(log.events, "program_failed")):
+            return True
+    return False
+
+
 def no_surprise(cluster, apps):
     yield from (f"a task raised {error!r}" for error in cluster.loop.errors)
     excused = {kind for kind, faults in EXCUSES.items() if cluster.struck.keys() & faults}
     excused |= {"store_error"} if any(it.is_expired for it in cluster.disk.logs) else set()
     for error in cluster.logged:
         is_ours = "crashed" in str(error) or "the bank is down" in str(error)
-        if not (is_ours or getattr(error, "kind", None) in excused):
+        is_given_up = getattr(error, "status", None) == "unknown" and _has_given_up(cluster)
+        if not (is_ours or is_given_up or getattr(error, "kind", None) in excused):
             yield f"{error!r} was logged"
     may_clash = not any(app.is_named for app in apps.apps)
     for act in (it for it in apps.acts if it.was_heard):
