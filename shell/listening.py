@@ -14,7 +14,7 @@ from turnfold.adapters.stores import StoreError
 from turnfold.core.machine.decider import decide
 from turnfold.core.machine.state import State
 from turnfold.core.machine.waits import Burst
-from turnfold.core.values.commands import StartTurn
+from turnfold.core.values.commands import GuardInput, StartTurn
 from turnfold.core.views.status import status_of
 
 from .engine.log import LONGEST_POLL
@@ -77,6 +77,11 @@ def _has_more(queue: "asyncio.Queue[Any]") -> bool:
     return not queue.empty() or bool(_returning.get(queue))
 
 
+def _is_about_to_start(state: State) -> bool:
+    """A driver that may not start a turn does not put that turn's input to the guards either."""
+    return state.turn is None and isinstance(decide(state), StartTurn | GuardInput)
+
+
 class Listener:
     """Stores each message as it arrives, and starts a turn once its burst has settled."""
 
@@ -107,7 +112,7 @@ class Listener:
         if not self._runner.has_work():
             due_at = status_of(state).due_at
             await log.changed(None if due_at is None else (due_at - log.clock.now_ms()) / 1000)
-        elif isinstance(decide(state), StartTurn) and self._burst and not self._has_settled(state):
+        elif self._burst and not self._has_settled(state) and _is_about_to_start(state):
             await log.changed(self._burst.ends_at - self._clock())
         else:
             try:
