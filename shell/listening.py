@@ -17,13 +17,14 @@ from turnfold.core.machine.waits import Burst
 from turnfold.core.values.commands import GuardInput, StartTurn
 from turnfold.core.views.status import status_of
 
-from .engine.log import LONGEST_POLL
+from .engine.log import LONGEST_POLL, LogDeleted
 from .engine.runner import Leaving, Runner
 from .errors import LoopError
 
 T = TypeVar("T")
 
 _AFTER_FAILURE = 1.0  # seconds before trying a failed store again
+_QUIET = 5.0  # seconds without news, after which we look whether the log is still there
 
 
 async def drain_burst(
@@ -111,17 +112,29 @@ class Listener:
         log, state = self._log, self._log.state
         if not self._runner.has_work():
             due_at = status_of(state).due_at
-            await log.changed(None if due_at is None else (due_at - log.clock.now_ms()) / 1000)
+            await self._wait(math.inf if due_at is None else (due_at - log.clock.now_ms()) / 1000)
         elif self._burst and not self._has_settled(state) and _is_about_to_start(state):
-            await log.changed(self._burst.ends_at - self._clock())
+            await self._wait(self._burst.ends_at - self._clock())
         else:
             try:
                 if not await self._runner.drive(self._has_settled, self._leaving):
                     await log.changed(LONGEST_POLL)
             except (LoopError, StoreError) as error:
-                if error.kind not in ("store_error", "lock_lost"):  # waiting would not mend it
-                    raise
+                if isinstance(error, LogDeleted) or error.kind not in ("store_error", "lock_lost"):
+                    raise  # waiting would not mend it
                 await self._report(error, pause=_AFTER_FAILURE)
+
+    async def _wait(self, seconds: float) -> None:
+        """Nobody is told of a deletion, and our claim would keep workers from the id's next log."""
+        log, seq = self._log, self._log.state.seq
+        await log.changed(min(seconds, _QUIET))
+        if seconds > _QUIET and log.state.seq == seq:
+            try:
+                await log.catch_up()
+            except LogDeleted:
+                raise
+            except StoreError:
+                pass  # an outage is reported once it holds up work
 
     def _has_settled(self, _: State) -> bool:
         return self._burst is None or self._clock() >= self._burst.ends_at

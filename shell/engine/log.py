@@ -51,6 +51,10 @@ async def events_after(store: Store, id: str, seq: int, last_id: str) -> Sequenc
     return events[1:] if events and events[0].id == last_id else None
 
 
+class LogDeleted(StoreError):
+    """The log that this client has read is gone, though another may have its id by now."""
+
+
 class Draft(Generic[S]):
     """Events that the reducer has accepted, to be appended together or not at all."""
 
@@ -217,7 +221,7 @@ class Log(Generic[S]):
     async def read_after(self, seq: int, last_id: str) -> Sequence[Event]:
         news = await self.patiently(events_after, self.store, self.id, seq, last_id)
         if news is None:
-            raise StoreError(f"the log {self.id!r} has been deleted")
+            raise LogDeleted(f"the log {self.id!r} has been deleted")
         return news
 
     async def _catch_up(self) -> Sequence[Event]:
@@ -433,7 +437,7 @@ class LazyLog(Log[State]):
         await self.patiently(whole.catch_up)
         events = whole.events or ()
         if self.state.seq and not any(it.id == self._last_id for it in events):
-            raise StoreError(f"the log {self.id!r} has been deleted")
+            raise LogDeleted(f"the log {self.id!r} has been deleted")
         if news := events[self.state.seq :]:
             self._adopt(news, whole.state)
         self.state, self.is_loaded = whole.state, True

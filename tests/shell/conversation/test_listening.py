@@ -198,3 +198,18 @@ def test_an_item_that_was_stored_as_its_listener_left_is_not_stored_again(monkey
         assert (said(chat.get_messages()), queue.qsize()) == (["once"], 0)
 
     run(main)
+
+
+def test_a_listener_stops_once_its_log_is_deleted():
+    async def main():
+        store, queue = open_store(None), asyncio.Queue()
+        chat = AsyncConversation(Agent(model=ScriptedModel(["Hello."])), store=store, id="chat")
+        await chat.send_message("Hi")
+        listening = asyncio.create_task(chat.listen(queue))
+        await asyncio.sleep(20)
+        assert not listening.done()
+        await store.delete("chat")
+        return await asyncio.wait_for(listening, 20)
+
+    error = run(main).failure()
+    assert error.kind == "store_error" and "has been deleted" in str(error)
