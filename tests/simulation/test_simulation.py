@@ -23,6 +23,18 @@ def test_a_batch_of_seeds_keeps_every_promise_through_every_fault():
     assert not unseen
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(1002718, id="a listener's burst waits behind unguarded input"),
+        pytest.param(1003808, id="a listener has claimed a log that is deleted"),
+        pytest.param(1002112, id="a refused verdict lets go of its claim, with work waiting"),
+    ],
+)
+def test_a_rare_case_keeps_every_promise(seed):
+    simulate(seed)
+
+
 def test_a_seed_gives_the_same_run_in_any_process():
     def trace(hash_seed):
         command = [sys.executable, SWEEP, "1", "3", "--trace"]

@@ -136,7 +136,7 @@ class FlakyProcess(Process):
         try:
             await cluster.delay(cluster.latency)
         finally:
-            if cluster.locks.get(id) is self:
+            if id == LOG and cluster.locks.get(id) is self:  # a sender's claim is no driver's lock
                 cluster.state_at_unlock = cluster.disk.state
             await super().unlock(id)
 
