@@ -8,6 +8,7 @@ from types import NoneType, UnionType
 from typing import Literal, Union, get_args, get_origin
 
 import attrs
+import pytest
 from attrs import evolve
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -235,3 +236,8 @@ def test_equality_would_show_a_state_that_was_changed_in_place():
     busy = next(state for state in states if state.turn)
     vars(busy.turn)["steps"] += 1
     assert states != states_of(log)
+
+
+@pytest.mark.parametrize("seed", [10353, 10579])
+def test_a_programs_call_stays_in_its_turn_when_a_deploy_makes_it_a_background_tool(seed):
+    assert_promises(seeded_log(seed, 60))  # the walk raises if `reduce` rejects a decision

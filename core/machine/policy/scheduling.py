@@ -145,7 +145,7 @@ def _ready(
         ):
             return settled
         is_behind = barrier is not None and call.number > barrier
-        if tool.background and not is_behind and (leaving := _to_background(config, call, tool)):
+        if tool.background and not is_behind and (leaving := _to_background(state, call, tool)):
             return leaving
         if not inherited.paused and _needs_screening(state, call, tool, inherited):
             return c.ScreenCall(call.request)
@@ -282,7 +282,11 @@ def _is_for_background(call: Call, tool: ToolSpec, config: Config) -> bool:
     return tool.background and call.background is None and not config.foreground_only
 
 
-def _to_background(config: Config, call: Call, tool: ToolSpec) -> c.Record | None:
+def _to_background(state: State, call: Call, tool: ToolSpec) -> c.Record | None:
+    """A program's call stays in its turn, even if a deploy has put a model in its place."""
+    config = state.setup.config
+    if state.turn is not None and state.turn.run is not None:
+        return None
     if call.status not in ("awaiting", "cleared") or not _is_for_background(call, tool, config):
         return None
     stand_in = results.under_way(call.request, awaits_approval=call.status == "awaiting")
