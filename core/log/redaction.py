@@ -26,6 +26,7 @@ from ..values.messages import (
     Message,
     Opaque,
     Text,
+    ToolCall,
     ToolResult,
     Transfer,
     digest,
@@ -80,6 +81,10 @@ class Redactor:
                 return self._fields(value, only="instructions")
             case Document():
                 changed = self._document(value)
+            case ToolCall():
+                call = self._fields(value)
+                is_same = call.arguments_json == value.arguments_json
+                return call if is_same else attrs.evolve(call, is_redacted=True)
             case Opaque() if self.json(value.json) != value.json:
                 return attrs.evolve(value, json="{}", bound=True)  # which its message then drops
             case Message():

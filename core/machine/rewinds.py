@@ -69,11 +69,16 @@ def rewind(state: State, events: Sequence[e.Event], at: int | None) -> list[e.Ev
         state=_without_tools(then.setup.values, events[then.seq :]).text,
         agent=then.setup.agent if is_known else None,
         credits=tuple(it.credit for it in lost if it.credit),
-        uncertain=tuple(it.call for it in lost if it.status == "unknown" and not it.credit),
+        uncertain=tuple(it.call for it in lost if _is_uncertain(it)),
         settled=tuple(it.call.id for it in undone if it.is_stopped_script),
         notice=notices.after_rewind([(it.call, it.status) for it in lost]),
     )
     return [rewound]
+
+
+def _is_uncertain(ran: _Ran) -> bool:
+    """A redacted call's credit would not know its retry, so a person must be asked about that."""
+    return ran.call.is_redacted if ran.credit else ran.status == "unknown"
 
 
 def _is_meant(source: e.InputQueued | e.MessageAdded, at: int | None) -> bool:

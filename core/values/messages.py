@@ -201,6 +201,8 @@ class ToolCall:
     extra: Opaque | None = field(default=None, kw_only=True)
     # For its approver, on a pending call.
     warning: str = field(default="", kw_only=True, eq=False, repr=False)
+    # Text has been taken out of its arguments, so nobody can tell which call would repeat it.
+    is_redacted: bool = field(default=False, kw_only=True, eq=False, repr=False)
     # Set once the call is screened: what the function will get, as JSON.
     _checked_json: str | None = field(default=None, kw_only=True, eq=False, repr=False)
 

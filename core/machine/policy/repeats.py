@@ -142,7 +142,7 @@ def earlier_attempts(
 ) -> tuple[str, ...]:
     """The ids of the uncertain calls that it does repeat. Its tool may have `found` some."""
     others = rivals(call, tool, inherited)
-    same = (other.id for other in others if other.id in found or is_same(call, other, tool))
+    same = (it.id for it in others if it.id in found or it.is_redacted or is_same(call, it, tool))
     return tuple(dict.fromkeys(same))
 
 

@@ -370,3 +370,28 @@ def test_what_is_rewound_leaves_searches_and_can_still_be_redacted(any_store, pa
         chat.send_message("Never mind").unwrap()
     assert run(any_store.redact("a", hide))
     assert CARD not in lines(any_store)
+
+
+@pytest.mark.parametrize("retried_with", [CARD, hide(CARD)])
+def test_a_call_that_was_redacted_and_then_rewound_is_not_made_again(any_store, retried_with):
+    charged = []
+
+    def charge(card: str) -> str:
+        charged.append(card)
+        return "charged"
+
+    def chat_with(*script):
+        agent = Agent(ScriptedModel(script), name="shop", tools=[charge])
+        return Conversation(agent, id="a", store=any_store)
+
+    with chat_with(call("charge", card=CARD), "Done.") as chat:
+        chat.send_message(f"Use {CARD}").unwrap()
+    assert run(any_store.redact("a", hide))
+    retry = call("charge", card=retried_with)
+    with chat_with(retry, "It may be paid. Again?", retry, "Done.") as chat:
+        chat.rewind().unwrap()
+        assert CARD not in lines(any_store)
+        chat.send_message("Use my card").unwrap()
+        assert charged == [CARD]
+        chat.send_message("Yes, again").unwrap()
+    assert charged == [CARD, retried_with]
