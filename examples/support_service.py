@@ -14,6 +14,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from fastapi import Body, FastAPI, HTTPException, Request
+from returns.result import Failure
 
 from turnfold import Agent, AsyncRemoteConversation, Deferred, ToolContext, tool
 from turnfold.web import Caller, create_app
@@ -69,8 +70,10 @@ async def bank_replied(reply_to: Annotated[str, Body()], outcome: Annotated[str,
         raise HTTPException(401, "this is not an address that we gave to the bank")
     conversation, call_id = json.loads(address)
     async with AsyncRemoteConversation(id=conversation, store=STORE) as chat:
-        # Both are harmless when the bank sends its webhook again.
+        # If the bank sends its webhook again, the first timer stands and a later time conflicts.
         due, key = datetime.now(UTC) + FOLLOW_UP, f"follow-up:{call_id}"
-        (await chat.submit("Ask if the refund is settled.", at=due, notice=True, key=key)).unwrap()
+        match await chat.submit("Ask if the refund is settled.", at=due, notice=True, key=key):
+            case Failure(error) if error.kind != "conflict":
+                raise error
         if (await chat.resolve(call_id, outcome)).value_or(None) is None:
             raise HTTPException(409, "the outcome was not taken, or the agent failed to answer it")

@@ -1,5 +1,6 @@
 import json
 import runpy
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -55,9 +56,15 @@ def test_a_refund_from_request_to_follow_up(service):
     bank = Path("bank.jsonl")
     order = json.loads(wait_until(lambda: bank.exists() and bank.read_text()))
     token = ada["authorization"].removeprefix("Bearer ")
-    for reply_to, status in (token, 401), (order["reply_to"], 204), (order["reply_to"], 204):
+
+    def webhook(reply_to):
         body = {"reply_to": reply_to, "outcome": "paid"}
-        assert service.post("/webhooks/bank", json=body).status_code == status
+        return service.post("/webhooks/bank", json=body).status_code
+
+    assert (webhook(token), webhook(order["reply_to"])) == (401, 204)
+    settings = service.app.routes[-1].endpoint.__globals__
+    settings["FOLLOW_UP"] += timedelta(minutes=1)  # as if the bank tried again a minute later
+    assert webhook(order["reply_to"]) == 204
 
     def said():
         return texts(service.get(chat, headers=ada).json()["items"])
