@@ -1,6 +1,6 @@
 """Which agents serve a store, and what follows for a worker that starts and a log that is new."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import Protocol
 
 from .machine.state import State
@@ -74,8 +74,16 @@ def wrong_agent(state: State, name: str | None) -> Problem | None:
     return Problem("unknown_agent", f"the conversation does not belong to the agent {name!r}")
 
 
-def has_worker(state: State, servers: Iterable[Served]) -> bool:
-    return any(state.owner is None or owns(it.identity, state.owner) for it in servers)
+def answers_others(state: State, own_inputs: Set[int]) -> bool:
+    """Whether the running turn, or else the next, has a message that is not the caller's own."""
+    inputs = state.turn.inputs if state.turn else [each.seq for each in state.inbox]
+    return not own_inputs >= set(inputs)
+
+
+def retry_for_others_ms(state: State, servers: Iterable[Served]) -> int:
+    """A caller must not fail a message in an outage, if a worker would answer it afterwards."""
+    has_worker = any(state.owner is None or owns(it.identity, state.owner) for it in servers)
+    return RETRY_FOR * 1000 if has_worker else 0
 
 
 def _succeeds(later: Served, earlier: Served) -> bool:

@@ -568,7 +568,9 @@ class AsyncConversation(BaseConversation[Output, Input], Generic[Deps, Output, I
             on_progress=on_progress,
             on_delta=on_delta,
         )
-        overrides = overrides_for(compaction)._replace(max_turns=max_turns, distills=bool(distill))
+        overrides = overrides_for(compaction)._replace(
+            max_turns=max_turns, distills=bool(distill), retry_for_ms=None
+        )
         registry, history = Registry(built(agent), overrides), (history_mode, history_limit)
         HistoryMode().changed(*history)  # raises now if it is invalid
         lazy = lazy or (id is not None and id == _wanted_lazily.get())

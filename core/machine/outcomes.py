@@ -73,6 +73,7 @@ def of_model(
     streamed: bool = False,
     took_ms: int = 0,
     jitter: float = 0.0,
+    retry_for_ms: int = 0,
     cost: Decimal | None = None,
     guarded: e.Guarded | None = None,
 ) -> e.ModelReplied | e.ModelFailed:
@@ -93,8 +94,20 @@ def of_model(
             guarded=guarded,
         )
     return e.ModelFailed(
-        answer, jitter, model=model, basis=basis, streamed=streamed, took_ms=took_ms, cost=cost
+        answer,
+        jitter,
+        retry_for_ms=retry_for_ms,
+        model=model,
+        basis=basis,
+        streamed=streamed,
+        took_ms=took_ms,
+        cost=cost,
     )
+
+
+def may_be_waited_out(answer: Response | Fault, path: tree.Path) -> bool:
+    """Nobody's message waits for the distiller's provider. It tries again after a later turn."""
+    return isinstance(answer, Fault) and answer.nature == "transient" and e.DISTILLER not in path
 
 
 def to_store(response: Response) -> Message:

@@ -28,7 +28,7 @@ from ..values import events as e
 from ..values.frozen import copy_with
 from ..values.programs import Run
 from . import credits, ledger
-from .state import Driver, State, Turn
+from .state import State, Turn
 from .transitions import Impossible, calls, history, inputs, runs, turns
 from .transitions.calls import advance_child, resume, start
 from .transitions.history import (
@@ -204,8 +204,7 @@ def _at_any_time(state: State, event: e.Event, phase: str) -> State | Impossible
         case e.MessageAdded():
             return inputs.add_message(state, event)
         case e.DriverStarted():
-            driver = Driver(event.retry_for_ms, event.token)
-            return calls.take_over(state, state.seq, driver, state.at)
+            return calls.take_over(state, state.seq, event.token, state.at)
         case e.Configured():
             return configure(state, event)
         case e.Transferred():

@@ -279,9 +279,10 @@ NO_CALLS = Calls()
 
 @frozen(slots=False, eq=False, repr=False)
 class Outage(Value):
-    """The model calls of one step keep failing, under a driver that waits that out."""
+    """The model calls of one step keep failing, and the turn is to wait that out."""
 
     since: int
+    retry_for_ms: int
     fault: Fault | None  # the latest transient one, unless none has come since the last wait
     waits: int = 0
     due_at: int | None = None  # while it waits
@@ -467,14 +468,6 @@ class Child(Value):
 
 
 @frozen(slots=False, eq=False, repr=False)
-class Driver(Value):
-    """What the latest driver said of itself."""
-
-    retry_for_ms: int = 0
-    token: str = ""
-
-
-@frozen(slots=False, eq=False, repr=False)
 class Uncertain(Value):
     """A call of an ended turn whose outcome is unknown, until a person has spoken knowing that."""
 
@@ -530,7 +523,7 @@ class State(Value):
     seq: int = 0
     at: int = 0
     epoch: int = 0
-    driver: Driver = field(default=Driver())
+    token: str = ""  # the latest driver's, by which its guards' verdicts are known
     paused: bool = False
     ended: bool = False
     setup: Setup = field(default=Setup())
@@ -651,7 +644,7 @@ class State(Value):
     def has_passed(self, guarded: Guarded | None, call: Call | None = None) -> bool:
         """Whether this verdict is of the very guards that would be asked now."""
         agent = call.background.agent if call and call.background else self.config.name
-        return guarded is not None and guarded.by == signature(self.driver.token, agent)
+        return guarded is not None and guarded.by == signature(self.token, agent)
 
     def own_calls(self) -> Iterator[Call]:
         return chain(self.turn.calls.each() if self.turn else (), self.background.each())

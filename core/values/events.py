@@ -319,7 +319,6 @@ class DriverStarted(Event):
     """Begins an epoch. Calls that were running belonged to a driver that is gone."""
 
     type = "driver_started"
-    retry_for_ms: int = 0  # for how long it lets a turn wait out a provider's outage
     token: str = ""  # if it has guards: tells what they have passed from what others have
 
 
@@ -410,6 +409,8 @@ class ModelFailed(ModelCalled):
     type = "model_failed"
     fault: Fault
     jitter: float = 0.0  # from 0 to 1, for the wait before the next attempt
+    # For how long, from the first fault of an outage, the turn may wait that out.
+    retry_for_ms: int = field(default=0, kw_only=True)
 
     @property
     def billed(self) -> Usage:

@@ -8,7 +8,7 @@ A program's step has no effect outside it, so it is taken on the draft. An outco
 next call and that call's start are then one append too.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -30,8 +30,6 @@ from .registry import BuiltAgent
 from .runtime import Runtime
 
 Effects = list[tuple[Action, BuiltAgent]]
-# Given the state that a driver finds: for how many milliseconds it lets a turn wait out an outage.
-RetryFor = Callable[[State], Awaitable[int]]
 
 _PATIENCE = 0.25  # seconds for which outcomes are kept from the store, while a program steps
 
@@ -47,14 +45,9 @@ class Drafted:
 
 class Drafter:
     def __init__(
-        self,
-        runtime: Runtime,
-        in_flight: InFlight,
-        may_start_turn: Callable[[State], bool],
-        retry_for: RetryFor | None,
+        self, runtime: Runtime, in_flight: InFlight, may_start_turn: Callable[[State], bool]
     ) -> None:
         self._runtime, self._in_flight, self._may_start_turn = runtime, in_flight, may_start_turn
-        self._retry_for = retry_for
         self._agents: dict[tree.Path, BuiltAgent] = {}  # whose config each conversation has
         self.epoch = 0
         self.is_stopping = False
@@ -65,10 +58,7 @@ class Drafter:
         state, registry = self._runtime.conversation_in(draft.state), self._runtime.registry
         if not waits.has_work_at(state, draft.now):
             return None
-        retry_for_ms = registry.overrides.retry_for_ms
-        if self._retry_for is not None and not retry_for_ms:
-            retry_for_ms = await self._retry_for(state)
-        state = self._add(draft, [e.DriverStarted(retry_for_ms, registry.token)])
+        state = self._add(draft, [e.DriverStarted(registry.token)])
         self.epoch = state.epoch
         for path, each in list(tree.walk(state)):
             # A subagent that a deploy has removed is closed by its parent.

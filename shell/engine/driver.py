@@ -13,7 +13,7 @@ from turnfold.core.values.commands import RunTools
 from turnfold.core.values.events import Event
 
 from ..errors import LoopError
-from .drafter import Drafted, Drafter, RetryFor
+from .drafter import Drafted, Drafter
 from .effects import InFlight
 from .runtime import Runtime
 
@@ -21,14 +21,9 @@ from .runtime import Runtime
 class Driver:
     """Drives a conversation until it has nothing to do but wait, or `may_start_turn` says no."""
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        may_start_turn: Callable[[State], bool],
-        retry_for: RetryFor | None = None,
-    ) -> None:
+    def __init__(self, runtime: Runtime, may_start_turn: Callable[[State], bool]) -> None:
         self._runtime, self._in_flight = runtime, InFlight(runtime)
-        self._drafter = Drafter(runtime, self._in_flight, may_start_turn, retry_for)
+        self._drafter = Drafter(runtime, self._in_flight, may_start_turn)
         # What to append if the task that runs this is cancelled.
         self.on_cancel: Callable[[State], Sequence[Event]] = lambda state: ()
 

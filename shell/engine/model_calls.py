@@ -7,8 +7,10 @@ from attrs import evolve
 from returns.result import Failure
 
 from turnfold.adapters import guards
+from turnfold.adapters.stores.plain import is_plain
 from turnfold.adapters.threads import call_user, report
 from turnfold.adapters.tools import RunContext
+from turnfold.core import serving
 from turnfold.core.context.request import build_request
 from turnfold.core.machine import outcomes
 from turnfold.core.machine.decider import agenda
@@ -21,7 +23,7 @@ from turnfold.core.values.problem import Problem, words_of
 from turnfold.core.views import progress
 
 from ..bridge import from_user, in_user_loop
-from .runtime import Answer, Effect
+from .runtime import Answer, Effect, Runtime
 
 
 async def call(effect: Effect, command: c.CallModel) -> list[e.Event]:
@@ -101,13 +103,18 @@ async def _ask(effect: Effect, state: State, index: int, request: Request) -> An
         answer = outcomes.recognised(given)
     except Exception as error:
         answer = Fault(Problem("model_error", f"{type(error).__name__}: {words_of(error)}"))
+    took_ms, may_wait = (
+        clock.now_ms() - began,
+        outcomes.may_be_waited_out(answer, effect.action.path),
+    )
     event = outcomes.of_model(
         state,
         answer,
         index,
         streamed=request.stream,
-        took_ms=clock.now_ms() - began,
+        took_ms=took_ms,
         jitter=0.0 if isinstance(answer, Response) else clock.jitter(),
+        retry_for_ms=await _retry_for_ms(runtime, state) if may_wait else 0,
         cost=agent.prices.cost(request.model, answer),
     )
     if is_held_back or stream:
@@ -122,6 +129,19 @@ async def _ask(effect: Effect, state: State, index: int, request: Request) -> An
     if stream:
         await stream.end(is_discarded=not isinstance(answer, Response))
     return answer, event
+
+
+async def _retry_for_ms(runtime: Runtime, failing: State) -> int:
+    """A worker waits out an outage. A caller does so only where it has taken a worker's place."""
+    if (given := runtime.registry.overrides.retry_for_ms) is not None:
+        return given
+    if failing.turn and (outage := failing.turn.step.outage):
+        return outage.retry_for_ms
+    log, root = runtime.log, runtime.state
+    if is_plain(log.store) or not serving.answers_others(root, runtime.own_inputs):
+        return 0
+    servers = await log.patiently(log.store.servers, log.clock.now_ms())
+    return serving.retry_for_others_ms(root, servers)
 
 
 def _ignore(delta: Delta) -> None:

@@ -38,7 +38,8 @@ class Overrides(NamedTuple):
     has_one_turn: bool = False
     guards: tuple[Guard, ...] = ()
     prices: Prices | None = None
-    retry_for_ms: int = 0  # for how long a turn waits out a provider's outage
+    # For how long a turn waits out a provider's outage. None leaves that to `serving`'s rule.
+    retry_for_ms: int | None = 0
 
 
 NO_OVERRIDES = Overrides()

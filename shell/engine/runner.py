@@ -21,8 +21,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 from turnfold.adapters.stores import StoreError
-from turnfold.adapters.stores.plain import is_plain
-from turnfold.core import serving
 from turnfold.core.machine.decider import decide, is_busy_in_background
 from turnfold.core.machine.ledger import NotLoaded, unanswered_inputs
 from turnfold.core.machine.state import State
@@ -60,11 +58,11 @@ def _one_turn_after(now: State) -> Callable[[State], bool]:
 
 
 def _note_inputs(own: set[int], changes: list[Change[State]]) -> None:
-    if sent := [it.seq for _, it, _ in changes if isinstance(it, InputQueued) and not it.timer]:
-        state = changes[-1][2]
-        last = state.last_turn.inputs if state.last_turn else ()  # which may be resumed
-        own.intersection_update([*unanswered_inputs(state), *last])
-        own.update(sent)
+    for _, event, after in changes:
+        if isinstance(event, InputQueued) and not event.timer:
+            last = after.last_turn.inputs if after.last_turn else ()  # which may be resumed
+            own.intersection_update([*unanswered_inputs(after), *last])
+            own.add(event.seq)
 
 
 class _DriverTask:
@@ -81,8 +79,7 @@ class Runner:
         self._claim = f"claim-{hashlib.sha256(runtime.log.id.encode()).hexdigest()}"
         self._claimants: set[object] = set()
         self._has_claim = False
-        self._own_inputs = own = set[int]()  # the unanswered ones that this object has stored
-        self._log.on_commit.append(partial(_note_inputs, own))
+        self._log.on_commit.append(partial(_note_inputs, runtime.own_inputs))
 
     @contextlib.asynccontextmanager
     async def claiming(self) -> AsyncIterator[None]:
@@ -163,34 +160,17 @@ class Runner:
         if self._drive is not None:
             return False
         log, released = self._log, asyncio.Event()
-        always_waits = bool(self.runtime.registry.overrides.retry_for_ms)
-        may_have_worker = not is_plain(log.store)  # until the store has been asked
-
-        async def retry_for(state: State) -> int:
-            """An outage must not fail a message that a worker would have answered after it."""
-            nonlocal may_have_worker
-            if state.turn is not None and state.driver.retry_for_ms:
-                return state.driver.retry_for_ms
-            if not (may_have_worker and self._answers_others(state)):
-                return 0
-            servers = await log.patiently(log.store.servers, log.clock.now_ms())
-            may_have_worker = serving.has_worker(state, servers)
-            return serving.RETRY_FOR * 1000 if may_have_worker else 0
 
         def may_start(state: State) -> bool:
-            """A turn that is to meet an outage otherwise than this driver does gets a new one."""
             is_detached = self._drive is not None and not self._drive.is_attended
-            must_wait = may_have_worker and self._answers_others(state)
-            is_suited = always_waits or must_wait == bool(state.driver.retry_for_ms)
-            is_wanted = is_detached or may_start_turn(state)
-            return is_busy_in_background(state) or (is_wanted and is_suited)
+            return is_detached or is_busy_in_background(state) or may_start_turn(state)
 
         def on_change() -> None:
             state = log.state
             if state.background and is_done and is_busy_in_background(state) and is_done(state):
                 released.set()
 
-        driver = Driver(self.runtime, may_start, retry_for)
+        driver = Driver(self.runtime, may_start)
         self._drive = drive = _DriverTask(driver, asyncio.create_task(self._hold_lock()))
         drive.task.add_done_callback(lambda _: released.set())
         try:
@@ -203,11 +183,6 @@ class Runner:
             return bool(drive.task.result())
         self._detach(drive, stops=self._is_closing)
         return True
-
-    def _answers_others(self, state: State) -> bool:
-        """Whether the running turn, or else the next, has an input that another object stored."""
-        inputs = state.turn.inputs if state.turn else [each.seq for each in state.inbox]
-        return not self._own_inputs.issuperset(inputs)
 
     async def drive_unattended(self, may_start_turn: Callable[[State], bool]) -> bool:
         """`drive` for a worker. Cancelling this cancels no turn, but leaves it as a crash would."""

@@ -57,6 +57,7 @@ class Runtime:
     deps: Any = None
     episode: int = 0  # in a group's log: the `seq` of the episode that is the conversation
     tracer: Tracer | None = Factory(lambda self: tracer_for(self.log.id), True)
+    own_inputs: set[int] = Factory(set)  # the unanswered ones that this object has stored
     # By the id of a running call: how to get what its tool has put out so far.
     outputs: dict[str, Callable[[], str]] = Factory(dict)
     executions: Executions = Factory(lambda self: Executions(self.log.clock), True)

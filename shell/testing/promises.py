@@ -431,17 +431,16 @@ def _holds(sent: Message, given: Message) -> bool:
 
 
 def _outages_are_waited_out(steps: Iterable[Step]) -> Iterator[Breach]:
-    """A driver that says it waits for a provider gives up no turn before that time is over."""
-    patience, since, last = 0, dict[tree.Path, int](), dict[tree.Path, e.Event]()
+    """A turn that was given time to wait for its provider is not given up before that is over."""
+    since, last = dict[tree.Path, int](), dict[tree.Path, e.Event]()
     for logged, path, event, _, _ in steps:
         match event, last.get(path):
-            case e.DriverStarted(), _:
-                patience = event.retry_for_ms
-            case e.ModelFailed(fault), _ if fault.nature == "transient" and patience:
+            case e.ModelFailed(retry_for_ms=patience), _ if patience:
                 since.setdefault(path, logged.at)
-            case e.TurnEnded(_, problem), e.ModelFailed(fault) if path in since:
-                is_early = logged.at < since.pop(path) + patience and e.DISTILLER not in path
-                if is_early and fault.nature == "transient" and problem == fault.problem:
+            case e.TurnEnded(_, problem), e.ModelFailed(fault, retry_for_ms=patience) if (
+                path in since
+            ):
+                if logged.at < since.pop(path) + patience and problem == fault.problem:
                     yield logged, "the turn was given up while its provider could still come back"
             case e.ModelReplied() | e.TurnEnded(), _:
                 since.pop(path, None)

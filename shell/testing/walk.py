@@ -188,7 +188,10 @@ def _answer(dice: Dice, action: Action, model: int) -> e.Event:
             answer = evolve(answer, message=reworded(answer.message, "[hidden]"))
     cost = Decimal("0.01") if state.config.max_cost else None
     jitter = dice.pick([0.0, 0.5, 1.0]) if isinstance(answer, Fault) else 0.0
-    return outcomes.of_model(state, answer, model, jitter=jitter, cost=cost, guarded=guarded)
+    patience = dice.pick([0, 30_000]) if outcomes.may_be_waited_out(answer, action.path) else 0
+    return outcomes.of_model(
+        state, answer, model, jitter=jitter, retry_for_ms=patience, cost=cost, guarded=guarded
+    )
 
 
 def _stepped(dice: Dice, state: State) -> list[e.Event]:
@@ -406,7 +409,7 @@ class Walk:
         return self.state.seq > seq
 
     def _take_over(self, dice: Dice) -> None:
-        self._append([e.DriverStarted(dice.pick([0, 0, 30_000]))], epoch=0)
+        self._append([e.DriverStarted()], epoch=0)
         is_new_release = one_in(dice, 2 if self.state.pending_approvals else 8)
         for path, state in list(tree.walk(self.state)):
             is_job = bool(path) and e.served_call(path[-1]) is None

@@ -1,4 +1,4 @@
-"""Under a driver that says so, a provider's outage is a wait in the log."""
+"""Where its fault says so, a provider's outage is a wait in the log."""
 
 from attrs import evolve
 
@@ -17,7 +17,7 @@ from support.states import (
 )
 from turnfold import core
 from turnfold.core import CallModel, Config, Fault, ModelSpec, decide
-from turnfold.core.machine import intents, waits
+from turnfold.core.machine import intents, outcomes, waits
 from turnfold.core.values import events as e
 from turnfold.core.values.commands import AwaitRetry
 from turnfold.core.values.config import SubagentSpec
@@ -29,20 +29,23 @@ DOWN = Fault(PROBLEM, "transient")
 TWO_MODELS = (ModelSpec("first"), ModelSpec("second"))
 
 
-def under_a_worker(*events, retry_for=HOUR, **config):
-    return opened(
-        HELLO, e.DriverStarted(retry_for), e.TurnStarted(), *events, max_retries=0, **config
-    )
+def in_a_turn(*events, **config):
+    return opened(HELLO, e.DriverStarted(), e.TurnStarted(), *events, max_retries=0, **config)
+
+
+def failure(fault=DOWN, *, retry_for=HOUR, path=(), **fields):
+    may_wait = outcomes.may_be_waited_out(fault, path)
+    return e.ModelFailed(fault, retry_for_ms=retry_for if may_wait else 0, **fields)
 
 
 def fails(state, fault=DOWN, at=0, **fields):
-    failed = after(state, e.ModelFailed(fault, at=at, **fields))
+    failed = after(state, failure(fault, at=at, **fields))
     command = decide(failed)
     return after(failed, *(evolve(it, at=at) for it in getattr(command, "events", ())))
 
 
 def test_the_waits_double_up_to_a_minute_and_the_turn_fails_only_after_the_hour():
-    state, now, gaps = under_a_worker(max_iterations=1), 0, []
+    state, now, gaps = in_a_turn(max_iterations=1), 0, []
     while (state := fails(state, at=now)).turn is not None:
         due_at = decide(state).due_at
         assert status_of(state)[:3] == ("waiting", False, due_at)
@@ -57,14 +60,12 @@ def test_the_waits_double_up_to_a_minute_and_the_turn_fails_only_after_the_hour(
 
 
 def test_jitter_shortens_a_wait_and_retry_after_lengthens_it():
-    assert decide(fails(under_a_worker(), jitter=1.0)) == AwaitRetry(1500)
-    assert decide(fails(under_a_worker(), evolve(DOWN, retry_after_ms=300_000))) == AwaitRetry(
-        300_000
-    )
+    assert decide(fails(in_a_turn(), jitter=1.0)) == AwaitRetry(1500)
+    assert decide(fails(in_a_turn(), evolve(DOWN, retry_after_ms=300_000))) == AwaitRetry(300_000)
 
 
 def test_it_waits_if_any_model_may_come_back_and_starts_again_from_the_first():
-    state = fails(under_a_worker(models=TWO_MODELS), evolve(DOWN, retry_after_ms=HOUR))
+    state = fails(in_a_turn(models=TWO_MODELS), evolve(DOWN, retry_after_ms=HOUR))
     state = fails(state, Fault(PROBLEM), model=1)
     assert decide(state) == AwaitRetry(60_000)
     state = after(state, e.RetryDue())
@@ -73,11 +74,11 @@ def test_it_waits_if_any_model_may_come_back_and_starts_again_from_the_first():
 
 
 def test_a_caller_that_drives_gets_the_failure():
-    assert reply_to_input(fails(under_a_worker(retry_for=0)), 3) == PROBLEM
+    assert reply_to_input(fails(in_a_turn(), retry_for=0), 3) == PROBLEM
 
 
 def test_a_message_or_resume_tries_at_once_and_a_cancel_ends_it():
-    state = fails(under_a_worker())
+    state = fails(in_a_turn())
     for events in (core.send(state, "Hello?").unwrap(), intents.resume(state)):
         assert decide(after(state, *events)) == CallModel(0)
     assert status_of(after(state, *core.cancel(state).unwrap()))[:3] == ("idle", False, None)
@@ -85,8 +86,8 @@ def test_a_message_or_resume_tries_at_once_and_a_cancel_ends_it():
 
 def test_a_subagent_waits_it_out_on_a_stopped_clock():
     hasty = evolve(CLERK, subagent=SubagentSpec(timeout_ms=1000))
-    failures = [e.ModelFailed(DOWN, at=at) for at in (900, 5000, 9000)]
-    state = under_a_worker(
+    failures = [failure(at=at) for at in (900, 5000, 9000)]
+    state = in_a_turn(
         asks("c", name="clerk"), *delegates("c"), *inside("c", *failures), tools=(hasty,)
     )
     [postponing] = work(state)
@@ -105,9 +106,7 @@ def test_a_subagent_waits_it_out_on_a_stopped_clock():
 def job_fails(name, *before):
     started = e.ChildStarted(name, Config(max_retries=0), "Read this.", e.Chunk(2, 0, 100))
     answered = [ANSWER, e.TurnEnded(1), *before]
-    state = under_a_worker(
-        *answered, started, e.ChildStep(name, e.ModelFailed(DOWN)), distill_every=1
-    )
+    state = in_a_turn(*answered, started, e.ChildStep(name, failure(path=(name,))), distill_every=1)
     [action] = work(state)
     return after(state, *(e.ChildStep(name, it) for it in action.command.events))
 

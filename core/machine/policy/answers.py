@@ -155,10 +155,10 @@ def _may_have_overflowed(state: State, turn: Turn, fault: Fault) -> bool:
 
 
 def _postponed(state: State, step: Step) -> e.TurnPostponed | None:
-    """The last attempt is made as the driver's patience runs out."""
+    """The last attempt is made as the time for waiting runs out."""
     if (outage := step.outage) is None or outage.fault is None:
         return None
-    if state.at >= (limit := outage.since + state.driver.retry_for_ms):
+    if state.at >= (limit := outage.since + outage.retry_for_ms):
         return None
     ceiling = min(FIRST_OUTAGE_WAIT_MS << min(outage.waits, 10), LONGEST_OUTAGE_WAIT_MS)
     asked = outage.fault.retry_after_ms or 0

@@ -31,7 +31,6 @@ from ..state import (
     Call,
     Child,
     Counters,
-    Driver,
     Setup,
     State,
     Turn,
@@ -250,12 +249,11 @@ def _count_repeats(turn: Turn, answers: list[ToolResult]) -> Turn:
     return copy_with(turn, counters=copy_with(turn.counters, repeated=repeated, repeats=repeats))
 
 
-def take_over(state: State, epoch: int, driver: Driver, now: int) -> State:
+def take_over(state: State, epoch: int, token: str, now: int) -> State:
     """The tools that were running, at any depth, went with their driver. Children go on."""
 
-    def taken(name: str, child: Child) -> Child:
-        below = take_over(child.state, epoch, _driver_of(name, driver), now)
-        return copy_with(child, state=below, since=now)
+    def taken(child: Child) -> Child:
+        return copy_with(child, state=take_over(child.state, epoch, token, now), since=now)
 
     def interrupted(call: Call) -> Call:
         return copy_with(call, status="interrupted") if call.is_running_tool else call
@@ -263,17 +261,12 @@ def take_over(state: State, epoch: int, driver: Driver, now: int) -> State:
     state = _with_children(with_each(state, interrupted), taken)
     if (turn := state.turn) is not None and turn.run is not None:
         state = copy_with(state, turn=copy_with(turn, run=copy_with(turn.run, is_replayed=False)))
-    return copy_with(state, epoch=epoch, driver=driver)
+    return copy_with(state, epoch=epoch, token=token)
 
 
-def _driver_of(child: str, driver: Driver) -> Driver:
-    """Nobody's message waits for the distiller's provider. It tries again after a later turn."""
-    return Driver() if child == e.DISTILLER else driver
-
-
-def _with_children(state: State, change: Callable[[str, Child], Child]) -> State:
+def _with_children(state: State, change: Callable[[Child], Child]) -> State:
     for name, child in list(state.each_child()) if state.may_wait else ():
-        state = _with_child(state, name, change(name, child))
+        state = _with_child(state, name, change(child))
     return state
 
 
@@ -305,7 +298,7 @@ def start(state: State, event: e.ChildStarted) -> State | Impossible:
         seq=1,
         at=state.at,
         epoch=state.epoch,
-        driver=_driver_of(name, state.driver),
+        token=state.token,
         setup=Setup(config=event.config, agent=event.config.name, restarted_seq=state.seq),
         turn=Turn(1, 0, state.at),
         turns_begun=1,
@@ -353,7 +346,7 @@ def resume(state: State, now: int) -> State:
     turn = state.turn
     is_halted = turn is not None and turn.halted is not None
 
-    def resumed(name: str, child: Child) -> Child:
+    def resumed(child: Child) -> Child:
         below = child.state
         if is_halted and is_provider_down(below):
             below = cast(State, reopen_turn(below))

@@ -191,7 +191,7 @@ def reset(state: State) -> State:
         seq=state.seq,
         at=state.at,
         epoch=state.epoch,
-        driver=state.driver,
+        token=state.token,
         uncertain=drop_work(state).uncertain,
         setup=copy_with(
             state.setup,

@@ -70,7 +70,7 @@ def note_guard(state: State, event: e.InputGuarded) -> State | Impossible:
 
 
 def _signed(state: State, guarded: e.Guarded) -> e.Guarded:
-    return evolve(guarded, by=e.signature(state.driver.token, state.config.name))
+    return evolve(guarded, by=e.signature(state.token, state.config.name))
 
 
 def _guard_signal(state: State, event: e.InputGuarded) -> State:

@@ -81,8 +81,9 @@ def note_fault(state: State, turn: Turn, event: e.ModelFailed) -> State:
     fault, step = event.fault, turn.step
     failures = step.failures + 1 if event.model == step.model else 1
     outage, model = step.outage, str(state.config.models[event.model])
-    if fault.nature == "transient" and state.driver.retry_for_ms:
-        outage = copy_with(outage, fault=fault) if outage else Outage(state.at, fault)
+    if event.retry_for_ms:
+        since, waits = (outage.since, outage.waits) if outage else (state.at, 0)
+        outage = Outage(since, event.retry_for_ms, fault, waits)
     # A model that turns out to take no images is called again at once, with notes in their place.
     is_news = fault.about == "images" and model not in state.setup.without_images
     if is_news:
@@ -117,7 +118,7 @@ def _window_after_overflow(state: State) -> int | None:
 def postpone(state: State, turn: Turn, event: e.TurnPostponed) -> State | Impossible:
     if (outage := turn.step.outage) is None:
         return Impossible("no provider is down")
-    waiting = Outage(outage.since, None, outage.waits + 1, event.due_at)
+    waiting = copy_with(outage, fault=None, waits=outage.waits + 1, due_at=event.due_at)
     return _with_step(state, turn, outage=waiting)
 
 

@@ -148,7 +148,7 @@ BROKEN = {
     ),
     "giving up in an outage": (
         2,
-        [e.DriverStarted(60_000), e.ModelFailed(Fault(DOWN, "transient")), e.TurnEnded(1, DOWN)],
+        [e.ModelFailed(Fault(DOWN, "transient"), retry_for_ms=60_000), e.TurnEnded(1, DOWN)],
         "could still come back",
     ),
     "an old driver": (5, [CRASH, CRASH, e.Nudged("Go", epoch=5)], "wrote after"),

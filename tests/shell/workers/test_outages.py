@@ -13,7 +13,7 @@ from support.fake_provider import FakeProvider, Raw, Say
 from support.polling import wait_until
 from support.stores import until
 from support.temporal import Fleet
-from turnfold import Agent, AsyncConversation, AsyncRemoteConversation, Worker
+from turnfold import Agent, AsyncConversation, AsyncRemoteConversation, Worker, tool
 from turnfold.adapters import open_store
 from turnfold.core import Fault
 from turnfold.core.values.problem import Problem
@@ -156,6 +156,45 @@ def test_a_caller_who_drives_does_not_fail_a_message_that_was_left_for_a_worker(
             replies[0] = "Back."
             async with Worker(agent, store=where["store"]):
                 assert (await remote.send_message("first", key="first")).unwrap().content == "Back."
+            assert_promises(remote.events())
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("in_background", [False, True])
+def test_a_caller_who_drives_does_not_fail_a_message_that_came_meanwhile(in_background, tmp_path):
+    """It joins the caller's turn, or gets a turn while the caller's background call runs."""
+
+    async def main():
+        may_finish, where = asyncio.Event(), {"id": "c", "store": tmp_path / "s.db"}
+
+        @tool(background=in_background)
+        async def look() -> str:
+            await remote.submit("theirs", key="theirs", when=when)
+            await may_finish.wait()
+            return "seen"
+
+        def reply(request):
+            if len(request.messages) == 1:
+                return call("look")
+            return replies[0] if "theirs" in said(request.messages, "user") else "Looking."
+
+        replies, when = [AWAY], "after_turn" if in_background else "next_step"
+        agent = Agent(ScriptedModel(reply), name="desk", tools=[look], max_retries=0)
+        async with Worker(agent, store=where["store"]):
+            pass  # it is being deployed
+        async with AsyncRemoteConversation(timeout=30, **where) as remote:
+            async with AsyncConversation(agent, **where) as local:
+                if not in_background:
+                    may_finish.set()
+                await local.send_message("ours")
+                await until(lambda: any(it.type == "turn_postponed" for it in local.events()))
+                may_finish.set()
+            replies[0] = "Back."
+            async with Worker(agent, store=where["store"]):
+                await remote.resume()
+                answer = await remote.send_message("theirs", key="theirs")
+            assert answer.unwrap().content == "Back."
             assert_promises(remote.events())
 
     asyncio.run(main())
