@@ -146,11 +146,15 @@ def after_fault(state: State, turn: Turn, fault: Fault) -> c.Command:
 
 
 def _may_have_overflowed(state: State, turn: Turn, fault: Fault) -> bool:
-    """No list of phrases knows every server's words for it. But this request only grew."""
+    """No list of phrases knows every server's words for it. But this request only grew.
+
+    One that grew from a refused request counts too, or a long first message would fail every turn.
+    """
     history, spec = state.history, state.config.compaction
     if fault.about != "request" or spec is None or turn.counters.overflow_suspected:
         return False
-    is_long = history.has_been_accepted and history.tokens > SMALLEST_SUSPECT
+    has_grown = history.has_been_accepted or history.accepted < turn.start
+    is_long = has_grown and history.tokens > SMALLEST_SUSPECT
     return is_long and compaction.after_overflow(state, turn, spec) is not None
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from support.fake_provider import ALL_DIALECTS, Call, FakeProvider, Raw, Say, transcript
 from turnfold import Agent, Compaction, Conversation, Image, ToolResult, run_loop
-from turnfold.testing import assert_promises
+from turnfold.testing import ScriptedModel, assert_promises
 
 HI = {"role": "user", "content": "Hi"}
 LONG = "many words " * 900  # about 2,500 tokens
@@ -110,6 +110,20 @@ def test_an_unexplained_overflow_never_lasts_though_the_summary_may_overflow_too
         answers(chat, "Hi", LONG * 2, "x" * 3800)
         chat.send_message("y" * size)
         assert answers(chat, "Hello?", "Still there?") == ["ok", "ok"]
+
+
+@pytest.mark.parametrize("is_imported", [False, True])
+def test_nor_does_one_that_no_accepted_request_came_before(is_imported):
+    with FakeProvider(small_window(refusal())) as provider:
+        chat = Conversation(Agent(provider.model("vllm")))
+        if is_imported:
+            earlier = Conversation(Agent(ScriptedModel(["ok"] * 3)))
+            answers(earlier, LONG, LONG, LONG)
+            chat.import_conversation(earlier.export_conversation()).unwrap()
+        assert chat.send_message("Hi" if is_imported else LONG * 3).failure().kind == "model_error"
+        assert len(provider.requests) == 1
+        assert answers(chat, "Hello?", "Still there?") == ["ok", "ok"]
+    assert_promises(chat.events())
 
 
 def test_a_suspicion_that_was_wrong_leaves_the_history_as_it_was():
