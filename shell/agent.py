@@ -341,6 +341,11 @@ def built(agent: Agent) -> BuiltAgent:
     return agent._built
 
 
+def tool_names(agent: Agent) -> set[str]:
+    """Of its own tools, and those of every agent that it can reach."""
+    return {tool.name for each in Registry(built(agent)).agents() for tool in each.config.tools}
+
+
 def from_built(given: BuiltAgent) -> Agent:
     """An `Agent` that stands for one that was built another way, or changed since."""
     agent = Agent(list(given.models), name=given.limits.name)

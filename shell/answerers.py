@@ -62,7 +62,6 @@ Show = Callable[[Delta | Progress], None]  # called from any thread
 
 Sent = Future[tuple[int, State]]  # a message's `seq`, and the state once it was stored
 
-TASK_QUEUE = "turnfold"
 _QUIET = 5.0  # seconds without news, after which we ask whether any can still come
 
 
@@ -464,17 +463,6 @@ class Elsewhere:
                     if queue is not None and has_stopped and log.state.seq == seq:
                         raise queue.given_up(log.id)
         return outcome
-
-
-def queue_at(temporal: str | None, task_queue: str) -> "TaskQueue | None":
-    """From the two options by which users name it."""
-    if temporal is None:
-        if task_queue != TASK_QUEUE:
-            raise ValueError("a task_queue is Temporal's, so give `temporal` too")
-        return None
-    from .temporal.task_queue import TaskQueue
-
-    return TaskQueue(temporal, task_queue)
 
 
 def message_for(

@@ -19,8 +19,8 @@ from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply
 
 from .agent import Agent, Compaction, Deps, Input, Output
-from .answerers import TASK_QUEUE
 from .bridge import block, iterate
+from .checks import TASK_QUEUE
 from .conversation import AsyncConversation, AsyncRemoteConversation, BaseConversation
 from .engine.one_turn import Approve
 from .errors import LoopError

@@ -2,14 +2,19 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attrs import Attribute
 
 from turnfold.core.machine import intents
 from turnfold.core.values.jsontext import clean
 
+if TYPE_CHECKING:
+    from .temporal.task_queue import TaskQueue
+
 Validator = Callable[[object, "Attribute[Any]", object], None]
+
+TASK_QUEUE = "turnfold"
 
 
 def check_names(**names: object) -> None:
@@ -41,6 +46,17 @@ def due_at(at: datetime | None, when: intents.When) -> int | None:
     if when == "now":
         raise ValueError("a message with `at` cannot cancel a turn, so `when` cannot be 'now'")
     return round(at.timestamp() * 1000)
+
+
+def queue_at(temporal: str | None, task_queue: str) -> "TaskQueue | None":
+    """From the two options by which users name it."""
+    if temporal is None:
+        if task_queue != TASK_QUEUE:
+            raise ValueError("a task_queue is Temporal's, so give `temporal` too")
+        return None
+    from .temporal.task_queue import TaskQueue
+
+    return TaskQueue(temporal, task_queue)
 
 
 def count(minimum: int, *, optional: bool = False) -> Validator:

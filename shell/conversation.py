@@ -53,9 +53,9 @@ from turnfold.core.views.progress import Progress
 from turnfold.core.views.replies import Reply
 
 from .agent import Agent, Compaction, Deps, Input, Output, built, overrides_for
-from .answerers import TASK_QUEUE, Answerer, Elsewhere, Here, Intending, Sent, queue_at
+from .answerers import Answerer, Elsewhere, Here, Intending, Sent
 from .bridge import call_soon
-from .checks import check_count, check_names, due_at
+from .checks import TASK_QUEUE, check_count, check_names, due_at, queue_at
 from .engine.log import fork_log
 from .engine.observer import watch_log
 from .engine.registry import Registry

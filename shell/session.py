@@ -3,7 +3,7 @@
 import asyncio
 import os
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, Generic, Self, TypeVar
 
 from returns.result import Failure, Result
@@ -18,7 +18,7 @@ from turnfold.core.values.events import Event
 from .bridge import LoopAffinity, block
 from .checks import check_names
 from .engine.clock import current_clock
-from .engine.log import LazyLog, Log
+from .engine.log import LazyLog, Log, fork_log
 from .engine.observer import is_awaited_by
 from .engine.runner import wake_workers
 from .errors import LoopError, attempt, loop_error
@@ -104,6 +104,10 @@ class Session(Generic[S]):
         if before is not after:
             wake_workers(self.id)
         return before, after
+
+    async def begin_as_fork(self, events: Sequence[Event], parent: str) -> Sequence[Event]:
+        """Store a copy of these in a log that is new, with whatever was unfinished closed."""
+        return await fork_log(events, len(events), parent, self.log.store, self.id)
 
     async def wait_for(
         self, goal: Callable[[S], T | None], wait: Callable[[], Coroutine[Any, Any, T]]

@@ -195,6 +195,9 @@ def _about_inputs(before: State, event: e.Event, after: State) -> dict[str, obje
         case e.InputGuarded(guarded) if guarded.action == "blocked":
             seqs = _gone(before, after) or [after.seq]
             return entries | DROPPED.entries(seqs, Problem("blocked", guarded.reason))
+        case e.Unqueued(seqs):
+            keys = (it.key for it in before.inbox if it.key is not None and it.seq in seqs)
+            return DROPPED.entries(_gone(before, after), _TAKEN_BACK) | KEYS.entries(keys, 0)
         case e.Unscheduled() | e.Reset() | e.Forked() | e.Ended():
             kind, cause = _CAUSES[event.type]
             problem = Problem(kind, f"{cause} before this message was answered")
@@ -205,6 +208,7 @@ def _about_inputs(before: State, event: e.Event, after: State) -> dict[str, obje
             return entries
 
 
+_TAKEN_BACK = Problem("cancelled", "this message was taken back before it was answered")
 _CAUSES = {
     "unscheduled": ("cancelled", "the timer was dropped"),
     "reset": ("cancelled", RESET.message),

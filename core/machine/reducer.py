@@ -199,6 +199,8 @@ def _at_any_time(state: State, event: e.Event, phase: str) -> State | Impossible
             return inputs.schedule(state, event)
         case e.Unscheduled():
             return inputs.unschedule(state, event)
+        case e.Unqueued():
+            return inputs.unqueue(state, event)
         case e.InputGuarded():
             return inputs.note_guard(state, event)
         case e.MessageAdded():

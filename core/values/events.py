@@ -123,6 +123,14 @@ class Unscheduled(Event):
 
 
 @frozen(slots=False, eq=False, repr=False)
+class Unqueued(Event):
+    """The messages that these events queued are taken back, and their keys are free again."""
+
+    type = "unqueued"
+    inputs: tuple[int, ...]
+
+
+@frozen(slots=False, eq=False, repr=False)
 class InputGuarded(Event):
     """The guards' verdict on the message whose `seq` is `queued`, or on one that they kept out.
 

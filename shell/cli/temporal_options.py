@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ..answerers import TASK_QUEUE, queue_at
+from ..checks import TASK_QUEUE, queue_at
 
 if TYPE_CHECKING:
     from ..temporal.task_queue import TaskQueue

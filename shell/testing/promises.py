@@ -414,6 +414,8 @@ def _input_is_sent(steps: Iterable[Step]) -> Iterator[Breach]:
                     at for n, at in enumerate(list(waiting)) if n < joined or waiting[at].steers
                 )
                 taken[()] += [waiting.pop(at).message for at in steering]
+            case e.Unqueued(seqs):  # by their sender, who is told so
+                waiting = {at: each for at, each in waiting.items() if at not in seqs}
             case e.MessageAdded(answers=True):
                 waiting = {at: each for at, each in waiting.items() if each.message.source}
             case e.Reset() | e.Ended() | e.Forked():  # their senders are told so

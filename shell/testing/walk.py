@@ -265,6 +265,7 @@ _ACTS = (
     *["crash", "resume", "window", "compact", "rewind"] * 3,
     *["cancel", "transfer", "set", "schedule", "add", "judge", "resolve", "signal"] * 2,
     *["pause", "import", "fork", "reset", "end", "unschedule", "wait", "declare", "redact"],
+    "unqueue",
 )
 _WHENS: Sequence[intents.When] = ("after_turn", "next_step", "next_step", "now", "burst")
 
@@ -292,6 +293,9 @@ def intent(dice: Dice, kind: str, state: State, events: Sequence[e.Event]) -> in
             return _send(dice, state, state.at + 9_000 if kind == "schedule" else None)
         case "unschedule":
             return intents.unschedule(state, (state.timers and state.timers[0].key) or "")
+        case "unqueue":
+            latest = [it.seq for it in state.inbox if it.message.source is None][-1:]
+            return [e.Unqueued(tuple(latest))] if latest else []
         case "add":
             is_answer = one_in(dice, 2)
             text = said("assistant" if is_answer else "user", samples.words(dice))

@@ -19,7 +19,7 @@ from starlette.types import Receive, Scope, Send
 from turnfold.adapters.stores import StoreError
 
 from ..agent import Agent
-from ..answerers import TASK_QUEUE, queue_at
+from ..checks import TASK_QUEUE, queue_at
 from ..errors import LoopError, loop_error
 from ..host import RETRY_FOR, Host, Names
 from ..session import StoreChoice

@@ -78,6 +78,7 @@ CASES = {
         e.InputQueued(HELLO, timer=3),
         "no timer was set",
     ),
+    "taking back what is not queued": (IN_TURN, e.Unqueued((3,)), "still queued"),
     "dropping an unknown timer": (TIMED, e.Unscheduled("k"), "no timer has the key 'k'"),
     "guarding what is not queued": (IN_TURN, e.InputGuarded(e.Guarded(), 3), "no message from"),
     "guarding it to a blank": (QUEUED, e.InputGuarded(e.Guarded(), 3, said("user", "")), "empty"),

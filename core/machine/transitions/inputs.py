@@ -54,6 +54,12 @@ def unschedule(state: State, event: e.Unscheduled) -> State | Impossible:
     return copy_with(state, timers=timers)
 
 
+def unqueue(state: State, event: e.Unqueued) -> State | Impossible:
+    if not {it.seq for it in state.inbox if is_persons(it)}.issuperset(event.inputs):
+        return Impossible("only a person's message that is still queued can be taken back")
+    return copy_with(state, inbox=pvector(it for it in state.inbox if it.seq not in event.inputs))
+
+
 def note_guard(state: State, event: e.InputGuarded) -> State | Impossible:
     is_blocked = event.guarded.action == "blocked"
     if is_blocked and not event.queued:  # it was never queued

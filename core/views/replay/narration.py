@@ -185,6 +185,8 @@ def gist(moment: Moment) -> str:
             return f"{event.name}: {event.text}"
         case e.Rewound():
             return f"the message from event {event.queued} is taken back, with all that followed"
+        case e.Unqueued():
+            return f"what was queued at event {', '.join(map(str, event.inputs))} is taken back"
         case e.LeftOut():
             return f"tries again without the {event.what.replace('_', ' ')}"
         case e.ReplyDiscarded():

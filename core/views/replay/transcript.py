@@ -60,7 +60,7 @@ class Entry(NamedTuple):
 _NOTED = (
     *(e.Nudged, e.Withdrawn, e.Transferred, e.Resumed, e.Forked, e.Reset, e.Ended),
     *(e.Unscheduled, e.ToolsFound, e.ResultsShortened, e.ReplyDiscarded, e.LeftOut, e.Redacted),
-    *(e.Rewound, g.TopicSet, g.GroupSummarized, g.GroupReset),
+    *(e.Rewound, e.Unqueued, g.TopicSet, g.GroupSummarized, g.GroupReset),
 )
 
 
