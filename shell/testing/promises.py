@@ -551,11 +551,6 @@ def calls_are_answered(events: Iterable[e.Event]) -> Iterator[Breach]:
                 in_background = []
 
 
-# Checks of the promises, for any log.
-
-
-__all__ = ["assert_promises", "broken_promises", "unpaired"]
-
 _MAX_SHOWN = 10
 _PROMISES = {
     1: "every request is valid",

@@ -358,9 +358,6 @@ def _judge(dice: Dice, state: State) -> intents.Intent:
     return intents.judge(state, e.CallApproved(id, by=dice.pick([None, "Grace"]), arguments=edit))
 
 
-# A random walk through the core, which leaves a valid log behind.
-
-
 class Walk:
     def __init__(self) -> None:
         self.state = State()

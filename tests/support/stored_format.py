@@ -204,7 +204,9 @@ def log_of_0_3_0():
         e.TurnEnded(1, Problem("cancelled", "the turn was cancelled"), unfinished="It is ref"),
         e.Redacted(1, inputs=(3,)),
     ]
-    return _stamped(_with_a_workflow(_with_a_rewind(events)))
+    events = _with_a_workflow(_with_a_rewind(events))
+    taken_back = e.InputQueued(said("user", "Never mind."), key="m"), e.Unqueued((len(events) + 1,))
+    return _stamped([*events, *taken_back])
 
 
 def _with_a_rewind(events):
