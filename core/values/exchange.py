@@ -1,7 +1,8 @@
 """What goes to a model and what comes back, in no provider's format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import groupby
 from typing import Literal
 
 from attrs import field, frozen
@@ -149,6 +150,12 @@ class Delta:
 
     type: Literal["text", "reasoning", "reset"]
     text: str = ""
+
+
+def merged(deltas: Iterable[Delta]) -> list[Delta]:
+    """With neighbours of one type joined."""
+    runs = groupby(deltas, lambda delta: delta.type)
+    return [Delta(type, "".join(delta.text for delta in run)) for type, run in runs]
 
 
 @frozen(kw_only=True, slots=False)
