@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
+import re
 import sqlite3
 import subprocess
 import sys
@@ -167,8 +168,11 @@ def shape(location):
         with psycopg.connect(location) as db:
             return sorted(db.execute(POSTGRES_SHAPE))
     with contextlib.closing(sqlite3.connect(location)) as db:
-        ours = "SELECT name, sql FROM sqlite_master"
-        return sorted(db.execute(ours))
+        # Word for word, but for comments, and the spaces and quotes that `ALTER` writes.
+        ours = db.execute("SELECT name, coalesce(sql, '') FROM sqlite_master")
+        return sorted(
+            (name, re.findall(r'\w+|[^\s"]', re.sub("--.*", "", it))) for name, it in ours
+        )
 
 
 def holds(today, released):

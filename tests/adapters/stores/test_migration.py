@@ -45,7 +45,7 @@ def test_processes_that_start_together_migrate_once(store_location, store_proces
     check_migrates(store_location, rows)
 
 
-@pytest.mark.parametrize("statement", ["CREATE TABLE bookmarks", "COMMIT"])
+@pytest.mark.parametrize("statement", ["CREATE TABLE IF NOT EXISTS bookmarks", "COMMIT"])
 def test_a_sqlite_migration_that_is_killed_changes_nothing(tmp_path, store_process, statement, old):
     restore(path := str(tmp_path / "store.db"), old)
     rows = execute(path, EVENTS)
