@@ -65,7 +65,7 @@ class _Mirror:
             return self.database.transact(work)
 
     def _catch_up(self, sql: Sql) -> None:
-        rows = [tables.log_values(id, it.events, it.status) for id, it in self.changed.items()]
+        rows = [tables.first_values(id, it.events, it.status) for id, it in self.changed.items()]
         sql.many(tables.START, rows)
         sql.many("UPDATE $logs SET length = :length, updated_at = :updated_at WHERE id = :id", rows)
         sql.many(tables.SET_STATUS, [row for row in rows if row["status_seq"]])
@@ -94,6 +94,13 @@ def _attachments(event: Event) -> Sequence[Image | Document]:
     ]
 
 
+def _load_attachments(events: Sequence[Event]) -> None:
+    """Those that are another store's could be deleted there."""
+    for event in events:
+        for attachment in _attachments(event):
+            _ = attachment.data
+
+
 class MemoryStore(BaseStore):
     def __init__(self) -> None:
         self._logs: dict[str, _Log] = {}
@@ -110,9 +117,8 @@ class MemoryStore(BaseStore):
         return log.events[after:] if (log := self._logs.get(id)) else []
 
     async def _append(self, id: str, events: Sequence[Event]) -> bool:
-        for event in () if events[0].epoch else events:  # a driver's are no copies
-            for attachment in _attachments(event):  # another store's could be deleted there
-                _ = attachment.data
+        if not events[0].epoch:  # a driver's are no copies
+            _load_attachments(events)
         with self._mirror.mutex:
             is_added = self._add(id, events)
         if is_added:
@@ -120,13 +126,16 @@ class MemoryStore(BaseStore):
         return is_added
 
     def _add(self, id: str, events: Sequence[Event]) -> bool:
-        log, batch = self._logs.get(id) or _Log(), events if isinstance(events, Batch) else None
-        if len(log.events) != events[0].seq - 1:
+        log = self._logs.get(id) or _Log()
+        if len(stored := log.events) != events[0].seq - 1:
             return False
-        if batch and batch.follows != (log.events[-1].id if log.events else ""):
+        if not isinstance(events, Batch):
+            log.status = None
+        elif events.follows == (stored[-1].id if stored else ""):
+            log.status = events.status
+        else:
             return False
-        log.events.extend(events)
-        log.status = batch.status if batch else None
+        stored += events
         self._logs[id] = self._mirror.changed[id] = log
         return True
 

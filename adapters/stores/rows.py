@@ -24,17 +24,7 @@ MAX_ID_LENGTH = 512  # at four bytes a character, this still fits a PostgreSQL i
 PAGE_ROWS, PAGE_BYTES = 500, 4 * 2**20
 
 BlobOf = Callable[[str, int], Blob]  # given a digest and a size
-
-
-class Row(NamedTuple):
-    seq: int
-    v: int
-    id: str
-    at: int
-    type: str
-    data: bytes
-    checksum: int
-    blobs: dict[str, Blob]  # by digest
+Row = tuple[int, int, str, int, str, bytes, int]
 
 
 class Page(NamedTuple):
@@ -88,15 +78,15 @@ def digest(*parts: object) -> str:
     return blake2b(name, digest_size=16).hexdigest()
 
 
-def to_row(log: str, event: Event) -> Row:
+def to_row(log: str, event: Event, blobs: dict[str, Blob]) -> Row:
+    """Its attachments go into `blobs`, by their digests."""
     seq, id, at, type = event.seq, event.id, event.at, event.type
-    blobs: dict[str, Blob] = {}
     try:
         data = to_stored(event, blobs, without=ENVELOPE)
         checksum = _checksum(log, seq, FORMAT_VERSION, id.encode(), at, type.encode(), data)
     except UnicodeError as error:
         raise StoreError(f"a {type} event cannot be stored: {error.args[-1]}") from None
-    return Row(seq, FORMAT_VERSION, id, at, type, data, checksum, blobs)
+    return seq, FORMAT_VERSION, id, at, type, data, checksum
 
 
 def _checksum(

@@ -11,8 +11,8 @@ from turnfold.core.values.messages import Blob
 
 from . import Snapshot, StoreError, tables
 from .base import BaseStore, Rewrite
-from .rows import Page, check_ids, digest, read_entries, read_snapshot, to_row
-from .tables import Append, Sql
+from .rows import Page, check_ids, digest, read_entries, read_snapshot
+from .tables import Append, Encoded, Sql
 
 _LOAD_SNAPSHOT = """
 SELECT key, bytes(release), seq, bytes(event_id), checksum, blob(data)
@@ -53,30 +53,28 @@ class SqlStore(BaseStore):
 
     async def _append(self, id: str, events: Sequence[Event]) -> bool:
         append = Append(id, events)
-        if append.has_attachments:
+        if append.attachments:
             return await self._rewrite(id, events, Rewrite())
         return await self._append_plainly(append)
 
     async def _rewrite(self, id: str, events: Sequence[Event], rewrite: Rewrite) -> bool:
-        append, rewritten = Append(id, events), [to_row(id, event) for event in rewrite.events]
-        rows = [*append.rows, *rewritten]
-        size = await self._load_new(blob for row in rows for blob in row.blobs.values())
+        append, rewritten = Append(id, events), Encoded(id, rewrite.events)
+        held = (append.attachments | rewritten.attachments).values()
+        size = await self._load_new(blob for blobs in held for blob in blobs.values())
 
         def write(sql: Sql) -> bool:
             tables.key_of(sql, id, "FOR UPDATE")
             if not (rewrite.is_current(id, sql) and append.apply(sql)):
                 return False
             key = cast(int, tables.key_of(sql, id))
-            tables.use_attachments(
-                sql, key, {row.seq: row.blobs for row in append.rows if row.blobs}
-            )
-            if rewritten:
-                tables.rewrite(sql, key, id, rewritten)
+            tables.use_attachments(sql, key, append.attachments)
+            if rewritten.rows:
+                tables.rewrite(sql, key, rewritten)
             rewrite.replace_facts(id, sql)
             sql.announce(id, append.length)
             return True
 
-        size += sum(len(row.data) for row in rows)
+        size += append.size + rewritten.size
         if is_done := await self._database.write(write, size=size):
             self._watchers.wake(id, append.length)
         return is_done

@@ -3,14 +3,17 @@
 Queries are written once, in what both understand, and each `Sql` translates the rest:
 
     $logs            a table
-    :name            a value
+    :name, ?         a value, by its name or by its place
     IN :names        among a list of values
     bytes(column)    text as bytes, so that damage is found by our checksum and not by a decoder
+    text(?)          bytes as text
     blob(column)     bytes, even if damage has given them another type
     FOR UPDATE ...   a row lock, which SQLite's one writer at a time does not need
 """
 
+import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from turnfold.core.kinds import kind_of
@@ -28,6 +31,7 @@ T = TypeVar("T")
 computing = Threads("turnfold-fold", limit=2)
 
 Source = Literal["fact", "message"]
+Values = Mapping[str, object] | Sequence[object]
 
 
 class Entry(NamedTuple):
@@ -51,6 +55,18 @@ OF_AGENT = """(
 )"""
 
 
+def translator(dialect: Mapping[str, str]) -> Callable[[str], str]:
+    """From our SQL to a database's own. `dialect` has patterns, and what replaces each."""
+
+    @lru_cache(maxsize=512)
+    def translated(query: str) -> str:
+        for ours, theirs in dialect.items():
+            query = re.sub(ours, theirs, query)
+        return query
+
+    return translated
+
+
 class Rows(Protocol):
     @property
     def rowcount(self) -> int: ...
@@ -65,7 +81,7 @@ class Sql(Protocol):
 
     def __call__(self, query: str, /, **values: object) -> Rows: ...
 
-    def many(self, query: str, rows: Iterable[Mapping[str, object]], /) -> None: ...
+    def many(self, query: str, rows: Iterable[Values], /) -> None: ...
 
     def announce(self, id: str, length: int) -> None:
         """Have other processes hear of a log's new length, once this transaction commits."""
@@ -125,14 +141,10 @@ AND (SELECT id FROM $events WHERE log = key AND seq = length) = :follows
 """
 SET_STATUS = f"UPDATE $logs SET {_STATUS}, {_OWNER} WHERE id = :id AND status_seq < :length"
 
-_ADD_EVENT = """
-INSERT INTO $events VALUES (
-    (SELECT key FROM $logs WHERE id = :log), :seq, :v, :id, :at, :type, :data, :checksum
+_ADD_EVENT = (
+    "INSERT INTO $events VALUES ((SELECT key FROM $logs WHERE id = ?), ?, ?, ?, ?, ?, text(?), ?)"
 )
-"""
-_REPLACE_EVENT = (
-    "UPDATE $events SET v = :v, data = :data, checksum = :checksum WHERE log = :log AND seq = :seq"
-)
+_REPLACE_EVENT = "UPDATE $events SET v = ?, data = text(?), checksum = ? WHERE log = ? AND seq = ?"
 
 SNAPSHOT_SEQ = 0  # in `attachment_uses`, a use by the log's snapshot
 
@@ -143,54 +155,56 @@ def status_values(status: LogStatus) -> dict[str, object]:
     return {"status": name, "has_work": has_work, "due_at": due_at, "owner": owner, "agent": agent}
 
 
-def log_values(id: str, events: Sequence[Event], status: LogStatus | None) -> dict[str, object]:
-    """For a log's row after these events. Without a `status`, one is worked out when needed."""
+def first_values(id: str, events: Sequence[Event], status: LogStatus | None) -> dict[str, object]:
+    """For `START`, from a log's first events. Without a `status`, one is worked out when needed."""
     first, last = events[0], events[-1]
-    values = status_values(status or LogStatus("idle"))
-    values.update(id=id, length=last.seq, updated_at=last.at, expected=first.seq - 1)
-    if first.seq == 1:
-        values["kind"] = kind_of(events).name
-        values["user_id"] = first.user_id if isinstance(first, Opened) else None
-        values.update(created_at=first.at, status_seq=last.seq if status else 0)
-    return values
+    return status_values(status or LogStatus("idle")) | {
+        "id": id,
+        "kind": kind_of(events).name,
+        "user_id": first.user_id if isinstance(first, Opened) else None,
+        "length": last.seq,
+        "created_at": first.at,
+        "updated_at": last.at,
+        "status_seq": last.seq if status else 0,
+    }
 
 
-class Append:
-    """Events on their way into a log."""
+class Encoded:
+    """Events of one log as rows, and the attachments of those that have any, by `seq`."""
 
     def __init__(self, id: str, events: Sequence[Event]) -> None:
-        self.id, self.length = id, events[-1].seq
-        self.rows = [to_row(id, event) for event in events]
-        self.size, self.has_attachments = 0, False
-        for row in self.rows:
-            self.size += len(row.data)
-            self.has_attachments |= bool(row.blobs)
-        if isinstance(events, Batch):
-            self.claim, self.values = _EXTEND_BY_BATCH, log_values(id, events, events.status)
-            self.values["follows"] = events.follows
+        self.id, self.size = id, 0
+        self.rows: list[Row] = []
+        self.attachments: dict[int, dict[str, Blob]] = {}
+        for event in events:
+            blobs: dict[str, Blob] = {}
+            self.rows.append(row := to_row(id, event, blobs))
+            self.size += len(row[5])
+            if blobs:
+                self.attachments[event.seq] = blobs
+
+
+class Append(Encoded):
+    """Events on their way into a log, and the statement that claims their place."""
+
+    def __init__(self, id: str, events: Sequence[Event]) -> None:
+        super().__init__(id, events)
+        self.length, expected, at = events[-1].seq, events[0].seq - 1, events[-1].at
+        batch = events if isinstance(events, Batch) else None
+        self.values = {"id": id, "length": self.length, "updated_at": at, "expected": expected}
+        if batch and (expected or batch.follows):
+            self.claim = _EXTEND_BY_BATCH
+            self.values.update(status_values(batch.status), follows=batch.follows)
+        elif expected:
+            self.claim = _EXTEND
         else:
-            self.claim, self.values = _EXTEND, log_values(id, events, None)
-        if events[0].seq == 1 and not self.values.get("follows"):
             self.claim = START
+            self.values = first_values(id, events, batch.status if batch else None)
 
     def apply(self, sql: Sql) -> bool:
         if is_claimed := bool(sql(self.claim, **self.values).rowcount):
-            sql.many(_ADD_EVENT, [_event_values(self.id, row) for row in self.rows])
+            sql.many(_ADD_EVENT, [(self.id, *row) for row in self.rows])
         return is_claimed
-
-
-def _event_values(log: int | str, row: Row) -> dict[str, object]:
-    seq, v, id, at, type, data, checksum, _ = row
-    return {
-        "log": log,
-        "seq": seq,
-        "v": v,
-        "id": id,
-        "at": at,
-        "type": type,
-        "data": data.decode(),
-        "checksum": checksum,
-    }
 
 
 def key_of(sql: Sql, id: str, lock: str = "") -> int | None:
@@ -199,16 +213,17 @@ def key_of(sql: Sql, id: str, lock: str = "") -> int | None:
     )
 
 
-def rewrite(sql: Sql, key: int, id: str, rows: Sequence[Row]) -> None:
+def rewrite(sql: Sql, key: int, events: Encoded) -> None:
     """Replace events, and drop all that may have been made from them. The log must be locked."""
-    first = min(row.seq for row in rows)
-    sql.many(_REPLACE_EVENT, [_event_values(key, row) for row in rows])
-    stale = [row.seq for row in rows]
+    changes = [(v, data, checksum, key, seq) for seq, v, *_, data, checksum in events.rows]
+    sql.many(_REPLACE_EVENT, changes)
+    stale = [seq for seq, *_ in events.rows]
+    first = min(stale)
     if sql("DELETE FROM $snapshots WHERE log = :key AND seq >= :seq", key=key, seq=first).rowcount:
         sql("DELETE FROM $snapshot_entries WHERE log = :key", key=key)
         stale.append(SNAPSHOT_SEQ)
-    use_attachments(sql, key, {seq: {} for seq in stale} | {row.seq: row.blobs for row in rows})
-    forget_indexed(sql, key, id, first)
+    use_attachments(sql, key, {seq: {} for seq in stale} | events.attachments)
+    forget_indexed(sql, key, events.id, first)
 
 
 def forget_indexed(sql: Sql, key: int, id: str, first: int) -> None:

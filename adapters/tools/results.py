@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from attrs import evolve
@@ -22,17 +22,15 @@ from . import Deferred, OutcomeUnknown
 _MAX_ITEMS = 100_000  # an iterator may have no end, and a result is capped well before this
 
 
-class _Written(NamedTuple):
-    text: str
-    is_json: bool = False
+_Written = tuple[str, bool]  # a text, and whether it is a value's JSON
 
 
 def _written(value: Any) -> _Written:
     """JSON if it can be, and else the value's own text. Raises if it has neither."""
     if isinstance(value, (str, Text)):
-        return _Written(value.text if isinstance(value, Text) else str.__str__(value))
+        return value.text if isinstance(value, Text) else str.__str__(value), False
     try:
-        return _Written(dump(value), is_json=True)
+        return dump(value), True
     except (TypeError, ValueError):
         return _written_loosely(value)
 
@@ -57,8 +55,8 @@ def _written_loosely(value: Any) -> _Written:
     except (TypeError, ValueError, RecursionError):
         if isinstance(value, Iterator):  # it is spent, and its text would not show what it held
             raise
-        return _Written(str(value))
-    return _Written(data) if isinstance(data, str) else _Written(dump(data), is_json=True)
+        return str(value), False
+    return (data, False) if isinstance(data, str) else (dump(data), True)
 
 
 def _as_data(value: Any) -> Any:
@@ -146,7 +144,7 @@ def as_result(call_id: str, value: Any, *, is_error: bool = False) -> ToolResult
 
 def _of_content(call_id: str, items: Sequence[Any], is_error: bool) -> ToolResult:
     media = tuple([item for item in items if isinstance(item, _MEDIA)])
-    prose = [_written(item).text for item in items if not isinstance(item, _MEDIA)]
+    prose = [_written(item)[0] for item in items if not isinstance(item, _MEDIA)]
     return ToolResult(call_id, "\n".join(prose), is_error, attachments=media)
 
 

@@ -1,6 +1,5 @@
 """A store in PostgreSQL, for any number of machines."""
 
-import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import lru_cache, partial
@@ -15,7 +14,7 @@ from .. import StoreError
 from ..relay import Relay
 from ..rows import PAGE_BYTES, PAGE_ROWS, Page, check_ids, from_rows
 from ..sql import SqlStore
-from ..tables import OF_AGENT, Append, Entry, Source, Sql, computing
+from ..tables import OF_AGENT, Append, Entry, Source, Sql, Values, computing, translator
 from .server import BULK_SECONDS, Address, Connection, Server
 from .sessions import AdvisoryLocks, Listener, TableBoard, announcement
 
@@ -33,6 +32,8 @@ _DIALECT = {
     r"\bbytes\(": "textsend(",
     r"\bblob\(": "(",
     r"(?<!:):(\w+)": r"%(\1)s",
+    r"\btext\(\?\)": "convert_from(%b, 'UTF8')",
+    r"\?": "%s",
 }
 
 _READ = f"""
@@ -80,11 +81,7 @@ ORDER BY max(ts_rank(terms, query)) DESC, max(at) DESC, max(key) DESC LIMIT :lim
 """
 
 
-@lru_cache(maxsize=512)
-def _translated(query: str) -> str:
-    for ours, theirs in _DIALECT.items():
-        query = re.sub(ours, theirs, query)
-    return query
+_translated = translator(_DIALECT)
 
 
 class PostgresSql:
@@ -101,7 +98,7 @@ class PostgresSql:
     def __call__(self, query: str, /, **values: object) -> Cursor[Any]:
         return self._db.execute(_translated(query), values, binary=True)
 
-    def many(self, query: str, rows: Iterable[Mapping[str, object]], /) -> None:
+    def many(self, query: str, rows: Iterable[Values], /) -> None:
         if rows := list(rows):
             with closing(self._db.cursor()) as cursor:
                 cursor.executemany(_translated(query), rows)
@@ -188,10 +185,10 @@ class PostgresStore(SqlStore):
     def _append_plainly(self, append: Append) -> Awaitable[bool]:
         if append.size > MAX_APPEND_BYTES:
             raise StoreError(f"PostgreSQL cannot take {append.size // 10**6} MB of events at once")
-        heads = [(*row[:5], row.checksum) for row in append.rows]
+        heads = [(*envelope, checksum) for *envelope, _, checksum in append.rows]
         values = append.values | {
             "heads": msgspec.json.encode(heads).decode(),
-            "data": [row.data for row in append.rows],
+            "data": [data for *_, data, _ in append.rows],
             "announcement": announcement(append.id, append.length),
         }
 

@@ -14,7 +14,7 @@ from ..live import Watchers
 from ..relay import Relay
 from ..rows import PAGE_BYTES, PAGE_ROWS, Page, check_ids, from_rows
 from ..sql import SqlStore
-from ..tables import Append
+from ..tables import Append, Sql
 from .database import BUSY_SECONDS, SqliteDatabase
 from .files import FileBoard, FileLocks
 from .queries import SqliteSql
@@ -67,22 +67,24 @@ class SqliteStore(SqlStore):
     def _commit(self, own: Append) -> bool:
         """Commit all that waits, with one sync, unless an earlier commit took this append along."""
         if own not in self._outcomes:
-            appends = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            outcomes: list[bool | Exception]
-            size = sum([append.size for append in appends])
-            try:
-                outcomes = self._database.transact(
-                    lambda db: [it.apply(db) for it in appends], size
-                )
-            except Exception as error:
-                outcomes = [error] * len(appends)
-            for append, outcome in zip(appends, outcomes, strict=True):
-                self._outcomes[append] = outcome
-                if outcome is True:
-                    self._watchers.wake(append.id, append.length)
+            self._commit_all([self._waiting.popleft() for _ in range(len(self._waiting))])
         if isinstance(result := self._outcomes.pop(own), Exception):
             raise result
         return result
+
+    def _commit_all(self, appends: list[Append]) -> None:
+        def apply(sql: Sql) -> dict[Append, bool]:
+            return {append: append.apply(sql) for append in appends}
+
+        try:
+            outcomes = self._database.transact(apply, sum([it.size for it in appends]))
+        except Exception as error:
+            self._outcomes.update(dict.fromkeys(appends, error))
+            return
+        self._outcomes.update(outcomes)
+        for append in appends:
+            if outcomes[append]:
+                self._watchers.wake(append.id, append.length)
 
     def _poll(self) -> None:
         time.sleep(_POLL_SECONDS)

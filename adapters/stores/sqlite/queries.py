@@ -6,23 +6,22 @@ everybody's text. Here it removes its own rows. FTS5 still lends its stemmer.
 
 import json
 import math
-import re
 import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing
-from functools import lru_cache
 
 from turnfold.core.context.memory import index_terms
 
 from ..rows import fingerprint
-from ..tables import OF_AGENT, Entry, Source
+from ..tables import OF_AGENT, Entry, Source, Values, translator
 
 _DIALECT = {
     r"\$events": "event_rows",
     r"\$": "",
     r"IN (:\w+)": r"IN (SELECT value FROM json_each(\1))",
     r"\b(?:bytes|blob)\(([\w.]+)\)": r"CAST(\1 AS BLOB)",
+    r"\btext\(\?\)": "CAST(? AS TEXT)",
     r"FOR (UPDATE|NO KEY UPDATE|KEY SHARE)": "",
 }
 
@@ -49,11 +48,7 @@ GROUP BY digest ORDER BY max(score) DESC, max(at) DESC, max(key) DESC LIMIT :lim
 """
 
 
-@lru_cache(maxsize=512)
-def _translated(query: str) -> str:
-    for ours, theirs in _DIALECT.items():
-        query = re.sub(ours, theirs, query)
-    return query
+_translated = translator(_DIALECT)
 
 
 class SqliteSql:
@@ -70,7 +65,7 @@ class SqliteSql:
             values |= {name: json.dumps(it, ensure_ascii=False) for name, it in lists}
         return self.connection.execute(_translated(query), values)
 
-    def many(self, query: str, rows: Iterable[Mapping[str, object]], /) -> None:
+    def many(self, query: str, rows: Iterable[Values], /) -> None:
         self.connection.executemany(_translated(query), rows)
 
     def announce(self, id: str, length: int) -> None:
