@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from hashlib import blake2b
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
+
+from attrs import frozen
 
 from ...schema import well_formed
 from ...schema.subsets import as_one_object, with_items
@@ -153,7 +155,8 @@ def bridged(turns: list[tuple[Side, list[T]]], bridge: T) -> list[tuple[Side, li
 # Putting encoded messages in an order that the provider takes, for both of OpenAI's formats.
 
 
-class Piece(NamedTuple):
+@frozen
+class Piece:
     """One message, encoded. Its user content is also kept apart, so that it can be merged."""
 
     side: Literal["system", "user", "assistant", "tool"]
@@ -188,6 +191,8 @@ def arrange(pieces: Iterable[Piece], target: Target, nod: bytes) -> list[bytes]:
     waiting: list[Piece] = []  # user content, held until the results or the user's run are over
     last = ""
     alternates = target.alternates
+    # After which sides, or "" for none, the user must speak before anyone else does.
+    needs_a_user = ["assistant"] * alternates + [""] * target.user_first
 
     def flush() -> None:
         if alternates and last == "tool":
@@ -201,18 +206,17 @@ def arrange(pieces: Iterable[Piece], target: Target, nod: bytes) -> list[bytes]:
         waiting.clear()
 
     for piece in pieces:
-        side, message, parts, _ = piece
-        if side == "tool":
-            wire.append(message)
+        if (side := piece.side) == "tool":
+            wire.append(piece.wire)
             last = side
-        elif side != "user" and message:
+        elif side != "user" and piece.wire:
             if waiting:
                 flush()
-            elif (alternates and last == "assistant") or (target.user_first and not last):
+            elif last in needs_a_user:
                 wire.append(_BRIDGE)
-            wire.append(message)
+            wire.append(piece.wire)
             last = side
-        if parts:
+        if piece.parts:
             waiting.append(piece)
     if waiting:
         flush()
