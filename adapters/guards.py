@@ -16,7 +16,7 @@ from typing_extensions import TypeVar
 from turnfold.core.values import results
 from turnfold.core.values.config import GuardStage
 from turnfold.core.values.events import Guarded
-from turnfold.core.values.jsontext import dump, parse
+from turnfold.core.values.jsontext import STRING_IN_PROSE, dump, is_json, parse
 from turnfold.core.values.messages import (
     Attachment,
     Message,
@@ -47,7 +47,7 @@ class _Quoting(NamedTuple):
 
 
 # No string starts in 5" or in can't. Python's is that of errors and of printed values.
-_JSON = _Quoting(re.compile(r'(?<!\d)"(?:[^"\\\n]++|\\.)*+"?'), parse, dump)
+_JSON = _Quoting(re.compile(rf"(?<!\d){STRING_IN_PROSE}"), parse, dump)
 _PYTHON = _Quoting(
     re.compile(r"(?:(?<!\w)|(?<=\bb))'(?:[^'\\\n]++|\\[\\'nrtxuU])*+'?"), ast.literal_eval, repr
 )
@@ -224,10 +224,7 @@ async def _as_read(
 def _quotings_in(text: str) -> tuple[_Quoting, ...]:
     if "\\" not in text:
         return ()
-    with suppress(ValueError):
-        parse(text)
-        return (_JSON,)  # so any other quotes lie inside its strings
-    return _JSON, _PYTHON
+    return (_JSON,) if is_json(text) else (_JSON, _PYTHON)  # its other quotes lie inside strings
 
 
 async def _in_strings(

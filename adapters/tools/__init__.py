@@ -16,6 +16,16 @@ from turnfold.core.values.messages import ToolCall, ToolResult, checked_json
 if TYPE_CHECKING:
     from ..stores import Store
 
+__all__ = [
+    "CheckedTool",
+    "Deferred",
+    "OutcomeUnknown",
+    "RunContext",
+    "Tool",
+    "ToolContext",
+    "Toolset",
+]
+
 Deps = TypeVar("Deps", default=Any, covariant=True)
 
 
@@ -92,17 +102,6 @@ def checked_timeout(value: Any, name: str = "timeout") -> float | None:
     if not value > 0:
         raise ValueError(rule)
     return optional_seconds(value)
-
-
-__all__ = [
-    "CheckedTool",
-    "Deferred",
-    "OutcomeUnknown",
-    "RunContext",
-    "Tool",
-    "ToolContext",
-    "Toolset",
-]
 
 
 @frozen(kw_only=True)

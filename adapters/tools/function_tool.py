@@ -1,7 +1,7 @@
 """Checking, screening and running the calls of a Python function."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.messages import ToolCall, ToolResult, checked_json
 
 from ..threads import call_user, user_threads
-from . import CheckedTool, Deferred, RunContext, ToolContext, checked_timeout
+from . import CheckedTool, Deferred, RunContext, ToolContext
 from .parameters import Parameters, asks_for_context, open_parameters
 from .results import invalid_arguments, outcome_of
 from .shapes import Invalid, are_equal, converted_json, differences, json_form
@@ -45,55 +45,6 @@ def _context_parameter(rule: Callable[..., Any]) -> inspect.Parameter | None:
     if second.kind in (second.VAR_POSITIONAL, second.VAR_KEYWORD):
         return None
     return second if second.default is second.empty or asks_for_context(second, rule) else None
-
-
-# What `tool()` may say about a function, and which values make sense.
-
-
-_FLAGS = ("repeatable", "background", "exclusive", "searchable", "final")
-_TIMEOUTS = ("timeout", "approval_timeout")
-
-
-class Options(NamedTuple):
-    name: str | None = None
-    description: str | None = None
-    schema: Mapping[str, Any] | None = None
-    repeatable: bool = False
-    needs_approval: Approval = False
-    timeout: float | None = 30.0
-    approval_timeout: float | None = None
-    background: bool = False
-    exclusive: bool = False
-    searchable: bool = False
-    final: bool = False
-    enabled: Callable[[Any], object] | None = None
-
-
-def checked_options(named: Mapping[str, Any]) -> dict[str, Any]:
-    """The same options, normalised. Raises for one that is unusable."""
-    if unknown := sorted(named.keys() - Options._fields):
-        raise TypeError(f"tool has no option {unknown[0]!r}: it has {', '.join(Options._fields)}")
-    given = Options(**named)
-    options = given._asdict()
-    for name in ("name", "description"):
-        if not isinstance(options[name], str | None):
-            raise TypeError(f"{name} must be text, not {options[name]!r}")
-    if not (isinstance(given.needs_approval, bool) or callable(given.needs_approval)):
-        raise TypeError("needs_approval must be a bool or a function of the call")
-    if not (given.enabled is None or callable(given.enabled)):
-        raise TypeError(f"enabled must be a function of a RunContext, not {given.enabled!r}")
-    options |= {name: checked_flag(name, options[name]) for name in _FLAGS}
-    options |= {name: checked_timeout(options[name], name) for name in _TIMEOUTS}
-    return {name: options[name] for name in named}
-
-
-def check_together(options: Options) -> None:
-    if options.approval_timeout is not None and options.needs_approval is False:
-        raise ValueError("approval_timeout needs needs_approval, or no call would ever wait")
-    if options.background and options.final:
-        raise ValueError("a background tool cannot be final: its turn does not wait for its result")
-    if options.background and options.exclusive:
-        raise ValueError("a background tool cannot be exclusive: other calls run beside it")
 
 
 def checked_flag(name: str, value: object) -> bool:
@@ -181,19 +132,22 @@ class Blueprint(NamedTuple):
 
     spec: ToolSpec
     parameters: Parameters
-    options: Options
     is_async: bool
+    timeout: float | None
+    rule: Approval
+    enabled: Callable[[RunContext], object] | None
 
 
 class FunctionTool(CheckedTool):
     def __init__(self, function: Callable[..., Any], blueprint: Blueprint) -> None:
-        self.spec, self._parameters, self._options, self.is_async = blueprint
-        self.timeout = self._options.timeout
+        self.spec, self._parameters, self.is_async, self.timeout, self._rule, self._enabled = (
+            blueprint
+        )
         self.function = function
 
     @property
     def enabled(self) -> Callable[[RunContext], object] | None:
-        return self._options.enabled
+        return self._enabled
 
     def check(self, call: ToolCall) -> str | ToolResult:
         try:
@@ -216,8 +170,7 @@ class FunctionTool(CheckedTool):
             return True
 
     async def needs_approval(self, call: ToolCall, context: RunContext) -> bool:
-        rule = self._options.needs_approval
-        if not callable(rule):
+        if not callable(rule := self._rule):
             return rule
         # The rule judges what the function would be given, not what the model wrote.
         arguments = converted_json(self.values(call.checked_arguments))

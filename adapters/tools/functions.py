@@ -14,15 +14,8 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from turnfold.core.values.config import ToolSpec
 
-from . import RunContext
-from .function_tool import (
-    Approval,
-    Blueprint,
-    FunctionTool,
-    Options,
-    check_together,
-    checked_options,
-)
+from . import RunContext, checked_timeout
+from .function_tool import Approval, Blueprint, FunctionTool, checked_flag
 from .parameters import (
     documentation,
     from_annotations,
@@ -57,6 +50,39 @@ class ToolOptions(TypedDict, total=False):
     enabled: Callable[[RunContext[Any]], object] | None
 
 
+_FLAGS = ("repeatable", "background", "exclusive", "searchable", "final")  # fields of its spec
+_TIMEOUTS = ("timeout", "approval_timeout")
+_SECONDS = 30.0
+
+
+def _checked(given: ToolOptions) -> dict[str, Any]:
+    """The same options, normalised. Raises for one that is unusable."""
+    options: dict[str, Any] = dict(given)
+    if unknown := sorted(options.keys() - (known := ToolOptions.__annotations__)):
+        raise TypeError(f"tool has no option {unknown[0]!r}: it has {', '.join(known)}")
+    for name, value in options.items():
+        if name in _FLAGS:
+            options[name] = checked_flag(name, value)
+        elif name in _TIMEOUTS:
+            options[name] = checked_timeout(value, name)
+        elif name in ("name", "description") and not isinstance(value, str | None):
+            raise TypeError(f"{name} must be text, not {value!r}")
+        elif name == "needs_approval" and not (isinstance(value, bool) or callable(value)):
+            raise TypeError("needs_approval must be a bool or a function of the call")
+        elif name == "enabled" and not (value is None or callable(value)):
+            raise TypeError(f"enabled must be a function of a RunContext, not {value!r}")
+    return options
+
+
+def _check_together(spec: ToolSpec) -> None:
+    if spec.approval_timeout is not None and not spec.guarded:
+        raise ValueError("approval_timeout needs needs_approval, or no call would ever wait")
+    if spec.background and spec.final:
+        raise ValueError("a background tool cannot be final: its turn does not wait for its result")
+    if spec.background and spec.exclusive:
+        raise ValueError("a background tool cannot be exclusive: other calls run beside it")
+
+
 @overload
 def tool(function: F, /, **options: Unpack[ToolOptions]) -> F: ...
 
@@ -85,7 +111,7 @@ def tool(function: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Ca
         final: Its result is the turn's answer, with no further model call.
         enabled: A function of a `RunContext` that says whether the tool is on offer.
     """
-    changes = checked_options(options)
+    changes = _checked(options)
     if changes.get("needs_approval") is False:  # an earlier time limit goes with its rule
         changes.setdefault("approval_timeout", None)
 
@@ -93,7 +119,7 @@ def tool(function: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Ca
         if isinstance(function, staticmethod | classmethod):
             return cast(F, type(function)(decorate(cast(F, function.__func__))))
         marked = _twin(function)
-        setattr(marked, _OPTIONS, _options_of(function)._replace(**changes))
+        setattr(marked, _OPTIONS, {**_options_of(function), **changes})
         # Derive it now, so that a mistake is reported where it was made.
         as_tool(MethodType(marked, object()) if _awaits_self(function) else marked)
         return cast(F, marked)
@@ -144,15 +170,15 @@ def as_tool(function: Callable[..., Any]) -> FunctionTool:
     return FunctionTool(function, blueprint)
 
 
-def _options_of(function: Callable[..., Any]) -> Options:
+def _options_of(function: Callable[..., Any]) -> ToolOptions:
     noted = (getattr(layer, _OPTIONS, None) for layer in layers(function))
-    return next((options for options in noted if isinstance(options, Options)), Options())
+    return cast(ToolOptions, next((options for options in noted if isinstance(options, dict)), {}))
 
 
 def _derive(function: Callable[..., Any]) -> Blueprint:
     options = _options_of(function)
-    check_together(options)
-    name = name_of(function) if options.name is None else options.name
+    if (name := options.get("name")) is None:
+        name = name_of(function)
     if not VALID_NAME.fullmatch(name):
         raise ValueError(f"{name!r} cannot name a tool: {NAME_RULE}, as in tool(f, name='...')")
     description, notes = documentation(function)
@@ -162,27 +188,25 @@ def _derive(function: Callable[..., Any]) -> Blueprint:
             raise TypeError("a generator has no one result; return a list")
         if _awaits_self(function):
             raise TypeError("it is a method, so take it from an instance")
-        if options.schema is None:
+        if (schema := options.get("schema")) is None:
             parameters = from_annotations(function, open_parameters(function), notes)
         else:
-            parameters = from_schema(function, open_parameters(function), options.schema)
+            parameters = from_schema(function, open_parameters(function), schema)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} cannot be a tool: {error}") from error
-    if options.description is not None:
-        description = options.description
+    rule, given = options.get("needs_approval", False), options.get("description")
+    flags: dict[str, Any] = {flag: options.get(flag, False) for flag in _FLAGS}
     spec = ToolSpec(
         name,
-        description,
+        description if given is None else given,
         parameters.schema,
-        options.repeatable,
-        guarded=options.needs_approval is not False,
-        approval_timeout=options.approval_timeout,
-        background=options.background,
-        exclusive=options.exclusive,
-        searchable=options.searchable,
-        final=options.final,
+        guarded=rule is not False,
+        approval_timeout=options.get("approval_timeout"),
+        **flags,
     )
-    return Blueprint(spec, parameters, options, is_async(function))
+    _check_together(spec)
+    timeout = options.get("timeout", _SECONDS)
+    return Blueprint(spec, parameters, is_async(function), timeout, rule, options.get("enabled"))
 
 
 # The tools that we wrote. A change to their specs is none of the user's.

@@ -9,7 +9,7 @@ from returns.result import Failure, Result, Success
 from turnfold.core.schema import Schema, options_of
 from turnfold.core.schema.subsets import hoist, strict, with_definitions
 from turnfold.core.schema.values import admits
-from turnfold.core.values.jsontext import dump, escape_controls, parse
+from turnfold.core.values.jsontext import STRING, dump, escape_controls, is_json, parse
 
 from .shapes import shape_of
 
@@ -18,7 +18,7 @@ from .shapes import shape_of
 
 _FENCED = re.compile(r"```\w*\r?\n(.*)```", re.DOTALL)
 _OPENING = re.compile(r"""\{\s*["'}]|\{\s*\w+\s*:|\[\s*(?:[-\d"'\[\]{]|true|false|null)""")
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_TOKEN = re.compile(rf"{STRING}|[\[\]{{}}]")
 _FIRST_KEY = re.compile(r"""\{\s*["']([^"']*)""")
 _STARTS_A_LINE = re.compile(r"(\n|```\w*)[ \t]*\Z")
 _ENDS_A_LINE = re.compile(r"[ \t]*(\r?\n|```|\Z)")
@@ -43,7 +43,7 @@ def find_answer(text: str, keys: Sequence[Collection[str]], openings: str) -> st
     """
     text = text.strip().removeprefix("\ufeff")
     fenced = _FENCED.fullmatch(text)
-    if _is_json(whole := escape_controls(fenced[1] if fenced else text)):
+    if is_json(whole := escape_controls(fenced[1] if fenced else text)):
         return whole
     candidates = list(_candidates(f"\n{text}"))
     for group in keys:
@@ -97,16 +97,10 @@ def _keys(source: str) -> set[str]:
     """An object's keys, or the first of them if it is broken."""
     if not (first := _FIRST_KEY.match(source)):
         return set()
-    return set(parse(source)) if _is_json(source) else {first[1]}
+    return set(parse(source)) if is_json(source) else {first[1]}
 
 
-def _is_json(text: str) -> bool:
-    try:
-        parse(text)
-    except ValueError:
-        return False
-    return True
-
+# The type that an answer must have.
 
 T = TypeVar("T")
 

@@ -256,10 +256,7 @@ def from_annotations(
                 keywords[name] = make()
         return keywords
 
-    listed = tuple(schema["properties"])
-    return Parameters(
-        dump(schema), listed, read, defaults, tuple(contexts), _positional(parameters)
-    )
+    return _parameters(parameters, schema, read, defaults, contexts)
 
 
 def from_schema(
@@ -291,14 +288,19 @@ def from_schema(
             raise invalid(faults)
         return keywords
 
+    return _parameters(parameters, schema, read, defaults, contexts)
+
+
+def _parameters(
+    parameters: Sequence[inspect.Parameter],
+    schema: Schema,
+    read: Callable[[dict[str, Any]], dict[str, Any]],
+    defaults: dict[str, Any],
+    contexts: list[str],
+) -> Parameters:
     listed = tuple(schema["properties"])
-    return Parameters(
-        dump(schema), listed, read, defaults, tuple(contexts), _positional(parameters)
-    )
-
-
-def _positional(parameters: Sequence[inspect.Parameter]) -> tuple[inspect.Parameter, ...]:
-    return tuple(p for p in parameters if p.kind is p.POSITIONAL_ONLY)
+    positional = tuple(p for p in parameters if p.kind is p.POSITIONAL_ONLY)
+    return Parameters(dump(schema), listed, read, defaults, tuple(contexts), positional)
 
 
 def _reserved(function: Any, contexts: list[str]) -> set[str]:

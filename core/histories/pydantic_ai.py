@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from ..providers.shapes import Json, as_objects, as_text, peek, tool_call, tool_result, word
+from ..providers.shapes import (
+    Json,
+    as_objects,
+    as_text,
+    peek,
+    tool_call,
+    tool_result,
+    usual_base64,
+    word,
+)
 from ..values.jsontext import dump
 from ..values.messages import Document, Image, Message, Part, Text, from_model, from_tool, said
 
@@ -72,7 +81,7 @@ def _content(item: Any) -> Part:
         return Text(word(item, "content") or word(item))
     if kind not in _MEDIA:
         raise _unknown(kind)
-    data = word(item, "data").replace("-", "+").replace("_", "/")  # it is saved URL-safe
+    data = usual_base64(word(item, "data"))
     media = Image if kind == "image-url" or media_type.startswith("image/") else Document
     return media(data, media_type, url=word(item, "url"))
 

@@ -137,6 +137,11 @@ def tool_result(call_id: Any, content: Sequence[Part], is_error: bool = False) -
     return ToolResult(as_id(call_id), text, is_error, attachments=media)
 
 
+def usual_base64(text: str) -> str:
+    """Some SDKs write it in the alphabet for URLs, which providers refuse."""
+    return text.replace("-", "+").replace("_", "/")
+
+
 def media_at(url: str, *, name: str | None = None) -> Attachment:
     """An image, or a document if it has a `name`, from a link or a `data:` URL."""
     header, is_inline, data = url.partition(";base64,")

@@ -14,7 +14,10 @@ import msgspec
 MAX_DEPTH = 100
 _TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} levels deep"
 _CONTROL = re.compile(r"[\x00-\x1f]")
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+
+# Patterns for a quoted string, which may be left open. Inside prose, it then ends with its line.
+STRING = r'"(?:[^"\\]++|\\(?s:.))*+"?'
+STRING_IN_PROSE = r'"(?:[^"\\\n]++|\\.)*+"?'
 
 
 def clean(text: str) -> str:
@@ -67,11 +70,19 @@ def escape_controls(text: str) -> str:
     """Escape the raw newlines, tabs and the like that models leave inside JSON strings."""
     if not _CONTROL.search(text):
         return text
-    return _STRING.sub(lambda string: _CONTROL.sub(_escaped, string[0]), text)
+    return re.sub(STRING, lambda string: _CONTROL.sub(_escaped, string[0]), text)
 
 
 def _escaped(character: re.Match[str]) -> str:
     return dump(character[0])[1:-1]
+
+
+def is_json(text: str) -> bool:
+    try:
+        parse(text)
+    except ValueError:
+        return False
+    return True
 
 
 def is_object(text: str) -> bool:

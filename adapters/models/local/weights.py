@@ -154,7 +154,7 @@ def _write(text: str) -> None:
         sys.stderr.flush()
 
 
-# A recipe's file: found in the cache, or downloaded and converted into it.
+# The cache.
 
 
 _ADVICE = "Set TURNFOLD_CACHE_DIR to use another folder"

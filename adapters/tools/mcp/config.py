@@ -13,6 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from attrs import field, frozen
 
+from turnfold.core.values.jsontext import STRING_IN_PROSE
 from turnfold.core.values.text import decode
 
 from ...secrets import is_web_address, query_spellings, sounds_secret
@@ -183,10 +184,9 @@ class Server:
 
 MAX_BYTES = 10_000_000
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 # Comments, and what comes along from a web page: a Markdown fence, no-break spaces.
-_COMMENT = re.compile(rf"({_STRING})|(?://|```)[^\n]*|/\*.*?(?:\*/|\Z)|\xa0", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
+_COMMENT = re.compile(rf"({STRING_IN_PROSE})|(?://|```)[^\n]*|/\*.*?(?:\*/|\Z)|\xa0", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"({STRING_IN_PROSE})|,(?=\s*+[\]}}])")
 _WINDOWS_PATH = re.compile(r"(?<![^\s\"'=])(?:[A-Za-z]:|\.{1,2}|\\|~)\\[^\s\"']")
 _WINDOWS_PROGRAM = re.compile(r'[A-Za-z]:[\\/](?:(?! -)[^":])*?\.(?:exe|cmd|bat)(?=\s|$)', re.I)
 _ELSEWHERE = ("ssh", "wsl")  # in their arguments, `~` is another machine's home

@@ -39,6 +39,7 @@ from ..shapes import (
     peek,
     preview,
     tool_call,
+    usual_base64,
     word,
 )
 from . import accounted, ended
@@ -212,8 +213,7 @@ def _read_part(part: Json, origin: str) -> Iterator[Part]:
 def _read_media(part: Json) -> Attachment | None:
     source: Any = part.get("inlineData") or part.get("fileData") or {}
     source = camel_case(as_object(source, "a part's media"))
-    # The SDK writes base64 in the alphabet for URLs, which other providers refuse.
-    data = word(source, "data").replace("-", "+").replace("_", "/")
+    data = usual_base64(word(source, "data"))
     url, media_type = word(source, "fileUri"), word(source, "mimeType")
     if not (data or url):
         return None
