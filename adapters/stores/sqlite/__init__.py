@@ -115,9 +115,7 @@ class SqliteStore(SqlStore):
 
     async def _erase_traces(self, ids: Sequence[str], *, thoroughly: bool = False) -> None:
         await super()._erase_traces(ids)
-        if thoroughly:
-            await self._database.rebuild_if_small()
-        await self._database.erase_wal()
+        await self._database.erase_traces(thoroughly=thoroughly)
 
     def close(self) -> None:
         self._live.close()

@@ -25,7 +25,7 @@ BUSY_SECONDS = 10.0
 _ERASE_WAITS = (0.02, 0.05, 0.1, 0.2)  # seconds between the tries that a deletion waits for
 _LATER_WAIT = 0.5
 _COMMIT_BYTES = 12_000  # of the pages that any commit writes
-_MOST_REBUILT_BYTES = 128 * 2**20  # a few seconds' work, which other writers will wait out
+_MOST_VACUUMED_BYTES = 128 * 2**20  # a few seconds' work, which other writers will wait out
 
 # A server may open and close a store for each request; the next store takes over the thread.
 _spare_threads: deque[Threads] = deque(maxlen=16)
@@ -42,6 +42,7 @@ class SqliteDatabase:
         self._file = self._wal = ""  # known once it is connected
         self._written = WAL_BYTES  # roughly, since we last looked at the size of the WAL
         self._eraser: threading.Thread | None = None
+        self._has_traces = self._must_be_thorough = False  # see `erase_traces`
         self.is_closed = False
         try:
             self._thread = _spare_threads.pop()
@@ -116,26 +117,46 @@ class SqliteDatabase:
             [(is_busy, pages, copied)] = second.execute("PRAGMA wal_checkpoint(PASSIVE)")
         return not is_busy and copied == pages
 
-    async def rebuild_if_small(self) -> None:
-        """SQLite overwrites what is deleted, but a row that it once moved may have left a copy.
+    async def erase_traces(self, *, thoroughly: bool) -> None:
+        """After rows were deleted or rewritten, which `secure_delete` has zeroed where they were.
 
-        Only `VACUUM` removes those, and it keeps every writer waiting.
+        Older copies remain in two places. One is the WAL. The other is the unused middle of a page,
+        which SQLite does not clear when it moves rows to a neighbour; no SQL reaches that but
+        `VACUUM`. As it keeps every writer waiting, it is left for `close`, unless `thoroughly`.
         """
+        self._has_traces = True
+        if thoroughly:
+            self._must_be_thorough = True
+            await self.read(self._vacuum_if_small)
+        await self._clear_wal()
 
-        def rebuild(sql: SqliteSql) -> None:
-            [(size,)] = sql(
-                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-            )
-            if size <= _MOST_REBUILT_BYTES:
-                sql("VACUUM")
+    def _vacuum_if_small(self, sql: SqliteSql) -> None:
+        [(size,)] = sql("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+        if size <= _MOST_VACUUMED_BYTES:
+            self._vacuum(sql)
 
-        try:
-            await self.read(rebuild)
-        except StoreError as error:  # what was asked for has been done
-            logging.getLogger("turnfold").warning("cannot vacuum: %s", error)
+    def _vacuum(self, sql: SqliteSql) -> None:
+        with contextlib.suppress(sqlite3.Error):  # what was asked for is done; `close` will warn
+            sql("VACUUM")
+            self._has_traces = self._must_be_thorough = False
 
-    async def erase_wal(self) -> None:
-        """Old pages linger there. While a reader needs them, a thread goes on trying."""
+    def _erase_last_traces(self, sql: SqliteSql) -> None:
+        """A large file takes longer than others would wait, so it must be open nowhere else."""
+        with contextlib.suppress(sqlite3.Error, OSError):
+            self._vacuum_if_small(sql)
+            if not self._has_traces:
+                self._erase_wal(sql)
+            elif self._must_be_thorough:
+                sql("PRAGMA busy_timeout = 0").fetchall()
+                sql("PRAGMA locking_mode = EXCLUSIVE").fetchall()
+                self._vacuum(sql)
+        if self._has_traces:
+            why = "%s may hold copies of erased text in its unused space: run VACUUM on it"
+            logging.getLogger("turnfold").warning(why, self._where)
+        self._has_traces = self._must_be_thorough = False
+
+    async def _clear_wal(self) -> None:
+        """While a reader needs its old pages, a thread goes on trying."""
         for seconds in _ERASE_WAITS:
             if await self.read(self._erase_wal):
                 return
@@ -162,7 +183,7 @@ class SqliteDatabase:
         return bool(self._wal_size() < 2 * page_size)
 
     def close(self) -> None:
-        """Never waits: work that is under way, or comes later, disconnects as it ends."""
+        """It waits for no other thread: work that is under way disconnects as it ends."""
         if not self.is_closed:
             self.is_closed = True
             _spare_threads.append(self._thread)
@@ -191,6 +212,8 @@ class SqliteDatabase:
     def _disconnect_if_idle(self) -> None:
         if self._mutex.acquire(blocking=False):
             try:
+                if self._has_traces and self._connection:
+                    self._erase_last_traces(SqliteSql(self._connection))
                 self._disconnect()
             finally:
                 self._mutex.release()
