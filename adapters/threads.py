@@ -11,7 +11,8 @@ import os
 import queue
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
+from weakref import WeakSet
 
 from turnfold.core.values.problem import words_of
 
@@ -23,6 +24,30 @@ _Job = tuple[asyncio.Future[Any], contextvars.Context, Callable[..., Any], tuple
 _IDLE_SECONDS = 10
 
 
+# `os.fork` copies mutexes and connections, but not threads.
+
+
+class Forkable(Protocol):
+    def reset_in_child(self) -> None:
+        """Forget the parent's threads, locks and connections, without disturbing the parent."""
+
+
+_living: WeakSet[Forkable] = WeakSet()
+
+
+def reset_after_fork(owner: Forkable) -> None:
+    _living.add(owner)
+
+
+def _reset_all() -> None:
+    for owner in list(_living):
+        owner.reset_in_child()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_all)
+
+
 class Threads:
     """Up to `limit` daemon threads, started on demand. Jobs start in order, from any loop.
 
@@ -31,18 +56,16 @@ class Threads:
 
     def __init__(self, name: str, limit: int, *, skip_cancelled: bool = False) -> None:
         self._name, self._limit, self._skip_cancelled = name, limit, skip_cancelled
-        self._reset()
+        self.reset_in_child()
+        reset_after_fork(self)
 
-    def _reset(self) -> None:
-        self._pid = os.getpid()
+    def reset_in_child(self) -> None:
         self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._threads = self._unfinished = 0
 
     def run(self, function: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
         """Call `function` on a thread, with the caller's context variables."""
-        if self._pid != os.getpid():  # threads do not survive a fork
-            self._reset()
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         with self._lock:
             self._unfinished += 1

@@ -12,9 +12,9 @@ from turnfold.core.values.events import Event
 from turnfold.core.values.messages import Document, Image, Message, ToolResult
 from turnfold.core.views.status import LogStatus
 
+from ..threads import reset_after_fork
 from . import Batch, Snapshot, tables
 from .base import BaseStore, Rewrite
-from .forks import reset_after_fork
 from .live import LiveText, Wake, Watchers
 from .rows import check_ids
 from .tables import Sql

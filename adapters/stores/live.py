@@ -8,7 +8,7 @@ from itertools import groupby
 
 from turnfold.core.values.exchange import Delta
 
-from .forks import reset_after_fork
+from ..threads import reset_after_fork
 
 OnDelta = Callable[[int, Delta], None]
 Wake = Callable[[int], None]

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import cast
 
+from ..threads import reset_after_fork
 from . import IndexedStore, Store, StoreError
 from .base import BaseStore
-from .forks import reset_after_fork
 from .in_memory import MemoryStore
 from .plain import PlainStore, wrapped
 

@@ -21,9 +21,8 @@ from weakref import WeakSet
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from ...threads import Threads
+from ...threads import Threads, reset_after_fork
 from .. import StoreError
-from ..forks import reset_after_fork
 from ..rows import fingerprint
 from .schema import VERSION, find, migrate
 

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from ...threads import Threads
+from ...threads import Threads, reset_after_fork
 from .. import StoreError
-from ..forks import reset_after_fork
 from ..live import Attempt, Watchers
 from ..relay import Chunk
 from ..rows import fingerprint

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
 
+from ...threads import reset_after_fork
 from .. import StoreError
-from ..forks import reset_after_fork
 from ..live import Watchers
 from ..relay import Relay
 from ..rows import PAGE_BYTES, PAGE_ROWS, Page, check_ids, from_rows

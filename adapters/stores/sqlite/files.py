@@ -16,8 +16,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from ...threads import reset_after_fork
 from .. import StoreError
-from ..forks import reset_after_fork
 from ..live import Attempt
 from ..relay import Chunk
 from ..rows import fingerprint
