@@ -201,7 +201,8 @@ def test_deleting_a_user_changes_few_pages_however_much_others_remember(path):
     before = path.read_bytes()
     with closing(open_store(path)) as store:
         run(store.delete_user("ann"))
-    after, starts = path.read_bytes(), range(0, len(before), 4096)
+        after = file_bytes(path)[: len(before)]  # before `close`, which rebuilds the file
+    starts = range(0, len(before), 4096)
     assert 0 < sum(before[n : n + 4096] != after[n : n + 4096] for n in starts) < 20
 
 
