@@ -20,7 +20,7 @@ from ..machine.state import State
 from ..values import events as e
 from ..values.config import Config
 from ..values.frozen import copy_with
-from ..values.jsontext import clean, dump, parse
+from ..values.jsontext import STRING_IN_PROSE, clean, dump, is_json, parse
 from ..values.messages import (
     Document,
     Message,
@@ -58,9 +58,8 @@ _JSON = frozenset(
     ("json", "arguments", "checked", "checked_json", "proposed", "value", "state", "metadata")
 )
 
-_QUOTED = r'"(?:[^"\\\n]++|\\.)*+"'
 # A string, with the colon that makes it a key; or a number.
-_TOKEN = rf"({_QUOTED})(\s*:)?|-?\d[\d.eE+-]*"
+_TOKEN = rf"({STRING_IN_PROSE})(\s*:)?|-?\d[\d.eE+-]*"
 _PARAMETER = r'"[A-Za-z_$][\w$-]*"'  # any other key is data, such as an address
 
 
@@ -99,17 +98,13 @@ class Redactor:
     def text(self, text: str) -> str:
         """Prose. It may quote JSON, as a cut result does, where an escape could hide a word."""
         unescaped = re.sub(
-            _QUOTED, lambda it: self._quoted(it[0]) if "\\" in it[0] else it[0], text
+            STRING_IN_PROSE, lambda it: self._quoted(it[0]) if "\\" in it[0] else it[0], text
         )
         return self._once(unescaped)
 
     def json(self, text: str) -> str:
         """Each string and number, with all else left as it was written."""
-        try:
-            parse(text)
-        except ValueError:
-            return self.text(text)
-        return re.sub(_TOKEN, self._token, text)
+        return re.sub(_TOKEN, self._token, text) if is_json(text) else self.text(text)
 
     def _token(self, token: re.Match[str]) -> str:
         whole, quoted, colon = token[0], token[1], token[2] or ""
