@@ -3,22 +3,52 @@
 A target raises if a parser raises anything but its own error, or accepts what it should not.
 """
 
+import asyncio
+import gzip
+import io
 import json
+import os
 import struct
 import tempfile
+import zipfile
+import zlib
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from unittest import mock
 from zlib import crc32
 
+import httpx
 from returns.result import Success
 
 from support import bedrock, gemini, web_posts, wire_replies
 from support.fake_provider import Call, Say
-from turnfold import Agent, Document, Image, LoopError, Message, ToolCall
+from turnfold import (
+    Agent,
+    Document,
+    Guard,
+    Image,
+    LoopError,
+    Message,
+    Replace,
+    RunContext,
+    ToolCall,
+)
+from turnfold.adapters import StoreError, guards
+from turnfold.adapters.executors.output import Output, as_shown
+from turnfold.adapters.models.connections import proxy_for
+from turnfold.adapters.models.endpoint import Endpoint, Unreadable, chunks_of
+from turnfold.adapters.stores.live import Attempt
+from turnfold.adapters.stores.relay import Chunk, _extend
+from turnfold.adapters.stores.sqlite.files import FileBoard
 from turnfold.adapters.tools.mcp.config import read_servers
 from turnfold.adapters.tools.output import OutputType
-from turnfold.adapters.tools.skills.loader import Broken, front_matter
+from turnfold.adapters.tools.parameters import documentation
+from turnfold.adapters.tools.shapes import Invalid
+from turnfold.adapters.tools.skills.loader import Broken, front_matter, unpack
+from turnfold.adapters.tools.validation import object_schema, searcher, validator
+from turnfold.adapters.tools.workspace.editing import replaced_once
+from turnfold.adapters.tools.workspace.files import Refused, Unfit
 from turnfold.core import (
     Config,
     Configured,
@@ -28,6 +58,7 @@ from turnfold.core import (
     Opened,
     Problem,
     Text,
+    ToolResult,
     ToolSpec,
     TurnStarted,
     build_request,
@@ -40,10 +71,12 @@ from turnfold.core import (
     request_body,
 )
 from turnfold.core.context.memory import index_terms, query_terms
+from turnfold.core.log import snapshots
 from turnfold.core.log.exports import read_export
 from turnfold.core.log.redaction import Redactor
 from turnfold.core.providers import ReplyReader, http_fault, transcripts
 from turnfold.core.values.jsontext import clean, is_object, parse
+from turnfold.core.values.text import decode
 from turnfold.evals import Case, Report, evaluate
 from turnfold.testing import ScriptedModel
 
@@ -182,6 +215,107 @@ def search(data):
     assert set(query_terms(text)) <= set(index_terms(text))
 
 
+def terminal(data):
+    """Wherever a command's output is split, it shows the same."""
+    text, output = data.decode("utf-8", "replace"), Output()
+    for start in range(0, len(text), 3):
+        output.write(text[start : start + 3])
+    assert output.text() == as_shown(text), "the split changes what is shown"
+
+
+def guarded(data):
+    """No quoting hides a word from a guard, and JSON stays JSON."""
+    text = clean(data.decode("utf-8", "replace"))
+
+    async def hide(it, context):
+        return Replace(it.replace("card", "gone"))
+
+    passing = guards.on_result([Guard(result=hide)], ToolResult("c", text), RunContext())
+    left = asyncio.run(passing)[0].content
+    assert "card" not in left
+    if is_object(text):
+        assert not any("card" in it for it in _strings_in(parse(left)))
+
+
+def edit(data):
+    """A line that `view` shows is replaced, or refused."""
+    for line in decode(data).split("\n")[:2]:
+        with suppress(Refused, Unfit):
+            assert replaced_once(data, line, "") != data
+
+
+def address(data):
+    """As a model's URL, as a store's and as NO_PROXY."""
+    text = data.decode("utf-8", "replace")
+    with suppress(ValueError):
+        Endpoint(ModelSpec("openai", "fake", "openai"), text, "", {}).secrets.redact(text)
+    with suppress(StoreError, ImportError):
+        from turnfold.adapters.stores.postgres.server import Address
+
+        Address(text)
+    proxies = {"https_proxy": "http://proxy.invalid", "no_proxy": text.replace("\0", "")}
+    with mock.patch.dict(os.environ, proxies):
+        assert proxy_for("https://api.invalid") in (None, "http://proxy.invalid")
+
+
+def compressed(data):
+    async def size(layers):
+        headers = {"content-encoding": layers}
+        reply = httpx.Response(200, headers=headers, stream=httpx.ByteStream(data))
+        return sum([len(chunk) async for chunk in chunks_of(reply, 10_000)])
+
+    for layers in ("gzip", "deflate, gzip"):
+        with suppress(Unreadable, httpx.DecodingError):
+            assert asyncio.run(size(layers)) <= 10_000
+
+
+def pattern(data):
+    with suppress(ValueError):
+        searcher(data.decode("utf-8", "replace"))("ab")
+
+
+def checking(data):
+    """A server's schema is refused, or else takes or refuses arguments."""
+    if is_object(text := clean(data.decode("utf-8", "replace"))):
+        try:
+            validate = validator(object_schema(parse(text)))
+        except TypeError:
+            return
+        for values in ({}, {"a": "null", "$b": "[1]"}, {"a": {"n": {"n": None}}, "$b": [2]}):
+            with suppress(Invalid):
+                assert isinstance(validate(values), dict)
+
+
+def docstring(data):
+    def function(): ...
+
+    function.__doc__ = data.decode("utf-8", "replace")
+    assert isinstance(documentation(function)[0], str)
+
+
+def archive(path):
+    """Nothing is written outside the folder that it gives."""
+    with mock.patch("platformdirs.user_cache_path", lambda name: path.parent):
+        folder = unpack(path)
+    assert {*path.parent.iterdir(), *folder.parent.iterdir()} == {path, folder.parent, folder}
+
+
+def snapshot(data):
+    if state := snapshots.decode(data):
+        assert snapshots.decode(snapshots.encode(state)), "it does not read back"
+
+
+def live_text(data):
+    """Another process's file of a reply in flight."""
+    with tempfile.TemporaryDirectory() as folder:
+        board = FileBoard(Path(folder, "store.db"))
+        board.post([Chunk("log", "name", 1, 0, "[]", 0)])
+        next(Path(folder, "store.db-live").iterdir()).write_bytes(data)
+        if chunks := list(board.fetch({"log": None})):
+            deltas = _extend(Attempt(1, chunks[0].name), chunks)
+            assert all(isinstance(delta.text, str) for delta in deltas)
+
+
 def in_a_file(read, refusal, data):
     with tempfile.TemporaryDirectory() as folder, suppress(refusal):
         (path := Path(folder, "input.json")).write_bytes(data)
@@ -194,6 +328,13 @@ def reports():
         report = evaluate(agent, [Case("greeting", "Hi")], [lambda trial: True])
         report.save(path := Path(folder, "report.json"))
         yield path.read_bytes()
+
+
+def archives():
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as zipped:
+        zipped.writestr("a/SKILL.md", "---\nname: a\n---")
+        zipped.writestr("a/b", "c", zipfile.ZIP_STORED)
+    yield file.getvalue()
 
 
 def replies(dialect):
@@ -258,6 +399,18 @@ SERVERS = b"""{"mcpServers": {"a": {"command": "run", "args": ["${X:-1}"], "env"
 "b": {"url": "http://mcp.invalid/", "headers": {"K": "v"}}}}"""
 QUOTING = rb'{"a": ["card:\n4111", 4111, "{\"b\": \"\\u0034111\"}"]}'
 
+ADDRESSES = [
+    b"https://ann:p%40ss@api.invalid:8443/v1?key=a+b",
+    b"postgresql://ann:pass@db.invalid:5/shop?pool_size=4&options=-csearch_path%3Da",
+    b".invalid:443, 10.0.0.0/8;[::1] https://*.a",
+]
+DOCSTRINGS = [
+    b"Add.\n\nArgs:\n    a (int): One.\n",
+    b"Add.\n\nParameters\n---\na : int\n    One.\n",
+    b"Add.\n\n:param int a: One.\n:type a: int",
+]
+FILES = ["crème\r\nb\n".encode(it) for it in ("utf-8-sig", "utf-16", "cp1252")]
+
 TARGETS = {
     **{name: (partial(reply, name), partial(replies, name)) for name in DIALECTS},
     **{
@@ -275,6 +428,17 @@ TARGETS = {
     "arguments": (arguments, lambda: [b'{"a": [1, "b"]}', b'```json\n{"a": 1,}\n```']),
     "schema": (schema, lambda: [SCHEMA]),
     "search": (search, lambda: ['Café "order-7" 返金して OR x*'.encode()]),
+    "terminal": (terminal, lambda: [b"a\r\n\x1b[1;31mb\x1b[A\x1b[2K\rc\x08\x1b]8;;d\x07\n"]),
+    "guard": (guarded, lambda: [rb'{"a": ["\u0063ard", "{\"b\": \"x\\ncard\"}"]}', rb"'\x63ard'"]),
+    "edit": (edit, lambda: FILES),
+    "address": (address, lambda: ADDRESSES),
+    "compressed": (compressed, lambda: [gzip.compress(zlib.compress(b"a" * 9000))]),
+    "pattern": (pattern, lambda: [rb"^\p{L}\u{61}(?<a>.)\k<a>\cA[^]$"]),
+    "checking": (checking, lambda: [SCHEMA]),
+    "docstring": (docstring, lambda: DOCSTRINGS),
+    "zip": (partial(in_a_file, archive, (Broken, OSError)), archives),
+    "snapshot": (snapshot, lambda: [snapshots.encode(in_turn("openai"))]),
+    "live": (live_text, lambda: [b'name 1\n0 [["text", "Hi"]]\n1 [["reset", ""]]\n']),
     "mcp-config": (partial(in_a_file, read_servers, ValueError), lambda: [SERVERS]),
     "report": (partial(in_a_file, lambda path: str(Report.load(path)), LoopError), reports),
 }
