@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import os
-import shutil
 import re
+import shutil
 import sqlite3
 import subprocess
 import sys
