@@ -4,9 +4,8 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import groupby
 
-from turnfold.core.values.exchange import Delta
+from turnfold.core.values.exchange import Delta, merged
 
 from ..threads import reset_after_fork
 
@@ -92,11 +91,6 @@ def tell(subscribers: Iterable[OnDelta], basis: int, deltas: Sequence[Delta]) ->
 def since_reset(deltas: Sequence[Delta]) -> Sequence[Delta]:
     resets = [index for index, delta in enumerate(deltas) if delta.type == "reset"]
     return deltas[resets[-1] + 1 :] if resets else deltas
-
-
-def merged(deltas: Iterable[Delta]) -> list[Delta]:
-    runs = groupby(deltas, lambda delta: delta.type)
-    return [Delta(type, "".join(delta.text for delta in run)) for type, run in runs]
 
 
 class Watchers:

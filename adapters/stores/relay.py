@@ -16,10 +16,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 from weakref import WeakSet
 
-from turnfold.core.values.exchange import Delta
+from turnfold.core.values.exchange import Delta, merged
 
 from . import StoreError
-from .live import Attempt, LiveText, OnDelta, merged, since_reset, tell
+from .live import Attempt, LiveText, OnDelta, since_reset, tell
 from .rows import check_ids
 
 _TICK_SECONDS = 0.03

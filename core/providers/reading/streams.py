@@ -6,13 +6,12 @@ once, so a fold takes linear time.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
 from typing import Any, Protocol
 
 from attrs import Factory, define
 from returns.result import Failure, Result
 
-from ...values.exchange import NO_USAGE, Delta, Fault, Response
+from ...values.exchange import NO_USAGE, Delta, Fault, Response, merged
 from ...values.jsontext import dump, is_object, parse
 from ..faults import CUT_SHORT, fault_in, invalid_response, reported
 from ..shapes import Json, as_object, peek, preview
@@ -80,8 +79,7 @@ class Fold(ABC):
             return ()
         deltas, self._unshown = self._unshown, []
         if self.progress > _LONG:
-            runs = groupby(deltas, lambda delta: delta.type)
-            deltas = [Delta(type, "".join([it.text for it in run])) for type, run in runs]
+            deltas = merged(deltas)
         shown: list[Delta] = []
         for delta in deltas:
             shown += self._thoughts.feed(delta.text) if delta.type == "text" else [delta]
