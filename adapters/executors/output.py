@@ -12,7 +12,7 @@ _CONTROL = re.compile(
     r"\x1b\[([0-?]{0,40})[ -/]?([@-~])|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)"
     r"|\x1b[ -/]?[0-~]|[\r\x08\x07]"
 )
-_UNFINISHED = re.compile(r"\x1b(?:\[[0-?]{0,40}|\][^\x07\x1b\n]{0,2000}\x1b?|[ -/])?\Z")
+_UNFINISHED = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?|\][^\x07\x1b\n]{0,2000}\x1b?|[ -/])?\Z")
 
 
 class Output:
