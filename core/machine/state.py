@@ -358,7 +358,7 @@ class Turn(Value):
     step: Step = NO_NEWS
     calls: Calls = NO_CALLS  # the latest reply's, while open
     results: Vector[tuple[int, ToolResult]] = EMPTY  # of the others, by number, until all are in
-    has_waits: bool = False  # or subagents; false spares a look at those calls
+    has_waits: bool = False  # or subagents, or an outage; false spares a look for them
     made: Vector[ToolCall] = EMPTY
     uncertain: tuple[ToolCall, ...] = ()  # calls whose outcome is unknown, its children's too
     bill: Bill = NO_BILL  # its children's too
@@ -597,7 +597,7 @@ class State(Value):
         """False if there is surely no wait or deadline, at any depth."""
         if self.timers or self.background.count or self.jobs.children:
             return True
-        return self.turn is not None and (self.turn.has_waits or self.turn.step.outage is not None)
+        return self.turn is not None and self.turn.has_waits
 
     @property
     def retry_at(self) -> int | None:

@@ -101,6 +101,7 @@ def note_fault(state: State, turn: Turn, event: e.ModelFailed) -> State:
             jitter=event.jitter,
             is_prepared=False,
         ),
+        has_waits=turn.has_waits or outage is not None,
         bill=turn.bill.plus(fault.usage, event.cost),
     )
     if fault.nature == "overflow" and fault.about is None:  # too many bytes tell nothing of tokens
