@@ -47,7 +47,7 @@ from .engine.observer import Feed, awaited_by, is_awaited_by
 from .engine.registry import BuiltAgent, Registry
 from .engine.runner import Runner
 from .engine.runtime import Runtime
-from .errors import LoopError, loop_error
+from .errors import LoopError, or_raise
 from .handlers import Callbacks, Dispatcher
 from .program_values import as_json
 from .session import Session
@@ -294,9 +294,7 @@ class Here:
     def _agent(self, state: State, call_id: str | None) -> BuiltAgent:
         """The one that made this call, or else the active one."""
         path, call = (None if call_id is None else tree.find_call(state, call_id)) or ((), None)
-        if isinstance(agent := self.registry.at_path(state, path, call), Problem):
-            raise loop_error(agent)
-        return agent
+        return or_raise(self.registry.at_path(state, path, call))
 
 
 class Elsewhere:
@@ -444,8 +442,7 @@ class Elsewhere:
         if trial.state is opened:
             return False
         servers = () if is_plain(log.store) else await log.patiently(log.store.servers, trial.now)
-        if isinstance(owner := serving.owner_of_new_log(self.agent, servers), Problem):
-            raise loop_error(owner)
+        owner = or_raise(serving.owner_of_new_log(self.agent, servers))
         if self.queue is not None:
             await self.queue.check()
         await self.session.append(partial(opening, owner=owner))

@@ -59,7 +59,7 @@ from .checks import TASK_QUEUE, check_count, check_names, due_at, queue_at
 from .engine.log import fork_log
 from .engine.observer import watch_log
 from .engine.registry import Registry
-from .errors import LoopError, attempt, loop_error, unwrap
+from .errors import LoopError, attempt, or_raise, unwrap
 from .handlers import Handlers, gather_callbacks
 from .listening import Listener
 from .logfiles import refuse_if_too_large
@@ -396,9 +396,7 @@ class BaseConversation(OnSession[State], Generic[Output, Input]):
     async def _message(self, content: object, source: Source | None = None) -> Message:
         if not (isinstance(content, str) or self._session.log.is_loaded):
             await self._session.refresh()  # to know whether its agent takes values
-        if isinstance(message := self._answerer.message(content, source), Problem):
-            raise loop_error(message)
-        return message
+        return or_raise(self._answerer.message(content, source))
 
     async def _sending(
         self, message: Message, when: intents.When, key: str | None, due: int | None = None

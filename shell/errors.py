@@ -27,6 +27,12 @@ def loop_error(cause: Problem | StoreError, messages: Sequence[Any] = ()) -> Loo
     return LoopError(cause.kind, message, messages)
 
 
+def or_raise(outcome: T | Problem) -> T:
+    if isinstance(outcome, Problem):
+        raise loop_error(outcome)
+    return outcome
+
+
 def unwrap(result: Result[T, LoopError]) -> T:
     """The value, or else raise the `LoopError` itself."""
     if isinstance(result, Failure):

@@ -23,7 +23,7 @@ from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values.problem import Problem
 
-from ..errors import LoopError, loop_error
+from ..errors import LoopError, or_raise
 from .effects import InFlight, Outcome
 from .log import Draft
 from .registry import BuiltAgent
@@ -165,7 +165,7 @@ class Drafter:
 
     def _configure(self, root: State, path: tree.Path, state: State) -> list[e.Event]:
         """Between its steps, a conversation takes on its agent as that is now."""
-        self._agents[path] = agent = _found(self._runtime.registry.at_path(root, path))
+        self._agents[path] = agent = or_raise(self._runtime.registry.at_path(root, path))
         config, setup = agent.config, state.setup
         is_logged = setup.agent is not None and (config is setup.config or config == setup.config)
         if is_logged:
@@ -176,7 +176,7 @@ class Drafter:
     def _agent(self, root: State, action: Action) -> BuiltAgent:
         if not action.is_background and (agent := self._agents.get(action.path)):
             return agent
-        return _found(self._runtime.registry.at_path(root, action.path, action.call))
+        return or_raise(self._runtime.registry.at_path(root, action.path, action.call))
 
     def _add(self, draft: Draft[Any], events: Sequence[e.Event]) -> State:
         runtime = self._runtime
@@ -187,9 +187,3 @@ class Drafter:
                 # Another writer has changed what it nests in. The call's result is still kept.
                 runtime.observer.on_error(LoopError("conflict", impossible.reason), event)
         return runtime.conversation_in(draft.state)
-
-
-def _found(agent: BuiltAgent | Problem) -> BuiltAgent:
-    if isinstance(agent, Problem):
-        raise loop_error(agent)
-    return agent

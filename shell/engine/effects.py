@@ -36,7 +36,7 @@ from turnfold.core.values.messages import (
 from turnfold.core.values.problem import Problem
 
 from ..bridge import from_user, in_user_loop
-from ..errors import loop_error
+from ..errors import or_raise
 from . import model_calls, program_steps, tool_calls
 from .log import Change
 from .registry import BuiltAgent
@@ -76,8 +76,7 @@ async def _delegate(effect: Effect, call: ToolCall) -> list[e.Event]:
     if isinstance(prompt := delegation.task_in(call), ToolResult):
         return [await tool_calls.fit_to_store(effect, call, not_run(prompt))]
     registry = effect.agent.below[call.name]
-    if isinstance(agent := registry.named(registry.first), Problem):
-        raise loop_error(agent)
+    agent = or_raise(registry.named(registry.first))
     attachments: tuple[Image | Document, ...] = ()
     if not (agent.program or effect.agent.program):  # or else the task is all that it is given
         facts: list[str] = []

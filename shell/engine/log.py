@@ -23,11 +23,10 @@ from turnfold.core.machine.transitions import Impossible
 from turnfold.core.values.events import Event, Redacted
 from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.messages import Blob
-from turnfold.core.values.problem import Problem
 from turnfold.core.views.status import status_of
 
 from ..bridge import Mutex
-from ..errors import LoopError, loop_error
+from ..errors import LoopError, or_raise
 from ..logfiles import refuse_if_too_large
 from .clock import current_clock
 
@@ -81,9 +80,7 @@ class Draft(Generic[S]):
 
     def add(self, events: Intent) -> None:
         """Add all of these, or abandon the draft."""
-        if isinstance(events, Problem):
-            raise loop_error(events)
-        for event in events:
+        for event in or_raise(events):
             if impossible := self.offer(event):
                 raise LoopError("invalid_input", impossible.reason)
 
@@ -132,8 +129,8 @@ class Log(Generic[S]):
             while expired := self.kind.overdue(draft.state, draft.now):
                 draft.add(expired)
             before = draft.state
-            events = self.kind.admit(before, intent(before))
-            for event in () if isinstance(events, Problem) else events:
+            events = or_raise(self.kind.admit(before, intent(before)))
+            for event in events:
                 refuse_if_too_large(event)
             draft.add(events)
             return before, draft.state

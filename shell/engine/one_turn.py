@@ -21,7 +21,7 @@ from turnfold.core.values.results import NOBODY_APPROVES
 from turnfold.core.views.replies import Reply, reply_of_turn
 
 from ..bridge import in_user_loop, invoke
-from ..errors import LoopError, loop_error
+from ..errors import LoopError, or_raise
 from .clock import current_clock
 from .driver import Driver
 from .log import Log
@@ -48,9 +48,7 @@ async def run_turn(
     registry, observer = Registry(agent, overrides), observer or Observer()
     runtime = Runtime(log, registry, observer, deps)
     log.on_commit.append(observer.on_commit)
-    if isinstance(bound := registry.named(registry.first), Problem):
-        raise loop_error(bound)
-    guarded = None
+    bound, guarded = or_raise(registry.named(registry.first)), None
     if bound.guards:
         passed = await in_user_loop(guards.on_history(bound.guards, history, runtime.for_user()))
         history, guarded = passed[0], registry.signed(passed[1], bound)
