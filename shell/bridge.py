@@ -142,6 +142,16 @@ def call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], 
         loop.call_soon_threadsafe(callback, *args)
 
 
+_spawned: set["asyncio.Task[None]"] = set()
+
+
+def spawn(work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+    """Brief work that must be finished though its caller is cancelled. A loop holds tasks weakly."""
+    _spawned.add(task := asyncio.create_task(work))
+    task.add_done_callback(_spawned.discard)
+    return task
+
+
 class LoopAffinity:
     """Keeps an object on one loop at a time: whichever it has work on. Other loops' callers visit.
 

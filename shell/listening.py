@@ -17,6 +17,7 @@ from turnfold.core.machine.waits import Burst
 from turnfold.core.values.commands import GuardInput, StartTurn
 from turnfold.core.views.status import status_of
 
+from .bridge import spawn
 from .engine.log import LONGEST_POLL, LogDeleted
 from .engine.runner import Leaving, Runner
 from .errors import LoopError
@@ -54,7 +55,6 @@ async def drain_burst(
 _returning: "WeakKeyDictionary[asyncio.Queue[Any], deque[Any]]" = WeakKeyDictionary()
 # An item that was put back while it was being stored, and its key, as it may be in the log.
 _unsettled: "WeakKeyDictionary[asyncio.Queue[Any], tuple[Any, str]]" = WeakKeyDictionary()
-_putting: set["asyncio.Task[None]"] = set()
 
 
 def _put_back(queue: "asyncio.Queue[T]", items: Sequence[T]) -> None:
@@ -70,8 +70,7 @@ def _put_back(queue: "asyncio.Queue[T]", items: Sequence[T]) -> None:
         queue.task_done()  # it was counted when it was first put
     if left:
         _returning[queue] = left
-        _putting.add(task := asyncio.create_task(put_rest()))
-        task.add_done_callback(_putting.discard)
+        spawn(put_rest())
 
 
 def _has_more(queue: "asyncio.Queue[Any]") -> bool:

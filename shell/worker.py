@@ -365,7 +365,10 @@ class WorkFinder:
 
     async def _take_up(self, id: str) -> None:
         """Trying the lock first spares opening a conversation that another is driving."""
-        if not (self._host.has_just_read(id) or await self._is_free(id)):
+        if (
+            not self._host.has_just_read(id)
+            and await Log(self._store, id, CONVERSATION).is_locked()
+        ):
             self._busy[id] = self._loop.time() + _BUSY
             return
         lengths = [0]  # the log's, before and after
@@ -394,12 +397,6 @@ class WorkFinder:
         earlier = self._failed.get(id)
         is_known = earlier is not None and earlier.problem.kind == "unknown_agent"
         self._pool.start(id, drive, quietly=is_known).add_done_callback(on_done)
-
-    async def _is_free(self, id: str) -> bool:
-        log = Log(self._store, id, CONVERSATION)
-        if is_free := await log.try_lock():
-            await log.unlock()
-        return is_free
 
     def _set_aside(self, id: str, problem: Problem, seq: int) -> None:
         earlier = self._failed.get(id)

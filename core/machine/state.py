@@ -253,8 +253,7 @@ class Calls(Mapping[str, Call]):
         return chain.from_iterable(block.calls for block in self.blocks)
 
     def find(self, id: str) -> Call | None:
-        at = self.places.get(id, 0) if len(self.blocks) > 1 else 0
-        for call in self.blocks[at].calls:
+        for call in self.blocks[self._place(id)].calls:
             if call.request.id == id:
                 return call
         return None

@@ -25,7 +25,7 @@ from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.messages import Blob
 from turnfold.core.views.status import status_of
 
-from ..bridge import Mutex
+from ..bridge import Mutex, spawn
 from ..errors import LoopError, or_raise
 from ..logfiles import refuse_if_too_large
 from .clock import current_clock
@@ -38,8 +38,6 @@ Change = tuple[S, Event, S]  # before, event, after
 SHORTEST_POLL, LONGEST_POLL = 0.004, 0.1
 _OUTAGE_WAITS = (0.05, 0.1, 0.25, 0.5, 1, 1, 2, 2, 3, 5, 5)  # for a store that is briefly away
 _FOLD_SLICE = 500  # events, after which other conversations get their turn
-
-_releasing: set["asyncio.Future[None]"] = set()
 
 
 async def events_after(store: Store, id: str, seq: int, last_id: str) -> Sequence[Event] | None:
@@ -348,13 +346,17 @@ class Log(Generic[S]):
         try:
             await asyncio.wait([taking])  # from Python 3.14, `shield` would log a later failure
         except asyncio.CancelledError:
-            _releasing.add(releasing := asyncio.ensure_future(release()))
-            releasing.add_done_callback(_releasing.discard)
+            spawn(release())
             raise
         return taking.result()
 
     async def unlock(self, name: str | None = None) -> None:
         await self.store.unlock(name or self.id)
+
+    async def is_locked(self, name: str | None = None) -> bool:
+        if is_free := await self.try_lock(name):
+            await self.unlock(name)
+        return not is_free
 
     @contextlib.asynccontextmanager
     async def locked(self, *, unless: Callable[[S], object] | None = None) -> AsyncIterator[None]:

@@ -28,7 +28,7 @@ from turnfold.core.machine.waits import has_work_at
 from turnfold.core.values import commands as c
 from turnfold.core.values.events import Event, InputQueued
 
-from ..bridge import LoopAffinity
+from ..bridge import LoopAffinity, spawn
 from ..errors import LoopError
 from .driver import Driver
 from .log import Change, Log
@@ -45,8 +45,6 @@ _STILL_DOWN = (
     "the provider is down, and the turn is left for a worker to go on with; "
     "the input is stored, and will be answered"
 )
-
-_appending: set["asyncio.Task[None]"] = set()
 
 
 def _nothing(state: State) -> Sequence[Event]:
@@ -101,9 +99,7 @@ class Runner:
                     self._has_claim = True
 
     async def is_claimed(self) -> bool:
-        if is_free := await self._log.try_lock(self._claim):
-            await self._log.unlock(self._claim)
-        return not is_free
+        return await self._log.is_locked(self._claim)
 
     async def wait_for(self, goal: Callable[[State], T | None], leaving: Leaving = _nothing) -> T:
         """Drive, or wait for whoever does, until `goal` finds what it wants in the state."""
@@ -270,9 +266,7 @@ class Runner:
             with contextlib.suppress(StoreError, LoopError):
                 await self._log.append(lambda state: self.runtime.with_outputs(leaving(state)))
 
-        _appending.add(task := asyncio.create_task(append()))
-        task.add_done_callback(_appending.discard)
-        await asyncio.wait([task])
+        await asyncio.wait([spawn(append())])
 
     async def _leave_nothing_stranded(self) -> None:
         """Our own reply is ready. Do the rest of the work, unless another sender takes it on."""

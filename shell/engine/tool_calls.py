@@ -1,7 +1,6 @@
 """The effects that screen a call, and run it."""
 
 import asyncio
-import contextlib
 import inspect
 from collections.abc import Sequence
 from functools import partial
@@ -29,7 +28,7 @@ from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.messages import Document, Image, ToolCall, ToolResult, with_checked
 from turnfold.core.views import progress
 
-from ..bridge import from_user, in_user_loop
+from ..bridge import call_soon, from_user, in_user_loop
 from .model_calls import is_on_offer
 from .runtime import Effect
 
@@ -208,5 +207,4 @@ def _show(effect: Effect, call: ToolCall, loop: asyncio.AbstractEventLoop, text:
             )
             effect.runtime.observer.flush_soon()
 
-    with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody is watching
-        loop.call_soon_threadsafe(show)
+    call_soon(loop, show)
