@@ -1,9 +1,10 @@
 """One object's hold on a stored log: its state, and the way to write to it."""
 
 import asyncio
+import contextlib
 import os
 import weakref
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from typing import Any, Generic, Self, TypeVar
 
 from returns.result import Failure, Result
@@ -20,7 +21,6 @@ from .checks import check_names
 from .engine.clock import current_clock
 from .engine.log import LazyLog, Log, fork_log
 from .engine.observer import is_awaited_by
-from .engine.runner import wake_workers
 from .errors import LoopError, attempt, loop_error
 
 T = TypeVar("T")
@@ -189,3 +189,28 @@ def session_of(opened: object) -> Session[Any]:
     if not isinstance(opened, OnSession):
         raise TypeError(f"expected a conversation or a group, not {type(opened).__name__}")
     return opened._session
+
+
+# Telling this process's workers of new input, so that they need not wait for their next look.
+
+
+_workers: set[Callable[[str], object]] = set()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_workers.clear)
+
+
+@contextlib.contextmanager
+def on_input(wake: Callable[[str], object]) -> Iterator[None]:
+    """`wake(id)` is called from any thread, and for a log in any store."""
+    _workers.add(wake)
+    try:
+        yield
+    finally:
+        _workers.discard(wake)
+
+
+def wake_workers(id: str) -> None:
+    for wake in tuple(_workers):
+        with contextlib.suppress(RuntimeError):  # its event loop has closed
+            wake(id)

@@ -32,10 +32,9 @@ from .answerers import Here
 from .checks import check_count, check_seconds
 from .engine.clock import current_clock
 from .engine.log import Change, Log
-from .engine.runner import on_input
 from .errors import LoopError, loop_error
 from .host import RETRY_FOR, Host, Names, logger
-from .session import StoreChoice
+from .session import StoreChoice, on_input
 
 T = TypeVar("T")
 

@@ -15,8 +15,7 @@ and handlers. Like any lock, a claim dies with its process.
 import asyncio
 import contextlib
 import hashlib
-import os
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -295,28 +294,3 @@ class Runner:
     async def _report(self, error: Exception) -> None:
         self.runtime.observer.on_error(error, self)
         await self.runtime.observer.flush()
-
-
-# Telling this process's workers of new input, so that they need not wait for their next look.
-
-
-_workers: set[Callable[[str], object]] = set()
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_workers.clear)
-
-
-@contextlib.contextmanager
-def on_input(wake: Callable[[str], object]) -> Iterator[None]:
-    """`wake(id)` is called from any thread, and for a log in any store."""
-    _workers.add(wake)
-    try:
-        yield
-    finally:
-        _workers.discard(wake)
-
-
-def wake_workers(id: str) -> None:
-    for wake in tuple(_workers):
-        with contextlib.suppress(RuntimeError):  # its event loop has closed
-            wake(id)
