@@ -33,76 +33,6 @@ from .checks import check_count, count, kind
 from .engine.execution import Program
 from .engine.registry import BuiltAgent, Delegation, Overrides, Registry
 
-# An agent as a tool of another.
-
-
-_TASK = {"type": "string", "description": "What to do, with all that is needed to do it."}
-
-
-def _schema(program: Program | None) -> str:
-    """Of a subagent's arguments."""
-    name, definitions = program.parameter if program else "task", cast(Schema, {})
-    held = _TASK if name == "task" else {"type": "string"}
-    if program and program.schema is not None:
-        held = hoist(program.schema, definitions)
-    schema = {"type": "object", "properties": {name: held}, "required": [name]}
-    return dump(with_definitions(schema, definitions))
-
-
-class Subagent:
-    """The engine runs its `delegation` as a child, in the parent's log."""
-
-    def __init__(
-        self,
-        delegation: Delegation,
-        *,
-        name: str | None,
-        description: str,
-        timeout: float | None,
-        needs_approval: bool,
-        background: bool,
-        answer_type: Any,
-    ) -> None:
-        agent = delegation.agent.limits.name
-        self.delegation, self.timeout, self.answer_type = delegation, timeout, answer_type
-        self.spec = ToolSpec(
-            name or prompts.tool_name(agent),
-            description or f"Give a task to {agent}.",
-            _schema(delegation.agent.program),
-            guarded=needs_approval,
-            background=background,
-            subagent=delegation.spec,
-        )
-
-    async def screen(self, call: ToolCall) -> bool | ToolResult:
-        task = self.delegation.task_in(call)
-        return task if isinstance(task, ToolResult) else self.spec.guarded
-
-    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult:
-        """Only a wrapper calls this, and the parent's guards would not see the calls made here."""
-        raise TypeError(_wrapped(self.spec.name))
-
-
-def _wrapped(name: str) -> str:
-    return (
-        f"the tool {name!r} wraps an as_tool(), whose calls would then pass none of the parent's "
-        "guards. Put the as_tool() itself in `tools`: it takes a name, a description, a timeout "
-        "and needs_approval, and a Guard(call=...) can check or change its task"
-    )
-
-
-def _subagents(toolbox: Toolbox) -> dict[str, Delegation]:
-    for name, tool in toolbox.tools.items():
-        held = getattr(tool, "__dict__", {}).values()
-        wraps = tool.spec.subagent is not None or any(isinstance(it, Subagent) for it in held)
-        if wraps and not isinstance(tool, Subagent):
-            raise TypeError(_wrapped(name))
-    return {name: it.delegation for name, it in toolbox.tools.items() if isinstance(it, Subagent)}
-
-
-# `Agent`: a model, its instructions and its tools.
-
-
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
@@ -314,27 +244,6 @@ class Agent(Generic[Deps, Output, Input]):
         return output
 
 
-def program_agent(program: Program, **options: Any) -> Agent:
-    """A program reads its calls' results whole."""
-    return Agent(program, max_result_chars=MAX_VALUE_BYTES, **options)
-
-
-def as_tools(entries: Iterable[object]) -> list[object]:
-    """A program's `tools`, with each agent as a tool that sees only its task, and may wait."""
-    listed = list(_listed(entries))
-    names = [it.name for it in listed if isinstance(it, Agent)]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise ValueError(f"two agents in tools are named {twice[0]!r}: give each agent a name")
-    return [
-        it.as_tool(timeout=math.inf, history=0, approvals="ask")
-        if isinstance(it, Agent)
-        else as_tools(it)
-        if isinstance(it, list | tuple)
-        else it
-        for it in listed
-    ]
-
-
 def built(agent: Agent) -> BuiltAgent:
     if not isinstance(agent, Agent):
         raise TypeError(f"expected an Agent, not {type(agent).__name__}")
@@ -376,3 +285,91 @@ def overrides_for(policy: Compaction | Literal[False] | None) -> Overrides:
     return Overrides(
         compaction=spec, summarizer=resolve_models(policy.model) if policy.model else ()
     )
+
+
+# An agent as a tool of another, or of a program.
+
+
+_TASK = {"type": "string", "description": "What to do, with all that is needed to do it."}
+
+
+def _schema(program: Program | None) -> str:
+    """Of a subagent's arguments."""
+    name, definitions = program.parameter if program else "task", cast(Schema, {})
+    held = _TASK if name == "task" else {"type": "string"}
+    if program and program.schema is not None:
+        held = hoist(program.schema, definitions)
+    schema = {"type": "object", "properties": {name: held}, "required": [name]}
+    return dump(with_definitions(schema, definitions))
+
+
+class Subagent:
+    """The engine runs its `delegation` as a child, in the parent's log."""
+
+    def __init__(
+        self,
+        delegation: Delegation,
+        *,
+        name: str | None,
+        description: str,
+        timeout: float | None,
+        needs_approval: bool,
+        background: bool,
+        answer_type: Any,
+    ) -> None:
+        agent = delegation.agent.limits.name
+        self.delegation, self.timeout, self.answer_type = delegation, timeout, answer_type
+        self.spec = ToolSpec(
+            name or prompts.tool_name(agent),
+            description or f"Give a task to {agent}.",
+            _schema(delegation.agent.program),
+            guarded=needs_approval,
+            background=background,
+            subagent=delegation.spec,
+        )
+
+    async def screen(self, call: ToolCall) -> bool | ToolResult:
+        task = self.delegation.task_in(call)
+        return task if isinstance(task, ToolResult) else self.spec.guarded
+
+    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult:
+        """Only a wrapper calls this, and the parent's guards would not see the calls made here."""
+        raise TypeError(_wrapped(self.spec.name))
+
+
+def _wrapped(name: str) -> str:
+    return (
+        f"the tool {name!r} wraps an as_tool(), whose calls would then pass none of the parent's "
+        "guards. Put the as_tool() itself in `tools`: it takes a name, a description, a timeout "
+        "and needs_approval, and a Guard(call=...) can check or change its task"
+    )
+
+
+def _subagents(toolbox: Toolbox) -> dict[str, Delegation]:
+    for name, tool in toolbox.tools.items():
+        held = getattr(tool, "__dict__", {}).values()
+        wraps = tool.spec.subagent is not None or any(isinstance(it, Subagent) for it in held)
+        if wraps and not isinstance(tool, Subagent):
+            raise TypeError(_wrapped(name))
+    return {name: it.delegation for name, it in toolbox.tools.items() if isinstance(it, Subagent)}
+
+
+def program_agent(program: Program, **options: Any) -> Agent:
+    """A program reads its calls' results whole."""
+    return Agent(program, max_result_chars=MAX_VALUE_BYTES, **options)
+
+
+def as_tools(entries: Iterable[object]) -> list[object]:
+    """A program's `tools`, with each agent as a tool that sees only its task, and may wait."""
+    listed = list(_listed(entries))
+    names = [it.name for it in listed if isinstance(it, Agent)]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"two agents in tools are named {twice[0]!r}: give each agent a name")
+    return [
+        it.as_tool(timeout=math.inf, history=0, approvals="ask")
+        if isinstance(it, Agent)
+        else as_tools(it)
+        if isinstance(it, list | tuple)
+        else it
+        for it in listed
+    ]
