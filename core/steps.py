@@ -17,11 +17,8 @@ from .values.exchange import Fault, Response
 from .values.jsontext import clean, dump
 from .values.messages import (
     Content,
-    Message,
-    Part,
     ToolCall,
     ToolResult,
-    from_model,
     from_tool,
     user_message,
 )
@@ -133,16 +130,7 @@ def _read(response: object) -> tuple[DialectName, Response] | Problem:
         problem: Problem = read.failure().problem
         return problem
     name, reply = read.unwrap()
-    message = _without_calls(reply.message) if reply.stop in _UNFINISHED else reply.message
-    return name, Response(unique_call_ids(message, ()), reply.stop)
-
-
-_UNFINISHED = ("truncated", "refused")
-
-
-def _without_calls(message: Message) -> Message:
-    parts: list[Part] = [part for part in message.parts if not isinstance(part, ToolCall)]
-    return from_model(tuple(parts))
+    return name, Response(unique_call_ids(outcomes.to_store(reply), ()), reply.stop)
 
 
 # What a shell of your own needs beside `reduce` and `decide`: see `examples/own_shell.py`.
