@@ -146,7 +146,7 @@ _spawned: set["asyncio.Task[None]"] = set()
 
 
 def spawn(work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-    """Brief work that must be finished though its caller is cancelled. A loop holds tasks weakly."""
+    """Brief work that must outlive its caller. A loop itself holds a task only weakly."""
     _spawned.add(task := asyncio.create_task(work))
     task.add_done_callback(_spawned.discard)
     return task

@@ -212,5 +212,4 @@ def on_input(wake: Callable[[str], object]) -> Iterator[None]:
 
 def wake_workers(id: str) -> None:
     for wake in tuple(_workers):
-        with contextlib.suppress(RuntimeError):  # its event loop has closed
-            wake(id)
+        wake(id)

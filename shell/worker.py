@@ -29,6 +29,7 @@ from turnfold.core.values.problem import Problem
 
 from .agent import Agent
 from .answerers import Here
+from .bridge import call_soon
 from .checks import check_count, check_seconds
 from .engine.clock import current_clock
 from .engine.log import Change, Log
@@ -261,7 +262,7 @@ class WorkFinder:
     @contextlib.asynccontextmanager
     async def looking(self) -> AsyncIterator[None]:
         await self._count()
-        with on_input(lambda id: self._loop.call_soon_threadsafe(self._on_input, id)):
+        with on_input(partial(call_soon, self._loop, self._on_input)):
             self._looking = asyncio.create_task(self._keep_looking())
             try:
                 yield
