@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from ..values.config import ToolSpec
-from ..values.jsontext import dump
+from ..values.jsontext import STRING_IN_PROSE, dump, is_json, parse
 from ..values.messages import Document, Image, Message, ToolCall, in_words
 from ..values.problem import Problem
 from ..values.results import shorten
@@ -62,7 +62,7 @@ DISTILL_INSTRUCTIONS = (
 )
 _KIND = f"({'|'.join(FACT_KINDS)})"
 _FACT = rf"(?im)^[ \t\-*\d.`]*{_KIND}[*`]*:[*`]*[ \t]*(\S.*)$"
-_JSON_FACT = rf'(?i)"{_KIND}"\s*(?:,\s*"(?:text|fact|content)"\s*)?:\s*"((?:[^"\\]|\\.)+)"'
+_JSON_FACT = rf'(?i)"{_KIND}"\s*(?:,\s*"(?:text|fact|content)"\s*)?:\s*({STRING_IN_PROSE})'
 
 
 def persona_text(persona: str | Mapping[str, Any] | None) -> str:
@@ -169,7 +169,8 @@ def to_distill(messages: Iterable[Message]) -> Digest:
 
 def read_facts(answer: str) -> list[Fact]:
     """Lines as asked for, or the JSON that some models write regardless."""
-    found: list[tuple[Any, str]] = re.findall(_FACT, answer) or re.findall(_JSON_FACT, answer)
+    in_json = [(kind, parse(it)) for kind, it in re.findall(_JSON_FACT, answer) if is_json(it)]
+    found: list[tuple[Any, str]] = re.findall(_FACT, answer) or in_json
     return [Fact(kind.lower(), text) for kind, text in found if text.replace("\0", "").strip()]
 
 

@@ -19,6 +19,8 @@ from support.states import (
 )
 from turnfold import Message, core
 from turnfold.core import CallModel, Config, Fault, ModelSpec, Problem, Text, Usage
+from turnfold.core.context.memory import Fact
+from turnfold.core.context.prompts import read_facts
 from turnfold.core.values import events as e
 from turnfold.core.values.config import CompactionSpec
 from turnfold.core.values.messages import said
@@ -101,6 +103,17 @@ def test_the_end_of_a_summary_says_what_it_used(answer, outcome):
 
 def test_a_summary_made_by_a_shell_of_ones_own_is_counted():
     assert in_turn(*ANSWERED, e.Summarized("s", 2, Usage(9, 1))).analytics.usage == Usage(9, 1)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        'entity: Zoë is "the boss"',
+        r'[{"kind": "entity", "text": "Zo\u00eb is \"the boss\""}, {"entity": "cut sh',
+    ],
+)
+def test_facts_are_read_from_lines_or_from_json(answer):
+    assert read_facts(answer) == [Fact("entity", 'Zoë is "the boss"')]
 
 
 def test_no_model_is_asked_to_distill_nothing():
