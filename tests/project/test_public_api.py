@@ -4,7 +4,7 @@ import importlib
 import inspect
 import re
 from pathlib import Path
-from typing import get_args
+from typing import Unpack, get_args, get_origin
 
 import attrs
 import pytest
@@ -59,6 +59,10 @@ def signature(function, hidden=()):
 
     parameters = inspect.signature(function).parameters.values()
     shown = [plain(each) for each in parameters if each.name not in ("self", *hidden)]
+    for each in parameters:
+        if get_origin(each.annotation) is Unpack:  # the options that `**` stands for
+            names = get_args(each.annotation)[0].__annotations__
+            shown[-1:] = [inspect.Parameter(it, each.KEYWORD_ONLY, default=...) for it in names]
     return str(inspect.Signature(shown)).replace("Ellipsis", "...")
 
 
@@ -72,7 +76,8 @@ def describe(path, name, value):
         yield f"{path}{signature(value) if inspect.isfunction(value) else ''}{kind}"
         return
     fields = attrs.fields(value) if attrs.has(value) else ()
-    hidden = [each.alias for each in fields if is_private(name, each.name) and name != "Timeline"]
+    private = (each for each in fields if is_private(name, each.name) and name != "Timeline")
+    hidden = [each.alias for each in private if each.alias == each.name.lstrip("_")]
     is_built = inspect.isfunction(value.__init__) and not getattr(value, "_is_protocol", False)
     yield path + (signature(value.__init__, hidden) if is_built and name not in BUILT_EMPTY else "")
     ours = [each for each in value.__mro__ if each.__module__.startswith("turnfold")]
