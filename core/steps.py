@@ -162,7 +162,7 @@ def send(
 
 def check_sending(when: intents.When, key: str | None) -> None:
     if when not in get_args(intents.When):
-        raise ValueError(f"when must be 'after_turn', 'next_step' or 'now', not {when!r}")
+        raise ValueError(f"when must be 'after_turn', 'next_step', 'now' or 'burst', not {when!r}")
     if key is not None and not (isinstance(key, str) and key == clean(key)):
         raise TypeError(f"key must be text, not {key!r}")
 
