@@ -484,11 +484,13 @@ class Credits:
         """A subagent's or a script's credit stands for those of the calls that it made too."""
         return [it for it in self.held if it.call.id == call_id or call_id in it.within]
 
-    def by_form(self, tool: ToolSpec, forms: Callable[..., Iterable[str]]) -> Mapping[str, Credit]:
-        """This tool's, by each of their `forms`. Of equal calls, the first."""
+    def by_form(
+        self, tool: ToolSpec, of_call: Callable[..., tuple[str, ...]]
+    ) -> Mapping[str, Credit]:
+        """This tool's, by each of their forms. Of equal calls, the first."""
         if tool not in self._by_form:
             own = (it for it in reversed(self.held) if it.call.name == tool.name)
-            self._by_form[tool] = {form: it for it in own for form in forms(it, tool)}
+            self._by_form[tool] = {form: it for it in own for form in it.forms(tool, of_call)}
         return self._by_form[tool]
 
     _by_form: dict[ToolSpec, dict[str, Credit]] = field(

@@ -4,6 +4,7 @@ An event records an outcome, never the rule that led to it, so a better rule rea
 Each class names its `type` in the log; that string and the field names are the stored format.
 """
 
+from collections.abc import Callable
 from decimal import Decimal
 from typing import ClassVar, Literal
 
@@ -58,8 +59,19 @@ class Credit:
     asked: ToolCall | None = None  # as it was first written, if a guard or an approver changed it
     sets: tuple[Assignment, ...] = ()
     within: tuple[str, ...] = ()  # the calls whose subagents or scripts made it
-    # By a schema, once they are worked out: the digests by which an equal call is known.
-    forms: dict[str, tuple[str, ...]] = field(init=False, factory=dict, eq=False, repr=False)
+    _forms: dict[str, tuple[str, ...]] = field(init=False, factory=dict, eq=False, repr=False)
+
+    def forms(
+        self, tool: ToolSpec, of_call: Callable[[ToolCall, ToolSpec], tuple[str, ...]]
+    ) -> tuple[str, ...]:
+        """The digests by which an equal call is known. They are worked out once for each schema.
+
+        The call as it was asked counts too, as its model does not know what it became.
+        """
+        if tool.schema not in self._forms:
+            calls = filter(None, (self.call, self.asked))
+            self._forms[tool.schema] = tuple(form for it in calls for form in of_call(it, tool))
+        return self._forms[tool.schema]
 
 
 @frozen(kw_only=True, slots=False, eq=False, repr=False)

@@ -1,11 +1,14 @@
 """Values refuse what they cannot hold, and a state prints as its counts."""
 
+import attrs
 import pytest
+from pyrsistent import PMap, PVector
 
-from turnfold import Document, Image, ToolCall
+from support.walks import seeded_log, states_of
+from turnfold import Document, Image, ToolCall, ToolResult
 from turnfold.core import Config, State, replay
 from turnfold.core.values import events as e
-from turnfold.core.values.frozen import copy_with
+from turnfold.core.values.frozen import Map, Vector, copy_with
 from turnfold.core.values.messages import said
 from turnfold.core.values.results import listed
 from turnfold.core.views.progress import open_call
@@ -53,3 +56,26 @@ def test_of_very_many_calls_a_model_is_told_the_first_and_the_last():
     lines = listed(calls).splitlines()
     assert (len(lines), lines[50]) == (101, "- and 50 more")
     assert lines[:50] + lines[51:] == listed(calls[:50] + calls[100:]).splitlines()
+
+
+def changeable_parts(value, path, seen):
+    if id(value) in seen:
+        return
+    seen[id(value)] = value
+    if isinstance(value, list | dict | set):
+        yield path
+    elif attrs.has(type(value)):
+        for name in (it.name for it in attrs.fields(type(value)) if it.name[0] != "_"):
+            with pytest.raises(attrs.exceptions.FrozenInstanceError):
+                setattr(value, name, None)
+            yield from changeable_parts(getattr(value, name), f"{path}.{name}", seen)
+    elif isinstance(value, tuple | PVector | Vector | PMap | Map):
+        for item in value.values() if isinstance(value, PMap | Map) else value:
+            yield from changeable_parts(item, path, seen)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_part_of_a_state_or_an_event_can_be_changed_in_place(seed):
+    log = seeded_log(seed)
+    credit = e.Credit(ToolCall("a", "pay"), ToolResult("a", "paid"), at=0)
+    assert set(changeable_parts((credit, *log, *states_of(log)), "", {})) == set()

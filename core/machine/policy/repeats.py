@@ -191,17 +191,9 @@ def forms_of(call: ToolCall, tool: ToolSpec) -> tuple[str, ...]:
 
 
 def credit_for(call: ToolCall, tool: ToolSpec, credits: Credits) -> e.Credit | None:
-    known = credits.by_form(tool, _forms_of_credit)
+    known = credits.by_form(tool, forms_of)
     forms = forms_of(call, tool) if known else ()
     return next((known[form] for form in forms if form in known), None)
-
-
-def _forms_of_credit(credit: e.Credit, tool: ToolSpec) -> tuple[str, ...]:
-    """The call as it was asked counts too, as its model does not know what it became."""
-    if tool.schema not in credit.forms:
-        calls = filter(None, (credit.call, credit.asked))
-        credit.forms[tool.schema] = tuple(form for it in calls for form in forms_of(it, tool))
-    return credit.forms[tool.schema]
 
 
 def completed(arguments: dict[str, Any], tool: ToolSpec) -> dict[str, Any]:
