@@ -38,6 +38,9 @@ class _Ran(NamedTuple):
     known_by: int | None
     is_stopped_script: bool = False  # whose own calls say all that it has done
 
+    def is_known_before(self, seq: int) -> bool:
+        return self.known_by is not None and self.known_by < seq
+
 
 def rewind(state: State, events: Sequence[e.Event], at: int | None) -> list[e.Event] | Problem:
     if state.config.program is not None:
@@ -52,7 +55,9 @@ def rewind(state: State, events: Sequence[e.Event], at: int | None) -> list[e.Ev
 
     then, history, position = chosen.then, state.history, chosen.position
     gone = [it.source for it in placed if it.position >= position]
-    undone = [it for it in ran if it.known_by is None or it.known_by >= then.seq]
+    # The message may have joined its turn between a script that failed and the mended one.
+    owed = {it.call.id for it in then.credits.held} if then.turn else set()
+    undone = [it for it in ran if it.call.id in owed or not it.is_known_before(then.seq)]
     lost = [it for it in undone if not it.is_stopped_script]
     summarised = then.history if then.history.evicted < history.evicted else history
     is_known = then.setup.agent in state.setup.team  # or else the log has had another owner since
@@ -122,7 +127,7 @@ def _read(events: Sequence[e.Event]) -> tuple[list[_Placed], list[_Ran]]:
 
 
 def _untold(ran: _Ran, since: int) -> _Ran:
-    return ran if ran.known_by and ran.known_by < since else ran._replace(known_by=None)
+    return ran if ran.is_known_before(since) else ran._replace(known_by=None)
 
 
 def _arrivals(before: State, event: e.Event, after: State) -> list[e.InputQueued | e.MessageAdded]:

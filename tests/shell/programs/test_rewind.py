@@ -213,6 +213,28 @@ def test_the_calls_of_subagents_and_scripts_leave_credits(shop):
     assert sorted(shop.refunds) == [(1, 10), (2, 10)]
 
 
+@pytest.mark.parametrize("was_spent", [True, False])
+def test_a_failed_scripts_credit_outlives_the_rewind_of_a_message_that_joined_its_turn(was_spent):
+    pytest.importorskip("pydantic_monty")
+    paid = []
+
+    def pay(order: int) -> None:
+        paid.append(order)
+        chat.submit("And hurry.", when="next_step").unwrap()
+
+    def paying(then):
+        return call("run_code", code=f"await pay(order=1)\n{then}")
+
+    script = [paying("oops"), *[paying(1)] * was_spent, "A", paying(2), "B", paying(3), "C"]
+    with Conversation(desk(script, code_tool([pay]))) as chat:
+        chat.send_message("Pay 1.").unwrap()
+        for answer in "BC":
+            chat.rewind().unwrap()
+            assert chat.send_message("Take your time.").unwrap().content == answer
+            assert paid == [1]
+        assert_promises(chat.events())
+
+
 def test_a_call_whose_outcome_is_unknown_is_still_refused():
     attempts = []
 
