@@ -65,10 +65,12 @@ class _Mirror:
             return self.database.transact(work)
 
     def _catch_up(self, sql: Sql) -> None:
-        rows = [tables.first_values(id, it.events, it.status) for id, it in self.changed.items()]
-        sql.many(tables.START, rows)
-        sql.many("UPDATE $logs SET length = :length, updated_at = :updated_at WHERE id = :id", rows)
-        sql.many(tables.SET_STATUS, [row for row in rows if row["status_seq"]])
+        grow = "UPDATE $logs SET length = ?, updated_at = ? WHERE id = ?"
+        for id, log in self.changed.items():
+            if not sql(grow, length := len(log.events), log.events[-1].at, id).rowcount:
+                sql(tables.START, *tables.first_values(id, log.events, log.status))
+            elif log.status:
+                sql(tables.SET_STATUS, *tables.status_values(log.status, length), id, length)
         self.changed = {}
 
     async def read(self, work: Callable[[Sql], T]) -> T:

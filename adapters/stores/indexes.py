@@ -73,9 +73,9 @@ class Indexes:
         async for page in self._behind("status_seq", where, values):
             rows = []
             for log in page:
-                status = await self._status(log)
-                rows.append({**status_values(status), **log._asdict(), "owner": status.owner})
-            save = methodcaller("many", f"{SET_STATUS} AND key = :key", rows)
+                status = status_values(await self._status(log), log.length)
+                rows.append((*status, log.id, log.length, log.key))
+            save = methodcaller("many", f"{SET_STATUS} AND key = ?", rows)
             await self.database.write(save, is_cache=True)
 
     async def update_words(self, where: str = "TRUE", **values: object) -> None:

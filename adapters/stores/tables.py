@@ -79,7 +79,7 @@ class Sql(Protocol):
 
     WITH_WORDS: str  # a condition on a log's `key`: it has all `:word_count` of `:words`
 
-    def __call__(self, query: str, /, **values: object) -> Rows: ...
+    def __call__(self, query: str, /, *placed: object, **values: object) -> Rows: ...
 
     def many(self, query: str, rows: Iterable[Values], /) -> None: ...
 
@@ -118,28 +118,22 @@ class Database(Protocol):
         """Long work that needs no connection."""
 
 
-_STATUS = "status = :status, has_work = :has_work, due_at = :due_at, status_seq = :length"
-_OWNER = "owner = :owner, agent = :agent"
-
 START = """
 INSERT INTO $logs (
-    id, kind, user_id, length, created_at, updated_at,
-    status_seq, status, has_work, due_at, owner, agent
-) VALUES (
-    :id, :kind, :user_id, :length, :created_at, :updated_at,
-    :status_seq, :status, :has_work, :due_at, :owner, :agent
-) ON CONFLICT DO NOTHING
+    status, has_work, due_at, owner, agent, status_seq,
+    id, kind, user_id, length, created_at, updated_at
+) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING
 """
+_STATUS = "status = ?, has_work = ?, due_at = ?, owner = ?, agent = ?, status_seq = ?"
+SET_STATUS = f"UPDATE $logs SET {_STATUS} WHERE id = ? AND status_seq < ?"
+
 # An append claims its position in the log's row. Of two rivals, the second finds it changed.
-_EXTEND = """
-UPDATE $logs SET length = :length, updated_at = :updated_at WHERE id = :id AND length = :expected
-"""
+_POSITION = "length = ?, updated_at = ? WHERE id = ? AND length = ?"
+_EXTEND = f"UPDATE $logs SET {_POSITION}"
 _EXTEND_BY_BATCH = f"""
-UPDATE $logs SET length = :length, updated_at = :updated_at, {_STATUS}, {_OWNER}
-WHERE id = :id AND length = :expected
-AND (SELECT id FROM $events WHERE log = key AND seq = length) = :follows
+UPDATE $logs SET {_STATUS}, {_POSITION}
+AND (SELECT id FROM $events WHERE log = key AND seq = length) = ?
 """
-SET_STATUS = f"UPDATE $logs SET {_STATUS}, {_OWNER} WHERE id = :id AND status_seq < :length"
 
 _ADD_EVENT = (
     "INSERT INTO $events VALUES ((SELECT key FROM $logs WHERE id = ?), ?, ?, ?, ?, ?, text(?), ?)"
@@ -149,24 +143,18 @@ _REPLACE_EVENT = "UPDATE $events SET v = ?, data = text(?), checksum = ? WHERE l
 SNAPSHOT_SEQ = 0  # in `attachment_uses`, a use by the log's snapshot
 
 
-def status_values(status: LogStatus) -> dict[str, object]:
+def status_values(status: LogStatus, seq: int) -> tuple[object, ...]:
+    """The columns that say where a log stood after the event `seq`."""
     name, has_work, due_at, owner = status
-    agent = "" if owner is None else name_of(owner)
-    return {"status": name, "has_work": has_work, "due_at": due_at, "owner": owner, "agent": agent}
+    return name, has_work, due_at, owner, "" if owner is None else name_of(owner), seq
 
 
-def first_values(id: str, events: Sequence[Event], status: LogStatus | None) -> dict[str, object]:
+def first_values(id: str, events: Sequence[Event], status: LogStatus | None) -> tuple[object, ...]:
     """For `START`, from a log's first events. Without a `status`, one is worked out when needed."""
     first, last = events[0], events[-1]
-    return status_values(status or LogStatus("idle")) | {
-        "id": id,
-        "kind": kind_of(events).name,
-        "user_id": first.user_id if isinstance(first, Opened) else None,
-        "length": last.seq,
-        "created_at": first.at,
-        "updated_at": last.at,
-        "status_seq": last.seq if status else 0,
-    }
+    known = status_values(status, last.seq) if status else status_values(LogStatus("idle"), 0)
+    user_id = first.user_id if isinstance(first, Opened) else None
+    return *known, id, kind_of(events).name, user_id, last.seq, first.at, last.at
 
 
 class Encoded:
@@ -189,20 +177,21 @@ class Append(Encoded):
 
     def __init__(self, id: str, events: Sequence[Event]) -> None:
         super().__init__(id, events)
-        self.length, expected, at = events[-1].seq, events[0].seq - 1, events[-1].at
-        batch = events if isinstance(events, Batch) else None
-        self.values = {"id": id, "length": self.length, "updated_at": at, "expected": expected}
-        if batch and (expected or batch.follows):
-            self.claim = _EXTEND_BY_BATCH
-            self.values.update(status_values(batch.status), follows=batch.follows)
-        elif expected:
-            self.claim = _EXTEND
+        self.length, expected = events[-1].seq, events[0].seq - 1
+        position = self.length, events[-1].at, id, expected
+        status, follows = (
+            (events.status, events.follows) if isinstance(events, Batch) else (None, "")
+        )
+        if not (expected or follows):
+            self.claim, self.values = START, first_values(id, events, status)
+        elif status is None:
+            self.claim, self.values = _EXTEND, position
         else:
-            self.claim = START
-            self.values = first_values(id, events, batch.status if batch else None)
+            self.claim = _EXTEND_BY_BATCH
+            self.values = (*status_values(status, self.length), *position, follows)
 
     def apply(self, sql: Sql) -> bool:
-        if is_claimed := bool(sql(self.claim, **self.values).rowcount):
+        if is_claimed := bool(sql(self.claim, *self.values).rowcount):
             sql.many(_ADD_EVENT, [(self.id, *row) for row in self.rows])
         return is_claimed
 

@@ -54,10 +54,10 @@ WITH claimed AS ({claim} RETURNING key), added AS (
     SELECT key, (head ->> 0)::bigint, (head ->> 1)::integer, head ->> 2, (head ->> 3)::bigint,
         head ->> 4, convert_from(data, 'UTF8'), (head ->> 5)::bigint
     FROM claimed, ROWS FROM (
-        json_array_elements(%(heads)s::json), unnest(%(data)b::bytea[])
+        json_array_elements(%s::json), unnest(%b::bytea[])
     ) AS r (head, data)
 )
-SELECT pg_notify(%(channel)s, %(announcement)s) FROM claimed
+SELECT pg_notify(%s, %s) FROM claimed
 """
 
 _COLUMNS = ", ".join(Entry._fields)
@@ -95,8 +95,8 @@ class PostgresSql:
     def __init__(self, connection: Connection, channel: str) -> None:
         self._db, self._channel = connection, channel
 
-    def __call__(self, query: str, /, **values: object) -> Cursor[Any]:
-        return self._db.execute(_translated(query), values, binary=True)
+    def __call__(self, query: str, /, *placed: object, **values: object) -> Cursor[Any]:
+        return self._db.execute(_translated(query), placed or values, binary=True)
 
     def many(self, query: str, rows: Iterable[Values], /) -> None:
         if rows := list(rows):
@@ -186,15 +186,12 @@ class PostgresStore(SqlStore):
         if append.size > MAX_APPEND_BYTES:
             raise StoreError(f"PostgreSQL cannot take {append.size // 10**6} MB of events at once")
         heads = [(*envelope, checksum) for *envelope, _, checksum in append.rows]
-        values = append.values | {
-            "heads": msgspec.json.encode(heads).decode(),
-            "data": [data for *_, data, _ in append.rows],
-            "announcement": announcement(append.id, append.length),
-        }
+        data = [data for *_, data, _ in append.rows]
+        values = *append.values, msgspec.json.encode(heads).decode(), data
 
         def write(db: Connection) -> bool:
-            values["channel"] = self._server.namespace
-            if is_done := bool(db.execute(_appending(append.claim), values).rowcount):
+            news = self._server.namespace, announcement(append.id, append.length)
+            if is_done := bool(db.execute(_appending(append.claim), values + news).rowcount):
                 self._watchers.wake(append.id, append.length)
             return is_done
 

@@ -59,11 +59,11 @@ class SqliteSql:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
 
-    def __call__(self, query: str, /, **values: object) -> sqlite3.Cursor:
-        if "IN :" in query:
+    def __call__(self, query: str, /, *placed: object, **values: object) -> sqlite3.Cursor:
+        if values and "IN :" in query:
             lists = [(name, it) for name, it in values.items() if isinstance(it, list)]
             values |= {name: json.dumps(it, ensure_ascii=False) for name, it in lists}
-        return self.connection.execute(_translated(query), values)
+        return self.connection.execute(_translated(query), placed or values)
 
     def many(self, query: str, rows: Iterable[Values], /) -> None:
         self.connection.executemany(_translated(query), rows)
