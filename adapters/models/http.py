@@ -24,7 +24,7 @@ from turnfold.core.providers import (
 )
 from turnfold.core.values.config import ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Nature, Request, Response
-from turnfold.core.values.messages import Message, has_attachments, within_budget
+from turnfold.core.values.messages import Message, within_budget
 from turnfold.core.values.problem import Problem
 
 from ..secrets import Secrets
@@ -189,7 +189,7 @@ class HttpModel:
 
 async def _load_attachments(request: Request) -> None:
     """Those that will be sent, on a thread, since a store's query blocks."""
-    holders = within_budget(list(filter(has_attachments, request.messages)))
+    holders = within_budget([message for message in request.messages if message.attachments])
     blobs = [each.blob for message in holders for each in message.attachments]
     if unloaded := [blob for blob in blobs if not blob.is_loaded]:
         await user_threads.run(lambda: [blob.base64 for blob in unloaded])

@@ -12,11 +12,20 @@ from typing import Any, get_args
 from attrs import evolve
 from returns.result import Failure, Result, Success
 
+from ..context.request import Window
 from ..schema import is_recursive
 from ..values.config import DialectName, ModelSpec
 from ..values.exchange import Delta, Fault, Request, Response
 from ..values.jsontext import parse
-from ..values.messages import Message, in_words, is_picture, unsigned, with_notes, within_budget
+from ..values.messages import (
+    MOST_ATTACHED_BYTES,
+    Message,
+    in_words,
+    is_picture,
+    unsigned,
+    with_notes,
+    within_budget,
+)
 from .faults import CUT_SHORT, fault_in, http_fault, interrupted, invalid_response, judged, reported
 from .protocol import Dialect, Options, origin_of
 from .reading.streams import EVENT_STARTS
@@ -96,7 +105,8 @@ def encode_request(request: Request) -> bytes:
         messages = [
             it.derive("blind", _without_images) if it.attachments else it for it in messages
         ]
-    messages = within_budget(messages, target.most_attached)
+    if target.most_attached < MOST_ATTACHED_BYTES or not isinstance(request.messages, Window):
+        messages = within_budget(messages, target.most_attached)  # a window has kept to the usual
     opening = next(
         (at for at, item in enumerate(messages) if not is_instruction(item)), len(messages)
     )
