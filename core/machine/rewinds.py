@@ -36,10 +36,8 @@ class _Ran(NamedTuple):
     credit: e.Credit | None
     # The event by which the history knows of it. None until the next turn has been told.
     known_by: int | None
+    origin: str | None  # the id of the conversation's own call, which it is or which it served
     is_stopped_script: bool = False  # whose own calls say all that it has done
-
-    def is_known_before(self, seq: int) -> bool:
-        return self.known_by is not None and self.known_by < seq
 
 
 def rewind(state: State, events: Sequence[e.Event], at: int | None) -> list[e.Event] | Problem:
@@ -57,7 +55,9 @@ def rewind(state: State, events: Sequence[e.Event], at: int | None) -> list[e.Ev
     gone = [it.source for it in placed if it.position >= position]
     # The message may have joined its turn between a script that failed and the mended one.
     owed = {it.call.id for it in then.credits.held} if then.turn else set()
-    undone = [it for it in ran if it.call.id in owed or not it.is_known_before(then.seq)]
+    undone = [
+        it for it in _untold(ran, then.seq, gone) if it.known_by is None or it.call.id in owed
+    ]
     lost = [it for it in undone if not it.is_stopped_script]
     summarised = then.history if then.history.evicted < history.evicted else history
     is_known = then.setup.agent in state.setup.team  # or else the log has had another owner since
@@ -114,8 +114,9 @@ def _read(events: Sequence[e.Event]) -> tuple[list[_Placed], list[_Ran]]:
         if isinstance(event, e.Reset | e.Imported):
             placed, ran, held = [], [], []
         elif isinstance(event, e.Rewound):
+            gone = [it.source for it in placed if it.position >= event.position]
             placed = [it for it in placed if it.position < event.position]
-            ran = [_untold(it, event.since) for it in ran]
+            ran = _untold(ran, event.since, gone)
         else:
             if isinstance(event, e.TurnStarted) and before.notice:
                 ran = [it._replace(known_by=it.known_by or after.seq) for it in ran]
@@ -126,8 +127,13 @@ def _read(events: Sequence[e.Event]) -> tuple[list[_Placed], list[_Ran]]:
     return placed, ran
 
 
-def _untold(ran: _Ran, since: int) -> _Ran:
-    return ran if ran.is_known_before(since) else ran._replace(known_by=None)
+def _untold(ran: list[_Ran], since: int, gone: list[e.InputQueued | e.MessageAdded]) -> list[_Ran]:
+    """A background call is known by its notice, which may have waited behind a later message."""
+    noticed = {it.call_id for it in gone if isinstance(it, e.InputQueued) and it.call_id}
+    return [
+        it._replace(known_by=None) if (it.known_by or 0) >= since or it.origin in noticed else it
+        for it in ran
+    ]
 
 
 def _arrivals(before: State, event: e.Event, after: State) -> list[e.InputQueued | e.MessageAdded]:
@@ -164,4 +170,5 @@ def _finished(before: State, logged: e.Event) -> list[_Ran]:
     credit = credits.earned(before, logged)
     is_script = call.child is not None and call.child.state.config.program == "script"
     is_stopped = is_script and event.outcome == "unknown"
-    return [_Ran(call.request, status_of(call, event), credit, logged.seq, is_stopped)]
+    origin = e.served_call(path[0]) if path else call.request.id
+    return [_Ran(call.request, status_of(call, event), credit, logged.seq, origin, is_stopped)]

@@ -1,7 +1,10 @@
 """Taking a message back, and what is not forgotten."""
 
+import threading
+
 import pytest
 
+from support.polling import wait_until
 from turnfold import (
     Agent,
     Compaction,
@@ -12,6 +15,7 @@ from turnfold import (
     RemoteConversation,
     ToolContext,
     code_tool,
+    tool,
     workflow,
 )
 from turnfold.core import Fault, Problem
@@ -233,6 +237,33 @@ def test_a_failed_scripts_credit_outlives_the_rewind_of_a_message_that_joined_it
             assert chat.send_message("Take your time.").unwrap().content == answer
             assert paid == [1]
         assert_promises(chat.events())
+
+
+@pytest.mark.parametrize("rewinds", [1, 2])
+def test_a_background_call_leaves_a_credit_when_its_notice_is_taken_back(rewinds):
+    runs, may_finish = [], threading.Event()
+
+    @tool(background=True)
+    def export() -> None:
+        runs.append(may_finish.wait(60))
+
+    def reply(request):
+        return call("export") if request.messages[-1].text == "Export." else "Noted."
+
+    with Conversation(desk(reply, export)) as chat:
+        chat.send_message("Export.").unwrap()
+        chat.pause().unwrap()
+        chat.submit("One.").unwrap()
+        chat.submit("Two.").unwrap()
+        may_finish.set()
+        wait_until(lambda: len(seqs(chat)) == 4)  # its notice waits behind the two
+        chat.resume().unwrap()
+        wait_until(lambda: chat.get_analytics().turn_count == 2)
+        for _ in range(rewinds):
+            chat.rewind().unwrap()
+        chat.send_message("Export.").unwrap()
+    assert runs == [True]
+    assert_promises(chat.events())
 
 
 def test_a_call_whose_outcome_is_unknown_is_still_refused():
