@@ -9,7 +9,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from hashlib import sha256
 from json import dumps, loads
-from operator import attrgetter
 from typing import Any, Literal, TypeVar
 
 from attrs import Factory, evolve, field, frozen
@@ -399,8 +398,6 @@ def from_tool(result: ToolResult) -> Message:
 
 MOST_ATTACHED_BYTES = 20_000_000
 
-has_attachments = attrgetter("attachments")  # asked of every message, for each request
-
 _SEAL = re.compile(r'(?i)"\w*(signature|encrypted\w*|redacted\w*|reasoning_details|rs_\w+)"')
 
 
@@ -489,7 +486,7 @@ def thinned(
 
 def within_budget(messages: list[Message], most: int = MOST_ATTACHED_BYTES) -> list[Message]:
     """With the latest attachments that fit in `most` bytes, and a note for each of the others."""
-    if not any(map(has_attachments, messages)):
+    if not [it for it in messages if it.attachments]:
         return messages
     holders = [at for at, message in enumerate(messages) if message.attachments]
     notes: dict[int, tuple[str | None, ...]] = {}
