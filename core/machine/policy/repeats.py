@@ -243,6 +243,8 @@ def _close(state: State, call: Call, problem: Problem) -> list[e.Event]:
         run = turn.run if turn and child.state.config.program == "script" else None
         if run and _has_done_nothing(child.state, run, closing):
             ending = e.ToolFinished(results.script_stopped(request, problem.message))
+        elif state.config.program and turn and not turn.made:  # so `resume` may ask it again
+            ending = not_run(results.not_run(request, problem.message))
         else:
             ending = unknown(request, problem.message + (f"\n{account_of(run)}" if run else ""))
         return [*tree.nest((name,), closing), copy_with(ending, usage=child.bill.usage)]

@@ -1,5 +1,6 @@
 """Programs go wherever an agent does. `depot.returns` sleeps, refunds, runs a script and waits."""
 
+import asyncio
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,17 @@ from hypothesis.stateful import invariant, run_state_machine_as_test
 
 from support.polling import wait_until
 from support.temporal import Fleet, no_real_temporal  # noqa: F401
-from turnfold import Conversation, Flow, Group, run_loop, tool, workflow
+from turnfold import (
+    Agent,
+    AsyncConversation,
+    CallFailed,
+    Conversation,
+    Flow,
+    Group,
+    run_loop,
+    tool,
+    workflow,
+)
 from turnfold.core import calls
 from turnfold.testing import AgentMachine, ScriptedModel, assert_promises, assert_replays, call
 
@@ -208,3 +219,37 @@ def test_a_failure_reaches_the_handlers():
         run.send_message("go").failure()
     assert [error.kind for error in errors] == ["program_error"]
     assert (progress[-1].type, "no stock" in progress[-1].message) == ("error", True)
+
+
+@pytest.mark.parametrize("has_called", [False, True])
+def test_a_run_whose_caller_left_asks_again_an_agent_that_had_done_nothing(has_called):
+    async def main():
+        is_thinking = asyncio.Event()
+
+        async def think(request):
+            is_thinking.set()
+            await asyncio.Event().wait()
+
+        def note() -> None: ...
+
+        script = [*[call("note")] * has_called, think, "Fine."]
+        writer = Agent(ScriptedModel(script), name="writer", tools=[note])
+
+        @workflow(tools=[writer])
+        async def reply(flow: Flow, text: str) -> str:
+            try:
+                return await flow.ask(writer, text)
+            except CallFailed as failure:
+                if failure.status != "unknown":
+                    raise
+            return "unknown"
+
+        async with AsyncConversation(reply) as run:
+            sending = asyncio.create_task(run.send_message("Hi"))
+            await is_thinking.wait()
+            sending.cancel()
+            await asyncio.wait([sending])
+            assert (await run.resume()).unwrap().content == ("unknown" if has_called else "Fine.")
+            assert_promises(run.events())
+
+    asyncio.run(main())
