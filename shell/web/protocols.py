@@ -28,7 +28,13 @@ from turnfold.core.values.exchange import Delta
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import Text
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.chat.access import Access, has_failed, is_edit, visible_problem
+from turnfold.core.views.chat.access import (
+    Access,
+    has_failed,
+    is_edit,
+    visible_problem,
+    was_redacted,
+)
 from turnfold.core.views.chat.transcript import (
     CallItem,
     Item,
@@ -142,10 +148,11 @@ async def _take_again(
 ) -> None:
     """A post with nothing new may edit, retry or regenerate. Otherwise it only follows its turn."""
     state, text = transcript.state, post.last_text
-    if text is not None and asked.is_editable and is_edit(state, asked, text):
+    versions = transcript.versions(post.asked)
+    if text is not None and asked.is_editable and is_edit(state, versions, text):
         content = bodies.checked_message(post.messages[post.asked]())
         async with _writer(context, post) as writer:
-            if await writer.edit(asked, content, post.asked):
+            if await writer.edit(versions, content, post.asked):
                 return
     is_open = state.turn is not None and asked.seq in state.turn.inputs
     if has_failed(state, asked):
@@ -171,8 +178,13 @@ def _new_messages(transcript: Transcript, post: Post) -> dict[str, list[bodies.P
     known = {it.id for it in transcript.messages() if not client_key(it.key)}
     new: dict[str, list[bodies.Piece]] = {}
     for id, read in post.messages.items():
-        if id in known or ledger.KEYS.get(transcript.state, stored_key(id)) is not None:
+        seq = ledger.KEYS.get(transcript.state, stored_key(id))
+        # One that was taken back has a key that is free, but comes again only as the latest.
+        if id in known or seq or (seq is not None and id != post.asked):
             new.clear()  # what is not stored before it was refused
+        elif was_redacted(transcript.state, versions := transcript.versions(id)):
+            stored = versions[-1].message  # which has been taken back since
+            new[id] = [*filter(None, [stored.text]), *stored.attachments]
         else:
             with _unless_refused(is_old=id != post.asked):
                 new[bodies.checked_id("a message's id", id)] = bodies.checked_message(read())

@@ -51,12 +51,14 @@ class Writer:
         send = partial(intents.send, message=message, when="burst", key=key, guarded=guarded)
         await self._answerer.append(send)
 
-    async def edit(self, old: MessageItem, content: Sequence[bodies.Piece], key: str) -> bool:
+    async def edit(
+        self, versions: Sequence[MessageItem], content: Sequence[bodies.Piece], key: str
+    ) -> bool:
         """For a chat protocol, whose edit keeps its key. False if the guards make it the same."""
         self._require_owner("edit messages")
         message, guarded = await self._guarded(self._message(content))
-        if has_changed := is_edit(self.state, old, message.text):
-            await self._replace(old, message, _stored(key), guarded)
+        if has_changed := is_edit(self.state, versions, message.text):
+            await self._replace(versions[-1], message, _stored(key), guarded)
         return has_changed
 
     async def replace(

@@ -9,12 +9,12 @@ from ...context.request import READ
 from ...machine import intents, rewinds
 from ...machine.reducer import fold, step
 from ...machine.state import State
-from ...values.events import Event, Guarded, TurnEnded
+from ...values.events import Event, Guarded, TurnEnded, Unqueued
 from ...values.frozen import copy_with
 from ...values.jsontext import clean
 from ...values.messages import Message, ToolCall, ToolResult
 from ...values.problem import Problem
-from ..said import speaker_of
+from ..said import queued, speaker_of
 from ..status import status_of
 from .transcript import CallItem, ErrorItem, Item, MessageItem, Transcript
 
@@ -136,9 +136,13 @@ def stop(state: State, turn: int, shown: str) -> intents.Intent:
     ]
 
 
-def is_edit(state: State, stored: MessageItem, text: str) -> bool:
-    """A client that has not heard of a redaction must not bring the old text back."""
-    return text != stored.message.text and stored.seq not in state.setup.redacted_inputs
+def was_redacted(state: State, versions: Sequence[MessageItem]) -> bool:
+    """A client that has not heard of it still has the old text, and must not bring that back."""
+    return any(item.seq in state.setup.redacted_inputs for item in versions)
+
+
+def is_edit(state: State, versions: Sequence[MessageItem], text: str) -> bool:
+    return text != versions[-1].message.text and not was_redacted(state, versions)
 
 
 def replace(
@@ -149,16 +153,19 @@ def replace(
     key: str | None,
     guarded: Guarded | None,
 ) -> intents.Intent:
-    """Send a message in place of the one from the event `at`, whose open turn is cancelled."""
+    """Send a message in place of the one from the event `at`, and of all that followed it.
+
+    Its open turn is cancelled, and the user's later messages leave the queue.
+    """
+    waiting = tuple(it.seq for it in queued(state) if it.speaker == "user" and it.seq >= at)
     is_open = state.turn is not None and at in state.turn.inputs
-    cancelling = [
-        copy_with(event, seq=seq, at=state.at)
-        for seq, event in enumerate(intents.cancel(state) if is_open else (), state.seq + 1)
-    ]
-    state = fold(step, state, cancelling).unwrap()
-    if isinstance(rewinding := rewinds.rewind(state, [*log, *cancelling], at), Problem):
-        return rewinding
-    state = fold(step, state, rewinding).unwrap()
+    stopping = [*([Unqueued(waiting)] if waiting else ()), *(intents.cancel(state) * is_open)]
+    events = [copy_with(it, seq=seq, at=state.at) for seq, it in enumerate(stopping, state.seq + 1)]
+    state = fold(step, state, events).unwrap()
+    if at not in waiting:
+        if isinstance(rewinding := rewinds.rewind(state, [*log, *events], at), Problem):
+            return rewinding
+        state, events = fold(step, state, rewinding).unwrap(), events + rewinding
     sending = intents.send(state, message, "burst", key, guarded=guarded)
     assert not isinstance(sending, Problem)  # only a timer's key can be refused
-    return [*cancelling, *rewinding, *sending]
+    return [*events, *sending]

@@ -81,9 +81,8 @@ class Transcript:
     items: Vector[Item] = EMPTY
     changes: Vector[tuple[int, int]] = EMPTY  # the `seq` of each, and the position of its item
     calls: Map[int] = NO_ENTRIES  # each call's position, by its id
-    authors: PMap[int, str | None] = field(
-        factory=pmap
-    )  # of added messages, by `seq`, as they may show later
+    # Of added messages, by `seq`, as they may show later.
+    authors: PMap[int, str | None] = field(factory=pmap)
     next_reply: str = "r0"  # known ahead, so that a draft can go by the same name
 
     def changed_since(self, seq: int) -> list[Item]:
@@ -105,6 +104,15 @@ class Transcript:
         own = [it for it in self.messages() if said.speaker_of(it.message) == "user"]
         keyed = (it for it in own if it.key == stored_key(name))
         return next(keyed, None) or next((it for it in own if it.id == name), None)
+
+    def versions(self, name: str) -> list[MessageItem]:
+        """Each message of the user's that has gone by this name, even if it was taken back."""
+        return [
+            item
+            for item in (*self.items, *self.queued())
+            if isinstance(item, MessageItem) and said.speaker_of(item.message) == "user"
+            if item.key == stored_key(name) or item.id == name
+        ]
 
     def queued(self) -> list[MessageItem]:
         return [_message(each) for each in said.queued(self.state)]
@@ -156,6 +164,9 @@ def _note(transcript: Transcript, before: State, event: e.Event) -> Transcript:
             return _discard_reply(transcript)
         case _ if is_unsaid := said.unsaid(before, event):
             return _discard(transcript, lambda it: is_unsaid(it.seq))
+        case e.Unqueued(seqs):  # they are kept, as a client may post one of them again
+            gone = (_message(each) for each in said.queued(before) if each.seq in seqs)
+            return _add(transcript, (evolve(item, is_discarded=True) for item in gone))
         case e.TurnEnded(number, problem) if problem is not None:
             return _add(transcript, [ErrorItem(problem, event.unfinished)], number)
         case e.ProgramFailed(problem):

@@ -2,12 +2,15 @@
 
 import asyncio
 import threading
+from contextlib import closing
+
+import pytest
 
 from support.recordings import PNG
 from support.web import User, authenticate, last_call, returns, serving, texts
-from turnfold import Agent, Conversation
+from turnfold import Agent, Conversation, RemoteConversation
 from turnfold.adapters import open_store
-from turnfold.testing import ScriptedModel
+from turnfold.testing import ScriptedModel, assert_promises
 from turnfold.web import create_app
 
 
@@ -80,13 +83,83 @@ def test_a_repeated_post_is_no_edit_though_its_text_was_guarded_or_redacted(site
     length = length_after(("2", "pin 9876x"))
     assert length_after(("1", "changed"), ("2", "pin 9876x")) == length
     assert length_after(("1", "card 4242")) == length  # a shorter history
-    store = open_store(site.store)
-    asyncio.run(store.redact(id, lambda text: text.replace("9876x", "***")))
-    store.close()
+    redact(site, id, "9876x")
     assert length_after(("2", "pin 9876x")) == length + 1
     assert (
         "9876x" not in ai_sdk(site.ada, id, ("2", "pin 9876x"), trigger="regenerate-message").text
     )
+
+
+def redact(site, id, text):
+    with closing(open_store(site.store)) as store:
+        assert asyncio.run(store.redact(id, lambda it: it.replace(text, "***")))
+
+
+def test_only_a_message_that_no_redaction_has_changed_can_be_edited(site, id):
+    def after(*lines):
+        ai_sdk(site.ada, id, *lines).raise_for_status()
+        return site.ada.settled(id)
+
+    first, second = ("1", "pin 9876x"), ("2", "word 5432y")
+    after(first), after(first, second), after(first, second, ("3", "five hundred"))
+    redact(site, id, "9876x"), redact(site, id, "5432y")
+    edited = after(first, second, ("3", "fifty"))
+    assert "fifty" in str(edited) and "five hundred" not in str(edited)
+    assert after(first, second)["seq"] == after(first)["seq"] == edited["seq"]
+
+
+@pytest.mark.parametrize("how", ["regenerated", "rewound", "replaced"])
+def test_a_stale_client_brings_no_redacted_text_back(site, id, how):
+    line = "1", "pin 9876x"
+    ai_sdk(site.ada, id, line).raise_for_status()
+    redact(site, id, "9876x")
+    if how == "regenerated":
+        ai_sdk(site.ada, id, line, trigger="regenerate-message").raise_for_status()
+    elif how == "rewound":
+        post(site.ada, id, "rewind").raise_for_status()
+    else:
+        item = site.ada.settled(id)["items"][0]["id"]
+        post(site.ada, id, "messages", replaces=item).raise_for_status()
+        site.ada.settled(id)
+    for _ in range(2):
+        ai_sdk(site.ada, id, line).raise_for_status()
+    assert texts(site.ada.settled(id)["items"])[-2:] == ["pin ***", "You said pin ***"]
+    with RemoteConversation(id=id, store=site.store) as chat:
+        assert "9876x" not in repr(chat.events())
+
+
+def test_an_edit_takes_the_place_of_the_messages_that_are_queued_behind_it(site, id):
+    asking = "1", 'call refund {"order": 7}'
+    ai_sdk(site.ada, id, asking).raise_for_status()
+    for key in "2", "3":
+        site.ada.say(id, "are you there?", key).raise_for_status()
+    assert "You said" not in ai_sdk(site.ada, id, asking, ("2", "hello?")).text
+    waiting = site.ada.settled(id, "awaiting_approval")
+    assert texts(waiting["queued"]) == ["hello?"]
+
+    assert "never" in ai_sdk(site.ada, id, ("1", "never mind")).text
+    seen = site.ada.settled(id, "idle")
+    assert (texts(seen["items"]), seen["queued"]) == (["never mind", "You said never mind"], [])
+    site.ada.say(id, "its key is free", "2").raise_for_status()
+    assert texts(site.ada.settled(id, "idle")["items"])[-1] == "You said its key is free"
+    with RemoteConversation(id=id, store=site.store) as chat:
+        assert_promises(chat.events())
+    assert not site.shop.refunds
+
+
+def test_an_edit_drops_no_notice_of_the_applications(site, id):
+    ai_sdk(site.ada, id, ("1", 'call refund {"order": 7}')).raise_for_status()
+    with RemoteConversation(id=id, store=site.store) as chat:
+        chat.submit("The parcel is back.", notice=True).unwrap()
+    assert ai_sdk(site.ada, id, ("1", "never mind")).status_code == 409
+    assert site.ada.settled(id)["status"] == "awaiting_approval"
+
+
+def test_a_message_that_was_rewound_is_answered_anew_if_a_post_ends_with_it(site, id):
+    for lines in [("1", "hello")], [("1", "hello")], [("1", "hello"), ("2", "bye")]:
+        ai_sdk(site.ada, id, *lines).raise_for_status()
+        assert texts(site.ada.settled(id)["items"]) == [lines[-1][1], f"You said {lines[-1][1]}"]
+        post(site.ada, id, "rewind").raise_for_status()
 
 
 def test_a_message_that_was_blocked_can_be_mended_under_its_id(site, id):
