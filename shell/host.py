@@ -3,12 +3,13 @@
 A worker and the web app both stand on this, so they agree on whose a conversation is.
 """
 
+import asyncio
 import contextlib
 import inspect
 import logging
 import math
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +18,18 @@ from attrs import evolve
 from turnfold.adapters.stores import IndexedStore, Server, StoreError
 from turnfold.adapters.stores.opening import lease
 from turnfold.core import serving
+from turnfold.core.context.request import READ, SEARCH
+from turnfold.core.machine import intents
 from turnfold.core.machine.state import State
 from turnfold.core.values import owners
+from turnfold.core.values.events import Event, Guarded, InputGuarded, Redacted
+from turnfold.core.values.exchange import Delta
+from turnfold.core.values.messages import Content, Message
+from turnfold.core.views.progress import ShownText, ends_attempt
 from turnfold.core.views.status import status_of
 
 from .agent import Agent, built
-from .answerers import Here
+from .answerers import Here, Intending
 from .bridge import invoke
 from .checks import check_names, check_seconds
 from .conversation import (
@@ -30,10 +37,10 @@ from .conversation import (
     BaseConversation,
     answerer_of,
     opening_lazily,
-    without_waiting,
 )
 from .engine.clock import current_clock
-from .engine.log import Log
+from .engine.log import Log, events_after
+from .engine.observer import Feed, watch_log
 from .errors import LoopError, loop_error
 from .session import StoreChoice
 
@@ -46,6 +53,8 @@ Names = Iterable[str | Agent[Any, Any]]
 RETRY_FOR = serving.RETRY_FOR
 _HANDED_ON = 256  # logs that a client has read, and that the worker is yet to take up
 _MOST_GIVEN = 100  # agents of one function that are noted; it may make one for each conversation
+_LISTEN_SECONDS = 0.1  # to a reply, to learn its text so far
+_QUIET_SECONDS = 300  # after which an idle follower reads its log, in case it has missed a deletion
 
 # In milliseconds. A store keeps a note for a day.
 _DAY = 86_400_000
@@ -72,11 +81,51 @@ def opener_of(agent: Agent | Opener) -> Opener:
     return agent
 
 
-def here_of(chat: object) -> Here:
-    """The answerer of a conversation that has its agent, such as `Host.client` gives."""
-    if not isinstance(here := answerer_of(chat), Here):
-        raise TypeError(_WRONG_CONVERSATION)
-    return here
+class Client(BaseConversation[Any]):
+    """A conversation that has the agent's guards and `deps`, and leaves its turns to workers.
+
+    The methods here are for a caller who has rules of its own, such as a chat's. They raise
+    `LoopError`.
+    """
+
+    _answerer: Here
+    _waits = False
+
+    @property
+    def tool_names(self) -> set[str]:
+        """Those that any of its agents may be offered, with the loop's own."""
+        own = (tool for agent in self._answerer.registry.agents() for tool in agent.config.tools)
+        return {tool.name for tool in (*own, READ, SEARCH)}
+
+    async def append(self, intent: Intending) -> bool:
+        """Whether it came to anything."""
+        before, after = await self._answerer.append(intent)
+        return before is not after
+
+    async def has_used(self, key: str | None) -> bool:
+        return await self._session.log.ask(partial(intents.is_repeat, key=key))
+
+    async def guarded(self, given: Message | Content) -> tuple[Message, Guarded | None]:
+        """As the guards leave it. A refusal spends no key, so a mended message may keep its own."""
+        message = given if isinstance(given, Message) else await self._message(given)
+        message, guarded = await (await self._answerer.input_check()).message(message)
+        if guarded and (refusal := intents.refusal(guarded)):
+            await self.append(lambda _: [InputGuarded(guarded)])
+            raise loop_error(refusal)
+        return message, guarded
+
+    async def reply_so_far(self) -> str:
+        """Of the model call in flight. It is in no log, and may be another process's."""
+        session, shown = self._session, ShownText()
+        news = watch_log(session.log.store, session.id, session.state.seq)
+        with contextlib.suppress(TimeoutError):
+            async with contextlib.aclosing(news), asyncio.timeout(_LISTEN_SECONDS):
+                async for item in news:
+                    if isinstance(item, Delta):
+                        shown = shown.plus(item)
+                    elif ends_attempt(item):
+                        return ""
+        return shown.text or ""
 
 
 class Host:
@@ -195,6 +244,15 @@ class Host:
                 return owners.owns(here.registry.identity, identity)
         return any(owners.owns(it, identity) for it in self._given)
 
+    def _learn(self, identity: str) -> None:
+        if self._servers:
+            if not any(owners.owns(it.identity, identity) for it in self._servers):
+                name = owners.name_of(identity)
+                raise ValueError(f"the function gave the agent {name!r}, which is not among names=")
+        elif len(self._given) < _MOST_GIVEN:
+            self._given.add(identity)
+            self.owners = None if self.owners is None else tuple(self._given)
+
     # Its conversations.
 
     def owns(self, state: State) -> bool:
@@ -218,8 +276,9 @@ class Host:
         """Lazily, and yet to be read. It appends nothing to a log that is another agent's."""
         with opening_lazily(id):
             chat = await invoke(lambda: self.opener(id=id, store=self.store))
-        here = here_of(chat)
-        if here.session.id != id or here.session.log.store is not self.store:
+        here = answerer_of(chat)
+        is_same = here and here.session.id == id and here.session.log.store is self.store
+        if not (isinstance(here, Here) and is_same):
             raise TypeError(_WRONG_CONVERSATION)
         self._learn(here.registry.identity)
         here.registry.overrides = here.registry.overrides._replace(retry_for_ms=self._retry_for_ms)
@@ -239,27 +298,22 @@ class Host:
         return here
 
     @contextlib.asynccontextmanager
-    async def client(
-        self, id: str, *, user_id: str | None = None
-    ) -> AsyncIterator[BaseConversation[Any]]:
-        """A conversation that has the agent's guards and `deps`, and leaves its turns to workers.
-
-        Another agent's or user's log raises `LoopError` (`not_found`), now or at any append.
-        """
+    async def client(self, id: str, *, user_id: str | None = None) -> AsyncIterator[Client]:
+        """Another agent's or user's log raises `LoopError` (`not_found`), now or at any append."""
         here = await self.open(id)
         session, log = here.session, here.session.log
 
         def require_found() -> None:
             if log.kind.wrong_user(log.state, session.user_id):
-                raise _not_found()
+                raise not_found()
             try:
                 self.require_ours(here, log.state)
             except LoopError:
-                raise _not_found() from None
+                raise not_found() from None
 
         try:
             if None not in (user_id, session.user_id) and user_id != session.user_id:
-                raise _not_found()
+                raise not_found()
             session.user_id = user_id or session.user_id
             await log.catch_up()
             require_found()
@@ -270,7 +324,7 @@ class Host:
                 if len(self._just_read) > _HANDED_ON:
                     del self._just_read[next(iter(self._just_read))]
             try:
-                yield without_waiting(BaseConversation(here))
+                yield Client(here)
             except LoopError:
                 require_found()
                 raise
@@ -282,14 +336,22 @@ class Host:
     def has_just_read(self, id: str) -> bool:
         return id in self._just_read
 
-    def _learn(self, identity: str) -> None:
-        if self._servers:
-            if not any(owners.owns(it.identity, identity) for it in self._servers):
-                name = owners.name_of(identity)
-                raise ValueError(f"the function gave the agent {name!r}, which is not among names=")
-        elif len(self._given) < _MOST_GIVEN:
-            self._given.add(identity)
-            self.owners = None if self.owners is None else tuple(self._given)
+    # Their events, for a reader who folds them itself, and has come to the event `last_id`.
+
+    async def news(self, id: str, seq: int, last_id: str) -> Sequence[Event] | None:
+        """None if what the reader has is void: the log has been deleted, or redacted."""
+        news = await events_after(self.store, id, seq, last_id)
+        return None if any(isinstance(event, Redacted) for event in news or ()) else news
+
+    async def follow(
+        self, id: str, seq: int, last_id: str
+    ) -> AsyncGenerator[list[Event | Delta], None]:
+        """All that has come since the last time, with replies' text between the events."""
+        with Feed(self.store, id, seq, last_id, _QUIET_SECONDS) as feed:
+            while True:
+                if news := await feed.take():
+                    yield news
+                await feed.wait()
 
 
 def _servers_for(agent: Agent | Opener, names: Names | None) -> list[Server]:
@@ -311,5 +373,5 @@ def _server_for(agent: str | Agent) -> Server:
     return Server(agent)
 
 
-def _not_found() -> LoopError:
+def not_found() -> LoopError:
     return LoopError("not_found", "there is no such conversation")

@@ -23,7 +23,6 @@ from .service import RequestContext
 
 # A run as one UI message, in the chunks that versions 6 and 7 both read.
 
-
 _AGAIN = "~asked-again-"  # a client would answer the first request that has the same id
 _DISCARDED = {"turnfold": {"discarded": True}}
 
@@ -110,10 +109,8 @@ class AiSdkEncoder(Encoder):
     def _ask_for_verdicts(self) -> None:
         """An approver who has typed is asked again, as a client posts only for its last message."""
         again = "" if self.turns else f"{_AGAIN}{self.transcript.state.seq}"
-        for item in (
-            to_decide(self.transcript, self.access) if again and not self._continued else ()
-        ):
-            self._held[item.call.id] = item
+        if again and not self._continued:
+            self._held |= {it.call.id: it for it in to_decide(self.transcript, self.access)}
         waiting = {item.call.id for item in for_client(self.transcript)}
         is_blocked = any(not done and id not in waiting for id, done in self._calls.items())
         step = "verdicts" if is_blocked or self._step is None else self._step

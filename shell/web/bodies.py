@@ -68,10 +68,6 @@ def too_large(what: str, limit: int, unit: str) -> LoopError:
     return LoopError("too_large", f"{what} is over the limit of {limit:,} {unit}")
 
 
-def not_found() -> LoopError:
-    return LoopError("not_found", "there is no such conversation")
-
-
 def no_such_message() -> LoopError:
     return invalid("the history has no such message of the user's")
 

@@ -20,7 +20,8 @@ from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import IMAGE_TYPES, user_message
 from turnfold.core.views import said
 from turnfold.core.views.chat import updates
-from turnfold.core.views.chat.access import Access, has_said_more, visible
+from turnfold.core.views.chat.access import Access, visible
+from turnfold.core.views.chat.actions import has_said_more
 from turnfold.core.views.chat.transcript import MessageItem, Transcript, is_drafting
 from turnfold.core.views.progress import ends_attempt
 

@@ -21,20 +21,14 @@ from typing import Any, Literal, NamedTuple
 from turnfold.adapters.stores import StoreError
 from turnfold.adapters.tools.functions import NAME_RULE, VALID_NAME
 from turnfold.adapters.tools.validation import object_schema
-from turnfold.core.machine import ledger
 from turnfold.core.values import events as e
 from turnfold.core.values.config import ToolSpec
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import Text
 from turnfold.core.values.problem import Problem
-from turnfold.core.views.chat.access import (
-    Access,
-    has_failed,
-    is_edit,
-    visible_problem,
-    was_redacted,
-)
+from turnfold.core.views.chat.access import Access, visible_problem
+from turnfold.core.views.chat.actions import has_failed, is_edit, was_redacted
 from turnfold.core.views.chat.transcript import (
     CallItem,
     Item,
@@ -42,7 +36,6 @@ from turnfold.core.views.chat.transcript import (
     Transcript,
     client_key,
     is_drafting,
-    stored_key,
 )
 from turnfold.core.views.chat.updates import Run, for_client, in_protocol
 
@@ -121,7 +114,7 @@ async def take(context: RequestContext, post: Post) -> tuple[Transcript, Access,
     if post.last_text is not None:  # a verdict that came too late is history by now
         pending = {call.id for call in before.state.pending_approvals}
         post = post._replace(verdicts=[it for it in post.verdicts if it.id in pending])
-    verdicts = [it for it in post.verdicts if ledger.VERDICTS.get(before.state, it.id) is None]
+    verdicts = [it for it in post.verdicts if not before.is_decided(it.id)]
     results = _new_results(before, post, has_moved_on=bool(messages))
     if messages and not access.is_owner:
         raise forbidden("only the conversation's owner may send messages")
@@ -140,7 +133,8 @@ async def take(context: RequestContext, post: Post) -> tuple[Transcript, Access,
     elif access.is_owner and (asked := before.message(post.asked)):
         await _take_again(context, post, before, asked)
     after, access = await context.reader.read(id, context.caller, may_be_new=True)
-    return after, access, _run(after, post, list(results))
+    answered = [*(verdict.id for verdict in post.verdicts), *results]
+    return after, access, Run.of_post(after, list(post.messages), answered, list(post.calls))
 
 
 async def _take_again(
@@ -178,7 +172,7 @@ def _new_messages(transcript: Transcript, post: Post) -> dict[str, list[bodies.P
     known = {it.id for it in transcript.messages() if not client_key(it.key)}
     new: dict[str, list[bodies.Piece]] = {}
     for id, read in post.messages.items():
-        seq = ledger.KEYS.get(transcript.state, stored_key(id))
+        seq = transcript.input_of(id)
         # One that was taken back has a key that is free, but comes again only as the latest.
         if id in known or seq or (seq is not None and id != post.asked):
             new.clear()  # what is not stored before it was refused
@@ -213,20 +207,6 @@ def _new_results(transcript: Transcript, post: Post, has_moved_on: bool) -> dict
             with _unless_refused(is_old=has_moved_on):
                 results[id] = read()
     return results
-
-
-def _run(transcript: Transcript, post: Post, resolved: list[str]) -> Run:
-    """A post that is repeated follows what it followed the first time."""
-    state = transcript.state
-    inputs = [ledger.KEYS.get(state, stored_key(id)) for id in post.messages]
-    calls = [*(verdict.id for verdict in post.verdicts), *resolved]
-    if not post.messages and not calls and (last := next(reversed([*post.calls]), None)):
-        is_answered = ledger.RESULTS.get(state, last) is not None and state.turn is None
-        calls = [last] if is_answered and not state.inbox else []
-    if not calls and not any(inputs):
-        return Run.under_way(state)
-    queued = ledger.waiting_inputs(state) if calls and not inputs else ()  # the wait held them up
-    return Run((*queued, *filter(None, inputs)), tuple(calls))
 
 
 class Encoder(ABC):

@@ -1,31 +1,29 @@
 """Reading, following and listing the conversations that a caller may see."""
 
 import asyncio
+import contextlib
 from collections import OrderedDict
 from collections.abc import AsyncGenerator, Sequence
 from typing import get_args
 
+from returns.result import Failure
 from starlette.datastructures import QueryParams
 
 from turnfold.adapters.stores import LogInfo, StoreError
 from turnfold.adapters.stores.rows import MAX_ID_LENGTH
-from turnfold.core.machine.transitions import Impossible
 from turnfold.core.values.events import GROUP_PREFIX, Event, Opened, Redacted
 from turnfold.core.values.exchange import Delta
 from turnfold.core.values.owners import NO_WORKER
 from turnfold.core.views.chat.access import Access, Caller, access_of
-from turnfold.core.views.chat.transcript import Transcript, step
+from turnfold.core.views.chat.transcript import Transcript
 from turnfold.core.views.status import Status
 
-from ..engine.log import events_after
-from ..engine.observer import Feed
-from ..host import Host
-from .bodies import LARGEST_PAGE, PAGE, invalid, not_found
+from ..host import Host, not_found
+from .bodies import LARGEST_PAGE, PAGE, invalid
 
 News = list[tuple[Transcript, Event | Delta]]  # each with the transcript after it
 
 _KEPT = 256  # transcripts, so that a conversation in use is not folded again for each request
-_QUIET_SECONDS = 300  # after which an idle stream reads its log, in case it has missed a deletion
 _FOLD_SLICE = 200  # events, after which other requests get their turn
 
 
@@ -55,23 +53,18 @@ class Reader:
 
     async def follow(self, id: str, transcript: Transcript) -> AsyncGenerator[News, None]:
         """All that has come since the last time, so that a busy server writes less often."""
-        seq, last_id = transcript.state.seq, transcript.event_id
-        with Feed(self._store, id, seq, last_id, _QUIET_SECONDS) as feed:
-            while True:
+        following = self._host.follow(id, transcript.state.seq, transcript.event_id)
+        async with contextlib.aclosing(following):
+            async for items in following:
                 news: News = []
-                for item in await feed.take():
+                for item in items:
                     if isinstance(item, Redacted):  # what we have folded has been rewritten
-                        events = await self._store.read(id)
-                        transcript, news = (
-                            await self._fold(id, Transcript(), events[: item.seq]),
-                            [],
-                        )
+                        events = (await self._store.read(id))[: item.seq]
+                        transcript, news = await self._fold(id, Transcript(), events), []
                     elif isinstance(item, Event):
                         transcript = await self._fold(id, transcript, [item])
                     news.append((transcript, item))
-                if news:
-                    yield news
-                await feed.wait()
+                yield news
 
     async def page(
         self,
@@ -105,21 +98,22 @@ class Reader:
 
     async def _news(self, id: str) -> tuple[Transcript, Sequence[Event]]:
         if (known := self._recent.get(id)) is not None:
-            news = await events_after(self._store, id, known.state.seq, known.event_id)
-            if news is not None and not any(isinstance(event, Redacted) for event in news):
+            news = await self._host.news(id, known.state.seq, known.event_id)
+            if news is not None:
                 return known, news
             self._recent.pop(id, None)
         return Transcript(), await self._store.read(id)
 
     async def _fold(self, id: str, transcript: Transcript, events: Sequence[Event]) -> Transcript:
         """Another agent's conversation is not found, even if it was ours when a stream began."""
-        for count, event in enumerate(events, 1):
-            if isinstance(after := step(transcript, event), Impossible):
-                where = f"event {event.seq} ({event.type}) of the log {id!r}"
-                raise StoreError(f"{where} cannot be applied: {after.reason}", kind="corrupt_log")
-            transcript = after
-            if count % _FOLD_SLICE == 0:
+        for start in range(0, len(events), _FOLD_SLICE):
+            if start:
                 await asyncio.sleep(0)
+            folded = transcript.after(events[start : start + _FOLD_SLICE])
+            if isinstance(folded, Failure):
+                cause = f"the log {id!r} cannot be read: {folded.failure()}"
+                raise StoreError(cause, kind="corrupt_log")
+            transcript = folded.unwrap()
         if not self._host.owns(transcript.state):
             raise not_found()
         return transcript

@@ -19,10 +19,10 @@ from turnfold.core.views.chat.access import Caller, access_of
 from turnfold.core.views.chat.transcript import Transcript
 
 from ..errors import LoopError
-from ..host import Host
+from ..host import Host, not_found
 from ..session import session_of
 from . import bodies
-from .bodies import HEADERS, not_found
+from .bodies import HEADERS
 from .reading import Reader
 from .writing import Writer
 

@@ -1,64 +1,54 @@
 """Writing to a conversation for a caller. Each method returns once its input is stored."""
 
-import asyncio
-import contextlib
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from turnfold.core.context.request import READ, SEARCH
-from turnfold.core.machine import intents
-from turnfold.core.machine.state import State
-from turnfold.core.values.config import ToolSpec
-from turnfold.core.values.events import ClientToolsSet, Guarded, InputGuarded, MessageAdded
-from turnfold.core.values.exchange import Delta
+from turnfold.core import ClientToolsSet, Message, State, ToolSpec
+from turnfold.core.values.events import Guarded
 from turnfold.core.values.jsontext import dump
-from turnfold.core.values.messages import Message, said
-from turnfold.core.values.problem import Problem
-from turnfold.core.views.chat.access import Access, Caller, is_edit, replace, resume, stop
+from turnfold.core.values.messages import said
+from turnfold.core.views.chat import actions
+from turnfold.core.views.chat.access import Access, Caller
 from turnfold.core.views.chat.transcript import MessageItem, client_key, is_drafting, stored_key
-from turnfold.core.views.progress import ShownText, ends_attempt
 
-from ..conversation import BaseConversation
-from ..engine.observer import watch_log
-from ..errors import LoopError, loop_error, unwrap
-from ..host import here_of
+from ..errors import LoopError, unwrap
+from ..host import Client
+from ..session import session_of
 from . import bodies
 from .bodies import forbidden, invalid, no_such_message
 
-_DRAFT_SECONDS = 0.1  # for which a stop listens to the reply, to learn its text so far
-
 
 class Writer:
-    def __init__(self, chat: BaseConversation[Any], caller: Caller, access: Access) -> None:
-        self._chat, self._answerer = chat, here_of(chat)
+    def __init__(self, chat: Client, caller: Caller, access: Access) -> None:
+        self._chat, self._session = chat, session_of(chat)
         self._caller, self.access = caller, access
 
     @property
     def state(self) -> State:
-        return self._answerer.session.state
+        state: State = self._session.state
+        return state
 
     # The owner's.
 
     async def send(self, content: Sequence[bodies.Piece], key: str | None) -> None:
         self._require_owner("send messages")
-        if await self._is_repeat(key := _stored(key)):
+        if await self._chat.has_used(key := _stored(key)):
             return
         if len(self.state.inbox) >= bodies.QUEUED_MESSAGES:
             cause = f"{bodies.QUEUED_MESSAGES} messages are queued already, which is the limit"
             raise LoopError("too_many", cause)
-        message, guarded = await self._guarded(self._message(content))
-        send = partial(intents.send, message=message, when="burst", key=key, guarded=guarded)
-        await self._answerer.append(send)
+        message, guarded = await self._guarded(content)
+        await self._chat.append(lambda it: actions.send(it, message, guarded, key))
 
     async def edit(
         self, versions: Sequence[MessageItem], content: Sequence[bodies.Piece], key: str
     ) -> bool:
         """For a chat protocol, whose edit keeps its key. False if the guards make it the same."""
         self._require_owner("edit messages")
-        message, guarded = await self._guarded(self._message(content))
-        if has_changed := is_edit(self.state, versions, message.text):
-            await self._replace(versions[-1], message, _stored(key), guarded)
+        message, guarded = await self._guarded(content)
+        if has_changed := actions.is_edit(self.state, versions, message.text):
+            await self._replace(versions[-1], message, guarded, _stored(key))
         return has_changed
 
     async def replace(
@@ -66,21 +56,20 @@ class Writer:
     ) -> None:
         """With no `content`, the same is sent again. `old` is gone if this is a retry."""
         self._require_owner("edit messages")
-        if await self._is_repeat(key := _stored(key)):
+        if await self._chat.has_used(key := _stored(key)):
             return
         if old is None:
             raise no_such_message()
         if content is None:
-            await self._replace(old, old.message, key, old.guarded)
+            await self._replace(old, old.message, old.guarded, key)
         else:
-            message, guarded = await self._guarded(self._message(content))
-            await self._replace(old, message, key, guarded)
+            await self._replace(old, *await self._guarded(content), key)
 
     async def regenerate(self, old: MessageItem) -> None:
         """For a chat protocol, whose message keeps its key."""
         self._require_owner("have an answer given again")
         key = old.key if client_key(old.key) else stored_key(old.id)
-        await self._replace(old, old.message, key, old.guarded)
+        await self._replace(old, old.message, old.guarded, key)
 
     async def rewind(self, at: int | None) -> None:
         self._require_owner("rewind")
@@ -90,23 +79,21 @@ class Writer:
         self._require_owner("cancel a turn")
         if (turn := self.state.turn) is None:
             return False
-        shown = await self._draft() if is_drafting(self.state) else ""
-        before, after = await self._answerer.append(partial(stop, turn=turn.number, shown=shown))
-        return before is not after
+        shown = await self._chat.reply_so_far() if is_drafting(self.state) else ""
+        return await self._chat.append(partial(actions.stop, turn=turn.number, shown=shown))
 
     async def resume(self) -> None:
-        await self._answerer.append(partial(resume, access=self.access))
+        await self._chat.append(partial(actions.resume, access=self.access))
 
     async def declare(self, tools: tuple[ToolSpec, ...]) -> None:
         """The client's tools go in the log, so that whoever drives knows them."""
         self._require_owner("declare tools")
-        own = (it for agent in self._answerer.registry.agents() for it in agent.config.tools)
-        taken = {it.name for it in (*own, READ, SEARCH)}
+        taken = self._chat.tool_names
         for tool in tools:
             if tool.name in taken:
                 raise invalid(f"the client's tool {tool.name!r} has the name of one of the agent's")
         if self.state.setup.client_tools != tools:
-            await self._answerer.append(lambda _: [ClientToolsSet(tools)])
+            await self._chat.append(lambda _: [ClientToolsSet(tools)])
 
     # An approver's.
 
@@ -144,52 +131,25 @@ class Writer:
 
     async def reply(self, text: str, key: str | None) -> None:
         self._require_reviewer("reply in the agent's place")
-        if await self._is_repeat(key := _stored(key)):
+        if await self._chat.has_used(key := _stored(key)):
             return
-        message, guarded = await self._guarded(said("assistant", text))
-        added = MessageAdded(message, self._caller.user_id, guarded=guarded, key=key)
-        await self._answerer.append(partial(intents.add_message, added=added))
+        message, guarded = await self._chat.guarded(said("assistant", text))
+        author = self._caller.user_id
+        await self._chat.append(lambda it: actions.reply(it, message, guarded, key, author))
 
-    def _message(self, content: Sequence[bodies.Piece]) -> Message:
-        """A workflow checks here that it is the argument that it takes."""
+    async def _guarded(self, content: Sequence[bodies.Piece]) -> tuple[Message, Guarded | None]:
+        """Text goes alone, as a workflow may take it for the JSON of its argument."""
         is_text = len(content) == 1 and isinstance(content[0], str)
-        message = self._answerer.message(content[0] if is_text else list(content), None)
-        if isinstance(message, Problem):
-            raise loop_error(message)
-        return message
+        return await self._chat.guarded(content[0] if is_text else list(content))
 
     async def _replace(
-        self, old: MessageItem, message: Message, key: str | None, guarded: Guarded | None
+        self, old: MessageItem, message: Message, guarded: Guarded | None, key: str | None
     ) -> None:
-        session = self._answerer.session
-        await session.load_history()
-        await self._answerer.append(
-            lambda it: replace(it, session.log.events or (), old.seq, message, key, guarded)
+        await self._session.load_history()
+        log = self._session.log
+        await self._chat.append(
+            lambda it: actions.replace(it, log.events or (), old.seq, message, guarded, key)
         )
-
-    async def _draft(self) -> str:
-        """The reply so far. It is in no log, and may be another process's."""
-        session, draft = self._answerer.session, ShownText()
-        news = watch_log(session.log.store, session.id, self.state.seq)
-        with contextlib.suppress(TimeoutError):
-            async with contextlib.aclosing(news), asyncio.timeout(_DRAFT_SECONDS):
-                async for item in news:
-                    if isinstance(item, Delta):
-                        draft = draft.plus(item)
-                    elif ends_attempt(item):
-                        return ""
-        return draft.text or ""
-
-    async def _is_repeat(self, key: str | None) -> bool:
-        return await self._answerer.session.log.ask(partial(intents.is_repeat, key=key))
-
-    async def _guarded(self, message: Message) -> tuple[Message, Guarded | None]:
-        """A refusal spends no key, so the message can be mended and sent under the same one."""
-        message, guarded = await (await self._answerer.input_check()).message(message)
-        if guarded and (refusal := intents.refusal(guarded)):
-            await self._answerer.append(lambda _: [InputGuarded(guarded)])
-            raise loop_error(refusal)
-        return message, guarded
 
     def _require_owner(self, action: str) -> None:
         if not self.access.is_owner:

@@ -10,8 +10,9 @@ from itertools import takewhile
 from attrs import evolve, field, frozen
 from pyrsistent import pmap
 from pyrsistent.typing import PMap
+from returns.result import Result
 
-from ...machine import reducer, tree
+from ...machine import ledger, reducer, tree
 from ...machine.state import State
 from ...machine.transitions import Impossible
 from ...values import events as e
@@ -85,6 +86,9 @@ class Transcript:
     authors: PMap[int, str | None] = field(factory=pmap)
     next_reply: str = "r0"  # known ahead, so that a draft can go by the same name
 
+    def after(self, events: Iterable[e.Event]) -> Result["Transcript", reducer.Rejected]:
+        return reducer.fold(step, self, events)
+
     def changed_since(self, seq: int) -> list[Item]:
         recent = takewhile(lambda change: change[0] > seq, reversed(self.changes))
         return [self.items[position] for position in sorted({change[1] for change in recent})]
@@ -104,6 +108,13 @@ class Transcript:
         own = [it for it in self.messages() if said.speaker_of(it.message) == "user"]
         keyed = (it for it in own if it.key == stored_key(name))
         return next(keyed, None) or next((it for it in own if it.id == name), None)
+
+    def input_of(self, key: str) -> int | None:
+        """The `seq` of the message with this key of a web client's; 0 if it was taken back."""
+        return ledger.KEYS.get(self.state, stored_key(key))
+
+    def is_decided(self, approval_id: str) -> bool:
+        return ledger.VERDICTS.get(self.state, approval_id) is not None
 
     def versions(self, name: str) -> list[MessageItem]:
         """Each message of the user's that has gone by this name, even if it was taken back."""

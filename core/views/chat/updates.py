@@ -1,6 +1,6 @@
 """A transcript on its way to a reader: as plain data, and as the runs of a chat protocol."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from attrs import frozen
@@ -160,6 +160,27 @@ class Run:
     def under_way(cls, state: State) -> "Run":
         """For a client that asks for nothing new: the turn that is running, or else is next."""
         return cls(state.turn.inputs if state.turn else tuple(ledger.waiting_inputs(state)))
+
+    @classmethod
+    def of_post(
+        cls,
+        transcript: Transcript,
+        keys: Sequence[str],
+        answered: Sequence[str],
+        seen: Sequence[str],
+    ) -> "Run":
+        """From its messages' keys, the calls that it has answered, and all those in its history.
+
+        A post that is repeated follows what it followed the first time.
+        """
+        state, inputs = transcript.state, [transcript.input_of(key) for key in keys]
+        is_idle = state.turn is None and not state.inbox
+        if not (keys or answered) and is_idle:
+            answered = [id for id in seen[-1:] if ledger.RESULTS.get(state, id) is not None]
+        if not answered and not any(inputs):
+            return cls.under_way(state)
+        held_up = ledger.waiting_inputs(state) if answered and not inputs else ()
+        return cls((*held_up, *filter(None, inputs)), tuple(answered))
 
     def turns(self, state: State) -> set[int]:
         """Those that answer it, so far."""
