@@ -19,7 +19,7 @@ _COMMANDS = {
     "approve": ("waits:approve", "Let a call run."),
     "deny": ("waits:deny", "Refuse a call."),
     "resolve": ("waits:resolve", "Give a deferred call its result."),
-    "signal": ("programs:signal", "Give a workflow a signal."),
+    "signal": ("waits:signal", "Give a workflow a signal."),
     "log": ("logs:log", "Print a conversation's events."),
     "show": ("logs:show", "Show a conversation as it was at any event."),
     "replay": ("logs:replay", "Replay a log, and check it."),
@@ -31,7 +31,7 @@ _COMMANDS = {
     "eval": ("evals:evaluate", "Score an agent on cases, and compare with a baseline."),
     "backtest": ("evals:backtest", "Ask today's agent at each step of stored conversations."),
     "copy": ("logs:copy", "Copy conversations and memory from one store to another."),
-    "check": ("programs:check", "List the open work that new code would break."),
+    "check": ("worker:check", "List the open work that new code would break."),
     "worker": ("worker:worker", "Drive the conversations that have work."),
 }
 

@@ -14,8 +14,8 @@ from attrs import evolve
 from turnfold import Delta, Progress, Reply, ToolCall
 from turnfold.adapters.executors.output import as_shown
 
-from ..terminal_text import safe
-from .common import note, one_line
+from ..terminal_text import one_line, safe
+from .common import note
 
 # Exit codes, for a call that is left for someone to approve, or to give its result.
 AWAITING_APPROVAL, AWAITING_RESULT = 3, 4

@@ -12,9 +12,8 @@ from turnfold.core import State
 from turnfold.core.machine import tree
 from turnfold.core.values.text import decode, encoding_of
 
-from ..terminal_text import safe
+from ..terminal_text import one_line, safe
 from .activity import as_json, labelled
-from .common import one_line
 from .options import Options, read_inside
 
 DECLINED = "The user declined."

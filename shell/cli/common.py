@@ -1,5 +1,6 @@
-"""What every command shares: the default store, how it fails, and text that is safe to show."""
+"""What every command shares: its store, its other options, and how it fails."""
 
+import asyncio
 import contextlib
 import importlib
 import io
@@ -8,18 +9,33 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from turnfold import LoopError
-from turnfold.adapters import StoreError
+from turnfold.adapters.stores import IndexedStore, StoreError
+from turnfold.adapters.stores.opening import open_store, open_unmigrated, resolve
 
-from ..terminal_text import safe
+from ..checks import TASK_QUEUE, queue_at
+from ..terminal_text import one_line, safe
+
+if TYPE_CHECKING:
+    from ..temporal.task_queue import TaskQueue
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])  # a command, as an option decorates it
+
+FILE = click.Path(dir_okay=False, path_type=Path)
 
 # Exit codes, as a shell reports death by SIGINT and SIGPIPE. A failure is 1, and bad usage 2.
 INTERRUPTED, BROKEN_PIPE = 130, 141
+
+
+# The store.
 
 
 def default_store() -> str:
@@ -53,6 +69,72 @@ store_option = click.option(
 )
 
 
+def is_store_named() -> bool:
+    return click.get_current_context().get_parameter_source("store") is ParameterSource.COMMANDLINE
+
+
+def exists(store: str) -> bool:
+    """Opening a SQLite store that is not there would make one."""
+    place = resolve(store)
+    return not isinstance(place, Path) or (place.exists() and place.stat().st_size > 0)
+
+
+def use_store(
+    store: str | None, work: Callable[[IndexedStore], Awaitable[T]], *, read_only: bool = False
+) -> T:
+    """With `read_only`, a store of an earlier release is left for that release to use."""
+
+    async def run() -> T:
+        opening = (
+            open_unmigrated(store) if store and read_only else contextlib.closing(open_store(store))
+        )
+        with opening as opened:
+            return await work(opened)
+
+    return asyncio.run(run())
+
+
+def use_existing(
+    store: str, work: Callable[[IndexedStore], Awaitable[T]], *, read_only: bool = False
+) -> T:
+    if not exists(store):
+        raise LoopError("invalid_input", f"there is no store at {resolve(store)}")
+    return use_store(store, work, read_only=read_only)
+
+
+def no_such_log(id: str) -> LoopError:
+    return LoopError("invalid_input", f"the store has no log {id!r}; `turnfold list` shows its ids")
+
+
+# Temporal, and the user's own modules.
+
+
+def temporal_options(command: F) -> F:
+    """Gives the command `temporal: str | None` and `task_queue: str`."""
+    address = click.option(
+        "--temporal", metavar="HOST:PORT", help="The Temporal server, if one hands out the work."
+    )
+    task_queue = click.option(
+        "--task-queue",
+        metavar="NAME",
+        default=TASK_QUEUE,
+        show_default=True,
+        help="With --temporal: give each agent and store a queue of its own.",
+    )
+    return address(task_queue(command))
+
+
+def chosen_queue(temporal: str | None, task_queue: str) -> "TaskQueue | None":
+    if temporal is None and task_queue != TASK_QUEUE:
+        raise click.UsageError("--task-queue is Temporal's, so give --temporal too")
+    try:
+        return queue_at(temporal, task_queue)
+    except ImportError as error:
+        raise click.ClickException(str(error)) from error
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
+
+
 def imported(reference: str) -> object:
     """What MODULE:NAME names. The module may be in the current folder."""
     module, _, name = reference.partition(":")
@@ -66,10 +148,7 @@ def imported(reference: str) -> object:
         raise click.ClickException(f"cannot load {reference}: {cause}") from error
 
 
-def one_line(text: str, limit: int | None = None) -> str:
-    """`text` as one safe line, of at most `limit` characters."""
-    line = safe(" ".join(text.split()))
-    return line if limit is None or len(line) <= limit else f"{line[: limit - 3]}..."
+# Telling the user.
 
 
 def note(text: str) -> None:

@@ -3,9 +3,8 @@
 import contextlib
 import inspect
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
 
 import click
 from attrs import frozen
@@ -24,12 +23,7 @@ from ..evals.backtesting import Backtest, Source
 from ..evals.page import page_of
 from ..evals.running import shows_progress
 from ..logfiles import write_whole
-from .common import imported, logging_as_notes, store_option
-from .logs import no_such_log, use_existing
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
+from .common import FILE, F, imported, logging_as_notes, no_such_log, store_option, use_existing
 
 
 def _output_options(command: F) -> F:
@@ -39,7 +33,7 @@ def _output_options(command: F) -> F:
         ("--against", "FILE.json", "Compare with a saved report, and exit with 1 if it is worse."),
         ("--save", "FILE.json", "Save the report, as a baseline for later."),
     ):
-        command = click.option(name, metavar=metavar, type=_FILE, help=help)(command)
+        command = click.option(name, metavar=metavar, type=FILE, help=help)(command)
     return command
 
 

@@ -17,12 +17,12 @@ from turnfold import Agent, AsyncConversation, Delta, LoopError, Message, Progre
 from turnfold.adapters.stores.opening import resolve
 from turnfold.core import State, reduce, replay
 from turnfold.core.machine import tree
-from turnfold.core.machine.decider import has_work
 from turnfold.core.values import events as e
 from turnfold.core.values.problem import ENDED
 from turnfold.core.views import said
 from turnfold.core.views.progress import shown
 from turnfold.core.views.replies import waiting_reply
+from turnfold.core.views.status import status_of
 
 from ..errors import loop_error, unwrap
 from ..session import session_of
@@ -339,7 +339,9 @@ class LiveChat:
 
     async def _finish_what_is_queued(self) -> None:
         def is_idle(state: State) -> bool:
-            return not (has_work(state) or any(map(self._is_trusted, state.pending_approvals)))
+            return not (
+                status_of(state).has_work or any(map(self._is_trusted, state.pending_approvals))
+            )
 
         shown_upto = -1
         while shown_upto < len(self.chat.events()):

@@ -4,47 +4,46 @@ import asyncio
 import os
 import re
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import click
-from click.core import ParameterSource
 
 from turnfold.adapters.stores import IndexedStore, LogInfo
 from turnfold.adapters.stores.copying import copy_store
-from turnfold.adapters.stores.opening import open_store, open_unmigrated, resolve
-from turnfold.core.log.codec import encode_event
-from turnfold.core.machine.decider import decide
-from turnfold.core.machine.state import State
-from turnfold.core.values.events import Event
+from turnfold.adapters.stores.opening import resolve
+from turnfold.core import Event, Problem, State, decide, encode_event, request_at, request_body
+from turnfold.core.kinds import CONVERSATION
 from turnfold.core.values.jsontext import clean, dump
-from turnfold.core.values.problem import Problem
 from turnfold.core.values.results import duration
 from turnfold.core.views.replay import narration
 from turnfold.core.views.replay.moments import (
     Moment,
     out_of_range,
-    request_at,
-    request_body,
     unfold,
 )
 from turnfold.core.views.replay.narration import counted
 from turnfold.core.views.replay.transcript import Entry, total_cost, transcript
 from turnfold.core.views.status import Status
 
-from ..engine.clock import current_clock
-from ..engine.log import fork_log
 from ..errors import LoopError, loop_error, unwrap
 from ..inspector import page
 from ..logfiles import read_log, write_log, write_whole
-from ..terminal_text import safe
-from .common import note, one_line, store_option
-
-T = TypeVar("T")
+from ..session import Session
+from ..terminal_text import one_line, safe, table
+from .common import (
+    exists,
+    is_store_named,
+    no_such_log,
+    note,
+    store_option,
+    use_existing,
+    use_store,
+)
 
 _COLOURS = {"user": "blue", "model": "magenta", "tool": "green", "wait": "yellow", "bad": "red"}
 _BRIEF_CHARS = 80
@@ -56,10 +55,6 @@ at_option = click.option(
 )
 
 
-def is_store_named() -> bool:
-    return click.get_current_context().get_parameter_source("store") is ParameterSource.COMMANDLINE
-
-
 def is_file(source: str) -> bool:
     """An id can look like anything, so naming a store settles a doubt in its favour."""
     signs = (
@@ -67,37 +62,6 @@ def is_file(source: str) -> bool:
         os.path.exists(source) and not os.path.isdir(source),
     )
     return all(signs) if is_store_named() else any(signs)
-
-
-def exists(store: str) -> bool:
-    """Opening a SQLite store that is not there would make one."""
-    place = resolve(store)
-    return not isinstance(place, Path) or (place.exists() and place.stat().st_size > 0)
-
-
-def use_store(
-    store: str | None, work: Callable[[IndexedStore], Awaitable[T]], *, read_only: bool = False
-) -> T:
-    """With `read_only`, a store of an earlier release is left for that release to use."""
-
-    async def run() -> T:
-        opening = open_unmigrated(store) if store and read_only else closing(open_store(store))
-        with opening as opened:
-            return await work(opened)
-
-    return asyncio.run(run())
-
-
-def use_existing(
-    store: str, work: Callable[[IndexedStore], Awaitable[T]], *, read_only: bool = False
-) -> T:
-    if not exists(store):
-        raise LoopError("invalid_input", f"there is no store at {resolve(store)}")
-    return use_store(store, work, read_only=read_only)
-
-
-def no_such_log(id: str) -> LoopError:
-    return LoopError("invalid_input", f"the store has no log {id!r}; `turnfold list` shows its ids")
 
 
 def read_source(source: str, store: str) -> Sequence[Event]:
@@ -174,7 +138,7 @@ def _told(entry: Entry, margin: int, is_brief: bool) -> str:
     if details:
         label += click.style(f" [{one_line(', '.join(details))}]", dim=True)
     if is_brief:
-        text = safe(narration.brief(" ".join(entry.text.split()), _BRIEF_CHARS))
+        text = one_line(entry.text, _BRIEF_CHARS)
     else:  # further lines are indented, so that no text can pass for an entry
         text = f"\n{'':{margin}}{nesting}  ".join(safe(entry.text).splitlines())
     line = f"{label}: {text}" if text else label
@@ -255,12 +219,15 @@ def fork(source: str, at: int | None, new_id: str | None, output: str | None, st
         raise click.UsageError(f"{output} exists; a fork never overwrites anything")
     events = [moment.logged for moment in moments_until(read_source(source, store), at)]
     parent = clean(Path(source).name if is_file(source) else source)
-    id = new_id or current_clock.get().token()
-    target = store if output is None else None
-    forked = use_store(target, lambda it: fork_log(events, len(events), parent, it, id))
-    if output is not None:
-        write_log(forked, output)
-    click.echo(one_line(output or id))
+
+    async def work(opened: IndexedStore) -> str:
+        with closing(Session(CONVERSATION, new_id, opened)) as session:
+            forked = await session.begin_as_fork(events, parent)
+        if output is not None:
+            write_log(forked, output)
+        return output or session.id
+
+    click.echo(one_line(use_store(store if output is None else None, work)))
 
 
 @click.command()
@@ -351,16 +318,9 @@ def list_logs(store: str, **filters: Any) -> None:
 
     if found := (is_store_named() or exists(store)) and use_existing(store, rows):
         headings = "ID", "KIND", "USER", "EVENTS", "UPDATED (UTC)", "STATUS", "DUE (UTC)"
-        print_table((*headings, "AGENT", "FIRST WORDS"), found)
+        click.echo(table((*headings, "AGENT", "FIRST WORDS"), found))
     else:
         note(f"There are no conversations{' that match' if any(filters.values()) else ''}.")
-
-
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    lines = [headings, *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 def _row(info: LogInfo, title: str) -> tuple[str, ...]:

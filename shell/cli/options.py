@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 from attrs import evolve, field, frozen
@@ -36,16 +36,10 @@ from turnfold.core.context.compaction import WINDOW_SHARE
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.text import decode
 
-from ..agent import built
-from ..engine.registry import Registry
+from ..agent import tool_names
 from ..errors import unwrap
 from ..session import session_of
-from .common import logging_as_notes, note
-from .logs import exists
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-FILE = click.Path(dir_okay=False, path_type=Path)
+from .common import FILE, F, exists, logging_as_notes, note
 
 _ASSUMED_WINDOW, _ASSUMED_LOCAL_WINDOW, _SMALLEST_WINDOW = 128_000, 8_192, 1_000  # tokens
 _ITERATIONS, _WORKSPACE_ITERATIONS = 25, 500
@@ -415,12 +409,7 @@ def last_setup(state: State) -> dict[str, Any]:
 def warn_of_missing_tools(chat: Conversation | AsyncConversation, agent: Agent) -> None:
     """Tools are code, so the log cannot bring them back: they must be given again."""
     waiting = {call.name for call in chat.pending_approvals()}
-    given = {
-        name
-        for each in Registry(built(agent)).agents()  # a subagent's calls wait here too
-        for name in each.toolbox.tools
-    }
-    for name in sorted(waiting - given):
+    for name in sorted(waiting - tool_names(agent)):
         note(f"warning: a call to {name} awaits approval, but no option gives that tool")
 
 

@@ -12,10 +12,10 @@ from attrs import evolve
 
 from turnfold import Agent, Conversation, LoopError, Progress, Reply, ToolCall
 from turnfold.core import CallBackgrounded, Problem, State
-from turnfold.core.machine.decider import has_work
 from turnfold.core.values.exchange import Bill
 from turnfold.core.values.text import decode
 from turnfold.core.views.replies import reply_of_turn
+from turnfold.core.views.status import status_of
 
 from ..errors import loop_error, unwrap
 from ..session import session_of
@@ -83,7 +83,7 @@ class Exchange:
         first = self._run_turn(prompt)
         if not any(isinstance(event, CallBackgrounded) for event in self.chat.events()[start:]):
             return first
-        while has_work(state := self._state()):
+        while status_of(state := self._state()).has_work:
             self._run_turn(None)
         numbers = range(first.metadata.get("turn", state.turns_begun), state.turns_begun + 1)
         replies = [reply_of_turn(state, number) for number in numbers]

@@ -19,10 +19,9 @@ from turnfold.adapters.executors.output import as_shown
 from turnfold.core import State
 from turnfold.core.views.said import queued
 
-from ..terminal_text import safe
+from ..terminal_text import one_line, safe
 from . import activity
 from .activity import DISCARDED, call_line, notice_line, result_line
-from .common import one_line
 
 _LONGEST_BLOCK = 20_000  # characters; a longer one is drawn as plain text, which is quick
 _DEEPEST_NESTING = 12  # so is a deeper one, whose text the parser or the margins would drop

@@ -22,12 +22,13 @@ from returns.result import Failure
 from turnfold import LoopError, ToolCall
 from turnfold.core import State
 from turnfold.core.machine import tree
-from turnfold.core.machine.decider import has_work
 from turnfold.core.values.events import SUMMARY
+from turnfold.core.views.status import status_of
 
 from ..errors import unwrap
+from ..terminal_text import one_line
 from . import approval
-from .common import describe, one_line
+from .common import describe
 from .live_chat import LiveChat
 from .options import AgentOptions
 from .screen import Screen, StrayOutput
@@ -126,7 +127,7 @@ class Commands:
 
     async def _change_model(self, name: str) -> None:
         await self._session.catch_up()
-        if has_work(self._session.state):
+        if status_of(self._session.state).has_work:
             raise click.ClickException("the agent is at work: let it finish, or press Esc")
         await self._session.change_model(name)
         await self._model()
@@ -164,7 +165,7 @@ def running_calls(state: State) -> dict[str, str]:
 
 def what_is_happening(state: State, now: float, is_leaving: bool) -> str:
     """Empty if nothing is under way."""
-    if not has_work(state):
+    if not status_of(state).has_work:
         waiting = ", ".join(call.name for call in state.deferred_calls)
         parts = [f"Waiting for the result of {one_line(waiting, 40)}"] if waiting else []
     elif state.child(SUMMARY) is not None:
@@ -175,7 +176,7 @@ def what_is_happening(state: State, now: float, is_leaving: bool) -> str:
         parts = ["Thinking"]
     if parts and state.turn:
         minutes, seconds = divmod(max(int(now - state.turn.started_at / 1000), 0), 60)
-        taken = f"{minutes}:{seconds:02}; " if has_work(state) else ""
+        taken = f"{minutes}:{seconds:02}; " if status_of(state).has_work else ""
         parts[0] += f" ({taken}Esc interrupts)"
         parts += [f"{len(state.inbox)} queued"] if state.inbox else []
     if parts and is_leaving:
@@ -326,7 +327,7 @@ class Terminal(Screen):
             parts.append((_FAINT, meter(state, self._session.options) + "\n"))
             if doing := what_is_happening(state, time.time(), self._session.is_leaving):
                 spinner = _SPINNER[int(time.monotonic() / _FRAME) % len(_SPINNER)]
-                parts.append((_FAINT, f"{spinner if has_work(state) else '*'} {doing}\n"))
+                parts.append((_FAINT, f"{spinner if status_of(state).has_work else '*'} {doing}\n"))
         elif self._line_may_answer or not self._line.text:
             self._line_may_answer = True  # from this frame on, the user can see what is asked
             return [*parts, ("bold ansiyellow", approval.question(self._question))]
@@ -337,7 +338,7 @@ class Terminal(Screen):
     async def _animate(self) -> None:
         drawn = self._session.state
         while True:
-            if has_work(state := self._session.state) or state is not drawn:
+            if status_of(state := self._session.state).has_work or state is not drawn:
                 self._app.invalidate()
             drawn = state
             await asyncio.sleep(_FRAME)

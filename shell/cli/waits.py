@@ -1,12 +1,11 @@
-"""The commands for calls that wait: `approvals`, `approve`, `deny` and `resolve`.
+"""The commands for calls that wait: `approvals`, `approve`, `deny`, `resolve` and `signal`.
 
 They need no agent. Each stores its input and returns, and whoever drives next goes on from there.
 """
 
-import json
 import sys
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 from returns.result import Result
@@ -19,14 +18,22 @@ from turnfold.core.values.text import decode
 from ..conversation import AsyncRemoteConversation, without_waiting
 from ..errors import LoopError, unwrap
 from ..session import session_of
-from .common import describe, note, one_line, store_option
-from .logs import exists, is_store_named, no_such_log, print_table, use_existing
-from .temporal_options import chosen_queue, temporal_options
+from ..terminal_text import exactly, one_line, table
+from .common import (
+    F,
+    chosen_queue,
+    describe,
+    exists,
+    is_store_named,
+    no_such_log,
+    note,
+    store_option,
+    temporal_options,
+    use_existing,
+)
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def not_empty(_: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+def _not_empty(_: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
     if text is not None and (not text or text != clean(text)):
         raise click.BadParameter("it must be text, and not empty", param=parameter)
     return text
@@ -42,15 +49,15 @@ def _json_object(_: click.Context, __: click.Parameter, text: str | None) -> Any
 
 
 def _on_a_call(command: F) -> F:
-    id, call_id = click.argument("id", callback=not_empty), click.argument("call_id")
+    id, call_id = click.argument("id", callback=_not_empty), click.argument("call_id")
     return id(call_id(command))
 
 
-_by_option = click.option("--by", metavar="NAME", callback=not_empty, help="Who has decided.")
+_by_option = click.option("--by", metavar="NAME", callback=_not_empty, help="Who has decided.")
 
 
 @click.command()
-@click.argument("id", required=False, callback=not_empty)
+@click.argument("id", required=False, callback=_not_empty)
 @click.option("--user", metavar="ID", help="Only this user's conversations.")
 @store_option
 def approvals(id: str | None, user: str | None, store: str) -> None:
@@ -72,7 +79,7 @@ def approvals(id: str | None, user: str | None, store: str) -> None:
     if id is not None or is_store_named() or exists(store):
         use_existing(store, gather)
     if rows:
-        print_table(("ID", "CALL", "USER", "TOOL", "ARGUMENTS"), rows)
+        click.echo(table(("ID", "CALL", "USER", "TOOL", "ARGUMENTS"), rows))
     if unreadable:
         raise click.ClickException("; ".join(unreadable))
     if not rows:
@@ -82,15 +89,9 @@ def approvals(id: str | None, user: str | None, store: str) -> None:
 def _rows(chat: AsyncRemoteConversation) -> list[tuple[str, ...]]:
     id, user = chat.id, session_of(chat).state.setup.user_id or "-"
     return [
-        (*map(one_line, (id, call.id, user, call.name)), _exactly(call.checked_arguments))
+        (*map(one_line, (id, call.id, user, call.name)), exactly(call.checked_arguments))
         for call in chat.pending_approvals()
     ]
-
-
-def _exactly(arguments: dict[str, Any]) -> str:
-    """JSON on one line, with nothing cut, and all that is invisible spelt out."""
-    text = json.dumps(arguments, ensure_ascii=False)
-    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)
 
 
 @click.command()
@@ -106,14 +107,14 @@ def _exactly(arguments: dict[str, Any]) -> str:
 @temporal_options
 def approve(id: str, call_id: str, by: str | None, arguments: Any, **place: Any) -> None:
     """Let a call of the conversation ID run."""
-    call = store_input(
+    call = _store_input(
         id, call_id, lambda it: it.approve(call_id, by=by, arguments=arguments), **place
     )
     if call is None:
         click.echo(f"{one_line(call_id)} was already approved.")
     else:
         given = call.checked_arguments if arguments is None else arguments
-        click.echo(f"Approved {one_line(call.name)} {_exactly(given)}")
+        click.echo(f"Approved {one_line(call.name)} {exactly(given)}")
 
 
 @click.command()
@@ -124,11 +125,11 @@ def approve(id: str, call_id: str, by: str | None, arguments: Any, **place: Any)
 @temporal_options
 def deny(id: str, call_id: str, by: str | None, reason: str, **place: Any) -> None:
     """Refuse a call of the conversation ID."""
-    call = store_input(id, call_id, lambda it: it.deny(call_id, reason, by=by), **place)
+    call = _store_input(id, call_id, lambda it: it.deny(call_id, reason, by=by), **place)
     if call is None:
         click.echo(f"{one_line(call_id)} was already denied.")
     else:
-        click.echo(f"Denied {one_line(call.name)} {_exactly(call.checked_arguments)}")
+        click.echo(f"Denied {one_line(call.name)} {exactly(call.checked_arguments)}")
 
 
 @click.command()
@@ -140,11 +141,29 @@ def deny(id: str, call_id: str, by: str | None, reason: str, **place: Any) -> No
 def resolve(id: str, call_id: str, result: str, is_error: bool, **place: Any) -> None:
     """Give a deferred call of the conversation ID its RESULT: any text, or - to read stdin."""
     text = decode(sys.stdin.buffer.read()).rstrip("\n") if result == "-" else result
-    store_input(id, call_id, lambda it: it.resolve(call_id, text, is_error=is_error), **place)
+    _store_input(id, call_id, lambda it: it.resolve(call_id, text, is_error=is_error), **place)
     click.echo(f"Resolved {one_line(call_id)}.")
 
 
-def store_input(
+@click.command()
+@click.argument("id", callback=_not_empty)
+@click.argument("name", callback=_not_empty)
+@click.argument("value", metavar="[JSON]", default="null")
+@click.option("--key", callback=_not_empty, help="A second signal of this name and key is dropped.")
+@store_option
+@temporal_options
+def signal(id: str, name: str, value: str, key: str | None, **place: Any) -> None:
+    """Give the workflow of the conversation ID the signal NAME."""
+    try:
+        data = parse(value)
+    except ValueError as error:
+        hint = "text needs its quotes, as in '\"dented\"'"
+        raise click.UsageError(f"the value is not JSON ({error}); {hint}") from error
+    _store_input(id, "", lambda chat: chat.signal(name, data, key=key), **place)
+    click.echo(f"Signalled {one_line(name)}.")
+
+
+def _store_input(
     id: str,
     call_id: str,
     act: Callable[[AsyncRemoteConversation], Awaitable[Result[Any, LoopError]]],

@@ -1,31 +1,44 @@
-"""`turnfold worker`: drive conversations for clients that do not."""
+"""`turnfold worker` drives an agent's conversations, and `check` tries new code on them first."""
 
 import asyncio
 import concurrent.futures
 import contextlib
 import logging
 import signal
+import sys
 from typing import Any
 
 import click
 
+from turnfold.adapters.stores import IndexedStore
 from turnfold.adapters.stores.opening import open_store
+from turnfold.core.views.status import Status
 
 from ..agent import Agent
 from ..bridge import block
 from ..host import RETRY_FOR, Host, Opener, logger, opener_of
-from ..worker import DriverPool, Worker
-from .common import imported, store_option
-from .temporal_options import chosen_queue, temporal_options
+from ..terminal_text import one_line, table
+from ..worker import Worker
+from .common import chosen_queue, imported, note, store_option, temporal_options, use_existing
 
+_MAY_HAVE_OPEN_WORK: tuple[Status, ...] = (
+    "working",
+    "awaiting_approval",
+    "waiting",
+    "paused",
+    "failed",
+)
 
-@click.command()
-@click.option(
+_agent_option = click.option(
     "--agent",
     metavar="MODULE:NAME",
     required=True,
     help="An Agent, or a function of id= and store= that gives an AsyncConversation.",
 )
+
+
+@click.command()
+@_agent_option
 @store_option
 @temporal_options
 @click.option(
@@ -92,12 +105,38 @@ def worker(
         else:
             from ..temporal.worker import TemporalWorker
 
-            on_temporal = TemporalWorker(DriverPool(Host(loaded, opened, **options)), queue)
+            on_temporal = TemporalWorker(Host(loaded, opened, **options), queue)
             await on_temporal.run(until, concurrency=concurrency, grace=grace)
 
     with contextlib.closing(open_store(store)) as opened:
         # Not `asyncio.run`, which at exit would wait for a tool that has outlasted the grace.
         block(serve())
+
+
+@click.command()
+@_agent_option
+@store_option
+def check(agent: str, store: str) -> None:
+    """List the conversations with open work that this code would break. No tool runs."""
+    from ..dry_runs import breaks_of
+
+    found = load_agent(agent)
+    rows: list[tuple[str, ...]] = []
+
+    async def look(opened: IndexedStore) -> int:
+        host, count = Host(found, opened), 0
+        for status in _MAY_HAVE_OPEN_WORK:
+            for info in await opened.list_logs(agent=host.owners, status=status):
+                if (breaks := await breaks_of(host, info.id)) is not None:
+                    rows.extend((one_line(info.id), one_line(it, 400)) for it in breaks)
+                    count += 1
+        return count
+
+    count = use_existing(store, look, read_only=True)
+    if rows:
+        click.echo(table(("ID", "PROBLEM"), rows))
+        sys.exit(1)
+    note(f"This code breaks none of its conversations with open work, of which there are {count}.")
 
 
 def load_agent(reference: str) -> Agent | Opener:

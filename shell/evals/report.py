@@ -21,13 +21,13 @@ from turnfold.core.values import text
 from turnfold.core.values.events import Event
 from turnfold.core.values.exchange import NO_BILL, Bill
 from turnfold.core.values.jsontext import clean
-from turnfold.core.views.replay.narration import brief, counted, dollars
+from turnfold.core.views.replay.narration import counted, dollars
 from turnfold.core.views.replies import Reply, reply_of_turn
 
 from ..checks import check_count
 from ..errors import LoopError, loop_error, unwrap
 from ..logfiles import write_whole
-from ..terminal_text import safe
+from ..terminal_text import one_line, table
 from .trials import Case, Change, Trial
 
 MOST_UNSCORED = 0.1  # of the trials, for a comparison to stand
@@ -144,7 +144,7 @@ class Report:
             return None
         cause = next((it.problem for it in self.trials if it.score is None and it.problem), None)
         share = f"{self.unscored:,} of {counted(len(self.trials), 'trial')} went unscored"
-        return f"{share}, the first by {_line(cause, 200)}" if cause else share
+        return f"{share}, the first by {one_line(cause, 200)}" if cause else share
 
     @property
     def _means(self) -> list[float]:
@@ -294,14 +294,8 @@ def flaw_of(trial: Trial) -> str:
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]], total: int) -> list[str]:
-    cells = [headings, *([_line(cell, 80) for cell in row] for row in rows)] if rows else []
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    lines = [table(headings, ([one_line(it, 80) for it in row] for row in rows))] if rows else []
     return [*lines, f"and {total - len(rows):,} more"] if total > len(rows) else lines
-
-
-def _line(words: str, chars: int) -> str:
-    return safe(brief(" ".join(words.split()), chars))
 
 
 def _some(ids: Sequence[str]) -> str:

@@ -23,7 +23,7 @@ from turnfold.core.views.status import status_of
 from ..answerers import Here
 from ..engine.log import LONGEST_POLL, Draft, Log
 from ..errors import LoopError
-from ..host import logger
+from ..host import Host, logger
 from ..worker import LASTING_FAILURES, DriverPool
 from .task_queue import TaskQueue
 from .workflow import DRIVE, HEARTBEAT_TIMEOUT, ConversationWorkflow
@@ -75,8 +75,8 @@ async def _take_position(log: Log[State], seq: int) -> bool:
 
 
 class TemporalWorker:
-    def __init__(self, pool: DriverPool, queue: TaskQueue) -> None:
-        self._pool, self._queue = pool, queue
+    def __init__(self, host: Host, queue: TaskQueue) -> None:
+        self._pool, self._queue = DriverPool(host), queue
 
     async def run(self, until: asyncio.Future[None], *, concurrency: int, grace: float) -> None:
         """Serve `until` told to stop, then give running turns `grace` seconds to finish."""
