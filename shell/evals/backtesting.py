@@ -35,7 +35,7 @@ from ..engine.runtime import Effect, Runtime
 from ..errors import LoopError, loop_error, unwrap
 from ..logfiles import read_log
 from .report import Report
-from .running import Account, Job, Run, rebuilt
+from .running import Account, Job, Run
 from .trials import Case, Change, Trial
 
 GivenLog = str | os.PathLike[str] | Iterable[e.Event]
@@ -137,8 +137,8 @@ class Backtest:
         self, agent: Agent, trials: int, deps: Any, concurrency: int, max_cost: Dollars | None
     ) -> None:
         check_count("trials", trials)
-        self._run = Run(built(agent).prices, concurrency, max_cost)
-        self._registry = Registry(rebuilt(built(agent), self._run.metered))
+        self._run = Run(agent, concurrency, max_cost)
+        self._registry = Registry(built(self._run.metered(agent)))
         self._name, self._repeats, self._deps = agent.name, trials, deps
         self._nowhere = MemoryStore()  # the engine's model call needs a log, and appends nothing
         self._trials: list[Trial | None] = []

@@ -15,7 +15,7 @@ from turnfold.core.views.replay.moments import unfold
 from turnfold.core.views.replay.narration import brief
 from turnfold.core.views.replay.transcript import transcript
 
-from ..agent import Agent, ModelChoice, built, from_built
+from ..agent import Agent, ModelChoice
 from ..conversation import AsyncConversation
 from ..errors import loop_error, unwrap
 from .report import is_score
@@ -123,7 +123,7 @@ class Judge:
     async def __call__(self, trial: Trial) -> float:
         agent = self.agent
         if (account := current_account.get(None)) is not None:
-            agent = from_built(account.run.metered(built(agent), account.run.prices))
+            agent = account.run.metered(agent)
         async with AsyncConversation(agent) as chat:
             verdict = unwrap(await chat.send_message(_evidence(trial))).output
         return Reasoned(verdict.passed, verdict.reason)

@@ -10,7 +10,7 @@ import msgspec
 from attrs import evolve
 from returns.result import Failure
 
-from turnfold.adapters.prices import Dollars, Prices
+from turnfold.adapters.prices import Dollars
 from turnfold.adapters.stores import Store
 from turnfold.adapters.stores.opening import lease
 from turnfold.adapters.threads import call_user
@@ -37,7 +37,7 @@ from ..session import StoreChoice
 from .checks import Check, Judge, by_name, scored, unscored
 from .playing import Unscorable, as_user, play
 from .report import Outcome, Report
-from .running import Account, Job, Run, rebuilt
+from .running import Account, Job, Run
 from .stubs import RealTools, Stub, Stubs
 from .trials import Case, Trial
 
@@ -98,7 +98,7 @@ async def aevaluate(
     """`evaluate`, on the running event loop."""
     check_count("trials", trials)
     check_names(name=name)
-    run = Run(built(agent).prices, concurrency, max_cost)
+    run = Run(agent, concurrency, max_cost)
     plan = _Plan(agent, _listed(cases), by_name(checks), Stubs(stubs, real_tools), run)
     slots = [(place, number) for place in range(len(plan.cases)) for number in range(trials)]
     async with _archive(store, name, plan) as archive:
@@ -159,21 +159,13 @@ class _Plan:
         self, agent: Agent, cases: list[Case], checks: dict[str, Check], stubs: Stubs, run: Run
     ) -> None:
         self.cases, self._checks, self._run = cases, checks, run
-
-        def prepared(each: Agent) -> BuiltAgent:
-            def change(agent: BuiltAgent, prices: Prices) -> BuiltAgent:
-                return run.metered(stubs.applied_to(agent), prices)
-
-            return rebuilt(built(each), change, run.prices)
-
-        first = evolve(prepared(agent), identity=NO_WORKER)
+        first = evolve(built(run.metered(stubs.copy_of(agent))), identity=NO_WORKER)
         self._agent, self._registry = from_built(first), Registry(first)
         players = dict.fromkeys(case.user for case in cases if isinstance(case.user, Agent))
-        self._users = {user: as_user(prepared(user)) for user in players}
+        self._users = {user: as_user(run.metered(stubs.copy_of(user))) for user in players}
         stubs.check()
-        self._judges = [built(check.agent) for check in checks.values() if isinstance(check, Judge)]
-        for judge in self._judges:
-            run.metered(judge, run.prices)  # raises now if its price is needed, and unknown
+        judges = (check.agent for check in checks.values() if isinstance(check, Judge))
+        self._judges = [built(run.metered(it)) for it in judges]  # raises now if it lacks a price
         self._messages = {case.id: _messages_of(case, first) for case in cases}
         self._starts = {case.id: _start_of(case) for case in cases if case.start is not None}
 

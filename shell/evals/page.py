@@ -16,8 +16,8 @@ from turnfold.core.views.replay.transcript import said, transcript
 
 from .. import inspector
 from ..errors import loop_error
+from ..inspector import Page, asset
 from ..inspector.facts import entry_facts
-from ..inspector.pages import Page, asset
 from ..inspector.requests import Texts
 from .report import Comparison, Report, flaw_of
 from .trials import Change, Trial

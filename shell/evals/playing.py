@@ -16,9 +16,8 @@ from turnfold.core.values.results import NOBODY_APPROVES
 from turnfold.core.views.replies import Reply
 from turnfold.core.views.said import Said, dialogue
 
-from ..agent import Agent, from_built
+from ..agent import Agent, built, from_built
 from ..conversation import AsyncConversation
-from ..engine.registry import BuiltAgent
 from ..errors import LoopError, unwrap
 from .trials import Case
 
@@ -41,7 +40,8 @@ def hang_up() -> str:
     return "You have hung up."
 
 
-def as_user(agent: BuiltAgent) -> Agent:
+def as_user(player: Agent) -> Agent:
+    agent = built(player)
     return from_built(evolve(agent, toolbox=agent.toolbox.plus([as_tool(hang_up)])))
 
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextvars import ContextVar
 
-from attrs import define, evolve, frozen
+from attrs import define, frozen
 from returns.result import Failure, Result
 
 from turnfold.adapters.models import Model
@@ -21,8 +21,9 @@ from turnfold.core.values.exchange import NO_BILL, Bill, Delta, Fault, Request, 
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.replay.narration import dollars
 
+from ..agent import Agent, built
 from ..checks import check_count
-from ..engine.registry import BuiltAgent
+from ..substitutes import Substitutes
 
 Job = Callable[[], Awaitable[None]]
 
@@ -33,16 +34,16 @@ _SECONDS_BETWEEN_REDRAWS = 0.1
 _SECONDS_BETWEEN_LINES = 10
 
 
-class Run:
+class Run(Substitutes):
     """One call of `evaluate` or `backtest`."""
 
-    def __init__(self, prices: Prices, concurrency: int, max_cost: Dollars | None) -> None:
+    def __init__(self, agent: Agent, concurrency: int, max_cost: Dollars | None) -> None:
         check_count("concurrency", concurrency)
         try:
             self.max_cost = optional_dollars(max_cost)
         except ValueError as error:
             raise ValueError(f"max_cost: {error}") from None
-        self.prices, self._concurrency = prices, concurrency
+        self._prices, self._concurrency = built(agent).prices, concurrency
         self.bill = NO_BILL
         self.total: int | None = None  # of the trials, where that is known
         self._done = self._unscored = 0
@@ -97,48 +98,16 @@ class Run:
         spent = f"{tokens:,} tokens" if cost is None else dollars(cost)
         return f"{done} trials, {self._unscored:,} unscored, {spent}"
 
-    def metered(self, agent: BuiltAgent, prices: Prices) -> BuiltAgent:
-        """With models that charge this run. Raises if `max_cost` could not count them."""
-        subagents = {
-            name: it._replace(
-                overrides=it.overrides._replace(
-                    summarizer=self._metered(it.overrides.summarizer, prices)
-                )
-            )
-            for name, it in agent.subagents.items()
-        }
-        models = agent.models if agent.program else self._metered(agent.models, prices)
-        return evolve(agent, models=models, subagents=subagents)
-
-    def _metered(self, models: Sequence[Model], prices: Prices) -> tuple[Model, ...]:
+    def for_models(
+        self, models: Sequence[Model], prices: Prices, output_schema: str | None
+    ) -> Sequence[Model]:
+        """They charge this run. Raises if `max_cost` could not count them."""
         if self.max_cost is not None:
             prices.require(models)
-        return tuple(_Metered(model, prices) for model in models)
+        return [_Metered(model, prices) for model in models]
 
-
-def rebuilt(
-    first: BuiltAgent,
-    change: Callable[[BuiltAgent, Prices], BuiltAgent],
-    above: Prices | None = None,
-) -> BuiltAgent:
-    """With `change` made to it, and to every agent that it can reach, under that one's prices."""
-    prices = first.prices.over(above)
-    done: dict[BuiltAgent, BuiltAgent] = {}  # two transfers may lead to one agent
-
-    def visit(agent: BuiltAgent) -> BuiltAgent:
-        if agent not in done:
-            new = change(agent, own := agent.prices.over(prices))
-            done[agent] = evolve(
-                new,
-                transfers=tuple(to if isinstance(to, str) else visit(to) for to in new.transfers),
-                subagents={
-                    name: it._replace(agent=rebuilt(it.agent, change, own))
-                    for name, it in new.subagents.items()
-                },
-            )
-        return done[agent]
-
-    return visit(first)
+    def metered(self, agent: Agent) -> Agent:
+        return self.copy_of(agent, self._prices)
 
 
 @define

@@ -8,22 +8,23 @@ from typing import Any, Literal
 from attrs import evolve
 
 from turnfold.adapters.threads import call_user
-from turnfold.adapters.tools import CheckedTool, RunContext, Tool, ToolContext
+from turnfold.adapters.tools import CheckedTool, Tool, ToolContext
 from turnfold.adapters.tools.function_tool import FunctionTool
 from turnfold.adapters.tools.functions import builtin_functions
 from turnfold.adapters.tools.memory import memory_tools
 from turnfold.adapters.tools.parameters import asks_for_context, layers, open_parameters
 from turnfold.adapters.tools.results import outcome_of
+from turnfold.core import Config
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import ToolCall, ToolResult
 
-from ..engine.registry import BuiltAgent
+from ..substitutes import Substitutes
 
 Stub = Callable[..., Any]
 RealTools = Iterable[str] | Literal["all"]
 
 
-class Stubs:
+class Stubs(Substitutes):
     """Says what runs for each tool, and notes those of which nothing was said."""
 
     def __init__(self, stubs: Mapping[str, Stub] | None, real_tools: RealTools) -> None:
@@ -40,13 +41,17 @@ class Stubs:
         self._seen: set[str] = set()
         self._unsaid: set[str] = set()
 
-    def applied_to(self, agent: BuiltAgent) -> BuiltAgent:
-        """Its list of tools is also fixed, so none can appear later and run unasked."""
-        subagents = {name: it for name, it in agent.subagents.items() if name not in self._stubs}
-        toolbox = agent.toolbox.refreshed().replacing(
-            lambda tool: tool if tool.spec.name in subagents else self._in_place_of(tool)
-        )
-        return evolve(agent, toolbox=toolbox, subagents=subagents)
+    def for_tool(self, tool: Tool, agent: Config) -> Tool:
+        name = tool.spec.name
+        if tool.spec.subagent is not None and name not in self._stubs:
+            return tool
+        self._seen.add(name)
+        if (stub := self._stubs.get(name) or self._memory_for(tool)) is not None:
+            spec = evolve(tool.spec, subagent=None)
+            return self.tool_like(tool, _Stub(tool, stub).run, spec, tool.timeout)
+        if not (self._are_all_real or name in self._real):
+            self._unsaid.add(name)
+        return tool
 
     def check(self) -> None:
         """Raises unless every tool of every agent so far is accounted for."""
@@ -60,14 +65,6 @@ class Stubs:
         if strays and self._are_all_real:  # a slip of the pen would let the real one run
             raise ValueError(f"stubs has {strays}, and no tool has that name")
 
-    def _in_place_of(self, tool: Tool) -> Tool:
-        self._seen.add(name := tool.spec.name)
-        if (stub := self._stubs.get(name) or self._memory_for(tool)) is not None:
-            return (_CheckedStub if isinstance(tool, CheckedTool) else _Stub)(tool, stub)
-        if not (self._are_all_real or name in self._real):
-            self._unsaid.add(name)
-        return tool
-
     def _memory_for(self, tool: Tool) -> Stub | None:
         """A memory tool may have been given a store and a user. The trial has its own."""
         inner = layers(tool.function) if isinstance(tool, FunctionTool) else ()
@@ -76,11 +73,10 @@ class Stubs:
 
 
 class _Stub:
-    """The tool in all but what it does. The function gets those arguments that it has room for."""
+    """Its function gets those of the tool's arguments that it has room for."""
 
-    def __init__(self, tool: Any, function: Stub) -> None:
+    def __init__(self, tool: Tool, function: Stub) -> None:
         self._tool, self._function = tool, function
-        self.spec, self.timeout = evolve(tool.spec, subagent=None), tool.timeout
         parameters = open_parameters(function)
         named = [it for it in parameters if it.kind not in (it.VAR_POSITIONAL, it.VAR_KEYWORD)]
         known = parse(tool.spec.schema).get("properties", {})
@@ -94,13 +90,9 @@ class _Stub:
         for it in named:
             if it.default is it.empty and it.name not in (*known, *self._contexts):
                 raise TypeError(
-                    f"the stub of {self.spec.name} takes {it.name!r}, where the tool's "
+                    f"the stub of {tool.spec.name} takes {it.name!r}, where the tool's "
                     f"arguments are: {', '.join(known) or 'none'}"
                 )
-
-    async def screen(self, call: ToolCall) -> bool | ToolResult:
-        verdict: bool | ToolResult = await self._tool.screen(call)
-        return verdict
 
     async def run(self, call: ToolCall, context: ToolContext) -> Any:
         if isinstance(arguments := self._arguments(call), ToolResult):
@@ -112,28 +104,10 @@ class _Stub:
         return outcome_of(call, await call_user(partial(self._function, **given)))
 
     def _arguments(self, call: ToolCall) -> dict[str, Any] | ToolResult:
-        return call.checked_arguments
-
-
-class _CheckedStub(_Stub, CheckedTool):
-    def check(self, call: ToolCall) -> str | ToolResult:
-        checked: str | ToolResult = self._tool.check(call)
-        return checked
-
-    def are_same(self, one: dict[str, Any], other: dict[str, Any]) -> bool:
-        return bool(self._tool.are_same(one, other))
-
-    async def needs_approval(self, call: ToolCall, context: RunContext) -> bool:
-        return bool(await self._tool.needs_approval(call, context))
-
-    @property
-    def enabled(self) -> Callable[[RunContext], object] | None:
-        enabled: Callable[[RunContext], object] | None = self._tool.enabled
-        return enabled
-
-    def _arguments(self, call: ToolCall) -> dict[str, Any] | ToolResult:
         """Validated and converted, as the tool's own function would get them."""
-        if isinstance(checked := self.check(call), ToolResult):
+        if not isinstance(self._tool, CheckedTool):
+            return call.checked_arguments
+        if isinstance(checked := self._tool.check(call), ToolResult):
             return checked
         arguments: dict[str, Any] = parse(checked)
         return self._tool.values(arguments) if isinstance(self._tool, FunctionTool) else arguments

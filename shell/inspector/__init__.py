@@ -8,8 +8,12 @@ parse `data_of` and post it to the frame, which keeps the reader's place:
 The frame posts `{ seq }` back whenever its reader selects an event, and its hash selects one.
 """
 
+from base64 import b64encode
 from collections.abc import Sequence
 from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from string import Template
 
 from turnfold.core.values.events import Event
 from turnfold.core.values.jsontext import dump
@@ -18,9 +22,6 @@ from turnfold.core.views.replay.moments import Moment, unfold
 
 from ..errors import loop_error
 from .facts import facts
-from .pages import Page, asset, shared
-
-__all__ = ["content_security_policy", "data_of", "page", "page_of", "shared"]
 
 _STYLES = ("entries", "style")
 _SCRIPTS = ("entries", "base", "events", "transcript", "request", "detail", "charts", "controls")
@@ -53,9 +54,50 @@ def _moments(events: Sequence[Event]) -> list[Moment]:
 
 
 @cache
-def _page() -> Page:
+def _page() -> "Page":
     return Page(
         asset(__name__, "page.html"),
         [asset(__name__, f"{name}.css") for name in _STYLES],
         [asset(__name__, f"{name}.js") for name in _SCRIPTS],
     )
+
+
+# Pages that are one file, as an eval's is too.
+
+
+class Page:
+    """An HTML template, with the style sheets and the scripts that are joined into it, in order."""
+
+    def __init__(self, template: str, styles: Sequence[str], scripts: Sequence[str]) -> None:
+        self._template = Template(template)
+        self._style = "\n".join([shared("palette.css"), *styles])
+        self._script = "\n".join([shared("values.js"), *scripts])
+
+    @property
+    def policy(self) -> str:
+        """This one script and this one style sheet may be used, and no others."""
+        return (
+            f"default-src 'none'; script-src '{_hash(self._script)}'; "
+            f"style-src '{_hash(self._style)}'; img-src data:; base-uri 'none'; form-action 'none'"
+        )
+
+    def showing(self, json: str) -> str:
+        # With no `<` in it, nothing that a message says can end the element that holds the data.
+        data = json.replace("<", "\\u003c")
+        return self._template.substitute(
+            policy=self.policy, style=self._style, script=self._script, data=data
+        )
+
+
+def shared(name: str) -> str:
+    """`palette.css` or `values.js`, which the console serves too."""
+    return asset(__package__, f"shared/{name}")
+
+
+@cache
+def asset(package: str, name: str) -> str:
+    return files(package).joinpath(name).read_text(encoding="utf-8")
+
+
+def _hash(text: str) -> str:
+    return f"sha256-{b64encode(sha256(text.encode()).digest()).decode()}"

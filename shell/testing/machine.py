@@ -21,9 +21,10 @@ from turnfold.core.values.jsontext import dump, parse
 from turnfold.core.values.messages import Text, ToolCall, ToolResult, from_model
 from turnfold.core.values.programs import WAIT_FOR
 
-from ..agent import Agent, built
+from ..agent import Agent
 from ..conversation import AsyncConversation
 from ..session import session_of
+from ..substitutes import argument_schema
 from . import samples
 from .processes import Process, VirtualClock, VirtualLoop
 from .promises import assert_promises, unpaired
@@ -75,10 +76,8 @@ class AgentMachine(RuleBasedStateMachine):
 
     @rule(data=st.data(), when=st.sampled_from(["after_turn", "next_step", "now"]))
     def send(self, data: st.DataObject, when: Any) -> None:
-        program = built(self.agent).program
-        texts = (
-            valid_under(dump(program.schema)).map(dump) if program and program.schema else _WORDS
-        )
+        schema = argument_schema(self.agent)
+        texts = valid_under(dump(schema)).map(dump) if schema else _WORDS
         text = data.draw(texts, label="message")
         self._call(self.chat.send_message(text, when=when))
 
@@ -170,8 +169,8 @@ class AgentMachine(RuleBasedStateMachine):
         finally:
             self._process.crash()
             self._loop.run(_SETTLE)
-            if self._stand_ins.real_tools:
-                self._stand_ins.for_real(self._stand_ins.originals.clean_up())
+            if self._stand_ins.real_tools:  # which ends any commands that they have left running
+                self._stand_ins.for_real(AsyncConversation(self.agent, id=self.chat.id).close())
 
     def _check_promises(self) -> None:
         events = self.chat.events()
