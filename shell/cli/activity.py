@@ -3,6 +3,7 @@
 All that is returned is safe to show. The model's words go to stdout, and all the rest to stderr.
 """
 
+import io
 import json
 import shlex
 from collections.abc import Mapping
@@ -140,76 +141,61 @@ class _ProgressLines:
 
 
 class PlainOutput:
+    """A terminal gets a reply as it comes. A pipe gets it whole, as a retry may yet replace it."""
+
     def __init__(self, stdout: TextIO | None) -> None:
         """With no `stdout`, only progress is shown."""
-        self._stdout = stdout
+        self._stdout, self._is_terminal = stdout, bool(stdout and stdout.isatty())
         self._lines = _ProgressLines()
+        self._unwritten = io.StringIO()
+        self._has_said = False  # anything, in the latest attempt at a reply
         self._line_is_open = False
-        self._said: list[str] = []  # by the latest attempt at a reply
-        self._ahead = ""  # written by an attempt that failed, and not yet said again
-        self._held = ""  # a carriage return, until we know whether a newline follows
 
     def on_delta(self, delta: Delta) -> None:
-        if self._stdout is None:
-            return
         if delta.type == "text":
             self._say(delta.text)
-        elif delta.type == "reset":
-            self._ahead, self._said = "".join(self._said) + self._ahead, []
+        elif delta.type == "reset" and self._has_said:
+            self._unwritten = io.StringIO()
+            self.next_reply()
+            if self._is_terminal:
+                note(DISCARDED)
 
     def on_progress(self, progress: Progress) -> None:
         is_subagents = "subagent" in progress.metadata
         if progress.type == "thinking" and not is_subagents:
             self.next_reply()
         elif lines := self._lines.of(progress):
-            # A pipe's line stays open for a retry to carry on, and through news of the background.
-            follows_reply = progress.type == "tool_execution" and not is_subagents
-            if follows_reply or (self._stdout and self._stdout.isatty()):
+            # News of the background may come in the middle of a reply.
+            if self._is_terminal or (progress.type == "tool_execution" and not is_subagents):
                 self.end_reply()
             click.echo(lines, err=True)
 
     def on_reply(self, reply: Reply) -> None:
-        if self._stdout and not self._said and reply.status == "done":  # it was not streamed to us
+        if not self._has_said and reply.status == "done":  # it was not streamed to us
             self._say(reply.content)
-        self.end_reply()
-        self._said = []
+        self.next_reply()
 
     def next_reply(self) -> None:
         """What comes next is from another call of the model."""
-        if self._said:
-            self.end_reply()
-        self._said = []
+        self.end_reply()
+        self._has_said = False
 
     def end_reply(self) -> None:
-        if self._ahead:
-            self._start_again()
-        self._end_line()
+        self._write_out()
+        if self._line_is_open:
+            self._unwritten.write("\n")
+            self._write_out()
 
     def _say(self, text: str) -> None:
-        """What is written cannot be taken back, but a retry that repeats it can carry on."""
-        shared = min(len(text), len(self._ahead))
-        if text[:shared] == self._ahead[:shared]:
-            self._ahead = self._ahead[shared:]
-            self._write(text[shared:])
-        else:
-            self._start_again()
-            self._write(text)
-        self._said.append(text)
+        self._has_said = True
+        self._unwritten.write(text)
+        if self._is_terminal and not text.endswith("\r"):  # or a newline may be about to follow
+            self._write_out()
 
-    def _start_again(self) -> None:
-        self._ahead = ""
-        self._end_line()
-        note(DISCARDED)
-        self._write("".join(self._said))
-
-    def _end_line(self) -> None:
-        if self._line_is_open:
-            self._write("\n")
-
-    def _write(self, text: str) -> None:
+    def _write_out(self) -> None:
+        text, self._unwritten = self._unwritten.getvalue(), io.StringIO()
         if self._stdout is None or not text:
             return
-        text, self._held = self._held + text, "\r" if text.endswith("\r") else ""
         self._line_is_open = not text.endswith("\n")
         try:
             self._stdout.write(safe(text.removesuffix("\r")))

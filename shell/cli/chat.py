@@ -129,7 +129,6 @@ class Piped(PlainOutput):
         self.end_reply()
 
     def on_error(self, error: LoopError) -> None:
-        self.end_reply()
         self.next_reply()
         note(f"error: {error.message}")
 

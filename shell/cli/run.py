@@ -169,7 +169,7 @@ def _discard_typed_ahead() -> None:
 @click.command()
 @click.argument("prompt", required=False)
 @shared_options
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and do not stream.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and not the answer.")
 def run(prompt: str | None, as_json: bool, **chosen: Any) -> None:
     """Answer PROMPT: the answer goes to stdout, and tool calls to stderr.
 

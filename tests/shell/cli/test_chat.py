@@ -64,7 +64,7 @@ def test_a_turn_that_a_crash_interrupted_is_finished():
         with start(provider, *CHAT) as process:
             process.stdin.write(b"hi\n")
             process.stdin.flush()
-            assert process.stdout.read(2) == b"Hm"
+            provider.wait_for(lambda: provider.requests)
             process.send_signal(signal.SIGKILL)
         assert piped(provider, b"") == (0, "Here it is.\n", "")
 

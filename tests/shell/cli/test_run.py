@@ -10,6 +10,7 @@ import pytest
 from support.command_line import SHOP, Tmux, start, turnfold
 from support.fake_provider import DIALECTS, Call, FakeProvider, Raw, Say, transcript
 from turnfold import read_log
+from turnfold.cli.activity import DISCARDED
 
 pytestmark = pytest.mark.usefixtures("shop")
 
@@ -71,12 +72,16 @@ def test_no_escape_sequence_gets_through():
 
 
 @pytest.mark.parametrize("retry", ["The sky is blue today.", "Grey."])
-def test_a_stream_that_breaks_is_carried_on_or_started_again(retry):
-    first = "The sky is blue"
-    result = run([Say(first, cut=-3), retry], "hi")
-    carries_on = retry.startswith(first)
-    assert result.stdout == (f"{retry}\n" if carries_on else f"{first}\n{retry}\n")
-    assert ("cut off, and does not count" in result.stderr) != carries_on
+def test_a_pipe_gets_nothing_of_a_stream_that_broke(retry):
+    result = run([Say("The sky is blue", cut=-3), retry], "hi")
+    assert result.stdout == f"{retry}\n" and "cut off" not in result.stderr
+
+
+def test_a_terminal_gets_the_words_as_they_come_and_is_told_which_do_not_count():
+    script = [Say("The sky is", cut=-3), Say("Well then", cut=-3, stall=True)]
+    with FakeProvider(script) as provider, Tmux(provider, "run", "hi") as terminal:
+        terminal.see(f"The sky is\n{DISCARDED}")
+        terminal.see("Well then")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -208,21 +213,18 @@ def test_mcp_servers_offer_their_tools():
     assert "<- add: 1001" in result.stderr
 
 
-def test_it_streams_and_ctrl_c_cancels_quietly():
+def test_ctrl_c_cancels_quietly():
     with FakeProvider([Say("Well then", cut=-3, stall=True)]) as provider:
         process = start(provider, "run", "hi", "--save-log", "log.jsonl")
-        assert process.stdout.read(9) == b"Well then"
+        provider.wait_for(lambda: provider.requests)
         process.send_signal(signal.SIGINT)
-        assert (process.communicate(), process.returncode) == ((b"\n", b""), 130)
+        assert (process.communicate()[1], process.returncode) == (b"", 130)
     assert read_log("log.jsonl").unwrap()[-1].problem.kind == "cancelled"
 
 
 @pytest.mark.parametrize("command", [("run", "hi"), ("chat",)])
 def test_a_closed_pipe_ends_it_quietly(command):
-    with (
-        FakeProvider([Say("Well then", cut=-3, stall=True)]) as provider,
-        start(provider, *command) as process,
-    ):
+    with FakeProvider(["Well then"]) as provider, start(provider, *command) as process:
         process.stdout.close()
         process.stdin.write(b"hi\n")
         process.stdin.flush()
