@@ -69,26 +69,30 @@ def test_subagents_run_as_children_and_deferred_calls_are_resolved():
     def refund(order: int):
         raise AssertionError("it is not real")
 
+    def look_up(order: int):  # so that a call can be deferred without first being approved
+        raise AssertionError("it is not real")
+
     def instructions(context):
         return f"Help {context.deps}."
 
     helper = Agent(ScriptedModel([]), name="helper", tools=[refund], instructions=instructions)
     guard = Guard(input=lambda text, context: Replace("hello"))
+    tools = [helper.as_tool(approvals="ask"), look_up]
 
     class Machine(AgentMachine):
-        agent = Agent(ScriptedModel([]), tools=[helper.as_tool(approvals="ask")], guards=[guard])
+        agent = Agent(ScriptedModel([]), tools=tools, guards=[guard])
         deps = "Ada"
 
         def arguments(self, tool, schema):
             return st.fixed_dictionaries(
                 {"order": st.integers(0, 999)}
-                if tool == "refund"
+                if tool != "helper"
                 else {"task": st.integers().map(str)}
             )
 
         @invariant()
         def refunds_are_approved_and_input_is_guarded(self):
-            assert all(call in self.approved for call in self.tool_runs)
+            assert all(it in self.approved for it in self.tool_runs if it.name == "refund")
             assert all(it.text == "hello" or it.source for it in self.chat.get_messages()[:1])
 
         def teardown(self):
