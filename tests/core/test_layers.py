@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import turnfold
+
 ROOT = Path(__file__).parents[2]
 PACKAGES = {"core": "turnfold.core", "adapters": "turnfold.adapters", "shell": "turnfold"}
 
@@ -163,3 +165,55 @@ def test_no_modules_import_each_other_in_a_circle():
     graph = module_graph()
     assert "turnfold.engine.drafter" in graph["turnfold.engine.driver"]
     assert len(list(TopologicalSorter(graph).static_order())) == len(graph)  # raises on a circle
+
+
+# What is built on the library stands on its public names, `Session` and `Host`, and on the core,
+# which is pure. Besides those it may use only these, none of which hands out a part of the engine.
+BUILT_ON_IT = ("cli", "web", "testing")
+SHARED = (
+    *("session", "host", "checks", "errors", "logfiles", "terminal_text"),
+    *("dry_runs", "substitutes", "evals", "inspector", "temporal.worker", "temporal.task_queue"),
+    *("agent.tool_names", "bridge.block", "conversation.without_waiting", "group.GroupFields"),
+    "program_values.return_type_of",
+)
+# The kit swaps the clock and plays a driver. The others only look into a state's children.
+ONLY_THE_KITS = ("engine.clock", "core.machine")
+ENGINE_ATTRIBUTES = {"_answerer", "_built", "observer", "registry", "runner", "runtime"}
+
+
+def engine_names(tree, package):
+    def is_in(name, places):
+        return any(f"{name}.".startswith(f"turnfold.{place}.") for place in places)
+
+    for name in imports(tree, package):
+        last = name.rpartition(".")[2]
+        if last in (*turnfold.__all__, *turnfold.core.__all__) or name.endswith("machine.tree"):
+            continue
+        if is_in(name, ONLY_THE_KITS):
+            yield from [] if is_in(package, ["testing"]) else [name]
+        elif layer_of(name) == "shell" and not is_in(name, (*BUILT_ON_IT, *SHARED)):
+            yield name
+    attributes = (node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+    yield from filter(ENGINE_ATTRIBUTES.__contains__, attributes)
+
+
+def test_the_command_line_the_web_app_and_the_kit_keep_off_the_engine():
+    files = [it for it in sources("shell") if it[0].parts[1] in BUILT_ON_IT]
+    assert len(files) > 20
+    found = [f"{path} {it}" for path, package, tree in files for it in engine_names(tree, package)]
+    assert found == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from ..engine.observer import Feed",
+        "from ..engine.clock import current_clock",
+        "from ..agent import built",
+        "def later():\n    from turnfold.answerers import Here",
+        "from turnfold.core.machine import intents",
+        "chat._answerer",
+    ],
+)
+def test_an_engine_name_is_found(source):
+    assert len(list(engine_names(ast.parse(source), "turnfold.web"))) == 1
