@@ -221,6 +221,8 @@ def _read(path: Path) -> Any:
     text = decode(data).rstrip("\x1a\0")
     for noise in (_COMMENT, _TRAILING_COMMA):  # blanked, so that an error's position holds
         text = noise.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
+    if not text.strip():
+        raise ValueError("it is empty")
     try:
         # As text, so that an argument 3.10 does not become 3.1.
         return json.loads(text, object_pairs_hook=_without_repeats, parse_float=str)

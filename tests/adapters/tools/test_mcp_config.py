@@ -121,3 +121,10 @@ def test_numbers_and_switches_are_read_as_they_were_typed(tmp_path):
         ' "b": {"command": "x", "disabled": 1}, "c": {"command": "x", "enabled": "No"}}'
     )
     assert [each.args for each in read_servers(path)] == [("--python", "3.10")]
+
+
+@pytest.mark.parametrize("text", ["", "\r\n", "// none yet\n"])
+def test_a_file_with_nothing_in_it_is_said_to_be_empty(tmp_path, text):
+    (path := tmp_path / "mcp.json").write_text(text)
+    with pytest.raises(ValueError, match="it is empty"):
+        read_servers(path)
