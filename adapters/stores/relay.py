@@ -205,8 +205,8 @@ def _extend(attempt: Attempt, chunks: Sequence[Chunk]) -> list[Delta]:
     for chunk in chunks:
         if chunk.name == attempt.name and chunk.start <= len(attempt.deltas):
             with contextlib.suppress(ValueError, TypeError):  # damaged: the log will have it all
-                pieces = json.loads(chunk.pieces)[len(attempt.deltas) - chunk.start :]
-                attempt.deltas += [Delta(*piece) for piece in pieces]
+                pieces = list(json.loads(chunk.pieces))[len(attempt.deltas) - chunk.start :]
+                attempt.deltas += [Delta(type, str(text)) for type, text in pieces]
             attempt.position = chunk.end
     return merged(attempt.deltas[seen:] if seen else since_reset(attempt.deltas))
 

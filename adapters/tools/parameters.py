@@ -132,7 +132,10 @@ def documentation(function: Any) -> tuple[str, dict[str, str]]:
 
     import docstring_parser
 
-    noted = docstring_parser.parse(f"\n{text}").params
+    try:
+        noted = docstring_parser.parse(f"\n{text}").params
+    except IndexError:  # as it raises for a Sphinx field with no name
+        return text, {}
     notes = {each.arg_name: " ".join((each.description or "").split()) for each in noted}
     return (description if notes else text), notes
 

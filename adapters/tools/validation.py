@@ -23,12 +23,14 @@ def searcher(pattern: str) -> Callable[[str], object]:
     """Raises `ValueError` for what is no pattern."""
     try:
         return re.compile(pattern).search
+    except (OverflowError, RecursionError) as error:
+        raise ValueError(str(error)) from None
     except re.error:
         import regex
 
     try:
         return regex.compile(_JAVASCRIPT_ONLY.sub(_translated, pattern)).search
-    except regex.error as error:
+    except (regex.error, OverflowError, RecursionError) as error:
         raise ValueError(str(error)) from None
 
 
@@ -104,7 +106,6 @@ def validator(schema: Schema) -> Callable[[dict[str, Any]], dict[str, Any]]:
     from jsonschema import Draft202012Validator, SchemaError
     from jsonschema.validators import validator_for
     from referencing import Registry, Resource
-    from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
 
     dialect: Any = validator_for(schema, default=Draft202012Validator)
@@ -113,31 +114,43 @@ def validator(schema: Schema) -> Callable[[dict[str, Any]], dict[str, Any]]:
     except SchemaError as error:
         raise TypeError(f"the schema is invalid: {at(error.message, error.path)}") from None
     registry: Registry[Any] = Registry()  # an empty registry has no way to fetch anything
-
-    def check_references(resource: Any, resolver: Any) -> None:
-        if isinstance(resource.contents, dict) and "$ref" in resource.contents:
-            try:
-                resolver.lookup(reference := resource.contents["$ref"])
-            except Unresolvable:
-                raise TypeError(f"$ref {reference!r} does not point into the schema") from None
-        for child in resource.subresources():
-            check_references(child, resolver.in_subresource(child))
-
     root = Resource.from_contents(schema, default_specification=DRAFT202012)
-    check_references(root, registry.resolver_with_root(root))
+    try:
+        _check_references(root, registry.resolver_with_root(root))
+    except ValueError as error:  # an `$id` that is no URL
+        raise TypeError(f"the schema is invalid: {error}") from None
     # At a `$schema`, jsonschema would go back to its own class for that dialect.
     unmarked = {key: value for key, value in schema.items() if key != "$schema"}
     prebuilt = with_patterns(dialect)(unmarked, registry=registry)
 
     def validate(arguments: dict[str, Any]) -> dict[str, Any]:
-        if prebuilt.is_valid(arguments):
-            return arguments
-        keywords: dict[str, Any] = mended(schema, arguments)
-        if errors := list(islice(prebuilt.iter_errors(keywords), MAX_FAULTS)):
+        try:
+            if prebuilt.is_valid(arguments):
+                return arguments
+            keywords: dict[str, Any] = mended(schema, arguments)
+            errors = list(islice(prebuilt.iter_errors(keywords), MAX_FAULTS))
+        except RecursionError:
+            raise invalid(["they cannot be checked: the schema leads round in a circle"]) from None
+        if errors:
             raise invalid([at(error.message, error.path) for error in errors])
         return keywords
 
     return validate
+
+
+def _check_references(resource: Any, resolver: Any) -> None:
+    from referencing.exceptions import Unresolvable
+
+    node = resource.contents if isinstance(resource.contents, dict) else {}
+    for reference in (node[key] for key in ("$ref", "$dynamicRef") if key in node):
+        try:
+            target = resolver.lookup(reference).contents
+        except (Unresolvable, ValueError):
+            target = None
+        if not isinstance(target, dict | bool):
+            raise TypeError(f"$ref {reference!r} does not point into the schema")
+    for child in resource.subresources():
+        _check_references(child, resolver.in_subresource(child))
 
 
 def invalid(faults: list[str]) -> Invalid:

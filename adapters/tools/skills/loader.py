@@ -40,6 +40,7 @@ _KEY = re.compile(r"""["']?(\w[\w.-]*)["']?[ \t]*:(?!//)""")
 _CLOSERS = {"[": "]", "{": "}", '"': '"', "'": "'"}
 _HEAD_BYTES = 1_000_000  # far more than any front matter that is accepted
 _NEVER_SKILLS = {".git", ".venv", "node_modules", "__pycache__", "__MACOSX"}
+_DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError)
 _TOOL_RULE = re.compile(r"(?:[^\s,(]|\([^()]*\))+")  # Read, or Bash(git add:*)
 
 
@@ -163,7 +164,9 @@ def unpack(archive: Path) -> Path:
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as opened:
                 _extract(opened, _files(opened), folder)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
+        except Broken:
+            raise
+        except _DAMAGED as error:
             raise Broken(f"it cannot be read as a zip: {error}") from None
     return folder.resolve()
 
