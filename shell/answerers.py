@@ -16,8 +16,8 @@ from turnfold.adapters.guards import Guard, on_history, on_message, on_result, s
 from turnfold.adapters.stores import StoreError
 from turnfold.adapters.stores.plain import is_plain
 from turnfold.adapters.tools import CheckedTool, RunContext
-from turnfold.adapters.tools.parameters import validator
 from turnfold.adapters.tools.shapes import Invalid
+from turnfold.adapters.tools.validation import validator
 from turnfold.core import serving
 from turnfold.core.log.exports import read_initial
 from turnfold.core.machine import intents, tree
