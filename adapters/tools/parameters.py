@@ -182,9 +182,6 @@ def stated_default(default: Any) -> Schema:
 # The parameters together, from annotations or from a raw schema.
 
 
-__all__ = ["Parameters", "from_annotations", "from_schema", "object_schema", "validator"]
-
-
 class Parameters(NamedTuple):
     schema: str
     listed: tuple[str, ...]  # the schema's properties
