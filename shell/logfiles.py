@@ -19,7 +19,9 @@ from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.messages import Blob
 from turnfold.core.values.problem import Problem
 
-from .errors import LoopError
+from .errors import LoopError, unwrap
+
+GivenLog = str | os.PathLike[str] | Iterable[Event]
 
 MAX_LINE_BYTES = 256 * 1024 * 1024
 MAX_FILE_BYTES = 2 * 1024 * 1024 * 1024
@@ -91,6 +93,16 @@ def read_log(path: str | os.PathLike[str]) -> Result[list[Event], LoopError]:
         return Failure(LoopError("corrupt_log", f"{path} is not text: {error}"))
     except LoopError as error:
         return Failure(error)
+
+
+def events_of(log: GivenLog) -> list[Event]:
+    """For a function that takes a log either way. Raises `LoopError` if a file cannot be read."""
+    if isinstance(log, str | os.PathLike):
+        return unwrap(read_log(log))
+    events = list(log)
+    if not all(isinstance(event, Event) for event in events):
+        raise TypeError("a log is a path or a list of events, as events() and on_event give")
+    return events
 
 
 def _events_in(file: BufferedReader, path: str) -> Iterator[Event]:

@@ -16,7 +16,7 @@ import click
 from turnfold.adapters.stores import IndexedStore, LogInfo
 from turnfold.adapters.stores.copying import copy_store
 from turnfold.adapters.stores.opening import resolve
-from turnfold.core import Event, Problem, State, decide, encode_event, request_at, request_body
+from turnfold.core import Event, State, decide, encode_event, request_at, request_body
 from turnfold.core.kinds import CONVERSATION
 from turnfold.core.values.jsontext import clean, dump
 from turnfold.core.values.results import duration
@@ -30,7 +30,7 @@ from turnfold.core.views.replay.narration import counted
 from turnfold.core.views.replay.transcript import Entry, total_cost, transcript
 from turnfold.core.views.status import Status
 
-from ..errors import LoopError, loop_error, unwrap
+from ..errors import LoopError, loop_error, or_raise, unwrap
 from ..inspector import page
 from ..logfiles import read_log, write_log, write_whole
 from ..session import Session
@@ -75,10 +75,7 @@ def read_source(source: str, store: str) -> Sequence[Event]:
 
 
 def moments_until(events: Sequence[Event], at: int | None = None) -> list[Moment]:
-    moments = (at is not None and out_of_range(events, at)) or unfold(events[:at])
-    if isinstance(moments, Problem):
-        raise loop_error(moments)
-    return moments
+    return or_raise((at is not None and out_of_range(events, at)) or unfold(events[:at]))
 
 
 def refuse_to_overwrite(output: str, source: str, store: str) -> None:

@@ -11,13 +11,13 @@ import click
 from attrs import evolve
 
 from turnfold import Agent, Conversation, LoopError, Progress, Reply, ToolCall
-from turnfold.core import CallBackgrounded, Problem, State
+from turnfold.core import CallBackgrounded, State
 from turnfold.core.values.exchange import Bill
 from turnfold.core.values.text import decode
 from turnfold.core.views.replies import reply_of_turn
 from turnfold.core.views.status import status_of
 
-from ..errors import loop_error, unwrap
+from ..errors import or_raise, unwrap
 from ..session import session_of
 from . import activity, approval
 from .activity import Driving, PlainOutput
@@ -86,10 +86,8 @@ class Exchange:
         while status_of(state := self._state()).has_work:
             self._run_turn(None)
         numbers = range(first.metadata.get("turn", state.turns_begun), state.turns_begun + 1)
-        replies = [reply_of_turn(state, number) for number in numbers]
-        if problem := next((each for each in replies if isinstance(each, Problem)), None):
-            raise loop_error(problem)
-        return reduce(_joined, [each for each in replies if isinstance(each, Reply)])
+        replies = [or_raise(reply_of_turn(state, number)) for number in numbers]
+        return reduce(_joined, filter(None, replies))
 
     def _run_turn(self, prompt: str | None) -> Reply:
         # An approval may belong to an earlier turn. The key asks again for this prompt's reply.

@@ -165,7 +165,7 @@ def running_calls(state: State) -> dict[str, str]:
 
 def what_is_happening(state: State, now: float, is_leaving: bool) -> str:
     """Empty if nothing is under way."""
-    if not status_of(state).has_work:
+    if not (is_at_work := status_of(state).has_work):
         waiting = ", ".join(call.name for call in state.deferred_calls)
         parts = [f"Waiting for the result of {one_line(waiting, 40)}"] if waiting else []
     elif state.child(SUMMARY) is not None:
@@ -176,7 +176,7 @@ def what_is_happening(state: State, now: float, is_leaving: bool) -> str:
         parts = ["Thinking"]
     if parts and state.turn:
         minutes, seconds = divmod(max(int(now - state.turn.started_at / 1000), 0), 60)
-        taken = f"{minutes}:{seconds:02}; " if status_of(state).has_work else ""
+        taken = f"{minutes}:{seconds:02}; " if is_at_work else ""
         parts[0] += f" ({taken}Esc interrupts)"
         parts += [f"{len(state.inbox)} queued"] if state.inbox else []
     if parts and is_leaving:

@@ -32,13 +32,11 @@ from ..engine.log import Log
 from ..engine.observer import Observer
 from ..engine.registry import BuiltAgent, Registry
 from ..engine.runtime import Effect, Runtime
-from ..errors import LoopError, loop_error, unwrap
-from ..logfiles import read_log
+from ..errors import LoopError, or_raise, unwrap
+from ..logfiles import GivenLog, read_log
 from .report import Report
 from .running import Account, Job, Run
 from .trials import Case, Change, Trial
-
-GivenLog = str | os.PathLike[str] | Iterable[e.Event]
 
 _CONTEXT_CHARS = 300
 
@@ -210,7 +208,9 @@ class Backtest:
         while True:
             await asyncio.sleep(attempt.delay_ms / 1000)
             action = Action((), state, command := c.CallModel(attempt.model))
-            (event,) = await model_calls.call(Effect(action, agent, runtime, _ignore), command)
+            (event,) = await model_calls.call(
+                Effect(action, agent, runtime, lambda *_: None), command
+            )
             match event:
                 case e.ModelReplied():
                     return event.message
@@ -237,17 +237,10 @@ async def _unfolded(sources: AsyncIterator[Source]) -> AsyncIterator[tuple[Sourc
 
 
 def _named(registry: Registry, name: str) -> BuiltAgent:
-    agent = registry.named(name if name in registry.names else registry.first)
-    if isinstance(agent, Problem):
-        raise loop_error(agent)
-    return agent
+    return or_raise(registry.named(name if name in registry.names else registry.first))
 
 
 def _change(log: str, decision: Decision, now: Message) -> Change:
     after = brief(words(decision.state.history.items[-1].parts), _CONTEXT_CHARS)
     denied = tuple(sorted(decision.denied))
     return Change(log, decision.seq, decision.recorded, now, denied=denied, after=after)
-
-
-def _ignore(*_: object) -> None:
-    pass

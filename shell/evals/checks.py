@@ -10,14 +10,14 @@ from attrs import evolve, frozen
 from turnfold.adapters.threads import call_user, report
 from turnfold.adapters.tools.parameters import name_of
 from turnfold.core.values.jsontext import dump
-from turnfold.core.values.problem import Problem, words_of
+from turnfold.core.values.problem import words_of
 from turnfold.core.views.replay.moments import unfold
 from turnfold.core.views.replay.narration import brief
 from turnfold.core.views.replay.transcript import transcript
 
 from ..agent import Agent, ModelChoice
 from ..conversation import AsyncConversation
-from ..errors import loop_error, unwrap
+from ..errors import or_raise, unwrap
 from .report import is_score
 from .running import current_account
 from .trials import Trial
@@ -131,11 +131,9 @@ class Judge:
 
 def _evidence(trial: Trial) -> str:
     """As JSON, so that nothing said in the trial can pass for another speaker's words."""
-    if isinstance(moments := unfold(trial.events), Problem):
-        raise loop_error(moments)
     evidence: dict[str, Any] = {"earlier": [], "transcript": []}
     began_after = trial.began_after
-    for entry in transcript(moments):
+    for entry in transcript(or_raise(unfold(trial.events))):
         if "instructions" not in entry.label.split() or entry.tone != "plain":
             part = "transcript" if entry.seq > began_after else "earlier"
             evidence[part].append({entry.label: entry.text})

@@ -9,13 +9,12 @@ from turnfold.core.evals.steps import are_same_calls
 from turnfold.core.values import events as e
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import ToolCall
-from turnfold.core.values.problem import Problem
 from turnfold.core.views.replay.moments import Moment, unfold
 from turnfold.core.views.replay.narration import dollars
 from turnfold.core.views.replay.transcript import said, transcript
 
 from .. import inspector
-from ..errors import loop_error
+from ..errors import or_raise
 from ..inspector import Page, asset
 from ..inspector.facts import entry_facts
 from ..inspector.requests import Texts
@@ -73,8 +72,7 @@ def _case(id: str, sides: Sequence[Report], texts: Texts) -> Json:
 
 
 def _trial(trial: Trial, seen: list[tuple[ToolCall, ...]], texts: Texts) -> Json:
-    if isinstance(moments := unfold(trial.events), Problem):
-        raise loop_error(moments)
+    moments = or_raise(unfold(trial.events))
     entries = transcript(moments)
     # In the transcript's order, which untangles the subagents that worked side by side.
     told = (moments[seq - 1] for seq in dict.fromkeys(entry.seq for entry in entries))

@@ -20,7 +20,7 @@ from turnfold.core.values.jsontext import dump
 from turnfold.core.values.problem import Problem
 from turnfold.core.views.replay.moments import Moment, unfold
 
-from ..errors import loop_error
+from ..errors import or_raise
 from .facts import facts
 
 _STYLES = ("entries", "style")
@@ -47,10 +47,7 @@ def page(moments: Sequence[Moment], title: str) -> str:
 
 
 def _moments(events: Sequence[Event]) -> list[Moment]:
-    moments = unfold(events) or Problem("invalid_input", "the log holds no events")
-    if isinstance(moments, Problem):
-        raise loop_error(moments)
-    return moments
+    return or_raise(unfold(events) or Problem("invalid_input", "the log holds no events"))
 
 
 @cache

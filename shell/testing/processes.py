@@ -14,10 +14,7 @@ from turnfold.core.values.events import Event
 
 from ..engine.clock import Clock, current_clock
 
-# An event loop whose clock jumps to the next timer, so that waiting is free and runs repeat.
-#
-# It has no sockets and no threads: nothing but the order of its own callbacks decides what happens.
-
+T = TypeVar("T")
 
 _NEW_YEAR_2026_MS = 1_767_225_600_000
 _MAX_CALLBACKS = 200_000  # in one `run`; more than this is a spin
@@ -33,7 +30,11 @@ class _Callback:
 
 
 class VirtualLoop:
-    """As much of an event loop as tasks, futures, locks and timeouts use."""
+    """As much of an event loop as tasks, futures, locks and timeouts use.
+
+    Its clock jumps to the next timer, so waiting is free. It has no sockets and no threads, so
+    nothing but the order of its own callbacks decides what happens, and runs repeat.
+    """
 
     def __init__(self) -> None:
         self.errors: list[BaseException] = []  # that no task or caller has seen
@@ -135,11 +136,6 @@ class VirtualClock(Clock):
             asyncio._set_running_loop(self._loop)  # type: ignore[arg-type]
         return future
 
-
-# Stand-ins for operating-system processes that share one store, and that can be killed.
-
-
-T = TypeVar("T")
 
 current_process: contextvars.ContextVar["Process"] = contextvars.ContextVar("turnfold_process")
 

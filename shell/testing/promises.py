@@ -4,7 +4,6 @@
 core only to rebuild the states and requests that they then judge.
 """
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -29,12 +28,77 @@ from turnfold.core.values.jsontext import is_object, parse
 from turnfold.core.values.messages import Message, Text, ToolCall, ToolResult, said
 from turnfold.core.values.programs import WAITS
 
-from ..logfiles import read_log
-
-# A log as the checks read it: each event with the conversation or child that it belongs to.
-
+from ..errors import LoopError
+from ..logfiles import GivenLog, events_of
 
 Breach = tuple[e.Event, str]  # the event as it is in the log, and what is wrong with it
+
+_MAX_SHOWN = 10
+_PROMISES = {
+    1: "every request is valid",
+    2: "no accepted message is lost",
+    3: "no side effect is repeated",
+    4: "an approval is spent once",
+    5: "sending is safe in every state",
+    6: "the log is the truth",
+    8: "a conversation belongs to one agent",
+}
+
+
+def assert_promises(log: GivenLog) -> None:
+    """Raise `AssertionError`, naming each promise and event, if a log breaks a promise."""
+    __tracebackhide__ = True
+    try:
+        broken = broken_promises(events_of(log))
+    except LoopError as error:
+        raise AssertionError(str(error)) from None
+    if broken:
+        more = [f"and {len(broken) - _MAX_SHOWN} more"] if len(broken) > _MAX_SHOWN else []
+        raise AssertionError("\n".join([*broken[:_MAX_SHOWN], *more]))
+
+
+def broken_promises(events: Sequence[e.Event]) -> list[str]:
+    check = _of_group if kind_of(events).name == "group" else _of_conversation
+    found = [*check(events), *((6, breach) for breach in _reads_back(events))]
+    return [
+        f"promise {number} ({_PROMISES[number]}) is broken at event {event.seq} "
+        f"({tree.unnest(event)[1].type}): {how}"
+        for number, (event, how) in found
+    ]
+
+
+def _of_conversation(events: Sequence[e.Event]) -> Iterator[tuple[int, Breach]]:
+    steps, rejection = replayed(events)
+    by_promise = (
+        (*calls_are_answered(events), *requests_are_paired(steps)),
+        messages_arrive(steps),
+        (*effects_happen_once(events), *lost_results_are_credited(events)),
+        approvals_are_spent_once(events),
+        _one_driver_at_a_time(events),
+        rejection,
+        _one_agent_answers(events),
+    )
+    for number, breaches in zip(_PROMISES, by_promise, strict=True):
+        yield from ((number, breach) for breach in breaches)
+
+
+def _of_group(events: Sequence[e.Event]) -> Iterator[tuple[int, Breach]]:
+    """Each speech, and each request for a summary, is a conversation of its own."""
+    state = groups.GroupState()
+    episodes: dict[int, list[tuple[e.Event, e.Event]]] = {}
+    for event in events:
+        if isinstance(event, GroupStep) and (episode := state.episode) is not None:
+            episodes.setdefault(episode.seq, []).append((groups.unwrap(episode, event), event))
+        if isinstance(after := groups.step(state, event), Impossible):
+            yield 6, (event, f"it cannot be replayed: {after.reason}")
+            break
+        state = after
+    for steps in episodes.values():
+        for number, (inner, how) in _of_conversation([inner for inner, _ in steps]):
+            yield number, (steps[inner.seq - 1][1], how)
+
+
+# A log as the checks read it: each event with the conversation or child that it belongs to.
 
 
 class Step(NamedTuple):
@@ -76,91 +140,184 @@ def with_configs(events: Iterable[e.Event]) -> Iterator[tuple[e.Event, tree.Path
         yield logged, path, event, configs.get(path) or Config()
 
 
-# Promise 4: an approval is spent once, on exactly the arguments that its approver saw.
+# Promise 1: every request is valid.
 
 
-@define
-class _Screened:
-    name: str = ""
-    status: str = "new"
-    asked_as: str | None = None  # the id that a verdict must name
-    shown: str | None = None  # the arguments that the approver sees
-    due_at: int | None = None
+def unpaired(messages: Iterable[Message]) -> Iterator[str]:
+    """Every way in which the calls of a request lack exactly one result, in call order."""
+    waiting: list[str] = []
+    seen: set[str] = set()
+    for message in messages:
+        if (result := message.tool_result) is not None:
+            if waiting[:1] != [result.call_id]:
+                yield f"the result of {result.call_id!r} is out of place"
+            waiting = [id for id in waiting if id != result.call_id]
+            continue
+        yield from (f"call {id!r} has no result straight after it" for id in waiting)
+        waiting = [call.id for call in message.tool_calls]
+        for id in waiting:
+            if id in seen:
+                yield f"the call id {id!r} is used twice"
+            seen.add(id)
+    yield from (f"call {id!r} has no result" for id in waiting)
 
 
-def approvals_are_spent_once(events: Iterable[e.Event]) -> Iterator[Breach]:
-    calls: dict[str, _Screened] = defaultdict(_Screened)  # by its own id, and by any new one
-    for logged, _, event, config in with_configs(events):
-        how = None
+def requests_are_paired(steps: Iterable[Step]) -> Iterator[Breach]:
+    return ((step.logged, how) for step in steps for how in unpaired(step.sent or ()))
+
+
+def calls_are_answered(events: Iterable[e.Event]) -> Iterator[Breach]:
+    open_calls: dict[tree.Path, list[str]] = defaultdict(list)
+    in_background: list[str] = []
+    makers: dict[str, tree.Path] = {}
+    programs: set[tree.Path] = set()  # those whose open calls are a program's
+    for logged, path, event, config in with_configs(events):
+        if not open_calls[path]:
+            (programs.add if config.program else programs.discard)(path)
         match event:
-            case e.ModelReplied(message):
-                calls.update({call.id: _Screened(call.name) for call in message.tool_calls})
-            case e.CallScreened(id):
-                how = _screen(calls[id], event, config, logged.at)
-                calls[event.new_id or id] = calls[id]
-            case e.CallApproved(id) | e.CallDenied(id):
-                how = _judge(calls[id], event, logged.at)
-            case e.ToolStarted(id):
-                how = _start(calls[id], id, config)
-            case e.ToolFinished(result):
-                calls[result.call_id] = _Screened(status="finished")
-        if how is not None:
-            yield logged, how
+            case e.ToolFinished(result) | e.CallBackgrounded(result):
+                id = result.call_id
+                holder = in_background if id in in_background and not path else open_calls[path]
+                if id not in holder:
+                    yield logged, f"{id!r} is no open call"
+                    continue
+                holder.remove(id)
+                if isinstance(event, e.CallBackgrounded):
+                    in_background.append(id)
+                if left := open_calls.pop((*path, e.child_of(id)), None):
+                    yield logged, f"its subagent's calls {left} have no result"
+            case e.ModelCalled() | e.TurnEnded() | e.Steered() | e.Nudged() | e.Answered():
+                if open_calls[path] and not (
+                    path in programs and isinstance(event, e.ModelReplied)
+                ):
+                    yield logged, f"the calls {open_calls[path]} have no result"
+                    open_calls[path] = []
+                calls = event.message.tool_calls if isinstance(event, e.ModelReplied) else ()
+                open_calls[path] += [call.id for call in calls]
+                for id in (call.id for call in calls):
+                    if makers.setdefault(id, path) != path:
+                        yield logged, f"another agent of this log has used the call id {id!r}"
+            case e.ChildStarted(child):
+                open_calls.pop((*path, child), None)
+            case e.Reset() | e.Ended() | e.Forked() if in_background:
+                yield logged, f"the background calls {in_background} have no result"
+                in_background = []
 
 
-def _screen(call: _Screened, event: e.CallScreened, config: Config, at: int) -> str | None:
-    id, before, how = event.call_id, call.status, None
-    was_asked = before in ("awaiting approval", "approved", "edited")
-    has_changed = _parsed(call.shown) != _parsed(event.checked)
-    if call.shown is None:  # it was edited, or its tool does not say what it would get
-        has_changed = event.arguments is not None
-    if not (was_asked or before in ("new", "cleared")):
-        how = f"{id!r} is screened again, though it is {before}"
-    elif was_asked and has_changed and not (event.new_id and event.needs_approval):
-        how = f"{id!r} has other arguments than its approver saw, and is not asked about again"
-    elif before == "awaiting approval" and not event.needs_approval:
-        how = f"{id!r} was awaiting approval, and is cleared without one"
-    if not was_asked and (tool := config.tool(call.name)):
-        timeout = tool.approval_timeout
-        call.due_at = None if timeout is None else at + round(timeout * 1000)
-    elif event.new_id:  # under a release that may have another timeout
-        call.due_at = None
-    call.status = "approved" if was_asked else "cleared"
-    if event.needs_approval:
-        call.status, call.asked_as = "awaiting approval", event.new_id or call.asked_as or id
-    call.shown = event.checked
-    return how
+# Promise 2: no accepted message is lost.
 
 
-def _parsed(arguments: str | None) -> object:
-    return parse(arguments) if arguments and is_object(arguments) else arguments
+def messages_arrive(steps: list[Step]) -> Iterator[Breach]:
+    yield from _input_is_sent(steps)
+    yield from _timers_fire_once(steps)
+    yield from _added_messages_stay(steps)
+    yield from _outages_are_waited_out(steps)
 
 
-def _judge(call: _Screened, event: e.CallApproved | e.CallDenied, at: int) -> str | None:
-    id, before = event.call_id, call.status
-    if isinstance(event, e.CallDenied):
-        call.status = "denied"
-    elif event.arguments is not None:
-        call.status, call.shown = "edited", None  # so it has to be checked again
-    else:
-        call.status = "approved"
-    if before != "awaiting approval":
-        return f"{id!r} gets a verdict, though it is {before}"
-    if id != call.asked_as:
-        return f"{id!r} gets a verdict, though approval is now asked as {call.asked_as!r}"
-    if call.status != "denied" and call.due_at is not None and at > call.due_at:
-        return f"{id!r} is approved {at - call.due_at} ms too late"
-    return None
+def _input_is_sent(steps: Iterable[Step]) -> Iterator[Breach]:
+    """A message waits until a turn takes it, and is then in every request of that turn."""
+    waiting: dict[int, e.InputQueued] = {}
+    taken: dict[tree.Path, list[Message]] = {(): []}
+    for seq, (logged, path, event, root, sent) in enumerate(steps, 1):
+        match event:
+            case e.ChildStarted(child, _, prompt):
+                taken[*path, child] = [said("user", prompt)]
+            case e.ModelCalled() if sent is not None:
+                rest = iter(sent)
+                if lost := next(
+                    (it for it in taken[path] if not any(_holds(each, it) for each in rest)), None
+                ):
+                    yield logged, f"the model was not sent {lost.text[:80]!r}"
+            case _ if path:
+                pass
+            case e.InputQueued():
+                waiting[seq] = event
+            case e.InputGuarded(guarded, queued, message) if queued in waiting:
+                if guarded.action == "blocked":
+                    del waiting[queued]
+                elif message is not None:
+                    waiting[queued] = evolve(waiting[queued], message=message)
+            case e.TurnStarted():
+                first = list(waiting)[: 1 if event.takes_one else None]
+                taken[()] = [waiting.pop(at).message for at in first]
+            case e.Steered(joined):
+                if not all(each.joins for each in list(waiting.values())[:joined]):
+                    yield logged, "it takes a message that was to wait for the next turn"
+                steering = (
+                    at for n, at in enumerate(list(waiting)) if n < joined or waiting[at].steers
+                )
+                taken[()] += [waiting.pop(at).message for at in steering]
+            case e.Unqueued(seqs):  # by their sender, who is told so
+                waiting = {at: each for at, each in waiting.items() if at not in seqs}
+            case e.MessageAdded(answers=True):
+                waiting = {at: each for at, each in waiting.items() if each.message.source}
+            case e.Reset() | e.Ended() | e.Forked():  # their senders are told so
+                waiting = {}
+        expected = [each.message for each in waiting.values()]
+        if [each.message for each in root.inbox] != expected:
+            yield logged, f"the inbox should hold {[each.text[:80] for each in expected]}"
+            return
 
 
-def _start(call: _Screened, id: str, config: Config) -> str | None:
-    status, call.status = call.status, "started"
-    if status == "new" and not (config.program and call.name in WAITS):
-        tool = config.tool(call.name)
-        needs_screening = (tool and tool.guarded) or "call" in config.guards
-        status = "not screened" if needs_screening else "cleared"
-    is_allowed = status in ("new", "cleared", "approved", "started")
-    return None if is_allowed else f"{id!r} starts, though it is {status}"
+def _holds(sent: Message, given: Message) -> bool:
+    """Its words, that is. A note may stand for an attachment that no provider would take."""
+    words = (part for part in as_sent(given).parts if isinstance(part, Text))
+    return sent.role == given.role and all(part in sent.parts for part in words)
+
+
+def _outages_are_waited_out(steps: Iterable[Step]) -> Iterator[Breach]:
+    """A turn that was given time to wait for its provider is not given up before that is over."""
+    since, last = dict[tree.Path, int](), dict[tree.Path, e.Event]()
+    for logged, path, event, _, _ in steps:
+        match event, last.get(path):
+            case e.ModelFailed(retry_for_ms=patience), _ if patience:
+                since.setdefault(path, logged.at)
+            case e.TurnEnded(_, problem), e.ModelFailed(fault, retry_for_ms=patience) if (
+                path in since
+            ):
+                if logged.at < since.pop(path) + patience and problem == fault.problem:
+                    yield logged, "the turn was given up while its provider could still come back"
+            case e.ModelReplied() | e.TurnEnded(), _:
+                since.pop(path, None)
+            case e.ChildStarted(child), _:
+                since.pop((*path, child), None)
+        last[path] = event
+
+
+def _timers_fire_once(steps: Iterable[Step]) -> Iterator[Breach]:
+    timers: dict[int, e.InputScheduled] = {}
+    for seq, step in enumerate(steps, 1):
+        match event := step.logged:
+            case e.InputScheduled():
+                timers[seq] = event
+            case e.InputQueued(message) if event.timer:
+                timer = timers.pop(event.timer, None)
+                if timer is None or timer.message != message:
+                    yield event, f"event {event.timer} left no timer with this message"
+                elif 0 < event.at < timer.due_at:
+                    yield event, f"its timer fired {timer.due_at - event.at} ms early"
+            case e.Unscheduled(key):
+                timers = {at: timer for at, timer in timers.items() if timer.key != key}
+            case e.Reset() | e.Ended() | e.Forked():
+                timers = {}
+        if sorted(timer.seq for timer in step.root.timers) != list(timers):
+            yield event, f"the timers should be those of the events {list(timers)}"
+            return
+
+
+def _added_messages_stay(steps: Iterable[Step]) -> Iterator[Breach]:
+    """One that was added is in the history by the end of the running turn."""
+    added: dict[int, Message] = {}
+    for seq, step in enumerate(steps, 1):
+        if isinstance(event := step.logged, e.MessageAdded):
+            added[seq] = event.message
+        elif isinstance(event, e.InputGuarded) and event.guarded.action != "passed":
+            added.pop(event.queued, None)
+        if added and step.root.turn is None:
+            history = iter(step.root.messages)
+            if lost := next((each for each in added.values() if each not in history), None):
+                yield step.logged, f"the history lacks the added message {lost.text[:80]!r}"
+            added = {}
 
 
 # Promise 3: no side effect is repeated, by the conversation's agent or by any subagent.
@@ -371,249 +528,94 @@ def _is_same(call: ToolCall, other: ToolCall) -> bool:
     return call.name == other.name and call.arguments == other.arguments
 
 
-# Promise 2: no accepted message is lost.
+# Promise 4: an approval is spent once, on exactly the arguments that its approver saw.
 
 
-def messages_arrive(steps: list[Step]) -> Iterator[Breach]:
-    yield from _input_is_sent(steps)
-    yield from _timers_fire_once(steps)
-    yield from _added_messages_stay(steps)
-    yield from _outages_are_waited_out(steps)
+@define
+class _Screened:
+    name: str = ""
+    status: str = "new"
+    asked_as: str | None = None  # the id that a verdict must name
+    shown: str | None = None  # the arguments that the approver sees
+    due_at: int | None = None
 
 
-def _input_is_sent(steps: Iterable[Step]) -> Iterator[Breach]:
-    """A message waits until a turn takes it, and is then in every request of that turn."""
-    waiting: dict[int, e.InputQueued] = {}
-    taken: dict[tree.Path, list[Message]] = {(): []}
-    for seq, (logged, path, event, root, sent) in enumerate(steps, 1):
+def approvals_are_spent_once(events: Iterable[e.Event]) -> Iterator[Breach]:
+    calls: dict[str, _Screened] = defaultdict(_Screened)  # by its own id, and by any new one
+    for logged, _, event, config in with_configs(events):
+        how = None
         match event:
-            case e.ChildStarted(child, _, prompt):
-                taken[*path, child] = [said("user", prompt)]
-            case e.ModelCalled() if sent is not None:
-                rest = iter(sent)
-                if lost := next(
-                    (it for it in taken[path] if not any(_holds(each, it) for each in rest)), None
-                ):
-                    yield logged, f"the model was not sent {lost.text[:80]!r}"
-            case _ if path:
-                pass
-            case e.InputQueued():
-                waiting[seq] = event
-            case e.InputGuarded(guarded, queued, message) if queued in waiting:
-                if guarded.action == "blocked":
-                    del waiting[queued]
-                elif message is not None:
-                    waiting[queued] = evolve(waiting[queued], message=message)
-            case e.TurnStarted():
-                first = list(waiting)[: 1 if event.takes_one else None]
-                taken[()] = [waiting.pop(at).message for at in first]
-            case e.Steered(joined):
-                if not all(each.joins for each in list(waiting.values())[:joined]):
-                    yield logged, "it takes a message that was to wait for the next turn"
-                steering = (
-                    at for n, at in enumerate(list(waiting)) if n < joined or waiting[at].steers
-                )
-                taken[()] += [waiting.pop(at).message for at in steering]
-            case e.Unqueued(seqs):  # by their sender, who is told so
-                waiting = {at: each for at, each in waiting.items() if at not in seqs}
-            case e.MessageAdded(answers=True):
-                waiting = {at: each for at, each in waiting.items() if each.message.source}
-            case e.Reset() | e.Ended() | e.Forked():  # their senders are told so
-                waiting = {}
-        expected = [each.message for each in waiting.values()]
-        if [each.message for each in root.inbox] != expected:
-            yield logged, f"the inbox should hold {[each.text[:80] for each in expected]}"
-            return
+            case e.ModelReplied(message):
+                calls.update({call.id: _Screened(call.name) for call in message.tool_calls})
+            case e.CallScreened(id):
+                how = _screen(calls[id], event, config, logged.at)
+                calls[event.new_id or id] = calls[id]
+            case e.CallApproved(id) | e.CallDenied(id):
+                how = _judge(calls[id], event, logged.at)
+            case e.ToolStarted(id):
+                how = _start(calls[id], id, config)
+            case e.ToolFinished(result):
+                calls[result.call_id] = _Screened(status="finished")
+        if how is not None:
+            yield logged, how
 
 
-def _holds(sent: Message, given: Message) -> bool:
-    """Its words, that is. A note may stand for an attachment that no provider would take."""
-    words = (part for part in as_sent(given).parts if isinstance(part, Text))
-    return sent.role == given.role and all(part in sent.parts for part in words)
+def _screen(call: _Screened, event: e.CallScreened, config: Config, at: int) -> str | None:
+    id, before, how = event.call_id, call.status, None
+    was_asked = before in ("awaiting approval", "approved", "edited")
+    has_changed = _parsed(call.shown) != _parsed(event.checked)
+    if call.shown is None:  # it was edited, or its tool does not say what it would get
+        has_changed = event.arguments is not None
+    if not (was_asked or before in ("new", "cleared")):
+        how = f"{id!r} is screened again, though it is {before}"
+    elif was_asked and has_changed and not (event.new_id and event.needs_approval):
+        how = f"{id!r} has other arguments than its approver saw, and is not asked about again"
+    elif before == "awaiting approval" and not event.needs_approval:
+        how = f"{id!r} was awaiting approval, and is cleared without one"
+    if not was_asked and (tool := config.tool(call.name)):
+        timeout = tool.approval_timeout
+        call.due_at = None if timeout is None else at + round(timeout * 1000)
+    elif event.new_id:  # under a release that may have another timeout
+        call.due_at = None
+    call.status = "approved" if was_asked else "cleared"
+    if event.needs_approval:
+        call.status, call.asked_as = "awaiting approval", event.new_id or call.asked_as or id
+    call.shown = event.checked
+    return how
 
 
-def _outages_are_waited_out(steps: Iterable[Step]) -> Iterator[Breach]:
-    """A turn that was given time to wait for its provider is not given up before that is over."""
-    since, last = dict[tree.Path, int](), dict[tree.Path, e.Event]()
-    for logged, path, event, _, _ in steps:
-        match event, last.get(path):
-            case e.ModelFailed(retry_for_ms=patience), _ if patience:
-                since.setdefault(path, logged.at)
-            case e.TurnEnded(_, problem), e.ModelFailed(fault, retry_for_ms=patience) if (
-                path in since
-            ):
-                if logged.at < since.pop(path) + patience and problem == fault.problem:
-                    yield logged, "the turn was given up while its provider could still come back"
-            case e.ModelReplied() | e.TurnEnded(), _:
-                since.pop(path, None)
-            case e.ChildStarted(child), _:
-                since.pop((*path, child), None)
-        last[path] = event
+def _parsed(arguments: str | None) -> object:
+    return parse(arguments) if arguments and is_object(arguments) else arguments
 
 
-def _timers_fire_once(steps: Iterable[Step]) -> Iterator[Breach]:
-    timers: dict[int, e.InputScheduled] = {}
-    for seq, step in enumerate(steps, 1):
-        match event := step.logged:
-            case e.InputScheduled():
-                timers[seq] = event
-            case e.InputQueued(message) if event.timer:
-                timer = timers.pop(event.timer, None)
-                if timer is None or timer.message != message:
-                    yield event, f"event {event.timer} left no timer with this message"
-                elif 0 < event.at < timer.due_at:
-                    yield event, f"its timer fired {timer.due_at - event.at} ms early"
-            case e.Unscheduled(key):
-                timers = {at: timer for at, timer in timers.items() if timer.key != key}
-            case e.Reset() | e.Ended() | e.Forked():
-                timers = {}
-        if sorted(timer.seq for timer in step.root.timers) != list(timers):
-            yield event, f"the timers should be those of the events {list(timers)}"
-            return
+def _judge(call: _Screened, event: e.CallApproved | e.CallDenied, at: int) -> str | None:
+    id, before = event.call_id, call.status
+    if isinstance(event, e.CallDenied):
+        call.status = "denied"
+    elif event.arguments is not None:
+        call.status, call.shown = "edited", None  # so it has to be checked again
+    else:
+        call.status = "approved"
+    if before != "awaiting approval":
+        return f"{id!r} gets a verdict, though it is {before}"
+    if id != call.asked_as:
+        return f"{id!r} gets a verdict, though approval is now asked as {call.asked_as!r}"
+    if call.status != "denied" and call.due_at is not None and at > call.due_at:
+        return f"{id!r} is approved {at - call.due_at} ms too late"
+    return None
 
 
-def _added_messages_stay(steps: Iterable[Step]) -> Iterator[Breach]:
-    """One that was added is in the history by the end of the running turn."""
-    added: dict[int, Message] = {}
-    for seq, step in enumerate(steps, 1):
-        if isinstance(event := step.logged, e.MessageAdded):
-            added[seq] = event.message
-        elif isinstance(event, e.InputGuarded) and event.guarded.action != "passed":
-            added.pop(event.queued, None)
-        if added and step.root.turn is None:
-            history = iter(step.root.messages)
-            if lost := next((each for each in added.values() if each not in history), None):
-                yield step.logged, f"the history lacks the added message {lost.text[:80]!r}"
-            added = {}
+def _start(call: _Screened, id: str, config: Config) -> str | None:
+    status, call.status = call.status, "started"
+    if status == "new" and not (config.program and call.name in WAITS):
+        tool = config.tool(call.name)
+        needs_screening = (tool and tool.guarded) or "call" in config.guards
+        status = "not screened" if needs_screening else "cleared"
+    is_allowed = status in ("new", "cleared", "approved", "started")
+    return None if is_allowed else f"{id!r} starts, though it is {status}"
 
 
-# Promise 1: every request is valid.
-
-
-def unpaired(messages: Iterable[Message]) -> Iterator[str]:
-    """Every way in which the calls of a request lack exactly one result, in call order."""
-    waiting: list[str] = []
-    seen: set[str] = set()
-    for message in messages:
-        if (result := message.tool_result) is not None:
-            if waiting[:1] != [result.call_id]:
-                yield f"the result of {result.call_id!r} is out of place"
-            waiting = [id for id in waiting if id != result.call_id]
-            continue
-        yield from (f"call {id!r} has no result straight after it" for id in waiting)
-        waiting = [call.id for call in message.tool_calls]
-        for id in waiting:
-            if id in seen:
-                yield f"the call id {id!r} is used twice"
-            seen.add(id)
-    yield from (f"call {id!r} has no result" for id in waiting)
-
-
-def requests_are_paired(steps: Iterable[Step]) -> Iterator[Breach]:
-    return ((step.logged, how) for step in steps for how in unpaired(step.sent or ()))
-
-
-def calls_are_answered(events: Iterable[e.Event]) -> Iterator[Breach]:
-    open_calls: dict[tree.Path, list[str]] = defaultdict(list)
-    in_background: list[str] = []
-    makers: dict[str, tree.Path] = {}
-    programs: set[tree.Path] = set()  # those whose open calls are a program's
-    for logged, path, event, config in with_configs(events):
-        if not open_calls[path]:
-            (programs.add if config.program else programs.discard)(path)
-        match event:
-            case e.ToolFinished(result) | e.CallBackgrounded(result):
-                id = result.call_id
-                holder = in_background if id in in_background and not path else open_calls[path]
-                if id not in holder:
-                    yield logged, f"{id!r} is no open call"
-                    continue
-                holder.remove(id)
-                if isinstance(event, e.CallBackgrounded):
-                    in_background.append(id)
-                if left := open_calls.pop((*path, e.child_of(id)), None):
-                    yield logged, f"its subagent's calls {left} have no result"
-            case e.ModelCalled() | e.TurnEnded() | e.Steered() | e.Nudged() | e.Answered():
-                if open_calls[path] and not (
-                    path in programs and isinstance(event, e.ModelReplied)
-                ):
-                    yield logged, f"the calls {open_calls[path]} have no result"
-                    open_calls[path] = []
-                calls = event.message.tool_calls if isinstance(event, e.ModelReplied) else ()
-                open_calls[path] += [call.id for call in calls]
-                for id in (call.id for call in calls):
-                    if makers.setdefault(id, path) != path:
-                        yield logged, f"another agent of this log has used the call id {id!r}"
-            case e.ChildStarted(child):
-                open_calls.pop((*path, child), None)
-            case e.Reset() | e.Ended() | e.Forked() if in_background:
-                yield logged, f"the background calls {in_background} have no result"
-                in_background = []
-
-
-_MAX_SHOWN = 10
-_PROMISES = {
-    1: "every request is valid",
-    2: "no accepted message is lost",
-    3: "no side effect is repeated",
-    4: "an approval is spent once",
-    5: "sending is safe in every state",
-    6: "the log is the truth",
-    8: "a conversation belongs to one agent",
-}
-
-
-def assert_promises(log: str | os.PathLike[str] | Iterable[e.Event]) -> None:
-    """Raise `AssertionError`, naming each promise and event, if a log breaks a promise."""
-    __tracebackhide__ = True
-    if isinstance(log, str | os.PathLike):
-        if isinstance(read := read_log(log), Failure):
-            raise AssertionError(str(read.failure()))
-        log = read.unwrap()
-    if broken := broken_promises(list(log)):
-        more = [f"and {len(broken) - _MAX_SHOWN} more"] if len(broken) > _MAX_SHOWN else []
-        raise AssertionError("\n".join([*broken[:_MAX_SHOWN], *more]))
-
-
-def broken_promises(events: Sequence[e.Event]) -> list[str]:
-    check = _of_group if kind_of(events).name == "group" else _of_conversation
-    found = [*check(events), *((6, breach) for breach in _reads_back(events))]
-    return [
-        f"promise {number} ({_PROMISES[number]}) is broken at event {event.seq} "
-        f"({tree.unnest(event)[1].type}): {how}"
-        for number, (event, how) in found
-    ]
-
-
-def _of_conversation(events: Sequence[e.Event]) -> Iterator[tuple[int, Breach]]:
-    steps, rejection = replayed(events)
-    by_promise = (
-        (*calls_are_answered(events), *requests_are_paired(steps)),
-        messages_arrive(steps),
-        (*effects_happen_once(events), *lost_results_are_credited(events)),
-        approvals_are_spent_once(events),
-        _one_driver_at_a_time(events),
-        rejection,
-        _one_agent_answers(events),
-    )
-    for number, breaches in zip(_PROMISES, by_promise, strict=True):
-        yield from ((number, breach) for breach in breaches)
-
-
-def _of_group(events: Sequence[e.Event]) -> Iterator[tuple[int, Breach]]:
-    """Each speech, and each request for a summary, is a conversation of its own."""
-    state = groups.GroupState()
-    episodes: dict[int, list[tuple[e.Event, e.Event]]] = {}
-    for event in events:
-        if isinstance(event, GroupStep) and (episode := state.episode) is not None:
-            episodes.setdefault(episode.seq, []).append((groups.unwrap(episode, event), event))
-        if isinstance(after := groups.step(state, event), Impossible):
-            yield 6, (event, f"it cannot be replayed: {after.reason}")
-            break
-        state = after
-    for steps in episodes.values():
-        for number, (inner, how) in _of_conversation([inner for inner, _ in steps]):
-            yield number, (steps[inner.seq - 1][1], how)
+# Promises 5, 8 and 6: one driver at a time, one agent, and a log that reads back.
 
 
 def _one_driver_at_a_time(events: Iterable[e.Event]) -> Iterator[Breach]:

@@ -1,27 +1,25 @@
 """`assert_replays`: any recorded log as a regression test."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from returns.result import Failure
-
-from turnfold.core import Event, Problem, Redacted
+from turnfold.core import Redacted
 from turnfold.core.views.replay.comparing import Ignored
 from turnfold.core.views.replay.moments import Moment, unfold
 
 from ..agent import Agent
 from ..bridge import block
 from ..dry_runs import first_divergence
+from ..errors import LoopError, or_raise
 from ..group import GroupFields
-from ..logfiles import read_log
+from ..logfiles import GivenLog, events_of
 
 Pattern = str | re.Pattern[str]
 
 
 def assert_replays(
-    log: str | os.PathLike[str] | Iterable[Event],
+    log: GivenLog,
     agent: Agent | Iterable[Agent] | GroupFields,
     *,
     run_tools: bool = False,
@@ -54,17 +52,11 @@ def _patterns(given: Pattern | Iterable[Pattern] | None) -> Ignored:
         raise ValueError(f"ignore has {error.pattern!r}, which is no pattern: {error}") from None
 
 
-def _moments(log: str | os.PathLike[str] | Iterable[Event]) -> list[Moment] | str:
-    if isinstance(log, str | os.PathLike):
-        if isinstance(read := read_log(log), Failure):
-            return str(read.failure())
-        log = read.unwrap()
-    events = list(log)
-    if not all(isinstance(event, Event) for event in events):
-        raise TypeError("a log is a path or a list of events, as events() and on_event give")
-    moments = unfold(events)
-    if isinstance(moments, Problem):
-        return str(moments)
+def _moments(log: GivenLog) -> list[Moment] | str:
+    try:
+        moments = or_raise(unfold(events := events_of(log)))
+    except LoopError as error:
+        return str(error)
     if any(isinstance(event, Redacted) for event in events):
         return "the log was redacted, so it no longer holds what its agent saw and did"
     return moments or "the log is empty, so there is nothing to replay"

@@ -2,7 +2,7 @@
 
 Up to the first divergence, both runs have the same events, and their states differ only in the
 config. So there is no second fold: at each moment, swap the config in and ask `decide` again.
-What only the agent's own code can answer is handed to the caller, as one of the `rechecks`.
+What only the agent's own code can answer is handed to the caller, as a `Finding`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
