@@ -332,6 +332,7 @@ class _Open:
     tool: ToolSpec | None
     starts: list[int] = field(factory=list)  # the driver of each attempt
     is_deferred: bool = False
+    has_idle_child: bool = False  # a subagent serves it, and has made no call
     warned_of: tuple[str, ...] = ()  # the earlier attempts, as its approver is or was told
     is_approved: bool = False  # since then
 
@@ -353,6 +354,10 @@ class _Books:
             case e.ModelReplied(message):
                 for call in message.tool_calls:
                     self.calls[call.id] = _Open(call, config.tool(call.name))
+                if message.tool_calls and path and (served := self._served_by(path[-1])):
+                    served.has_idle_child = False
+            case e.ChildStarted(child) if served := self._served_by(child):
+                served.has_idle_child = True
             case e.CallScreened(id) | e.CallApproved(id) if id := self.asked_as.get(id, id):
                 if isinstance(event, e.CallScreened) and event.new_id:
                     self.asked_as[event.new_id] = id
@@ -374,6 +379,9 @@ class _Books:
                         each.tool = tool
             case _ if not path:
                 yield from self._follow_turns(event)
+
+    def _served_by(self, child: str) -> _Open | None:
+        return self.calls.get(e.served_call(child) or "")
 
     def _note_screening(self, open: _Open, event: e.CallScreened | e.CallApproved) -> None:
         if event.arguments is not None:
@@ -453,12 +461,10 @@ class _Books:
     def _finish(self, path: tree.Path, event: e.ToolFinished) -> Iterator[str]:
         ended = self.calls.pop(id := event.result.call_id)
         # A program's wait has no effect, and nor has a call whose tool refuses its arguments.
-        is_harmless = ended.call.name in WAITS or event.result.content.startswith(
-            "Invalid arguments"
-        )
-        if bool(ended.starts) == (event.outcome == "not_run") and not (
-            ended.starts and is_harmless
-        ):
+        is_refused = event.result.content.startswith("Invalid arguments")
+        is_harmless = ended.call.name in WAITS or is_refused or ended.has_idle_child
+        may_not_have_run = is_harmless or not ended.starts
+        if not (may_not_have_run if event.outcome == "not_run" else ended.starts):
             fact = "started" if ended.starts else "never started"
             yield f"{id!r} {fact}, and its outcome is given as {event.outcome!r}"
         if event.outcome == "unknown":

@@ -342,3 +342,8 @@ def test_a_rewind_and_the_call_that_was_not_run_again():
     again = told(events)[-2]
     assert "on the credit of call_1" in again.about
     assert gist(unfold(events)[again.seq - 1]) == "pay did not run, and got the result of call_1"
+
+
+def test_a_queued_message_that_was_taken_back():
+    events = log_of(e.InputQueued(said("user", "Or not")), e.Unqueued((6,)))
+    assert lines(events)[-1] == ("unqueued", "what was queued at event 6 is taken back")
