@@ -36,11 +36,13 @@ def test_piped_lines_are_one_turn_that_is_finished_and_saved(encoding):
         assert turnfold(provider, "run", "--id", "c").stdout == "Done.\n"
 
 
+@pytest.mark.slow
 def test_a_piped_failure_is_reported_in_the_exit_code():
     with FakeProvider([Raw(401, {"error": {"message": "bad key"}})]) as provider:
         assert piped(provider, b"hi\n") == (1, "", "error: anthropic:fake: HTTP 401: bad key\n")
 
 
+@pytest.mark.slow
 def test_no_piped_line_approves_a_call_and_the_terminal_takes_it_up(shop):
     with FakeProvider([REFUND, "Not refunded.", "Yes what?"]) as provider:
         process = start(provider, *CHAT)
@@ -59,6 +61,7 @@ def test_no_piped_line_approves_a_call_and_the_terminal_takes_it_up(shop):
     assert not shop.exists()
 
 
+@pytest.mark.slow
 def test_a_turn_that_a_crash_interrupted_is_finished():
     with FakeProvider([Say("Hm", cut=-3, stall=True), "Here it is."]) as provider:
         with start(provider, *CHAT) as process:
@@ -126,6 +129,7 @@ def test_what_another_process_does_is_shown(shop):
     assert shop.read_text() == "7\n"
 
 
+@pytest.mark.slow
 def test_an_ended_conversation_says_so():
     with FakeProvider() as provider:
         with Conversation(Agent(provider.model()), id="c", store=Path("a.db")) as chat:

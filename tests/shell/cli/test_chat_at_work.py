@@ -18,6 +18,7 @@ def said(request):
     return [text for role, text in transcript(request) if role == "user"]
 
 
+@pytest.mark.slow
 def test_work_in_a_workspace():
     file = Path("project/sum.py")
     file.parent.mkdir()
@@ -109,6 +110,7 @@ def test_the_meter_shows_the_cost_and_the_window_follows_the_model():
         terminal.see("of 128k (1%) | $0.0035")
 
 
+@pytest.mark.slow
 def test_calls_that_take_their_time_and_notices():
     script = [
         Call("export"),
@@ -148,6 +150,7 @@ def test_calls_that_take_their_time_and_notices():
             assert "Notice: The form came." in again.screen()
 
 
+@pytest.mark.slow
 def test_a_piped_chat_stays_for_the_background_and_takes_no_line_for_a_command():
     with FakeProvider([Call("export"), "Started.", "12 it is."]) as provider:
         process = start(provider, *OFFICE)

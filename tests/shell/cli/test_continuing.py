@@ -41,6 +41,7 @@ def chat(provider, lines, *arguments, folder=None):
     return done.returncode, done.stderr
 
 
+@pytest.mark.slow
 def test_continue_takes_up_this_folders_chat_as_it_was(project, store):
     with FakeProvider(["One.", "Two.", "Three."]) as provider:
         assert chat(provider, "", "--continue", *store)[0] == 1
@@ -85,6 +86,7 @@ def test_a_log_that_a_program_began_names_its_workspace_too(project, store):
     assert (project / "made").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trusting", ["--sandbox", "--yes"])
 def test_after_a_kill_the_user_is_asked_before_the_command_runs_again(project, store, trusting):
     tests = bash("echo x >> runs; [ -e go ] || sleep 60")
@@ -130,6 +132,7 @@ def test_the_agent_has_a_name(store, options, name):
         assert replay(opened.events()).unwrap().owner == name
 
 
+@pytest.mark.slow
 def test_a_destructive_mcp_tool_asks():
     Path("server.py").write_text(
         "from mcp.server.mcpserver import MCPServer\n"

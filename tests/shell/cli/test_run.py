@@ -205,6 +205,7 @@ def test_the_commands_of_skills_need_approval_or_a_sandbox(flag):
         assert Path("made").read_text().endswith("/home\n")  # a private one
 
 
+@pytest.mark.slow
 def test_mcp_servers_offer_their_tools():
     pytest.importorskip("mcp")
     server = {"command": sys.executable, "args": [str(TESTS / "support/mcp_server.py")]}
@@ -222,6 +223,7 @@ def test_ctrl_c_cancels_quietly():
     assert read_log("log.jsonl").unwrap()[-1].problem.kind == "cancelled"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [("run", "hi"), ("chat",)])
 def test_a_closed_pipe_ends_it_quietly(command):
     with FakeProvider(["Well then"]) as provider, start(provider, *command) as process:

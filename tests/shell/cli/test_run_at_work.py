@@ -71,6 +71,7 @@ def test_the_commands_of_a_workspace_need_approval_or_a_sandbox(project, flag):
         assert "shop.py" not in (project / "made").read_text()
 
 
+@pytest.mark.slow
 def test_output_is_shown_as_it_comes_and_once(project):
     command = "echo one; until [ -e go ]; do sleep 0.01; done; echo '  two'; exit 3"
     with FakeProvider([bash(command), "ok"]) as provider:
@@ -157,6 +158,7 @@ def test_a_deferred_call_is_left_waiting_for_a_later_run():
     assert (unsaved.exit_code, "give --store or --id" in unsaved.stderr) == (1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_json", [False, True])
 def test_it_stays_for_a_call_in_the_background(as_json):
     script = [Call("export"), Say("Started.", usage=(1, 100)), Say("12 it is.", usage=(1, 200))]
@@ -174,6 +176,7 @@ def test_it_stays_for_a_call_in_the_background(as_json):
         assert stdout == b"Started.\n12 it is.\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["run", "chat"])
 def test_ctrl_c_cancels_a_turn_that_was_taken_up(project, command):
     options = (*WORKSPACE, "--id", "c", "--save-log", "log.jsonl")
@@ -185,6 +188,7 @@ def test_ctrl_c_cancels_a_turn_that_was_taken_up(project, command):
     assert read_log("log.jsonl").unwrap()[-1].problem.kind == "cancelled"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [("run", "me too"), ("chat",)])
 def test_ctrl_c_spares_a_turn_that_another_process_drives(command):
     gate, options = threading.Event(), ("--store", "a.db", "--id", "c")

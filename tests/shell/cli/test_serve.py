@@ -183,6 +183,7 @@ def test_a_mistake_is_one_line_and_no_address(provider, shop, arguments, cause):
     assert failed.stdout == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("missing", ["uvicorn", "starlette"])
 def test_a_missing_extra_is_named(missing):
     program = f"import sys; sys.modules[{missing!r}] = None; from turnfold.cli import main; main()"

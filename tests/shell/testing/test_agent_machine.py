@@ -30,6 +30,7 @@ class Verdict:
     refunded: bool
 
 
+@pytest.mark.slow
 def test_by_default_no_model_and_no_tool_is_touched(monkeypatch):
     touched = []
     unmet = {"call_approved", "call_denied", "transferred", "model_failed", "cancelled", "steered"}

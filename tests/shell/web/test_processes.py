@@ -46,6 +46,7 @@ def server(store_location):
         yield start
 
 
+@pytest.mark.slow
 def test_two_servers_serve_one_conversation_and_outlive_each_other(server, id):
     (driving, there), (serving, here) = server(), server("idle")
     here.say(id, 'call refund {"order": 7}', key="k")
