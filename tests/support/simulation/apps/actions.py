@@ -29,6 +29,7 @@ WEIGHTS = {
     "restart": 1,
 }
 _CUSTOMERS_OWN = ("send", "submit", "rewind")
+_WHENS = ["after_turn", "after_turn", "after_turn", "next_step", "next_step", "burst"]
 _LATEST_APPEND = 0.25  # seconds after which one that its sender gave up on has landed
 
 
@@ -171,7 +172,8 @@ class Apps(Application):
             ticket = f"<{seat.process.app.title} {self._orders}>"
             text = f"{ticket} was paid with CARD{self._orders}."
         method = seat.chat.submit if kind == "submit" else seat.chat.send_message
-        self.do(seat, kind, method(text, key=ticket), ticket)
+        when = self._dice.choice(_WHENS)
+        self.do(seat, kind, method(text, key=ticket, when=when), ticket, when)
 
     def judge(self, seat, call):
         """An approver who is warned of an earlier attempt says no."""

@@ -61,7 +61,7 @@ def is_blocked(order):
     return order % 4 == 0
 
 
-async def _do(name, order):
+async def _do(name, order, takes=0.2):
     process = current_process.get()
     cluster = process.cluster
     process.check_alive()
@@ -69,7 +69,7 @@ async def _do(name, order):
         raise ConnectionError("the bank is down")
     cluster.note(f"{process.name} runs {name}({order})")
     cluster.effects.append(Deed(name, order, process, cluster.loop.time(), len(cluster.disk.lines)))
-    await cluster.delay(0.2)
+    await cluster.delay(takes)
     process.may_crash("crash in a tool")
     return "done"
 
@@ -88,6 +88,11 @@ async def audit(order: int) -> str:
     return await _do("audit", order)
 
 
+@tool(repeatable=True, background=True)
+async def report(order: int) -> str:
+    return await _do("report", order, takes=5)
+
+
 async def _guard(call, context):
     is_refused = call.name == "refund" and is_blocked(call.arguments["order"])
     return Block("not that one") if is_refused else None
@@ -98,8 +103,8 @@ class Coder:
 
     spec = ModelSpec("simulated")
 
-    def __init__(self, tool):
-        self._tool = tool
+    def __init__(self, tool, *, reports):
+        self._tool, self._reports = tool, reports
 
     async def respond(self, request, on_delta):
         process = current_process.get()
@@ -117,17 +122,24 @@ class Coder:
         return Success(Response(from_model((self._reply(request.messages),))))
 
     def _reply(self, messages):
-        tickets = []
+        tickets, unsettled, calls = [], [], {}
         for message in messages:
+            calls |= {call.id: call.name for call in message.tool_calls}
             if message.role == "user":
                 tickets += TICKET.finditer(message.text)
+                unsettled += [int(order) for _, order in TICKET.findall(message.text)]
             elif message.role == "assistant":
-                tickets.clear()
+                tickets, unsettled = [], []
+            elif (it := message.tool_result) and calls[it.call_id] == "run_code":
+                unsettled = unsettled if it.is_error else []
         result = messages[-1].tool_result
-        if not (HAS_SCRIPTS and tickets) or (result and not result.is_error):
+        if self._reports and unsettled and unsettled[-1] % 3 == 0 and not result:
+            return ToolCall("", "report", {"order": unsettled[-1]})
+        if not (HAS_SCRIPTS and unsettled):
             return Text(f"Settled {' '.join(it[0] for it in tickets)}")
-        code = _SCRIPT.format(tool=self._tool, orders=[int(it[2]) for it in tickets])
-        return ToolCall("", "run_code", {"code": code + ("" if result else "oops")})
+        code = _SCRIPT.format(tool=self._tool, orders=unsettled)
+        is_mended = result and calls[result.call_id] == "run_code"
+        return ToolCall("", "run_code", {"code": code + ("" if is_mended else "oops")})
 
 
 @cache
@@ -135,9 +147,9 @@ def agent_of(app, release):
     charging = tool(charge, needs_approval=release.is_strict)
     guards = [Guard(call=_guard)] * release.is_strict
     coder = Agent(
-        Coder("charge" if app.title == "payroll" else "refund"),
+        Coder("charge" if app.title == "payroll" else "refund", reports=not app.is_workflow),
         instructions=f"You work for {app.title}.",
-        tools=[code_tool([refund, charging])] if HAS_SCRIPTS else [],
+        tools=[report, code_tool([refund, charging])] if HAS_SCRIPTS else [report],
         guards=guards,
         max_retries=0,
         max_iterations=30,
@@ -150,17 +162,22 @@ def agent_of(app, release):
     return agent
 
 
+async def _or_status(step):
+    """A step that a crash or a cancel has cut off is not made again, and the run goes on."""
+    try:
+        return await step
+    except CallFailed as failure:
+        if failure.status == "failed":
+            raise  # so the run stops, until someone resumes it
+        return failure.status
+
+
 def _workflow(app, release, coder, charging, guards):
     async def charge_later(flow, order):
         await flow.sleep(SLEEP)
         if release.audits:
-            await flow.call(audit, order=order)
-        try:
-            return await flow.call(charging, order=order, fee=release.fee)
-        except CallFailed as failure:
-            if failure.status == "failed":
-                raise  # so the run stops, until someone resumes it
-            return failure.status
+            await _or_status(flow.call(audit, order=order))
+        return await _or_status(flow.call(charging, order=order, fee=release.fee))
 
     async def parcels(flow):
         scans = []
@@ -175,7 +192,7 @@ def _workflow(app, release, coder, charging, guards):
         steps = {
             "charge": charge_later(flow, int(ticket[2])),
             "parcels": parcels(flow),
-            "answer": flow.ask(coder, ticket[0]),
+            "answer": _or_status(flow.ask(coder, ticket[0])),
         }
         names = sorted(steps, reverse=release.audits)
         values = await flow.gather(*(steps[name] for name in names))

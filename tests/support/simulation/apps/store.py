@@ -12,19 +12,24 @@ from ..store import at_once, name_of
 CARD = re.compile(r"CARD\d+\.")
 
 
+def is_ticket(event):
+    """Any other input is the notice of a background call."""
+    return event.type == "input_queued" and not event.call_id
+
+
 class Log:
     """One log that has had its id, from its first event until it expires."""
 
     def __init__(self, id):
         self.id, self.app, self.is_expired = id, None, False
-        # Each event as it was written, by whom, and how many the disk had taken before it.
-        self.events, self.writers, self.places = [], [], []
+        # Each event as it was written, by whom, when, and how many the disk had taken before it.
+        self.events, self.writers, self.times, self.places = [], [], [], []
         self.stored, self.state = [], State()  # as the store has them now, or last had
         self.redactions = {}  # the `seq` at which each card went
 
     def taken_back(self):
         """The text of a message that has been rewound, if none has been sent since."""
-        said = [it for it in self.events if it.type in ("input_queued", "rewound")]
+        said = [it for it in self.events if is_ticket(it) or it.type == "rewound"]
         return said[-2].message.text if said and said[-1].type == "rewound" else None
 
 
@@ -58,6 +63,7 @@ class SharedDisk(MemoryStore):
         log.app, log.stored = log.app or writer.app, at_once(self.read(id))
         log.events += events
         log.writers += [writer] * len(events)
+        log.times += [self._cluster.loop.time()] * len(events)
         log.places += range(len(self.lines), len(self.lines) + len(events))
         self.lines += map(encode_event, events)
         log.state = reducer.fold(reducer.step, log.state, events).value_or(log.state)

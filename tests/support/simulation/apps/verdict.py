@@ -1,7 +1,7 @@
 """The promises of two apps on one store, judged by what their tools, models and callers saw."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from turnfold.session import session_of
 from turnfold.testing.promises import broken_promises
@@ -9,6 +9,7 @@ from turnfold.testing.promises import broken_promises
 from ..verdict.notes import of_type, repeats, successes
 from ..verdict.told import EXCUSES
 from .agents import SLEEP, TICKET, is_blocked
+from .store import is_ticket
 
 _OF_A_TURN = {"cancelled", "model_error", "program_error", "diverged"}
 _MAY_FAIL_WITH = {
@@ -39,24 +40,32 @@ def each_app_keeps_to_its_own(cluster, apps):
         yield from (f"{title} lists {it.id}" for it in listed if not it.id.startswith(title))
 
 
+def _ticket_of(queued):
+    return TICKET.search(queued.message.text)[0]
+
+
 def _turns(log):
     """Each turn's end or halt, who wrote that, and the tickets it had taken, by their senders."""
     waiting, taken = [], []
     for event, process in zip(log.events, log.writers, strict=True):
         if event.type == "input_queued":
-            waiting.append((TICKET.search(event.message.text)[0], process))
+            waiting.append(event)
         elif event.type == "turn_started":
             count = 1 if log.app.is_workflow else len(waiting)
             taken, waiting = waiting[:count], waiting[count:]
+        elif event.type == "steered":
+            taken += [it for at, it in enumerate(waiting) if at < event.joined or it.steers]
+            waiting = [it for it in waiting if it not in taken]
         elif event.type in ("turn_ended", "program_failed"):
-            yield event, process, taken
+            tickets = filter(is_ticket, taken)
+            yield event, process, [(_ticket_of(it), log.writers[it.seq - 1]) for it in tickets]
 
 
 def tickets_are_answered(cluster, apps):
     """An outage is shorter than an hour, so it may fail only a turn that its own sender drives."""
     stored = set()
     for log in cluster.disk.logs:
-        sent = {TICKET.search(it.message.text)[0] for it in of_type(log.events, "input_queued")}
+        sent = {_ticket_of(it) for it in log.events if is_ticket(it)}
         stored |= sent
         answers = " ".join(it.message.text for it in of_type(log.events, "model_replied"))
         for event, process, taken in _turns(log):
@@ -73,10 +82,32 @@ def tickets_are_answered(cluster, apps):
             yield f"{act.subject} was accepted, and is in no log"
 
 
+def senders_drive_their_own_turns(cluster, apps):
+    """No worker starts one, while its sender has the agent and is the only such caller to wait."""
+    if cluster.struck.keys() & {fault for faults in EXCUSES.values() for fault in faults}:
+        return  # in which a claim may be lost
+    workers = {act.caller.process for act in apps.acts if act.kind == "serve"}
+    local = [act for act in apps.acts if act.caller.id and not act.caller.is_remote]
+    for act in (it for it in local if it.kind == "send" and not it.was_cancelled):
+        others = (it for it in local if it is not act and it.caller.id == act.caller.id)
+        if any(it.began_at <= act.ended_at and act.began_at <= it.ended_at for it in others):
+            continue
+        for log in (it for it in cluster.disk.logs if it.id == act.caller.id):
+            if of_type(log.events, "call_backgrounded"):
+                continue  # whoever runs such a call drives all turns meanwhile
+            stored = zip(log.events, log.writers, log.times, strict=True)
+            meanwhile = [(it, by) for it, by, at in stored if act.began_at <= at < act.ended_at]
+            is_queued = False
+            for event, process in meanwhile:
+                is_queued |= is_ticket(event) and process is act.caller.process
+                if is_queued and event.type == "turn_started" and process in workers:
+                    yield f"a worker took a turn while {act.subject} had its sender waiting"
+
+
 def orders_are_settled_once(cluster, apps):
     """Through mended scripts, rewinds and deploys. After a failed turn a model may ask anew."""
     deeds = defaultdict(list)
-    for deed in (it for it in cluster.effects if it.tool != "audit"):
+    for deed in (it for it in cluster.effects if it.tool in ("refund", "charge")):
         deeds[deed.tool, deed.order].append(deed)
     for (name, order), (first, *later) in deeds.items():
         logs = (log for log in cluster.disk.logs if log.app == first.process.app)
@@ -108,6 +139,9 @@ def runs_keep_their_waits(cluster, apps):
     for log in (it for it in cluster.disk.logs if it.app.is_workflow):
         replies = (it.message for it in of_type(log.events, "model_replied"))
         results = [json.loads(it.text) for it in replies if not it.tool_calls]
+        if not all(isinstance(it["parcels"], list) for it in results):
+            yield f"gather gave its values out of order: {results}"
+            continue
         parcels = [scan for it in results for scan in it["parcels"]]
         yield from repeats(parcels, "is a signal that was taken")
         if parcels != sorted(
@@ -142,23 +176,13 @@ def redacted_text_is_gone(cluster, apps):
                 yield f"{seat.process.name} still holds {card}"
 
 
-def _has_given_up(cluster):
-    """A repeatable call has three attempts. The workflow does not catch an audit that lost all."""
-    for log in cluster.disk.logs:
-        attempts = Counter(it.call_id for it in of_type(log.events, "tool_started"))
-        if any(attempts[it.call_id] == 3 for it in of_type(log.events, "program_failed")):
-            return True
-    return False
-
-
 def no_surprise(cluster, apps):
     yield from (f"a task raised {error!r}" for error in cluster.loop.errors)
     excused = {kind for kind, faults in EXCUSES.items() if cluster.struck.keys() & faults}
     excused |= {"store_error"} if any(it.is_expired for it in cluster.disk.logs) else set()
     for error in cluster.logged:
         is_ours = "crashed" in str(error) or "the bank is down" in str(error)
-        is_given_up = getattr(error, "status", None) == "unknown" and _has_given_up(cluster)
-        if not (is_ours or is_given_up or getattr(error, "kind", None) in excused):
+        if not (is_ours or getattr(error, "kind", None) in excused):
             yield f"{error!r} was logged"
     may_clash = not any(app.is_named for app in apps.apps)
     for act in (it for it in apps.acts if it.was_heard):
@@ -173,6 +197,7 @@ def no_surprise(cluster, apps):
 
 _CHECKS = [
     ("promise 8", each_app_keeps_to_its_own),
+    ("promise 8", senders_drive_their_own_turns),
     ("promise 2", tickets_are_answered),
     ("promise 3", orders_are_settled_once),
     ("promise 4", rules_are_those_of_the_release),

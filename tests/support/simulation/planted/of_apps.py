@@ -1,10 +1,10 @@
 """Faults that show where two apps share a store, and their agents are programs or write them."""
 
-from turnfold import host
+from turnfold import Flow, host
 from turnfold.adapters.stores import base, listing
 from turnfold.core import serving
 from turnfold.core.log import redaction
-from turnfold.core.machine import credits, intents, rewinds
+from turnfold.core.machine import credits, intents, rewinds, tree
 from turnfold.core.machine.policy import answers, programs, scheduling
 from turnfold.core.values import events as e
 from turnfold.core.values import owners
@@ -34,6 +34,14 @@ def a_listing_ignores_its_agent(patch):
     patch(base, "Listing", lambda agent=None, **options: listing.Listing(**options))
 
 
+@found_as(8, "had its sender waiting", among="two apps")
+def a_worker_ignores_a_senders_claim(patch):
+    async def careless(self):
+        return False
+
+    patch(runner.Runner, "is_claimed", careless)
+
+
 @found_as(2, "in an outage", among="two apps")
 def a_worker_waits_for_only_half_a_minute(patch):
     postponed = answers._postponed
@@ -47,7 +55,15 @@ def a_worker_waits_for_only_half_a_minute(patch):
 
 @found_as(2, "in an outage", among="two apps")
 def a_local_driver_fails_the_messages_of_others(patch):
-    patch(runner.Runner, "_answers_others", lambda *_: False)
+    patch(serving, "answers_others", lambda *_: False)
+
+
+@found_as(2, "in an outage", among="two apps")
+def a_message_that_joins_a_local_turn_fails_with_it(patch):
+    def careless(state, own_inputs):
+        return not own_inputs >= set(state.turn.inputs[:1] if state.turn else ())
+
+    patch(serving, "answers_others", careless)
 
 
 @found_as(2, "expired before it was answered", among="two apps")
@@ -83,6 +99,24 @@ def a_rewind_leaves_no_credits(patch):
 
 
 @found_as(3, "ran 2 times", among="two apps")
+def a_rewind_keeps_the_credits_that_its_turn_spent(patch):
+    rewind = rewinds.rewind
+
+    def careless(state, events, at):
+        if not isinstance(rewound := rewind(state, events, at), list):
+            return rewound
+        later = (tree.unnest(it)[1] for it in events[rewound[0].since :])
+        ran = {it.result.call_id for it in later if isinstance(it, e.ToolFinished)}
+        return [
+            copy_with(
+                rewound[0], credits=tuple(it for it in rewound[0].credits if it.call.id in ran)
+            )
+        ]
+
+    patch(rewinds, "rewind", careless)
+
+
+@found_as(3, "ran 2 times", among="two apps")
 def a_changed_step_is_taken_as_a_new_one(patch):
     patch(execution, "divergence", lambda *_: None)
 
@@ -105,6 +139,16 @@ def a_signal_goes_to_a_wait_and_is_also_kept(patch):
         return [*signal(state, signalled), copy_with(signalled, key=None)]
 
     patch(intents, "signal", careless)
+
+
+@found_as("workflows", "out of order", among="two apps")
+def gather_gives_its_values_backwards(patch):
+    gather = Flow.gather
+
+    async def careless(self, *awaitables):
+        return (await gather(self, *awaitables))[::-1]
+
+    patch(Flow, "gather", careless)
 
 
 @found_as("workflows", "before its sleep was over", among="two apps")

@@ -2,11 +2,12 @@
 
 from attrs import evolve
 
-from turnfold.core.machine import intents, ledger
+from turnfold.core.machine import credits, intents, ledger
 from turnfold.core.machine import state as state_module
 from turnfold.core.machine.policy import repeats as closing
 from turnfold.core.machine.policy import scheduling
-from turnfold.core.machine.transitions import Impossible, calls, turns
+from turnfold.core.machine.transitions import Impossible, calls, inputs, turns
+from turnfold.core.values.frozen import copy_with
 from turnfold.engine import tool_calls
 
 from .hunting import found_as
@@ -30,6 +31,30 @@ def uncertain_calls_may_be_repeated(patch):
 @found_as(3, "repeats a call whose outcome is unknown")
 def uncertain_calls_are_forgotten_with_their_turn(patch):
     patch(turns, "_still_uncertain", lambda *_, **__: ())
+
+
+@found_as(3, "repeats a call whose outcome is unknown", among="background calls")
+def any_input_ends_the_refusal_of_an_uncertain_call(patch):
+    """Even a background call's notice, or a message that was sent before the agent's answer."""
+    take = inputs._take
+
+    def careless(*given, **named):
+        state = take(*given, **named)
+        unanswered = tuple(it for it in state.uncertain if not it.answered_seq)
+        return copy_with(state, uncertain=unanswered)
+
+    patch(inputs, "_take", careless)
+
+
+@found_as(3, "has been spent", among="rewinds")
+def a_credit_is_spent_again_and_again(patch):
+    enter = credits.enter
+
+    def careless(before, logged, after):
+        entered = enter(before, logged, after)
+        return copy_with(entered, credits=credits.plus(entered.credits, before.credits.held))
+
+    patch(credits, "enter", careless)
 
 
 @found_as(3, "its outcome is given as 'not_run'")

@@ -4,6 +4,7 @@ from turnfold.adapters import guards
 from turnfold.core.context import request
 from turnfold.core.machine import intents, waits
 from turnfold.core.machine.policy import answers
+from turnfold.core.machine.state import State
 from turnfold.core.machine.transitions import history, inputs
 from turnfold.core.values import events as e
 from turnfold.engine import log
@@ -69,6 +70,11 @@ def results_skip_the_guards(patch):
         return result, e.Guarded()
 
     patch(guards, "on_result", unguarded)
+
+
+@found_as(2, "what a guard refuses", among="guards")
+def a_worker_trusts_a_client_that_has_no_guards(patch):
+    patch(State, "has_passed", lambda *_: True)
 
 
 @found_as(2, "could still come back", among="workers")
