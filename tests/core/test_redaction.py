@@ -89,6 +89,7 @@ def logs():
     yield from (simulate(seed).disk.events for seed in range(3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [lambda text: "", lambda text: '"\\\ud800', str.upper])
 def test_any_log_still_replays_whatever_becomes_of_its_texts(change):
     for events in logs():

@@ -207,6 +207,7 @@ def agenda_of(state):
     return [(task.path, task.command) for task in agenda(state)]
 
 
+@pytest.mark.slow
 def test_long_walks_keep_the_promises_and_come_to_rest():
     for seed in range(100, 120):
         walk, dice = Walk(), SeededDice(seed)

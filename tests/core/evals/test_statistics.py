@@ -101,6 +101,7 @@ def unlike(now, before):
     return lambda dice: ((rate := dice.betavariate(before, 1 - before)) * now / before, rate)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cases", [alike, unlike])
 def test_the_gate_seldom_alarms_without_a_change_and_mostly_finds_a_drop(cases):
     def alarms(now):

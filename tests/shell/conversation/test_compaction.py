@@ -131,6 +131,7 @@ def test_a_summariser_killed_half_way_loses_nothing(tmp_path):
     assert said(chat.get_messages()) == ["first", "second"]
 
 
+@pytest.mark.slow
 def test_400_turns_with_tools_fit_a_small_window():
     def script(body):
         if "tools" not in body:

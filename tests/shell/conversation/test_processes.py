@@ -98,6 +98,7 @@ def test_a_crash_after_the_side_effect_never_refunds_twice(desk, recovery):
     assert "outcome unknown" in asked_again.warning
 
 
+@pytest.mark.slow
 def test_of_two_parallel_calls_the_finished_one_keeps_its_result(desk):
     desk.script = [Say(calls=[Call("notify"), Call("lookup")])]
     process = desk.start_in("notify", "send_message:go")
@@ -109,6 +110,7 @@ def test_of_two_parallel_calls_the_finished_one_keeps_its_result(desk):
     assert len(desk.ledger("notify")) == len(desk.ledger("lookup")) == 1
 
 
+@pytest.mark.slow
 def test_a_repeatable_call_runs_three_times_at_most_under_one_key(desk):
     desk.script = [Call("lookup")]
     for action in ("send_message:go", "resume", "resume"):
@@ -118,6 +120,7 @@ def test_a_repeatable_call_runs_three_times_at_most_under_one_key(desk):
     assert "outcome unknown" in results(desk.messages())[0].content
 
 
+@pytest.mark.slow
 def test_processes_that_approve_together_refund_once(desk):
     desk.script = [REFUND]
     desk.run("send_message:refund 7")
@@ -125,6 +128,7 @@ def test_processes_that_approve_together_refund_once(desk):
     assert desk.ledger("refund") == ["7"]
 
 
+@pytest.mark.slow
 def test_processes_and_threads_that_send_together_are_all_answered(desk):
     texts = [[f"{process}-{thread}" for thread in range(5)] for process in range(3)]
     outcomes = desk.together(*[[f"send_message:{text}" for text in each] for each in texts])
@@ -132,6 +136,7 @@ def test_processes_and_threads_that_send_together_are_all_answered(desk):
     assert sorted(said(desk.messages())) == [text for each in texts for text in each]
 
 
+@pytest.mark.slow
 def test_a_slow_tool_is_no_crash_and_a_message_during_it_is_answered(desk):
     desk.script = [Call("notify"), "first", "second"]
     first = desk.start_in("notify", "send_message:a")
@@ -142,6 +147,7 @@ def test_a_slow_tool_is_no_crash_and_a_message_during_it_is_answered(desk):
     assert results(desk.messages())[0].content == "notify done"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["another process", "ctrl-c"])
 def test_a_cancel_in_mid_tool_frees_the_process_and_the_next_request_is_valid(desk, how):
     desk.script = [Call("notify")]

@@ -259,6 +259,7 @@ def test_a_command_that_was_killed_gives_its_output_and_may_run_again(tmp_path):
     assert [(it.is_error, "begun" in it.content) for it in answers] == [(True, True), (False, True)]
 
 
+@pytest.mark.slow
 def test_the_tools_of_an_mcp_server_are_found_and_show_their_progress():
     pytest.importorskip("mcp")
     server = Path(__file__).parents[2] / "support" / "mcp_server.py"

@@ -11,6 +11,7 @@ from turnfold import read_log
 from turnfold.testing import assert_promises
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize(
     ("program", "payments"),

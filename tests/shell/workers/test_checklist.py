@@ -7,6 +7,8 @@ import sys
 from contextvars import copy_context
 from pathlib import Path
 
+import pytest
+
 from support.agents import said
 from support.web import authenticate, serving
 from turnfold import Agent, Conversation, RemoteConversation
@@ -29,6 +31,7 @@ def support(reply):
     return Agent(ScriptedModel(lambda _: reply), name="support", max_retries=0)
 
 
+@pytest.mark.slow
 def test_each_command_does_what_it_says(store_location, tmp_path):
     def talk(id, text, user_id="ann", reply="Noted.", clock=None):
         current_clock.set(clock or Clock())

@@ -8,6 +8,8 @@ import sys
 import time
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from support.agents import said
 from support.polling import wait_until
 from turnfold import Delta
@@ -46,6 +48,7 @@ def test_each_kind_of_wait_survives_a_kill_and_a_deploy_and_takes_effect_once(fl
     assert approval.get_messages()[0].text == "Release 2."
 
 
+@pytest.mark.slow
 def test_a_timer_outlives_the_worker_that_was_waiting_for_it(fleet):
     old, chat = fleet.start(), fleet.chat()
     chat.send_message("hello").unwrap()
@@ -91,6 +94,7 @@ def two_racers(fleet):
         yield race
 
 
+@pytest.mark.slow
 def test_a_race_has_one_winner_and_the_losers_are_told(fleet):
     fleet.start()
     with two_racers(fleet) as race:
@@ -119,6 +123,7 @@ def test_a_race_has_one_winner_and_the_losers_are_told(fleet):
             assert len(logged(chat, "tool_finished")) == 1
 
 
+@pytest.mark.slow
 def test_a_grandchilds_approval_from_another_process_goes_on_inside_it(fleet):
     first, chat = fleet.start(), fleet.chat("deep")
     [call] = chat.send_message("clerk see to it").unwrap().pending
@@ -156,6 +161,7 @@ def test_with_two_workers_and_no_sender_all_work_is_done_and_no_more(fleet):
     assert [it.read().unwrap().seq for it in (failed, paused)] == lengths
 
 
+@pytest.mark.slow
 def test_sigterm_cancels_nothing(fleet):
     worker, quick, slow = fleet.start("--grace=2"), fleet.chat(), fleet.chat()
     for order, chat in (("1", quick), ("2", slow)):
@@ -196,6 +202,7 @@ def has_ended(events, text):
     return events and events[-1].type == "turn_ended"
 
 
+@pytest.mark.slow
 def test_a_watcher_leaves_in_mid_reply_and_comes_back_and_can_cancel(fleet):
     worker, chat = fleet.start(), fleet.chat("tale")
     fleet.hold("story")
