@@ -1,5 +1,6 @@
 """Fixtures that tests of any area may use."""
 
+import gc
 import os
 import signal
 import sys
@@ -15,6 +16,17 @@ sys.dont_write_bytecode = False
 # A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported here lasts, and would make each full collection of garbage take a second."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)
