@@ -1,6 +1,7 @@
 """The loop against the strict provider: our models, the official clients, and retries."""
 
 import asyncio
+import contextlib
 import socket
 
 import anthropic
@@ -31,13 +32,17 @@ BUSY = Raw(529, {"error": {"message": "Overloaded"}}, {"retry-after-ms": "1"})
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(16)
 
 
-def official(provider, dialect, tools, *, is_async=False):
+def official(provider, dialect, *, is_async=False):
     options = {"base_url": provider.base_url(dialect), "api_key": "fake-key", "max_retries": 0}
-    request = {"model": "fake", "tools": tool_definitions(tools, dialect)}
     if dialect == "anthropic":
-        client = (anthropic.AsyncAnthropic if is_async else anthropic.Anthropic)(**options)
+        return (anthropic.AsyncAnthropic if is_async else anthropic.Anthropic)(**options)
+    return (openai.AsyncOpenAI if is_async else openai.OpenAI)(**options)
+
+
+def callback_of(client, dialect):
+    request = {"model": "fake", "tools": tool_definitions([add], dialect)}
+    if dialect == "anthropic":
         return lambda messages: client.messages.create(messages=messages, max_tokens=99, **request)
-    client = (openai.AsyncOpenAI if is_async else openai.OpenAI)(**options)
     if dialect == "openai":
         return lambda messages: client.chat.completions.create(messages=messages, **request)
     return lambda messages: client.responses.create(input=messages, store=False, **request)
@@ -47,11 +52,14 @@ def official(provider, dialect, tools, *, is_async=False):
 @pytest.mark.parametrize("is_async", [False, True])
 def test_an_official_client_serves_as_the_callback(dialect, is_async):
     with FakeProvider([Say("Adding.", [ADD, ADD], thinking="hm"), "3", "bye"]) as provider:
-        callback = official(provider, dialect, [add], is_async=is_async)
+        client = official(provider, dialect, is_async=is_async)
+        callback = callback_of(client, dialect)
 
         async def two_turns():
-            first = (await arun_loop([user("1+2?")], [add], callback)).unwrap()
-            return (await arun_loop([*first, user("thanks")], [add], callback)).unwrap()
+            # An open one that is collected closes itself on the running loop, in some later test.
+            async with client if is_async else contextlib.nullcontext():
+                first = (await arun_loop([user("1+2?")], [add], callback)).unwrap()
+                return (await arun_loop([*first, user("thanks")], [add], callback)).unwrap()
 
         asyncio.run(two_turns())
     last = transcript(provider.requests[-1])
@@ -61,7 +69,7 @@ def test_an_official_client_serves_as_the_callback(dialect, is_async):
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_the_manual_steps_make_the_same_loop(dialect):
     with FakeProvider([ADD, "3"]) as provider:
-        callback, messages = official(provider, dialect, [add]), [user("1+2?")]
+        callback, messages = callback_of(official(provider, dialect), dialect), [user("1+2?")]
         while isinstance(step := process_response(response := callback(messages)), Continue):
             results = execute_tool_calls(step.tool_calls, [add])
             messages = add_tool_results(messages, response, results)
