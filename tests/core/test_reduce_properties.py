@@ -10,11 +10,9 @@ from typing import Literal, Union, get_args, get_origin
 import attrs
 import pytest
 from attrs import evolve
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from returns.result import Failure, Success
 
-from support.walks import SeededDice, quick, seeded_log, states_of
+from support.walks import SeededDice, seeded_log, states_of
 from turnfold import Document, Image
 from turnfold.core import (
     AwaitUser,
@@ -33,7 +31,6 @@ from turnfold.core.machine.reducer import fold, step
 from turnfold.core.machine.tree import unnest
 from turnfold.core.values import events
 from turnfold.testing import assert_promises
-from turnfold.testing.strategies import DrawnDice
 from turnfold.testing.walk import Walk
 
 EVENT_TYPES = [
@@ -120,52 +117,31 @@ def drive_until_idle(walk, dice):
     raise AssertionError(f"following decide does not end: {decide(walk.state)}")
 
 
-class Core(RuleBasedStateMachine):
-    @initialize(data=st.data())
-    def open(self, data):
-        self.walk, self.seen = Walk(), []
-        self.walk.move(DrawnDice(data.draw))
-
-    @rule(data=st.data(), moves=st.integers(1, 4))
-    def move(self, data, moves):
-        for _ in range(moves):
-            self.walk.move(DrawnDice(data.draw))
-
-    @rule(data=st.data())
-    def offer_a_stray_event(self, data):
-        offer(self.walk.state, stray_event(DrawnDice(data.draw)))
-
-    @precondition(lambda self: has_work(self.walk.state))
-    @rule(seed=st.integers(0, 1000))
-    def following_decide_ends(self, seed):
-        branch = copy.copy(self.walk)
-        branch.events = self.walk.events.copy()
-        drive_until_idle(branch, SeededDice(seed))
-
-    @invariant()
-    def the_user_is_needed_exactly_between_turns(self):
-        state = self.walk.state
+@pytest.mark.parametrize("seed", range(200, 215))
+def test_at_any_point_of_a_walk_the_core_decides_and_the_log_replays(seed):
+    walk, dice, seen = Walk(), SeededDice(seed), []
+    for _ in range(25):
+        for _ in range(dice.randint(1, 4)):
+            walk.move(dice)
+        seen.append(state := walk.state)
         assert needs_user_input(state) == (decide(state) == AwaitUser())
         if state.turn or state.inbox or state.paused or state.ended:
             assert not needs_user_input(state)
-        self.seen.append(state)
+        offer(state, stray_event(dice))
+        if dice.random() < 0.3:
+            branch = copy.copy(walk)
+            branch.events = walk.events.copy()
+            drive_until_idle(branch, dice)
 
-    def teardown(self):
-        if not hasattr(self, "walk"):
-            return
-        lines = [encode_event(event) for event in self.walk.events]
-        decoded = [decode_event(line).unwrap() for line in lines]
-        assert decoded == self.walk.events
-        assert not any("\n" in line or "\r" in line for line in lines)
-        assert replay(decoded) == Success(self.walk.state)
-        # Had any later step changed an earlier state, it would differ from one built afresh.
-        for state in self.seen[::3]:
-            assert replay(decoded[: state.seq]) == Success(state)
-        assert_promises(decoded)
-
-
-TestCore = Core.TestCase
-TestCore.settings = quick(20, steps=40)
+    lines = [encode_event(event) for event in walk.events]
+    decoded = [decode_event(line).unwrap() for line in lines]
+    assert decoded == walk.events
+    assert not any("\n" in line or "\r" in line for line in lines)
+    assert replay(decoded) == Success(walk.state)
+    # Had any later step changed an earlier state, it would differ from one built afresh.
+    afresh = states_of(decoded)
+    assert seen == [afresh[state.seq] for state in seen]
+    assert_promises(decoded)
 
 
 def test_walks_reach_every_type_of_event():

@@ -5,10 +5,8 @@ from collections import Counter
 
 import pytest
 from attrs import evolve
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule
 
-from support.walks import quick, seeded_log, states_of
+from support.walks import SeededDice, seeded_log, states_of
 from support.wire_rules import violations
 from turnfold.adapters.models.presets import _PRESETS
 from turnfold.core import CallModel, ModelReplied, ModelSpec, decide
@@ -19,7 +17,6 @@ from turnfold.core.values.events import ModelCalled
 from turnfold.core.values.messages import Opaque
 from turnfold.testing.promises import unpaired
 from turnfold.testing.samples import prefix_digest
-from turnfold.testing.strategies import DrawnDice
 from turnfold.testing.walk import Walk
 
 MODELS = [
@@ -68,22 +65,14 @@ def requests_of(log):
             yield states[event.basis], build_request(states[event.basis], event.model)
 
 
-class Requests(RuleBasedStateMachine):
-    def __init__(self):
-        super().__init__()
-        self.walk, self.checked = Walk(), 0
-
-    @rule(data=st.data())
-    def move(self, data):
-        self.walk.move(DrawnDice(data.draw))
-        state = self.walk.state
-        if isinstance(command := decide(state), CallModel) and state.seq != self.checked:
-            self.checked = state.seq
-            check(build_request(state, command.model))
-
-
-TestRequests = Requests.TestCase
-TestRequests.settings = quick(15, steps=60)
+@pytest.mark.parametrize("seed", range(200, 210))
+def test_each_request_that_a_walk_comes_to_is_valid(seed):
+    walk, dice = Walk(), SeededDice(seed)
+    for _ in range(60):
+        before = walk.state
+        walk.move(dice)
+        if walk.state is not before and isinstance(command := decide(walk.state), CallModel):
+            check(build_request(walk.state, command.model))
 
 
 @pytest.mark.slow

@@ -11,7 +11,11 @@ from turnfold.testing.walk import Walk
 
 
 def quick(examples, steps=50):
-    """Hypothesis settings that give the same examples on every run, however busy the machine."""
+    """Hypothesis settings that are seeded, and do not depend on how busy the machine is.
+
+    Texts and large numbers still vary with the modules that are loaded, whose constants Hypothesis
+    borrows. No setting stops that, so prefer `SeededDice`.
+    """
     return settings(
         max_examples=examples,
         stateful_step_count=steps,
