@@ -15,10 +15,16 @@ from support.simulation.run import simulate
 SWEEP = Path(__file__).with_name("sweep.py")
 
 
+@pytest.mark.parametrize("seed", range(1, 11))
+def test_a_seed_keeps_every_promise(seed):
+    simulate(seed)
+
+
+@pytest.mark.slow
 def test_a_batch_of_seeds_keeps_every_promise_through_every_fault():
     unseen = {*FAULTS, *FEATURES}
     for seed in range(1, 201):
-        if seed <= 30 or unseen & {*(cluster := Cluster(seed)).chances, *cluster.features}:
+        if 10 < seed <= 30 or unseen & {*(cluster := Cluster(seed)).chances, *cluster.features}:
             unseen -= {*(cluster := simulate(seed)).struck, *cluster.features}
     assert not unseen
 
@@ -29,12 +35,18 @@ def test_a_batch_of_seeds_keeps_every_promise_through_every_fault():
         pytest.param(1002718, id="a listener's burst waits behind unguarded input"),
         pytest.param(1003808, id="a listener has claimed a log that is deleted"),
         pytest.param(1002112, id="a refused verdict lets go of its claim, with work waiting"),
+        pytest.param(155, id="a message that joined after a failed script is rewound"),
     ],
 )
 def test_a_rare_case_keeps_every_promise(seed):
     simulate(seed)
 
 
+def test_a_seed_gives_the_same_run_again():
+    assert simulate(2).disk.lines == simulate(2).disk.lines != simulate(1).disk.lines
+
+
+@pytest.mark.slow
 def test_a_seed_gives_the_same_run_in_any_process():
     def trace(hash_seed):
         command = [sys.executable, SWEEP, "1", "3", "--trace"]
@@ -44,7 +56,6 @@ def test_a_seed_gives_the_same_run_in_any_process():
     output = trace("1").stdout  # which ends in a digest of the logs
     assert output == trace("2").stdout
     assert "'two apps'" in output and "\n".join(simulate(2).trace) in output
-    assert simulate(2).disk.lines == simulate(2).disk.lines != simulate(1).disk.lines
 
 
 def test_a_sweep_stops_at_its_time_limit_and_says_how_far_it_got():
@@ -53,6 +64,7 @@ def test_a_sweep_stops_at_its_time_limit_and_says_how_far_it_got():
     assert "1 seeds, 7 to 7; 0 failed" in output
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="a process cannot be sent these signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_sweep_that_is_stopped_says_what_it_ran(number):
@@ -68,20 +80,25 @@ def test_a_sweep_that_is_stopped_says_what_it_ran(number):
 
 
 # Those that few seeds find. `plant.py` tries them all.
+QUICKEST = [
+    "every_interrupted_call_runs_again",
+    "gather_gives_its_values_backwards",
+    "opposing_verdicts_both_succeed",
+]
 QUICK = [
     "a_cut_inside_a_turn_drops_its_request",
     "a_listing_ignores_its_agent",
     "a_rewind_leaves_no_credits",
     "a_subagents_refund_is_repeated_after_a_crash",
-    "every_interrupted_call_runs_again",
-    "opposing_verdicts_both_succeed",
     "stopping_a_worker_cancels_its_turn",
     "a_watcher_skips_events_that_came_together",
     "workers_are_not_told_of_deadlines",
 ]
 
 
-@pytest.mark.parametrize("fault", QUICK)
+@pytest.mark.parametrize(
+    "fault", [*QUICKEST, *(pytest.param(it, marks=pytest.mark.slow) for it in QUICK)]
+)
 def test_a_planted_fault_is_found(fault):
     seed = hunt(fault, range(1, 501))
     assert seed, "500 seeds did not notice"

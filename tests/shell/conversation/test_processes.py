@@ -84,7 +84,14 @@ def desk(store_location, tmp_path):
                 process.kill()
 
 
-@pytest.mark.parametrize("recovery", ["resume", "approve:r1", "send_message:hello?"])
+@pytest.mark.parametrize(
+    "recovery",
+    [
+        "resume",
+        pytest.param("approve:r1", marks=pytest.mark.slow),
+        pytest.param("send_message:hello?", marks=pytest.mark.slow),
+    ],
+)
 def test_a_crash_after_the_side_effect_never_refunds_twice(desk, recovery):
     desk.script = [REFUND, Call("refund", {"order": "7"})]  # the model even asks again
     desk.run("send_message:refund 7")

@@ -2,15 +2,16 @@
 
 import asyncio
 import signal
-import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 from temporalio.client import Client
 
 from support.agents import results
 from support.polling import wait_until
 from support.temporal import dead_address
+from turnfold.cli import main
 from turnfold.temporal import RemoteConversation
 
 
@@ -100,12 +101,13 @@ def test_an_unknown_namespace_is_one_line(fleet, monkeypatch):
         ("os:getcwd", "ann:hunter2@127.0.0.1:1", "HOST:PORT"),
     ],
 )
-def test_a_bad_option_is_one_line(tmp_path, agent, address, cause):
+def test_a_bad_option_is_one_line(tmp_path, monkeypatch, agent, address, cause):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
     options = [f"--agent={agent}", f"--temporal={address}", "--store=store.db"]
-    command = [sys.executable, "-m", "turnfold", "worker", *options]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = CliRunner().invoke(main, ["worker", *options], catch_exceptions=False)
     [line] = done.stderr.splitlines()
-    assert (done.returncode != 0, cause in line, "hunter2" in line) == (True, True, False)
+    assert (done.exit_code != 0, cause in line, "hunter2" in line) == (True, True, False)
 
 
 @pytest.mark.parametrize(
