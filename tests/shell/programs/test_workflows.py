@@ -1,6 +1,7 @@
 """A workflow's steps, values and failures, in one deploy."""
 
 import asyncio
+import gc
 import json
 import time
 from dataclasses import dataclass
@@ -453,6 +454,8 @@ def test_a_foreign_await_fails_at_once_and_names_what_to_use(foreign):
 
     error = asyncio.run(main())
     assert (error.kind, "flow.sleep" in error.message) == ("program_error", True)
+    del error
+    gc.collect()  # or a later test would be warned of the coroutine that was never awaited
 
 
 STRANGER = Agent(ScriptedModel([]), name="stranger")
