@@ -35,7 +35,13 @@ def save_files(page, folder):
         (folder / name).write_text(code, encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name_of)
+def with_examples():
+    for page in filter(examples, PAGES):
+        is_slow = name_of(page) in ("mcp.md", "testing.md")  # they start servers, or search
+        yield pytest.param(page, id=name_of(page), marks=[pytest.mark.slow] * is_slow)
+
+
+@pytest.mark.parametrize("page", list(with_examples()))
 def test_the_examples_of_a_page_run_in_order(page, tmp_path):
     save_files(page, tmp_path)
     program = tmp_path / "page.py"
@@ -58,6 +64,7 @@ def test_every_example_names_its_agents():
     assert unnamed == []
 
 
+@pytest.mark.slow
 def test_the_tutorials_commands_print_what_it_shows(tmp_path):
     page = DOCS / "tutorial.md"
     save_files(page, tmp_path)

@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
 from hypothesis.stateful import invariant, run_state_machine_as_test
 
 from support.polling import wait_until
 from support.temporal import Fleet, no_real_temporal  # noqa: F401
+from support.walks import quick
 from turnfold import (
     Agent,
     AsyncConversation,
@@ -162,6 +162,7 @@ def test_a_program_with_one_turn_cannot_wait_and_leaves_nothing_open():
     assert "only a conversation" in str(messages)
 
 
+@pytest.mark.slow
 def test_the_agent_machine_drives_a_workflow():
     @tool(needs_approval=True)
     def charge(order: int) -> Ticket:
@@ -186,13 +187,11 @@ def test_the_agent_machine_drives_a_workflow():
             if self.chat.get_analytics().turn_count:
                 raise Finished
 
-    options = {"database": None, "deadline": None, "derandomize": True, "phases": ["generate"]}
-    with pytest.raises(Finished):
-        run_state_machine_as_test(
-            Machine, settings=settings(**options, suppress_health_check=list(HealthCheck))
-        )
+    with pytest.raises(Finished):  # at the first example that gets so far
+        run_state_machine_as_test(Machine, settings=quick(2000))
 
 
+@pytest.mark.slow
 def test_a_workflow_calls_the_tools_of_an_mcp_server():
     from turnfold.adapters import MCPTools
 

@@ -22,6 +22,7 @@ from turnfold.testing import ScriptedModel, assert_promises, call
 AWAY = Fault(Problem("model_error", "503 from the provider"), "transient")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setup", ["sqlite", "postgres", "temporal"])
 def test_every_message_is_answered_once_though_the_worker_is_killed(setup, request, tmp_path):
     """Where our clock is the only one, the outage lasts ten minutes."""
