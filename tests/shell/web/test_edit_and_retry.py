@@ -147,6 +147,17 @@ def test_an_edit_takes_the_place_of_the_messages_that_are_queued_behind_it(site,
     assert not site.shop.refunds
 
 
+def test_ag_ui_edits_a_running_turn_with_a_message_behind_it(site, id):
+    site.ada.say(id, "slow", "1").raise_for_status()
+    with site.ada.events(f"/conversations/{id}/stream") as events:
+        next(data for name, _, data in events if name == "delta" and data["text"])
+    site.ada.say(id, "hurry", "2").raise_for_status()
+    edit = {"id": "1", "role": "user", "content": "quick"}
+    run = site.ada.post("/ag-ui", json={"threadId": id, "runId": "r", "messages": [edit]})
+    assert "RUN_FINISHED" in run.text and "hurry" not in run.text
+    assert texts(site.ada.settled(id)["items"]) == ["quick", "You said quick"]
+
+
 def test_an_edit_drops_no_notice_of_the_applications(site, id):
     ai_sdk(site.ada, id, ("1", 'call refund {"order": 7}')).raise_for_status()
     with RemoteConversation(id=id, store=site.store) as chat:

@@ -12,6 +12,8 @@ from support.needs import missing
 from support.web import SECRET, Shop, authenticate, serving
 from turnfold.web import create_app
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 FAILED, DENIED = "The call failed.", "The call was denied."
 
