@@ -1,6 +1,7 @@
 """The core is pure, and imports point one way: shell -> adapters -> core. Read from the source."""
 
 import ast
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -46,21 +47,27 @@ IMPURE_METHODS = {"now", "utcnow", "today", "astimezone"}
 ASYNC = (ast.AsyncFunctionDef, ast.Await, ast.AsyncFor, ast.AsyncWith)
 
 
+@cache
 def sources(layer):
     """Each file of a layer, with the package that its relative imports start from."""
+    found = []
     for path in sorted((ROOT / layer).rglob("*.py")):
         package = ".".join([PACKAGES[layer], *path.relative_to(ROOT / layer).parts[:-1]])
-        yield path.relative_to(ROOT), package, ast.parse(path.read_text(encoding="utf-8"))
+        found.append((path.relative_to(ROOT), package, ast.parse(path.read_text(encoding="utf-8"))))
+    return found
 
 
+@cache
 def imports(tree, package):
     """The full name of all that is imported, at any depth of the file."""
+    names = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             base = package.rsplit(".", node.level - 1)[:1] if node.level else []
-            yield from (".".join(filter(None, [*base, node.module, it.name])) for it in node.names)
+            names += [".".join(filter(None, [*base, node.module, it.name])) for it in node.names]
+    return names
 
 
 def layer_of(name):
@@ -89,7 +96,7 @@ def upward_imports(tree, package):
 
 
 def test_the_core_is_pure():
-    files = list(sources("core"))
+    files = sources("core")
     assert len(files) > 20
     found = [f"{path} {it}" for path, package, tree in files for it in impurities(tree, package)]
     assert found == []

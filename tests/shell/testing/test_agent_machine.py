@@ -59,7 +59,7 @@ def test_by_default_no_model_and_no_tool_is_touched(monkeypatch):
                 raise AllReached
 
     with pytest.raises(AllReached):
-        run(Machine, examples=500)
+        run(Machine, examples=2000)
     assert touched == []
 
 
@@ -104,7 +104,7 @@ def test_subagents_run_as_children_and_deferred_calls_are_resolved():
                 raise AllReached
 
     with pytest.raises(AllReached):
-        run(Machine, examples=500)
+        run(Machine, examples=2000)
 
 
 def test_a_users_invariant_finds_a_hole_in_their_approval_rule():
@@ -127,7 +127,7 @@ def test_a_users_invariant_finds_a_hole_in_their_approval_rule():
 
     run(machine_for(lambda call: call.arguments["amount"] >= 100), examples=8)
     with pytest.raises(AssertionError, match="unapproved"):
-        run(machine_for(lambda call: call.arguments["amount"] > 100), examples=500)
+        run(machine_for(lambda call: call.arguments["amount"] > 100), examples=2000)
 
 
 def test_a_real_tool_runs_and_is_tried_by_crashes():
@@ -158,7 +158,7 @@ def test_a_real_tool_runs_and_is_tried_by_crashes():
 
     run(machine_for(is_idempotent=True), examples=8)
     with pytest.raises(AssertionError, match="charged twice"):
-        run(machine_for(is_idempotent=False), examples=500)
+        run(machine_for(is_idempotent=False), examples=2000)
 
 
 def test_it_notices_a_loop_that_repeats_a_side_effect(monkeypatch):
@@ -170,7 +170,7 @@ def test_it_notices_a_loop_that_repeats_a_side_effect(monkeypatch):
         agent = Agent(ScriptedModel([]), tools=[charge])
 
     with pytest.raises(AssertionError, match="promise 3"):
-        run(Machine, examples=500)
+        run(Machine, examples=2000)
 
 
 def test_a_mistake_in_setting_it_up_is_named():
