@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -125,8 +126,14 @@ def test_async_use_a_hung_call_and_use_after_closing(web):
         names([mcp])
 
 
+def stderr_readers():
+    """One ends once its connection has noticed the program's exit, which is after it is reaped."""
+    return {it for it in threading.enumerate() if it.name == "turnfold-mcp-stderr"}
+
+
+@pytest.mark.slow
 def test_a_program_that_dies_is_started_again_and_is_stopped_at_the_end():
-    results = []
+    results, others = [], stderr_readers()
     handlers = {"manager": {"on_tool_execution": lambda name, _, result: results.append(result)}}
     with MCPTools(config(shop=STDIO), timeout=90, connect_timeout=90) as mcp:
         model = ScriptedModel([call("die"), call("pid"), "It is back."])
@@ -136,7 +143,7 @@ def test_a_program_that_dies_is_started_again_and_is_stopped_at_the_end():
         assert died.is_error and "went away" in died.content and "unknown" in died.content.lower()
 
         os.kill(int(restarted.content), signal.SIGKILL)  # between calls, no call is lost
-        wait_until(lambda: not Path(f"/proc/{restarted.content}").exists())
+        wait_until(lambda: stderr_readers() <= others)
         last = int(answer([mcp], "pid").content)
         assert is_running(last)
     assert not is_running(last)
