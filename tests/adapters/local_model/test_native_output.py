@@ -3,6 +3,7 @@
 import pytest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["", "smollm3"])
 def test_an_answer_that_was_sent_back_is_held_to_the_schema_beside_tools(run):
     out, _ = run("""

@@ -37,6 +37,7 @@ assert httpx.post(running.address + "/v1/chat/completions", json={{}}).status_co
     assert err.endswith("prepared\n")
 
 
+@pytest.mark.slow
 def test_a_server_that_died_is_started_again(run):
     out, _ = run(f"""
 model = local_model(None, {TINY})
@@ -48,6 +49,7 @@ print(asyncio.run(ask(model)).unwrap().message.text[0])
     assert out == "a\na\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("killed", [False, True])
 def test_the_server_ends_with_its_program(start, killed):
     process = start("print(server.server_for(recipe).process.pid); sys.stdin.read()")
@@ -61,6 +63,7 @@ def test_the_server_ends_with_its_program(start, killed):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 def test_a_cut_file_gives_the_cause(run):
     out, _ = run("""
 prepare()
@@ -83,6 +86,7 @@ def render(path, messages, **body):
 """
 
 
+@pytest.mark.slow
 def test_a_file_has_its_own_template_but_the_cache_gets_the_newest(run):
     out, _ = run(f"""{RENDER}
 import pathlib, shutil
@@ -99,6 +103,7 @@ for path in (own, recipe):
     assert "<|im_start|>user\\nHi<|im_end|>" in default
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["", "smollm3"])
 def test_the_template_loses_no_text_and_lets_none_end_a_turn(run):
     call = {"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a":1}'}}
@@ -125,6 +130,7 @@ def test_the_template_loses_no_text_and_lets_none_end_a_turn(run):
     assert prompt.count("<|im_end|>") == prompt.count("<|im_start|>") - 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["smollm3"])
 def test_smollm3_thinks_only_when_asked_and_each_step_extends_the_last(run):
     call = {"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a":1}'}}
@@ -149,6 +155,7 @@ print(json.dumps(prompts))
     assert thinking.endswith("assistant\n")
 
 
+@pytest.mark.slow
 def test_the_timeout_bounds_the_wait_for_a_reply(run):
     out, _ = run("""
 import signal

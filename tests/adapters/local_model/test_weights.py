@@ -58,6 +58,7 @@ def test_the_first_run_says_what_it_does_and_the_second_is_silent(run, hub, asse
     assert_converted()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["smollm3"])
 def test_weights_in_shards_become_one_file(run, target, assert_converted):
     import gguf
@@ -77,6 +78,7 @@ def test_weights_in_shards_become_one_file(run, target, assert_converted):
     assert kinds == ["NORMAL", "CONTROL", "CONTROL", "USER_DEFINED"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("honours_range", [True, False])
 def test_a_killed_download_goes_on(start, run, hub, target, assert_converted, honours_range):
     hub.stall_at, hub.honours_range = 50_000, honours_range
@@ -94,6 +96,7 @@ def test_a_killed_download_goes_on(start, run, hub, target, assert_converted, ho
     assert_converted()
 
 
+@pytest.mark.slow
 def test_a_killed_conversion_needs_no_second_download(start, run, hub, target, assert_converted):
     process = start("""
 from turnfold.adapters.models.local import convert
@@ -114,6 +117,7 @@ def test_dropped_connections_are_resumed_while_they_bring_something(run, hub, as
     assert_converted()
 
 
+@pytest.mark.slow
 def test_a_damaged_partial_file_is_fetched_again(run, hub, target, assert_converted):
     partial_weights(target).parent.mkdir(parents=True)
     partial_weights(target).write_bytes(bytes(1000))
@@ -122,6 +126,7 @@ def test_a_damaged_partial_file_is_fetched_again(run, hub, target, assert_conver
     assert_converted()
 
 
+@pytest.mark.slow
 def test_two_processes_prepare_it_once(start, hub, assert_converted):
     hub.stall_at = 100
     first = start("prepare()")
@@ -134,6 +139,7 @@ def test_two_processes_prepare_it_once(start, hub, assert_converted):
     assert_converted()
 
 
+@pytest.mark.slow
 def test_the_users_own_copy_is_used_and_kept(run, hub, tmp_path, assert_converted):
     snapshot = tmp_path / "huggingface/hub/models--acme--tiny/snapshots" / ("a" * 40)
     snapshot.mkdir(parents=True)
@@ -145,6 +151,7 @@ def test_the_users_own_copy_is_used_and_kept(run, hub, tmp_path, assert_converte
     assert_converted()
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_stalled_download(start, hub):
     hub.stall_at = 100
     process = start("""
@@ -156,6 +163,7 @@ asyncio.run(ask(local_model(None)))""")
     assert process.communicate()[1].endswith("KeyboardInterrupt\n")
 
 
+@pytest.mark.slow
 def test_a_refused_download_is_one_fatal_fault(run, hub):
     hub.status = 403
     (line,) = run("print_fault()")[0].splitlines()
@@ -170,6 +178,7 @@ def test_wrong_content_is_refused_and_not_kept(run, hub, target):
     assert not target.exists()
 
 
+@pytest.mark.slow
 def test_too_little_space_is_found_before_the_download(run, hub):
     out, _ = run("RECIPES[name] = evolve(recipe, size=10**18); print_fault()")
     assert "needs 1000000000.0 GB of disk space" in out

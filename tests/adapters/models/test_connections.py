@@ -258,6 +258,7 @@ def test_a_call_does_not_queue_behind_a_refused_request_that_was_never_all_read(
     assert (results[0].failure().nature, answer(results[1])) == ("overflow", "Yes")
 
 
+@pytest.mark.slow
 def test_a_reply_that_came_while_the_loop_was_blocked_is_no_timeout(ask, runner, tls):
     def block_the_loop():
         is_blocked.set()

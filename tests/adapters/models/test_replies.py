@@ -441,6 +441,7 @@ def spoiled(data, value):
     return value
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(st.sampled_from(DIALECTS), st.data())
 def test_readers_never_raise_and_what_they_accept_can_be_written(name, data):

@@ -118,6 +118,7 @@ def histories(draw):
     return [*history, said("user", draw(texts))] if spoken[-1:] == ["assistant"] else history
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(histories(), texts, st.booleans())
 def test_any_paired_history_is_valid_for_every_provider(history, system, stream):

@@ -17,6 +17,7 @@ def store(store_location):
         yield store
 
 
+@pytest.mark.slow
 def test_processes_create_a_store_together_and_lose_no_append(store, store_location, store_process):
     body = """
 print("ready"); input()

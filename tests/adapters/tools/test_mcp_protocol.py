@@ -238,6 +238,7 @@ def test_checked_arguments_are_what_the_rule_sees_and_the_server_gets():
         assert asyncio.run(echo.run(edited, ToolContext())).content == '{"amount": 9}'
 
 
+@pytest.mark.slow
 def test_a_forked_child_fails_at_once_and_may_connect_for_itself():
     program = f"""
 import os

@@ -89,6 +89,7 @@ def test_one_that_fails_at_once_says_so(work):
     assert result.is_error and result.content == "no such port\n[exit code 2]"
 
 
+@pytest.mark.slow
 @needs_flock
 @pytest.mark.parametrize("executor", [None, LocalExecutor()])
 def test_it_ends_with_its_own_conversation(work, executor):
@@ -102,6 +103,7 @@ def test_it_ends_with_its_own_conversation(work, executor):
     assert is_free(work)
 
 
+@pytest.mark.slow
 @needs_flock
 def test_it_ends_when_the_program_is_killed(mechanism, work, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))

@@ -99,6 +99,7 @@ def test_no_key_is_inherited(run, executor, monkeypatch):
     assert "north" not in repr(ExecutionContext(environment={"REGION": "north"}))
 
 
+@pytest.mark.slow
 def test_endless_output_is_cut_off_in_bounded_memory(run, executor):
     run(executor, "true")  # so that imports are not counted
     tracemalloc.start()

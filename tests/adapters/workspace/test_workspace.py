@@ -65,6 +65,7 @@ def test_the_prompt_names_the_working_directory(work):
     assert f"Your working directory is {work}" in repr(model.requests[0])
 
 
+@pytest.mark.slow
 def test_a_killed_command_gives_its_output_and_may_run_again(tools, executor, work):
     script = "print('begun'); open('runs', 'a').write('x'); import time; time.sleep(99)"
     slow = call("bash_tool", command=f'python3 -c "{script}"', timeout=1)
