@@ -32,6 +32,7 @@ def check_migrates(location, rows):
     assert (version(location), execute(location, EVENTS)) == (3, rows)
 
 
+@pytest.mark.slow
 def test_processes_that_start_together_migrate_once(store_location, store_process, old):
     restore(store_location, old)
     rows = execute(store_location, EVENTS)
@@ -45,6 +46,7 @@ def test_processes_that_start_together_migrate_once(store_location, store_proces
     check_migrates(store_location, rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("statement", ["CREATE TABLE IF NOT EXISTS bookmarks", "COMMIT"])
 def test_a_sqlite_migration_that_is_killed_changes_nothing(tmp_path, store_process, statement, old):
     restore(path := str(tmp_path / "store.db"), old)
