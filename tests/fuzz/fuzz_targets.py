@@ -8,6 +8,7 @@ import gzip
 import io
 import json
 import os
+import re
 import struct
 import tempfile
 import zipfile
@@ -181,7 +182,9 @@ def redaction(data):
     redactor = Redactor(lambda it: it.replace("4111", "[card]"))
     assert "4111" not in redactor.text(text)
     if is_object(text):
-        assert not any("4111" in it for it in _strings_in(parse(redactor.json(text))))
+        # A string may be JSON itself, in which the digits of an escape spell no word.
+        left = (re.sub(r"\\u\w{4}", " ", it) for it in _strings_in(parse(redactor.json(text))))
+        assert not any("4111" in it for it in left)
 
 
 def _strings_in(value):
