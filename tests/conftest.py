@@ -29,6 +29,14 @@ def pytest_collection():
         gc.enable()
 
 
+@pytest.fixture(autouse=True, scope="module")
+def no_garbage_is_left():
+    """So no finaliser runs in another file's test. What is left lasts too, as lazy imports do."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def no_real_providers(monkeypatch):
     """No test may use a key or an address that happens to be in the environment."""
