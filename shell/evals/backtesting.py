@@ -39,6 +39,8 @@ from .running import Account, Job, Run
 from .trials import Case, Change, Trial
 
 _CONTEXT_CHARS = 300
+_NO_REPLY = Problem("invalid_input", "no model has replied in this log")
+_NOBODY_TO_ASK = Problem("invalid_input", "this agent has no model for any step of this log")
 
 
 def backtest(
@@ -154,14 +156,15 @@ class Backtest:
 
     async def _jobs(self, sources: AsyncIterator[Source]) -> AsyncIterator[Job]:
         async for source, moments in _unfolded(sources):
-            steps = [(it, agent) for it in decisions(moments) if (agent := self._asked(it))]
+            made = list(decisions(moments))
+            steps = [(it, agent) for it in made if (agent := self._asked(it))]
             case = Case(source.id, ())
             mark = "" if source.is_named else digest([source.events[-1].id, len(source.events)])
             for _ in range(self._repeats):
                 tally = _Tally(case, mark, len(self._trials), Account(self._run), len(steps))
                 self._trials.append(None)
                 if not steps:
-                    tally.problem = Problem("invalid_input", "no model has replied in this log")
+                    tally.problem = _NOBODY_TO_ASK if made else _NO_REPLY
                     self._finish(tally)
                 for number, (decision, agent) in enumerate(steps):
                     yield partial(self._step, tally, number, decision, agent)

@@ -262,6 +262,9 @@ class Comparison:
             for id in changed[:_ROWS]
         ]
         lines = [*_table(("CASE", "BEFORE", "NOW", "CHANGE"), rows, len(changed)), self._summary()]
+        now, before = (_checks_of(it) for it in (self.report, self.baseline))
+        if now and before and now != before:
+            lines.append(f"only one side was scored by {_some(sorted(now ^ before))}")
         if (drop := self.smallest_drop_found) is not None:
             lines.append(
                 f"the smallest drop that it would find four times in five is about {drop:.2f}"
@@ -277,6 +280,10 @@ class Comparison:
             f"{counted(len(self.differences), 'case')}, {len(self.worse):,} worse and "
             f"{len(self.better):,} better; p = {self.p_value:.2g} for a drop"
         )
+
+
+def _checks_of(report: Report) -> set[str]:
+    return {name for trial in report.trials for name in trial.scores}
 
 
 def is_score(value: object) -> bool:

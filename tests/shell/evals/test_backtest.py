@@ -14,6 +14,7 @@ from turnfold import (
     Price,
     Replace,
     tool,
+    workflow,
     write_log,
 )
 from turnfold.core import Fault, ModelSpec, Problem
@@ -215,3 +216,10 @@ def test_a_reply_that_a_guard_blocked_is_no_step():
     with Conversation(shop(["Rude."], guards=[Guard(output=lambda *_: Block("no"))])) as chat:
         chat.send_message("Hi").failure()
         assert "no model has replied" in str(backtest(shop(making()), [chat.events()]))
+
+
+def test_a_workflow_has_no_model_for_the_steps_of_another_agent():
+    @workflow(tools=[])
+    async def other(flow): ...
+
+    assert "has no model for any step" in str(backtest(other, [record(shop([ONE, "Done."]))]))

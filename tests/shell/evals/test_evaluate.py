@@ -334,6 +334,7 @@ def returns_text(trial) -> str: ...
         (cases(1), [passes], {"max_cost": 1}, "needs the price of scripted"),
         (cases(1), [passes], {"real_tools": "refund"}, "a list of names"),
         (cases(1), [passes], {"stubs": {"refnud": lambda: 1}}, "no tool has that name"),
+        (cases(1), [passes], {"stubs": {refund: lambda: 1}}, "name, as text"),
         (cases(1), [passes], {"stubs": {"refund": "ok"}}, "to a function"),
         (cases(1), [passes], {"stubs": {"refund": lambda id: 1}}, "arguments are: order, note"),
     ],
@@ -440,3 +441,13 @@ def test_a_report_comes_back_from_its_file(tmp_path):
     assert str(loaded) == str(report) and loaded.cost == report.cost > 0
     for kept in ("events", "calls", "scores", "reasons"):
         assert getattr(loaded.trials[1], kept) == getattr(report.trials[1], kept)
+
+
+def test_a_comparison_names_a_check_that_only_one_side_had():
+    def is_polite(trial):
+        return True
+
+    agent = Agent(ScriptedModel(lambda _: "Hello."), name="shop")
+    one, both = (evaluate(agent, cases(1), it) for it in ([passes], [passes, is_polite]))
+    assert "only one side was scored by 'is_polite'" in str(both.against(one))
+    assert "only one side" not in str(one.against(one))
