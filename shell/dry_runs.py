@@ -297,7 +297,10 @@ def _changes_to(call: Call, state: State, agent: BuiltAgent) -> Iterator[str]:
 
 
 def _replayed_problem(agent: BuiltAgent, run: Run, runtime: Runtime) -> Problem | None:
-    """An exception counts only up to where the run had got, as a later outcome may deserve one."""
+    """An exception counts only up to where the run had got, as a later outcome may deserve one.
+
+    One that `gather` is still holding counts too, unless it comes of a call that did fail.
+    """
     if agent.program is None:
         return Problem("diverged", "its agent is no longer a program")
     seen = copy_with(run, outcomes=run.outcomes[: max(run.seen, 0)])
@@ -306,5 +309,8 @@ def _replayed_problem(agent: BuiltAgent, run: Run, runtime: Runtime) -> Problem 
     with closing(execution):
         if isinstance(end := execution.step(seen, agent.tools, values).end, Failed):
             return end.problem
+        failed = {it.result.call_id for it in run.outcomes if it.status != "done"}
+        if held := [it for it in execution.held.values() if it.call_id not in failed]:
+            return held[0].problem
         end = execution.step(run, agent.tools, values).end
         return end.problem if isinstance(end, Failed) and end.problem.kind == "diverged" else None

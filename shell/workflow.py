@@ -122,6 +122,8 @@ class Flow(RunContext[Deps]):
         if branches:
             await self._run.suspend(branches)
         for branch in branches:
+            self._run.execution.held.pop(branch, None)
+        for branch in branches:
             if branch.error is not None:
                 raise branch.error
         return [branch.value for branch in branches]
@@ -274,6 +276,8 @@ class _Run:
         if branch.error is not None and _wanted_a_loop(branch.error):
             raise self._failure(branch.error)  # at once, whatever other branches wait for
         if (parent := branch.parent) is not None:
+            if branch.error is not None and not isinstance(branch.error, TimeoutError):
+                self.execution.held[branch] = self._described(branch.error)
             parent.unfinished -= 1
             if not parent.unfinished:
                 self._ready.append((parent, None))
@@ -287,8 +291,11 @@ class _Run:
                 report(f"the workflow {self.workflow.name}", error, self.execution.hides_errors)
 
     def _failure(self, error: BaseException) -> Failed:
+        report(f"the workflow {self.workflow.name}", error, self.execution.hides_errors)
+        return self._described(error)
+
+    def _described(self, error: BaseException) -> Failed:
         name, hides = self.workflow.name, self.execution.hides_errors
-        report(f"the workflow {name}", error, hides)
         if isinstance(error, _Foreign) or _wanted_a_loop(error):
             message = f"{name} awaited something that is not in its log. {_WHAT_TO_AWAIT}"
         else:  # the guards have seen what a call's failure says

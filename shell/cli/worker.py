@@ -122,6 +122,7 @@ def check(agent: str, store: str) -> None:
 
     found = load_agent(agent)
     rows: list[tuple[str, ...]] = []
+    others: set[str] = set()
 
     async def look(opened: IndexedStore) -> int:
         host, count = Host(found, opened), 0
@@ -130,6 +131,10 @@ def check(agent: str, store: str) -> None:
                 if (breaks := await breaks_of(host, info.id)) is not None:
                     rows.extend((one_line(info.id), one_line(it, 400)) for it in breaks)
                     count += 1
+        if not await opened.list_logs(agent=host.owners, limit=1):  # it may have been renamed
+            for status in _MAY_HAVE_OPEN_WORK:
+                logs = await opened.list_logs(status=status)
+                others.update(one_line(info.agent) for info in logs if info.agent)
         return count
 
     count = use_existing(store, look, read_only=True)
@@ -137,6 +142,11 @@ def check(agent: str, store: str) -> None:
         click.echo(table(("ID", "PROBLEM"), rows))
         sys.exit(1)
     note(f"This code breaks none of its conversations with open work, of which there are {count}.")
+    if others:
+        note(
+            f"It has no conversation in this store, and would not take up those of "
+            f"{', '.join(sorted(others))}. If it has been renamed, give it its old name with name=."
+        )
 
 
 def load_agent(reference: str) -> Agent | Opener:

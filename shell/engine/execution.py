@@ -113,6 +113,8 @@ class Execution:
     def __init__(self, program: Program, run: Run, user: RunContext, *, hides_errors: bool) -> None:
         self.user, self.hides_errors = user, hides_errors
         self.run = run  # as of the latest step
+        # By branch: a failure that the program will meet once the branches beside it have ended.
+        self.held: dict[object, Failed] = {}
         self._process = program.start(self)
         self._context, self._lock = contextvars.copy_context(), threading.Lock()
         self._tools: Container[str] = ()

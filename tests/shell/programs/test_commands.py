@@ -1,5 +1,6 @@
 """`turnfold check`, `turnfold signal`, and the terminal's `--code` and `/undo`."""
 
+import contextlib
 import sys
 import types
 
@@ -72,6 +73,45 @@ def test_check_lists_the_open_work_that_new_code_would_break(shop, place, comman
         found, problems = broken(agent)
         assert (found, words in problems) == (ids, True), problems
     assert (logs(), len(shop.refunds), shop.notes) == (before, 3, [])
+
+
+def test_check_sees_the_failure_that_a_waiting_branch_holds_back(shop, place, command):
+    def release(result_type, then=lambda value: value):
+        def find(order: int) -> result_type:
+            return {"sum": order}
+
+        def broken() -> None:
+            raise OSError
+
+        @workflow(tools=[find, broken, shop.refund])
+        async def returns(flow: Flow, order: int):
+            async def look():
+                return then(await flow.call(find, order=order))
+
+            with contextlib.suppress(KeyError):  # caught, and so over
+                await flow.gather(look(), fail())
+            late = flow.wait_for("parcel", timeout=0)
+            await flow.gather(look(), flow.call(broken), late, flow.call("refund", order=order))
+
+        return returns
+
+    async def fail():
+        raise KeyError
+
+    with Conversation(release(dict[str, int]), **place) as run:
+        assert run.send_message(1).unwrap().pending
+    assert command("check", agent=release(dict[str, int])).exit_code == 0
+    result = command("check", agent=release(dict[str, int], then=lambda value: value["total"]))
+    assert (result.exit_code, "KeyError: 'total'" in result.stdout) == (1, True)
+    assert "cannot be delivered" in command("check", agent=release(dict[str, str])).stdout
+
+
+def test_check_names_the_agents_whose_work_a_renamed_one_would_leave(shop, place, command):
+    with Conversation(process(shop.pay), **place) as run:
+        run.send_message(0).unwrap()
+    assert "renamed" not in command("check", agent=process(shop.pay)).stderr
+    renamed = Agent(ScriptedModel([]), name="refunds")
+    assert "take up those of returns." in command("check", agent=renamed).stderr
 
 
 def test_signal_stores_json_once_and_refuses_what_is_none(shop, place, command):
