@@ -150,12 +150,12 @@ class BaseConversation(OnSession[State], Generic[Output, Input]):
     async def resume(self) -> Result[Reply[Output], LoopError]:
         """Go on after a pause, a failure or a crash. With nothing to do, give the last reply."""
 
-        async def store() -> _Awaited:
+        async def store_input() -> _Awaited:
             before, resumed = await self._answerer.append(intents.resume)
             own = resumed.turn.inputs if resumed.turn and not before.turn else self._sent
             return _Awaited(partial(replies.reply_to_resume, resumed), own)
 
-        return await self._reply_to(store)
+        return await self._reply_to(store_input)
 
     async def compact(self) -> Result[bool, LoopError]:
         """Summarise old turns now. False if there are none."""
@@ -378,7 +378,7 @@ class BaseConversation(OnSession[State], Generic[Output, Input]):
     async def _send(
         self, content: object, when: intents.When, key: str | None, sent: Sent
     ) -> Result[Reply[Output], LoopError]:
-        async def store() -> _Awaited:
+        async def store_input() -> _Awaited:
             message = await self._message(content)
             before, queued = await self._append_answerable(await self._sending(message, when, key))
             seq = replies.input_seq(queued, key)
@@ -388,7 +388,7 @@ class BaseConversation(OnSession[State], Generic[Output, Input]):
 
         sent.set_running_or_notify_cancel()  # so that no reader can cancel it
         try:
-            return await self._reply_to(store)
+            return await self._reply_to(store_input)
         finally:  # until now, no other caller of this object may take the turn for its own
             if sent.done():
                 self._note_sent(sent.result()[0])
@@ -452,16 +452,16 @@ class BaseConversation(OnSession[State], Generic[Output, Input]):
     # Waiting for its reply.
 
     async def _reply_to(
-        self, store: Callable[[], Coroutine[Any, Any, _Awaited]]
+        self, store_input: Callable[[], Coroutine[Any, Any, _Awaited]]
     ) -> Result[Reply[Output], LoopError]:
         async def work() -> Reply | Problem:
             async with self._answerer.attending():
-                goal, own = await self._session.affinity.run(store())
+                goal, own = await self._session.affinity.run(store_input())
                 outcome = await self._answerer.wait_for(goal, own)
             return outcome if isinstance(outcome, Problem) else self._answerer.typed(outcome)
 
         if not self._waits:
-            return (await self._attempt(store())).map(lambda _: Reply(status="waiting"))
+            return (await self._attempt(store_input())).map(lambda _: Reply(status="waiting"))
         self._refuse_deadlock()
         return await self._result_of(work())
 

@@ -173,6 +173,7 @@ class Remember(Value):
 
 Idle = AwaitUser | AwaitApproval | AwaitResults | AwaitRetry | Stop
 Guarding = GuardInput | GuardAdded | GuardResult
+# A question changes nothing outside, so it needs no start in the log, and may be asked again.
 Question = CallModel | StepProgram | ScreenCall | CheckAnswer | Delegate | Guarding
 Job = Summarize | Distill
 Command = (

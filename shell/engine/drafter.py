@@ -69,7 +69,7 @@ class Drafter:
 
     async def next(self, draft: Draft[Any]) -> Drafted:
         in_flight, recorded = self._in_flight, 0
-        effects: Effects = []
+        tool_runs: Effects = []
         while True:
             finished, recorded = in_flight.finished[recorded:], len(in_flight.finished)
             state = self._record(draft, finished)
@@ -77,14 +77,14 @@ class Drafter:
                 state = self._add(draft, expired)
             questions: Effects = []
             steps: Effects = []
-            while events := self._decide(draft, state, effects, questions, steps):
+            while events := self._decide(draft, state, tool_runs, questions, steps):
                 state = self._add(draft, events)
             if not steps:
                 break
             await in_flight.step_programs(steps, state, _PATIENCE)
         draft.on_stored = partial(in_flight.forget, recorded)
         deadline = waits.next_deadline(state, driving=True)
-        return Drafted(draft.state.seq, effects + questions, deadline)
+        return Drafted(draft.state.seq, tool_runs + questions, deadline)
 
     def last(self, draft: Draft[Any], closing: Callable[[State], Sequence[e.Event]]) -> None:
         """The driver has been cancelled."""
@@ -107,12 +107,17 @@ class Drafter:
         return state
 
     def _decide(
-        self, draft: Draft[Any], state: State, effects: Effects, questions: Effects, steps: Effects
+        self,
+        draft: Draft[Any],
+        state: State,
+        tool_runs: Effects,
+        questions: Effects,
+        steps: Effects,
     ) -> Sequence[e.Event]:
         """Events after which to decide again; or none, once all that is due is in those lists.
 
-        The starts of `effects` are in the draft. `questions`, and programs' `steps`, are worked
-        out afresh each time.
+        The starts of `tool_runs` are in the draft, so they stand. The log has no note of
+        `questions`, such as a model call, or of programs' `steps`, so those are found afresh.
         """
         questions.clear()
         steps.clear()
@@ -130,7 +135,7 @@ class Drafter:
             match command:
                 case c.RunTools():
                     for each in action.by_call():
-                        effects.append((each, self._agent(state, each)))
+                        tool_runs.append((each, self._agent(state, each)))
                     starts = [e.ToolStarted(call.id) for call in command.calls]
                     state = self._add(draft, tree.nest(action.path, starts))
                 case c.CallModel() | c.StepProgram() | c.Configure():

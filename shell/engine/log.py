@@ -142,23 +142,24 @@ class Log(Generic[S]):
         or refused draft, so with `fresh`, one of those is made again from the latest state.
         """
         async with self._mutex:
+            may_be_stale = fresh  # until we have read the log once, for whatever cause
             if not self._checks_identity or (fresh and (self._unconfirmed or not self.is_loaded)):
                 await self._catch_up()
-                fresh = False
+                may_be_stale = False
             while True:
                 draft = Draft(self)
                 try:
                     drafted = write(draft)
                     result: T = await drafted if isinstance(drafted, CoroutineType) else drafted  # type: ignore[assignment]
                 except LoopError:
-                    if not (fresh and await self._catch_up()):
+                    if not (may_be_stale and await self._catch_up()):
                         raise
                 else:
                     if draft.changes and await self._append(draft):
                         break
-                    if not (draft.changes or (fresh and await self._catch_up())):
+                    if not (draft.changes or (may_be_stale and await self._catch_up())):
                         break
-                fresh = False
+                may_be_stale = False
         self._stored(draft)
         return result
 
