@@ -35,7 +35,7 @@ _STAGES: dict[str, GuardStage] = {
 _GO_ON = "Continue from where you stopped."
 
 
-@frozen(slots=False, eq=False)
+@frozen(eq=False)
 class Action:
     """One item of the agenda: a command, and whose it is."""
 

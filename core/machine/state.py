@@ -171,7 +171,7 @@ def _with_subagents(calls: Sequence[Call], _: object) -> list[Call]:
 _BLOCK = 32
 
 
-@frozen(slots=False)
+@frozen
 class _Block:
     calls: tuple[Call, ...] = ()
     _known: dict[object, tuple[object, Any]] = field(init=False, factory=dict, eq=False, repr=False)
