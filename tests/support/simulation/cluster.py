@@ -81,7 +81,8 @@ class Cluster:
         self.chances = {name: odds for name, odds in FAULTS.items() if dice.random() < share}
         self.features = {name for name, odds in FEATURES.items() if dice.random() < odds}
         if "two apps" in self.features:
-            self.features = self.features & {"two apps", "deploy", "lazy opening"} | {"slow polls"}
+            self.features &= {"two apps", "deploy", "lazy opening", "handlers"}
+            self.features.add("slow polls")
         if "a store of one's own" in self.features:
             self.features.discard("workers")
             self.chances.pop("deleted log", None)

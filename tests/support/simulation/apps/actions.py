@@ -46,8 +46,15 @@ class Seat:
             name = app.title if app.is_named else None
             self.chat = make(AsyncRemoteConversation, id=id, store=process, agent=name)
         elif id:
-            lazy = "lazy opening" in apps.cluster.features
-            self.chat = make(AsyncConversation, self.agent, id=id, store=process, lazy=lazy)
+            features = apps.cluster.features
+            options = {"id": id, "store": process, "lazy": "lazy opening" in features}
+            if "handlers" in features:
+                options["handlers"] = {"loop": {"on_message_sent": self._dawdle}}
+            self.chat = make(AsyncConversation, self.agent, **options)
+
+    async def _dawdle(self, *_):
+        """So that a worker sees the message before its sender has taken the lock."""
+        await self.process.cluster.delay(1)
 
     async def serve(self):
         async with Worker(self.agent, store=self.process, grace=0.5):

@@ -12,6 +12,7 @@ from .agents import SLEEP, TICKET, is_blocked
 from .store import is_ticket
 
 _OF_A_TURN = {"cancelled", "model_error", "program_error", "diverged"}
+_DRIVING = ("send", "resume", "approve", "deny")
 _MAY_FAIL_WITH = {
     "send": _OF_A_TURN,
     "resume": _OF_A_TURN,
@@ -84,24 +85,27 @@ def tickets_are_answered(cluster, apps):
 
 def senders_drive_their_own_turns(cluster, apps):
     """No worker starts one, while its sender has the agent and is the only such caller to wait."""
-    if cluster.struck.keys() & {fault for faults in EXCUSES.values() for fault in faults}:
-        return  # in which a claim may be lost
+    if cluster.struck.keys() & {"lost lock", "brief outage", "long outage"}:
+        return  # in which a claim may be lost, or not be had
     workers = {act.caller.process for act in apps.acts if act.kind == "serve"}
-    local = [act for act in apps.acts if act.caller.id and not act.caller.is_remote]
-    for act in (it for it in local if it.kind == "send" and not it.was_cancelled):
-        others = (it for it in local if it is not act and it.caller.id == act.caller.id)
+    waits = [it for it in apps.acts if it.kind in _DRIVING and not it.caller.is_remote]
+    for act in (it for it in waits if it.kind == "send" and not it.was_cancelled):
+        others = (it for it in waits if it is not act and it.caller.id == act.caller.id)
         if any(it.began_at <= act.ended_at and act.began_at <= it.ended_at for it in others):
             continue
         for log in (it for it in cluster.disk.logs if it.id == act.caller.id):
-            if of_type(log.events, "call_backgrounded"):
-                continue  # whoever runs such a call drives all turns meanwhile
-            stored = zip(log.events, log.writers, log.times, strict=True)
-            meanwhile = [(it, by) for it, by, at in stored if act.began_at <= at < act.ended_at]
-            is_queued = False
-            for event, process in meanwhile:
-                is_queued |= is_ticket(event) and process is act.caller.process
-                if is_queued and event.type == "turn_started" and process in workers:
-                    yield f"a worker took a turn while {act.subject} had its sender waiting"
+            is_queued, in_background = False, 0  # whoever runs such a call drives all turns
+            for event, process, at in zip(log.events, log.writers, log.times, strict=True):
+                if event.type == "call_backgrounded":
+                    in_background += 1
+                elif is_ticket(event):
+                    is_queued |= _ticket_of(event) == act.subject and at >= act.began_at
+                elif event.type == "input_queued":
+                    in_background -= 1
+                elif event.type == "turn_started" and is_queued and at < act.ended_at:
+                    is_queued = False
+                    if process in workers and not in_background:
+                        yield f"a worker took a turn while {act.subject} had its sender waiting"
 
 
 def orders_are_settled_once(cluster, apps):
