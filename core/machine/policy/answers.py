@@ -22,7 +22,6 @@ _BARE_CALL = r'(?s)\s*\{\s*"name"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters
 _USE_A_REAL_CALL = (
     "You wrote a tool call as text, so it was not run. Make it as a real tool call, or answer."
 )
-_GO_ON = "Go on from where you stopped."
 _STUCK = (
     "You have made the same call several times in a row, with the same result. "
     "Do something else, or answer."
@@ -128,10 +127,7 @@ def try_without(state: State, fault: Fault) -> c.Record | None:
     """Call the same model again, without a part of the request that it may have refused."""
     for what in _SUSPECTS.get(fault.about, ()):
         if left_out(state.history, what, fault):
-            # Without its sealed parts, a paused reply would end the request as mere text.
-            is_paused = state.turn is not None and state.turn.step.stop == "paused"
-            go_on = [e.Nudged(_GO_ON)] if is_paused and what == "reasoning" else []
-            return c.Record((e.LeftOut(what), *go_on))
+            return c.Record((e.LeftOut(what),))
     return None
 
 

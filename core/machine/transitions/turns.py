@@ -144,8 +144,11 @@ def leave_out(state: State, turn: Turn, event: e.LeftOut) -> State | Impossible:
         return _with_step(
             state, turn, trial=trial, fault=copy_with(fault, nature="overflow", about=None)
         )
-    history = history.substitute(left_out(history, event.what, fault)).edited(state.seq)
-    return _with_step(copy_with(state, history=history), turn, trial=trial, fault=None, failures=0)
+    changed = left_out(history, event.what, fault)
+    # A paused reply that has lost its sealed parts is mere text, and cannot end a request.
+    stop = "complete" if history.length - 1 in changed else step.stop
+    state = copy_with(state, history=history.substitute(changed).edited(state.seq))
+    return _with_step(state, turn, trial=trial, fault=None, failures=0, stop=stop)
 
 
 def _with_step(state: State, turn: Turn, **changes: object) -> State:
