@@ -28,6 +28,7 @@ from turnfold.core.log import snapshots
 from turnfold.core.machine import intents, outcomes, waits
 from turnfold.core.values import events as e
 from turnfold.core.values.commands import LoadHistory
+from turnfold.core.values.config import SubagentSpec
 from turnfold.core.values.frozen import copy_with
 from turnfold.core.values.messages import from_tool, said
 
@@ -115,3 +116,15 @@ def test_a_search_that_names_two_tools_finds_both(query):
     )
     state = settled(in_turn(asks("a", {"query": query}, "search_tools"), tools=tools))
     assert state.setup.found_tools == ("get_order", "refund_order")
+
+
+def test_a_subagent_that_may_not_ask_is_denied_beside_a_call_that_waits_for_its_result():
+    waiting = [e.ToolStarted("a"), e.CallDeferred("a"), e.CallScreened("b", True)]
+    state = in_turn(
+        asks("c", name="clerk"),
+        *delegates("c"),
+        *inside("c", asks_all(a="pay", b="pay"), *waiting),
+        tools=(evolve(CLERK, subagent=SubagentSpec(asks=False)),),
+    )
+    [action] = work(state)
+    assert [(it.type, it.call_id) for it in action.command.events] == [("call_denied", "b")]
