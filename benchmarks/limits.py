@@ -111,8 +111,8 @@ def durable(runs: int) -> Findings:
     syncs, checkpoints, size = (more - less for less, more in zip(short, long, strict=True))
     what = "syncs per durable step"
     if strace:
-        # A checkpoint syncs the write-ahead log, the main file, and then the log's new header.
-        commits = (syncs - 3 * checkpoints) / steps
+        # A checkpoint syncs the write-ahead log, its folder, the main file, and the log's header.
+        commits = (syncs - 4 * checkpoints) / steps
         figure = f"{commits:.3f}; {syncs / steps:.3f} with SQLite's {checkpoints} checkpoints"
         yield what, figure, "2, and more than 0", verdict(0 < commits <= 2)
     else:
