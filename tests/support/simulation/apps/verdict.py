@@ -94,12 +94,16 @@ def senders_drive_their_own_turns(cluster, apps):
         if any(it.began_at <= act.ended_at and act.began_at <= it.ended_at for it in others):
             continue
         for log in (it for it in cluster.disk.logs if it.id == act.caller.id):
-            is_queued, in_background = False, 0  # whoever runs such a call drives all turns
+            is_queued = may_join = False
+            in_background = 0  # whoever runs such a call drives all turns
             for event, process, at in zip(log.events, log.writers, log.times, strict=True):
                 if event.type == "call_backgrounded":
                     in_background += 1
                 elif is_ticket(event):
-                    is_queued |= _ticket_of(event) == act.subject and at >= act.began_at
+                    if _ticket_of(event) == act.subject and at >= act.began_at:
+                        is_queued, may_join = True, event.steers or event.joins
+                elif event.type == "steered":  # into a turn that was under way, as it asked
+                    is_queued = is_queued and not may_join
                 elif event.type == "input_queued":
                     in_background -= 1
                 elif event.type == "turn_started" and is_queued and at < act.ended_at:
