@@ -234,7 +234,9 @@ def is_overtaken(action: Action, root: State) -> bool:
         case c.StepProgram():
             run, earlier = now.turn and now.turn.run, began.turn and began.turn.run
             is_over = now.turn is None or now.turn.is_winding_down
-            return is_over or not (run and earlier and run.extends(earlier))
+            # It was taken on a draft, which may have lost to an older driver's last calls.
+            is_redrafted = now.epoch != began.epoch
+            return is_over or is_redrafted or not (run and earlier and run.extends(earlier))
         case c.GuardAdded(seq):
             is_added = any(added.seq == seq for added in now.history.unguarded)
             return not is_added and all(signal.seq != seq for signal in now.signals)

@@ -62,3 +62,12 @@ def test_a_value_that_a_subagent_sets_is_the_conversations():
     state = in_turn(asks("c", name="clerk"), *delegates("c"), tools=(CLERK,))
     value = e.ValueSet("state", "a", "1")
     assert recorded(state, [], value) == [value]
+
+
+def test_a_programs_step_is_dropped_if_its_driver_began_on_a_draft_that_lost():
+    """An older driver has logged a call meanwhile, which the step has not been matched with."""
+    stored = in_turn(e.DriverStarted(), program="workflow")
+    [action] = work(after(stored, e.DriverStarted()))
+    step = [asks("new", '{"fee":1}')]
+    assert to_record(action, step, action.state) == step
+    assert to_record(action, step, after(stored, asks("old"), e.DriverStarted())) == []
