@@ -113,19 +113,28 @@ def senders_drive_their_own_turns(cluster, apps):
 
 
 def orders_are_settled_once(cluster, apps):
-    """Through mended scripts, rewinds and deploys. After a failed turn a model may ask anew."""
+    """Through mended scripts, rewinds and deploys. After a failed turn a model may ask anew.
+
+    So it may if the order's log has expired, just as its customer sent the ticket again.
+    """
     deeds = defaultdict(list)
     for deed in (it for it in cluster.effects if it.tool in ("refund", "charge")):
         deeds[deed.tool, deed.order].append(deed)
     for (name, order), (first, *later) in deeds.items():
-        logs = (log for log in cluster.disk.logs if log.app == first.process.app)
+        logs = [log for log in cluster.disk.logs if log.app == first.process.app]
         failures = [
             log.places[event.seq - 1]
             for log in logs
             for event in of_type(log.events, "turn_ended")
             if event.problem and not log.app.is_workflow
         ]
-        if later and not any(first.written <= it <= later[-1].written for it in failures):
+        ends = [
+            log.places[-1]
+            for log in logs
+            if log.is_expired
+            and any(is_ticket(it) and _ticket_of(it).endswith(f" {order}>") for it in log.events)
+        ]
+        if later and not any(first.written <= it <= later[-1].written for it in failures + ends):
             yield f"{name} ran {len(later) + 1} times for the order {order}"
 
 

@@ -81,6 +81,8 @@ def _is_cut_off(queued, later):
             return False
         if event.type in ("reset", "ended") or (event.type == "turn_ended" and event.problem):
             return True
+        if event.type == "message_added" and event.answers and not turns_begun:  # by a person
+            return True
         is_verdict = event.type == "input_guarded" and event.queued == queued.seq
         if is_verdict and event.guarded.action == "blocked":
             return True
