@@ -53,7 +53,9 @@ def _lasting_answers(life):
     """No provider has accepted a final tool's answer yet, so a refusal may withdraw it."""
     answers, unseen = [], []
     for event in life.events:
-        if event.type == "model_replied":
+        if event.type == "model_replied" and event.stop == "refused":
+            unseen.append((event.seq, event.message.text))
+        elif event.type == "model_replied":
             answers, unseen = [*answers, *unseen, (event.seq, event.message.text)], []
         elif event.type == "answered":
             unseen.append((event.seq, event.text))
