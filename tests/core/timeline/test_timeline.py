@@ -130,6 +130,14 @@ def test_persisted_items_are_skipped_but_earlier_unflushed_ones_are_not():
     assert unread(Timeline().load_items(rows("copy"), already_persisted=False)) == ["copy"]
 
 
+def test_persisted_items_are_still_skipped_once_a_summary_has_evicted_others():
+    earlier = of("flushed", start=Timeline().load_items(rows("old"))).mark_checkpoint()
+    timeline = of("after", start=of("unflushed", start=earlier).load_items(rows("stored")))
+    summarised = timeline.set_summary("s")
+    assert contents(summarised.items) == ["unflushed", "stored", "after"]
+    assert unread(summarised) == ["unflushed", "after"]
+
+
 def test_the_subagent_context():
     timeline = of(*map(str, range(12))).set_summary("s")
     context = timeline.get_subagent_context("task", "Be brief.", ["likes tea"], 2, "manual")
