@@ -252,7 +252,7 @@ def built(agent: Agent) -> BuiltAgent:
 
 def tool_names(agent: Agent) -> set[str]:
     """Of its own tools, and those of every agent that it can reach."""
-    return {tool.name for each in Registry(built(agent)).agents() for tool in each.config.tools}
+    return Registry(built(agent)).tool_names
 
 
 def from_built(given: BuiltAgent) -> Agent:

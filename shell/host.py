@@ -94,8 +94,7 @@ class Client(BaseConversation[Any]):
     @property
     def tool_names(self) -> set[str]:
         """Those that any of its agents may be offered, with the loop's own."""
-        own = (tool for agent in self._answerer.registry.agents() for tool in agent.config.tools)
-        return {tool.name for tool in (*own, READ, SEARCH)}
+        return self._answerer.registry.tool_names | {READ.name, SEARCH.name}
 
     async def append(self, intent: Intending) -> bool:
         """Whether it came to anything."""

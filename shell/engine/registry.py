@@ -213,6 +213,11 @@ class Registry:
     def names(self) -> list[str]:
         return list(self._given)
 
+    @property
+    def tool_names(self) -> set[str]:
+        """Of every agent, subagents included."""
+        return {tool.name for agent in self.agents() for tool in agent.config.tools}
+
     def named(self, name: str) -> BuiltAgent | Problem:
         """The agent under this conversation's overrides, with its tools as they are now."""
         agent = self._bound.get(name)
