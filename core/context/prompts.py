@@ -169,8 +169,9 @@ def to_distill(messages: Iterable[Message]) -> Digest:
 
 def read_facts(answer: str) -> list[Fact]:
     """Lines as asked for, or the JSON that some models write regardless."""
-    in_json = [(kind, parse(it)) for kind, it in re.findall(_JSON_FACT, answer) if is_json(it)]
-    found: list[tuple[Any, str]] = re.findall(_FACT, answer) or in_json
+    found: list[tuple[Any, str]] = re.findall(_FACT, answer) or [
+        (kind, parse(it)) for kind, it in re.findall(_JSON_FACT, answer) if is_json(it)
+    ]
     return [Fact(kind.lower(), text) for kind, text in found if text.replace("\0", "").strip()]
 
 

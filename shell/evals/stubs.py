@@ -28,8 +28,9 @@ class Stubs(Substitutes):
     """Says what runs for each tool, and notes those of which nothing was said."""
 
     def __init__(self, stubs: Mapping[str, Stub] | None, real_tools: RealTools) -> None:
-        pairs = (stubs or {}).items() if isinstance(stubs, Mapping | None) else [(None, None)]
-        if not all(isinstance(name, str) and callable(stub) for name, stub in pairs):
+        if not isinstance(stubs, Mapping | None) or not all(
+            isinstance(name, str) and callable(stub) for name, stub in (stubs or {}).items()
+        ):
             raise TypeError("stubs maps each tool's name, as text, to a function of its arguments")
         self._stubs, self._are_all_real = dict(stubs or {}), real_tools == "all"
         self._real = set(() if self._are_all_real else real_tools)
