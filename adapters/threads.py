@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 from weakref import WeakSet
 
-from turnfold.core.values.problem import words_of
+from turnfold.core.values.problem import kind_and_words
 
 from .tools.parameters import is_async
 
@@ -112,7 +112,7 @@ def _settle(future: "asyncio.Future[Any]", result: Any, error: BaseException | N
     elif isinstance(error, Exception) and not isinstance(error, StopIteration):
         future.set_exception(error)
     else:  # these would stop the event loop, or cannot be put in a future
-        future.set_exception(RuntimeError(f"{type(error).__name__}: {words_of(error)}"))
+        future.set_exception(RuntimeError(kind_and_words(error)))
 
 
 # Users' blocking tools and callbacks. One that timed out while it queued must never start.

@@ -36,7 +36,7 @@ from turnfold.core.values.messages import (
     ToolResult,
     user_message,
 )
-from turnfold.core.values.problem import Problem, words_of
+from turnfold.core.values.problem import Problem, kind_and_words
 from turnfold.core.views.progress import Progress, as_logged
 from turnfold.core.views.replies import Reply, is_answering
 from turnfold.core.views.status import status_of
@@ -234,7 +234,7 @@ class Here:
         try:
             answer = tool.check(call)
         except Exception as error:  # from a validator of the user's
-            return f"{type(error).__name__}: {words_of(error)}"
+            return kind_and_words(error)
         return answer.content if isinstance(answer, ToolResult) else None
 
     def typed(self, reply: Reply) -> Reply | Problem:

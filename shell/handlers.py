@@ -12,7 +12,7 @@ from turnfold.core.values import events as e
 from turnfold.core.values.exchange import Analytics, Delta
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import Message, ToolResult
-from turnfold.core.values.problem import Problem, words_of
+from turnfold.core.values.problem import Problem, kind_and_words
 from turnfold.core.views.progress import Progress, added_messages, ends_attempt, open_call, shown
 from turnfold.core.views.replies import Reply, reply_of_turn
 
@@ -151,7 +151,7 @@ class Dispatcher(Observer):
             error = loop_error(error)
         if not isinstance(error, LoopError):
             cause, name = error, getattr(source, "__name__", type(source).__name__)
-            message = f"{name} raised {type(cause).__name__}: {words_of(cause)}"
+            message = f"{name} raised {kind_and_words(cause)}"
             error = LoopError("handler_error", message)
             error.__cause__ = cause
         return self.tell(report, error)

@@ -25,7 +25,7 @@ from turnfold.core.values import events as e
 from turnfold.core.values.config import Config, DialectName, ModelSpec
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.messages import ToolCall, ToolResult, from_model, said
-from turnfold.core.values.problem import Problem, words_of
+from turnfold.core.values.problem import Problem, kind_and_words
 from turnfold.core.values.results import shorten
 
 from .agent import Agent, ModelChoice, built
@@ -201,7 +201,7 @@ class _Callback(Model):
 
     def _fault_of(self, cause: object) -> Fault:
         if isinstance(cause, Exception):
-            self.raised, cause = cause, f"{type(cause).__name__}: {words_of(cause)}"
+            self.raised, cause = cause, kind_and_words(cause)
         text = shorten(_without_keys(str(cause)), 2_000)
         fault = reported({"message": text})
         return Fault(Problem(fault.problem.kind, f"api_callback failed: {text}"), fault.nature)

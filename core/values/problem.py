@@ -24,6 +24,10 @@ def words_of(error: BaseException) -> str:
         return "(its message cannot be written)"
 
 
+def kind_and_words(error: BaseException) -> str:
+    return f"{type(error).__name__}: {words_of(error)}"
+
+
 ENDED = Problem("ended", "the conversation has ended")
 RESET = Problem("cancelled", "the conversation was reset")
 FORKED = Problem("forked", "the conversation was forked")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from attrs import evolve
 
 from .messages import ToolCall, ToolResult
-from .problem import words_of
+from .problem import kind_and_words
 
 MAX_ATTACHMENT_BYTES = 5_250_000  # the smallest limit among providers
 NO_OUTPUT = "(no output)"
@@ -141,7 +141,7 @@ def bad_arguments(call: ToolCall, cause: str) -> ToolResult:
 
 
 def raised(call: ToolCall, exception: BaseException) -> ToolResult:
-    return error(call, f"{type(exception).__name__}: {words_of(exception)}")
+    return error(call, kind_and_words(exception))
 
 
 def capped(result: ToolResult, call: ToolCall, limit: int) -> ToolResult:

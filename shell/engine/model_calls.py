@@ -19,7 +19,7 @@ from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.frozen import copy_with
-from turnfold.core.values.problem import Problem, words_of
+from turnfold.core.values.problem import Problem, kind_and_words, words_of
 from turnfold.core.views import progress
 
 from ..bridge import from_user, in_user_loop
@@ -102,17 +102,14 @@ async def _ask(effect: Effect, state: State, index: int, request: Request) -> An
         given = result.failure() if isinstance(result, Failure) else result.unwrap()
         answer = outcomes.recognised(given)
     except Exception as error:
-        answer = Fault(Problem("model_error", f"{type(error).__name__}: {words_of(error)}"))
-    took_ms, may_wait = (
-        clock.now_ms() - began,
-        outcomes.may_be_waited_out(answer, effect.action.path),
-    )
+        answer = Fault(Problem("model_error", kind_and_words(error)))
+    may_wait = outcomes.may_be_waited_out(answer, effect.action.path)
     event = outcomes.of_model(
         state,
         answer,
         index,
         streamed=request.stream,
-        took_ms=took_ms,
+        took_ms=clock.now_ms() - began,
         jitter=0.0 if isinstance(answer, Response) else clock.jitter(),
         retry_for_ms=await _retry_for_ms(runtime, state) if may_wait else 0,
         cost=agent.prices.cost(request.model, answer),

@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 from turnfold.adapters.threads import call_user, report
 from turnfold.adapters.tools.parameters import name_of
 from turnfold.core.values.jsontext import dump
-from turnfold.core.values.problem import words_of
+from turnfold.core.values.problem import kind_and_words, words_of
 from turnfold.core.views.replay.moments import unfold
 from turnfold.core.views.replay.narration import brief
 from turnfold.core.views.replay.transcript import transcript
@@ -77,7 +77,7 @@ async def scored(trial: Trial, checks: Mapping[str, Check]) -> Trial:
 def unscored(trial: Trial, source: str, error: Exception) -> Trial:
     """A function of the eval's own has raised, which says nothing of the agent."""
     report(source, error, hide_message=False)
-    return evolve(trial, problem=f"{source} raised {type(error).__name__}: {words_of(error)}")
+    return evolve(trial, problem=f"{source} raised {kind_and_words(error)}")
 
 
 class Reasoned(float):

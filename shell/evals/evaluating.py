@@ -25,7 +25,7 @@ from turnfold.core.values import events as e
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import Content, Message, ToolCall, digest, is_blank
 from turnfold.core.values.owners import NO_WORKER
-from turnfold.core.values.problem import Problem, words_of
+from turnfold.core.values.problem import Problem, kind_and_words
 from turnfold.core.values.results import NOBODY_APPROVES
 from turnfold.core.views.replies import Reply
 from turnfold.core.views.said import Said, dialogue
@@ -350,7 +350,7 @@ async def _decide(chat: AsyncConversation, case: Case, call: ToolCall) -> _Answe
     try:
         is_approved = await call_user(case.approve, call)
     except Exception as error:
-        raise _Unscorable(f"approve raised {type(error).__name__}: {words_of(error)}") from error
+        raise _Unscorable(f"approve raised {kind_and_words(error)}") from error
     return await (chat.approve(call.id) if is_approved else chat.deny(call.id))
 
 
