@@ -81,6 +81,15 @@ class BaseStore(ABC):
     def _remove(self, work: Callable[[Sql], list[str]]) -> Awaitable[list[str]]:
         """`work` deletes logs, and names them."""
 
+    @abstractmethod
+    async def try_lock(self, id: str) -> bool: ...
+
+    @abstractmethod
+    async def unlock(self, id: str) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
     async def _erase_traces(self, ids: Sequence[str], *, thoroughly: bool = False) -> None:
         """After text has been removed from the tables. These logs' live text goes too."""
         if ids:

@@ -75,7 +75,7 @@ class Drafter:
             state = self._record(draft, finished)
             while state.may_wait and (expired := waits.overdue(state, draft.now, driving=True)):
                 state = self._add(draft, expired)
-            questions: Effects = []
+            questions: Effects = []  # to a model, a guard or a rule
             steps: Effects = []
             while events := self._decide(draft, state, tool_runs, questions, steps):
                 state = self._add(draft, events)

@@ -40,7 +40,7 @@ class Driver:
 
     async def _loop(self) -> None:
         runtime, in_flight, log = self._runtime, self._in_flight, self._runtime.log
-        # Each commit holds the outcomes so far, and all that `decide` makes of them at once.
+        # Each commit holds the outcomes so far, and all that `agenda` makes of them at once.
         drafted: Drafted | None = await log.commit(self._drafter.first)
         while drafted is not None:
             if in_flight.tasks:

@@ -65,11 +65,11 @@ class Draft(Generic[S]):
     def offer(self, event: Event, epoch: int = 0) -> Impossible | None:
         """Add the event, unless it cannot happen now."""
         seq, id = self.state.seq + 1, self._log.clock.token()
-        return self.copy(copy_with(event, seq=seq, id=id, at=self.now, epoch=epoch))
+        return self.offer_stamped(copy_with(event, seq=seq, id=id, at=self.now, epoch=epoch))
 
-    def copy(self, event: Event) -> Impossible | None:
+    def offer_stamped(self, event: Event) -> Impossible | None:
         """`offer` for an event that keeps the stamp it has."""
-        after = self._log.kind.step(self.state, event)
+        after = self._log.kind.step(self.state, event)  # the reducer of this kind of log
         if isinstance(after, Impossible):
             return after
         self.changes.append((self.state, event, after))
@@ -494,7 +494,7 @@ async def fork_log(
         if draft.state.seq:
             raise LoopError("conflict", f"the id {id!r} is taken")
         for event in events[:at]:
-            if impossible := draft.copy(event):
+            if impossible := draft.offer_stamped(event):
                 cause = f"event {event.seq} cannot be applied: {impossible.reason}"
                 raise LoopError("corrupt_log", cause)
         draft.add(log.kind.fork(draft.state, parent))

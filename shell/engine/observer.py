@@ -45,7 +45,7 @@ def is_awaited_by(conversation: Hashable) -> bool:
 
 
 class Observer:
-    """Nobody, until a subclass says who."""
+    """Tells nobody. A conversation has a `Dispatcher`, which tells its handlers and streams."""
 
     def __init__(self) -> None:
         self.conversation: Hashable = self

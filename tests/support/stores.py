@@ -55,7 +55,7 @@ def postgres_url():
 def _location(request, tmp_path):
     if request.param == "postgres":
         return request.getfixturevalue("postgres_url")
-    return str(tmp_path / "store.db") if request.param == "sqlite" else None
+    return {"memory": None, "sqlite": str(tmp_path / "store.db")}[request.param]
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
