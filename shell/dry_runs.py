@@ -209,7 +209,8 @@ async def _step_again(
     execution = runtime.executions.take(moment.path, run) or Execution(
         agent.program, run, runtime.for_user(), hides_errors=agent.hides_errors
     )
-    step = await user_threads.run(execution.step, run, agent.tools, moment.root.setup.values)
+    values = moment.root.setup.values
+    step = await user_threads.run(execution.step, run, agent.inner_tools, values)
     if isinstance(event, e.ProgramFailed):
         runtime.executions.close(execution)
         recorded = Step(end=Failed(event.problem))
@@ -307,10 +308,10 @@ def _replayed_problem(agent: BuiltAgent, run: Run, runtime: Runtime) -> Problem 
     values = runtime.state.setup.values
     execution = Execution(agent.program, seen, runtime.for_user(), hides_errors=agent.hides_errors)
     with closing(execution):
-        if isinstance(end := execution.step(seen, agent.tools, values).end, Failed):
+        if isinstance(end := execution.step(seen, agent.inner_tools, values).end, Failed):
             return end.problem
         failed = {it.result.call_id for it in run.outcomes if it.status != "done"}
         if held := [it for it in execution.held.values() if it.call_id not in failed]:
             return held[0].problem
-        end = execution.step(run, agent.tools, values).end
+        end = execution.step(run, agent.inner_tools, values).end
         return end.problem if isinstance(end, Failed) and end.problem.kind == "diverged" else None

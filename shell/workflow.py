@@ -189,7 +189,7 @@ class _Suspension:
 class _Run:
     def __init__(self, workflow: "_Workflow", execution: Execution) -> None:
         self.workflow, self.execution = workflow, execution
-        self._ready: deque[tuple[_Branch, Outcome | None]] = deque()
+        self._ready: deque[tuple[_Branch, object]] = deque()
         self._waiting: dict[Ask, _Branch] = {}
         self._unfinished: dict[_Branch, None] = {}
         self._failures: dict[BaseException, str] = {}  # with the id of the call that each is of
@@ -197,13 +197,9 @@ class _Run:
         self._is_closed = False
 
     async def make(self, call: ToolCall) -> Any:
-        outcome: Outcome = await self.suspend(Ask(call))
-        self._latest = outcome.result.call_id
-        try:
-            return delivered(call, outcome, self.workflow.readers.get(call.name, _AS_DATA))
-        except CallFailed as failure:
-            self._failures[failure] = self._latest
-            raise
+        if isinstance(given := await self.suspend(Ask(call)), BaseException):
+            raise given
+        return given
 
     def suspend(self, on: Ask | list[_Branch]) -> _Suspension:
         if self._is_closed:  # a `finally` block has its turn when the run goes on
@@ -221,7 +217,7 @@ class _Run:
             asks = self._run_ready()
             while main in self._unfinished:
                 ask, outcome = yield asks
-                self._ready.append((self._waiting.pop(ask), outcome))
+                self._ready.append((self._waiting.pop(ask), self._given(ask.call, outcome)))
                 asks = self._run_ready()
         finally:
             self._close()
@@ -231,6 +227,21 @@ class _Run:
             return self.workflow.answer(main.value)
         except (TypeError, ValueError) as cause:
             raise self._failure(TypeError(f"its result cannot be stored: {cause}")) from None
+
+    def _given(self, call: ToolCall, outcome: Outcome) -> object:
+        """Its value, or what to raise. It is read out here, where no code can catch `Failed`."""
+        self._latest = id = outcome.result.call_id
+        try:
+            return delivered(call, outcome, self.workflow.readers.get(call.name, _AS_DATA))
+        except CallFailed as failure:
+            if outcome.status == "done":
+                self.execution.note_undelivered(id, failure.message)
+            self._failures[failure] = id
+            return failure
+        except BaseException as error:  # a validator may raise anything
+            cause = f"reading the value of {call.name} raised {type(error).__name__}"
+            self.execution.note_undelivered(id, cause)
+            return error
 
     def _arguments(self) -> list[Any]:
         run = self.execution.run
@@ -248,9 +259,9 @@ class _Run:
     def _run_ready(self) -> list[Ask]:
         asks = []
         while self._ready:
-            branch, outcome = self._ready.popleft()
+            branch, given = self._ready.popleft()
             try:
-                awaited = branch.steps.send(outcome)
+                awaited = branch.steps.send(given)
             except StopIteration as returned:
                 branch.value = returned.value
                 self._finish(branch)

@@ -446,6 +446,7 @@ class ProgramRan(Event):
     unasked: tuple[str, ...] = ()  # the open calls that its code does not ask for, as it is now
     readings: tuple[Reading, ...] = ()
     returned_json: bool = False  # the answer that follows is a value's JSON, and not text
+    undelivered: tuple[str, ...] = ()  # calls that were done, and whose value it could not read
 
 
 @frozen(slots=False, eq=False, repr=False)

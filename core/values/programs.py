@@ -4,7 +4,7 @@ A program is an agent's model. It keeps no state of its own, as running it again
 outcomes, in the same order, brings it to the same place.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from attrs import frozen
@@ -23,6 +23,10 @@ MAX_VALUE_BYTES = 10_000_000
 TOO_LARGE = "over 10 MB"
 
 Status = Literal["done", "failed", "denied", "not_run", "unknown"]
+
+# A program's tools by name. Each that is an agent has the tools inside it, at any depth, that may
+# have an effect.
+Tools = Mapping[str, frozenset[str]]
 
 
 @frozen(slots=False)
@@ -69,6 +73,7 @@ class Run:
     is_resumed: bool = False  # since its last step
     unasked: tuple[str, ...] = ()  # the open calls that the program has not asked for
     returned_json: bool = False  # its answer is a value's JSON, and not text
+    undelivered: tuple[str, ...] = ()  # the calls that were done, and whose value it could not read
 
     @property
     def has_news(self) -> bool:
@@ -100,23 +105,68 @@ def signature(call: ToolCall) -> str:
     return f"{call.name}:{digest(arguments['name'] if call.name == WAIT_FOR else arguments)}"
 
 
-def divergence(
-    new: Iterable[ToolCall], unmatched: Iterable[ToolCall], tools: Container[str]
-) -> Problem | None:
-    """Whether a new call may be a logged one that the code now writes otherwise.
+def seconds_of_sleep(call: ToolCall) -> float | None:
+    """None for any other call, and for a sleep that has no end."""
+    return call.arguments.get("seconds") if call.name == SLEEP else None
 
-    It may, if that one is of the same tool, or of a tool that has gone and so may be renamed.
+
+def divergence(
+    new: Iterable[ToolCall], under_way: Iterable[ToolCall], unmatched: list[ToolCall], tools: Tools
+) -> Problem | None:
+    """Whether the program may be about to make a logged call that its code now writes otherwise.
+
+    A new call may be one of the same tool, or of a tool that has gone and so may be renamed. And a
+    step may have moved into or out of an agent, even one whose call is already `under_way`.
     """
-    left = {logged.name: logged for logged in reversed(list(unmatched))}
+    left = {logged.name: logged for logged in reversed(unmatched)}
     gone = next((it for name, it in left.items() if name not in tools and name not in WAITS), None)
+
+    def moved(call: ToolCall, reach: frozenset[str]) -> ToolCall | None:
+        others = (it for name, it in left.items() if name != call.name)
+        return next((it for it in others if reach & {it.name, *tools.get(it.name, ())}), None)
+
     for call in new:
-        if (logged := left.get(call.name, gone)) is not None:
-            return Problem(
-                "diverged",
-                f"the program asks for {written(call)}, and has not asked for {written(logged)}, "
-                "which is in its log",
-            )
+        reach = frozenset((call.name, *tools.get(call.name, ())))
+        if logged := left.get(call.name, gone) or moved(call, reach):
+            return _instead_of(logged, call)
+    for call in under_way:
+        if (inside := tools.get(call.name)) and (logged := moved(call, inside)):
+            return _instead_of(logged, call)
     return None
+
+
+def _instead_of(logged: ToolCall, call: ToolCall) -> Problem:
+    return Problem(
+        "diverged",
+        f"the program asks for {written(call)}, and has not asked for {written(logged)}, "
+        "which is in its log",
+    )
+
+
+def may_be_another_sleep(asked: ToolCall, logged: ToolCall, *, had_ended: bool) -> bool:
+    """Sleeps are matched by place, so once one is removed, the next takes its outcome.
+
+    It shows in their lengths, or in that the logged one `had_ended` before this was asked for.
+    """
+    return asked.name == SLEEP and (had_ended or asked.arguments != logged.arguments)
+
+
+def skipped_sleep(unasked: Iterable[ToolCall]) -> Problem | None:
+    """For a program that may have taken one sleep for another, and has left these calls open."""
+    if (sleep := next((it for it in unasked if it.name == SLEEP), None)) is None:
+        return None
+    return Problem(
+        "diverged",
+        f"the program's sleeps have changed, and it would go on without {written(sleep)}, which "
+        "is in its log. Put flow.sleep(0) in the place of one that you remove",
+    )
+
+
+def unreadable(run: Run, call_id: str, position: int, cause: str) -> Problem | None:
+    """A value that the program has acted on must not turn into a failure, which it might undo."""
+    if position >= run.seen or call_id in run.undelivered:
+        return None
+    return Problem("diverged", f"{cause}. The program has acted on it, under its earlier type")
 
 
 def ended_calls(run: Run) -> list[tuple[ToolCall, Outcome]]:

@@ -13,7 +13,7 @@ import threading
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections import defaultdict, deque
-from collections.abc import Callable, Container, Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -24,13 +24,14 @@ from turnfold.adapters.tools import RunContext
 from turnfold.core.machine import tree
 from turnfold.core.machine.state import State
 from turnfold.core.schema import Schema
+from turnfold.core.values import programs
 from turnfold.core.values.config import ModelSpec, ProgramKind
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.frozen import JsonObject
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import ToolCall
 from turnfold.core.values.problem import Problem
-from turnfold.core.values.programs import Outcome, Reading, Run, divergence, signature
+from turnfold.core.values.programs import Outcome, Reading, Run, Tools, signature
 
 from .clock import Clock
 
@@ -107,6 +108,7 @@ class Step(NamedTuple):
     unasked: tuple[str, ...] = ()  # the open calls that it has not asked for
     readings: tuple[Reading, ...] = ()  # those that the log lacks
     end: Answer | Failed | None = None
+    undelivered: tuple[str, ...] = ()  # those that the log lacks
 
 
 class Execution:
@@ -117,7 +119,7 @@ class Execution:
         self.held: dict[object, Failed] = {}
         self._process = program.start(self)
         self._context, self._lock = contextvars.copy_context(), threading.Lock()
-        self._tools: Container[str] = ()
+        self._tools: Tools = {}
         self._values: JsonObject | None = None
         self._end: Answer | Failed | None = None
         self._has_begun = False
@@ -132,6 +134,8 @@ class Execution:
         self._matched: dict[str, Ask] = {}  # by id, until its outcome is known
         self._unclaimed: dict[str, int] = {}  # by id, where an unmatched call's outcome is
         self._deliverable: list[tuple[int, Ask]] = []  # a heap; no two have one position
+        self._undelivered: list[str] = []
+        self._may_mistake_sleeps = False
 
         self._at, self._position = run.started_at, 0
         self._readings: list[Reading] = []
@@ -156,9 +160,15 @@ class Execution:
         self._readings.insert(at, Reading(self._position, self._values.text))
         return self._values.text
 
+    def note_undelivered(self, call_id: str, cause: str) -> None:
+        """The value that is being delivered cannot be read. Raises `Failed` if it once could."""
+        if problem := programs.unreadable(self.run, call_id, self._position - 1, cause):
+            raise Failed(problem)
+        self._undelivered.append(call_id)
+
     # What the engine asks.
 
-    def step(self, run: Run, tools: Container[str], values: JsonObject) -> Step:
+    def step(self, run: Run, tools: Tools, values: JsonObject) -> Step:
         with self._lock:
             self.run, self._tools, self._values = run, tools, values
             self._read_log()
@@ -167,17 +177,27 @@ class Execution:
             is_level = len(self._readings) == len(run.readings)
             readings = () if is_level else tuple(sorted(set(self._readings) - set(run.readings)))
             unmatched = [call for calls in self._logged.values() for call in calls if call]
-            unasked = tuple([call.id for call in unmatched if call.id not in self._unclaimed])
-            if self._end is not None:
-                return Step((), unasked, readings, self._end)
-            calls = tuple([ask.call for ask in self._unlogged])
-            if unmatched and (problem := divergence(calls, unmatched, tools)):
-                return Step((), unasked, readings, Failed(problem))
-            return Step(calls, unasked, readings)
+            unasked = [call for call in unmatched if call.id not in self._unclaimed]
+            end = self._end
+            if unmatched and not isinstance(end, Failed):
+                end = self._divergence(unmatched, unasked) or end
+            calls = () if end else tuple([ask.call for ask in self._unlogged])
+            self._undelivered = [id for id in self._undelivered if id not in run.undelivered]
+            ids = tuple([call.id for call in unasked])
+            return Step(calls, ids, readings, end, tuple(self._undelivered))
 
     def close(self) -> None:
         with self._lock:
             self._context.run(self._process.close)
+
+    def _divergence(self, unmatched: list[ToolCall], unasked: list[ToolCall]) -> Failed | None:
+        new, under_way = (
+            [ask.call for ask in asks] for asks in (self._unlogged, self._matched.values())
+        )
+        problem = programs.divergence(new, under_way, unmatched, self._tools)
+        if problem is None and self._may_mistake_sleeps:
+            problem = programs.skipped_sleep(unasked)
+        return Failed(problem) if problem else None
 
     def _read_log(self) -> None:
         run = self.run
@@ -223,10 +243,14 @@ class Execution:
                 self._new[key].append(ask)
                 self._unlogged[ask] = None
                 self._signatures[ask.call.name, ask.call.arguments_json] = key
-            elif (position := self._unclaimed.pop(logged.id, None)) is not None:
+                continue
+            if (position := self._unclaimed.pop(logged.id, None)) is not None:
                 heapq.heappush(self._deliverable, (position, ask))
             else:
                 self._matched[logged.id] = ask
+            had_ended = position is not None and position < self._position
+            if programs.may_be_another_sleep(ask.call, logged, had_ended=had_ended):
+                self._may_mistake_sleeps = True
 
 
 def _pop(queues: dict[str, deque[Any]], key: str) -> Any:

@@ -31,8 +31,10 @@ async def step(effect: Effect) -> list[e.Event]:
 
     events: list[e.Event] = []
     returned_json = isinstance(end, Answer) and end.is_json
-    if step.readings or step.unasked != run.unasked or returned_json or not (step.calls or end):
-        events.append(e.ProgramRan(seen, step.unasked, step.readings, returned_json))
+    has_news = step.readings or step.undelivered or step.unasked != run.unasked or returned_json
+    if has_news or not (step.calls or end):
+        ran = e.ProgramRan(seen, step.unasked, step.readings, returned_json, step.undelivered)
+        events.append(ran)
     if isinstance(end, Failed):
         return [*events, e.ProgramFailed(end.problem, end.call_id, seen)]
     if isinstance(end, Answer):
@@ -64,7 +66,7 @@ async def _advance(effect: Effect, run: Run, root: State) -> Step:
     )
     try:
         on_thread = effect.runtime.log.clock.on_thread
-        step = await on_thread(execution.step, run, agent.toolbox.tools, root.setup.values)
+        step = await on_thread(execution.step, run, agent.inner_tools, root.setup.values)
     except BaseException:  # its thread may still be at work
         alive.close(execution)
         raise

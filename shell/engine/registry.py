@@ -20,6 +20,7 @@ from turnfold.core.values.config import CompactionSpec, Config, SubagentSpec, To
 from turnfold.core.values.events import SUMMARY, Guarded, served_call, signature
 from turnfold.core.values.messages import ToolCall, ToolResult
 from turnfold.core.values.problem import Problem
+from turnfold.core.values.programs import Tools
 
 from .clock import current_clock
 from .execution import Program
@@ -145,6 +146,15 @@ class BuiltAgent:
             )
             for name, each in self.subagents.items()
         }
+
+    @cached_property
+    def inner_tools(self) -> Tools:
+        def with_effects(below: Registry) -> frozenset[str]:
+            specs = (spec for agent in below.agents() for spec in agent.toolbox.specs)
+            return frozenset(it.name for it in specs if not (it.repeatable or it.subagent))
+
+        inside = {name: with_effects(below) for name, below in self.below.items()}
+        return {name: inside.get(name, frozenset()) for name in self.toolbox.tools}
 
     def require_prices(self) -> None:
         """Raises if a `max_cost` would have to count a model whose price is unknown."""

@@ -85,6 +85,7 @@ def note_step(state: State, turn: Turn, run: Run, event: e.ProgramRan) -> State 
         readings=run.readings.extend(event.readings),
         unasked=event.unasked,
         returned_json=event.returned_json,
+        undelivered=(*run.undelivered, *event.undelivered),
     )
     return copy_with(state, turn=copy_with(turn, run=run, calls=calls))
 

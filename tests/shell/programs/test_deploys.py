@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from dataclasses import dataclass
 
 import pytest
 
@@ -259,3 +260,144 @@ def test_a_started_call_that_is_no_longer_asked_for_keeps_its_outcome(is_resolve
         (closed,) = [it for it in run.events() if it.type == "tool_finished"]
         assert (reply.unwrap().output, closed.outcome) == ([], "ran" if is_resolved else "unknown")
         assert_promises(run.events())
+
+
+def sleeps(seconds):
+    return lambda flow: flow.sleep(seconds)
+
+
+def asks(agent):
+    return lambda flow: flow.ask(agent, "go")
+
+
+def part(tools, *steps, name="part"):
+    @workflow(tools=tools, name=name)
+    async def inner(flow: Flow) -> list:
+        return [await step(flow) for step in steps]
+
+    return inner
+
+
+def go(flow):
+    return flow.wait_for("go")
+
+
+def go_on(agent, place):
+    with Conversation(agent, **place) as run:
+        run.signal("go", key="once").unwrap()
+        return run.resume()
+
+
+@pytest.mark.parametrize("move", ["into", "deep into", "out of", "between", "into one that waits"])
+def test_a_step_that_moves_into_or_out_of_an_agent_is_not_repeated(move, shop, place):
+    paying, other = part([shop.pay], PAY), part([shop.pay], PAY, name="other")
+    deep = part([paying], asks(paying), name="deep")
+    tools = [shop.pay, paying, other, deep]
+    waiting, both = part([shop.pay], go), part([shop.pay], PAY, go)
+    old, new = {
+        "into": (deploy(tools, PAY, go), deploy(tools, asks(paying), go)),
+        "deep into": (deploy(tools, PAY, go), deploy(tools, asks(deep), go)),
+        "out of": (deploy(tools, asks(paying), go), deploy(tools, PAY, go)),
+        "between": (deploy(tools, asks(paying), go), deploy(tools, asks(other), go)),
+        "into one that waits": (
+            deploy([shop.pay, waiting], PAY, asks(waiting)),
+            deploy([shop.pay, both], asks(both)),
+        ),
+    }[move]
+    assert begin(old, place).unwrap().status == "waiting"
+    assert go_on(new, place).failure().kind == "diverged"
+    assert (go_on(old, place).unwrap().status, shop.refunds) == ("done", [(1, 10)])
+
+
+def test_a_repeatable_step_may_move_into_an_agent(shop, place):
+    finding = part([shop.find], FIND)
+    begin(deploy([shop.find, finding], FIND, go), place).unwrap()
+    assert go_on(deploy([shop.find, finding], asks(finding), go), place).unwrap().status == "done"
+
+
+def test_one_task_of_an_agent_may_be_removed_while_another_waits(shop, place):
+    @workflow(tools=[shop.pay])
+    async def paying(flow: Flow, order: int) -> str:
+        if order == 2:
+            await go(flow)
+        return await flow.call(shop.pay, order=order)
+
+    first, second = (lambda flow: flow.ask(paying, 1)), (lambda flow: flow.ask(paying, 2))
+    begin(deploy([paying], first, second), place).unwrap()
+    assert go_on(deploy([paying], second), place).unwrap().output == ["receipt 2"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ((sleeps(0), NOTE, sleeps(86_400), PAY), (NOTE, sleeps(86_400), PAY)),
+        ((sleeps(0), sleeps(86_400), PAY), (sleeps(3600), PAY)),
+        ((sleeps(0), sleeps(86_400)), (sleeps(86_400),)),
+        ((sleeps(0), NOTE, sleeps(86_400), PAY), (NOTE, sleeps(0), PAY)),
+    ],
+    ids=["the first", "the other changed too", "the run would end", "only the order tells"],
+)
+def test_removing_a_sleep_does_not_skip_a_later_one(old, new, shop, place):
+    tools = [shop.pay, shop.note]
+    begin(deploy(tools, *old), place).unwrap()
+    error = go_on(deploy(tools, *new), place).failure()
+    assert error.kind == "diverged" and "86400" in error.message
+    assert go_on(deploy(tools, sleeps(0), *new), place).unwrap().status == "waiting"
+    assert shop.refunds == []
+
+
+def test_the_last_sleep_may_be_removed_and_a_step_added_between_two(shop, place):
+    tools = [shop.pay, shop.note]
+    begin(deploy(tools, sleeps(0), sleeps(86_400), PAY), place).unwrap()
+    longer = deploy(tools, sleeps(0), NOTE, sleeps(86_400), PAY)
+    assert (go_on(longer, place).unwrap().status, shop.notes) == ("waiting", ["new"])
+    assert go_on(deploy(tools, sleeps(0), NOTE, PAY), place).unwrap().output[-1] == "receipt 1"
+
+
+@dataclass
+class Booking:
+    id: int
+
+
+@dataclass
+class SeatedBooking:
+    id: int
+    seat: str
+
+
+@dataclass
+class RefusedBooking:
+    id: int
+
+    def __post_init__(self):
+        raise LookupError(self.id)
+
+
+def trip(kind, shop, *later):
+    """It takes a note if the booking fails."""
+
+    def book() -> kind:
+        return {"id": 1}
+
+    async def booked(flow):
+        try:
+            return (await flow.call("book")).id
+        except Exception:
+            return await NOTE(flow)
+
+    return deploy([book, shop.note, shop.pay], booked, go, *later)
+
+
+@pytest.mark.parametrize("kind", [SeatedBooking, RefusedBooking])
+def test_a_value_that_was_acted_on_never_turns_into_a_failure(kind, shop, place):
+    begin(trip(Booking, shop), place).unwrap()
+    error = go_on(trip(kind, shop), place).failure()
+    assert (error.kind, shop.notes) == ("diverged", []) and "book" in error.message
+    assert go_on(trip(Booking, shop), place).unwrap().output == [1, None]
+
+
+@pytest.mark.parametrize("kind", [SeatedBooking, RefusedBooking])
+def test_a_value_that_could_never_be_read_stays_a_failure(kind, shop, place):
+    begin(trip(kind, shop), place).unwrap()
+    assert go_on(trip(kind, shop, PAY), place).unwrap().output == [None, None, "receipt 1"]
+    assert shop.notes == ["new"]
