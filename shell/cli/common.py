@@ -206,7 +206,8 @@ class _Notes(logging.Handler):
                 click.echo(safe(self.format(record)), err=True)
                 return
             text = record.getMessage().partition("\n")[0]
-            if frames := traceback.extract_tb(record.exc_info[2]) if record.exc_info else None:
+            stack = traceback.extract_tb(record.exc_info[2]) if record.exc_info else ()
+            if frames := [it for it in stack if not it.filename.startswith("<")]:  # generated code
                 text += f" at {frames[-1].filename}:{frames[-1].lineno} (--debug shows more)"
             note(f"warning: {text}")
 
