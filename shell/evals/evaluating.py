@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import msgspec
 from attrs import evolve
@@ -14,6 +14,7 @@ from turnfold.adapters.prices import Dollars
 from turnfold.adapters.stores import Store
 from turnfold.adapters.stores.opening import lease
 from turnfold.adapters.threads import call_user
+from turnfold.adapters.tools import Deferred, ToolContext, values_set
 from turnfold.adapters.tools.functions import as_tool, tool
 from turnfold.adapters.tools.shapes import json_form
 from turnfold.core.evals.steps import outside_fault
@@ -22,10 +23,12 @@ from turnfold.core.log import exports
 from turnfold.core.log.codec import to_data
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
+from turnfold.core.values.frozen import JsonObject
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import Content, Message, ToolCall, digest, is_blank
 from turnfold.core.values.owners import NO_WORKER
 from turnfold.core.values.problem import Problem, kind_and_words
+from turnfold.core.values.programs import seconds_of_sleep
 from turnfold.core.values.results import NOBODY_APPROVES
 from turnfold.core.views.replies import Reply
 from turnfold.core.views.said import Said, dialogue
@@ -162,7 +165,7 @@ class _Plan:
     def __init__(
         self, agent: Agent, cases: list[Case], checks: dict[str, Check], stubs: Stubs, run: Run
     ) -> None:
-        self.cases, self._checks, self._run = cases, checks, run
+        self.cases, self._checks, self._stubs, self._run = cases, checks, stubs, run
         first = evolve(built(run.metered(stubs.copy_of(agent))), identity=NO_WORKER)
         self._agent, self._registry = from_built(first), Registry(first)
         players = dict.fromkeys(case.user for case in cases if isinstance(case.user, Agent))
@@ -221,7 +224,8 @@ class _Plan:
             if archive is not None:
                 unwrap(await chat.update_metadata(_SETTING, archive.setting))
             user = self._users[case.user] if isinstance(case.user, Agent) else None
-            trial = evolve(trial, reply=unwrap(await _play(chat, case, user, trial.deps)))
+            scene = _Scene(chat, case, trial.deps, self._stubs)
+            trial = evolve(trial, reply=unwrap(await _play(scene, user)))
         except _Unscorable as cause:
             trial = evolve(trial, problem=str(cause))
         except LoopError as error:
@@ -253,7 +257,7 @@ def _start_of(case: Case) -> State:
     return state.unwrap()
 
 
-# One trial's conversation: the case's user speaks, and its approver decides.
+# One trial's conversation: the case's user speaks, its approver decides, and its waits end.
 
 _Answer = Result[Reply, LoopError]
 
@@ -262,6 +266,13 @@ _BEGIN = (
     "each message that you get is its answer. When you have no more to say, call hang_up.\n\n"
 )
 _SILENCE = "(The assistant has said nothing.)"
+
+
+class _Scene(NamedTuple):
+    chat: AsyncConversation
+    case: Case
+    deps: Any
+    stubs: Stubs
 
 
 class _Unscorable(Exception):
@@ -279,21 +290,21 @@ def _as_user(player: Agent) -> Agent:
     return from_built(evolve(agent, toolbox=agent.toolbox.plus([as_tool(hang_up)])))
 
 
-async def _play(chat: AsyncConversation, case: Case, user: Agent | None, deps: Any) -> _Answer:
+async def _play(scene: _Scene, user: Agent | None) -> _Answer:
     """The agent's last reply, or its first failure."""
     if user is not None:
-        async with AsyncConversation(user, deps=deps) as played:
-            return await _converse(chat, case, played)
-    for message in case.messages:
-        if isinstance(outcome := await _send(chat, case, message), Failure):
+        async with AsyncConversation(user, deps=scene.deps) as played:
+            return await _converse(scene, played)
+    for message in scene.case.messages:
+        if isinstance(outcome := await _send(scene, message), Failure):
             break
     return outcome
 
 
-async def _converse(chat: AsyncConversation, case: Case, user: AsyncConversation) -> _Answer:
-    earlier = _said(chat.events())
-    heard, outcome = _opening(earlier), None
-    for _ in range(case.max_turns):
+async def _converse(scene: _Scene, user: AsyncConversation) -> _Answer:
+    chat = scene.chat
+    heard, outcome = _opening(_said(chat.events())), None
+    for _ in range(scene.case.max_turns):
         try:
             spoken = unwrap(await user.send_message(heard))
         except LoopError as error:
@@ -303,7 +314,7 @@ async def _converse(chat: AsyncConversation, case: Case, user: AsyncConversation
         if spoken.status != "done" or not spoken.content.strip():
             raise _Unscorable("the played user said nothing")
         seq = len(chat.events())
-        if isinstance(outcome := await _send(chat, case, spoken.content), Failure):
+        if isinstance(outcome := await _send(scene, spoken.content), Failure):
             break
         answers = (it for it in _said(chat.events()) if it.seq > seq and it.speaker == "assistant")
         heard = "\n\n".join(it.text for it in answers) or _SILENCE
@@ -325,13 +336,19 @@ def _opening(earlier: Sequence[Said]) -> str:
     return f"{_BEGIN}The conversation so far:\n{lines}\n\nWrite your next message."
 
 
-async def _send(chat: AsyncConversation, case: Case, message: Content) -> _Answer:
-    """Until every approval is decided, and every background call has had its answer."""
-    outcome, seen, rounds = await chat.send_message(message), 0, 0
+async def _send(scene: _Scene, message: Content) -> _Answer:
+    """Until no approval, background call or wait is left that the case can see to."""
+    chat, case = scene.chat, scene.case
+    outcome, seen, rounds, waits = await chat.send_message(message), 0, 0, 0
     while not isinstance(outcome, Failure):
         events = chat.events()
         if pending := outcome.unwrap().pending:
             outcome = await _decide(chat, case, pending[0])
+        elif (ended := await _end_a_wait(scene, outcome.unwrap().deferred)) is not None:
+            if (waits := waits + 1) > case.max_turns:
+                endless = f"it waited more often than the case's max_turns, {case.max_turns}"
+                raise LoopError("max_iterations", endless)
+            outcome = ended
         elif len(events) > seen and any(isinstance(it, e.CallBackgrounded) for it in events):
             if rounds > case.max_turns:  # each answer has started another
                 endless = f"its background calls had not ended after {case.max_turns} turns"
@@ -342,6 +359,23 @@ async def _send(chat: AsyncConversation, case: Case, message: Content) -> _Answe
     if fault := outside_fault(chat.events()):
         raise _Unscorable(str(fault))
     return outcome
+
+
+async def _end_a_wait(scene: _Scene, deferred: Sequence[ToolCall]) -> _Answer | None:
+    """Signals come first, and then the shortest sleep ends. None if they all go on waiting."""
+    chat = scene.chat
+    for call in sorted(deferred, key=lambda it: seconds_of_sleep(it) or 0):
+        values = JsonObject.of(chat.get_state())
+        context = ToolContext(conversation_id=chat.id, deps=scene.deps, values=values)
+        try:
+            result = await scene.stubs.end_of(call, context)
+        except Exception as error:
+            raise _Unscorable(f"the stub of {call.name} raised {kind_and_words(error)}") from error
+        if not isinstance(result, Deferred):
+            for key, json in values_set(context):
+                unwrap(await chat.update_state(key, parse(json)))
+            return await chat.resolve(call.id, result)
+    return None
 
 
 async def _decide(chat: AsyncConversation, case: Case, call: ToolCall) -> _Answer:

@@ -8,20 +8,26 @@ from typing import Any, Literal
 from attrs import evolve
 
 from turnfold.adapters.threads import call_user
-from turnfold.adapters.tools import CheckedTool, Tool, ToolContext
+from turnfold.adapters.tools import CheckedTool, Deferred, Tool, ToolContext
 from turnfold.adapters.tools.function_tool import FunctionTool
-from turnfold.adapters.tools.functions import builtin_functions
+from turnfold.adapters.tools.functions import as_tool, builtin_functions
 from turnfold.adapters.tools.memory import memory_tools
 from turnfold.adapters.tools.parameters import asks_for_context, layers, open_parameters
 from turnfold.adapters.tools.results import outcome_of
 from turnfold.core import Config
+from turnfold.core.machine.policy.programs import end_of_wait
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import ToolCall, ToolResult
+from turnfold.core.values.programs import WAIT_FOR, seconds_of_sleep
 
 from ..substitutes import Substitutes
 
 Stub = Callable[..., Any]
 RealTools = Iterable[str] | Literal["all"]
+
+
+def flow_wait_for(name: str, timeout: float | None = None) -> None:
+    """The arguments that the stub of a workflow's waits may take."""
 
 
 class Stubs(Substitutes):
@@ -40,7 +46,9 @@ class Stubs(Substitutes):
         if both := sorted(self._real & self._stubs.keys()):
             raise ValueError(f"{both[0]} is in both stubs and real_tools")
         self._own_memory = {function.__name__: function for function in memory_tools()}
-        self._seen: set[str] = set()
+        signals = self._stubs.get(WAIT_FOR)
+        self._signals = signals and _Stub(as_tool(flow_wait_for), signals)
+        self._seen: set[str] = {WAIT_FOR}
         self._unsaid: set[str] = set()
 
     def for_tool(self, tool: Tool, agent: Config) -> Tool:
@@ -54,6 +62,17 @@ class Stubs(Substitutes):
         if not (self._are_all_real or name in self._real):
             self._unsaid.add(name)
         return tool
+
+    async def end_of(self, call: ToolCall, context: ToolContext) -> ToolResult | Deferred:
+        """What a deferred call gets: a sleep is over at once, and a signal comes from its stub."""
+        if seconds_of_sleep(call) is not None:
+            return end_of_wait(call).result
+        if call.name != WAIT_FOR or self._signals is None:
+            return Deferred()
+        try:
+            return await self._signals.run(call, context)
+        except TimeoutError:
+            return end_of_wait(call).result
 
     def check(self) -> None:
         """Raises unless every tool of every agent so far is accounted for."""
@@ -96,7 +115,7 @@ class _Stub:
                     f"arguments are: {', '.join(known) or 'none'}"
                 )
 
-    async def run(self, call: ToolCall, context: ToolContext) -> Any:
+    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult | Deferred:
         if isinstance(arguments := self._arguments(call), ToolResult):
             return arguments
         given = {

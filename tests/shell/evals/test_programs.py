@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import pytest
 
-from turnfold import Agent, Flow, Price, code_tool, tool, workflow
+from turnfold import Agent, Deferred, Flow, Price, code_tool, tool, workflow
 from turnfold.core import Fault, Problem
 from turnfold.evals import Case, backtest, evaluate
 from turnfold.evals.page import page_of
-from turnfold.testing import ScriptedModel, call
+from turnfold.testing import ScriptedModel, assert_promises, call
 
 
 class Ticket(NamedTuple):
@@ -91,3 +91,67 @@ def test_a_scripts_tools_are_stubbed_and_its_approvals_decided():
     (trial,) = evaluate(agent, [Case("one", "Go.", approve=passes)], [passes], stubs=STUBS).trials
     assert [it.result for it in trial.calls if it.name == "refund"] == ["paid 3.0", "paid 6.0"]
     assert backtest(agent, [trial.events], concurrency=1).score == 1
+
+
+@workflow(tools=[total])
+async def patient(flow: Flow, days: int) -> list:
+    for _ in range(days):
+        await flow.sleep(86_400)
+    try:
+        parcel = await flow.wait_for("warehouse", timeout=86_400)
+    except TimeoutError:
+        parcel = "lost"
+    return [parcel, flow.state.get("asked"), await flow.call(total, order=2)]
+
+
+def test_sleeps_end_at_once_and_signals_come_from_a_stub():
+    def signal(name, context):
+        context.set_state("asked", name)
+        if isinstance(context.deps, Exception):
+            raise context.deps
+        return context.deps
+
+    given = [{"state": "dented"}, TimeoutError(), Deferred(), KeyError("slip")]
+    cases = [Case(str(at), 2, deps=lambda it=it: it) for at, it in enumerate(given)]
+    report = evaluate(patient, cases, [passes], stubs=STUBS | {"flow_wait_for": signal})
+    came, late, waits, broken = report.trials
+    assert came.reply.output == [{"state": "dented"}, "warehouse", 3.0]
+    assert late.reply.output == ["lost", "warehouse", 3.0]
+    assert [it.name for it in waits.reply.deferred] == ["flow_wait_for"]
+    assert broken.score is None and "flow_wait_for raised KeyError" in broken.problem
+    assert_promises(came.events)
+
+
+def test_the_shorter_of_two_sleeps_ends_first_inside_another_workflow():
+    @workflow(tools=[])
+    async def racing(flow: Flow) -> list:
+        woken = []
+
+        async def nap(seconds):
+            await flow.sleep(seconds)
+            woken.append(seconds)
+
+        await flow.gather(nap(7200), nap(3600))
+        return woken
+
+    @workflow(tools=[racing])
+    async def outer(flow: Flow) -> list:
+        return await flow.ask(racing, "go")
+
+    (trial,) = evaluate(outer, [Case("a", "go")], [passes]).trials
+    assert trial.reply.output == [3600, 7200]
+
+
+def test_a_sleep_with_no_end_goes_on():
+    @workflow(tools=[])
+    async def parked(flow: Flow) -> None:
+        await flow.gather(flow.sleep(float("inf")), flow.sleep(60))
+
+    (trial,) = evaluate(parked, [Case("a", "go")], [passes]).trials
+    assert [it.status for it in trial.calls] == ["waiting", "done"]
+
+
+def test_a_trial_that_waits_more_often_than_its_case_allows_fails():
+    cases = [Case("enough", 3, max_turns=3), Case("too many", 4, max_turns=3)]
+    enough, too_many = evaluate(patient, cases, [passes], stubs=STUBS).trials
+    assert (enough.score, too_many.score) == (1, 0) and "max_turns, 3" in too_many.problem
