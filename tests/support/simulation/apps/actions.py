@@ -12,7 +12,7 @@ from turnfold.core.machine.decider import has_work
 from turnfold.host import Host
 
 from ..callers import Application
-from .agents import TICKET, App, Release, agent_of
+from .agents import CHANGES, TICKET, App, Release, agent_of
 from .store import CARD
 
 WEIGHTS = {
@@ -91,7 +91,7 @@ class Apps(Application):
         dice = self._dice
         if "deploy" not in self.cluster.features:
             return Release()
-        return Release(dice.random() < 0.5, dice.random() < 0.5, dice.choice([0, 0, 0, 1]))
+        return Release(dice.random() < 0.5, dice.random() < 0.5, dice.choice(["", "", *CHANGES]))
 
     def has_worker(self, app):
         act = self._workers.get(app)
@@ -206,7 +206,7 @@ class Apps(Application):
     def next_move(self, id, attempt):
         """Whatever the conversation waits for. A run that has diverged needs its own release."""
         state, app = self.cluster.disk.state_of(id), self.cluster.disk.current(id).app
-        seat = Seat(self, app, id, release=Release(fee=attempt % 2))
+        seat = Seat(self, app, id, release=Release(change=CHANGES[attempt % len(CHANGES)]))
         if state.pending_approvals and not state.turn.halted:
             return self.judge(seat, state.pending_approvals[0])
         return self.do(seat, "resume", seat.chat.resume())

@@ -35,10 +35,14 @@ class App(NamedTuple):
     is_workflow: bool
 
 
+# To the workflow's charge. A run that has got that far under another of them may diverge.
+CHANGES = ("", "a fee", "inside a workflow", "after two sleeps")
+
+
 class Release(NamedTuple):
     is_strict: bool = False  # a charge needs approval, and a guard blocks some refunds
     audits: bool = False  # the workflow has one more step, and the others in another order
-    fee: int = 0  # of the workflow's charge, so a run that has made it with another diverges
+    change: str = ""  # one of `CHANGES`
 
 
 class Deed(NamedTuple):
@@ -173,11 +177,21 @@ async def _or_status(step):
 
 
 def _workflow(app, release, coder, charging, guards):
+    @workflow(tools=[charging])
+    async def billing(flow: Flow, order: int) -> str:
+        return await _or_status(flow.call(charging, order=order, fee=0))
+
     async def charge_later(flow, order):
+        if release.change == "after two sleeps":
+            await flow.sleep(0)
         await flow.sleep(SLEEP)
         if release.audits:
             await _or_status(flow.call(audit, order=order))
-        return await _or_status(flow.call(charging, order=order, fee=release.fee))
+        if release.change == "inside a workflow":
+            return await _or_status(flow.ask(billing, order))
+        return await _or_status(
+            flow.call(charging, order=order, fee=int(release.change == "a fee"))
+        )
 
     async def parcels(flow):
         scans = []
@@ -186,7 +200,7 @@ def _workflow(app, release, coder, charging, guards):
                 scans.append(await flow.wait_for("parcel", timeout=20))
         return scans
 
-    @workflow(name=app.title, tools=[charging, audit, coder], guards=guards)
+    @workflow(name=app.title, tools=[charging, audit, coder, billing], guards=guards)
     async def returns(flow: Flow, message: str) -> dict:
         ticket = TICKET.search(message)
         steps = {

@@ -118,7 +118,22 @@ def a_rewind_keeps_the_credits_that_its_turn_spent(patch):
 
 @found_as(3, "ran 2 times", among="two apps")
 def a_changed_step_is_taken_as_a_new_one(patch):
-    patch(execution, "divergence", lambda *_: None)
+    patch(execution.programs, "divergence", lambda *_: None)
+
+
+@found_as(3, "ran 2 times", among="two apps")
+def a_step_that_has_moved_into_an_agent_is_taken_as_a_new_one(patch):
+    divergence = execution.programs.divergence
+
+    def shallow(new, under_way, unmatched, tools):
+        return divergence(new, under_way, unmatched, dict.fromkeys(tools, frozenset()))
+
+    patch(execution.programs, "divergence", shallow)
+
+
+@found_as("workflows", "before its sleep was over", among="two apps")
+def a_sleep_takes_the_outcome_of_one_that_was_removed(patch):
+    patch(execution.programs, "skipped_sleep", lambda _: None)
 
 
 @found_as(4, "its guard refuses", among="two apps")
