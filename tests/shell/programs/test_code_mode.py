@@ -165,8 +165,15 @@ def test_a_call_without_code_is_refused(shop):
 
 def interpreters():
     """Those that this process has started."""
-    children = " ".join(it.read_text() for it in Path("/proc/self/task").glob("*/children"))
-    return [int(it) for it in children.split() if "monty" in Path(f"/proc/{it}/comm").read_text()]
+
+    def read(path):
+        try:
+            return Path(path).read_text()
+        except (FileNotFoundError, ProcessLookupError):  # that thread or process has just ended
+            return ""
+
+    children = " ".join(map(read, Path("/proc/self/task").glob("*/children")))
+    return [int(it) for it in children.split() if "monty" in read(f"/proc/{it}/comm")]
 
 
 @pytest.mark.skipif(not list(Path("/proc/self/task").glob("*/children")), reason="needs /proc")
