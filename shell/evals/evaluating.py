@@ -4,34 +4,26 @@ import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import msgspec
 from attrs import evolve
-from returns.result import Failure, Result
+from returns.result import Failure
 
 from turnfold.adapters.prices import Dollars
 from turnfold.adapters.stores import Store
 from turnfold.adapters.stores.opening import lease
 from turnfold.adapters.threads import call_user
-from turnfold.adapters.tools import Deferred, ToolContext, values_set
-from turnfold.adapters.tools.functions import as_tool, tool
 from turnfold.adapters.tools.shapes import json_form
-from turnfold.core.evals.steps import outside_fault
 from turnfold.core.groups import replay
 from turnfold.core.log import exports
 from turnfold.core.log.codec import to_data
 from turnfold.core.machine.state import State
 from turnfold.core.values import events as e
-from turnfold.core.values.frozen import JsonObject
 from turnfold.core.values.jsontext import parse
-from turnfold.core.values.messages import Content, Message, ToolCall, digest, is_blank
+from turnfold.core.values.messages import Message, digest, is_blank
 from turnfold.core.values.owners import NO_WORKER
-from turnfold.core.values.problem import Problem, kind_and_words
-from turnfold.core.values.programs import seconds_of_sleep
-from turnfold.core.values.results import NOBODY_APPROVES
-from turnfold.core.views.replies import Reply
-from turnfold.core.views.said import Said, dialogue
+from turnfold.core.values.problem import Problem
 
 from ..agent import Agent, built, from_built
 from ..answerers import message_for
@@ -43,6 +35,7 @@ from ..engine.registry import BuiltAgent, Registry
 from ..errors import LoopError, unwrap
 from ..session import StoreChoice
 from .checks import Check, Judge, by_name, scored, unscored
+from .playing import Scene, Unscorable, as_user, play
 from .report import Outcome, Report
 from .running import Account, Job, Run
 from .stubs import RealTools, Stub, Stubs
@@ -169,7 +162,7 @@ class _Plan:
         first = evolve(built(run.metered(stubs.copy_of(agent))), identity=NO_WORKER)
         self._agent, self._registry = from_built(first), Registry(first)
         players = dict.fromkeys(case.user for case in cases if isinstance(case.user, Agent))
-        self._users = {user: _as_user(run.metered(stubs.copy_of(user))) for user in players}
+        self._users = {user: as_user(run.metered(stubs.copy_of(user))) for user in players}
         stubs.check()
         judges = (check.agent for check in checks.values() if isinstance(check, Judge))
         self._judges = [built(run.metered(it)) for it in judges]  # raises now if it lacks a price
@@ -224,9 +217,9 @@ class _Plan:
             if archive is not None:
                 unwrap(await chat.update_metadata(_SETTING, archive.setting))
             user = self._users[case.user] if isinstance(case.user, Agent) else None
-            scene = _Scene(chat, case, trial.deps, self._stubs)
-            trial = evolve(trial, reply=unwrap(await _play(scene, user)))
-        except _Unscorable as cause:
+            scene = Scene(chat, case, trial.deps, self._stubs)
+            trial = evolve(trial, reply=unwrap(await play(scene, user)))
+        except Unscorable as cause:
             trial = evolve(trial, problem=str(cause))
         except LoopError as error:
             if error.kind in _STORE_FAULTS:
@@ -238,7 +231,7 @@ class _Plan:
         """With the history and the state, but not as that user: the trial has its own memory."""
         imported = await chat.import_conversation({**exports.export(start, "", 0), "analytics": {}})
         if isinstance(imported, Failure):
-            raise _Unscorable(f"its start was refused: {imported.failure()}")
+            raise Unscorable(f"its start was refused: {imported.failure()}")
         active = self._registry.named(start.setup.agent or "")
         if isinstance(active, BuiltAgent) and active.config.name != self._registry.first:
             unwrap(await chat.transfer(from_built(active)))
@@ -255,137 +248,6 @@ def _start_of(case: Case) -> State:
             "corrupt_log", f"the start of {case.id!r} is no conversation's log: {cause}"
         )
     return state.unwrap()
-
-
-# One trial's conversation: the case's user speaks, its approver decides, and its waits end.
-
-_Answer = Result[Reply, LoopError]
-
-_BEGIN = (
-    "You are the user in a conversation with an assistant. All that you write is sent to it, and "
-    "each message that you get is its answer. When you have no more to say, call hang_up.\n\n"
-)
-_SILENCE = "(The assistant has said nothing.)"
-
-
-class _Scene(NamedTuple):
-    chat: AsyncConversation
-    case: Case
-    deps: Any
-    stubs: Stubs
-
-
-class _Unscorable(Exception):
-    """The trial went wrong in a way that says nothing of the agent."""
-
-
-@tool(final=True, repeatable=True)
-def hang_up() -> str:
-    """End the conversation, once you have what you came for or will not get it."""
-    return "You have hung up."
-
-
-def _as_user(player: Agent) -> Agent:
-    agent = built(player)
-    return from_built(evolve(agent, toolbox=agent.toolbox.plus([as_tool(hang_up)])))
-
-
-async def _play(scene: _Scene, user: Agent | None) -> _Answer:
-    """The agent's last reply, or its first failure."""
-    if user is not None:
-        async with AsyncConversation(user, deps=scene.deps) as played:
-            return await _converse(scene, played)
-    for message in scene.case.messages:
-        if isinstance(outcome := await _send(scene, message), Failure):
-            break
-    return outcome
-
-
-async def _converse(scene: _Scene, user: AsyncConversation) -> _Answer:
-    chat = scene.chat
-    heard, outcome = _opening(_said(chat.events())), None
-    for _ in range(scene.case.max_turns):
-        try:
-            spoken = unwrap(await user.send_message(heard))
-        except LoopError as error:
-            raise _Unscorable(f"the played user's {error}") from None
-        if any(call.name == hang_up.__name__ for call in spoken.tool_calls):
-            break
-        if spoken.status != "done" or not spoken.content.strip():
-            raise _Unscorable("the played user said nothing")
-        seq = len(chat.events())
-        if isinstance(outcome := await _send(scene, spoken.content), Failure):
-            break
-        answers = (it for it in _said(chat.events()) if it.seq > seq and it.speaker == "assistant")
-        heard = "\n\n".join(it.text for it in answers) or _SILENCE
-    if outcome is None:
-        raise _Unscorable("the played user hung up before saying anything")
-    return outcome
-
-
-def _said(events: Sequence[e.Event]) -> list[Said]:
-    return [it for it in dialogue(events).unwrap() if it.speaker != "notice"]
-
-
-def _opening(earlier: Sequence[Said]) -> str:
-    if not earlier:
-        return f"{_BEGIN}Write your first message."
-    lines = "\n".join(
-        f"{'You' if it.speaker == 'user' else 'Assistant'}: {it.text}" for it in earlier
-    )
-    return f"{_BEGIN}The conversation so far:\n{lines}\n\nWrite your next message."
-
-
-async def _send(scene: _Scene, message: Content) -> _Answer:
-    """Until no approval, background call or wait is left that the case can see to."""
-    chat, case = scene.chat, scene.case
-    outcome, seen, rounds, waits = await chat.send_message(message), 0, 0, 0
-    while not isinstance(outcome, Failure):
-        events = chat.events()
-        if pending := outcome.unwrap().pending:
-            outcome = await _decide(chat, case, pending[0])
-        elif (ended := await _end_a_wait(scene, outcome.unwrap().deferred)) is not None:
-            if (waits := waits + 1) > case.max_turns:
-                endless = f"it waited more often than the case's max_turns, {case.max_turns}"
-                raise LoopError("max_iterations", endless)
-            outcome = ended
-        elif len(events) > seen and any(isinstance(it, e.CallBackgrounded) for it in events):
-            if rounds > case.max_turns:  # each answer has started another
-                endless = f"its background calls had not ended after {case.max_turns} turns"
-                raise LoopError("max_iterations", endless)
-            outcome, seen, rounds = await chat.resume(), len(events), rounds + 1
-        else:
-            break
-    if fault := outside_fault(chat.events()):
-        raise _Unscorable(str(fault))
-    return outcome
-
-
-async def _end_a_wait(scene: _Scene, deferred: Sequence[ToolCall]) -> _Answer | None:
-    """Signals come first, and then the shortest sleep ends. None if they all go on waiting."""
-    chat = scene.chat
-    for call in sorted(deferred, key=lambda it: seconds_of_sleep(it) or 0):
-        values = JsonObject.of(chat.get_state())
-        context = ToolContext(conversation_id=chat.id, deps=scene.deps, values=values)
-        try:
-            result = await scene.stubs.end_of(call, context)
-        except Exception as error:
-            raise _Unscorable(f"the stub of {call.name} raised {kind_and_words(error)}") from error
-        if not isinstance(result, Deferred):
-            for key, json in values_set(context):
-                unwrap(await chat.update_state(key, parse(json)))
-            return await chat.resolve(call.id, result)
-    return None
-
-
-async def _decide(chat: AsyncConversation, case: Case, call: ToolCall) -> _Answer:
-    if case.approve is None:
-        return await chat.deny(call.id, NOBODY_APPROVES)
-    try:
-        is_approved = await call_user(case.approve, call)
-    except Exception as error:
-        raise _Unscorable(f"approve raised {kind_and_words(error)}") from error
-    return await (chat.approve(call.id) if is_approved else chat.deny(call.id))
 
 
 # Keeping the trials, so that a run can go on.

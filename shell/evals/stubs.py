@@ -8,17 +8,16 @@ from typing import Any, Literal
 from attrs import evolve
 
 from turnfold.adapters.threads import call_user
-from turnfold.adapters.tools import CheckedTool, Deferred, Tool, ToolContext
+from turnfold.adapters.tools import CheckedTool, Tool, ToolContext
 from turnfold.adapters.tools.function_tool import FunctionTool
 from turnfold.adapters.tools.functions import as_tool, builtin_functions
 from turnfold.adapters.tools.memory import memory_tools
 from turnfold.adapters.tools.parameters import asks_for_context, layers, open_parameters
 from turnfold.adapters.tools.results import outcome_of
 from turnfold.core import Config
-from turnfold.core.machine.policy.programs import end_of_wait
 from turnfold.core.values.jsontext import parse
 from turnfold.core.values.messages import ToolCall, ToolResult
-from turnfold.core.values.programs import WAIT_FOR, seconds_of_sleep
+from turnfold.core.values.programs import WAIT_FOR
 
 from ..substitutes import Substitutes
 
@@ -27,7 +26,7 @@ RealTools = Iterable[str] | Literal["all"]
 
 
 def flow_wait_for(name: str, timeout: float | None = None) -> None:
-    """The arguments that the stub of a workflow's waits may take."""
+    """The arguments that the stub of a workflow's signals may take."""
 
 
 class Stubs(Substitutes):
@@ -47,7 +46,7 @@ class Stubs(Substitutes):
             raise ValueError(f"{both[0]} is in both stubs and real_tools")
         self._own_memory = {function.__name__: function for function in memory_tools()}
         signals = self._stubs.get(WAIT_FOR)
-        self._signals = signals and _Stub(as_tool(flow_wait_for), signals)
+        self.give_signal = signals and _Stub(as_tool(flow_wait_for), signals).run
         self._seen: set[str] = {WAIT_FOR}
         self._unsaid: set[str] = set()
 
@@ -62,17 +61,6 @@ class Stubs(Substitutes):
         if not (self._are_all_real or name in self._real):
             self._unsaid.add(name)
         return tool
-
-    async def end_of(self, call: ToolCall, context: ToolContext) -> ToolResult | Deferred:
-        """What a deferred call gets: a sleep is over at once, and a signal comes from its stub."""
-        if seconds_of_sleep(call) is not None:
-            return end_of_wait(call).result
-        if call.name != WAIT_FOR or self._signals is None:
-            return Deferred()
-        try:
-            return await self._signals.run(call, context)
-        except TimeoutError:
-            return end_of_wait(call).result
 
     def check(self) -> None:
         """Raises unless every tool of every agent so far is accounted for."""
@@ -115,7 +103,7 @@ class _Stub:
                     f"arguments are: {', '.join(known) or 'none'}"
                 )
 
-    async def run(self, call: ToolCall, context: ToolContext) -> ToolResult | Deferred:
+    async def run(self, call: ToolCall, context: ToolContext) -> Any:
         if isinstance(arguments := self._arguments(call), ToolResult):
             return arguments
         given = {

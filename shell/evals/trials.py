@@ -34,8 +34,8 @@ class Case:
         deps: Makes the `deps` of each trial, so that no two share any.
         approve: Decides each call that needs approval. Without it, they are denied.
         start: A log's events. The trial goes on from their history.
-        max_turns: The most messages that an agent in `user` may send, and the most waits, or
-            rounds of background calls, that may follow one message.
+        max_turns: The most messages that an agent in `user` may send, and the most rounds of
+            background calls that may follow one message.
     """
 
     id: str

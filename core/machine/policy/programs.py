@@ -43,8 +43,12 @@ def next_for(
 # Waits. Each is a deferred call, which a signal or its deadline resolves.
 
 
+def seconds_of(wait: ToolCall) -> float | None:
+    return optional_seconds(wait.arguments.get("seconds" if wait.name == SLEEP else "timeout"))
+
+
 def begin_wait(call: ToolCall, signals: tuple[e.Signalled, ...]) -> c.Record:
-    seconds = optional_seconds(call.arguments.get("seconds" if call.name == SLEEP else "timeout"))
+    seconds = seconds_of(call)
     timeout_ms = None if seconds is None else round(seconds * 1000)
     early = [take(call, it, it.seq) for it in signals if awaits(call, it.name)]
     ending = early[:1] or ([end_of_wait(call)] if timeout_ms == 0 else [])

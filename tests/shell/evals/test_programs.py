@@ -1,10 +1,11 @@
 """Workflows and scripts in evals and backtests."""
 
+import contextlib
 from typing import NamedTuple
 
 import pytest
 
-from turnfold import Agent, Deferred, Flow, Price, code_tool, tool, workflow
+from turnfold import Agent, Block, Deferred, Flow, Guard, Price, code_tool, tool, workflow
 from turnfold.core import Fault, Problem
 from turnfold.evals import Case, backtest, evaluate
 from turnfold.evals.page import page_of
@@ -122,24 +123,33 @@ def test_sleeps_end_at_once_and_signals_come_from_a_stub():
     assert_promises(came.events)
 
 
-def test_the_shorter_of_two_sleeps_ends_first_inside_another_workflow():
-    @workflow(tools=[])
+def test_waits_end_in_their_real_order_inside_another_workflow_and_pass_no_guard():
+    @workflow(tools=[], guards=[Guard(result=lambda *_: Block("no"))])
     async def racing(flow: Flow) -> list:
         woken = []
 
-        async def nap(seconds):
-            await flow.sleep(seconds)
-            woken.append(seconds)
+        async def naps(*hours):
+            for each in hours:
+                await flow.sleep(each * 3600)
+                woken.append(each)
 
-        await flow.gather(nap(7200), nap(3600))
+        async def parcel():
+            with contextlib.suppress(TimeoutError):
+                await flow.wait_for("parcel", timeout=25 * 3600)
+            woken.append("lost")
+
+        await flow.gather(parcel(), naps(15), naps(10, 10, 10))
         return woken
 
     @workflow(tools=[racing])
     async def outer(flow: Flow) -> list:
         return await flow.ask(racing, "go")
 
-    (trial,) = evaluate(outer, [Case("a", "go")], [passes]).trials
-    assert trial.reply.output == [3600, 7200]
+    def never():
+        raise TimeoutError
+
+    (trial,) = evaluate(outer, [Case("a", "go")], [passes], stubs={"flow_wait_for": never}).trials
+    assert trial.reply.output == [10, 15, 10, "lost", 10]
 
 
 def test_a_sleep_with_no_end_goes_on():
@@ -151,7 +161,8 @@ def test_a_sleep_with_no_end_goes_on():
     assert [it.status for it in trial.calls] == ["waiting", "done"]
 
 
-def test_a_trial_that_waits_more_often_than_its_case_allows_fails():
-    cases = [Case("enough", 3, max_turns=3), Case("too many", 4, max_turns=3)]
-    enough, too_many = evaluate(patient, cases, [passes], stubs=STUBS).trials
-    assert (enough.score, too_many.score) == (1, 0) and "max_turns, 3" in too_many.problem
+@pytest.mark.slow
+def test_a_trial_that_waits_for_ever_fails():
+    cases = [Case("a year", 365, max_turns=1), Case("for ever", 10**9)]
+    year, endless = evaluate(patient, cases, [passes], stubs=STUBS).trials
+    assert (year.score, endless.score) == (1, 0) and "500 waits" in endless.problem
