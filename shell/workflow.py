@@ -2,7 +2,8 @@
 
 import inspect
 import math
-from collections import deque
+import sys
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Never, Protocol, TypeVar, cast, overload
@@ -193,11 +194,16 @@ class _Run:
         self._waiting: dict[Ask, _Branch] = {}
         self._unfinished: dict[_Branch, None] = {}
         self._failures: dict[BaseException, str] = {}  # with the id of the call that each is of
+        self._handled_by: defaultdict[str | None, list[str]] = defaultdict(list)  # by that id
         self._latest = ""  # the call whose outcome was delivered last
         self._is_closed = False
 
     async def make(self, call: ToolCall) -> Any:
-        if isinstance(given := await self.suspend(Ask(call)), BaseException):
+        handling = self._call_behind(sys.exception())
+        given = await self.suspend(Ask(call))
+        if handling is not None:
+            self._handled_by[handling].append(self._latest)
+        if isinstance(given, BaseException):
             raise given
         return given
 
@@ -232,7 +238,10 @@ class _Run:
         """Its value, or what to raise. It is read out here, where no code can catch `Failed`."""
         self._latest = id = outcome.result.call_id
         try:
-            return delivered(call, outcome, self.workflow.readers.get(call.name, _AS_DATA))
+            value = delivered(call, outcome, self.workflow.readers.get(call.name, _AS_DATA))
+            if id in self.execution.run.undelivered:  # the run has taken that path, and keeps to it
+                raise CallFailed("unknown", f"{call.name} ran, but its value was not delivered")
+            return value
         except CallFailed as failure:
             if outcome.status == "done":
                 self.execution.note_undelivered(id, failure.message)
@@ -313,7 +322,8 @@ class _Run:
             is_shown = not hides or (isinstance(error, CallFailed) and error in self._failures)
             words = words_of(error) if is_shown else ""
             message = f"{name} raised {type(error).__name__}{words and ': '}{words}"
-        return Failed(Problem("program_error", message), self._call_behind(error))
+        call_id = self._call_behind(error)
+        return Failed(Problem("program_error", message), call_id, tuple(self._handled_by[call_id]))
 
     def _call_behind(self, error: BaseException | None) -> str | None:
         """A failure that was only being handled counts if the handler has made no call since."""

@@ -52,7 +52,7 @@ _NAMES = frozenset(
     {"id", "call_id", "new_id", "key", "digest", "child", "parent", "user_id", "by", "author"}
     | {"agent", "owner", "speaker", "model", "origin", "kind", "media_type"}
     | {"name", "names", "disabled", "tools", "token", "repeats"}
-    | {"keys", "unasked", "undelivered", "within", "credit", "settled"}
+    | {"keys", "unasked", "undelivered", "handled_by", "within", "credit", "settled"}
 )
 _JSON = frozenset(
     ("json", "arguments", "checked", "checked_json", "proposed", "value", "state", "metadata")

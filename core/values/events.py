@@ -443,7 +443,7 @@ class ProgramRan(Event):
 
     type = "program_ran"
     seen: int  # how many of its calls' outcomes
-    unasked: tuple[str, ...] = ()  # the open calls that its code does not ask for, as it is now
+    unasked: tuple[str, ...] = ()  # the open or newly ended calls that its code does not ask for
     readings: tuple[Reading, ...] = ()
     returned_json: bool = False  # the answer that follows is a value's JSON, and not text
     undelivered: tuple[str, ...] = ()  # calls that were done, and whose value it could not read
@@ -457,6 +457,7 @@ class ProgramFailed(Event):
     problem: Problem
     call_id: str | None = None  # the call whose failure this came of, and which may be made afresh
     seen: int | None = None  # None if it is a subagent that has failed, and not the program
+    handled_by: tuple[str, ...] = ()  # the calls that it made while it handled that failure
 
 
 @frozen(slots=False, eq=False, repr=False)

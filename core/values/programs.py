@@ -4,7 +4,7 @@ A program is an agent's model. It keeps no state of its own, as running it again
 outcomes, in the same order, brings it to the same place.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, Literal
 
 from attrs import frozen
@@ -12,8 +12,7 @@ from attrs import frozen
 from .frozen import EMPTY, Vector
 from .jsontext import parse
 from .messages import ToolCall, ToolResult, digest
-from .problem import Problem
-from .results import NO_OUTPUT, credit_note, listed, written
+from .results import NO_OUTPUT, credit_note, listed
 
 # A program's waits are deferred calls under these names, which the loop answers itself.
 WAIT_FOR, SLEEP = "flow_wait_for", "flow_sleep"
@@ -24,9 +23,7 @@ TOO_LARGE = "over 10 MB"
 
 Status = Literal["done", "failed", "denied", "not_run", "unknown"]
 
-# A program's tools by name. Each that is an agent has the tools inside it, at any depth, that may
-# have an effect.
-Tools = Mapping[str, frozenset[str]]
+Tools = Mapping[str, Set[str]]  # a program's, each with those inside it if it is an agent
 
 
 @frozen(slots=False)
@@ -57,6 +54,14 @@ class Struck:
     key: str
 
 
+@frozen
+class Inner:
+    """A call that was started inside one of the program's agents, at any depth."""
+
+    within: str  # the id of the program's own call
+    call: ToolCall
+
+
 @frozen(slots=False)
 class Run:
     """One run of a program. It is one turn."""
@@ -71,9 +76,13 @@ class Run:
     seen: int = -1  # how many of the outcomes it has acted on; -1 before its first step
     is_replayed: bool = False  # by the code of the present driver
     is_resumed: bool = False  # since its last step
-    unasked: tuple[str, ...] = ()  # the open calls that the program has not asked for
+    unasked: tuple[str, ...] = ()  # as of its last step: see `ProgramRan`
     returned_json: bool = False  # its answer is a value's JSON, and not text
-    undelivered: tuple[str, ...] = ()  # the calls that were done, and whose value it could not read
+    # For telling whether today's code still fits: see `policy/deploys.py`.
+    inner: Vector[Inner] = EMPTY
+    undelivered: tuple[str, ...] = ()  # done calls that it took for failures, being unable to read
+    unseen: tuple[str, ...] = ()  # ended calls that it has not acted on, though `seen` is past them
+    abandoned: tuple[str, ...] = ()  # calls that dealt with the failure of one that was struck out
 
     @property
     def has_news(self) -> bool:
@@ -103,70 +112,6 @@ def signature(call: ToolCall) -> str:
         return SLEEP
     arguments = call.arguments
     return f"{call.name}:{digest(arguments['name'] if call.name == WAIT_FOR else arguments)}"
-
-
-def seconds_of_sleep(call: ToolCall) -> float | None:
-    """None for any other call, and for a sleep that has no end."""
-    return call.arguments.get("seconds") if call.name == SLEEP else None
-
-
-def divergence(
-    new: Iterable[ToolCall], under_way: Iterable[ToolCall], unmatched: list[ToolCall], tools: Tools
-) -> Problem | None:
-    """Whether the program may be about to make a logged call that its code now writes otherwise.
-
-    A new call may be one of the same tool, or of a tool that has gone and so may be renamed. And a
-    step may have moved into or out of an agent, even one whose call is already `under_way`.
-    """
-    left = {logged.name: logged for logged in reversed(unmatched)}
-    gone = next((it for name, it in left.items() if name not in tools and name not in WAITS), None)
-
-    def moved(call: ToolCall, reach: frozenset[str]) -> ToolCall | None:
-        others = (it for name, it in left.items() if name != call.name)
-        return next((it for it in others if reach & {it.name, *tools.get(it.name, ())}), None)
-
-    for call in new:
-        reach = frozenset((call.name, *tools.get(call.name, ())))
-        if logged := left.get(call.name, gone) or moved(call, reach):
-            return _instead_of(logged, call)
-    for call in under_way:
-        if (inside := tools.get(call.name)) and (logged := moved(call, inside)):
-            return _instead_of(logged, call)
-    return None
-
-
-def _instead_of(logged: ToolCall, call: ToolCall) -> Problem:
-    return Problem(
-        "diverged",
-        f"the program asks for {written(call)}, and has not asked for {written(logged)}, "
-        "which is in its log",
-    )
-
-
-def may_be_another_sleep(asked: ToolCall, logged: ToolCall, *, had_ended: bool) -> bool:
-    """Sleeps are matched by place, so once one is removed, the next takes its outcome.
-
-    It shows in their lengths, or in that the logged one `had_ended` before this was asked for.
-    """
-    return asked.name == SLEEP and (had_ended or asked.arguments != logged.arguments)
-
-
-def skipped_sleep(unasked: Iterable[ToolCall]) -> Problem | None:
-    """For a program that may have taken one sleep for another, and has left these calls open."""
-    if (sleep := next((it for it in unasked if it.name == SLEEP), None)) is None:
-        return None
-    return Problem(
-        "diverged",
-        f"the program's sleeps have changed, and it would go on without {written(sleep)}, which "
-        "is in its log. Put flow.sleep(0) in the place of one that you remove",
-    )
-
-
-def unreadable(run: Run, call_id: str, position: int, cause: str) -> Problem | None:
-    """A value that the program has acted on must not turn into a failure, which it might undo."""
-    if position >= run.seen or call_id in run.undelivered:
-        return None
-    return Problem("diverged", f"{cause}. The program has acted on it, under its earlier type")
 
 
 def ended_calls(run: Run) -> list[tuple[ToolCall, Outcome]]:

@@ -22,9 +22,9 @@ from returns.result import Failure, Result
 
 from turnfold.adapters.tools import RunContext
 from turnfold.core.machine import tree
+from turnfold.core.machine.policy import deploys
 from turnfold.core.machine.state import State
 from turnfold.core.schema import Schema
-from turnfold.core.values import programs
 from turnfold.core.values.config import ModelSpec, ProgramKind
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
 from turnfold.core.values.frozen import JsonObject
@@ -56,6 +56,7 @@ class Failed(Exception):
 
     problem: Problem
     call_id: str | None = None  # the call whose own failure this came of
+    handled_by: tuple[str, ...] = ()  # the calls that were made while that was being handled
 
 
 # A running program. Whenever it can go no further, it yields the calls that it has made since the
@@ -105,7 +106,7 @@ class Step(NamedTuple):
     """What a program has made of the outcomes so far."""
 
     calls: tuple[ToolCall, ...] = ()  # the new ones
-    unasked: tuple[str, ...] = ()  # the open calls that it has not asked for
+    unasked: tuple[str, ...] = ()  # the open or newly ended calls that it has not asked for
     readings: tuple[Reading, ...] = ()  # those that the log lacks
     end: Answer | Failed | None = None
     undelivered: tuple[str, ...] = ()  # those that the log lacks
@@ -135,7 +136,7 @@ class Execution:
         self._unclaimed: dict[str, int] = {}  # by id, where an unmatched call's outcome is
         self._deliverable: list[tuple[int, Ask]] = []  # a heap; no two have one position
         self._undelivered: list[str] = []
-        self._may_mistake_sleeps = False
+        self._signs_of_another_sleep = 0
 
         self._at, self._position = run.started_at, 0
         self._readings: list[Reading] = []
@@ -162,7 +163,7 @@ class Execution:
 
     def note_undelivered(self, call_id: str, cause: str) -> None:
         """The value that is being delivered cannot be read. Raises `Failed` if it once could."""
-        if problem := programs.unreadable(self.run, call_id, self._position - 1, cause):
+        if problem := deploys.unreadable(self.run, call_id, self._position - 1, cause):
             raise Failed(problem)
         self._undelivered.append(call_id)
 
@@ -177,26 +178,26 @@ class Execution:
             is_level = len(self._readings) == len(run.readings)
             readings = () if is_level else tuple(sorted(set(self._readings) - set(run.readings)))
             unmatched = [call for calls in self._logged.values() for call in calls if call]
-            unasked = [call for call in unmatched if call.id not in self._unclaimed]
             end = self._end
-            if unmatched and not isinstance(end, Failed):
-                end = self._divergence(unmatched, unasked) or end
+            if (unmatched or self._signs_of_another_sleep) and not isinstance(end, Failed):
+                end = self._divergence(unmatched) or end
             calls = () if end else tuple([ask.call for ask in self._unlogged])
             self._undelivered = [id for id in self._undelivered if id not in run.undelivered]
-            ids = tuple([call.id for call in unasked])
-            return Step(calls, ids, readings, end, tuple(self._undelivered))
+            unasked = [
+                it.id for it in unmatched if self._unclaimed.get(it.id, run.seen) >= run.seen
+            ]
+            return Step(calls, tuple(unasked), readings, end, tuple(self._undelivered))
 
     def close(self) -> None:
         with self._lock:
             self._context.run(self._process.close)
 
-    def _divergence(self, unmatched: list[ToolCall], unasked: list[ToolCall]) -> Failed | None:
-        new, under_way = (
-            [ask.call for ask in asks] for asks in (self._unlogged, self._matched.values())
-        )
-        problem = programs.divergence(new, under_way, unmatched, self._tools)
-        if problem is None and self._may_mistake_sleeps:
-            problem = programs.skipped_sleep(unasked)
+    def _divergence(self, unmatched: list[ToolCall]) -> Failed | None:
+        new = [ask.call for ask in self._unlogged]
+        under_way = (ask.call for ask in self._matched.values())
+        still_open = (call for call in unmatched if call.id not in self._unclaimed)
+        problem = deploys.repeated_call(self.run, new, under_way, unmatched, self._tools)
+        problem = problem or deploys.skipped_sleep(self._signs_of_another_sleep, still_open)
         return Failed(problem) if problem else None
 
     def _read_log(self) -> None:
@@ -249,8 +250,8 @@ class Execution:
             else:
                 self._matched[logged.id] = ask
             had_ended = position is not None and position < self._position
-            if programs.may_be_another_sleep(ask.call, logged, had_ended=had_ended):
-                self._may_mistake_sleeps = True
+            signs = deploys.signs_of_another_sleep(ask.call, logged, had_ended=had_ended)
+            self._signs_of_another_sleep = max(self._signs_of_another_sleep, signs)
 
 
 def _pop(queues: dict[str, deque[Any]], key: str) -> Any:

@@ -36,7 +36,7 @@ async def step(effect: Effect) -> list[e.Event]:
         ran = e.ProgramRan(seen, step.unasked, step.readings, returned_json, step.undelivered)
         events.append(ran)
     if isinstance(end, Failed):
-        return [*events, e.ProgramFailed(end.problem, end.call_id, seen)]
+        return [*events, e.ProgramFailed(end.problem, end.call_id, seen, end.handled_by)]
     if isinstance(end, Answer):
         message, guarded = said("assistant", end.text), None
         if "output" in state.config.guards:

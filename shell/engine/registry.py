@@ -149,12 +149,8 @@ class BuiltAgent:
 
     @cached_property
     def inner_tools(self) -> Tools:
-        def with_effects(below: Registry) -> frozenset[str]:
-            specs = (spec for agent in below.agents() for spec in agent.toolbox.specs)
-            return frozenset(it.name for it in specs if not (it.repeatable or it.subagent))
-
-        inside = {name: with_effects(below) for name, below in self.below.items()}
-        return {name: inside.get(name, frozenset()) for name in self.toolbox.tools}
+        inside = {name: below.tool_names for name, below in self.below.items()}
+        return {name: inside.get(name, set()) for name in self.toolbox.tools}
 
     def require_prices(self) -> None:
         """Raises if a `max_cost` would have to count a model whose price is unknown."""

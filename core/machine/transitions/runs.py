@@ -7,7 +7,7 @@ together with its result, and the history is paired at every moment.
 from ...values import events as e
 from ...values.frozen import copy_with
 from ...values.messages import Message, ToolCall, ToolResult, from_tool, is_blank
-from ...values.programs import WAITS, Outcome, Run, Status, Struck, signature
+from ...values.programs import WAITS, Inner, Outcome, Run, Status, Struck, signature
 from ..state import Call, State, Step, Turn
 from . import Impossible
 
@@ -86,6 +86,7 @@ def note_step(state: State, turn: Turn, run: Run, event: e.ProgramRan) -> State 
         unasked=event.unasked,
         returned_json=event.returned_json,
         undelivered=(*run.undelivered, *event.undelivered),
+        unseen=(*run.unseen, *(id for id in event.unasked if id not in calls)),
     )
     return copy_with(state, turn=copy_with(turn, run=run, calls=calls))
 
@@ -109,6 +110,14 @@ def take_outcome(
     )
     history = state.history.append(Message("tool_call", (call.as_asked,)), from_tool(told))
     return answered(copy_with(state, history=history, turn=turn), turn)
+
+
+def note_inner(state: State, within: str, call: ToolCall) -> State:
+    """A call has started inside the one with this id."""
+    if state.turn is None or (run := state.turn.run) is None:
+        return state
+    run = copy_with(run, inner=run.inner.extend((Inner(within, call),)))
+    return copy_with(state, turn=copy_with(state.turn, run=run))
 
 
 def status_of(call: Call, event: e.ToolFinished) -> Status:
@@ -135,8 +144,13 @@ def halt(state: State, turn: Turn, event: e.ProgramFailed) -> State | Impossible
     if turn.is_winding_down:
         return Impossible("the turn has its answer, or has failed already")
     run = turn.run
-    if run is not None and event.call_id is not None:
-        run = _struck_out(run, [it for it in run.outcomes if it.result.call_id == event.call_id])
+    if run is not None and (id := event.call_id) is not None:
+        cause = [it for it in run.outcomes if it.result.call_id == id and it.retry_key is not None]
+        abandoned = dict.fromkeys((*run.abandoned, *(event.handled_by if cause else ())))
+        run = copy_with(_struck_out(run, cause), abandoned=tuple(abandoned))
+        if id in run.undelivered:  # mended code may read it after all
+            undelivered = tuple(it for it in run.undelivered if it != id)
+            run = copy_with(run, undelivered=undelivered, unseen=(*run.unseen, id))
     return copy_with(state, turn=copy_with(turn, run=run, halted=event.problem))
 
 

@@ -288,16 +288,33 @@ def go_on(agent, place):
         return run.resume()
 
 
-@pytest.mark.parametrize("move", ["into", "deep into", "out of", "between", "into one that waits"])
+@pytest.mark.parametrize(
+    "move",
+    [
+        *("into", "deep into", "into one that waits", "between"),
+        *("out of", "deep out of", "out of one that waits", "out of one that stays", "and dropped"),
+    ],
+)
 def test_a_step_that_moves_into_or_out_of_an_agent_is_not_repeated(move, shop, place):
     paying, other = part([shop.pay], PAY), part([shop.pay], PAY, name="other")
     deep = part([paying], asks(paying), name="deep")
     tools = [shop.pay, paying, other, deep]
     waiting, both = part([shop.pay], go), part([shop.pay], PAY, go)
+    emptied = part([])
     old, new = {
         "into": (deploy(tools, PAY, go), deploy(tools, asks(paying), go)),
         "deep into": (deploy(tools, PAY, go), deploy(tools, asks(deep), go)),
         "out of": (deploy(tools, asks(paying), go), deploy(tools, PAY, go)),
+        "deep out of": (deploy(tools, asks(deep), go), deploy(tools, PAY, go)),
+        "out of one that waits": (
+            deploy([both], asks(both)),
+            deploy([shop.pay, waiting], PAY, asks(waiting)),
+        ),
+        "out of one that stays": (
+            deploy(tools, asks(paying), go),
+            deploy([shop.pay, emptied], asks(emptied), PAY, go),
+        ),
+        "and dropped": (deploy(tools, asks(paying), go), deploy([shop.pay, emptied], PAY, go)),
         "between": (deploy(tools, asks(paying), go), deploy(tools, asks(other), go)),
         "into one that waits": (
             deploy([shop.pay, waiting], PAY, asks(waiting)),
@@ -309,10 +326,42 @@ def test_a_step_that_moves_into_or_out_of_an_agent_is_not_repeated(move, shop, p
     assert (go_on(old, place).unwrap().status, shop.refunds) == ("done", [(1, 10)])
 
 
-def test_a_repeatable_step_may_move_into_an_agent(shop, place):
+def test_a_repeatable_step_that_moves_does_not_run_under_another_key(shop, place):
     finding = part([shop.find], FIND)
     begin(deploy([shop.find, finding], FIND, go), place).unwrap()
-    assert go_on(deploy([shop.find, finding], asks(finding), go), place).unwrap().status == "done"
+    assert (
+        go_on(deploy([shop.find, finding], asks(finding), go), place).failure().kind == "diverged"
+    )
+
+
+def test_an_agent_may_be_dropped_and_a_tool_called_that_it_had_not_used(shop, place):
+    noting = part([shop.pay, shop.note], NOTE)
+    begin(deploy([shop.pay, noting], asks(noting), go), place).unwrap()
+    assert go_on(deploy([shop.pay, noting], PAY, go), place).unwrap().output == ["receipt 1", None]
+
+
+@pytest.mark.parametrize("is_inside_an_agent", [False, True])
+def test_a_call_that_handled_a_failure_does_not_stop_the_resumed_run(is_inside_an_agent, shop):
+    async def reported(flow):
+        try:
+            return await PAY(flow)
+        except CallFailed:
+            await flow.call("note", text="failed")
+            raise
+
+    shop.down.add(1)
+    noting = part([shop.note], NOTE)
+    agent = deploy(
+        [shop.pay, shop.note, noting], reported, asks(noting) if is_inside_an_agent else NOTE
+    )
+    with Conversation(agent) as run:
+        assert run.send_message("go").failure().kind == "program_error"
+        assert run.resume().failure().kind == "program_error"
+        shop.down.clear()
+        assert run.resume().unwrap().output[0] == "receipt 1"
+        assert_promises(run.events())
+        assert_replays(run.events(), agent)
+    assert shop.notes == ["failed", "new"]
 
 
 def test_one_task_of_an_agent_may_be_removed_while_another_waits(shop, place):
@@ -334,14 +383,21 @@ def test_one_task_of_an_agent_may_be_removed_while_another_waits(shop, place):
         ((sleeps(0), sleeps(86_400), PAY), (sleeps(3600), PAY)),
         ((sleeps(0), sleeps(86_400)), (sleeps(86_400),)),
         ((sleeps(0), NOTE, sleeps(86_400), PAY), (NOTE, sleeps(0), PAY)),
+        ((sleeps(0), go, sleeps(86_400), PAY), (go, sleeps(86_400), PAY)),
     ],
-    ids=["the first", "the other changed too", "the run would end", "only the order tells"],
+    ids=[
+        "the first",
+        "the other changed too",
+        "the run would end",
+        "only the order tells",
+        "not begun",
+    ],
 )
 def test_removing_a_sleep_does_not_skip_a_later_one(old, new, shop, place):
     tools = [shop.pay, shop.note]
     begin(deploy(tools, *old), place).unwrap()
     error = go_on(deploy(tools, *new), place).failure()
-    assert error.kind == "diverged" and "86400" in error.message
+    assert error.kind == "diverged" and "flow.sleep(0)" in error.message
     assert go_on(deploy(tools, sleeps(0), *new), place).unwrap().status == "waiting"
     assert shop.refunds == []
 
@@ -397,7 +453,44 @@ def test_a_value_that_was_acted_on_never_turns_into_a_failure(kind, shop, place)
 
 
 @pytest.mark.parametrize("kind", [SeatedBooking, RefusedBooking])
-def test_a_value_that_could_never_be_read_stays_a_failure(kind, shop, place):
+@pytest.mark.parametrize("is_mended", [False, True])
+def test_a_value_that_was_taken_for_a_failure_stays_one(kind, is_mended, shop, place):
     begin(trip(kind, shop), place).unwrap()
-    assert go_on(trip(kind, shop, PAY), place).unwrap().output == [None, None, "receipt 1"]
+    assert go_on(trip(Booking if is_mended else kind, shop, PAY), place).unwrap().output == [
+        None,
+        None,
+        "receipt 1",
+    ]
     assert shop.notes == ["new"]
+
+
+def test_a_value_that_stopped_the_run_is_given_once_its_type_is_mended(place):
+    def booking(kind):
+        def book() -> kind:
+            return {"id": 1}
+
+        async def its_id(flow):
+            return (await flow.call(book)).id
+
+        return deploy([book], its_id)
+
+    assert begin(booking(SeatedBooking), place).failure().kind == "program_error"
+    assert go_on(booking(SeatedBooking), place).failure().kind == "program_error"
+    assert go_on(booking(Booking), place).unwrap().output == [1]
+
+
+def test_a_value_that_came_while_it_was_not_asked_for_has_not_been_acted_on(place):
+    def price() -> int | Deferred:
+        return Deferred()
+
+    async def priced(flow):
+        try:
+            return await flow.call(price)
+        except CallFailed as failure:
+            return failure.status
+
+    (waiting,) = begin(deploy([price], priced), place).unwrap().deferred
+    later = deploy([price], go, priced)
+    with Conversation(later, **place) as run:
+        assert run.resolve(waiting.id, "none").unwrap().status == "waiting"
+    assert go_on(later, place).unwrap().output == [None, "unknown"]

@@ -5,11 +5,11 @@ from turnfold.adapters.stores import base, listing
 from turnfold.core import serving
 from turnfold.core.log import redaction
 from turnfold.core.machine import credits, intents, rewinds, tree
-from turnfold.core.machine.policy import answers, programs, scheduling
+from turnfold.core.machine.policy import answers, deploys, programs, scheduling
 from turnfold.core.values import events as e
 from turnfold.core.values import owners
 from turnfold.core.values.frozen import copy_with
-from turnfold.engine import execution, log, runner
+from turnfold.engine import log, runner
 
 from .hunting import found_as
 
@@ -118,22 +118,22 @@ def a_rewind_keeps_the_credits_that_its_turn_spent(patch):
 
 @found_as(3, "ran 2 times", among="two apps")
 def a_changed_step_is_taken_as_a_new_one(patch):
-    patch(execution.programs, "divergence", lambda *_: None)
+    patch(deploys, "repeated_call", lambda *_: None)
 
 
 @found_as(3, "ran 2 times", among="two apps")
 def a_step_that_has_moved_into_an_agent_is_taken_as_a_new_one(patch):
-    divergence = execution.programs.divergence
+    repeated_call = deploys.repeated_call
 
-    def shallow(new, under_way, unmatched, tools):
-        return divergence(new, under_way, unmatched, dict.fromkeys(tools, frozenset()))
+    def shallow(run, new, under_way, unmatched, tools):
+        return repeated_call(run, new, under_way, unmatched, dict.fromkeys(tools, frozenset()))
 
-    patch(execution.programs, "divergence", shallow)
+    patch(deploys, "repeated_call", shallow)
 
 
 @found_as("workflows", "before its sleep was over", among="two apps")
 def a_sleep_takes_the_outcome_of_one_that_was_removed(patch):
-    patch(execution.programs, "skipped_sleep", lambda _: None)
+    patch(deploys, "skipped_sleep", lambda *_: None)
 
 
 @found_as(4, "its guard refuses", among="two apps")
