@@ -215,7 +215,7 @@ class BaseConversation(OnSession[State], Generic[Output, Input]):
     async def rewind(self, at: int | None = None) -> Result[None, LoopError]:
         """Take back the user's message stored at `seq` `at`, or the latest, and all that followed.
 
-        The model is told which calls had run, and an equal call in the next turn is not run again.
+        The model is told which calls had run, and until it has answered, none is run again.
         """
         if isinstance(at, bool) or not isinstance(at, int | None):
             raise TypeError(f"at must be an event's seq, not {type(at).__name__}")

@@ -92,7 +92,7 @@ def plus(credits: Credits, more: Iterable[Credit]) -> Credits:
 def credited_calls(state: State) -> list[ToolCall]:
     """Those whose credits may yet be spent, each as it ran and as it was asked."""
     can_reopen = state.last_turn is not None and state.last_turn.can_reopen
-    held = state.credits.held if state.notice or state.has_open_work or can_reopen else ()
+    held = state.credits.held if state.is_rewound or state.has_open_work or can_reopen else ()
     return [call for credit in held for call in (credit.call, credit.asked) if call]
 
 

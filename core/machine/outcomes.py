@@ -219,6 +219,9 @@ def is_overtaken(action: Action, root: State) -> bool:
     began, now = action.state, tree.at_path(root, action.path)
     if now and isinstance(action.command, c.Delegate) and _would_repeat(action, root):
         return True
+    credit = action.command.finished.credit if isinstance(action.command, c.GuardResult) else None
+    if credit and not root.credits.bundle(credit):
+        return True  # a call elsewhere has spent it
     if now is began:
         return False
     if now is None or now.ended or now.setup.restarted_seq != began.setup.restarted_seq:

@@ -353,6 +353,7 @@ class Turn(Value):
     start: int  # the position of its first message
     started_at: int
     inputs: tuple[int, ...] = ()  # the `seq` of each message that it took
+    has_persons: bool = False  # among those, unlike notices
     steps: int = 0
     step: Step = NO_NEWS
     calls: Calls = NO_CALLS  # the latest reply's, while open
@@ -539,7 +540,8 @@ class State(Value):
     signals: tuple[Signalled, ...] = ()  # that no wait has taken yet
     credits: Credits = NO_CREDITS
     earnings: Earnings = NO_EARNINGS
-    notice: str = ""  # of a rewind, for the next turn, which its credits are for too
+    notice: str = ""  # of a rewind, for the next turn
+    is_rewound: bool = False  # and no person has been answered since, so its credits last
 
     history: History = field(default=History())
     jobs: Jobs = field(default=Jobs())

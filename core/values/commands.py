@@ -4,7 +4,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from .events import Chunk, Distilled, Event, InputQueued, ToolFinished
+from .events import Chunk, Distilled, Event, InputQueued, ToolFinished, ValueSet
 from .frozen import Value
 from .messages import Message, ToolCall
 
@@ -149,6 +149,7 @@ class GuardResult(Value):
 
     call: ToolCall
     finished: ToolFinished
+    sets: tuple[ValueSet, ...] = ()  # a credit's, which go just before it
 
 
 # The steps by which `agenda` has a child carry out `Summarize` and `Distill`.

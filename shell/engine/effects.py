@@ -63,8 +63,8 @@ def perform(effect: Effect) -> Awaitable[list[e.Event]]:
             return _guard_input(effect, queued)
         case c.GuardAdded(seq, messages):
             return _guard_added(effect, seq, messages)
-        case c.GuardResult(call, finished):
-            return _guard_result(effect, call, finished)
+        case c.GuardResult():
+            return _guard_result(effect, command)
         case c.Remember(text, done):
             return _remember(effect, text, done)
         case _:
@@ -159,8 +159,8 @@ async def _guard_added(effect: Effect, seq: int, messages: Sequence[Message]) ->
     return outcomes.of_guarding(seq, [await in_user_loop(ask(each)) for each in messages])
 
 
-async def _guard_result(effect: Effect, call: ToolCall, finished: e.ToolFinished) -> list[e.Event]:
-    return [await tool_calls.fit_to_store(effect, call, finished)]
+async def _guard_result(effect: Effect, command: c.GuardResult) -> list[e.Event]:
+    return [*command.sets, await tool_calls.fit_to_store(effect, command.call, command.finished)]
 
 
 async def _remember(effect: Effect, text: str, done: e.Distilled) -> list[e.Event]:

@@ -489,7 +489,8 @@ def lost_results_are_credited(events: Iterable[e.Event]) -> Iterator[Breach]:
     made: dict[str, tuple[ToolCall, list[str]]] = {}  # each with the credits that it could spend
     done: list[tuple[str, _Done]] = []  # by the id of the call that ran; again for each spending
     owed: dict[str, _Done] = {}
-    scripts, ran, spent, is_rewound = set[str](), set[str](), set[str](), False
+    scripts, ran, spent = set[str](), set[str](), set[str]()
+    is_rewound = has_spoken = False  # until a person has spoken again, and been answered
     for seq, (logged, path, event, config) in enumerate(with_configs(events), 1):
         lost: list[tuple[str, _Done]] = []
         match event:
@@ -522,11 +523,15 @@ def lost_results_are_credited(events: Iterable[e.Event]) -> Iterator[Breach]:
                     spent.clear()
             case e.Rewound():
                 lost, is_rewound = [(id, it) for id, it in done if it.seq >= event.since], True
-                owed, spent = {}, set()
-            case e.TurnStarted() if not path:
-                owed, is_rewound = owed if is_rewound else {}, False
+                owed, spent, has_spoken = {}, set(), False
+            case e.InputQueued(message) if message.source is None:
+                has_spoken = True
+            case e.TurnEnded(problem=None) if has_spoken and not path:
+                is_rewound = False
+            case e.TurnStarted() if not (path or is_rewound):
+                owed = {}
             case e.Reset() | e.Imported():
-                owed, done = {}, []
+                owed, done, is_rewound = {}, [], False
         owed.update(lost)
 
 

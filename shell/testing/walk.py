@@ -158,8 +158,8 @@ def outcome(dice: Dice, action: Action, root: State) -> list[e.Event]:
             return [e.InputGuarded(guarded, queued.seq, other)]
         case c.GuardAdded(seq, messages):
             return outcomes.of_guarding(seq, [_guarded(dice, each) for each in messages])
-        case c.GuardResult(_, finished):
-            return [evolve(finished, guarded=dice.pick(_VERDICTS))]
+        case c.GuardResult(_, finished, sets):
+            return [*sets, evolve(finished, guarded=dice.pick(_VERDICTS))]
         case c.Remember(_, done):
             return [evolve(done, problem=dice.pick([None, Problem("store_error", "it is full")]))]
         case _:

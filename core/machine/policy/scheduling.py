@@ -123,7 +123,7 @@ def next_for(
 
 def _ready(
     state: State, calls: Calls, work: Sequence[_Work], inherited: Inherited, running: int
-) -> list[tuple[ToolCall, ToolSpec]] | c.Record | c.ScreenCall:
+) -> list[tuple[ToolCall, ToolSpec]] | c.Record | c.GuardResult | c.ScreenCall:
     """The calls that may start, unless something is to be done about one of them first."""
     config, seen = state.setup.config, 0
     ready: list[tuple[ToolCall, ToolSpec]] = []
@@ -228,7 +228,7 @@ def _without_tool(
 
 def _before_start(
     state: State, call: Call, tool: ToolSpec, inherited: Inherited
-) -> c.Record | None:
+) -> c.Record | c.GuardResult | None:
     """What becomes of this call in place of its tool being run, if anything does."""
     request, config, approval = call.request, state.setup.config, call.approval
     if call.status == "new" and (cause := request.arguments_error) is not None:
@@ -252,14 +252,19 @@ def _before_start(
     return None
 
 
-def _spend(state: State, call: ToolCall, credit: e.Credit, bundle: list[e.Credit]) -> c.Record:
+def _spend(
+    state: State, call: ToolCall, credit: e.Credit, bundle: list[e.Credit]
+) -> c.Record | c.GuardResult:
     config = state.config
     result = results.capped(credit.result, call, config.max_result_chars)
     tool = config.tool(call.name)
     if config.program is None and not (tool and tool.final):  # whose result is the user's answer
         result = results.from_credit(result, state.at - credit.at, credit.asked and credit.call)
-    sets = (e.ValueSet("state", it.key, it.json) for each in bundle for it in each.sets)
-    return c.Record((*sets, copy_with(not_run(result), credit=credit.call.id, ran_at=credit.at)))
+    sets = tuple(e.ValueSet("state", it.key, it.json) for each in bundle for it in each.sets)
+    finished = copy_with(not_run(result), credit=credit.call.id, ran_at=credit.at)
+    if "result" in config.guards:  # they may not be those that saw it
+        return c.GuardResult(call, finished, sets)
+    return c.Record((*sets, finished))
 
 
 def _ask_again(state: State, call: ToolCall, attempts: tuple[str, ...]) -> c.Record:

@@ -155,6 +155,7 @@ def rewind(state: State, event: e.Rewound) -> State | Impossible:
         signals=(),
         credits=Credits(event.credits),
         notice=event.notice,
+        is_rewound=True,
     )
 
 

@@ -167,7 +167,7 @@ def start_turn(state: State, event: e.TurnStarted) -> State | Impossible:
         without_jobs(state),
         turns_begun=turn.number,
         signals=tuple([it for it in state.signals if not ending or it.seq > ending.seq]),
-        credits=state.credits if state.notice else NO_CREDITS,
+        credits=state.credits if state.is_rewound else NO_CREDITS,
         notice="",
         last_turn=None,
         totals=state.totals.plus(state.last_turn),
@@ -205,13 +205,14 @@ def _take(
     )
     messages = [queued.message for queued in taken]
     inputs = (*turn.inputs, *(queued.timer or queued.seq for queued in taken))
+    has_persons = turn.has_persons or any(map(is_persons, taken))
     return copy_with(
         state,
         inbox=pvector(leaving),
         background=background,
         uncertain=tuple([it for it in state.uncertain if not 0 < it.answered_seq < spoken]),
         history=state.history.protect(messages, "app").append(*messages),
-        turn=copy_with(turn, inputs=inputs, uncertain=uncertain),
+        turn=copy_with(turn, inputs=inputs, has_persons=has_persons, uncertain=uncertain),
     )
 
 

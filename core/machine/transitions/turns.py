@@ -203,6 +203,7 @@ def end_turn(state: State, turn: Turn, event: e.TurnEnded) -> State | Impossible
         turn=None,
         last_turn=copy_with(turn, ending=ending),
         uncertain=_still_uncertain(state, turn, is_answered=event.problem is None),
+        is_rewound=state.is_rewound and not (turn.has_persons and event.problem is None),
         history=state.history.release_held(),
         jobs=copy_with(state.jobs, turns_undistilled=undistilled),
     )

@@ -1,5 +1,6 @@
 """Taking a message back, and what is not forgotten."""
 
+import asyncio
 import threading
 
 import pytest
@@ -7,12 +8,15 @@ import pytest
 from support.polling import wait_until
 from turnfold import (
     Agent,
+    Block,
     Compaction,
     Conversation,
     Deferred,
     Flow,
+    Guard,
     OutcomeUnknown,
     RemoteConversation,
+    Replace,
     ToolContext,
     code_tool,
     tool,
@@ -296,3 +300,56 @@ def test_an_earlier_turns_background_call_is_not_forgotten(shop):
         assert texts(chat.get_messages())[-1] == "A"
         chat.send_message("c").unwrap()
     assert 'later({"order":1})' in agent.model.requests[-1].messages[-2].text
+
+
+@pytest.mark.parametrize("between", ["a failed turn", "a notice"])
+def test_credits_last_until_a_person_has_been_answered(between, shop):
+    pay = call("pay", order=1)
+    fault = Fault(Problem("model_error", "down"))
+    script = [pay, "A", "Noted." if between == "a notice" else fault, pay, "B", pay, "C"]
+    with Conversation(agent := desk(script, shop.pay)) as chat:
+        chat.send_message("a").unwrap()
+        chat.rewind().unwrap()
+        if between == "a notice":
+            chat.submit("The parcel came.", notice=True).unwrap()
+            assert chat.resume().unwrap().content == "Noted."
+        else:
+            assert chat.send_message("b").failure().kind == "model_error"
+        assert (chat.send_message("b").unwrap().content, len(shop.refunds)) == ("B", 1)
+        assert (chat.send_message("again").unwrap().content, len(shop.refunds)) == ("C", 2)
+        assert_promises(chat.events())
+        assert_replays(chat.events(), agent)
+
+
+@pytest.mark.parametrize("verdict", [Replace("a receipt"), Block("it is secret")])
+def test_a_recorded_result_passes_the_guards_of_a_later_deploy(verdict, shop, place):
+    script = [call("pay", order=1), "Paid."]
+    with Conversation(desk(script, shop.pay), **place) as chat:
+        chat.send_message("a").unwrap()
+    guard = Guard(result=lambda text, context: verdict if "receipt 1" in text else None)
+    with Conversation(agent := desk(script, shop.pay, guards=[guard]), **place) as chat:
+        chat.rewind().unwrap()
+        chat.send_message("a").unwrap()
+        assert (chat.get_state(), len(shop.refunds)) == ({"paid": {"1": 10}}, 1)
+        assert_promises(chat.events())
+    assert "receipt 1" not in repr([request.messages for request in agent.model.requests])
+
+
+def test_one_credit_serves_one_of_two_calls_whose_guards_are_asked_together(shop):
+    async def slow(text, context):
+        await asyncio.sleep(0.05)
+
+    def paying(request):
+        return "Paid." if request.messages[-1].tool_result else call("pay", order=1)
+
+    clerk = Agent(ScriptedModel(paying), name="clerk", tools=[shop.pay]).as_tool()
+    both = [call("clerk", task="one"), call("clerk", task="two")]
+    agent = desk(
+        [call("pay", order=1), "A", both, "B"], shop.pay, clerk, guards=[Guard(result=slow)]
+    )
+    with Conversation(agent) as chat:
+        chat.send_message("a").unwrap()
+        chat.rewind().unwrap()
+        assert (chat.send_message("b").unwrap().content, len(shop.refunds)) == ("B", 2)
+        assert_promises(chat.events())
+        assert_replays(chat.events(), agent)
