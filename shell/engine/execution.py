@@ -178,27 +178,30 @@ class Execution:
             is_level = len(self._readings) == len(run.readings)
             readings = () if is_level else tuple(sorted(set(self._readings) - set(run.readings)))
             unmatched = [call for calls in self._logged.values() for call in calls if call]
-            end = self._end
+            end, calls = self._end, [ask.call for ask in self._unlogged]
             if (unmatched or self._signs_of_another_sleep) and not isinstance(end, Failed):
-                end = self._divergence(unmatched) or end
-            calls = () if end else tuple([ask.call for ask in self._unlogged])
+                if isinstance(allowed := self._after_a_deploy(calls, unmatched), Problem):
+                    end = Failed(allowed)
+                else:
+                    calls = allowed
             self._undelivered = [id for id in self._undelivered if id not in run.undelivered]
             unasked = [
                 it.id for it in unmatched if self._unclaimed.get(it.id, run.seen) >= run.seen
             ]
-            return Step(calls, tuple(unasked), readings, end, tuple(self._undelivered))
+            new = () if end else tuple(calls)
+            return Step(new, tuple(unasked), readings, end, tuple(self._undelivered))
 
     def close(self) -> None:
         with self._lock:
             self._context.run(self._process.close)
 
-    def _divergence(self, unmatched: list[ToolCall]) -> Failed | None:
-        new = [ask.call for ask in self._unlogged]
-        under_way = (ask.call for ask in self._matched.values())
+    def _after_a_deploy(
+        self, new: list[ToolCall], unmatched: list[ToolCall]
+    ) -> list[ToolCall] | Problem:
         still_open = (call for call in unmatched if call.id not in self._unclaimed)
-        problem = deploys.repeated_call(self.run, new, under_way, unmatched, self._tools)
-        problem = problem or deploys.skipped_sleep(self._signs_of_another_sleep, still_open)
-        return Failed(problem) if problem else None
+        under_way = [ask.call for ask in self._matched.values()]
+        problem = deploys.skipped_sleep(self._signs_of_another_sleep, still_open)
+        return problem or deploys.may_be_made(self.run, new, under_way, unmatched, self._tools)
 
     def _read_log(self) -> None:
         run = self.run

@@ -5,7 +5,7 @@ changes are harmless. One that could repeat an effect, cut a wait short or undo 
 the problem `diverged`, which closes nothing.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 
 from ...values.messages import ToolCall
 from ...values.problem import Problem
@@ -13,49 +13,50 @@ from ...values.programs import SLEEP, WAITS, Run, Tools, signature
 from ...values.results import written
 
 
-def repeated_call(
+def may_be_made(
     run: Run,
-    new: Sequence[ToolCall],
-    under_way: Iterable[ToolCall],
+    new: list[ToolCall],
+    under_way: list[ToolCall],
     unmatched: Iterable[ToolCall],
     tools: Tools,
-) -> Problem | None:
-    """Whether the program may be about to make a logged call that its code now writes otherwise.
+) -> list[ToolCall] | Problem:
+    """Those of the new calls that are no logged ones which the code now writes otherwise.
 
     A new call may be an unmatched one of the same tool, or of a tool that has gone and so may be
-    renamed. A step may also have moved into an agent, even one that is `under_way`, or out of one.
+    renamed. It may also have moved into or out of an agent. That is less sure, so such a call only
+    waits, for as long as a tool is at work after which the program may ask for what is unmatched.
     """
     own = {it.id: it for it in unmatched if it.id not in run.abandoned}
-    if not own:
-        return None
-    inner = [it for it in run.inner if it.call.name not in WAITS]
-    # By tool, the first call of it that is left over, and the program's own call that led to that.
-    left = {it.call.name: (it.call, own[it.within]) for it in reversed(inner) if it.within in own}
-    left |= {it.name: (it, it) for it in reversed(own.values())}
+    left = {it.name: it for it in reversed(own.values())}
     gone = next((it for it in own.values() if it.name not in tools and it.name not in WAITS), None)
-    names = {call.name for call in new}
-    made_inside = {signature(it.call): it.call for it in inner if it.call.name in names}
-
-    def moved_into(agent: ToolCall) -> ToolCall | None:
-        found = (left[name] for name in sorted(tools.get(agent.name, ())) if name in left)
-        return next((logged for logged, outer in found if outer.name != agent.name), None)
-
     for call in new:
-        same = left[call.name][0] if call.name in left else made_inside.get(signature(call))
-        if logged := same or gone or moved_into(call):
-            return _instead_of(logged, call, run)
-    for call in under_way:
-        if logged := moved_into(call):
-            return _instead_of(logged, call, run)
-    return None
+        if logged := left.get(call.name, gone):
+            return _diverged(call, f"has not asked for {written(logged)}, which is in its log")
+    moved = [(call, _moved(call, run, own, tools) if own else None) for call in new]
+    clear = [call for call, logged in moved if not logged]
+    if not any(it.name not in WAITS and not tools.get(it.name) for it in (*clear, *under_way)):
+        for call, logged in moved:
+            if logged:
+                return _diverged(call, f"that may repeat {written(logged)}, which is in its log")
+    return clear
 
 
-def _instead_of(logged: ToolCall, call: ToolCall, run: Run) -> Problem:
-    if any(it.call is logged for it in run.inner):
-        other = f"one of its agents has already made {written(logged)}"
-    else:
-        other = f"has not asked for {written(logged)}, which is in its log"
-    return Problem("diverged", f"the program asks for {written(call)}, and {other}")
+def _moved(call: ToolCall, run: Run, own: Mapping[str, ToolCall], tools: Tools) -> ToolCall | None:
+    """A logged call, at another depth, that this one is or may come to. `own` are unmatched."""
+    inside = tools.get(call.name, ())
+    for it in run.inner:
+        if it.call.name in WAITS:
+            continue
+        if (outer := own.get(it.within)) and outer.name != call.name:
+            if it.call.name == call.name or it.call.name in inside:
+                return it.call
+        elif it.call.name == call.name and signature(it.call) == signature(call):
+            return it.call
+    return next((it for it in own.values() if it.name in inside), None)
+
+
+def _diverged(call: ToolCall, clash: str) -> Problem:
+    return Problem("diverged", f"the program asks for {written(call)}, and {clash}")
 
 
 # Sleeps are matched by place, so once one is removed, the next takes its outcome. There are three

@@ -291,7 +291,7 @@ def go_on(agent, place):
 @pytest.mark.parametrize(
     "move",
     [
-        *("into", "deep into", "into one that waits", "between"),
+        *("into", "deep into", "between"),
         *("out of", "deep out of", "out of one that waits", "out of one that stays", "and dropped"),
     ],
 )
@@ -316,14 +316,28 @@ def test_a_step_that_moves_into_or_out_of_an_agent_is_not_repeated(move, shop, p
         ),
         "and dropped": (deploy(tools, asks(paying), go), deploy([shop.pay, emptied], PAY, go)),
         "between": (deploy(tools, asks(paying), go), deploy(tools, asks(other), go)),
-        "into one that waits": (
-            deploy([shop.pay, waiting], PAY, asks(waiting)),
-            deploy([shop.pay, both], asks(both)),
-        ),
     }[move]
     assert begin(old, place).unwrap().status == "waiting"
     assert go_on(new, place).failure().kind == "diverged"
     assert (go_on(old, place).unwrap().status, shop.refunds) == ("done", [(1, 10)])
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_an_agent_that_might_repeat_a_step_waits_while_a_new_step_is_taken(is_moved, shop, place):
+    paying = part([shop.pay], calls("pay", order=1 if is_moved else 2))
+    tools = [shop.pay, shop.note, paying]
+
+    async def noted(flow):
+        await NOTE(flow)
+        return None if is_moved else await PAY(flow)
+
+    begin(deploy(tools, PAY, go), place).unwrap()
+    new = deploy(tools, lambda flow: flow.gather(noted(flow), asks(paying)(flow)), go)
+    result = go_on(new, place)
+    if is_moved:
+        assert (result.failure().kind, shop.refunds) == ("diverged", [(1, 10)])
+    else:
+        assert result.unwrap().output == [["receipt 1", ["receipt 2"]], None]
 
 
 def test_a_repeatable_step_that_moves_does_not_run_under_another_key(shop, place):
@@ -362,6 +376,13 @@ def test_a_call_that_handled_a_failure_does_not_stop_the_resumed_run(is_inside_a
         assert_promises(run.events())
         assert_replays(run.events(), agent)
     assert shop.notes == ["failed", "new"]
+
+
+def test_a_step_may_be_removed_while_an_agent_that_has_its_tool_waits(shop, place):
+    waiting = part([shop.note], go, calls("note", text="later"))
+    begin(deploy([shop.note, waiting], NOTE, asks(waiting)), place).unwrap()
+    assert go_on(deploy([shop.note, waiting], asks(waiting)), place).unwrap().status == "done"
+    assert shop.notes == ["new", "later"]
 
 
 def test_one_task_of_an_agent_may_be_removed_while_another_waits(shop, place):

@@ -118,17 +118,12 @@ def a_rewind_keeps_the_credits_that_its_turn_spent(patch):
 
 @found_as(3, "ran 2 times", among="two apps")
 def a_changed_step_is_taken_as_a_new_one(patch):
-    patch(deploys, "repeated_call", lambda *_: None)
+    patch(deploys, "may_be_made", lambda run, new, *_: new)
 
 
 @found_as(3, "ran 2 times", among="two apps")
 def a_step_that_has_moved_into_an_agent_is_taken_as_a_new_one(patch):
-    repeated_call = deploys.repeated_call
-
-    def shallow(run, new, under_way, unmatched, tools):
-        return repeated_call(run, new, under_way, unmatched, dict.fromkeys(tools, frozenset()))
-
-    patch(deploys, "repeated_call", shallow)
+    patch(deploys, "_moved", lambda *_: None)
 
 
 @found_as("workflows", "before its sleep was over", among="two apps")
