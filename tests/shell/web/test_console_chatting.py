@@ -160,6 +160,11 @@ def test_a_page_is_cleared_when_its_login_ends(desk, change):
     desk.ask("ada", "a", "private")
     page = desk.open("ada", "#/chat/a")
     shows(page, "private", "You said private")
+
+    def without_polls(route):  # or one may see the change first, and start the page again
+        return route.abort() if route.request.method == "GET" else route.fallback()
+
+    page.route("**/*", without_polls)
     if change == "login page":
         page.route(
             "**/messages", lambda route: route.fulfill(body="<form>", content_type="text/html")
@@ -170,6 +175,7 @@ def test_a_page_is_cleared_when_its_login_ends(desk, change):
     send(page, "unsent")
     expect(page.get_by_text("You are signed out")).to_be_visible()
     assert "private" not in page.content()
+    page.unroute("**/*", without_polls)
     if change == "another user":
         expect(page.locator("#caller")).to_have_text("bob")
         expect(page.locator("#no-rows")).to_have_text("None yet.")
