@@ -18,6 +18,7 @@ from turnfold.adapters.tools.parameters import annotation_of, signature_of
 from turnfold.adapters.tools.shapes import alternatives, json_form, needs_pydantic, shape_of
 from turnfold.core.values.jsontext import dump
 from turnfold.core.values.messages import Document, Image, Text, ToolCall, ToolResult
+from turnfold.core.values.problem import words_of
 from turnfold.core.values.programs import TOO_LARGE, Outcome, is_too_large, value_of
 
 _PLAIN = (str, int)
@@ -42,8 +43,8 @@ def delivered(call: ToolCall, outcome: Outcome, read: Read) -> Any:
         raise CallFailed(outcome.status, outcome.result.content)
     try:
         return read(outcome.result)
-    except ValueError as cause:
-        message = f"{call.name} ran, but its value cannot be delivered: {cause}"
+    except BaseException as cause:  # a validator may raise anything, and no signal reaches here
+        message = f"{call.name} ran, but its value cannot be delivered: {words_of(cause)}"
         raise CallFailed("unknown", message) from None
 
 

@@ -203,7 +203,7 @@ class _Run:
         given = await self.suspend(Ask(call))
         if handling is not None:
             self._handled_by[handling].append(self._latest)
-        if isinstance(given, BaseException):
+        if isinstance(given, CallFailed):
             raise given
         return given
 
@@ -235,7 +235,7 @@ class _Run:
             raise self._failure(TypeError(f"its result cannot be stored: {cause}")) from None
 
     def _given(self, call: ToolCall, outcome: Outcome) -> object:
-        """Its value, or what to raise. It is read out here, where no code can catch `Failed`."""
+        """Its value, or its `CallFailed`. It is read out here, where no code can catch `Failed`."""
         self._latest = id = outcome.result.call_id
         try:
             value = delivered(call, outcome, self.workflow.readers.get(call.name, _AS_DATA))
@@ -247,10 +247,6 @@ class _Run:
                 self.execution.note_undelivered(id, failure.message)
             self._failures[failure] = id
             return failure
-        except BaseException as error:  # a validator may raise anything
-            cause = f"reading the value of {call.name} raised {type(error).__name__}"
-            self.execution.note_undelivered(id, cause)
-            return error
 
     def _arguments(self) -> list[Any]:
         run = self.execution.run

@@ -459,7 +459,7 @@ def trip(kind, shop, *later):
     async def booked(flow):
         try:
             return (await flow.call("book")).id
-        except Exception:
+        except CallFailed:
             return await NOTE(flow)
 
     return deploy([book, shop.note, shop.pay], booked, go, *later)
@@ -485,7 +485,8 @@ def test_a_value_that_was_taken_for_a_failure_stays_one(kind, is_mended, shop, p
     assert shop.notes == ["new"]
 
 
-def test_a_value_that_stopped_the_run_is_given_once_its_type_is_mended(place):
+@pytest.mark.parametrize("wrong", [SeatedBooking, RefusedBooking])
+def test_a_value_that_stopped_the_run_is_given_once_its_type_is_mended(wrong, place):
     def booking(kind):
         def book() -> kind:
             return {"id": 1}
@@ -495,8 +496,8 @@ def test_a_value_that_stopped_the_run_is_given_once_its_type_is_mended(place):
 
         return deploy([book], its_id)
 
-    assert begin(booking(SeatedBooking), place).failure().kind == "program_error"
-    assert go_on(booking(SeatedBooking), place).failure().kind == "program_error"
+    assert begin(booking(wrong), place).failure().kind == "program_error"
+    assert go_on(booking(wrong), place).failure().kind == "program_error"
     assert go_on(booking(Booking), place).unwrap().output == [1]
 
 
