@@ -18,7 +18,7 @@ from turnfold.adapters.threads import user_threads
 from turnfold.core.kinds import CONVERSATION
 from turnfold.core.machine import tree
 from turnfold.core.machine.decider import Action
-from turnfold.core.machine.state import Call, State
+from turnfold.core.machine.state import Call, Calls, State
 from turnfold.core.values import commands as c
 from turnfold.core.values import events as e
 from turnfold.core.values.config import ModelSpec
@@ -210,7 +210,7 @@ async def _step_again(
         agent.program, run, runtime.for_user(), hides_errors=agent.hides_errors
     )
     values = moment.root.setup.values
-    step = await user_threads.run(execution.step, run, agent.inner_tools, values)
+    step = await user_threads.run(execution.step, run, turn.calls, agent.inner_tools, values)
     if isinstance(event, e.ProgramFailed):
         runtime.executions.close(execution)
         recorded = Step(end=Failed(event.problem))
@@ -273,7 +273,9 @@ async def _breaks(runtime: Runtime) -> AsyncIterator[str]:
             if not path:  # or else it is told of the call that the child serves
                 yield agent.message
         elif turn is not None and turn.run is not None and turn.step.answer is None:
-            problem = await user_threads.run(_replayed_problem, agent, turn.run, runtime)
+            problem = await user_threads.run(
+                _replayed_problem, agent, turn.run, turn.calls, runtime
+            )
             has_failed_so = turn.halted and problem and turn.halted.kind == problem.kind
             if problem and not (has_failed_so and problem.kind == "program_error"):
                 yield str(problem)
@@ -297,7 +299,9 @@ def _changes_to(call: Call, state: State, agent: BuiltAgent) -> Iterator[str]:
             yield f"waits, and would now get {now}"
 
 
-def _replayed_problem(agent: BuiltAgent, run: Run, runtime: Runtime) -> Problem | None:
+def _replayed_problem(
+    agent: BuiltAgent, run: Run, calls: Calls, runtime: Runtime
+) -> Problem | None:
     """An exception counts only up to where the run had got, as a later outcome may deserve one.
 
     One that `gather` is still holding counts too, unless it comes of a call that did fail.
@@ -308,10 +312,10 @@ def _replayed_problem(agent: BuiltAgent, run: Run, runtime: Runtime) -> Problem 
     values = runtime.state.setup.values
     execution = Execution(agent.program, seen, runtime.for_user(), hides_errors=agent.hides_errors)
     with closing(execution):
-        if isinstance(end := execution.step(seen, agent.inner_tools, values).end, Failed):
+        if isinstance(end := execution.step(seen, calls, agent.inner_tools, values).end, Failed):
             return end.problem
         failed = {it.result.call_id for it in run.outcomes if it.status != "done"}
         if held := [it for it in execution.held.values() if it.call_id not in failed]:
             return held[0].problem
-        end = execution.step(run, agent.inner_tools, values).end
+        end = execution.step(run, calls, agent.inner_tools, values).end
         return end.problem if isinstance(end, Failed) and end.problem.kind == "diverged" else None

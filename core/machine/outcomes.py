@@ -239,7 +239,9 @@ def is_overtaken(action: Action, root: State) -> bool:
             is_over = now.turn is None or now.turn.is_winding_down
             # It was taken on a draft, which may have lost to an older driver's last calls.
             is_redrafted = now.epoch != began.epoch
-            return is_over or is_redrafted or not (run and earlier and run.extends(earlier))
+            if is_over or is_redrafted or not (run and earlier and run.extends(earlier)):
+                return True
+            return run.may_overlap and len(run.inner) > len(earlier.inner)  # it has not seen those
         case c.GuardAdded(seq):
             is_added = any(added.seq == seq for added in now.history.unguarded)
             return not is_added and all(signal.seq != seq for signal in now.signals)

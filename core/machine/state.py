@@ -49,6 +49,7 @@ CallStatus = Literal[
     "new", "awaiting", "denied", "cleared", "running", "deferred", "interrupted", "finished"
 ]
 WAITING = ("awaiting", "deferred")
+UNSTARTED = ("new", "awaiting", "cleared")
 
 
 @frozen(slots=False, eq=False, repr=False)

@@ -56,7 +56,7 @@ class Struck:
 
 @frozen
 class Inner:
-    """A call that was started inside one of the program's agents, at any depth."""
+    """A call that was asked for inside one of the program's agents, at any depth."""
 
     within: str  # the id of the program's own call
     call: ToolCall
@@ -80,13 +80,15 @@ class Run:
     returned_json: bool = False  # its answer is a value's JSON, and not text
     # For telling whether today's code still fits: see `policy/deploys.py`.
     inner: Vector[Inner] = EMPTY
+    called: tuple[str, ...] = ()  # the names of the tools among its own calls
+    may_overlap: bool = False  # an inner call since its last step is of one of those
     undelivered: tuple[str, ...] = ()  # done calls that it took for failures, being unable to read
     unseen: tuple[str, ...] = ()  # ended calls that it has not acted on, though `seen` is past them
     abandoned: tuple[str, ...] = ()  # calls that dealt with the failure of one that was struck out
 
     @property
     def has_news(self) -> bool:
-        return self.is_resumed or self.seen < len(self.outcomes)
+        return self.is_resumed or self.may_overlap or self.seen < len(self.outcomes)
 
     def extends(self, earlier: "Run") -> bool:
         """Whether a program that has followed `earlier`, which may be a draft's, can go on here."""

@@ -23,7 +23,7 @@ from returns.result import Failure, Result
 from turnfold.adapters.tools import RunContext
 from turnfold.core.machine import tree
 from turnfold.core.machine.policy import deploys
-from turnfold.core.machine.state import State
+from turnfold.core.machine.state import Calls, State
 from turnfold.core.schema import Schema
 from turnfold.core.values.config import ModelSpec, ProgramKind
 from turnfold.core.values.exchange import Delta, Fault, Request, Response
@@ -169,7 +169,7 @@ class Execution:
 
     # What the engine asks.
 
-    def step(self, run: Run, tools: Tools, values: JsonObject) -> Step:
+    def step(self, run: Run, open_calls: Calls, tools: Tools, values: JsonObject) -> Step:
         with self._lock:
             self.run, self._tools, self._values = run, tools, values
             self._read_log()
@@ -180,7 +180,10 @@ class Execution:
             unmatched = [call for calls in self._logged.values() for call in calls if call]
             end, calls = self._end, [ask.call for ask in self._unlogged]
             if (unmatched or self._signs_of_another_sleep) and not isinstance(end, Failed):
-                if isinstance(allowed := self._after_a_deploy(calls, unmatched), Problem):
+                allowed = self._skipped_sleep(unmatched) or deploys.may_be_made(
+                    run, calls, unmatched, open_calls, tools
+                )
+                if isinstance(allowed, Problem):
                     end = Failed(allowed)
                 else:
                     calls = allowed
@@ -195,13 +198,9 @@ class Execution:
         with self._lock:
             self._context.run(self._process.close)
 
-    def _after_a_deploy(
-        self, new: list[ToolCall], unmatched: list[ToolCall]
-    ) -> list[ToolCall] | Problem:
+    def _skipped_sleep(self, unmatched: list[ToolCall]) -> Problem | None:
         still_open = (call for call in unmatched if call.id not in self._unclaimed)
-        under_way = [ask.call for ask in self._matched.values()]
-        problem = deploys.skipped_sleep(self._signs_of_another_sleep, still_open)
-        return problem or deploys.may_be_made(self.run, new, under_way, unmatched, self._tools)
+        return deploys.skipped_sleep(self._signs_of_another_sleep, still_open)
 
     def _read_log(self) -> None:
         run = self.run

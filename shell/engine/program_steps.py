@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from turnfold.adapters import guards
 from turnfold.core.machine import outcomes
-from turnfold.core.machine.state import State
+from turnfold.core.machine.state import Calls, State
 from turnfold.core.values import events as e
 from turnfold.core.values.messages import Message, said
 from turnfold.core.values.problem import Problem
@@ -22,7 +22,7 @@ async def step(effect: Effect) -> list[e.Event]:
     state, agent, root = effect.action.state, effect.agent, effect.root or effect.runtime.state
     assert state.turn is not None and state.turn.run is not None
     run = state.turn.run
-    step = await _advance(effect, run, root)
+    step = await _advance(effect, run, state.turn.calls, root)
     seen, end = len(run.outcomes), step.end
     if effect.runtime.registry.overrides.has_one_turn and any(
         it.name in WAITS for it in step.calls
@@ -58,7 +58,7 @@ async def step(effect: Effect) -> list[e.Event]:
     return events
 
 
-async def _advance(effect: Effect, run: Run, root: State) -> Step:
+async def _advance(effect: Effect, run: Run, calls: Calls, root: State) -> Step:
     agent, alive, path = effect.agent, effect.runtime.executions, effect.action.path
     assert agent.program is not None
     execution = alive.take(path, run) or Execution(
@@ -66,7 +66,7 @@ async def _advance(effect: Effect, run: Run, root: State) -> Step:
     )
     try:
         on_thread = effect.runtime.log.clock.on_thread
-        step = await on_thread(execution.step, run, agent.inner_tools, root.setup.values)
+        step = await on_thread(execution.step, run, calls, agent.inner_tools, root.setup.values)
     except BaseException:  # its thread may still be at work
         alive.close(execution)
         raise

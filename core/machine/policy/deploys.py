@@ -5,40 +5,50 @@ changes are harmless. One that could repeat an effect, cut a wait short or undo 
 the problem `diverged`, which closes nothing.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from ...values.messages import ToolCall
 from ...values.problem import Problem
 from ...values.programs import SLEEP, WAITS, Run, Tools, signature
 from ...values.results import written
+from .. import tree
+from ..state import UNSTARTED, Call, Calls
 
 
 def may_be_made(
-    run: Run,
-    new: list[ToolCall],
-    under_way: list[ToolCall],
-    unmatched: Iterable[ToolCall],
-    tools: Tools,
+    run: Run, new: list[ToolCall], unmatched: Iterable[ToolCall], open_calls: Calls, tools: Tools
 ) -> list[ToolCall] | Problem:
     """Those of the new calls that are no logged ones which the code now writes otherwise.
 
     A new call may be an unmatched one of the same tool, or of a tool that has gone and so may be
-    renamed. It may also have moved into or out of an agent. That is less sure, so such a call only
-    waits, for as long as a tool is at work after which the program may ask for what is unmatched.
+    renamed. A step may also have moved into or out of an agent. That is less sure, so a new call
+    only waits, for as long as a tool is at work after which what is unmatched may be asked for.
     """
-    own = {it.id: it for it in unmatched if it.id not in run.abandoned}
+    if not (own := {it.id: it for it in unmatched if it.id not in run.abandoned}):
+        return new
     left = {it.name: it for it in reversed(own.values())}
     gone = next((it for it in own.values() if it.name not in tools and it.name not in WAITS), None)
     for call in new:
         if logged := left.get(call.name, gone):
             return _diverged(call, f"has not asked for {written(logged)}, which is in its log")
-    moved = [(call, _moved(call, run, own, tools) if own else None) for call in new]
+
+    under_way = [it for it in open_calls.each() if it.request.id not in own]
+    equal = {signature(it): it for it in own.values() if it.name not in WAITS}
+    moved = [(call, _moved(call, run, own, tools)) for call in new]
     clear = [call for call, logged in moved if not logged]
-    if not any(it.name not in WAITS and not tools.get(it.name) for it in (*clear, *under_way)):
-        for call, logged in moved:
-            if logged:
-                return _diverged(call, f"that may repeat {written(logged)}, which is in its log")
+    at_work = (*clear, *(it.request for it in under_way))
+    may_yet_ask = any(it.name not in WAITS and not tools.get(it.name) for it in at_work)
+    inner = [(call, equal.get(signature(call))) for call in _unstarted_inside(under_way)]
+    for call, logged in inner if may_yet_ask else (*moved, *inner):
+        if logged:
+            return _diverged(call, f"that may repeat {written(logged)}, which is in its log")
     return clear
+
+
+def _unstarted_inside(calls: Iterable[Call]) -> Iterator[ToolCall]:
+    for child in (call.child for call in calls if call.child):
+        for _, state in tree.walk(child.state):
+            yield from (it.as_asked for it in state.own_calls() if it.status in UNSTARTED)
 
 
 def _moved(call: ToolCall, run: Run, own: Mapping[str, ToolCall], tools: Tools) -> ToolCall | None:

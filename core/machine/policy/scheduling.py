@@ -16,14 +16,13 @@ from ...values.config import Config, ToolSpec
 from ...values.frozen import copy_with
 from ...values.messages import ToolCall, ToolResult, checked_json
 from ...values.programs import WAITS
-from ..state import WAITING, Call, Calls, State, earliest
+from ..state import UNSTARTED, WAITING, Call, Calls, State, earliest
 from .children import after_halt, outcome
 from .programs import begin_wait
 from .repeats import Inherited, credit_for, not_run, objection, rivals, unknown
 
 MAX_ATTEMPTS = 3  # of a repeatable call, across crashes
 _LOOKAHEAD = 16  # calls that are screened before any starts; it keeps a huge reply linear
-_UNSTARTED = ("new", "awaiting", "cleared")
 
 
 class _Work(NamedTuple):
@@ -41,9 +40,9 @@ def _work_among(calls: Iterable[Call], config: Config, *, with_waiting: bool = F
         if tool is not None and tool.exclusive and not call.background:
             exclusive = earliest((exclusive, _barrier(call, config)))
         if with_waiting or not _can_only_wait(call, tool, config):
-            if call.status not in _UNSTARTED:
+            if call.status not in UNSTARTED:
                 started.append(call)
-            if (call.status in _UNSTARTED or call.status == "interrupted") and not call.is_unasked:
+            if (call.status in UNSTARTED or call.status == "interrupted") and not call.is_unasked:
                 unstarted.append(call)
     return _Work(started, unstarted, exclusive)
 
@@ -183,7 +182,7 @@ def _needs_screening(state: State, call: Call, tool: ToolSpec, inherited: Inheri
         return bool(is_in_doubt and rivals(call.request, tool, inherited))
     if call.status == "cleared" and call.screened_in != state.epoch:
         return True  # a deploy may have brought other rules and guards
-    return call.status in _UNSTARTED and call.approval is not None and call.approval.needs_recheck
+    return call.status in UNSTARTED and call.approval is not None and call.approval.needs_recheck
 
 
 def _settle(

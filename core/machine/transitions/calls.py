@@ -334,18 +334,13 @@ def advance_child(
         add = add_to_totals if call and call.background else add_to_bill
         state = add(state, event.billed, event.cost)
     elif call and isinstance(event, e.ToolFinished) and event.outcome == "unknown":
-        state = note_uncertain(state, call, _made_below(state, path, event.result.call_id).request)
-    elif call and isinstance(event, e.ToolStarted):
-        started = _made_below(state, path, event.call_id)
-        state = runs.note_inner(state, call.request.id, started.as_asked)
+        maker = tree.at_path(state, path)
+        lost = maker.call(event.result.call_id) if maker else None
+        assert lost is not None  # or the event would have been rejected
+        state = note_uncertain(state, call, lost.request)
+    if call and isinstance(event, e.ModelReplied):
+        state = runs.note_inner(state, call.request.id, event.message.tool_calls)
     return _with_child(state, wrapper.child, child)
-
-
-def _made_below(state: State, path: tree.Path, call_id: str) -> Call:
-    maker = tree.at_path(state, path)
-    call = maker.call(call_id) if maker else None
-    assert call is not None  # or its event would have been rejected
-    return call
 
 
 def resume(state: State, now: int) -> State:

@@ -4,6 +4,8 @@ A program may reply while calls are open. So each of its calls joins the history
 together with its result, and the history is paired at every moment.
 """
 
+from collections.abc import Sequence
+
 from ...values import events as e
 from ...values.frozen import copy_with
 from ...values.messages import Message, ToolCall, ToolResult, from_tool, is_blank
@@ -61,7 +63,7 @@ def _cannot_step(turn: Turn, run: Run, seen: int) -> Impossible | None:
 
 
 def _having_seen(run: Run, seen: int) -> Run:
-    return copy_with(run, seen=seen, is_replayed=True, is_resumed=False)
+    return copy_with(run, seen=seen, is_replayed=True, is_resumed=False, may_overlap=False)
 
 
 def _with_call(run: Run, request: ToolCall) -> tuple[Run, str | None]:
@@ -71,7 +73,8 @@ def _with_call(run: Run, request: ToolCall) -> tuple[Run, str | None]:
             others = tuple(it for it in run.struck if it is not struck)
             calls = run.calls.set(struck.index, request)
             return copy_with(run, calls=calls, struck=others), struck.key
-    return copy_with(run, calls=run.calls.extend((request,))), None
+    called = run.called if request.name in (*run.called, *WAITS) else (*run.called, request.name)
+    return copy_with(run, calls=run.calls.extend((request,)), called=called), None
 
 
 def note_step(state: State, turn: Turn, run: Run, event: e.ProgramRan) -> State | Impossible:
@@ -112,11 +115,13 @@ def take_outcome(
     return answered(copy_with(state, history=history, turn=turn), turn)
 
 
-def note_inner(state: State, within: str, call: ToolCall) -> State:
-    """A call has started inside the one with this id."""
+def note_inner(state: State, within: str, calls: Sequence[ToolCall]) -> State:
+    """These were asked for inside the call with this id. The program may have to look at them."""
     if state.turn is None or (run := state.turn.run) is None:
         return state
-    run = copy_with(run, inner=run.inner.extend((Inner(within, call),)))
+    inner = run.inner.extend(tuple([Inner(within, call) for call in calls]))
+    may_overlap = run.may_overlap or any(call.name in run.called for call in calls)
+    run = copy_with(run, inner=inner, may_overlap=may_overlap)
     return copy_with(state, turn=copy_with(state.turn, run=run))
 
 

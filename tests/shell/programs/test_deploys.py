@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from turnfold import CallFailed, Conversation, Deferred, Flow, tool, workflow
+from turnfold import Agent, CallFailed, Conversation, Deferred, Flow, tool, workflow
 from turnfold.adapters.stores.opening import open_store
-from turnfold.testing import assert_promises, assert_replays
+from turnfold.testing import ScriptedModel, assert_promises, assert_replays, call
 
 
 def deploy(tools, *steps):
@@ -376,6 +376,49 @@ def test_a_call_that_handled_a_failure_does_not_stop_the_resumed_run(is_inside_a
         assert_promises(run.events())
         assert_replays(run.events(), agent)
     assert shop.notes == ["failed", "new"]
+
+
+@pytest.mark.parametrize("is_model", [False, True])
+def test_a_step_that_moves_into_an_agent_that_waits_is_not_repeated(is_model, shop, place):
+    def clerk(*, pays):
+        if not is_model:
+            return part([shop.pay], *[PAY] * pays, go)
+        waiting = part([], go, name="waiting").as_tool(approvals="ask")
+
+        def reply(request):
+            results = sum(it.tool_result is not None for it in request.messages)
+            return [call("waiting", task="go"), call("pay", order=1), "Paid."][results]
+
+        return Agent(ScriptedModel(reply), name="part", tools=[shop.pay, waiting])
+
+    old, new = clerk(pays=False), clerk(pays=True)
+    begin(deploy([shop.pay, old], PAY, asks(old)), place).unwrap()
+    error = go_on(deploy([shop.pay, new], asks(new)), place).failure()
+    assert (error.kind, shop.refunds) == ("diverged", [(1, 10)])
+
+
+def test_a_step_that_awaits_approval_inside_an_agent_is_not_made_beside_it(shop, place):
+    asking = part([shop.refund], REFUND)
+    inside, outside = (deploy([shop.refund, asking], it) for it in (asks(asking), REFUND))
+    (pending,) = begin(inside, place).unwrap().pending
+    with Conversation(outside, **place) as run:
+        assert run.approve(pending.id).failure().kind == "diverged"
+    assert go_on(inside, place).unwrap().output == [["receipt 1"]]
+
+
+def test_a_workflow_and_its_agents_may_all_make_one_call(shop):
+    async def pause() -> None:
+        await asyncio.sleep(0.01)
+
+    paying = part([shop.pay, pause], calls("pause"), PAY)
+
+    def together(flow):
+        return flow.gather(*(asks(paying)(flow) for _ in range(6)))
+
+    with Conversation(agent := deploy([shop.pay, paying], PAY, together, PAY)) as run:
+        assert run.send_message("go").unwrap().output[-1] == "receipt 8"
+        assert_promises(run.events())
+        assert_replays(run.events(), agent)
 
 
 def test_a_step_may_be_removed_while_an_agent_that_has_its_tool_waits(shop, place):
