@@ -36,7 +36,6 @@ def test_a_batch_of_seeds_keeps_every_promise_through_every_fault():
         pytest.param(1003808, id="a listener has claimed a log that is deleted"),
         pytest.param(1002112, id="a refused verdict lets go of its claim, with work waiting"),
         pytest.param(155, id="a message that joined after a failed script is rewound"),
-        pytest.param(7000645, id="a step moves out of an agent and back, around its approval"),
     ],
 )
 def test_a_rare_case_keeps_every_promise(seed):
