@@ -51,7 +51,9 @@ def test_every_message_is_answered_once_though_the_worker_is_killed(setup, reque
             chat.submit("hello", key="k").unwrap()
         wait_until(lambda: len(waiting()) == 5, explain=fleet.output)
         assert all(log.due_at for log in waiting())
-        assert chats[0].id in fleet.output() and "waits for its provider" in fleet.output()
+        # A warning comes just after its append, so the kill must wait for them.
+        wait_until(lambda: fleet.output().count("waits for its provider") == 5)
+        assert chats[0].id in fleet.output()
         fleet.kill(worker)
         put_the_clock_on(10)
         asked = len(provider.requests)
