@@ -21,8 +21,7 @@ def may_be_made(
     """Those of the new calls that are no logged ones which the code now writes otherwise.
 
     A new call may be an unmatched one of the same tool, or of a tool that has gone and so may be
-    renamed. A step may also have moved into or out of an agent. That is less sure, so a new call
-    only waits, for as long as a tool is at work after which what is unmatched may be asked for.
+    renamed. It may also have moved.
     """
     if not (own := {it.id: it for it in unmatched if it.id not in run.abandoned}):
         return new
@@ -31,7 +30,17 @@ def may_be_made(
     for call in new:
         if logged := left.get(call.name, gone):
             return _diverged(call, f"has not asked for {written(logged)}, which is in its log")
+    return _unless_moved(run, new, own, open_calls, tools)
 
+
+def _unless_moved(
+    run: Run, new: list[ToolCall], own: Mapping[str, ToolCall], open_calls: Calls, tools: Tools
+) -> list[ToolCall] | Problem:
+    """A step may have moved into or out of an agent, as the program's `own` calls are unmatched.
+
+    That is less sure, so a new call only waits, for as long as a tool is at work after which they
+    may yet be asked for.
+    """
     under_way = [it for it in open_calls.each() if it.request.id not in own]
     equal = {signature(it): it for it in own.values() if it.name not in WAITS}
     moved = [(call, _moved(call, run, own, tools)) for call in new]
@@ -39,7 +48,8 @@ def may_be_made(
     at_work = (*clear, *(it.request for it in under_way))
     may_yet_ask = any(it.name not in WAITS and not tools.get(it.name) for it in at_work)
     inner = [(call, equal.get(signature(call))) for call in _unstarted_inside(under_way)]
-    for call, logged in inner if may_yet_ask else (*moved, *inner):
+    suspects = inner if may_yet_ask else [*moved, *inner]
+    for call, logged in suspects:
         if logged:
             return _diverged(call, f"that may repeat {written(logged)}, which is in its log")
     return clear
@@ -52,7 +62,7 @@ def _unstarted_inside(calls: Iterable[Call]) -> Iterator[ToolCall]:
 
 
 def _moved(call: ToolCall, run: Run, own: Mapping[str, ToolCall], tools: Tools) -> ToolCall | None:
-    """A logged call, at another depth, that this one is or may come to. `own` are unmatched."""
+    """A logged call, at another depth, that this one is or may come to."""
     inside = tools.get(call.name, ())
     for it in run.inner:
         if it.call.name in WAITS:
