@@ -11,10 +11,10 @@ from turnfold.adapters.stores.opening import open_store
 from turnfold.testing import ScriptedModel, assert_promises, assert_replays, call
 
 
-def deploy(tools, *steps):
+def deploy(tools, *steps, name="process"):
     """A workflow that takes these steps in order. Each is a function of the flow."""
 
-    @workflow(tools=tools, name="process")
+    @workflow(tools=tools, name=name)
     async def process(flow: Flow) -> list:
         return [await step(flow) for step in steps]
 
@@ -271,11 +271,7 @@ def asks(agent):
 
 
 def part(tools, *steps, name="part"):
-    @workflow(tools=tools, name=name)
-    async def inner(flow: Flow) -> list:
-        return [await step(flow) for step in steps]
-
-    return inner
+    return deploy(tools, *steps, name=name)
 
 
 def go(flow):
